@@ -1,0 +1,1 @@
+"""The driftgauge service and its command."""

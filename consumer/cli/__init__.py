@@ -1,0 +1,1 @@
+"""The driftgauge command. Modules here import lazily, so that --help is quick."""

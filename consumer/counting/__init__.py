@@ -1,0 +1,1 @@
+"""Adds rows to the stored counters, exactly once."""

@@ -1,0 +1,21 @@
+"""Errors that users read. Each message is one line, names the cause and holds no secret."""
+
+
+class DriftgaugeError(Exception):
+    """The work failed."""
+
+    exit_status = 1
+
+
+class InputError(DriftgaugeError):
+    """The call, the settings or a file is wrong; trying again will not help."""
+
+    exit_status = 2
+
+
+class UnavailableError(DriftgaugeError):
+    """Kafka, the store or the schema registry cannot be used now. The service waits and tries again."""
+
+    def __init__(self, dependency: str, message: str) -> None:
+        super().__init__(message)
+        self.dependency = dependency

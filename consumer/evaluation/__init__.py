@@ -1,0 +1,1 @@
+"""Closes buckets, applies the policy to them, and reports the result."""

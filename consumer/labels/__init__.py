@@ -1,0 +1,1 @@
+"""Delayed labels: the join, performance, and when a model needs a review."""

@@ -1,0 +1,1 @@
+"""Reports as people and Prometheus read them."""

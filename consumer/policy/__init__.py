@@ -1,0 +1,1 @@
+"""The one place where drift becomes an alert."""

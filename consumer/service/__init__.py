@@ -1,0 +1,1 @@
+"""The long-lived process: sources, the pipeline and HTTP in one loop."""

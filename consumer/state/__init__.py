@@ -1,0 +1,1 @@
+"""The records that a model keeps in the store."""

@@ -1,0 +1,1 @@
+"""Where state is kept: records that change together or not at all."""

@@ -1,0 +1,1 @@
+"""What the one-off commands do, apart from their arguments and printing."""
