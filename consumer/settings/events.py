@@ -1,30 +1,38 @@
 """Where a model's events are, and how to read them."""
 
+from pathlib import Path
 from typing import Literal
 
+from pydantic import SecretStr
+
 from consumer.settings.base import Section
+from consumer.settings.paths import EventPath
 
 
 class Fields(Section):
-    """Dotted paths into an event."""
+    """Paths into an event, such as `user.age`, `proba[1]`, `rows[*].score`, `$key` or `$headers.model`."""
 
-    timestamp: str | None = None
+    timestamp: EventPath | None = None
     """The time of the prediction. Without it, the Kafka message's own timestamp is used."""
-    features: str | None = None
+    features: EventPath | None = None
     """The object that holds the features. Leave it out when they are at the top level."""
-    score: str | None = None
+    columns: list[str] = []
+    """The features' names in order, when they come as a vector or a matrix without names."""
+    paths: dict[str, EventPath] = {}
+    """The path of each feature that is not under `features` by its own name."""
+    score: EventPath | None = None
     """The model's score. Default: the name of the reference's score column."""
-    prediction: str | None = None
+    prediction: EventPath | None = None
     """The model's decision or class. Default: the name of the reference's prediction column."""
-    version: str | None = None
+    version: EventPath | None = None
     """The model's version. Each version is compared with the whole reference."""
-    id: str | None = None
+    id: EventPath | None = None
     """The prediction's id, which its label will name."""
-    label: str | None = None
+    label: EventPath | None = None
     """The true outcome, where the event itself holds it."""
-    challenger: str | None = None
+    challenger: EventPath | None = None
     """A shadow model's score."""
-    holdout: str | None = None
+    holdout: EventPath | None = None
     """True for cases that the model's decision does not touch."""
 
 
@@ -34,10 +42,22 @@ class EventSettings(Section):
     format: Literal["json", "avro", "protobuf", "kserve"] = "json"
     """How its messages are written."""
     fields: Fields = Fields()
-    where: dict[str, str | int | float | bool] = {}
+    where: dict[EventPath, str | int | float | bool] = {}
     """Read only the messages with these values at these paths, for a topic that models share."""
 
 
 class RegistrySettings(Section):
     url: str
     """The Schema Registry, for Avro and Protobuf."""
+    username: str | None = None
+    """The user or API key, for basic authentication."""
+    password: SecretStr | None = None
+    """Its password or API secret. Set it in the environment, not in the file."""
+    token: SecretStr | None = None
+    """A bearer token, in place of a user and a password."""
+    ca_file: Path | None = None
+    """The certificates that sign the registry's own, in PEM. Default: the system's."""
+    cert_file: Path | None = None
+    """This client's certificate, in PEM, for mutual TLS."""
+    key_file: Path | None = None
+    """Its private key, unless `cert_file` holds it."""

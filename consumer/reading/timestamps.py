@@ -1,0 +1,146 @@
+"""Raw timestamps as instants: ISO 8601, or a count of seconds, milli-, micro- or nanoseconds since 1970."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from consumer.times import DAY, HOUR, MINUTE, SECOND, parse_instant
+from sketches.columns import Flags, Integers
+
+UNREADABLE = -(2**63)
+"""The instant of a timestamp that is missing or cannot be read."""
+
+_FIRST, _LAST = parse_instant("0001-01-01"), parse_instant("9999-12-31T23:59:59.999")
+# Counts below these are seconds, milliseconds and microseconds: each unit serves from 1973 to 5138.
+_UNIT_BOUNDS = np.array([10**11, 10**14, 10**17])
+_MULTIPLIERS, _DIVISORS = np.array([1000, 1, 1, 1]), np.array([1, 1, 1000, 1_000_000])
+_LONGEST = 64
+_FEW = 24
+_COUNT = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
+_SHAPE = re.compile(rb"0000-00-00[T ]00:00:00(?P<fraction>\.0{1,9})?(?:Z|(?P<zone>[-+]00:?00))?")
+_ZEROED = bytes.maketrans(b"123456789", b"000000000")
+
+
+def instants(values: Any) -> Integers:
+    """Any sequence of raw timestamps as milliseconds, rounded down. A time without a zone is UTC."""
+    if isinstance(values, np.ndarray):
+        if values.dtype.kind == "M":
+            return values.astype("datetime64[ms]").astype(np.int64)
+        if values.dtype.kind in "if":
+            return _from_counts(values.astype(np.int64 if values.dtype.kind == "i" else np.float64))
+        values = values.tolist()
+    kinds = set(map(type, values))
+    if len(kinds) > 1:
+        return _in_groups(values, np.fromiter(map(id, map(type, values)), np.int64, len(values)))
+    if kinds == {str} and len(values) > _FEW:
+        return _from_texts(values)
+    if kinds == {float}:
+        return _from_counts(np.array(values))
+    if kinds == {int}:
+        try:
+            return _from_counts(np.fromiter(values, np.int64, len(values)))
+        except OverflowError:
+            return instants([value if abs(value) < 2**63 else None for value in values])
+    return np.fromiter(map(_instant, values), np.int64, len(values))
+
+
+def _instant(value: object) -> int:
+    if isinstance(value, date):
+        value = value.isoformat()
+    if not isinstance(value, str) or len(value) > _LONGEST:
+        return UNREADABLE
+    text = value.strip()
+    if count := _COUNT.fullmatch(text):
+        return int(instants([float(text) if count.lastindex else int(text)])[0])
+    try:
+        instant = parse_instant(text.upper().removesuffix(" UTC"))
+    except ValueError:
+        return UNREADABLE
+    return instant if _FIRST <= instant <= _LAST else UNREADABLE
+
+
+def _in_groups(values: Sequence[object], groups: NDArray[Any]) -> Integers:
+    boxed = np.fromiter(values, object, len(values))
+    result = np.empty(len(values), np.int64)
+    for group in np.unique(groups):
+        rows = np.flatnonzero(groups == group)
+        result[rows] = instants(boxed[rows])
+    return result
+
+
+def _from_counts(counts: NDArray[Any]) -> Integers:
+    readable = (counts > -(2**63)) & (counts < 2.0**63)
+    counts = np.where(readable, counts, 0)
+    unit = np.searchsorted(_UNIT_BOUNDS, np.abs(counts), side="right")
+    if counts.dtype.kind == "f":
+        # Through whole microseconds, because the float nearest to 1.001 lies just below it.
+        counts = np.where(unit == 0, np.rint(counts * 1e6) // 1000, counts // _DIVISORS[unit])
+    else:
+        counts = counts * _MULTIPLIERS[unit] // _DIVISORS[unit]
+    return np.where(readable & (counts >= _FIRST), counts.astype(np.int64), UNREADABLE)
+
+
+def _from_texts(texts: Sequence[str]) -> Integers:
+    """Texts of one length are read as a matrix of characters, if they are spelled like the middle one."""
+    count, width = len(texts), len(texts[0])
+    lengths = np.fromiter(map(len, texts), np.int64, count)
+    if (lengths != width).any():
+        return _in_groups(texts, lengths)
+    result, done = np.empty(count, np.int64), np.zeros(count, np.bool_)
+    if 0 < width <= _LONGEST:
+        joined = "".join(texts).encode("ascii", "replace")
+        characters = np.frombuffer(joined, np.uint8).reshape(count, width)
+        shapes = np.frombuffer(joined.translate(_ZEROED), f"S{width}")
+        for _ in range(4):  # A stream seldom holds more spellings of one length.
+            rest = np.flatnonzero(~done)
+            if len(rest) <= _FEW:
+                break
+            shape = shapes[rest[len(rest) // 2]].ljust(width, b"\0")
+            rows = np.flatnonzero(shapes == shape)
+            result[rows], done[rows] = _from_characters(characters[rows], shape)
+    rest = np.flatnonzero(~done).tolist()
+    result[rest] = [_instant(texts[row]) for row in rest]
+    return result
+
+
+def _from_characters(characters: NDArray[np.uint8], shape: bytes) -> tuple[Integers, Flags]:
+    """The instants of texts that differ only in their digits, and which of them could be read."""
+    digits = np.ascontiguousarray(characters.T) - np.uint8(ord("0"))
+
+    def number(start: int, end: int) -> Integers:
+        total = digits[start].astype(np.int64 if end - start > 4 else np.int32)
+        for place in digits[start + 1 : end]:
+            total = total * 10 + place
+        return total  # type: ignore[no-any-return]
+
+    if not shape.strip(b"0") and len(shape) <= 19:
+        return _from_counts(number(0, len(shape))), (digits[0] < 9) | (len(shape) < 19)
+    match = _SHAPE.fullmatch(shape)
+    if not match:
+        return np.zeros(len(characters), np.int64), np.zeros(len(characters), np.bool_)
+    year, month, day = number(0, 4), number(5, 7), number(8, 10)
+    hour, minute, second = number(11, 13), number(14, 16), number(17, 19)
+    months = np.clip((year - 1900) * 12 + month - 1, 0, len(_month_starts()) - 2)
+    days = _month_starts()[months] + day - 1
+    good = (year >= 1900) & (year < 2300) & (month >= 1) & (month <= 12) & (day >= 1)
+    good &= (days < _month_starts()[months + 1]) & (hour < 24) & (minute < 60) & (second < 60)
+    result = days * DAY + (hour * HOUR + minute * MINUTE + second * SECOND)
+    if match["fraction"]:
+        places = min(len(match["fraction"]) - 1, 3)
+        result += number(20, 20 + places) * 10 ** (3 - places)
+    if match["zone"]:
+        start, end = match.span("zone")
+        hours, minutes = number(start + 1, start + 3), number(end - 2, end)
+        good &= (hours < 24) & (minutes < 60)
+        result += (hours * HOUR + minutes * MINUTE) * (1 if match["zone"].startswith(b"-") else -1)
+    return result, good
+
+
+@lru_cache(1)
+def _month_starts() -> Integers:
+    return np.arange("1900-01", "2300-02", dtype="datetime64[M]").astype("datetime64[D]").astype(np.int64)

@@ -1,0 +1,56 @@
+"""The spelling of a place in a message: `user.age`, `proba[1]`, `rows[*].score`, `$key`, `$headers.model`."""
+
+import re
+from enum import Enum
+from typing import Annotated, TypeAlias
+
+from pydantic import AfterValidator
+
+
+class Mark(Enum):
+    EACH = "[*]"
+    MAX = "[max]"
+    ARGMAX = "[argmax]"
+    KEY = "$key"
+    HEADERS = "$headers."
+
+
+Step: TypeAlias = str | int | Mark
+Steps: TypeAlias = tuple[Step, ...]
+
+_STEP = re.compile(r"(?:^|\.)([^.\[\]]+)|\[([0-9]{1,6})\]|(\[(?:\*|max|argmax)\])")
+
+
+def parse_path(text: str) -> Steps:
+    if text == Mark.KEY.value:
+        return (Mark.KEY,)
+    if text.startswith(Mark.HEADERS.value):
+        return (Mark.HEADERS, text.removeprefix(Mark.HEADERS.value))
+    if not text or _STEP.sub("", text):
+        raise ValueError(
+            f"{text!r} is not a path: write keys joined by dots, with [0], [*], [max] or [argmax] "
+            "after a list, or $key, or $headers.NAME"
+        )
+    steps: Steps = tuple(
+        key or (Mark(mark) if mark else int(index)) for key, index, mark in _STEP.findall(text)
+    )
+    if steps.count(Mark.EACH) > 1 or {Mark.MAX, Mark.ARGMAX} & set(steps[:-1]):
+        raise ValueError(f"{text!r} is not a path: [*] may stand once, and [max] or [argmax] only at the end")
+    return steps
+
+
+def spell_path(steps: Steps) -> str:
+    if steps[:1] == (Mark.HEADERS,):
+        return f"{Mark.HEADERS.value}{steps[1]}"
+    return "".join(
+        step.value if isinstance(step, Mark) else f"[{step}]" if isinstance(step, int) else f".{step}"
+        for step in steps
+    ).removeprefix(".")
+
+
+def _checked(text: str) -> str:
+    parse_path(text)
+    return text
+
+
+EventPath = Annotated[str, AfterValidator(_checked)]
