@@ -101,7 +101,7 @@ def numbers(values: Any) -> Floats:
     if getattr(getattr(values, "dtype", None), "kind", "O") in "fiub":
         return np.asarray(values, np.float64)
     if isinstance(values, Categories):
-        return numbers(values.levels)[values.codes]
+        return numbers(values.levels).take(values.codes)
     if set(map(type, values)) <= {float, type(None)}:
         return np.array(values, np.float64)
     return np.fromiter(map(number, values), np.float64, len(values))
@@ -140,7 +140,7 @@ def concatenate(tables: Iterable[Table]) -> dict[str, Column]:
 
 def _join(parts: Sequence[Any]) -> Column:
     if not isinstance(parts[0], Categories):
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)  # type: ignore[no-any-return]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
     position: dict[str, int] = {}
     codes = [
         np.array([position.setdefault(level, len(position)) for level in part.levels], np.int32)[part.codes]

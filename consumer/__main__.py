@@ -1,0 +1,3 @@
+from consumer.cli.app import main
+
+main()

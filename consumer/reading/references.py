@@ -1,0 +1,25 @@
+"""Reference files."""
+
+import json
+from pathlib import Path
+
+from consumer.errors import InputError
+from sketches.reference import Reference
+
+
+def load_reference(path: Path) -> Reference:
+    try:
+        return Reference.from_document(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise InputError(f"the reference {path} cannot be read: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"the reference {path} cannot be used: {error}") from None
+
+
+def save_reference(reference: Reference, path: Path) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    document = {"id": reference.id} | reference.to_document()
+    lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    draft.replace(path)

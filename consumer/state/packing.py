@@ -1,0 +1,42 @@
+"""Arrays and records as compact bytes for the store."""
+
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+import zstandard
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+_ARRAY = 1
+
+
+def pack(value: object) -> bytes:
+    """Anything that msgspec encodes, with numpy arrays anywhere inside it."""
+    return zstandard.compress(msgspec.msgpack.encode(value, enc_hook=_encode), 1)
+
+
+def unpack(record: bytes, kind: type[T]) -> T:
+    """Annotate arrays in `kind` as plain `np.ndarray`. Signed integers come back as int64."""
+    return msgspec.msgpack.decode(
+        zstandard.decompress(record), type=kind, ext_hook=_decode, dec_hook=lambda _, value: value
+    )
+
+
+def _encode(value: Any) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    if not isinstance(value, np.ndarray):
+        raise NotImplementedError(f"{type(value)} cannot be stored")
+    stored, restored = value, value.dtype.str
+    if value.dtype.kind == "i":
+        restored = "<i8"
+        if value.size and value.min() >= 0:
+            stored = value.astype(np.min_scalar_type(value.max()))
+    fields = stored.dtype.str, restored, value.shape, stored.tobytes()
+    return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode(fields))
+
+
+def _decode(_: int, data: memoryview) -> NDArray[Any]:
+    stored, restored, shape, content = msgspec.msgpack.decode(data)
+    return np.frombuffer(content, stored).reshape(shape).astype(restored)

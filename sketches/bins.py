@@ -1,0 +1,188 @@
+"""The ruler: bins cut from the reference alone.
+
+Counting uses about a hundred *fine* bins for each feature. PSI uses about ten *coarse* ones, each a run of
+fine bins. In both, the last two are `missing` and `invalid`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from sketches.columns import INVALID, MISSING, Categories, Column, Floats, Indices
+
+LARGEST_VALUE = 1e100
+"""Anything beyond is invalid, like infinity: its square would overflow a sum."""
+TOP_LEVELS = 20
+RARE_LEVELS = 5000
+
+_TIE_SHARE = 0.001
+_OPEN_LEVELS = 500
+_OPEN_SINGLETON_SHARE = 0.005
+_OPEN_LEVEL_SHARE = 0.01
+_ALIASES = {"true": "1", "false": "0", "1": "true", "0": "false"}
+
+
+@dataclass(frozen=True)
+class NumericBins:
+    kind: ClassVar[Literal["numeric"]] = "numeric"
+
+    edges: tuple[float, ...]
+    """Fine bin i holds edges[i-1] <= x < edges[i]. The two open ends lie outside the reference's range."""
+    cuts: tuple[int, ...]
+    """Which of the edges also divide the coarse bins."""
+
+    @classmethod
+    def fit(cls, values: Floats, bins: int = 10, extra_edges: Sequence[float] = ()) -> "NumericBins":
+        """Cut at each percentile, at the 0.1% tails, and around every value that many rows share."""
+        ordered = np.sort(values[np.abs(values) < LARGEST_VALUE])
+        distinct, copies = np.unique(ordered, return_counts=True)
+        below, above = _margins(distinct)
+        share = copies / len(ordered)
+
+        def edges_at(quantiles: Floats, own_bin: float) -> Floats:
+            points = np.quantile(ordered, quantiles)
+            left = np.clip(np.searchsorted(distinct, points, side="right") - 1, 0, len(distinct) - 1)
+            right = np.minimum(left + 1, len(distinct) - 1)
+            tied = (copies[left] > 1) & (share[left] >= own_bin) & (points == distinct[left])
+            between = np.clip(_snap(points), above[left], np.maximum(below[right], above[left]))
+            return np.concatenate([between, below[left[tied]]])
+
+        coarse = edges_at(np.arange(1, bins) / bins, own_bin=0.5 / bins)
+        fine = edges_at(np.r_[0.001, np.arange(1, 100) / 100, 0.999], own_bin=_TIE_SHARE)
+        inner = [edge for edge in extra_edges if below[0] < edge < above[-1]]
+        edges = np.unique(np.concatenate([coarse, fine, inner, [below[0], above[-1]]]))
+        return cls(tuple(edges.tolist()), tuple(np.searchsorted(edges, np.unique(coarse)).tolist()))
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) + 3
+
+    @cached_property
+    def fences(self) -> Floats:
+        """The edges, between the limits of valid values, and NaN, which sorts last."""
+        return np.array([np.nextafter(-LARGEST_VALUE, 0), *self.edges, LARGEST_VALUE, np.nan])
+
+    @property
+    def coarse_starts(self) -> list[int]:
+        """The first fine bin of each coarse bin."""
+        return [0, *(cut + 1 for cut in self.cuts), self.size - 2, self.size - 1]
+
+    @property
+    def coarse_names(self) -> list[str]:
+        cuts = [self.edges[cut] for cut in self.cuts]
+        digits = next((d for d in (4, 6) if len({f"{cut:.{d}g}" for cut in cuts}) >= 0.5 * len(cuts)), 12)
+        ends = ["-inf", *(f"{round(cut, 9) + 0.0:.{digits}g}" for cut in cuts), "inf"]
+        names = [f"= {low}" if low == high else f"{low} to {high}" for low, high in pairwise(ends)]
+        if cuts:
+            names[0], names[-1] = f"below {ends[1]}", f"above {ends[-2]}"
+        return [*names, "missing", "invalid"]
+
+    def index(self, column: Column) -> Indices:
+        """The fine bin of each value."""
+        by_fence = np.r_[self.size - 1, np.arange(self.size - 2), self.size - 1, self.size - 2]
+        return by_fence[np.searchsorted(self.fences, np.asarray(column), side="right")]  # type: ignore[no-any-return]
+
+    def coarse_index(self, column: Column) -> Indices:
+        """The coarse bin of each value. With so few edges, comparing beats searching several times over."""
+        values = np.asarray(column)
+        above = values >= self.fences[np.array(self.cuts, np.intp) + 1, np.newaxis]
+        index: Indices = above.view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
+        special = np.flatnonzero(~(np.abs(values) < LARGEST_VALUE))
+        index[special] = len(self.cuts) + 2 - np.isnan(values[special])
+        return index
+
+
+@dataclass(frozen=True)
+class CategoricalBins:
+    """One bin for each common level, then `other` (rare in the reference) and `unseen`."""
+
+    kind: ClassVar[Literal["categorical"]] = "categorical"
+
+    levels: tuple[str, ...]
+    rare: tuple[str, ...] = ()
+    open_ended: bool = False
+    """New values are normal here (merchants, tail numbers), so PSI pools `unseen` with `other`."""
+
+    @classmethod
+    def fit(cls, column: Categories) -> "CategoricalBins":
+        column = column.compact()
+        seen = dict(zip(column.levels, np.bincount(column.codes).tolist(), strict=True))
+        seen = {level: count for level, count in seen.items() if level not in (MISSING, INVALID)}
+        ranked = sorted(seen, key=seen.__getitem__, reverse=True)
+        total = sum(seen.values())
+        # Good-Turing: the share of values seen once estimates the chance that the next one is new.
+        singletons = sum(count == 1 for count in seen.values())
+        open_ended = len(ranked) > _OPEN_LEVELS or singletons > max(_OPEN_SINGLETON_SHARE * total, 10)
+        least = max(_OPEN_LEVEL_SHARE * total, 2) if open_ended else 0
+        levels = [level for level in ranked[:TOP_LEVELS] if seen[level] >= least]
+        return cls(tuple(levels), tuple(sorted(ranked[len(levels) :][:RARE_LEVELS])), open_ended)
+
+    @property
+    def size(self) -> int:
+        return len(self.levels) + 4
+
+    @property
+    def coarse_starts(self) -> list[int]:
+        return [start for start in range(self.size) if not (self.open_ended and start == self.size - 3)]
+
+    @property
+    def coarse_names(self) -> list[str]:
+        names = [*self.levels, "(other)", "(unseen)", "(missing)", "(invalid)"]
+        return [names[start] for start in self.coarse_starts]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        known = dict.fromkeys(self.rare, len(self.levels)) | {level: i for i, level in enumerate(self.levels)}
+        # A flag saved as 0 and 1 is often sent as false and true, and the other way round.
+        is_flag = known.keys() <= _ALIASES.keys()
+        aliases = {_ALIASES[level]: position for level, position in known.items()} if is_flag else {}
+        return aliases | known | {MISSING: self.size - 2, INVALID: self.size - 1}
+
+    def index_levels(self, levels: Sequence[str]) -> Indices:
+        return np.array([self._positions.get(level, self.size - 3) for level in levels], np.intp)
+
+    def index(self, column: Column) -> Indices:
+        assert isinstance(column, Categories)
+        return self.index_levels(column.levels).take(column.codes)
+
+    def coarse_index(self, column: Column) -> Indices:
+        assert isinstance(column, Categories)
+        coarse = np.searchsorted(self.coarse_starts, self.index_levels(column.levels), side="right") - 1
+        return coarse.take(column.codes)
+
+
+Bins: TypeAlias = NumericBins | CategoricalBins
+
+
+def bins_from_document(document: dict[str, Any]) -> Bins:
+    if document["kind"] == NumericBins.kind:
+        return NumericBins(tuple(document["edges"]), tuple(document["cuts"]))
+    return CategoricalBins(tuple(document["levels"]), tuple(document["rare"]), document["open_ended"])
+
+
+def edge_below(value: float) -> float:
+    """The edge that puts `value`, and its float32 copy, in the bin above it."""
+    return float(_margins(np.array([value]))[0][0])
+
+
+def _snap(points: Floats) -> Floats:
+    """Move edges to where float32 rounding changes, so that a value and its float32 copy share a bin."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        single = points.astype(np.float32)
+        snapped = (single.astype(np.float64) + np.nextafter(single, np.float32(np.inf))) / 2
+    return np.where(np.isfinite(snapped), snapped, points)
+
+
+def _margins(distinct: Floats) -> tuple[Floats, Floats]:
+    """Edges just below and just above each value: wide enough for rounding noise, clear of its neighbours."""
+    gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+    room = np.minimum(gaps[:-1], gaps[1:]) / 3
+    noise = np.where(distinct == 0, 1e-12 * np.minimum(room, 1), 4e-7 * np.abs(distinct))
+    cramped = 2 * noise > room  # The values differ by less than float32 can tell.
+    below = np.where(cramped, distinct - room, _snap(distinct - noise))
+    above = np.where(cramped, distinct + room, _snap(distinct + noise))
+    return below, np.maximum(above, np.nextafter(distinct, np.inf))

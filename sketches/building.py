@@ -1,0 +1,191 @@
+"""Builds a reference from data, in memory that does not grow with the number of rows."""
+
+import numbers as abstract
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from sketches.bins import LARGEST_VALUE, CategoricalBins, NumericBins, edge_below
+from sketches.columns import (
+    INVALID,
+    MISSING,
+    Categories,
+    Column,
+    Table,
+    categories,
+    concatenate,
+    numbers,
+    row_count,
+    take,
+)
+from sketches.counting import count
+from sketches.joint import Joint
+from sketches.layout import Feature, Layout, Segment
+from sketches.reference import Origin, Reference
+from sketches.sketch import Sketch
+
+MOST_FEATURES = 5000
+MOST_BINS = 100
+MOST_SLICES = 20
+"""For one segment, beside the pooled one."""
+LEAST_SLICE_ROWS = 400
+"""A smaller slice of the reference is too noisy to compare with, so its value is pooled."""
+EMPTY = "empty in the reference"
+
+_SAMPLE_CELLS = 8_000_000
+_SAMPLE_ROWS = (20_000, 500_000)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    score: str | None = None
+    prediction: str | None = None
+    threshold: float | None = None
+    """Default: 0.5 for a score between 0 and 1."""
+    bins: int = 10
+    segments: Sequence[str] = ()
+    spare_segments: int = 0
+    """Also slice by up to this many other categorical features, so that they can be switched on later."""
+    joint: bool = False
+    pairs: Sequence[tuple[str, str]] = ()
+
+
+def build_reference(data: Any, categorical: Collection[str] = (), **recipe: Any) -> Reference:
+    """A reference from a dict of sequences or a data frame. Keywords are the fields of `Recipe`.
+
+    >>> reference = build_reference({"channel": ["web"] * 500 + ["pos"] * 500})
+    >>> today = reference.sketch({"channel": ["web"] * 450 + ["pos"] * 450 + ["app"] * 100})
+    >>> reference.measure(today).psi.round(4)
+    array([0.5377])
+    """
+    plan = Recipe(**recipe)
+    forced = {*categorical, *plan.segments}
+    table = {name: _as_column(data[name], name in forced) for name in getattr(data, "columns", data)}
+    return build_from_chunks(lambda: [table], plan)
+
+
+def build_from_chunks(chunks: Callable[[], Iterable[Table]], recipe: Recipe) -> Reference:
+    """Reads `chunks()` twice: for a sample that places the bins, then to count every row."""
+    if not 2 <= recipe.bins <= MOST_BINS:
+        raise ValueError(f"the number of bins must be from 2 to {MOST_BINS}")
+    sample = _sample(chunks())
+    threshold = _threshold(sample, recipe)
+    features, left_out = [], {}
+    for name, column in sample.items():
+        if not _has_values(column):
+            left_out[name] = EMPTY
+        elif isinstance(column, Categories):
+            features.append(Feature(name, CategoricalBins.fit(column)))
+        else:
+            extra = [edge_below(threshold)] if name == recipe.score and threshold is not None else []
+            features.append(Feature(name, NumericBins.fit(column, recipe.bins, extra)))
+    if not features:
+        raise ValueError("no column holds any value")
+    layout = Layout(tuple(features), _segments(sample, features, recipe))
+    if recipe.joint:
+        layout = _with_joint(layout, sample, recipe)
+    baseline = sum((count(layout, chunk) for chunk in chunks()), Sketch.empty(layout))
+    origin = Origin(rows=baseline.events, bins=recipe.bins)
+    return Reference(layout, baseline, origin, recipe.score, recipe.prediction, threshold, left_out)
+
+
+def _as_column(values: Any, categorical: bool) -> Column:
+    kind = getattr(getattr(values, "dtype", None), "kind", "O")
+    if isinstance(values, Categories) or categorical:
+        return categories(values)
+    types: Collection[type] = set(map(type, values)) - {type(None)} if kind == "O" else ()
+    numeric = kind in "fiuO" and all(issubclass(t, abstract.Real) and t is not bool for t in types)
+    return numbers(values) if numeric else categories(values)
+
+
+def _has_values(column: Column) -> bool:
+    if isinstance(column, Categories):
+        return bool(set(column.compact().levels) - {MISSING, INVALID})
+    return bool((np.abs(column) < LARGEST_VALUE).any())
+
+
+def _sample(chunks: Iterable[Table]) -> Table:
+    """Every row of a file of usual size. Of a larger one, a seeded sample and each column's extremes."""
+    random = np.random.default_rng(0)
+    parts: list[Table] = []
+    draws: list[np.ndarray] = []
+    extremes: list[Table] = []
+    rate = 1.0
+    for chunk in chunks:
+        if len(chunk) > MOST_FEATURES:
+            raise ValueError(f"{len(chunk)} features are more than the limit of {MOST_FEATURES}")
+        if not row_count(chunk):
+            continue
+        draw = random.random(row_count(chunk))
+        parts.append(chunk if rate == 1 else take(chunk, draw < rate))
+        draws.append(draw[draw < rate])
+        extremes = [_extremes(concatenate([*extremes, _extremes(chunk)]))]
+        while sum(map(len, draws)) > np.clip(_SAMPLE_CELLS // len(chunk), *_SAMPLE_ROWS):
+            rate /= 2
+            for i, kept in enumerate(draw < rate for draw in draws):
+                parts[i], draws[i] = _compact(take(parts[i], kept)), draws[i][kept]
+        if rate < 1:
+            parts[-1] = _compact(parts[-1])
+    if not parts:
+        raise ValueError("there are no rows")
+    return concatenate(parts if rate == 1 else parts + extremes)
+
+
+def _compact(table: Table) -> Table:
+    return {
+        name: column.compact() if isinstance(column, Categories) else column for name, column in table.items()
+    }
+
+
+def _extremes(table: Table) -> Table:
+    """Two rows: each numeric column's least and greatest valid value."""
+
+    def of(column: Column) -> Column:
+        if isinstance(column, Categories):
+            return Categories(np.zeros(2, np.int32), [MISSING])
+        valid = column[np.abs(column) < LARGEST_VALUE]
+        return np.array([valid.min(), valid.max()] if len(valid) else [np.nan, np.nan])
+
+    return {name: of(column) for name, column in table.items()}
+
+
+def _threshold(sample: Table, recipe: Recipe) -> float | None:
+    scores = sample.get(recipe.score or "")
+    if recipe.threshold is not None or scores is None or isinstance(scores, Categories):
+        return recipe.threshold
+    return None if ((scores < 0) | (scores > 1))[np.isfinite(scores)].any() else 0.5
+
+
+def _segments(sample: Table, features: Sequence[Feature], recipe: Recipe) -> tuple[Segment, ...]:
+    bins: Mapping[str, CategoricalBins] = {
+        f.name: f.bins for f in features if isinstance(f.bins, CategoricalBins)
+    }
+    for name in recipe.segments:
+        if name not in bins:
+            raise ValueError(f"{name!r} cannot be a segment: it is not a categorical feature with values")
+
+    def segment(name: str) -> Segment:
+        rows = np.bincount(bins[name].index(sample[name]))
+        large = [
+            level for level, size in zip(bins[name].levels, rows, strict=False) if size >= LEAST_SLICE_ROWS
+        ]
+        return Segment(name, tuple(large[:MOST_SLICES]))
+
+    others = (segment(name) for name in bins if name not in (*recipe.segments, recipe.prediction))
+    spare = islice((candidate for candidate in others if len(candidate.values) > 1), recipe.spare_segments)
+    return (*map(segment, dict.fromkeys(recipe.segments)), *spare)
+
+
+def _with_joint(layout: Layout, sample: Table, recipe: Recipe) -> Layout:
+    outputs = (recipe.score, recipe.prediction)
+    joint = Joint.fit(
+        sample, {n: bins for n, bins in layout.numeric.items() if n not in outputs}, recipe.pairs
+    )
+    if joint is None or joint.sources.keys() & set(layout.names):
+        return layout
+    derived = joint.derive(sample, layout.numeric)
+    features = (Feature(name, NumericBins.fit(values, recipe.bins)) for name, values in derived.items())
+    return Layout((*layout.features, *features), layout.segments, joint)

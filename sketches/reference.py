@@ -1,0 +1,179 @@
+"""What a model was validated on: its bins, the counts in them, and where they came from."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sketches.battery import Battery, Statistics
+from sketches.bins import CategoricalBins, edge_below
+from sketches.columns import Column, categories, numbers
+from sketches.counting import count
+from sketches.layout import Layout, content_id
+from sketches.psi import SMOOTHING
+from sketches.sketch import Sketch
+
+FORMAT = "driftgauge-reference"
+FORMAT_VERSION = 1
+
+_POSITIVE_LEVELS = ("true", "1", "yes", "y", "positive")
+
+
+@dataclass(frozen=True)
+class Origin:
+    source: str = ""
+    """A file's name, or a description of the production window that was promoted."""
+    sha256: str | None = None
+    rows: int = 0
+    first_time: int | None = None
+    last_time: int | None = None
+    longest_gap: int | None = None
+    """Between two events. Times are milliseconds since 1970."""
+    bins: int = 10
+    smoothing: str = SMOOTHING
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    layout: Layout
+    baseline: Sketch
+    origin: Origin = field(default_factory=Origin)
+    score: str | None = None
+    prediction: str | None = None
+    threshold: float | None = None
+    """A score from here upward is a flag, where no prediction column tells the decision."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """Columns that are not watched, each with the reason."""
+    calibration: Mapping[str, Any] | None = None
+    """The document of the learned normal range, if there is one."""
+    performance: Mapping[str, Any] | None = None
+    """The document of the performance on the reference's labels, if it had any."""
+
+    @cached_property
+    def id(self) -> str:
+        return content_id(self.to_document())
+
+    @cached_property
+    def baseline_id(self) -> str:
+        return content_id([self.layout.id, self.baseline.counts.tolist(), self.baseline.slices.tolist()])
+
+    def sketch(self, data: Any) -> Sketch:
+        """Count anything that gives a sequence of values by column name: a dict, a data frame, a table."""
+        table: dict[str, Column] = {
+            feature.name: (categories if feature.bins.kind == "categorical" else numbers)(data[feature.name])
+            for feature in self.layout.inputs
+        }
+        return count(self.layout, table)
+
+    def measure(self, sketch: Sketch) -> Statistics:
+        return self._battery.measure(sketch)
+
+    @cached_property
+    def _battery(self) -> Battery:
+        return Battery(self.layout, self.baseline)
+
+    def flag_rate(self, sketch: Sketch) -> float | None:
+        """The share of decisions that are positive, for a model that makes a yes-or-no decision."""
+        by_score = self.threshold is not None and self.prediction not in self.layout.names
+        name = self.score if by_score else self.prediction
+        if name not in self.layout.names:
+            return None
+        position = self.layout.names.index(name)
+        bins = self.layout.features[position].bins
+        counts = sketch.counts[self.layout.fine[position]][:-2]
+        if isinstance(bins, CategoricalBins):
+            if not 0 < len(bins.levels) <= 2:
+                return None
+            named = [i for i, level in enumerate(bins.levels) if level.lower() in _POSITIVE_LEVELS]
+            flagged = counts[named[0] if named else 1]  # Failing a telling name, the rarer level.
+        elif by_score and self.threshold is not None:
+            flagged = counts[np.searchsorted(bins.edges, edge_below(self.threshold), side="right") :].sum()
+        else:
+            return None
+        return float(flagged / counts.sum()) if counts.any() else None
+
+    def select(
+        self, ignore: Collection[str] = (), segments: Sequence[str] = (), joint: bool = False
+    ) -> "Reference":
+        """The part to watch. A reference may hold more, so that a change of mind needs no data."""
+        layout = self.layout
+        known = {segment.column: segment for segment in layout.segments}
+        for name in ignore:
+            if name not in layout.names:
+                raise ValueError(f"{name!r} cannot be ignored: the reference has no such feature")
+        for name in segments:
+            if name not in known or name in ignore:
+                choices = ", ".join(column for column in known if column not in ignore) or "none"
+                raise ValueError(f"the reference has no slices by {name!r} (it has: {choices})")
+        if joint and (layout.joint is None or set(ignore) & set(layout.joint.columns)):
+            raise ValueError("drift between features needs two numeric features, and none of them ignored")
+        watched = {feature.name for feature in (layout.features if joint else layout.inputs)} - set(ignore)
+        if not watched:
+            raise ValueError("no feature is left to watch")
+        kept = np.array([name in watched for name in layout.names])
+        narrow = Layout(
+            tuple(feature for feature in layout.features if feature.name in watched),
+            tuple(known[name] for name in dict.fromkeys(segments)),
+            layout.joint if joint else None,
+        )
+        fine, coarse = kept[layout.fine.owner], kept[layout.coarse.owner]
+        rows = np.array([layout.slices.index(name) for name in narrow.slices], np.intp)
+        whole = self.baseline
+        baseline = Sketch(
+            whole.events,
+            whole.counts[fine],
+            whole.sums[fine],
+            whole.moments[:, kept],
+            whole.slices[rows][:, coarse],
+        )
+        return replace(self, layout=narrow, baseline=baseline)
+
+    def to_document(self) -> dict[str, Any]:
+        """Plain JSON values, which `from_document` reads back to an equal id."""
+        baseline = self.baseline
+        return {
+            "format": FORMAT,
+            "version": FORMAT_VERSION,
+            "origin": asdict(self.origin),
+            "score": self.score,
+            "prediction": self.prediction,
+            "threshold": self.threshold,
+            "left_out": dict(self.left_out),
+            "layout": self.layout.to_document(),
+            "baseline": {
+                "events": baseline.events,
+                "counts": baseline.counts.tolist(),
+                "sums": baseline.sums.tolist(),
+                "moments": baseline.moments.tolist(),
+                "slices": baseline.slices.tolist(),
+            },
+            "calibration": self.calibration,
+            "performance": self.performance,
+        }
+
+    @classmethod
+    def from_document(cls, document: Any) -> "Reference":
+        if not isinstance(document, dict) or document.get("format") != FORMAT:
+            raise ValueError("it is not a driftgauge reference")
+        if document.get("version") != FORMAT_VERSION:
+            raise ValueError(
+                f"it has format version {document.get('version')}, and this release reads {FORMAT_VERSION}: "
+                "upgrade driftgauge"
+            )
+        try:
+            layout, stored = Layout.from_document(document["layout"]), document["baseline"]
+            baseline = Sketch(
+                stored["events"],
+                np.array(stored["counts"], np.int64).reshape(layout.fine.size),
+                np.array(stored["sums"], np.float64).reshape(layout.fine.size),
+                np.array(stored["moments"], np.float64).reshape(3, len(layout.features)),
+                np.array(stored["slices"], np.int64).reshape(len(layout.slices), layout.coarse.size),
+            )
+            plain = ("score", "prediction", "threshold", "left_out", "calibration", "performance")
+            return cls(
+                layout, baseline, Origin(**document["origin"]), **{key: document[key] for key in plain}
+            )
+        except (KeyError, TypeError, ValueError, IndexError) as error:
+            raise ValueError(f"it is damaged ({type(error).__name__}: {error})") from error

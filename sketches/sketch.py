@@ -1,0 +1,128 @@
+"""Mergeable counters. Counts are exact; sums and moments are merged, and never subtracted."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sketches.columns import Floats, Integers
+from sketches.layout import Layout
+
+MOST_VERSIONS = 8
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sketch:
+    """What is kept of a set of events. `a + b` is the sketch of both sets."""
+
+    events: int
+    counts: Integers
+    """By fine bin."""
+    sums: Floats
+    """The sum of the values in each fine numeric bin."""
+    moments: Floats
+    """Three rows by feature: valid values, their mean, and the sum of their squared deviations."""
+    slices: Integers
+    """By slice and coarse bin."""
+    versions: Mapping[str, Integers] = field(default_factory=dict)
+    """By model version and coarse bin."""
+
+    @classmethod
+    def empty(cls, layout: Layout) -> "Sketch":
+        return Series.zeros(layout, 1)[0]
+
+    def __add__(self, other: "Sketch") -> "Sketch":
+        return merge([self, other])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Series:
+    """Sketches side by side, one for each bucket: the fields of `Sketch` with a first axis added."""
+
+    events: Integers
+    counts: Integers
+    sums: Floats
+    moments: Floats
+    slices: Integers
+    versions: Sequence[Mapping[str, Integers]]
+
+    @classmethod
+    def zeros(cls, layout: Layout, length: int) -> "Series":
+        return cls(
+            np.zeros(length, np.int64),
+            np.zeros((length, layout.fine.size), np.int64),
+            np.zeros((length, layout.fine.size)),
+            np.zeros((length, 3, len(layout.features))),
+            np.zeros((length, len(layout.slices), layout.coarse.size), np.int64),
+            [{}] * length,
+        )
+
+    @classmethod
+    def stack(cls, sketches: Sequence[Sketch]) -> "Series":
+        return cls(
+            np.array([sketch.events for sketch in sketches], np.int64),
+            np.array([sketch.counts for sketch in sketches]),
+            np.array([sketch.sums for sketch in sketches]),
+            np.array([sketch.moments for sketch in sketches]),
+            np.array([sketch.slices for sketch in sketches]),
+            [sketch.versions for sketch in sketches],
+        )
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def __getitem__(self, i: int) -> Sketch:
+        return Sketch(
+            int(self.events[i]),
+            self.counts[i],
+            self.sums[i],
+            self.moments[i],
+            self.slices[i],
+            self.versions[i],
+        )
+
+    def __iter__(self) -> Iterator[Sketch]:
+        return map(self.__getitem__, range(len(self)))
+
+    def between(self, start: int, stop: int) -> "Series":
+        part = slice(start, stop)
+        return Series(
+            self.events[part],
+            self.counts[part],
+            self.sums[part],
+            self.moments[part],
+            self.slices[part],
+            self.versions[part],
+        )
+
+    def total(self) -> Sketch:
+        valid, means, squares = self.moments.transpose(1, 0, 2)
+        all_valid = valid.sum(axis=0)
+        mean = (valid * means).sum(axis=0) / np.maximum(all_valid, 1)
+        all_squares = (squares + valid * (means - mean) ** 2).sum(axis=0)
+        return Sketch(
+            int(self.events.sum()),
+            self.counts.sum(axis=0),
+            self.sums.sum(axis=0),
+            np.array([all_valid, mean, all_squares]),
+            self.slices.sum(axis=0),
+            merge_versions(self.versions),
+        )
+
+
+def merge(sketches: Sequence[Sketch]) -> Sketch:
+    """The sketch of all the events in one or more sketches."""
+    return sketches[0] if len(sketches) == 1 else Series.stack(sketches).total()
+
+
+def merge_versions(parts: Iterable[Mapping[str, Integers]]) -> dict[str, Integers]:
+    """Keeps the versions whose names sort last: a cap that leaves counts exact in any order of merging."""
+    merged: dict[str, Integers] = {}
+    for part in parts:
+        for version, counts in part.items():
+            merged[version] = merged[version] + counts if version in merged else counts
+    return {version: merged[version] for version in last_versions(merged)}
+
+
+def last_versions(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (len(name), name))[-MOST_VERSIONS:]  # v10 follows v9.
