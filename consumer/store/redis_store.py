@@ -1,0 +1,191 @@
+"""The production store: Redis or Valkey, one server or a Cluster.
+
+All of a model's records are fields of one hash with no expiry. Eviction, failover and restores therefore
+take counters and offsets together or not at all, and a commit stays within one Cluster slot.
+"""
+
+import hashlib
+import logging
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import redis
+from redis import exceptions
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from consumer.errors import InputError, UnavailableError
+from consumer.store.interface import TOKEN_BYTES
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+FORMAT_FIELD = b"\xffformat"
+"""Not UTF-8, so that it is no record's key."""
+
+_TIMEOUT_SECONDS = 5
+
+# With the first line, a full or read-only server refuses the script whole. Redis never rolls back, so every
+# check comes before the first write. Returns 1 if written, 0 on a conflict, or minus a newer format.
+_COMMIT = f"""#!lua
+local hash, format_field = KEYS[1], ARGV[1]
+
+-- Each chunk is even, and small enough for unpack.
+local function chunks(packed)
+  local at = 1
+  return function()
+    local items, count = {{}}, 0
+    while at <= #packed and count < 1000 do
+      count = count + 1
+      items[count], at = struct.unpack('<I4c0', packed, at)
+    end
+    if count > 0 then return items end
+  end
+end
+
+local format = tonumber(redis.call('HGET', hash, format_field)) or 0
+if format > {FORMAT} then return -format end
+
+local next_tokens = chunks(ARGV[3])
+for keys in chunks(ARGV[2]) do
+  local records = redis.call('HMGET', hash, unpack(keys))
+  for index, token in ipairs(next_tokens()) do
+    if string.sub(records[index] or '', 1, {TOKEN_BYTES}) ~= token then return 0 end
+  end
+end
+
+if format < {FORMAT} then redis.call('HSET', hash, format_field, {FORMAT}) end
+for keys in chunks(ARGV[4]) do redis.call('HDEL', hash, unpack(keys)) end
+for fields in chunks(ARGV[5]) do redis.call('HSET', hash, unpack(fields)) end
+return 1
+"""
+_COMMIT_SHA = hashlib.sha1(_COMMIT.encode(), usedforsecurity=False).hexdigest()
+
+_FAILURES = (exceptions.RedisError, exceptions.RedisClusterException)
+_CAUSES: dict[type[Exception], str] = {
+    exceptions.AuthenticationError: "the user name or password is wrong or missing",
+    exceptions.OutOfMemoryError: "it is out of memory; raise maxmemory",
+    exceptions.ReadOnlyError: "it is a read-only replica; point the store at the primary",
+    exceptions.BusyLoadingError: "it is still loading its data",
+    exceptions.TimeoutError: "it did not answer in time",
+}
+_length = struct.Struct("<I").pack
+
+
+class RedisStore:
+    def __init__(self, url: str, namespace: str, password: str | None = None) -> None:
+        self._url = url
+        self._namespace = namespace
+        self._options: dict[str, Any] = {
+            "password": password,
+            "socket_timeout": _TIMEOUT_SECONDS,
+            "socket_connect_timeout": _TIMEOUT_SECONDS,
+            "retry": Retry(NoBackoff(), 0),  # A repeated commit would call its own success a conflict.
+        }
+        self._address = _checked_address(url)
+        self._client: redis.Redis | redis.RedisCluster | None = None
+        self._warned_of_eviction = False
+
+    def read(self, model: str, keys: Sequence[str]) -> list[bytes | None]:
+        version, *records = self._execute("HMGET", self._hash(model), FORMAT_FIELD, *keys)
+        self._refuse_newer(int(version or 0))
+        return records
+
+    def commit(self, model: str, expected: Mapping[str, bytes], writes: Mapping[str, bytes | None]) -> bool:
+        kept = [(key.encode(), record) for key, record in writes.items() if record is not None]
+        arguments = (
+            1,
+            self._hash(model),
+            FORMAT_FIELD,
+            _pack(key.encode() for key in expected),
+            _pack(expected.values()),
+            _pack(key.encode() for key, record in writes.items() if record is None),
+            _pack(item for field in kept for item in field),
+        )
+        try:
+            outcome: int = self._execute("EVALSHA", _COMMIT_SHA, *arguments)
+        except exceptions.NoScriptError:
+            outcome = self._execute("EVAL", _COMMIT, *arguments)
+        self._refuse_newer(-outcome)
+        return outcome == 1
+
+    def keys(self, model: str, prefix: str) -> list[str]:
+        fields = self._execute("HKEYS", self._hash(model))
+        start = prefix.encode()
+        return [field.decode() for field in fields if field.startswith(start) and field != FORMAT_FIELD]
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+        self._client = None
+
+    def _hash(self, model: str) -> str:
+        return f"driftgauge:{{{quote(self._namespace)}:{quote(model)}}}"
+
+    def _refuse_newer(self, version: int) -> None:
+        if version > FORMAT:
+            raise InputError(
+                f"Redis at {self._address} holds store format {version}, "
+                f"and this driftgauge reads {FORMAT}: upgrade it"
+            )
+
+    def _execute(self, *command: str | bytes | int) -> Any:
+        try:
+            client = self._client = self._client or self._connect()
+            return client.execute_command(*command)  # type: ignore[no-untyped-call]
+        except exceptions.NoScriptError:
+            raise
+        except _FAILURES as error:
+            # The next call connects afresh, since a failover moves the primary. Other threads may still be
+            # using this client, so it is left to close when the last one lets go.
+            self._client = None
+            cause = next((text for kind, text in _CAUSES.items() if isinstance(error, kind)), str(error))
+            raise UnavailableError("store", f"cannot use Redis at {self._address}: {cause}") from None
+
+    def _connect(self) -> redis.Redis | redis.RedisCluster:
+        server = redis.Redis.from_url(self._url, **self._options)
+        greeting = server.execute_command("HELLO")  # type: ignore[no-untyped-call]
+        self._warn_of_eviction(server)
+        if greeting[b"mode"] != b"cluster":
+            return server
+        server.close()
+        # A shard that is down should stop only the models that live on it.
+        return redis.RedisCluster.from_url(self._url, require_full_coverage=False, **self._options)
+
+    def _warn_of_eviction(self, server: redis.Redis) -> None:
+        with suppress(exceptions.NoPermissionError):
+            policy = server.info("memory").get("maxmemory_policy", "")
+            if policy.startswith("allkeys") and not self._warned_of_eviction:
+                self._warned_of_eviction = True
+                log.warning(
+                    "Redis at %s has maxmemory-policy %s, so it may evict a model's whole state, "
+                    "which then has to be rebuilt from Kafka; set it to noeviction",
+                    self._address,
+                    policy,
+                )
+
+
+def _pack(items: Iterable[bytes]) -> bytes:
+    """One argument for many: far cheaper to send, and within any cap on the number of arguments."""
+    return b"".join([part for item in items for part in (_length(len(item)), item)])
+
+
+def _checked_address(url: str) -> str:
+    """The URL's `host:port`. No error quotes the URL, because a malformed one shows its password anywhere."""
+    try:
+        parts = urlsplit(url)
+        address = f"{parts.hostname}:{parts.port or 6379}"
+        int(parts.path.strip("/") or 0)
+        redis.ConnectionPool.from_url(url).make_connection()  # Checks the options, and opens nothing.
+    except (ValueError, TypeError, exceptions.RedisError):
+        pass
+    else:
+        if parts.hostname and "@" not in parts.query + parts.fragment:
+            return address
+    raise InputError(
+        "the store's URL is malformed or has an unknown option: write redis://HOST:PORT/0 or "
+        "rediss://HOST:PORT/0?ssl_ca_certs=FILE, and percent-encode any password in it"
+    )

@@ -1,0 +1,20 @@
+<!-- Not a build: the list of jars that make up a Kafka broker, for Maven to copy into the cache. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>driftgauge</groupId>
+  <artifactId>test-broker</artifactId>
+  <version>0</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka_2.13</artifactId>
+      <version>4.4.0</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>

@@ -1,0 +1,101 @@
+"""Redis and Valkey: one server, a replica, or a Cluster."""
+
+from contextlib import ExitStack
+
+import redis
+
+from tests.stack.certificates import Certificates
+from tests.stack.process import Server, free_port, wait_until
+from tests.stack.programs import from_conda_forge, require
+
+_SLOTS = 16384
+
+
+class Redis(Server):
+    """`flavour` is `system`, or `redis` or `valkey` for conda-forge's newest. `url` holds no password.
+
+    `options` are more directives, such as `{"maxmemory": "2mb"}`.
+    """
+
+    def __init__(
+        self, *, aof=False, tls=False, password=None, replica_of=None, flavour="system", options=None
+    ):
+        self.program = (
+            require("redis-server") if flavour == "system" else from_conda_forge(f"{flavour}-server")
+        )
+        super().__init__()
+        self.password = password
+        self.url = f"redis://{self.address}/0"
+        self.options = {"bind": "127.0.0.1", "port": self.port, "save": '""', "repl-diskless-sync-delay": 0}
+        if aof:
+            self.options["appendonly"] = "yes"
+        if password:
+            self.options["requirepass"] = password
+        if replica_of:
+            self.options["replicaof"] = f"127.0.0.1 {replica_of.port}"
+        if tls:
+            self.certificates = Certificates(self.directory)
+            self.url = f"rediss://{self.address}/0?ssl_ca_certs={self.certificates.ca}"
+            self.options |= {
+                "port": 0,
+                "tls-port": self.port,
+                "tls-cert-file": self.certificates.certificate,
+                "tls-key-file": self.certificates.key,
+                "tls-auth-clients": "no",
+            }
+        self.options |= options or {}
+
+    def client(self):
+        return redis.Redis.from_url(self.url, password=self.password)
+
+    def call(self, *command):
+        with self.client() as client:
+            return client.execute_command(*command)
+
+    def wait_for_sync(self):
+        """For a replica: until it has the primary's data."""
+        wait_until(lambda: self.call("INFO", "replication")["master_link_status"] == "up")
+
+    def promote(self):
+        self.options.pop("replicaof")
+        self.call("REPLICAOF", "NO", "ONE")
+
+    def command(self):
+        config = self.directory / "redis.conf"
+        config.write_text("".join(f"{name} {value}\n" for name, value in self.options.items()))
+        return [self.program, config]
+
+    def is_ready(self):
+        try:
+            return self.call("PING")
+        except redis.ConnectionError:
+            return False
+
+
+class RedisCluster:
+    def __init__(self, shards=3, *, flavour="system"):
+        self.nodes = [
+            Redis(aof=True, flavour=flavour, options={"cluster-enabled": "yes", "cluster-port": free_port()})
+            for _ in range(shards)
+        ]
+        self.url = self.nodes[0].url
+
+    def __enter__(self):
+        first, count = self.nodes[0], len(self.nodes)
+        with ExitStack() as started:
+            for index, node in enumerate(self.nodes):
+                started.enter_context(node)
+                slots = _SLOTS * index // count, _SLOTS * (index + 1) // count - 1
+                node.call("CLUSTER", "ADDSLOTSRANGE", *slots)
+                node.call("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+                node.call("CLUSTER", "MEET", "127.0.0.1", first.port, first.options["cluster-port"])
+            wait_until(self.is_ready)
+            started.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        for node in self.nodes:
+            node.close()
+
+    def is_ready(self):
+        return all(node.call("CLUSTER INFO")["cluster_state"] == "ok" for node in self.nodes)
