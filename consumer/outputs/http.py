@@ -1,0 +1,109 @@
+"""The read-only HTTP side of the service: /metrics, /healthz, /readyz and the page."""
+
+import socket
+import socketserver
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
+
+from consumer.errors import DriftgaugeError
+from consumer.outputs.metrics import DriftCollector
+from consumer.outputs.watch import Watch
+from consumer.store.interface import Store
+
+_CLIENT_SECONDS = 30
+
+
+@contextmanager
+def serve(
+    listen: str,
+    store: Store,
+    models: list[str],
+    problems: Callable[[], Mapping[str, str]],
+    alive: Callable[[], bool],
+) -> Iterator[str]:
+    """Serve from a background thread, and yield the bound `host:port`.
+
+    `problems` maps a dependency, or "startup", to one line, and is empty when the service is ready.
+    """
+    watch = Watch(store, models, problems)
+
+    class Handler(_Handler):
+        registry = CollectorRegistry(auto_describe=False)
+
+        def do_GET(self) -> None:
+            url = urlsplit(self.path)
+            match url.path:
+                case "/metrics":
+                    super().do_GET()
+                case "/healthz":
+                    self.answer_probe([] if alive() else ["the main loop is stuck"])
+                case "/readyz":
+                    self.answer_probe([f"{part}: {line}" for part, line in problems().items()])
+                case "/":
+                    self.answer_page(parse_qs(url.query).get("model", models)[0])
+                case _:
+                    self.answer(HTTPStatus.NOT_FOUND, "Try /, /metrics, /healthz or /readyz.\n")
+
+        def answer_page(self, model: str) -> None:
+            from consumer.outputs.page import render_live
+
+            if model not in models:
+                self.answer(HTTPStatus.NOT_FOUND, f"The models are: {', '.join(models)}\n")
+                return
+            snapshot = watch.look(history_of=model)
+            self.answer(HTTPStatus.OK, render_live(model, snapshot.models, snapshot.problems), "text/html")
+
+    Handler.registry.register(DriftCollector(watch.look))
+    ProcessCollector(registry=Handler.registry)
+    host, _, port = listen.rpartition(":")
+    try:
+        server = _Server(host.strip("[]"), int(port), Handler)
+    except OSError as error:
+        raise DriftgaugeError(
+            f"cannot listen on {listen}: {error.strerror}. Set another address as `listen` or DRIFTGAUGE_LISTEN"
+        ) from None
+    with server:
+        threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
+        try:
+            yield f"{host}:{server.server_address[1]}"
+        finally:
+            server.shutdown()
+
+
+class _Handler(MetricsHandler):
+    timeout = _CLIENT_SECONDS
+
+    def answer_probe(self, failures: list[str]) -> None:
+        status = HTTPStatus.SERVICE_UNAVAILABLE if failures else HTTPStatus.OK
+        self.answer(status, "\n".join(failures or ["ok"]) + "\n")
+
+    def answer(self, status: HTTPStatus, text: str, kind: str = "text/plain") -> None:
+        body = text.encode()
+        self.send_response(status)
+        self.send_header("Content-Type", f"{kind}; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Cache-Control", "no-store")
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.end_headers()
+        self.wfile.write(body)
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, host: str, port: int, handler: type[_Handler]) -> None:
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        super().__init__((host, port), handler)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # A client that hangs up is no news.
+            super().handle_error(request, client_address)

@@ -1,0 +1,189 @@
+"""Turns what a replica knows into Prometheus samples, afresh for each scrape, so that old series vanish."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from consumer.evaluation.report import FeatureReport, ModelReport
+from consumer.labels.report import LabelsReport, Performance
+from consumer.outputs import catalogue as metric
+from consumer.outputs.view import LEVELS, ModelView
+from consumer.reading.decoding.reasons import Reason
+from consumer.times import SECOND, iso
+from sketches.layout import ALL
+
+if TYPE_CHECKING:
+    from consumer.outputs.watch import Snapshot
+
+DEPENDENCIES = ("kafka", "store", "registry")
+MOST_BINS = 260
+"""For each model. Features that have an alert, then those with the highest PSI, come first."""
+MOST_ANNOTATIONS = 10
+
+_ANNOTATED = ("annotation", "version", "reference", "calibration", "settings")
+_LONGEST_ANNOTATION = 300
+_NOT_MEASURES = ("coverage", "mean_delay_seconds")
+
+Sample: TypeAlias = tuple[metric.Metric, Sequence[str], float | None]
+"""Its labels follow the model's name. Without a value it is left out."""
+
+
+class DriftCollector(Collector):
+    def __init__(self, look: Callable[[], "Snapshot"]) -> None:
+        self._look = look
+
+    def collect(self) -> Iterator[CounterMetricFamily | GaugeMetricFamily]:
+        snapshot = self._look()
+        kinds = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily}
+        families = {
+            known.name: kinds[known.kind](known.name, known.meaning, labels=known.labels)
+            for section in metric.SECTIONS.values()
+            for known in section
+        }
+        for dependency in DEPENDENCIES:
+            families[metric.DEPENDENCY_UP.name].add_metric([dependency], dependency not in snapshot.problems)
+        for model, view in snapshot.models.items():
+            for known, labels, value in _model(view):
+                if value is not None:
+                    families[known.name].add_metric((model, *labels), value)
+        yield from (family for family in families.values() if family.samples)
+
+
+def _model(view: ModelView | None) -> Iterator[Sample]:
+    yield metric.FRESH, (), bool(view and view.fresh)
+    if view is None:
+        return
+    report = view.report
+    yield from _alerts(view)
+    yield metric.HEARTBEAT, (), _seconds(report.heartbeat)
+    if not view.store_away:
+        yield from _totals(report)
+    if view.fresh:
+        yield from _drift(report)
+        yield from _bins(report)
+        if report.labels:
+            yield from _labels(report.labels)
+
+
+def _alerts(view: ModelView) -> Iterator[Sample]:
+    report, response = view.report, view.settings.response
+    # An alert that has just ended and its successor may have the same labels. The later one speaks.
+    latest = {
+        (*alert.subject, alert.severity, report.owner): alert
+        for alert in sorted(report.exported_alerts, key=lambda alert: alert.fired_at)
+    }
+    for labels, alert in latest.items():
+        text = alert.id, alert.summary, alert.cause, iso(alert.onset), iso(alert.fired_at)
+        context = alert.window or "", ", ".join(alert.versions), alert.reference_id
+        yield metric.ALERT, labels, 1
+        yield metric.ALERT_INFO, (*labels, *text, *context), 1
+
+    about = report.owner, report.reference_id, str(report.calibrated).lower()
+    agreed = (
+        str(response.red.within),
+        response.red.action,
+        str(response.yellow.within),
+        response.yellow.action,
+    )
+    yield metric.MODEL_INFO, (*about, *agreed, *view.settings.lineage.model_dump().values()), 1
+    for aspect, light in view.lights().items():
+        yield metric.LIGHT, (aspect,), LEVELS.index(light.status)
+    notes = {
+        (entry.kind, entry.author, entry.text[:_LONGEST_ANNOTATION]): entry.time
+        for entry in [entry for entry in view.entries if entry.kind in _ANNOTATED][-MOST_ANNOTATIONS:]
+    }
+    yield from ((metric.ANNOTATION, labels, _seconds(time)) for labels, time in notes.items())
+
+
+def _totals(report: ModelReport) -> Iterator[Sample]:
+    yield metric.EVENTS, (), report.events
+    yield metric.LATE, (), report.late
+    yield metric.FILTERED, (), report.filtered
+    yield metric.LOST, (), report.lost_offsets
+    yield metric.LAG, (), report.lag
+    yield metric.LAST_EVENT, (), _seconds(report.last_event_at)
+    yield metric.EVALUATED, (), _seconds(report.evaluated_until)
+    yield metric.SILENCE, (), report.silence_allowed_seconds
+    # rate() misses the first rise of a counter that did not start at zero.
+    for reason, count in ({reason.value: 0 for reason in Reason} | report.rejected_by_reason).items():
+        yield metric.REJECTED, (reason,), count
+
+
+def _drift(report: ModelReport) -> Iterator[Sample]:
+    yield from ((metric.VERSION, (version,), 1) for version in report.versions)
+    for segment, cusums in report.cusum.items():
+        yield from ((metric.CUSUM, (name, segment), value) for name, value in cusums.items())
+    for position, (length, window) in enumerate(report.windows.items()):
+        if position == 0:
+            yield metric.REFERENCE_FLAG_RATIO, (), window.reference_flag_rate
+            yield from ((metric.REFERENCE_MEAN, (n,), f.reference_mean) for n, f in window.features.items())
+        yield metric.WINDOW_EVENTS, (length,), window.events
+        yield metric.EXPECTED_EVENTS, (length,), window.expected_events
+        yield metric.FLAG_RATIO, (length,), window.flag_rate
+        for segment, slices in {ALL: window.features, **window.segments}.items():
+            for name, part in slices.items():
+                if part.status != "insufficient":
+                    yield metric.PSI, (name, segment, length), part.psi
+        for name, feature in window.features.items():
+            yield metric.STATUS, (name, length, feature.status), 1
+            yield metric.PSI_THRESHOLD, (name, length, "yellow"), feature.yellow_at
+            yield metric.PSI_THRESHOLD, (name, length, "red"), feature.red_at
+            if feature.status != "insufficient":
+                for field, known in metric.OF_FEATURE_REPORT.items():
+                    yield known, (name, length), getattr(feature, field)
+
+
+def _bins(report: ModelReport) -> Iterator[Sample]:
+    """Of each feature's shortest window that has enough data."""
+    shortest: Mapping[str, tuple[str, FeatureReport]] = {
+        name: (length, feature)
+        for length, window in reversed(report.windows.items())
+        for name, feature in window.features.items()
+        if feature.status != "insufficient"
+    }
+    alerted = {alert.feature for alert in report.exported_alerts}
+    room = MOST_BINS
+    for name in sorted(shortest, key=lambda name: (name not in alerted, -(shortest[name][1].psi or 0))):
+        length, feature = shortest[name]
+        room -= len(feature.bins)
+        if room < 0:
+            return
+        for position, part in enumerate(feature.bins, 1):
+            # The number keeps the bins in order in a panel, and two of one name apart.
+            labels = name, length, f"{position:02} {part.name}"
+            yield from (
+                (known, labels, getattr(part, field)) for field, known in metric.OF_BIN_REPORT.items()
+            )
+
+
+def _labels(labels: LabelsReport) -> Iterator[Sample]:
+    yield metric.LABEL_SAMPLING, (), labels.sampling_rate
+    yield from ((metric.LABELS, (outcome,), count) for outcome, count in labels.totals.items())
+    yield from ((metric.REFERENCE_PERFORMANCE, (m,), value) for m, value in _measures(labels.reference))
+    for length, window in labels.windows.items():
+        yield metric.LABEL_COVERAGE, (length,), window.overall.coverage
+        yield metric.LABEL_DELAY, (length,), window.overall.mean_delay_seconds
+        populations = {"live": window.overall, "challenger": window.challenger, "holdout": window.holdout}
+        for population, performance in populations.items():
+            for measure, value in _measures(performance):
+                yield metric.PERFORMANCE, (length, population, ALL, measure), value
+        for segment, part in window.segments.items():
+            yield (
+                metric.PERFORMANCE,
+                (length, "live", segment, labels.headline),
+                getattr(part, labels.headline),
+            )
+        for measure, (lower, upper) in window.overall.intervals.items():
+            yield metric.PERFORMANCE_BOUND, (length, measure, "lower"), lower
+            yield metric.PERFORMANCE_BOUND, (length, measure, "upper"), upper
+
+
+def _measures(performance: Performance | None) -> list[tuple[str, float]]:
+    fields = performance or ()
+    return [(name, value) for name, value in fields if isinstance(value, float) and name not in _NOT_MEASURES]
+
+
+def _seconds(instant: int | None) -> float | None:
+    return None if instant is None else instant / SECOND

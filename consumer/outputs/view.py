@@ -1,0 +1,111 @@
+"""One model as people see it: its report, whether that is still true, and its traffic lights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from consumer.evaluation.report import History, ModelReport, Status
+from consumer.settings.oncall import OnCallSettings
+from consumer.state.alerts import Alert
+from consumer.state.journal import Entry
+from consumer.times import MINUTE, SECOND, iso
+
+STALE_AFTER = MINUTE
+LEVELS: tuple[Status, ...] = ("ok", "insufficient", "yellow", "red")
+"""From best to worst."""
+
+_PERFORMANCE_DETECTORS = ("performance", "estimate", "labels")
+
+
+class Light(NamedTuple):
+    status: Status
+    reason: str
+
+
+@dataclass(frozen=True)
+class ModelView:
+    report: ModelReport
+    history: History | None = None
+    entries: Sequence[Entry] = ()
+    """Of the monitoring log, oldest first."""
+    settings: OnCallSettings = field(default_factory=OnCallSettings)
+    now: int | None = None
+    """The wall clock. None for a backtest, which cannot grow stale."""
+    store_away: bool = False
+
+    @property
+    def fresh(self) -> bool:
+        if self.now is None:
+            return True
+        heartbeat = self.report.heartbeat
+        return not self.store_away and heartbeat is not None and self.now - heartbeat <= STALE_AFTER
+
+    def lights(self) -> dict[str, Light]:
+        """Yellow and red come from open alerts alone, so that a light never disagrees with the pager."""
+        report = self.report
+        features = {name for window in report.windows.values() for name in window.features}
+        lights = {"inputs": self._drift("inputs", features - set(report.outputs))}
+        if report.outputs:
+            lights["score"] = self._drift("score", features & set(report.outputs))
+        if report.labels:
+            lights["performance"] = self._alerted("performance") or self._performance()
+        if self.now is not None:
+            lights["freshness"] = self._freshness(self.now)
+        return lights
+
+    def _aspect(self, alert: Alert) -> str:
+        if alert.detector.startswith(_PERFORMANCE_DETECTORS):
+            return "performance"
+        if alert.detector == "volume":
+            return "freshness"
+        return "score" if alert.feature in self.report.outputs else "inputs"
+
+    def _alerted(self, aspect: str) -> Light | None:
+        alerts = [a for a in self.report.alerts if a.resolved_at is None and self._aspect(a) == aspect]
+        if not alerts:
+            return None
+        worst = [alert for alert in alerts if alert.severity == "red"] or alerts
+        return Light(worst[0].severity, f"Alert on {_some([alert.feature for alert in worst])}")
+
+    def _drift(self, aspect: str, names: set[str]) -> Light:
+        if light := self._alerted(aspect):
+            return light
+        statuses = [
+            (name, feature.status)
+            for window in self.report.windows.values()
+            for name, feature in window.features.items()
+            if name in names and feature.status != "insufficient"
+        ]
+        if not (self.fresh and statuses):
+            return Light("insufficient", "Too little data" if self.fresh else "Not known now")
+        if over := [name for name, status in statuses if status != "ok"]:
+            return Light("ok", f"No alert; over a threshold for now: {_some(over)}")
+        return Light("ok", "Like the reference")
+
+    def _performance(self) -> Light:
+        assert self.report.labels
+        verdicts = {window.overall.verdict for window in self.report.labels.windows.values()}
+        if not (self.fresh and verdicts - {"not known yet"}):
+            return Light("insufficient", "Too few labels so far" if self.fresh else "Not known now")
+        return Light(
+            "ok", "No alert; below the reference for now" if verdicts & {"yellow", "red"} else "Holding"
+        )
+
+    def _freshness(self, now: int) -> Light:
+        report = self.report
+        if self.store_away:
+            return Light("red", "The store is away")
+        if report.heartbeat is None:
+            return Light("insufficient", "Not evaluated yet")
+        if not self.fresh:
+            return Light("red", f"Not evaluated since {iso(report.heartbeat)}")
+        if report.last_event_at is None:
+            return Light("insufficient", "No events yet")
+        if now - report.last_event_at > report.silence_allowed_seconds * SECOND:
+            return Light("red", f"No events since {iso(report.last_event_at)}")
+        return self._alerted("freshness") or Light("ok", "Events are arriving")
+
+
+def _some(names: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:2]) + (f" and {len(distinct) - 2} more" if len(distinct) > 2 else "")
