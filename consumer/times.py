@@ -40,6 +40,12 @@ class Duration(int):
         unit = next((unit for unit, size in _UNITS.items() if milliseconds % size == 0), "s")
         return cls(f"{milliseconds // _UNITS[unit]}{unit}")
 
+    @classmethod
+    def about(cls, milliseconds: int) -> Self:
+        """Rounded, for people to read."""
+        unit = next((unit for unit, size in _UNITS.items() if milliseconds >= 2 * size), "s")
+        return cls(f"{round(milliseconds / _UNITS[unit])}{unit}")
+
     def __repr__(self) -> str:
         return self._text
 

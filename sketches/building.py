@@ -97,7 +97,7 @@ def _as_column(values: Any, categorical: bool) -> Column:
     if isinstance(values, Categories) or categorical:
         return categories(values)
     types: Collection[type] = set(map(type, values)) - {type(None)} if kind == "O" else ()
-    numeric = kind in "fiuO" and all(issubclass(t, abstract.Real) and t is not bool for t in types)
+    numeric = kind in "fiuO" and bool not in types and all(issubclass(t, abstract.Real) for t in types)
     return numbers(values) if numeric else categories(values)
 
 

@@ -61,7 +61,7 @@ def roll(buckets: Buckets, start: int, entering: Series, length: int) -> Rolling
             new.get(name, none) - old.get(name, none)
             for new, old in zip(entering.versions, leaving.versions, strict=True)
         ]
-        return np.maximum(before.versions.get(name, none) + np.cumsum(steps, axis=0), 0)  # type: ignore[no-any-return]
+        return np.maximum(before.versions.get(name, none) + np.cumsum(steps, axis=0), 0)
 
     return Rolling(
         before.events + np.cumsum(entering.events - leaving.events),

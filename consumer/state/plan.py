@@ -59,6 +59,12 @@ class Plan:
         return {str(window): window // self.bucket for window in sorted(self.settings.windows)}
 
     @cached_property
+    def buckets_at_once(self) -> int:
+        """How many sketches to hold side by side: enough to share numpy's overhead, and a few megabytes."""
+        width = self.layout.fine.size + len(self.layout.slices) * self.layout.coarse.size
+        return max(1, min(256, 300_000 // width))
+
+    @cached_property
     def outputs(self) -> dict[str, Role]:
         """The watched columns that the model writes."""
         roles: dict[str | None, Role] = {

@@ -41,6 +41,9 @@ class Transaction:
     def delete(self, keys: Iterable[str]) -> None:
         self._writes.update(dict.fromkeys(keys))
 
+    def discard(self) -> None:
+        self._writes.clear()
+
     def commit(self) -> bool:
         if not self._writes:
             return True

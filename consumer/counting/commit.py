@@ -1,0 +1,140 @@
+"""The one path by which events reach the store: counters and offsets together, or neither."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from consumer.counting import clock
+from consumer.counting.tallies import tallies
+from consumer.labels.outcomes import Outcomes
+from consumer.reading.rows import Rejection, Rows, Side
+from consumer.state import head, in_force, progress
+from consumer.state.ledger import Ledger, Tally
+from consumer.state.plan import Plan
+from consumer.state.progress import Feed, Position, Totals
+from consumer.store.transaction import Transaction
+from consumer.times import SECOND
+
+RECENT_REJECTIONS = 20
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The messages of one feed from `before.offset` up to `after.offset`, ready to count."""
+
+    feed: Feed
+    before: Position
+    after: Position
+    rows: Rows
+    """Without the filtered and the rejected ones."""
+    filtered: int
+    wants_more: bool
+
+    @classmethod
+    def of(cls, plan: Plan, feed: Feed, before: Position, end: int, rows: Rows, now: int) -> "Batch":
+        future, stray, wants_more = clock.judge(rows.times, before.recent, now)
+        ours = rows.sides != Side.FILTERED
+        timely = ~(future | stray)
+        after = copy(before)
+        after.offset = end
+        clock.advance(
+            after, rows.times[timely], now, live_within=max(plan.lateness + plan.bucket, 10 * SECOND)
+        )
+        rejections = [
+            *rows.rejections,
+            *(Rejection(offset, clock.FUTURE) for offset in rows.offsets[future & ours].tolist()),
+            *(Rejection(offset, clock.STRAY) for offset in rows.offsets[stray & ours].tolist()),
+        ]
+        kept = rows if (timely & ours).all() else rows.take(np.flatnonzero(timely & ours))
+        return cls(feed, before, after, replace(kept, rejections=rejections), int((~ours).sum()), wants_more)
+
+
+class Commit:
+    """Batches on their way to the store. Call it in a transaction, and again after a conflict."""
+
+    def __init__(self, plan: Plan, outcomes: Outcomes | None, batches: Sequence[Batch], now: int) -> None:
+        self._plan = plan
+        self._outcomes = outcomes
+        self._batches = batches
+        self._now = now
+        self._counted: list[dict[int, Tally]] = []
+
+    def __call__(self, transaction: Transaction) -> bool:
+        """False, with nothing written, when the batches do not follow on from what the store holds."""
+        feeds = [batch.feed for batch in self._batches]
+        counted = self._tallies()
+        transaction.get_many([in_force.KEY, head.KEY, progress.TOTALS, *(feed.key for feed in feeds)])
+
+        # 1. A zombie, a retry of a commit that did land, or a store that lost its last writes stops here.
+        stored = progress.read_positions(transaction, feeds, guard=True)
+        if any(stored.get(batch.feed) != batch.before for batch in self._batches):
+            return False
+        if in_force.plan_in_force(transaction) is not self._plan:
+            return False
+
+        # 2. The head is guarded, so a bucket cannot close between being found open and being added to.
+        ledger, totals = Ledger(transaction, self._plan), progress.read_totals(transaction)
+        closed, filled = ledger.head.closed, set(totals.open_buckets)
+        for by_bucket in counted:
+            ledger.add(by_bucket)
+            filled.update(by_bucket)
+            _add_events(totals, by_bucket, closed, self._now)
+        totals.open_buckets = sorted(bucket for bucket in filled if closed is None or bucket >= closed)
+        if self._outcomes:
+            if self._predictions is not None:
+                self._outcomes.count_predictions(transaction, self._predictions)
+            if (labels := self._rows("labels")) is not None:
+                self._outcomes.count_labels(transaction, labels)
+
+        # 3. Every other message is accounted for in the same step as the offsets move past it.
+        for batch in self._batches:
+            _add_others(totals, batch)
+            progress.write_position(transaction, batch.feed, batch.after)
+        progress.write_totals(transaction, totals)
+        return True
+
+    @cached_property
+    def _predictions(self) -> Rows | None:
+        return self._rows("events")
+
+    def _rows(self, stream: progress.Stream) -> Rows | None:
+        parts = [batch.rows for batch in self._batches if batch.feed.stream == stream and len(batch.rows)]
+        return Rows.concatenate(parts) if parts else None
+
+    def _tallies(self) -> Iterable[dict[int, Tally]]:
+        """Counted before the store is read, which keeps conflicts rare, unless that would take much memory."""
+        rows = self._predictions
+        if self._counted or rows is None:
+            return self._counted
+        batches = [batch for batch in self._batches if batch.feed.stream == "events"]
+        numbers = [batch.feed.partition.number for batch in batches]
+        counted = tallies(self._plan, rows, np.repeat(numbers, [len(batch.rows) for batch in batches]))
+        if np.ptp(rows.times) // self._plan.bucket >= 4 * self._plan.buckets_at_once:
+            return counted
+        self._counted = list(counted)
+        return self._counted
+
+
+def _add_events(totals: Totals, by_bucket: dict[int, Tally], closed: int | None, now: int) -> None:
+    for bucket, tally in by_bucket.items():
+        totals.events += tally.sketch.events
+        if closed is not None and bucket < closed:
+            totals.late += tally.sketch.events
+            totals.late_commits += 1
+    totals.last_event_at = now
+
+
+def _add_others(totals: Totals, batch: Batch) -> None:
+    prefix = "label_" if batch.feed.stream == "labels" else ""
+    totals.filtered += 0 if prefix else batch.filtered
+    for reason, count in Counter(rejection.reason for rejection in batch.rows.rejections).items():
+        totals.rejected[prefix + reason] = totals.rejected.get(prefix + reason, 0) + count
+    newest = sorted(batch.rows.rejections)[-RECENT_REJECTIONS:]
+    totals.recent_rejections += [
+        (*batch.feed.partition, offset, prefix + reason) for offset, reason in newest
+    ]
+    del totals.recent_rejections[:-RECENT_REJECTIONS]

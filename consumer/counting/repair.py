@@ -1,0 +1,53 @@
+"""Gives each partition a position to read from, whatever has happened to its topic."""
+
+from msgspec import structs
+
+from consumer.reading.messages import Extent
+from consumer.state import journal
+from consumer.state.progress import Feed, Position, read_positions, read_totals, write_position, write_totals
+from consumer.store.transaction import Transaction
+
+
+def is_readable(position: Position | None, extent: Extent) -> bool:
+    if position is None:
+        return False
+    if extent.topic_id == position.replaced_topic_id:  # A broker that has not yet heard of the new topic.
+        return True
+    return extent.topic_id == position.topic_id and extent.first <= position.offset <= extent.end
+
+
+def repair(transaction: Transaction, feed: Feed, seen: Position | None, extent: Extent) -> str | None:
+    """Move a position that is not readable, unless it has changed since it was `seen`. Returns what was logged."""
+    if read_positions(transaction, [feed], guard=True).get(feed) != seen:
+        return None
+    place = f"{feed.partition.topic} partition {feed.partition.number}"
+    position = Position(extent.first, extent.topic_id)
+    if seen is None:
+        text = (
+            f"{place} starts at offset {extent.first}: Kafka no longer holds the earlier ones"
+            if extent.first
+            else None
+        )
+    elif (seen.topic_id and extent.topic_id not in ("", seen.topic_id)) or (
+        seen.offset > extent.end and not extent.topic_id
+    ):
+        position.replaced_topic_id = seen.topic_id or None
+        text = f"{place} was deleted and made again: reading it from its start, and keeping the counters"
+    else:
+        position = structs.replace(
+            seen, offset=min(max(seen.offset, extent.first), extent.end), topic_id=extent.topic_id
+        )
+        text = None
+        if seen.offset > extent.end:
+            text = f"{place} went back from offset {seen.offset} to {extent.end}: Kafka lost messages already counted"
+        elif lost := position.offset - seen.offset:
+            totals = read_totals(transaction)
+            totals.lost_offsets += lost
+            write_totals(transaction, totals)
+            text = (
+                f"{place} has a gap: {lost:,} offsets from {seen.offset} were deleted before they were read"
+            )
+    write_position(transaction, feed, position)
+    if text:
+        journal.append(transaction, "data", text)
+    return text

@@ -1,0 +1,163 @@
+"""Closes buckets and applies the policy to each exactly once, whichever replica does it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from consumer.evaluation import board, history
+from consumer.labels.outcomes import Outcomes, Progress
+from consumer.policy.drift import DriftPolicy
+from consumer.policy.span import Span
+from consumer.state import head, in_force, journal, progress
+from consumer.state.alerts import AlertBook
+from consumer.state.ledger import PREFIX, Ledger
+from consumer.state.plan import Plan
+from consumer.state.progress import Feed, Position
+from consumer.store.transaction import Transaction
+from consumer.times import DAY
+
+POLICY = f"{PREFIX}policy"
+HEARTBEAT = "heartbeat"
+
+_VERSIONS = "versions"
+_KNOWN_VERSIONS = 50
+_EVENTS_OF_A_VERSION = 20
+_LONGEST_SILENCE = 8 * DAY
+_MOST_SILENT_BUCKETS = 12_000
+
+
+class Heartbeat(msgspec.Struct):
+    at: int
+    lag: int
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """How far the topics have been read."""
+
+    positions: Mapping[Feed, Position]
+    """What the times below were worked out from."""
+    events: int | None
+    labels: int | None = None
+    caught_up: bool = False
+    finishing: bool = False
+    lag: int = 0
+
+
+@dataclass(frozen=True)
+class Step:
+    more: bool = False
+    """Further buckets are ready to close."""
+    logged: tuple[journal.Entry, ...] = ()
+
+
+class Evaluator:
+    def __init__(self, plan: Plan, outcomes: Outcomes | None) -> None:
+        self._plan = plan
+        self._outcomes = outcomes
+        self._policy = DriftPolicy(plan)
+        self._silence = max(
+            *plan.windows.values(), min(_LONGEST_SILENCE // plan.bucket, _MOST_SILENT_BUCKETS)
+        )
+
+    def step(self, transaction: Transaction, horizon: Horizon, now: int) -> Step:
+        """Close the next span of buckets, if there is one, and keep the alerts' wall-clock duties."""
+        plan = self._plan
+        transaction.get_many([in_force.KEY, head.KEY, board.KEY, progress.TOTALS, POLICY], guard=False)
+        if in_force.plan_in_force(transaction) is not plan:
+            return Step()
+        ledger, alerts = Ledger(transaction, plan), board.Board.read(transaction)
+        book = AlertBook(plan.model, plan.reference.id, alerts.open)
+        target = self._target(transaction, horizon)
+        before = ledger.head.closed
+        logged = [] if target is None else self._close(transaction, ledger, book, target)
+        closed = ledger.head.closed
+        if closed != before and _has_rewound(transaction, horizon.positions):
+            transaction.discard()
+            return Step()
+        more = closed is not None and target is not None and closed < target
+        if self._outcomes and closed is not None:
+            labels = None if horizon.labels is None else horizon.labels - plan.lateness
+            self._outcomes.advance(
+                transaction, book, Progress(closed * plan.bucket, labels, horizon.finishing and not more)
+            )
+        alerts.check_overdue(transaction, plan, book, now)
+        logged += [journal.record_alert(transaction, alert) for alert in book.changes]
+        alerts.update(book.changes, now, horizon.caught_up and not more)
+        alerts.write(transaction)
+        transaction.put(HEARTBEAT, msgspec.msgpack.encode(Heartbeat(now, horizon.lag)))
+        return Step(more, tuple(logged))
+
+    def _target(self, transaction: Transaction, horizon: Horizon) -> int | None:
+        """The first bucket that must stay open."""
+        plan = self._plan
+        if horizon.events is None:
+            return None
+        if not horizon.finishing:
+            return (horizon.events - plan.lateness) // plan.bucket
+        filled = progress.read_totals(transaction, guard=False).open_buckets
+        return max((b + 1 for b in filled if b * plan.bucket <= horizon.events + plan.lateness), default=None)
+
+    def _close(
+        self, transaction: Transaction, ledger: Ledger, book: AlertBook, target: int
+    ) -> list[journal.Entry]:
+        state = ledger.head
+        filled = progress.read_totals(transaction, guard=False).open_buckets
+        next_filled = min(
+            next((b for b in filled if state.closed is None or b >= state.closed), target), target
+        )
+        quiet_from = state.filled_until + self._silence
+        if state.closed is None:
+            if next_filled == target:
+                return []
+            state.closed = state.first = state.filled_until = quiet_from = next_filled
+            progress.read_totals(transaction)  # No earlier bucket may be filled meanwhile.
+        elif quiet_from <= state.closed < next_filled:
+            progress.read_totals(transaction)  # Nor may a skipped one.
+            ledger.close(next_filled, empty=True)
+            return []
+        stop = min(target, state.closed + self._plan.buckets_at_once)
+        if state.closed < quiet_from < next_filled:
+            stop = min(stop, quiet_from)
+        if stop <= state.closed:
+            return []
+
+        span = Span(self._plan, ledger, state.closed, stop)
+        saved, cusum = self._policy.advance(transaction.get(POLICY), span, book)
+        transaction.put(POLICY, saved)
+        history.record(transaction, span, self._policy, cusum)
+        logged = self._note_versions(transaction, span)
+        if len(rows := np.flatnonzero(span.series.counts.any(axis=1))):
+            state.filled_until = span.start + int(rows[-1]) + 1
+        ledger.close(stop)
+        return logged
+
+    def _note_versions(self, transaction: Transaction, span: Span) -> list[journal.Entry]:
+        """Log each model version once it has served more than a few stray events."""
+        if not self._plan.settings.fields.version:
+            return []
+        known = msgspec.msgpack.decode(transaction.get(_VERSIONS) or b"\x90", type=list[str])
+        logged = []
+        for version, counts in next(iter(span.windows.values())).versions.items():
+            served = np.flatnonzero(self._plan.layout.coarse.sum(counts).max(axis=1) >= _EVENTS_OF_A_VERSION)
+            if version not in known and len(served):
+                known.append(version)
+                time = (span.start + int(served[0])) * self._plan.bucket
+                logged.append(
+                    journal.append(
+                        transaction, "version", f"model version {version} is serving", event_time=time
+                    )
+                )
+                transaction.put(_VERSIONS, msgspec.msgpack.encode(known[-_KNOWN_VERSIONS:]))
+        return logged
+
+
+def _has_rewound(transaction: Transaction, seen: Mapping[Feed, Position]) -> bool:
+    """Whether the store lost writes after the positions were read, and so perhaps before the buckets were.
+
+    A loss after this check changes the buckets' tokens, and fails the commit.
+    """
+    now = progress.read_positions(Transaction(transaction.store, transaction.model), list(seen), guard=False)
+    return any(feed not in now or now[feed].offset < position.offset for feed, position in seen.items())

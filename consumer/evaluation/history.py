@@ -1,0 +1,97 @@
+"""Past results, for charts: a dozen points for each length of the shortest window."""
+
+from bisect import bisect_right
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from consumer.evaluation.report import History
+from consumer.policy.drift import DriftPolicy
+from consumer.policy.span import Span
+from consumer.state import ledger
+from consumer.state.packing import pack, unpack
+from consumer.state.plan import Plan
+from consumer.store.transaction import Transaction
+from sketches.columns import Floats
+from sketches.psi import contributions, sufficient
+
+_INDEX = f"{ledger.PREFIX}results"
+_PAGE_POINTS = 48
+
+
+class _Point(msgspec.Struct, array_like=True):
+    time: int
+    events: int
+    psi: dict[str, bytes]
+    """Float32 by feature, for each window."""
+    cusum: bytes
+
+
+def record(transaction: Transaction, span: Span, policy: DriftPolicy, cusum: Floats) -> None:
+    plan, layout = span.plan, span.plan.layout
+    stride = max(1, min(plan.windows.values()) // 12)
+    rows = np.flatnonzero((np.arange(span.start, span.stop) + 1) % stride == 0)
+    if not len(rows):
+        return
+    baseline = layout.coarsen(plan.watched.baseline.counts)
+    psi = {}
+    for name, window in span.windows.items():
+        counts = layout.coarsen(window.counts[rows])
+        enough = sufficient(baseline, counts, layout.coarse, policy.limits(name).yellow[0])
+        psi[name] = np.where(
+            enough, layout.coarse.sum(contributions(baseline, counts, layout.coarse)), np.nan
+        )
+    events = next(iter(span.windows.values())).events
+    points = [
+        _Point(
+            (span.start + row + 1) * plan.bucket,
+            int(events[row]),
+            {name: values[i].astype("<f4").tobytes() for name, values in psi.items()},
+            cusum[row].astype("<f4").tobytes(),
+        )
+        for i, row in enumerate(rows.tolist())
+    ]
+    _append(transaction, points, oldest=span.stop * plan.bucket - plan.settings.history)
+
+
+def read(transaction: Transaction, plan: Plan) -> History:
+    pages = transaction.get_many([_key(start) for start in _starts(transaction)], guard=False)
+    points = [point for page in pages if page for point in unpack(page, list[_Point])]
+    names = plan.layout.names
+    unknown = np.full(len(names), np.nan, "<f4").tobytes()
+
+    def by_feature(rows: list[bytes]) -> dict[str, list[Any]]:
+        table = np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), len(names)).T.astype(float).round(5)
+        return dict(zip(names, np.where(np.isnan(table), np.array(None), table).tolist(), strict=True))
+
+    return History.model_construct(
+        times=[point.time for point in points],
+        events=[point.events for point in points],
+        psi={
+            window: by_feature([point.psi.get(window, unknown) for point in points])
+            for window in plan.windows
+        },
+        cusum=by_feature([point.cusum for point in points]),
+    )
+
+
+def _append(transaction: Transaction, points: list[_Point], oldest: int) -> None:
+    starts = _starts(transaction)
+    if starts and (last := transaction.get(_key(starts.pop()))):
+        points = unpack(last, list[_Point]) + points
+    for first in range(0, len(points), _PAGE_POINTS):
+        starts.append(points[first].time)
+        transaction.put(_key(starts[-1]), pack(points[first : first + _PAGE_POINTS]))
+    expired = max(bisect_right(starts, oldest) - 1, 0)
+    transaction.delete(map(_key, starts[:expired]))
+    transaction.put(_INDEX, pack(starts[expired:]))
+
+
+def _starts(transaction: Transaction) -> list[int]:
+    index = transaction.get(_INDEX)
+    return unpack(index, list[int]) if index else []
+
+
+def _key(start: int) -> str:
+    return f"{_INDEX}/{start}"

@@ -1,0 +1,181 @@
+"""The stored counters.
+
+Each bucket is one record. As buckets close they are also merged into longer blocks, so that a window of any
+length is the sum of a few records, and hourly blocks can outlive the buckets as history.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from consumer.state.head import read_head, write_head
+from consumer.state.packing import pack, unpack
+from consumer.state.plan import Plan
+from consumer.store.transaction import Transaction
+from consumer.times import HOUR
+from sketches.sketch import Series, Sketch, merge
+
+PREFIX = "counters/"
+Offsets: TypeAlias = Mapping[int, tuple[int, int]]
+"""The first and last offset of some events, by partition."""
+
+_Stored: TypeAlias = tuple[
+    int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray], dict[int, tuple[int, int]]
+]
+
+
+class Tally(NamedTuple):
+    sketch: Sketch
+    offsets: Offsets
+
+
+class Block(NamedTuple):
+    """The buckets from `size × number` up to `size × (number + 1)`."""
+
+    size: int
+    number: int
+
+
+class Ledger:
+    """A view for one transaction. Whatever it reads, the transaction guards."""
+
+    def __init__(self, transaction: Transaction, plan: Plan) -> None:
+        self._transaction = transaction
+        self._plan = plan
+        self._decoded: dict[Block, Tally | None] = {}
+        self.head = read_head(transaction)
+        self.coarse_span = math.ceil(HOUR / plan.bucket)
+        """The buckets in one block of history."""
+        self._sizes = _block_sizes(self.coarse_span)
+
+    def series(self, start: int, stop: int) -> Series:
+        return self._stack([Block(1, number) for number in range(start, stop)])
+
+    def total(self, start: int, stop: int) -> Sketch:
+        """Exact within the longest window. Further back, the ends must be multiples of `coarse_span`."""
+        return (_combine(self._read(list(self._cover(start, stop)))) or self._empty).sketch
+
+    def history(self, start: int, stop: int) -> tuple[int, Series]:
+        """The whole blocks of history that are kept between two buckets, and where the first one begins."""
+        size = self.coarse_span
+        first = max(-(-start // size), self.head.kept_from.get(size, 0), (self.head.first or 0) // size)
+        last = min(stop, self.head.closed or 0) // size
+        return first * size, self._stack([Block(size, number) for number in range(first, last)])
+
+    def offsets(self, start: int, stop: int) -> Offsets:
+        """Where the events of these buckets lie in the topic. Other events lie among them."""
+        if start < self.head.kept_from.get(1, start):
+            start, stop = start - start % self.coarse_span, stop + -stop % self.coarse_span
+        return (_combine(self._read(list(self._cover(start, stop)))) or self._empty).offsets
+
+    def add(self, tallies: Mapping[int, Tally]) -> None:
+        """Add to buckets and, for late events, to the blocks that those are already part of."""
+        closed = self.head.closed
+        additions: dict[Block, list[Tally]] = {}
+        for bucket, tally in tallies.items():
+            for size in self._sizes:
+                number = bucket // size
+                if size > 1 and (closed is None or (number + 1) * size > closed):
+                    break
+                if number >= self.head.kept_from.get(size, number):
+                    additions.setdefault(Block(size, number), []).append(tally)
+        for (block, added), stored in zip(additions.items(), self._read(list(additions)), strict=True):
+            self._write(block, _combine([stored, *added]))
+        self._decoded.clear()
+
+    def close(self, stop: int, *, empty: bool = False) -> None:
+        """Close the buckets up to `stop`: roll them up, and expire what is no longer needed."""
+        start = self.head.closed
+        assert start is not None
+        reach = start if empty else stop
+        for smaller, size in pairwise(self._sizes):
+            for number in range(start // size, min(stop // size, reach // size + 1)):
+                parts = range(number * size // smaller, (number + 1) * size // smaller)
+                self._write(
+                    Block(size, number), _combine(self._read([Block(smaller, part) for part in parts]))
+                )
+        longest = max(self._plan.windows.values())
+        history = self._plan.settings.history // self._plan.bucket
+        for size, larger in zip(self._sizes, [*self._sizes[1:], 0], strict=True):
+            keep = max(longest, larger, history if size >= self.coarse_span else 0)
+            was = self.head.kept_from.get(size, (start - keep) // size)
+            self.head.kept_from[size] = now = max(was, (stop - keep) // size)
+            expired = range(was, min(now, reach // size + 1))
+            self._transaction.delete(self._key(Block(size, number)) for number in expired)
+        self.head.closed = stop
+        write_head(self._transaction, self.head)
+
+    def _cover(self, start: int, stop: int) -> Iterator[Block]:
+        """The fewest stored blocks that make up a range of buckets."""
+        sealed = min(stop, start if self.head.closed is None else self.head.closed)
+        while start < stop:
+            size = next((s for s in reversed(self._sizes) if start % s == 0 and start + s <= sealed), 1)
+            yield Block(size, start // size)
+            start += size
+
+    def _stack(self, blocks: Sequence[Block]) -> Series:
+        tallies = self._read(blocks)
+        if not any(tallies):
+            return Series.zeros(self._plan.layout, len(blocks))
+        return Series.stack([(tally or self._empty).sketch for tally in tallies])
+
+    @cached_property
+    def _empty(self) -> Tally:
+        return Tally(Sketch.empty(self._plan.layout), {})
+
+    def _key(self, block: Block) -> str:
+        return f"{PREFIX}{self._plan.counters_id}/{block.size}/{block.number}"
+
+    def _read(self, blocks: Sequence[Block]) -> list[Tally | None]:
+        unread = [block for block in blocks if block not in self._decoded]
+        for block, record in zip(
+            unread, self._transaction.get_many(list(map(self._key, unread))), strict=True
+        ):
+            self._decoded[block] = _decode(record) if record else None
+        return [self._decoded[block] for block in blocks]
+
+    def _write(self, block: Block, tally: Tally | None) -> None:
+        self._decoded[block] = tally
+        if tally:
+            self._transaction.put(self._key(block), _encode(tally))
+
+
+def _block_sizes(hour: int) -> list[int]:
+    """Each divides the next. For minute buckets: 1, 6, 60, 360 and 1,440."""
+    sizes = [hour * 24, hour * 6, hour]
+    while (size := sizes[-1]) > 1:
+        sizes.append(
+            size // next((ratio for ratio in range(min(size, 10), 1, -1) if size % ratio == 0), size)
+        )
+    return sizes[::-1]
+
+
+def _combine(parts: Iterable[Tally | None]) -> Tally | None:
+    tallies = [tally for tally in parts if tally]
+    if len(tallies) < 2:
+        return tallies[0] if tallies else None
+    offsets: dict[int, tuple[int, int]] = {}
+    for tally in tallies:
+        for partition, (first, last) in tally.offsets.items():
+            low, high = offsets.get(partition, (first, last))
+            offsets[partition] = min(low, first), max(high, last)
+    return Tally(merge([tally.sketch for tally in tallies]), offsets)
+
+
+def _encode(tally: Tally) -> bytes:
+    sketch = tally.sketch
+    sums = sketch.sums[sketch.counts > 0]  # An empty bin's sum is zero, and small buckets are mostly empty.
+    return pack(
+        (sketch.events, sketch.counts, sums, sketch.moments, sketch.slices, sketch.versions, tally.offsets)
+    )
+
+
+def _decode(record: bytes) -> Tally:
+    events, counts, filled_sums, moments, slices, versions, offsets = unpack(record, _Stored)
+    sums = np.zeros(len(counts))
+    sums[counts > 0] = filled_sums
+    return Tally(Sketch(events, counts, sums, moments, slices, versions), offsets)
