@@ -43,7 +43,7 @@ LIGHT = _add(
     "Alerts",
     "light",
     "model aspect",
-    "The traffic light for inputs, score, performance or freshness: 0 ok, 1 too little data, 2 yellow, 3 red.",
+    "The light for inputs, score, performance or freshness: 0 ok, 1 too little data, 2 yellow, 3 red.",
 )
 ANNOTATION = _add(
     "Alerts",
@@ -128,7 +128,7 @@ FRESH = _add(
 DEPENDENCY_UP = _add(
     "Service",
     "dependency_up",
-    "dependency",
+    "model dependency",
     "0 while this replica cannot use kafka, the store or the registry.",
 )
 EVENTS = _add("Service", "events_total", "model", "Events counted.")

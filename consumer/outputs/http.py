@@ -14,6 +14,7 @@ from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollecto
 
 from consumer.errors import DriftgaugeError
 from consumer.outputs.metrics import DriftCollector
+from consumer.outputs.page import render_live, render_runbook
 from consumer.outputs.watch import Watch
 from consumer.store.interface import Store
 
@@ -48,17 +49,17 @@ def serve(
                     self.answer_probe([f"{part}: {line}" for part, line in problems().items()])
                 case "/":
                     self.answer_page(parse_qs(url.query).get("model", models)[0])
+                case "/runbook":
+                    self.answer(HTTPStatus.OK, render_runbook(), "text/html")
                 case _:
                     self.answer(HTTPStatus.NOT_FOUND, "Try /, /metrics, /healthz or /readyz.\n")
 
         def answer_page(self, model: str) -> None:
-            from consumer.outputs.page import render_live
-
             if model not in models:
                 self.answer(HTTPStatus.NOT_FOUND, f"The models are: {', '.join(models)}\n")
                 return
             snapshot = watch.look(history_of=model)
-            self.answer(HTTPStatus.OK, render_live(model, snapshot.models, snapshot.problems), "text/html")
+            self.answer(HTTPStatus.OK, render_live(model, snapshot), "text/html")
 
     Handler.registry.register(DriftCollector(watch.look))
     ProcessCollector(registry=Handler.registry)
@@ -67,7 +68,7 @@ def serve(
         server = _Server(host.strip("[]"), int(port), Handler)
     except OSError as error:
         raise DriftgaugeError(
-            f"cannot listen on {listen}: {error.strerror}. Set another address as `listen` or DRIFTGAUGE_LISTEN"
+            f"cannot listen on {listen}: {error.strerror}. Choose another with `listen` or DRIFTGAUGE_LISTEN"
         ) from None
     with server:
         threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()

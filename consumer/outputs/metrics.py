@@ -1,21 +1,18 @@
 """Turns what a replica knows into Prometheus samples, afresh for each scrape, so that old series vanish."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from consumer.evaluation.report import FeatureReport, ModelReport
-from consumer.labels.report import LabelsReport, Performance
+from consumer.evaluation.report import ModelReport, SliceReport
+from consumer.labels.report import LabelsReport
 from consumer.outputs import catalogue as metric
-from consumer.outputs.view import LEVELS, ModelView
+from consumer.outputs.view import LEVELS, ModelView, Snapshot, measures, telling_windows
 from consumer.reading.decoding.reasons import Reason
 from consumer.times import SECOND, iso
 from sketches.layout import ALL
-
-if TYPE_CHECKING:
-    from consumer.outputs.watch import Snapshot
 
 DEPENDENCIES = ("kafka", "store", "registry")
 MOST_BINS = 260
@@ -24,14 +21,13 @@ MOST_ANNOTATIONS = 10
 
 _ANNOTATED = ("annotation", "version", "reference", "calibration", "settings")
 _LONGEST_ANNOTATION = 300
-_NOT_MEASURES = ("coverage", "mean_delay_seconds")
 
 Sample: TypeAlias = tuple[metric.Metric, Sequence[str], float | None]
 """Its labels follow the model's name. Without a value it is left out."""
 
 
 class DriftCollector(Collector):
-    def __init__(self, look: Callable[[], "Snapshot"]) -> None:
+    def __init__(self, look: Callable[[], Snapshot]) -> None:
         self._look = look
 
     def collect(self) -> Iterator[CounterMetricFamily | GaugeMetricFamily]:
@@ -42,16 +38,15 @@ class DriftCollector(Collector):
             for section in metric.SECTIONS.values()
             for known in section
         }
-        for dependency in DEPENDENCIES:
-            families[metric.DEPENDENCY_UP.name].add_metric([dependency], dependency not in snapshot.problems)
         for model, view in snapshot.models.items():
-            for known, labels, value in _model(view):
+            for known, labels, value in _model(view, snapshot.problems):
                 if value is not None:
                     families[known.name].add_metric((model, *labels), value)
         yield from (family for family in families.values() if family.samples)
 
 
-def _model(view: ModelView | None) -> Iterator[Sample]:
+def _model(view: ModelView | None, problems: Mapping[str, str]) -> Iterator[Sample]:
+    yield from ((metric.DEPENDENCY_UP, (name,), name not in problems) for name in DEPENDENCIES)
     yield metric.FRESH, (), bool(view and view.fresh)
     if view is None:
         return
@@ -69,12 +64,8 @@ def _model(view: ModelView | None) -> Iterator[Sample]:
 
 def _alerts(view: ModelView) -> Iterator[Sample]:
     report, response = view.report, view.settings.response
-    # An alert that has just ended and its successor may have the same labels. The later one speaks.
-    latest = {
-        (*alert.subject, alert.severity, report.owner): alert
-        for alert in sorted(report.exported_alerts, key=lambda alert: alert.fired_at)
-    }
-    for labels, alert in latest.items():
+    for alert in report.exported_alerts:
+        labels = *alert.subject, alert.severity, report.owner
         text = alert.id, alert.summary, alert.cause, iso(alert.onset), iso(alert.fired_at)
         context = alert.window or "", ", ".join(alert.versions), alert.reference_id
         yield metric.ALERT, labels, 1
@@ -94,7 +85,7 @@ def _alerts(view: ModelView) -> Iterator[Sample]:
         (entry.kind, entry.author, entry.text[:_LONGEST_ANNOTATION]): entry.time
         for entry in [entry for entry in view.entries if entry.kind in _ANNOTATED][-MOST_ANNOTATIONS:]
     }
-    yield from ((metric.ANNOTATION, labels, _seconds(time)) for labels, time in notes.items())
+    yield from ((metric.ANNOTATION, note, _seconds(time)) for note, time in notes.items())
 
 
 def _totals(report: ModelReport) -> Iterator[Sample]:
@@ -122,7 +113,8 @@ def _drift(report: ModelReport) -> Iterator[Sample]:
         yield metric.WINDOW_EVENTS, (length,), window.events
         yield metric.EXPECTED_EVENTS, (length,), window.expected_events
         yield metric.FLAG_RATIO, (length,), window.flag_rate
-        for segment, slices in {ALL: window.features, **window.segments}.items():
+        segments: Mapping[str, Mapping[str, SliceReport]] = {ALL: window.features, **window.segments}
+        for segment, slices in segments.items():
             for name, part in slices.items():
                 if part.status != "insufficient":
                     yield metric.PSI, (name, segment, length), part.psi
@@ -136,12 +128,8 @@ def _drift(report: ModelReport) -> Iterator[Sample]:
 
 
 def _bins(report: ModelReport) -> Iterator[Sample]:
-    """Of each feature's shortest window that has enough data."""
-    shortest: Mapping[str, tuple[str, FeatureReport]] = {
-        name: (length, feature)
-        for length, window in reversed(report.windows.items())
-        for name, feature in window.features.items()
-        if feature.status != "insufficient"
+    shortest = {
+        n: pair for n, pair in telling_windows(report.windows).items() if pair[1].status != "insufficient"
     }
     alerted = {alert.feature for alert in report.exported_alerts}
     room = MOST_BINS
@@ -161,13 +149,15 @@ def _bins(report: ModelReport) -> Iterator[Sample]:
 def _labels(labels: LabelsReport) -> Iterator[Sample]:
     yield metric.LABEL_SAMPLING, (), labels.sampling_rate
     yield from ((metric.LABELS, (outcome,), count) for outcome, count in labels.totals.items())
-    yield from ((metric.REFERENCE_PERFORMANCE, (m,), value) for m, value in _measures(labels.reference))
+    yield from (
+        (metric.REFERENCE_PERFORMANCE, (m,), value) for m, value in measures(labels.reference).items()
+    )
     for length, window in labels.windows.items():
         yield metric.LABEL_COVERAGE, (length,), window.overall.coverage
         yield metric.LABEL_DELAY, (length,), window.overall.mean_delay_seconds
         populations = {"live": window.overall, "challenger": window.challenger, "holdout": window.holdout}
         for population, performance in populations.items():
-            for measure, value in _measures(performance):
+            for measure, value in measures(performance).items():
                 yield metric.PERFORMANCE, (length, population, ALL, measure), value
         for segment, part in window.segments.items():
             yield (
@@ -178,11 +168,6 @@ def _labels(labels: LabelsReport) -> Iterator[Sample]:
         for measure, (lower, upper) in window.overall.intervals.items():
             yield metric.PERFORMANCE_BOUND, (length, measure, "lower"), lower
             yield metric.PERFORMANCE_BOUND, (length, measure, "upper"), upper
-
-
-def _measures(performance: Performance | None) -> list[tuple[str, float]]:
-    fields = performance or ()
-    return [(name, value) for name, value in fields if isinstance(value, float) and name not in _NOT_MEASURES]
 
 
 def _seconds(instant: int | None) -> float | None:

@@ -1,10 +1,11 @@
 """One model as people see it: its report, whether that is still true, and its traffic lights."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from consumer.evaluation.report import History, ModelReport, Status
+from consumer.evaluation.report import FeatureReport, History, ModelReport, Status, WindowReport
+from consumer.labels.report import Performance
 from consumer.settings.oncall import OnCallSettings
 from consumer.state.alerts import Alert
 from consumer.state.journal import Entry
@@ -14,7 +15,8 @@ STALE_AFTER = MINUTE
 LEVELS: tuple[Status, ...] = ("ok", "insufficient", "yellow", "red")
 """From best to worst."""
 
-_PERFORMANCE_DETECTORS = ("performance", "estimate", "labels")
+PERFORMANCE_DETECTORS = ("performance", "estimate", "labels")
+_NOT_MEASURES = ("coverage", "mean_delay_seconds")
 
 
 class Light(NamedTuple):
@@ -40,6 +42,10 @@ class ModelView:
         heartbeat = self.report.heartbeat
         return not self.store_away and heartbeat is not None and self.now - heartbeat <= STALE_AFTER
 
+    @property
+    def status(self) -> Status:
+        return max((light.status for light in self.lights().values()), key=LEVELS.index)
+
     def lights(self) -> dict[str, Light]:
         """Yellow and red come from open alerts alone, so that a light never disagrees with the pager."""
         report = self.report
@@ -54,7 +60,7 @@ class ModelView:
         return lights
 
     def _aspect(self, alert: Alert) -> str:
-        if alert.detector.startswith(_PERFORMANCE_DETECTORS):
+        if alert.detector.startswith(PERFORMANCE_DETECTORS):
             return "performance"
         if alert.detector == "volume":
             return "freshness"
@@ -104,6 +110,29 @@ class ModelView:
         if now - report.last_event_at > report.silence_allowed_seconds * SECOND:
             return Light("red", f"No events since {iso(report.last_event_at)}")
         return self._alerted("freshness") or Light("ok", "Events are arriving")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    models: dict[str, ModelView | None]
+    """None for a model of which nothing is known yet."""
+    problems: dict[str, str]
+
+
+def telling_windows(windows: Mapping[str, WindowReport]) -> dict[str, tuple[str, FeatureReport]]:
+    """For each feature, the shortest window that has enough data, or else the longest."""
+    telling: dict[str, tuple[str, FeatureReport]] = {}
+    for length, window in windows.items():
+        for name, feature in window.features.items():
+            if name not in telling or telling[name][1].status == "insufficient":
+                telling[name] = length, feature
+    return telling
+
+
+def measures(performance: Performance | None) -> dict[str, float]:
+    """Those that apply, such as `auc`."""
+    fields = performance or ()
+    return {name: value for name, value in fields if isinstance(value, float) and name not in _NOT_MEASURES}
 
 
 def _some(names: Sequence[str]) -> str:

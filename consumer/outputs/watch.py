@@ -2,25 +2,18 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from consumer.errors import DriftgaugeError
 from consumer.evaluation.report import History, ModelReport
 from consumer.evaluation.reporter import Reporter
-from consumer.outputs.view import ModelView
+from consumer.outputs.view import ModelView, Snapshot
 from consumer.state import journal
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import wall_clock
 
 _LATEST_ENTRIES = 200
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    models: dict[str, ModelView | None]
-    """None for a model of which nothing is known yet."""
-    problems: dict[str, str]
 
 
 class Watch:

@@ -1,21 +1,62 @@
-"""The page at /, which is also the report of `backtest --html` and `compare --html`: one file, no scripts."""
+"""The page at /, which is also the report of `backtest --html` and `compare --html`: one file, for offline use.
 
+The template engine and the chart library are imported at the first rendering, since most replicas never render.
+"""
+
+import re
 from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING
 
 from consumer.evaluation.report import WindowReport
-from consumer.outputs.view import ModelView
+from consumer.outputs.view import ModelView, Snapshot
 
-__all__ = ["ModelView", "render_comparison", "render_live", "render_models"]
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+__all__ = ["ModelView", "render_comparison", "render_live", "render_models", "render_runbook"]
 
 
-def render_live(shown: str, models: Mapping[str, ModelView | None], problems: Mapping[str, str]) -> str:
-    raise NotImplementedError
+def render_live(shown: str, snapshot: Snapshot) -> str:
+    return _environment().get_template("live.html").render(title=shown, snapshot=snapshot)
 
 
 def render_models(title: str, models: Mapping[str, ModelView]) -> str:
     """A report on a finished run, from `ModelView(report, history, entries, settings)` by model name."""
-    raise NotImplementedError
+    return _environment().get_template("backtest.html").render(title=title, models=models)
 
 
 def render_comparison(title: str, window: WindowReport) -> str:
-    raise NotImplementedError
+    return _environment().get_template("comparison.html").render(title=title, window=window)
+
+
+def render_runbook() -> str:
+    """Its headings have the anchors that alerts link to."""
+    from markdown_it import MarkdownIt
+
+    text = (files(__name__) / "runbook.md").read_text("utf-8")
+    body = re.sub(
+        r"<h2>(\w+)</h2>",
+        lambda heading: f'<h2 id="{heading[1].lower()}">{heading[1]}</h2>',
+        MarkdownIt().enable("table").render(text),
+    )
+    return _environment().get_template("runbook.html").render(title="Runbook", body=body)
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    from consumer.outputs.page import charts, formats, selection
+
+    environment = Environment(
+        loader=PackageLoader(__name__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= formats.FILTERS
+    environment.globals |= {"charts": charts, "select": selection}
+    return environment

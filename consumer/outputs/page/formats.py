@@ -1,0 +1,44 @@
+"""Numbers and times as the page writes them. What does not apply is a dash."""
+
+import base64
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+from consumer.times import to_datetime
+
+_NOTHING = "–"
+_STATUS = {"ok": "OK", "insufficient": "No verdict", "yellow": "Yellow", "red": "Red"}
+_MEASURES = {"auc": "AUC", "f1": "F1", "mae": "MAE", "rmse": "RMSE", "estimated_auc": "Estimated AUC"}
+
+
+def fixed(value: float | None, digits: int = 3) -> str:
+    return _NOTHING if value is None else f"{value:.{digits}f}"
+
+
+def number(value: float | None) -> str:
+    """Of any size, in about four digits."""
+    if value is None:
+        return _NOTHING
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return _NOTHING
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}" if share else "0"
+
+
+def moment(instant: int | None) -> str:
+    return _NOTHING if instant is None else f"{to_datetime(instant):%Y-%m-%d %H:%M}"
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "fixed": fixed,
+    "number": number,
+    "percent": percent,
+    "moment": moment,
+    "sha256": lambda text: base64.b64encode(hashlib.sha256(text.encode()).digest()).decode(),
+    "status": _STATUS.__getitem__,
+    "measure": lambda name: _MEASURES.get(name, name.replace("_", " ").capitalize()),
+}

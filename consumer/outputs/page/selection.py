@@ -1,0 +1,82 @@
+"""What the page shows first, since it must be clear with 5 features and with 500."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from consumer.evaluation.report import SliceReport, WindowReport
+from consumer.labels.report import LabelsReport, Performance
+from consumer.outputs.view import LEVELS, ModelView, measures, telling_windows
+from consumer.state.alerts import Alert
+from consumer.state.journal import Entry
+
+__all__ = ["telling_windows"]
+
+_GRID_FEATURES = 10
+
+
+def features(windows: Mapping[str, WindowReport], alerts: Sequence[Alert] = ()) -> list[str]:
+    """Those with an open alert first, then from the most drifted down."""
+    alerted = {alert.feature for alert in alerts if alert.resolved_at is None}
+
+    def rank(name: str) -> tuple[bool, tuple[int, float]]:
+        return name in alerted, max(_drift(window.features[name]) for window in windows.values())
+
+    return sorted(next(iter(windows.values())).features, key=rank, reverse=True)
+
+
+def _drift(part: SliceReport) -> tuple[int, float]:
+    return (-1, 0) if part.status == "insufficient" else (LEVELS.index(part.status), part.psi or 0)
+
+
+class Grid(NamedTuple):
+    window: str
+    features: list[str]
+    segments: dict[str, dict[str, SliceReport]]
+
+
+def segment_grid(windows: Mapping[str, WindowReport]) -> Grid | None:
+    """The shortest of the windows that can judge the most slices, and the features that moved most in one."""
+
+    def judged(length: str) -> int:
+        return sum(
+            any(p.status != "insufficient" for p in s.values()) for s in windows[length].segments.values()
+        )
+
+    length = max(windows, key=judged)
+    window = windows[length]
+    if not window.segments:
+        return None
+    worst = {
+        name: max((_drift(parts[name]) for parts in window.segments.values() if name in parts), default=None)
+        for name in window.features
+    }
+    ranked = sorted((name for name in worst if worst[name]), key=lambda name: worst[name] or (), reverse=True)
+    return Grid(length, ranked[:_GRID_FEATURES], window.segments)
+
+
+def open_alerts(view: ModelView) -> list[Alert]:
+    alerts = [alert for alert in view.report.alerts if alert.resolved_at is None]
+    return sorted(alerts, key=lambda alert: (alert.severity != "red", alert.fired_at))
+
+
+def ended_alerts(view: ModelView) -> list[Alert]:
+    """Newest first. A page's link may lead to one."""
+    known = [*(entry.alert for entry in view.entries if entry.kind == "cleared"), *view.report.alerts]
+    ended = {alert.id: alert for alert in known if alert and alert.resolved_at is not None}
+    return sorted(ended.values(), key=lambda alert: alert.fired_at, reverse=True)
+
+
+def dispositions(view: ModelView) -> dict[str, Entry]:
+    return {entry.alert.id: entry for entry in view.entries if entry.verdict and entry.alert}
+
+
+def performance_columns(labels: LabelsReport) -> dict[str, Performance]:
+    columns = {"Reference": labels.reference} | {f"Last {n}": w.overall for n, w in labels.windows.items()}
+    for length, window in list(labels.windows.items())[-1:]:
+        columns |= {f"Challenger, {length}": window.challenger, f"Holdout, {length}": window.holdout}
+    return {title: performance for title, performance in columns.items() if performance}
+
+
+def performance_rows(columns: Mapping[str, Performance]) -> list[str]:
+    known = {name for performance in columns.values() for name in measures(performance)}
+    return [name for name in Performance.model_fields if name in known]

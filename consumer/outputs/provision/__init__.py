@@ -1,0 +1,1 @@
+"""What Prometheus, Alertmanager and Grafana need in order to watch these settings' models."""
