@@ -73,7 +73,7 @@ class Commit:
         stored = progress.read_positions(transaction, feeds, guard=True)
         if any(stored.get(batch.feed) != batch.before for batch in self._batches):
             return False
-        if in_force.plan_in_force(transaction) is not self._plan:
+        if not in_force.is_in_force(transaction, self._plan):
             return False
 
         # 2. The head is guarded, so a bucket cannot close between being found open and being added to.
@@ -106,7 +106,7 @@ class Commit:
         return Rows.concatenate(parts) if parts else None
 
     def _tallies(self) -> Iterable[dict[int, Tally]]:
-        """Counted before the store is read, which keeps conflicts rare, unless that would take much memory."""
+        """Counted before the store is read, to keep conflicts rare, unless that takes much memory."""
         rows = self._predictions
         if self._counted or rows is None:
             return self._counted

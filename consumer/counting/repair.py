@@ -17,7 +17,7 @@ def is_readable(position: Position | None, extent: Extent) -> bool:
 
 
 def repair(transaction: Transaction, feed: Feed, seen: Position | None, extent: Extent) -> str | None:
-    """Move a position that is not readable, unless it has changed since it was `seen`. Returns what was logged."""
+    """Move a position that is not readable, unless it changed since it was `seen`. Returns any news."""
     if read_positions(transaction, [feed], guard=True).get(feed) != seen:
         return None
     place = f"{feed.partition.topic} partition {feed.partition.number}"
@@ -39,7 +39,7 @@ def repair(transaction: Transaction, feed: Feed, seen: Position | None, extent: 
         )
         text = None
         if seen.offset > extent.end:
-            text = f"{place} went back from offset {seen.offset} to {extent.end}: Kafka lost messages already counted"
+            text = f"{place} went back from offset {seen.offset} to {extent.end}: Kafka lost counted messages"
         elif lost := position.offset - seen.offset:
             totals = read_totals(transaction)
             totals.lost_offsets += lost

@@ -54,9 +54,10 @@ class Step:
 
 
 class Evaluator:
-    def __init__(self, plan: Plan, outcomes: Outcomes | None) -> None:
+    def __init__(self, plan: Plan, outcomes: Outcomes | None, *, keep_all_results: bool = False) -> None:
         self._plan = plan
         self._outcomes = outcomes
+        self._results_kept = None if keep_all_results else plan.settings.history
         self._policy = DriftPolicy(plan)
         self._silence = max(
             *plan.windows.values(), min(_LONGEST_SILENCE // plan.bucket, _MOST_SILENT_BUCKETS)
@@ -66,7 +67,7 @@ class Evaluator:
         """Close the next span of buckets, if there is one, and keep the alerts' wall-clock duties."""
         plan = self._plan
         transaction.get_many([in_force.KEY, head.KEY, board.KEY, progress.TOTALS, POLICY], guard=False)
-        if in_force.plan_in_force(transaction) is not plan:
+        if not in_force.is_in_force(transaction, plan):
             return Step()
         ledger, alerts = Ledger(transaction, plan), board.Board.read(transaction)
         book = AlertBook(plan.model, plan.reference.id, alerts.open)
@@ -127,7 +128,7 @@ class Evaluator:
         span = Span(self._plan, ledger, state.closed, stop)
         saved, cusum = self._policy.advance(transaction.get(POLICY), span, book)
         transaction.put(POLICY, saved)
-        history.record(transaction, span, self._policy, cusum)
+        history.record(transaction, span, self._policy, cusum, self._results_kept)
         logged = self._note_versions(transaction, span)
         if len(rows := np.flatnonzero(span.series.counts.any(axis=1))):
             state.filled_until = span.start + int(rows[-1]) + 1

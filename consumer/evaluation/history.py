@@ -1,5 +1,6 @@
 """Past results, for charts: a dozen points for each length of the shortest window."""
 
+import math
 from bisect import bisect_right
 from typing import Any
 
@@ -28,7 +29,9 @@ class _Point(msgspec.Struct, array_like=True):
     cusum: bytes
 
 
-def record(transaction: Transaction, span: Span, policy: DriftPolicy, cusum: Floats) -> None:
+def record(
+    transaction: Transaction, span: Span, policy: DriftPolicy, cusum: Floats, kept: int | None
+) -> None:
     plan, layout = span.plan, span.plan.layout
     stride = max(1, min(plan.windows.values()) // 12)
     rows = np.flatnonzero((np.arange(span.start, span.stop) + 1) % stride == 0)
@@ -52,7 +55,7 @@ def record(transaction: Transaction, span: Span, policy: DriftPolicy, cusum: Flo
         )
         for i, row in enumerate(rows.tolist())
     ]
-    _append(transaction, points, oldest=span.stop * plan.bucket - plan.settings.history)
+    _append(transaction, points, oldest=-math.inf if kept is None else span.stop * plan.bucket - kept)
 
 
 def read(transaction: Transaction, plan: Plan) -> History:
@@ -76,7 +79,7 @@ def read(transaction: Transaction, plan: Plan) -> History:
     )
 
 
-def _append(transaction: Transaction, points: list[_Point], oldest: int) -> None:
+def _append(transaction: Transaction, points: list[_Point], oldest: float) -> None:
     starts = _starts(transaction)
     if starts and (last := transaction.get(_key(starts.pop()))):
         points = unpack(last, list[_Point]) + points

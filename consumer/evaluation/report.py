@@ -107,6 +107,13 @@ class ModelReport(BaseModel):
     exported_alerts: list[Alert] = Field(default=[], exclude=True)
     """What `driftgauge_alert` shows: each for at least five minutes, as yellow if it was over unseen."""
 
+    def levels(self) -> set[str]:
+        """Each open alert's severity and each feature's status."""
+        statuses = {
+            feature.status for window in self.windows.values() for feature in window.features.values()
+        }
+        return {*statuses, *(alert.severity for alert in self.alerts)}
+
 
 class History(BaseModel):
     """Past results, for charts. Each list follows `times`; PSI is null where there was too little data."""

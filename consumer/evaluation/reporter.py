@@ -42,7 +42,7 @@ class Reporter:
             for attempts_left in reversed(range(_ATTEMPTS)):
                 transaction = Transaction(self._store, self._model)
                 transaction.get_many([in_force.KEY, head.KEY, progress.TOTALS, board.KEY, HEARTBEAT, POLICY])
-                plan = in_force.plan_in_force(transaction)
+                plan = in_force.plan_in_force(transaction, self.plan)
                 if plan is None:
                     return None
                 if self._view is None or self._view.plan is not plan:
@@ -54,7 +54,7 @@ class Reporter:
 
     def history(self) -> History:
         transaction = Transaction(self._store, self._model)
-        plan = in_force.plan_in_force(transaction)
+        plan = in_force.plan_in_force(transaction, self.plan)
         return history.read(transaction, plan) if plan else History(times=[], events=[], psi={}, cusum={})
 
 

@@ -75,6 +75,18 @@ def alerts_table(alerts: Iterable[Alert]) -> RenderableType:
     return result if result.row_count else Text("No alerts.", "green")
 
 
+def model_tables(name: str, report: ModelReport) -> RenderableType:
+    parts = [model_summary(name, report), alerts_table(report.alerts)]
+    parts += [window_table(window, f"Last {length}") for length, window in report.windows.items()]
+    if report.recent_rejections:
+        parts.append(_rejections_table(report))
+    return spaced(parts)
+
+
+def spaced(parts: Iterable[RenderableType]) -> RenderableType:
+    return Group(*(line for part in parts for line in (part, Text())))
+
+
 def model_summary(name: str, report: ModelReport) -> RenderableType:
     counts = {"events": report.events, "rejected": report.rejected, "late": report.late}
     counts |= {
@@ -104,7 +116,7 @@ def model_summary(name: str, report: ModelReport) -> RenderableType:
     return Group(*lines)
 
 
-def rejections_table(report: ModelReport) -> RenderableType:
+def _rejections_table(report: ModelReport) -> RenderableType:
     result = table("topic", ">partition", ">offset", "reason", title="Latest rejections")
     for message in report.recent_rejections[-5:]:
         result.add_row(plain(message.topic), str(message.partition), str(message.offset), message.reason)

@@ -16,7 +16,6 @@ from consumer.state.plan import Plan
 from consumer.state.progress import read_totals, write_totals
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction, transact
-from consumer.times import wall_clock
 from sketches.reference import Reference
 
 KEY = "plan"
@@ -28,29 +27,25 @@ class _InForce(msgspec.Struct):
     file_reference_id: str
     """What the reference file held when a replica last started."""
     earlier: list[str] = []
-    since: int = 0
 
 
-_plans: dict[str, tuple[bytes, Plan]] = {}
-
-
-def plan_in_force(transaction: Transaction) -> Plan | None:
-    """The same object for as long as nothing changes, so that asking is cheap."""
-    record = transaction.get(KEY)
-    if record is None:
+def plan_in_force(transaction: Transaction, known: Plan | None = None) -> Plan | None:
+    """Returns `known` itself while that is still in force, which makes asking cheap."""
+    if known and is_in_force(transaction, known):
+        return known
+    stored = _read(transaction)
+    if stored is None:
         return None
-    known = _plans.get(transaction.model)
-    if known is None or known[0] != record:
-        stored = msgspec.json.decode(record, type=_InForce)
-        try:
-            settings = ModelSettings.model_validate(stored.settings)
-        except ValidationError as error:
-            raise InputError(
-                f"a newer driftgauge stored these settings, so upgrade: {describe(error)}"
-            ) from None
-        plan = Plan(transaction.model, settings, _read_reference(transaction, stored.reference_id))
-        known = _plans[transaction.model] = record, plan
-    return known[1]
+    try:
+        settings = ModelSettings.model_validate(stored.settings)
+    except ValidationError as error:
+        raise InputError(f"a newer driftgauge stored its settings, so upgrade: {describe(error)}") from None
+    reference = _read_reference(transaction, stored.reference_id)
+    return Plan(transaction.model, settings, reference, revision=transaction.get(KEY))
+
+
+def is_in_force(transaction: Transaction, plan: Plan) -> bool:
+    return plan.revision is not None and transaction.get(KEY) == plan.revision
 
 
 def require_plan(transaction: Transaction) -> Plan:
@@ -58,12 +53,6 @@ def require_plan(transaction: Transaction) -> Plan:
     if plan is None:
         raise InputError(f"the store holds nothing for {transaction.model} yet: start `driftgauge run`")
     return plan
-
-
-def counting_since(transaction: Transaction) -> int:
-    """When the store first met this model, by the wall clock."""
-    stored = _read(transaction)
-    return stored.since if stored else 0
 
 
 def adopt(store: Store, plan: Plan, author: str = journal.SERVICE) -> list[journal.Entry]:
@@ -76,7 +65,7 @@ def adopt(store: Store, plan: Plan, author: str = journal.SERVICE) -> list[journ
         stored, old = _read(transaction), plan_in_force(transaction)
         file_id = plan.reference.id
         if stored is None or old is None:
-            _write(transaction, _InForce({}, file_id, file_id, since=wall_clock()), plan)
+            _write(transaction, _InForce({}, file_id, file_id), plan)
             text = f"reference {file_id} is in force; counting from the earliest offsets that Kafka retains"
             return [journal.append(transaction, "reference", text, author=author)]
         before = msgspec.json.encode(stored)
@@ -168,7 +157,10 @@ def _carry_over(transaction: Transaction, old: Plan, new: Plan) -> str:
     totals.open_buckets = []
     write_totals(transaction, totals)
     changed = "bucket size" if new.layout.id == old.layout.id else "bins, features or segments"
-    return f"the {changed} changed, so windows, history and CUSUM start afresh; offsets, totals and the log are kept"
+    return (
+        f"the {changed} changed, so windows, history and CUSUM start afresh; "
+        "offsets, totals and the log are kept"
+    )
 
 
 def _document(settings: ModelSettings) -> dict[str, Any]:

@@ -23,9 +23,16 @@ PREFIX = "counters/"
 Offsets: TypeAlias = Mapping[int, tuple[int, int]]
 """The first and last offset of some events, by partition."""
 
-_Stored: TypeAlias = tuple[
-    int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray], dict[int, tuple[int, int]]
-]
+
+class _Stored(NamedTuple):
+    events: int
+    counts: np.ndarray
+    filled_sums: np.ndarray
+    """An empty bin's sum is zero, and small buckets are mostly empty."""
+    moments: np.ndarray
+    slices: np.ndarray
+    versions: Mapping[str, np.ndarray]
+    offsets: Offsets
 
 
 class Tally(NamedTuple):
@@ -168,14 +175,17 @@ def _combine(parts: Iterable[Tally | None]) -> Tally | None:
 
 def _encode(tally: Tally) -> bytes:
     sketch = tally.sketch
-    sums = sketch.sums[sketch.counts > 0]  # An empty bin's sum is zero, and small buckets are mostly empty.
+    sums = sketch.sums[sketch.counts > 0]
     return pack(
-        (sketch.events, sketch.counts, sums, sketch.moments, sketch.slices, sketch.versions, tally.offsets)
+        _Stored(
+            sketch.events, sketch.counts, sums, sketch.moments, sketch.slices, sketch.versions, tally.offsets
+        )
     )
 
 
 def _decode(record: bytes) -> Tally:
-    events, counts, filled_sums, moments, slices, versions, offsets = unpack(record, _Stored)
-    sums = np.zeros(len(counts))
-    sums[counts > 0] = filled_sums
-    return Tally(Sketch(events, counts, sums, moments, slices, versions), offsets)
+    stored = unpack(record, _Stored)
+    sums = np.zeros(len(stored.counts))
+    sums[stored.counts > 0] = stored.filled_sums
+    sketch = Sketch(stored.events, stored.counts, sums, stored.moments, stored.slices, stored.versions)
+    return Tally(sketch, stored.offsets)

@@ -21,6 +21,8 @@ class Plan:
     settings: ModelSettings
     reference: Reference
     """As it was built. `watched` is the part of it that the settings ask for."""
+    revision: bytes | None = None
+    """The store's record of this plan, if it was read from there."""
 
     @classmethod
     def from_file(cls, model: str, settings: ModelSettings) -> Self:

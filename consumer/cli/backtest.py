@@ -1,0 +1,43 @@
+"""`driftgauge backtest`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from consumer.cli.common import (
+    DEFAULT_SETTINGS,
+    AsJson,
+    FailOn,
+    ModelOption,
+    SettingsFile,
+    console,
+    exit_on_drift,
+    print_json,
+)
+
+
+def backtest(
+    data: Annotated[Path, typer.Argument(help="A time-stamped CSV, JSON Lines or Parquet file.")],
+    config: SettingsFile = DEFAULT_SETTINGS,
+    model: ModelOption = None,
+    window: Annotated[
+        list[str] | None, typer.Option(help="Also try this as the longest window, such as 6h. Repeats.")
+    ] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained report.")] = None,
+    as_json: AsJson = False,
+    fail_on: FailOn = None,
+) -> None:
+    """Show what the policy would have raised on a history."""
+    from consumer.settings.load import load_settings
+    from consumer.state.plan import Plan
+    from consumer.workflows.backtest import backtest_tables, run_backtest
+
+    settings = load_settings(config)
+    name = settings.model_name(model)
+    result = run_backtest(Plan.from_file(name, settings.models[name]), data, window or [], html)
+    if as_json:
+        print_json({"models": {name: result}})
+    else:
+        console().print(backtest_tables(name, result))
+    exit_on_drift(fail_on, (alert.severity for alert in result.alerts))

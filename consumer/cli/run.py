@@ -1,0 +1,31 @@
+"""`driftgauge run`."""
+
+from typing import Annotated
+
+import typer
+
+from consumer.cli.common import DEFAULT_SETTINGS, AsJson, FailOn, SettingsFile, settings_and_store
+from consumer.cli.status import show_status
+
+
+def run(
+    config: SettingsFile = DEFAULT_SETTINGS,
+    until_caught_up: Annotated[
+        bool, typer.Option("--until-caught-up", help="Read to the end of the topics, evaluate, and exit.")
+    ] = False,
+    as_json: AsJson = False,
+    fail_on: FailOn = None,
+) -> None:
+    """Run the service: count the topic's events, evaluate them, and serve the metrics."""
+    from consumer.service.logs import start_logging
+    from consumer.service.service import Service
+    from consumer.state.plan import Plan
+
+    with settings_and_store(config, create=True) as (settings, store):
+        start_logging(settings.log_format)
+        plans = [Plan.from_file(name, model) for name, model in settings.models.items()]
+        service = Service(settings, plans, store, until_caught_up=until_caught_up)
+        with service.serving():
+            service.run()
+        if until_caught_up or as_json or fail_on:
+            show_status(settings, store, None, as_json, fail_on)

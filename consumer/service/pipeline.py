@@ -1,0 +1,230 @@
+"""One model on one replica: from messages, through the commit, to evaluation."""
+
+import logging
+import time
+import zlib
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from consumer.counting.commit import Batch, Commit
+from consumer.counting.repair import is_readable, repair
+from consumer.errors import UnavailableError
+from consumer.evaluation.evaluator import Evaluator, Horizon
+from consumer.evaluation.frontier import Frontier, last_time
+from consumer.labels.outcomes import Outcomes
+from consumer.reading.decoding.decoders import make_decoder
+from consumer.reading.messages import Extent, Messages, Partition
+from consumer.reading.rows import Decoder, Rejection, Rows
+from consumer.service.cursor import Cursor
+from consumer.service.logs import log
+from consumer.service.mismatch import MismatchWatch
+from consumer.settings.events import RegistrySettings
+from consumer.state import in_force, journal, progress
+from consumer.state.plan import Plan
+from consumer.state.progress import Feed, Position, Stream
+from consumer.store.interface import Store
+from consumer.store.transaction import Transaction, transact
+from consumer.times import SECOND, wall_clock
+
+SendDeadLetters = Callable[[str, Sequence[Messages], Sequence[Rejection]], None]
+
+_MOST_OPEN_BUCKETS = 2000
+_EVALUATION_SECONDS = 0.5
+_REGISTRY_BACK_OFF_SECONDS = 3.0
+_TRUNCATION_PATIENCE = 10 * SECOND
+
+
+class Stages:
+    """Everything that is made from a plan, and replaced with it."""
+
+    def __init__(self, plan: Plan, registry: RegistrySettings | None) -> None:
+        self.plan = plan
+        self.outcomes = Outcomes.of(plan)
+        self.evaluator = Evaluator(plan, self.outcomes)
+        self.mismatch = MismatchWatch(plan)
+        self.topics: dict[Stream, str] = {"events": plan.settings.topic}
+        wanted = plan.wanted + (self.outcomes.wanted if self.outcomes else [])
+        self.decoders: dict[Stream, Decoder] = {"events": make_decoder(plan.settings, wanted, registry)}
+        if self.outcomes and (labels := plan.settings.labels):
+            self.topics["labels"] = labels.topic
+            self.decoders["labels"] = make_decoder(labels, self.outcomes.wanted_in_labels, registry)
+
+
+class ModelPipeline:
+    """A round is `look`, `place`, `commit` and `evaluate`, in that order. `accept` comes between rounds."""
+
+    def __init__(self, store: Store, plan: Plan, registry: RegistrySettings | None, grace: int) -> None:
+        self.stages = Stages(plan, registry)
+        self.cursors: dict[Feed, Cursor] = {}
+        self.positions: dict[Feed, Position] = {}
+        self.extents: dict[Feed, Extent] = {}
+        self.problem: str | None = None
+        """Why this model's messages cannot be decoded now. The other models go on."""
+        self._retry_at = 0.0
+        self._store = store
+        self._model = plan.model
+        self._registry = registry
+        self._log = logging.LoggerAdapter(log, {"model": plan.model})
+        self._frontiers = {stream: Frontier(grace) for stream in ("events", "labels")}
+        self._open_buckets: list[int] = []
+        self._beyond_end_since: dict[Feed, int] = {}
+
+    def look(self) -> None:
+        """Follow the store. This comes before asking Kafka, so that no offset is newer than its extent."""
+        if self.stages.plan.revision is None:
+            self._tell(in_force.adopt(self._store, self.stages.plan))
+        transaction = Transaction(self._store, self._model)
+        transaction.get_many([in_force.KEY, progress.TOTALS, *(feed.key for feed in self.extents)])
+        plan = in_force.plan_in_force(transaction, self.stages.plan)
+        if plan is None:
+            text = "the store was emptied: rebuilding from what Kafka still holds; the earlier log is lost"
+            self._tell([transact(self._store, self._model, partial(journal.append, kind="data", text=text))])
+            self.stages = Stages(replace(self.stages.plan, revision=None), self._registry)
+            return self.look()
+        if plan is not self.stages.plan:
+            self.stages, self.cursors = Stages(plan, self._registry), {}
+        self.positions = progress.read_positions(transaction, list(self.extents), guard=False)
+        self._open_buckets = progress.read_totals(transaction).open_buckets
+        return None
+
+    def place(self, extents: Mapping[Partition, Extent], assigned: Collection[Partition]) -> bool:
+        """Give each assigned partition a cursor at its stored offset. False if that needs another round."""
+        looked_at = self.extents
+        self.extents = {
+            Feed(stream, partition): extent
+            for stream, topic in self.stages.topics.items()
+            for partition, extent in extents.items()
+            if partition.topic == topic
+        }
+        cursors, placed = {}, self.extents.keys() <= looked_at.keys()
+        for feed, extent in self.extents.items():
+            if feed.partition not in assigned or feed not in looked_at:
+                continue
+            position = self.positions.get(feed)
+            if position and is_readable(position, extent):
+                self._beyond_end_since.pop(feed, None)
+                cursor = self.cursors.get(feed)
+                cursors[feed] = cursor if cursor and cursor.stored == position else Cursor(position)
+            elif not self._may_come_back(feed, position, extent):
+                placed = False
+                if text := transact(
+                    self._store, self._model, partial(repair, feed=feed, seen=position, extent=extent)
+                ):
+                    self._log.warning("%s", text)
+        self.cursors = cursors
+        return placed
+
+    def wants(self) -> Iterable[tuple[Partition, int]]:
+        """Where to read. A partition that has run far ahead waits, so that open buckets stay few."""
+        if time.monotonic() < self._retry_at:
+            return
+        plan = self.stages.plan
+        crowded = self._open_buckets[_MOST_OPEN_BUCKETS:]
+        for feed, cursor in self.cursors.items():
+            clock = cursor.stored.clock if feed.stream == "events" else None
+            if not crowded or clock is None or clock - plan.lateness < crowded[0] * plan.bucket:
+                yield feed.partition, cursor.next
+
+    def accept(self, messages: Messages) -> None:
+        for stream, decoder in self.stages.decoders.items():
+            cursor = self.cursors.get(Feed(stream, messages.partition))
+            if cursor and messages.start <= cursor.next < messages.end and time.monotonic() >= self._retry_at:
+                unread = messages.since(cursor.next)
+                try:
+                    rows, self.problem = decoder.decode(unread), None
+                except UnavailableError as error:
+                    self.problem, self._retry_at = str(error), time.monotonic() + _REGISTRY_BACK_OFF_SECONDS
+                else:
+                    cursor.add(unread, rows, keep_messages=bool(self.stages.plan.settings.dead_letter_topic))
+
+    def commit(self, send_dead_letters: SendDeadLetters, *, last: bool = False) -> None:
+        plan, now = self.stages.plan, wall_clock()
+        batches = []
+        for feed, cursor in self.cursors.items():
+            if not cursor.rows:
+                continue
+            cursor.rows = [Rows.concatenate(cursor.rows)]
+            batch = Batch.of(plan, feed, cursor.stored, cursor.next, cursor.rows[0], now)
+            if (
+                batch.wants_more
+                and cursor.next < self.extents[feed].end
+                and not (cursor.was_deferred or last)
+            ):
+                cursor.was_deferred = True
+                continue
+            batches.append(batch)
+            if plan.settings.dead_letter_topic and batch.rows.rejections:
+                send_dead_letters(plan.settings.dead_letter_topic, cursor.messages, batch.rows.rejections)
+        if not batches:
+            return
+        landed = transact(self._store, self._model, Commit(plan, self.stages.outcomes, batches, now))
+        for batch in batches:
+            self.positions[batch.feed] = batch.after if landed else batch.before
+            self.cursors[batch.feed] = Cursor(self.positions[batch.feed])
+        for problem in self.stages.mismatch.see(batches, is_all=not self.lag) if landed else ():
+            self._log.warning("%s", problem)
+
+    def is_evaluator(self, assigned: Collection[Partition]) -> bool:
+        """Any replica could evaluate safely. To spare the work, the owner of one partition does."""
+        partitions = sorted(feed.partition for feed in self.extents if feed.stream == "events")
+        return not partitions or partitions[zlib.crc32(self._model.encode()) % len(partitions)] in assigned
+
+    def evaluate(self, observed_at: int, *, finishing: bool = False) -> bool:
+        """Close what can be closed. True when time ran out first."""
+        times, caught_up = {}, True
+        for stream, frontier in self._frontiers.items():
+            ends = {feed: extent.end for feed, extent in self.extents.items() if feed.stream == stream}
+            positions = {feed: self.positions[feed] for feed in ends if self._is_current(feed)}
+            passed = frontier.observe(ends, positions, observed_at)
+            times[stream] = last_time(positions) if finishing else passed.time
+            caught_up &= passed.caught_up
+        horizon = Horizon(
+            self.positions, times["events"], times["labels"], caught_up or finishing, finishing, self.lag
+        )
+        deadline = time.monotonic() + _EVALUATION_SECONDS
+        while True:
+            step = transact(
+                self._store, self._model, lambda t: self.stages.evaluator.step(t, horizon, wall_clock())
+            )
+            self._tell(step.logged)
+            if not step.more or time.monotonic() > deadline:
+                return step.more
+
+    def offset(self, feed: Feed) -> int:
+        """How far the feed has been counted, in the topic as it is now."""
+        return self.positions[feed].offset if self._is_current(feed) else self.extents[feed].first
+
+    @property
+    def lag(self) -> int:
+        return sum(max(extent.end - self.offset(feed), 0) for feed, extent in self.extents.items())
+
+    def _is_current(self, feed: Feed) -> bool:
+        return is_readable(self.positions.get(feed), self.extents[feed])
+
+    def _may_come_back(self, feed: Feed, position: Position | None, extent: Extent) -> bool:
+        """A broker that has just restarted may report an end that is too low for a moment."""
+        if position is None or position.topic_id != extent.topic_id or position.offset <= extent.end:
+            return False
+        now = wall_clock()
+        return now - self._beyond_end_since.setdefault(feed, now) < _TRUNCATION_PATIENCE
+
+    def _tell(self, entries: Iterable[journal.Entry]) -> None:
+        for entry in entries:
+            extra = {"model": self._model}
+            if entry.alert is None:
+                log.log(
+                    logging.WARNING if entry.kind == "data" else logging.INFO, "%s", entry.text, extra=extra
+                )
+                continue
+            extra |= {"alert": entry.alert.id, "severity": entry.alert.severity}
+            level = logging.WARNING if entry.kind == "raised" else logging.INFO
+            log.log(
+                level,
+                "%s alert %s %s: %s",
+                entry.alert.severity,
+                entry.alert.id,
+                entry.kind,
+                entry.text,
+                extra=extra,
+            )
