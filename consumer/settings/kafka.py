@@ -24,7 +24,7 @@ class KafkaSettings(Section):
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     """`SSL` means TLS. The two `SASL` protocols need a user name and a password."""
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
-    """How the password is presented. Use `PLAIN` only with `SASL_SSL`, because it sends the password itself."""
+    """How the password is presented. `PLAIN` sends it as it is, so use that only with `SASL_SSL`."""
     username: str | None = None
     """The SASL user."""
     password: SecretStr | None = None
@@ -62,7 +62,7 @@ class KafkaSettings(Section):
         passwords = (self.password is not None) + (self.password_file is not None)
         if self.uses_sasl and not (self.username and passwords == 1):
             raise ValueError(
-                f"{self.security_protocol} needs username, and either DRIFTGAUGE_KAFKA__PASSWORD or password_file"
+                f"{self.security_protocol} needs username, and DRIFTGAUGE_KAFKA__PASSWORD or password_file"
             )
         if not self.uses_sasl and (self.username or passwords):
             raise ValueError("a user name or password needs security_protocol SASL_SSL or SASL_PLAINTEXT")

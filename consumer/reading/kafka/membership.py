@@ -1,0 +1,91 @@
+"""Membership of the consumer group, on a thread and a connection of its own.
+
+The group only says who should read what; the store's compare-and-set keeps the counts exact. So the member
+reads nothing, and no rebalance can move a reader's offset. It also answers rebalances however busy the
+service is, which kafka-python needs: it throws away a join that completes between two polls.
+"""
+
+import threading
+import time
+from collections.abc import Collection, Mapping
+from contextlib import closing
+
+from consumer.errors import UnavailableError
+from consumer.reading.kafka.client import Client, GroupRefusedError, Member
+from consumer.reading.messages import Partition
+
+_TICK_SECONDS = 0.25
+_JOIN_POLL_MS = 100
+_OVERDUE_SECONDS = 2.0
+"""Longer than live members take to answer a rebalance."""
+_ABANDONED_SECONDS = 300.0
+"""A service that is stuck for this long hands its partitions on."""
+_LEAVE_SECONDS = 2.0
+
+
+class Membership:
+    def __init__(self, client: Client, topics: Collection[str]) -> None:
+        self._client = client
+        self._topics = topics
+        self._assigned: frozenset[Partition] | None = None
+        self._ever_assigned = False
+        self._refusal: str | None = None
+        self._uncommitted: dict[Partition, int] = {}
+        self._lock = threading.Lock()
+        self._started = self._last_asked = time.monotonic()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="kafka-group", daemon=True)
+        self._thread.start()
+
+    def share(self) -> frozenset[Partition] | None:
+        """This member's partitions, or None if it should read them all for now.
+
+        A first join that is overdue is waiting for a dead member to time out, often this replica's own last
+        life. The other members have stopped for the rebalance, so the newcomer stands in for the group.
+        """
+        self._last_asked = time.monotonic()
+        if refusal := self._refusal:
+            raise UnavailableError("kafka", refusal)
+        if not self._ever_assigned and self._last_asked - self._started > _OVERDUE_SECONDS:
+            return None
+        return self._assigned or frozenset()
+
+    def commit(self, positions: Mapping[Partition, int]) -> None:
+        with self._lock:
+            self._uncommitted.update(positions)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join(_LEAVE_SECONDS)
+
+    def _run(self) -> None:
+        while not self._closing.is_set():
+            try:
+                if self._is_wanted():
+                    with closing(self._client.member(self._topics, self._on_assignment)) as member:
+                        self._take_part(member)
+            except GroupRefusedError as error:
+                self._refusal = str(error)
+            except UnavailableError:
+                pass  # The service hears of outages from `extents`.
+            self._assigned = None
+            self._closing.wait(1)
+
+    def _take_part(self, member: Member) -> None:
+        while self._is_wanted():
+            member.poll(_JOIN_POLL_MS if self._assigned is None else 0)
+            if (assigned := self._assigned) is not None:
+                self._closing.wait(_TICK_SECONDS)
+                with self._lock:
+                    positions, self._uncommitted = self._uncommitted, {}
+                if positions := {p: offset for p, offset in positions.items() if p in assigned}:
+                    member.commit(positions)
+
+    def _is_wanted(self) -> bool:
+        return not self._closing.is_set() and time.monotonic() - self._last_asked < _ABANDONED_SECONDS
+
+    def _on_assignment(self, partitions: Collection[Partition] | None) -> None:
+        self._assigned = None if partitions is None else frozenset(partitions)
+        if partitions is not None:
+            self._ever_assigned = True
+            self._refusal = None
