@@ -1,0 +1,41 @@
+# Every target works on a fresh clone, given Python 3.11 or later.
+PYTHON ?= python3
+DEV := .venv
+DEMO := .venv-demo
+
+.PHONY: help demo test lint faults bench pins
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-7s %s\n", $$1, $$2 }' Makefile
+
+demo: $(DEMO)/installed ## Watch an incident on simulated traffic; needs no servers
+	@$(DEMO)/bin/driftgauge demo $(ARGS)
+
+test: $(DEV)/installed ## Run the tests against real servers; ARGS="tests/store -x" narrows them
+	$(DEV)/bin/pytest $(ARGS)
+
+lint: $(DEV)/installed ## Check style, types and the direction of imports
+	$(DEV)/bin/ruff check
+	$(DEV)/bin/ruff format --check
+	$(DEV)/bin/mypy
+	$(DEV)/bin/lint-imports
+
+faults: $(DEV)/installed ## Run the long form of the fault harness
+	$(DEV)/bin/python -m tests.faults $(ARGS)
+
+bench: $(DEV)/installed ## Measure speed and memory
+	$(DEV)/bin/python -m benchmarks $(ARGS)
+
+pins: $(DEV)/bin/python ## Add new dependencies to constraints.txt; ARGS=--upgrade renews every pin
+	$(DEV)/bin/python -m pip install --quiet uv
+	$(DEV)/bin/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command "make pins" --output-file constraints.txt $(ARGS)
+
+$(DEV)/bin/python $(DEMO)/bin/python:
+	$(PYTHON) -m venv $(@:/bin/python=) || { rm -f $@; exit 1; }
+
+$(DEV)/installed: EXTRAS := [dev]
+$(DEV)/installed $(DEMO)/installed: %/installed: pyproject.toml constraints.txt | %/bin/python
+	@echo "Installing dependencies into $* ..."
+	@$*/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".$(EXTRAS)"
+	@touch $@
