@@ -11,6 +11,7 @@ from consumer.labels.report import LabelsReport
 from consumer.outputs import catalogue as metric
 from consumer.outputs.view import LEVELS, ModelView, Snapshot, measures, telling_windows
 from consumer.reading.decoding.reasons import Reason
+from consumer.state.journal import Entry
 from consumer.times import SECOND, iso
 from sketches.layout import ALL
 
@@ -82,7 +83,7 @@ def _alerts(view: ModelView) -> Iterator[Sample]:
     for aspect, light in view.lights().items():
         yield metric.LIGHT, (aspect,), LEVELS.index(light.status)
     notes = {
-        (entry.kind, entry.author, entry.text[:_LONGEST_ANNOTATION]): entry.time
+        (entry.kind, entry.author, entry.text[:_LONGEST_ANNOTATION]): _marked_at(entry)
         for entry in [entry for entry in view.entries if entry.kind in _ANNOTATED][-MOST_ANNOTATIONS:]
     }
     yield from ((metric.ANNOTATION, note, _seconds(time)) for note, time in notes.items())
@@ -168,6 +169,11 @@ def _labels(labels: LabelsReport) -> Iterator[Sample]:
         for measure, (lower, upper) in window.overall.intervals.items():
             yield metric.PERFORMANCE_BOUND, (length, measure, "lower"), lower
             yield metric.PERFORMANCE_BOUND, (length, measure, "upper"), upper
+
+
+def _marked_at(entry: Entry) -> int:
+    """Charts run by the wall clock. Only a note can be dated back by it."""
+    return entry.event_time if entry.kind == "annotation" else entry.time
 
 
 def _seconds(instant: int | None) -> float | None:

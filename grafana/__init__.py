@@ -1,0 +1,1 @@
+"""Generates the dashboards. For development only: the package ships the JSON."""

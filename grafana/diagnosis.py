@@ -1,0 +1,176 @@
+"""The second layer: what moved, where, and does it matter?"""
+
+from grafana_foundation_sdk.builders import dashboard, prometheus, timeseries
+from grafana_foundation_sdk.models import dashboard as kinds
+
+from consumer.outputs.provision.links import DIAGNOSIS, FORENSICS, PanelId
+from grafana import parts
+from grafana.parts import Panel, agreed, chart, dashed, line, now, select
+
+_FEATURES = "model feature window"
+_MOST_LINES = 10
+
+
+def _highest(metric: str, variables: str, by: str, legend: str) -> prometheus.Dataquery:
+    """The lines that peak highest in the time range. A plain topk would change its mind at each step."""
+    series = select(metric, variables)
+    peaks = agreed(by, f"max_over_time({series}[$__range] @ end())")
+    return line(f"{agreed(by, series)} and topk({_MOST_LINES}, {peaks})", legend)
+
+
+def _by_feature(title: str, description: str, metric: str, unit: str = "none") -> timeseries.Panel:
+    return chart(
+        title, description, _highest(metric, _FEATURES, "feature", "{{feature}}"), unit=unit, width=6
+    )
+
+
+def _drift() -> list[Panel]:
+    slices = "feature, segment", "{{feature}}, {{segment}}"
+    to_bins = [
+        parts.link(
+            "Bins", FORENSICS, "${model:queryparam}&var-feature=${__field.labels.feature:percentencode}"
+        )
+    ]
+    psi = chart(
+        "PSI over $window",
+        f"The {_MOST_LINES} highest of the chosen features. A gap is too little data. Dashed: the lowest "
+        "thresholds in force among them, so choose one feature to see its own.",
+        _highest("psi", f"{_FEATURES} segment", *slices),
+        *(
+            line(f"min({select('psi_threshold', _FEATURES, severity=s)})", f"{s} at")
+            for s in ("yellow", "red")
+        ),
+    )
+    cusum = chart(
+        "CUSUM",
+        "A small shift that lasts adds up here. It fires at 1.",
+        _highest("cusum", "model feature segment", *slices),
+        line("vector(1)", "fires at"),
+    )
+    by_segment = parts.grid(
+        "PSI over $window, by feature and segment",
+        "Each slice against its own slice of the reference. The colours are the usual 0.10 and 0.25, "
+        "whatever thresholds are in force.",
+        now(agreed("feature, segment", select("psi", _FEATURES))),
+    )
+    by_segment.with_transformation(parts.matrix("feature", "segment")).decimals(3).no_value("too few")
+    by_segment.thresholds(parts.steps("transparent", (0.1, "yellow"), (0.25, "red")))
+    by_segment.override_by_field_type(
+        "number", [kinds.DynamicConfigValue("custom.cellOptions", {"type": "color-background"})]
+    )
+    return [
+        dashed(dashed(psi, "B", "yellow"), "C", "red").id(PanelId.PSI).min(0).data_links(to_bins),
+        dashed(cusum, "B", "red").id(PanelId.CUSUM).min(0).data_links(to_bins),
+        by_segment,
+    ]
+
+
+def _tests() -> list[Panel]:
+    p_value = f"bottomk({_MOST_LINES}, {agreed('feature', select('chi2_p_value', _FEATURES))})"
+    return [
+        _by_feature("Kolmogorov-Smirnov", "The largest gap between the two distribution functions.", "ks"),
+        _by_feature("Jensen-Shannon", "From 0 to 1, for any kind of feature.", "js"),
+        _by_feature("Wasserstein", "How far values moved, in each feature's own unit.", "wasserstein"),
+        chart(
+            "Chi-square p-value",
+            "With many events, tiny shifts give tiny values.",
+            line(p_value, "{{feature}}"),
+            width=6,
+        ),
+    ]
+
+
+def _quality() -> list[Panel]:
+    meanings = {
+        "Missing": "Absent or null.",
+        "Invalid": "Present, but not of the feature's kind.",
+        "Unseen": "In categories that the reference lacks.",
+        "Out of range": "Beyond the reference's lowest or highest value.",
+    }
+    return [
+        _by_feature(title, meaning, f"{title.lower().replace(' ', '_')}_ratio", "percentunit").min(0)
+        for title, meaning in meanings.items()
+    ]
+
+
+def _volume() -> list[Panel]:
+    events = chart(
+        "Events in $window",
+        "Dashed: what a calibrated model expects at this time of the week.",
+        line(agreed("", select("window_events", "model window")), "events"),
+        line(agreed("", select("window_expected_events", "model window")), "expected"),
+        unit="short",
+    )
+    flagged = chart(
+        "Flag rate",
+        "The share of predictions that are positive.",
+        line(agreed("", select("flag_ratio", "model window")), "current"),
+        line(agreed("", select("reference_flag_ratio")), "reference"),
+        unit="percentunit",
+    )
+    return [dashed(events, "B", "gray").id(PanelId.TRAFFIC).min(0), dashed(flagged, "B", "gray").min(0)]
+
+
+def _performance() -> list[Panel]:
+    def of(population: str, measure: str = "$measure") -> str:
+        return select("performance", "model window", population=population, segment="all", measure=measure)
+
+    bounds = select("performance_bound", "model window", measure="$measure")
+    measured = chart(
+        "$measure, with its 95% interval",
+        "Of the predictions made in the window. The estimate needs no labels, and cannot see a change in "
+        "how inputs relate to outcomes.",
+        line(agreed("", of("live")), "measured"),
+        line(agreed("bound", bounds), "{{bound}}"),
+        line(agreed("", select("reference_performance", measure="$measure")), "reference"),
+        line(agreed("", of("live", "estimated_$measure")), "estimated"),
+    )
+    band = [
+        kinds.DynamicConfigValue("custom.lineWidth", 0),
+        kinds.DynamicConfigValue("color", {"mode": "fixed", "fixedColor": "gray"}),
+    ]
+    fill = [
+        kinds.DynamicConfigValue("custom.fillBelowTo", "lower"),
+        kinds.DynamicConfigValue("custom.fillOpacity", 20),
+    ]
+    measured.override_by_query("B", band).override_by_name("upper", fill)
+    rivals = select("performance", "model window", segment="all", measure="$measure")
+    slices = select("performance", "model window", population="live", measure="$measure")
+    return [
+        dashed(measured, "C", "gray").id(PanelId.PERFORMANCE),
+        chart(
+            "$measure of the challenger",
+            "The live model, its challenger, and the holdout cases, where the settings name them.",
+            line(agreed("population", rivals), "{{population}}"),
+        ),
+        chart(
+            "$measure by segment",
+            "Segments have only the measure that alerts watch.",
+            line(agreed("segment", slices), "{{segment}}"),
+        ),
+        chart(
+            "Predictions that have a label",
+            "Performance is only as telling as this is high.",
+            line(agreed("window", select("label_coverage_ratio")), "{{window}}"),
+            unit="percentunit",
+        ).min(0),
+    ]
+
+
+def build() -> dashboard.Dashboard:
+    result = parts.model_board(DIAGNOSIS, "2 Diagnosis", "Drift, data quality and performance of one model.")
+    result.with_variable(parts.variable("window", select("window_events")))
+    result.with_variable(parts.variable("feature", select("feature_status"), several=True))
+    result.with_variable(parts.variable("segment", select("psi"), first="all"))
+    measures = 'driftgauge_performance{model="$model", measure!~"estimated_.*"}'
+    result.with_variable(parts.variable("measure", measures, first="auc"))
+    return parts.add_rows(
+        result,
+        {
+            "Drift": _drift(),
+            "Other tests": _tests(),
+            "Data quality": _quality(),
+            "Volume and decisions": _volume(),
+            "Performance": _performance(),
+        },
+    )

@@ -1,0 +1,175 @@
+"""What the three dashboards share: the data source, variables, links, annotations and kinds of panel."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from grafana_foundation_sdk.builders import barchart, common, dashboard, prometheus, stat, table, timeseries
+from grafana_foundation_sdk.models import common as styles
+from grafana_foundation_sdk.models import dashboard as kinds
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+
+from consumer.outputs.provision.files import GENERATED
+
+Panel: TypeAlias = timeseries.Panel | table.Panel | stat.Panel | barchart.Panel
+
+DATASOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
+TAG = "driftgauge"
+NO_DATA = "No data"
+_MATCHERS = {"model": "=", "window": "=", "feature": "=~", "segment": "=~"}
+
+
+def select(metric: str, variables: str = "model", **fixed: str) -> str:
+    """A selector that follows these dashboard variables."""
+    matchers = [f'{name}{_MATCHERS[name]}"${name}"' for name in variables.split()]
+    matchers += [f'{label}="{value}"' for label, value in fixed.items()]
+    return f"driftgauge_{metric}{{{', '.join(matchers)}}}"
+
+
+def agreed(by: str, series: str) -> str:
+    """Every replica exports the same values, so `max` takes them once."""
+    return f"max by ({by}) ({series})" if by else f"max({series})"
+
+
+def line(expression: str, legend: str) -> prometheus.Dataquery:
+    return prometheus.Dataquery().datasource(DATASOURCE).expr(expression).legend_format(legend).range()
+
+
+def now(expression: str, legend: str = "") -> prometheus.Dataquery:
+    """Without a legend, a table that has a column for each label."""
+    query = prometheus.Dataquery().datasource(DATASOURCE).expr(expression).instant()
+    return query.legend_format(legend) if legend else query.format(PromQueryFormat.TABLE)
+
+
+def describe(
+    panel: Panel, title: str, description: str, queries: Sequence[prometheus.Dataquery], unit: str, width: int
+) -> None:
+    panel.title(title).description(description).datasource(DATASOURCE).unit(unit).span(width).height(9)
+    for position, query in enumerate(queries):
+        panel.with_target(query.ref_id(chr(ord("A") + position)))
+
+
+def chart(
+    title: str, description: str, *queries: prometheus.Dataquery, unit: str = "none", width: int = 12
+) -> timeseries.Panel:
+    panel = timeseries.Panel().no_value(NO_DATA).legend(legend()).show_points(styles.VisibilityMode.NEVER)
+    describe(panel, title, description, queries, unit, width)
+    tooltip = (
+        common.VizTooltipOptions().mode(styles.TooltipDisplayMode.MULTI).sort(styles.SortOrder.DESCENDING)
+    )
+    return panel.tooltip(tooltip)
+
+
+def legend() -> common.VizLegendOptions:
+    options = common.VizLegendOptions().show_legend(True).display_mode(styles.LegendDisplayMode.LIST)
+    return options.placement(styles.LegendPlacement.BOTTOM)
+
+
+def dashed(panel: timeseries.Panel, query: str, colour: str) -> timeseries.Panel:
+    """Draw one query's lines as a threshold."""
+    return panel.override_by_query(
+        query,
+        [
+            kinds.DynamicConfigValue("color", {"mode": "fixed", "fixedColor": colour}),
+            kinds.DynamicConfigValue("custom.lineStyle", {"fill": "dash", "dash": [8, 8]}),
+        ],
+    )
+
+
+def grid(title: str, description: str, query: prometheus.Dataquery, unit: str = "none") -> table.Panel:
+    panel = table.Panel()
+    describe(panel, title, description, [query], unit, 24)
+    return panel
+
+
+def columns(*names: str, **renamed: str) -> kinds.DataTransformerConfig:
+    """Put a table's columns in this order, and drop its time and, unless it is named, its value."""
+    order = [*names, *renamed]
+    return kinds.DataTransformerConfig(
+        "organize",
+        options={
+            "excludeByName": {name: True for name in ("Time", "Value") if name not in order},
+            "indexByName": {name: position for position, name in enumerate(order)},
+            "renameByName": renamed,
+        },
+    )
+
+
+def matrix(row: str, column: str) -> kinds.DataTransformerConfig:
+    options = {"rowField": row, "columnField": column, "valueField": "Value", "emptyValue": "null"}
+    return kinds.DataTransformerConfig("groupingToMatrix", options=options)
+
+
+def steps(base: str, *above: tuple[float, str]) -> dashboard.ThresholdsConfig:
+    levels = [kinds.Threshold(color=base), *(kinds.Threshold(value, colour) for value, colour in above)]
+    return dashboard.ThresholdsConfig().mode(kinds.ThresholdsMode.ABSOLUTE).steps(levels)
+
+
+def mapping(meanings: dict[str, tuple[str, str]]) -> list[kinds.ValueMapping]:
+    """From a value to its text and colour."""
+    options = {value: kinds.ValueMappingResult(text, colour) for value, (text, colour) in meanings.items()}
+    return [kinds.ValueMap(options=options)]
+
+
+def link(title: str, uid: str, query: str) -> dashboard.DashboardLink:
+    url = f"/d/{uid}?${{__url_time_range}}&${{datasource:queryparam}}&{query}"
+    return dashboard.DashboardLink(title).type(kinds.DashboardLinkType.LINK).url(url)
+
+
+def variable(name: str, series: str, *, several: bool = False, first: str = "") -> dashboard.QueryVariable:
+    query = f"label_values({series}, {name})"
+    result = dashboard.QueryVariable(name).label(name.capitalize()).datasource(DATASOURCE)
+    result.query(query).definition(query).sort(kinds.VariableSort.ALPHABETICAL_ASC)
+    result.refresh(kinds.VariableRefresh.ON_TIME_RANGE_CHANGED)
+    # Grafana escapes a value for =~ only where the variable takes several.
+    result.multi(_MATCHERS.get(name) == "=~" or several)
+    if several:
+        result.include_all(True).all_value(".+").current(kinds.VariableOption(text="All", value="$__all"))
+    elif first:
+        result.current(kinds.VariableOption(text=first, value=first))
+    return result
+
+
+def board(uid: str, title: str, description: str) -> dashboard.Dashboard:
+    layers = dashboard.DashboardLink("Layers").type(kinds.DashboardLinkType.DASHBOARDS).tags([TAG])
+    return (
+        dashboard.Dashboard(f"driftgauge / {title}")
+        .uid(uid)
+        .description(f"{description} {GENERATED}.")
+        .tags([TAG])
+        .timezone("utc")
+        .time("now-6h", "now")
+        .refresh("30s")
+        .tooltip(kinds.DashboardCursorSync.CROSSHAIR)
+        .link(layers.include_vars(True).keep_time(True))
+        .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+    )
+
+
+def model_board(uid: str, title: str, description: str) -> dashboard.Dashboard:
+    """About one model, with its alerts, versions and notes marked on the charts."""
+    result = board(uid, title, description).with_variable(variable("model", "driftgauge_fresh"))
+    for severity in ("red", "yellow"):
+        alerts = agreed("id, feature, summary", select("alert_info", severity=severity))
+        mark = _annotation(
+            f"{severity.capitalize()} alerts", severity, alerts, "{{id}} {{feature}}", "{{summary}}"
+        )
+        result.annotation(mark.enable(severity == "red"))
+    logged = agreed("kind, author, text", select("annotation_timestamp_seconds"))
+    for name, colour, matcher in (("Model versions", "purple", "="), ("Notes and changes", "blue", "!=")):
+        expression = logged.replace("}", f', kind{matcher}"version"}}') + " * 1000"
+        mark = _annotation(name, colour, expression, "{{kind}}, by {{author}}", "{{text}}")
+        result.annotation(mark.use_value_for_time(True))
+    return result
+
+
+def _annotation(name: str, colour: str, expression: str, title: str, text: str) -> dashboard.AnnotationQuery:
+    annotation = dashboard.AnnotationQuery().name(name).datasource(DATASOURCE).enable(True).icon_color(colour)
+    return annotation.expr(expression).title_format(title).text_format(text)
+
+
+def add_rows(result: dashboard.Dashboard, rows: dict[str, list[Panel]]) -> dashboard.Dashboard:
+    for title, panels in rows.items():
+        result.with_row(dashboard.Row(title))
+        for panel in panels:
+            result.with_panel(panel)  # type: ignore[arg-type]
+    return result

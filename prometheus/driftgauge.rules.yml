@@ -1,0 +1,184 @@
+# Written by driftgauge provision. Change the settings, not this file.
+groups:
+- name: driftgauge
+  interval: 10s
+  rules:
+  - record: driftgauge:expected
+    expr: vector(1)
+    labels:
+      model: fraud
+      owner: fraud-team
+  - record: driftgauge:owner
+    expr: |-
+      topk by (model) (1,
+        group by (model, owner) (driftgauge_model_info)
+        or on (model) driftgauge:expected
+        or on (model) group by (model) (driftgauge_fresh)
+      )
+  - record: driftgauge:alert
+    expr: |-
+      max by (model, feature, segment, detector, severity, owner, id, summary, cause, onset, fired_at, window, versions, reference_id) (driftgauge_alert_info)
+        * on (model) group_left (calibrated, red_within, red_action, yellow_within, yellow_action, training_data, code_revision, feature_pipeline, rollback_target)
+        topk by (model) (1, driftgauge_model_info)
+      or on (model, feature, segment, detector, severity, owner) max by (model, feature, segment, detector, severity, owner) (driftgauge_alert)
+      or (
+        driftgauge:alert unless on (model) driftgauge_model_info
+        and on (model) last_over_time(driftgauge_model_info[1d])
+      )
+  - alert: DriftgaugeDriftRed
+    expr: max by (model, feature, segment, detector, severity, owner) (driftgauge:alert{severity="red"})
+    labels:
+      severity: red
+    annotations:
+      summary: '{{ $labels.model }}: {{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ or .summary .feature }}{{ end }}{{ end }}'
+      description: |-
+        {{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .summary }}
+        Likely cause: {{ .cause }}
+        Onset: {{ .onset }}; fired at {{ .fired_at }} (event time)
+        Feature: {{ .feature }}; segment: {{ .segment }}; detector: {{ .detector }}{{ with .window }}; window: {{ . }}{{ end }}{{ with .versions }}
+        Model versions seen: {{ . }}{{ end }}
+        Reference: {{ .reference_id }}{{ with .training_data }}
+        Training data: {{ . }}{{ end }}{{ with .code_revision }}
+        Code revision: {{ . }}{{ end }}{{ with .feature_pipeline }}
+        Feature pipeline: {{ . }}{{ end }}{{ with .rollback_target }}
+        Rollback target: {{ . }}{{ end }}
+        Owner: {{ .owner }}, to respond within {{ .red_within }}
+        Agreed action: {{ .red_action }}
+        See the events: driftgauge inspect {{ .id }} --model {{ .model }}
+        Record the verdict: driftgauge ack {{ .id }} --model {{ .model }} --verdict VERDICT --note TEXT{{ end }}{{ end }}
+      id: '{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .id }}{{ end }}{{ end }}'
+      onset: '{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}#alert-{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .id }}{{ end }}{{ end }}
+      runbook_url: http://localhost:9464/runbook#driftgaugedriftred
+      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ if ne $labels.feature "(model)" }}var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}&viewPanel={{ if match "^(performance|estimate|labels)" $labels.detector }}103{{ else if eq $labels.detector "cusum" }}102{{ else if eq $labels.detector "volume" }}104{{ else }}101{{ end }}
+  - alert: DriftgaugeDriftYellow
+    expr: max by (model, feature, segment, detector, severity, owner) (driftgauge:alert{severity="yellow"})
+    labels:
+      severity: yellow
+    annotations:
+      summary: '{{ $labels.model }}: {{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ or .summary .feature }}{{ end }}{{ end }}'
+      description: |-
+        {{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .summary }}
+        Likely cause: {{ .cause }}
+        Onset: {{ .onset }}; fired at {{ .fired_at }} (event time)
+        Feature: {{ .feature }}; segment: {{ .segment }}; detector: {{ .detector }}{{ with .window }}; window: {{ . }}{{ end }}{{ with .versions }}
+        Model versions seen: {{ . }}{{ end }}
+        Reference: {{ .reference_id }}{{ with .training_data }}
+        Training data: {{ . }}{{ end }}{{ with .code_revision }}
+        Code revision: {{ . }}{{ end }}{{ with .feature_pipeline }}
+        Feature pipeline: {{ . }}{{ end }}{{ with .rollback_target }}
+        Rollback target: {{ . }}{{ end }}
+        Owner: {{ .owner }}, to respond within {{ .yellow_within }}
+        Agreed action: {{ .yellow_action }}
+        See the events: driftgauge inspect {{ .id }} --model {{ .model }}
+        Record the verdict: driftgauge ack {{ .id }} --model {{ .model }} --verdict VERDICT --note TEXT{{ end }}{{ end }}
+      id: '{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .id }}{{ end }}{{ end }}'
+      onset: '{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}#alert-{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .id }}{{ end }}{{ end }}
+      runbook_url: http://localhost:9464/runbook#driftgaugedriftyellow
+      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ if ne $labels.feature "(model)" }}var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}&viewPanel={{ if match "^(performance|estimate|labels)" $labels.detector }}103{{ else if eq $labels.detector "cusum" }}102{{ else if eq $labels.detector "volume" }}104{{ else }}101{{ end }}
+  - alert: DriftgaugeServiceDown
+    expr: |-
+      (
+        max by (model) (driftgauge:expected) unless on (model) driftgauge_fresh
+      ) * on (model) group_left (owner) driftgauge:owner
+    for: 2m
+    labels:
+      severity: red
+    annotations:
+      summary: '{{ $labels.model }}: no replica of driftgauge answers'
+      description: Nothing watches this model. Check that driftgauge runs and that Prometheus can reach it. Events wait in Kafka meanwhile, and open alerts stay open.
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
+      runbook_url: http://localhost:9464/runbook#driftgaugeservicedown
+      dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
+  - alert: DriftgaugeDependencyDown
+    expr: |-
+      (
+        count by (model, dependency) (driftgauge_dependency_up == 0)
+      ) * on (model) group_left (owner) driftgauge:owner
+    for: 2m
+    labels:
+      severity: red
+    annotations:
+      summary: '{{ $labels.model }}: driftgauge cannot use {{ $labels.dependency }}'
+      description: 'Replicas affected: {{ $value }}. Each gives the reason at /readyz, and keeps trying.'
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
+      runbook_url: http://localhost:9464/runbook#driftgaugedependencydown
+      dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
+  - alert: DriftgaugeEvaluationStale
+    expr: |-
+      (
+        max by (model) (driftgauge_fresh) == 0
+      ) * on (model) group_left (owner) driftgauge:owner
+    for: 2m
+    labels:
+      severity: red
+    annotations:
+      summary: '{{ $labels.model }}: drift is not being evaluated'
+      description: driftgauge answers, but has not evaluated this model for minutes. Read /healthz and its log.
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
+      runbook_url: http://localhost:9464/runbook#driftgaugeevaluationstale
+      dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
+  - alert: DriftgaugeNoTraffic
+    expr: |-
+      (
+        time() - max by (model) (driftgauge_last_event_timestamp_seconds)
+          > max by (model) (driftgauge_silence_allowed_seconds)
+        or max by (model) (driftgauge_events_total) + max by (model) (driftgauge_events_total offset 15m) == 0
+      ) * on (model) group_left (owner) driftgauge:owner
+    for: 1m
+    labels:
+      severity: red
+    annotations:
+      summary: '{{ $labels.model }}: no predictions are being counted'
+      description: '{{ if gt $value 0.0 }}The last was counted {{ $value | humanizeDuration }} ago{{ else }}None has ever been counted{{ end }}. Check the producer, then see how its messages are read: driftgauge peek --model {{ $labels.model }}'
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
+      runbook_url: http://localhost:9464/runbook#driftgaugenotraffic
+      dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
+  - alert: DriftgaugeLagging
+    expr: |-
+      (
+        max by (model) (driftgauge_lag_messages) > 100000
+      ) * on (model) group_left (owner) driftgauge:owner
+    for: 15m
+    labels:
+      severity: yellow
+    annotations:
+      summary: '{{ $labels.model }}: driftgauge is behind its topic'
+      description: '{{ $value | humanize }} messages are unread, so alerts come late. If that does not fall, add replicas.'
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
+      runbook_url: http://localhost:9464/runbook#driftgaugelagging
+      dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=105
+  - alert: DriftgaugeRejectingEvents
+    expr: |-
+      (
+        sum by (model) (max by (model, reason) (rate(driftgauge_rejected_total[10m])))
+        / (sum by (model) (max by (model, reason) (rate(driftgauge_rejected_total[10m])))
+          + max by (model) (rate(driftgauge_events_total[10m]))) > 0.01
+      ) * on (model) group_left (owner) driftgauge:owner
+    for: 5m
+    labels:
+      severity: yellow
+    annotations:
+      summary: '{{ $labels.model }}: messages are being rejected'
+      description: '{{ $value | humanizePercentage }} of the last ten minutes'' messages could not be read. For their reasons and offsets: driftgauge status --model {{ $labels.model }}'
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
+      runbook_url: http://localhost:9464/runbook#driftgaugerejectingevents
+      dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=106
+  - alert: DriftgaugeOffsetsLost
+    expr: |-
+      (
+        max by (model) (driftgauge_lost_offsets_total) - (
+          max by (model) (max_over_time(driftgauge_lost_offsets_total[7d] offset 1h))
+          or 0 * max by (model) (driftgauge_lost_offsets_total)
+        ) > 0
+      ) * on (model) group_left (owner) driftgauge:owner
+    for: 0s
+    labels:
+      severity: yellow
+    annotations:
+      summary: '{{ $labels.model }}: Kafka removed messages before they were read'
+      description: '{{ $value | humanize }} offsets are lost, and the windows that they belong to are short of them. Lengthen the topic''s retention.'
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
+      runbook_url: http://localhost:9464/runbook#driftgaugeoffsetslost
+      dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=105
