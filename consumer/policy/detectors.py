@@ -1,0 +1,272 @@
+"""The detectors. Each turns a stretch of buckets into a level, bucket by bucket, for each of its subjects."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from consumer.policy.defects import Defects
+from consumer.policy.gates import CLEARS_AT, RED, STANDS_OUT, YELLOW, Gates
+from consumer.policy.stretch import Stretch
+from consumer.policy.yardstick import Yardstick
+from consumer.state.alerts import WHOLE_MODEL, AlertBook, Subject
+from sketches.columns import Flags, Floats, Indices, Integers
+from sketches.cusum import FULL, Sums, Walk
+from sketches.layout import ALL, Runs
+from sketches.psi import contributions
+from sketches.volume import DIRECTIONS
+
+PSI, CUSUM, QUALITY, VOLUME = DETECTORS = "psi", "cusum", "quality", "volume"
+
+_CUSUM_CLEARS_AT = 0.5
+_DEFECT_PERSISTS = 2
+_BUSIEST = 1.25
+_COVERAGE = 0.7
+
+
+@dataclass
+class Memory:
+    """By detector, and for a model version by detector and segment."""
+
+    gates: dict[str, Gates] = field(default_factory=dict)
+    sums: dict[str, Sums] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Track:
+    """One detector's levels, by bucket and cell."""
+
+    detector: str
+    segments: Sequence[str]
+    features: Sequence[str]
+    levels: Integers
+    changed: Flags
+    """By bucket: whether any level differs from the bucket before."""
+    origin: Callable[[int, int], tuple[int, str | None]]
+    """From a position in the stretch and a cell: the bucket of the onset, and the window that shows it."""
+
+    def subject(self, cell: int) -> Subject:
+        row, feature = divmod(cell, len(self.features))
+        return Subject(self.features[feature], self.segments[row], self.detector)
+
+
+class Detectors:
+    """One pass over one stretch. It updates `memory`."""
+
+    def __init__(
+        self, yardstick: Yardstick, defects: Defects, stretch: Stretch, memory: Memory, book: AlertBook
+    ) -> None:
+        self._yardstick, self._defects, self._stretch = yardstick, defects, stretch
+        self._memory, self._book = memory, book
+        self._scores, self._cusum, self._plan = yardstick.scores, yardstick.cusum, yardstick.plan
+        self._sufficient = stretch.events_in[yardstick.longest] >= yardstick.enough
+        self._heard = stretch.events > 0
+        steps = self._cusum.steps(self._scores.tally(stretch.series), stretch.events, self._means)
+        self._walk = self._walk_on(CUSUM, self._tempered(steps, slice(None)))
+        self.peaks = self._cusum.peaks(self._walk.levels)
+        """CUSUM as a share of its threshold, by bucket and cell."""
+
+    def tracks(self) -> Iterator[Track]:
+        yardstick, stretch, segments = self._yardstick, self._stretch, self._scores.segments
+        yield self._quality()
+        yield self._cusum_track(segments, self._walk, slice(None), self._sufficient, self._heard)
+        yield self._psi(segments, stretch.coarse_in[yardstick.longest], self._covered, self._heard)
+        if (expected := yardstick.expected_events(stretch.start, stretch.stop)) is not None:
+            yield self._volume(expected)
+        if self._plan.settings.fields.version:
+            yield from self._versions()
+
+    @cached_property
+    def _means(self) -> Floats:
+        normal, stretch = self._yardstick.normal, self._stretch
+        if not normal.pattern.any():
+            return normal.means
+        return normal.expected(self._yardstick.slots(stretch.start, stretch.stop))
+
+    def _tempered(self, steps: Floats, charts: Indices | slice) -> Floats:
+        """More traffic does not make normal swings smaller, so it counts for no more than was learned on."""
+        yardstick = self._yardstick
+        weight = np.ones(self._heard.shape)
+        for window, events in self._stretch.events_in.items():
+            busiest = _BUSIEST * yardstick.normal.range(yardstick.length(window)).events
+            weight = np.minimum(weight, np.where(busiest > 0, busiest / np.maximum(events, 1), 1))
+        return steps * weight.take(self._cusum.charts.cell[charts], axis=1) if weight.min() < 1 else steps
+
+    @property
+    def _covered(self) -> Flags:
+        """After a start or an outage a window holds only part of the day, which the pattern would skew."""
+        yardstick, stretch = self._yardstick, self._stretch
+        length = self._plan.windows[yardstick.longest]
+        seasonal = self._scores.bins.max(yardstick.normal.pattern[:, : self._scores.bins.size].any(axis=0))
+        expected = yardstick.expected_events(stretch.start - length, stretch.stop) if seasonal.any() else None
+        if expected is None:
+            return np.ones_like(self._heard)
+        total = np.cumsum(np.rint(expected * 1024))  # Whole numbers add up alike from any start.
+        needed = _COVERAGE * (total[length:] - total[:-length]) / 1024
+        return ~seasonal | (stretch.windows[yardstick.longest].events >= needed)[:, np.newaxis]  # type: ignore[no-any-return]
+
+    def _walk_on(self, key: str, steps: Floats) -> Walk:
+        before = self._memory.sums.get(key) or Sums.zeros(steps.shape[1])
+        walk = Walk(before, steps, self._stretch.start, self._yardstick.patience)
+        self._memory.sums[key] = walk.after(len(steps) - 1)
+        if not walk.levels[-1].any():
+            del self._memory.sums[key]
+        return walk
+
+    def _track(
+        self,
+        detector: str,
+        segments: Sequence[str],
+        breach: Sequence[Flags],
+        calm: Sequence[Flags],
+        heard: Flags,
+        origin: Callable[[int, int], tuple[int, str | None]],
+        fire_after: int = 1,
+        clear_after: int = 1,
+    ) -> Track:
+        """`breach` and `calm` are for yellow, then red."""
+        key = detector if segments[0] == ALL else f"{detector}/{segments[0]}"
+        features = [WHOLE_MODEL] if detector == VOLUME else self._scores.layout.names
+        gates = self._memory.gates.pop(key, None) or Gates.at(self._open_levels(detector, segments, features))
+        after, levels = gates.advance(np.stack(breach, 1), np.stack(calm, 1), heard, fire_after, clear_after)
+        if not after.idle:
+            self._memory.gates[key] = after
+        changed = np.diff(levels, axis=0, prepend=[gates.levels]).any(axis=1)
+        return Track(detector, segments, features, levels, changed, origin)
+
+    def _open_levels(self, detector: str, segments: Sequence[str], features: Sequence[str]) -> Integers:
+        """After a restart, an open alert stays open until the data says that it is over."""
+        levels = np.zeros((len(segments), len(features)), np.int64)
+        for subject, alert in self._book.open.items():
+            if subject.detector == detector and subject.segment in segments and subject.feature in features:
+                at = segments.index(subject.segment), features.index(subject.feature)
+                levels[at] = RED if alert.severity == "red" else YELLOW
+        return levels.ravel()
+
+    def _onset(self, step: int, charts: Indices) -> int:
+        onset = self._walk.onset(step, charts)
+        return self._stretch.start + step if onset is None else onset
+
+    def _cusum_track(
+        self, segments: Sequence[str], walk: Walk, charts: Indices | slice, sufficient: Flags, heard: Flags
+    ) -> Track:
+        cells = heard.shape[1]
+        peaks = self.peaks if walk is self._walk else self._cusum.peaks(walk.levels, charts)[:, :cells]
+        fired, calm = (peaks >= 1) & sufficient, peaks < _CUSUM_CLEARS_AT
+        owners = self._cusum.charts.cell[charts]
+        return self._track(
+            CUSUM,
+            segments,
+            [fired, fired & self._yardstick.normal.calibrated[:cells]],
+            [calm, calm],
+            heard & sufficient,
+            lambda step, cell: (walk.onset(step, np.flatnonzero(owners == cell)) or 0, None),
+            clear_after=self._plan.windows[self._yardstick.shortest],
+        )
+
+    @cached_property
+    def _whole_psi(self) -> Floats:
+        runs, coarse = self._scores.layout.coarse, self._stretch.coarse_in[self._yardstick.longest]
+        return _psi(self._scores.baseline[: runs.size], coarse[:, : runs.size], runs)[0]
+
+    def _psi(
+        self, segments: Sequence[str], coarse: Integers, believed: Flags, heard: Flags, persist: float = 0.5
+    ) -> Track:
+        yardstick, scores, cells = self._yardstick, self._scores, heard.shape[1]
+        runs = scores.bins if cells == scores.cells else scores.layout.coarse
+        limits = [limit[:cells] for limit in yardstick.limits(yardstick.longest)]
+        psi, events = _psi(scores.baseline[: runs.size], coarse, runs)
+        with np.errstate(divide="ignore"):
+            noise = yardstick.noise[:cells] * (1 / events + 1 / scores.rows[:cells])
+        sufficient = (noise <= limits[0]) & scores.judged[:cells]
+        whole = np.tile(self._whole_psi, cells // scores.shape[1])
+        in_slice = (np.arange(cells) >= scores.shape[1]) | (segments[0] != ALL)
+        believed = believed & (psi >= STANDS_OUT * whole * in_slice)
+        length = self._plan.windows[yardstick.longest]
+        fire_after = int(np.ceil(persist * length))
+
+        def origin(step: int, cell: int) -> tuple[int, str]:
+            stop = self._stretch.start + step + 1
+            if self.peaks[step, cell] < _CUSUM_CLEARS_AT:
+                return stop - length, yardstick.longest
+            return min(stop - fire_after, self._onset(step, self._cusum.charts_of(cell))), yardstick.longest
+
+        return self._track(
+            PSI,
+            segments,
+            [sufficient & believed & (psi >= limit) for limit in limits],
+            [sufficient & (psi < CLEARS_AT * limit) for limit in limits],
+            heard,
+            origin,
+            fire_after,
+        )
+
+    def _quality(self) -> Track:
+        defects, stretch = self._defects, self._stretch
+        surging, decided_by, breach, calm = defects.judge(stretch)
+
+        def origin(step: int, cell: int) -> tuple[int, str | None]:
+            which = np.flatnonzero((defects.cell == cell) & surging[step])
+            charts = np.isin(self._cusum.charts.score, defects.score[which]) & (self._cusum.charts.side == 0)
+            window = list(stretch.windows)[decided_by[step, which[0]]] if len(which) else None
+            return self._onset(step, np.flatnonzero(charts)), window
+
+        segments, fire_after = self._scores.segments, min(_DEFECT_PERSISTS, self._yardstick.patience)
+        clear_after = self._plan.windows[self._yardstick.shortest] // 2 + 1
+        return self._track(
+            QUALITY, segments, [breach] * 2, [calm] * 2, self._heard, origin, fire_after, clear_after
+        )
+
+    def _volume(self, expected: Floats) -> Track:
+        """A fall pages. A rise opens a ticket."""
+        volume, events = self._yardstick.volume, self._stretch.series.events
+        assert volume is not None
+        walk = self._walk_on(VOLUME, volume.steps(events, expected, self._cusum.evidence))
+        peaks = [
+            walk.levels[:, charts].max(axis=1, keepdims=True) / FULL
+            for charts in (slice(None), DIRECTIONS < 0)
+        ]
+        return self._track(
+            VOLUME,
+            [ALL],
+            [peak >= 1 for peak in peaks],
+            [peak < _CUSUM_CLEARS_AT for peak in peaks],
+            (events > 0)[:, np.newaxis],
+            lambda step, _: (walk.onset(step, np.arange(len(DIRECTIONS))) or 0, None),
+            clear_after=self._plan.windows[self._yardstick.shortest],
+        )
+
+    def _versions(self) -> Iterator[Track]:
+        """Each version is judged like the whole population, on its coarse bins."""
+        yardstick, stretch, runs = self._yardstick, self._stretch, self._scores.layout.coarse
+        features, prefix = self._scores.shape[1], self._plan.version_segment("")
+        remembered = [key.partition("/")[2] for key in (*self._memory.gates, *self._memory.sums)]
+        remembered += [subject.segment for subject in self._book.open if subject.detector in DETECTORS]
+        names = {name.removeprefix(prefix) for name in remembered if name.startswith(prefix)}
+        names -= {name.removeprefix(prefix) for name in self._scores.segments}
+        charts = np.flatnonzero(self._cusum.charts.score < runs.size)
+        for name in sorted(names.union(stretch.windows[yardstick.longest].versions)):
+            segments = [prefix + name]
+            if segments[0] in self._scores.segments:
+                continue  # The version's column is a segment as well, with slices of its own.
+            counts, recent, coarse = stretch.version(name, yardstick.shortest, yardstick.longest)
+            events, held = runs.sum(counts), runs.sum(coarse)
+            retired = (held == 0) & self._sufficient[:, :features]
+            steps = self._cusum.steps(
+                counts.astype(np.float64), events, self._means[..., : runs.size], charts
+            )
+            steps = np.where(retired[:, self._cusum.charts.cell[charts]], -1, self._tempered(steps, charts))
+            walk = self._walk_on(f"{CUSUM}/{segments[0]}", steps)
+            sufficient, heard = (held >= yardstick.enough[:features]) | retired, (events > 0) | retired
+            yield self._cusum_track(segments, walk, charts, sufficient, heard)
+            # A retired version is shown the reference's own counts, which ends its alerts.
+            coarse = np.where(runs.spread(retired), self._scores.baseline[: runs.size], coarse)
+            # A version that has just come, or gone, has seen only part of the day.
+            persist = 1.0 if yardstick.normal.pattern.any() else 0.5
+            yield self._psi(segments, coarse, runs.sum(recent) > 0, heard, persist)
+
+
+def _psi(baseline: Integers, coarse: Integers, runs: Runs) -> tuple[Floats, Integers]:
+    """Rounded, so that the last digit of a machine's logarithm decides nothing."""
+    return runs.sum(contributions(baseline, coarse, runs)).round(9), runs.sum(coarse)

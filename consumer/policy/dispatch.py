@@ -1,0 +1,193 @@
+"""From the detectors' levels to alerts, with one page for one cause. Times here are bucket numbers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import NamedTuple
+
+from consumer.policy.detectors import CUSUM, DETECTORS, PSI, QUALITY
+from consumer.policy.gates import RED, YELLOW
+from consumer.policy.sentences import Evidence
+from consumer.policy.yardstick import Yardstick
+from consumer.state.alerts import WHOLE_MODEL, Alert, AlertBook, Subject
+from sketches.joint import DISTANCE
+from sketches.layout import ALL
+from sketches.windows import Buckets
+
+_ONSET_ERROR = 2
+
+
+class Signal(NamedTuple):
+    level: int
+    origin: Callable[[], tuple[int, str | None]]
+    """The onset, and the window that shows it."""
+
+
+class Onset(NamedTuple):
+    bucket: int
+    noticed: int
+
+    def is_near(self, other: "Onset") -> bool:
+        """The longer a shift took to show, the less sure its onset."""
+        slowest = max(self.noticed - self.bucket, other.noticed - other.bucket)
+        return abs(self.bucket - other.bucket) <= _ONSET_ERROR + slowest // 2
+
+
+@dataclass
+class Incident:
+    """A page, and what it stands for."""
+
+    leader: Subject
+    onset: Onset
+    features: list[str]
+    followers: list[Subject] = field(default_factory=list)
+    """They would have paged, and are yellow instead."""
+    until: int | None = None
+    """Set when the page ends. What outlasts this bucket is free to page for itself."""
+
+
+@dataclass
+class Muted:
+    """A slice's signal that only repeats an alert about the whole population."""
+
+    subject: Subject
+    level: int
+    until: int
+
+
+@dataclass
+class Told:
+    incidents: list[Incident] = field(default_factory=list)
+    muted: list[Muted] = field(default_factory=list)
+    due: int | None = 0
+    """When to decide again, even if no level changes."""
+
+
+class Dispatcher:
+    def __init__(self, yardstick: Yardstick, buckets: Buckets, book: AlertBook, told: Told) -> None:
+        self._yardstick, self._buckets, self._book, self._told = yardstick, buckets, book, told
+        self._plan = yardstick.plan
+        self._echo = self._plan.windows[yardstick.longest] + self._plan.windows[yardstick.shortest]
+        """For this long after a fault, windows still hold its events."""
+        self._derived = self._plan.layout.joint.sources if self._plan.layout.joint else {}
+
+    def is_due(self, bucket: int) -> bool:
+        return self._told.due is not None and bucket >= self._told.due
+
+    def decide(self, bucket: int, signals: Mapping[Subject, Signal]) -> None:
+        """Bring the book in line with the signals that are on as `bucket` closes."""
+        told = self._told
+        levels = {s: signal.level if self._may_page(s) else YELLOW for s, signal in signals.items()}
+        self._settle(bucket, levels)
+        muted = {entry.subject for entry in told.muted}
+        waiting = [s for s, level in levels.items() if level != self._shown(s) and s not in muted]
+        if waiting:
+            self._raise(bucket, {s: signals[s].origin() for s in waiting}, levels)
+        ends = [entry.until for entry in told.muted] + [
+            i.until for i in told.incidents if i.until is not None
+        ]
+        told.due = min(ends, default=None)
+
+    def _settle(self, bucket: int, levels: Mapping[Subject, int]) -> None:
+        """End what is over."""
+        told = self._told
+        for entry in told.muted:
+            if self._repeats_whole(entry.subject, entry.level):
+                entry.until = bucket + self._echo
+        told.muted = [e for e in told.muted if bucket < e.until and 0 < levels.get(e.subject, 0) <= e.level]
+        for subject in [s for s in self._book.open if s.detector in DETECTORS and s not in levels]:
+            self._book.clear(subject, (bucket + 1) * self._plan.bucket)
+        for incident in told.incidents:
+            incident.followers = [s for s in incident.followers if levels.get(s) == RED]
+            if incident.until is None and levels.get(incident.leader) != RED:
+                incident.until = bucket + self._echo
+        told.incidents = [i for i in told.incidents if i.until is None or bucket < i.until]
+
+    def _raise(
+        self, bucket: int, origins: Mapping[Subject, tuple[int, str | None]], levels: Mapping[Subject, int]
+    ) -> None:
+        evidence = cache(partial(Evidence, self._yardstick, self._buckets, stop=bucket + 1))
+        onsets = {subject: self._onset(subject, began, bucket) for subject, (began, _) in origins.items()}
+        strength = evidence(max(onset.bucket for onset in onsets.values())).strength
+        order = sorted(onsets, key=lambda s: (-levels[s], self._rank(s), -strength(s), _tie_break(s)))
+        for subject in order:
+            level, onset = levels[subject], onsets[subject]
+            if level > self._shown(subject) and self._repeats_whole(subject, level):
+                self._told.muted.append(Muted(subject, level, bucket + self._echo))
+                continue
+            others: list[str] = []
+            if level == RED and (known := self._incident_of(subject, onset)):
+                known.followers.append(subject)
+                known.features = list(dict.fromkeys([*known.features, subject.feature]))
+                level = YELLOW
+                if subject in self._book.open:
+                    continue
+            elif level == RED:
+                others = self._moved_with(subject, {s: onsets[s] for s in order})
+                self._told.incidents.append(Incident(subject, onset, [subject.feature, *others]))
+            summary, cause = evidence(onset.bucket).explain(subject, onset.bucket, others)
+            self._book.fire(
+                subject,
+                "red" if level == RED else "yellow",
+                onset=onset.bucket * self._plan.bucket,
+                at=(bucket + 1) * self._plan.bucket,
+                summary=summary,
+                cause=cause,
+                window=origins[subject][1],
+                versions=evidence(onset.bucket).versions,
+            )
+
+    def _onset(self, subject: Subject, began: int, bucket: int) -> Onset:
+        """A slow detector's onset is as sure as that of a quick one which saw the same."""
+        alerts = [self._onset_of(a) for a in self._book.open.values() if a.feature == subject.feature]
+        return Onset(began, min([bucket, *(known.noticed for known in alerts if known.noticed >= began)]))
+
+    def _onset_of(self, alert: Alert) -> Onset:
+        return Onset(alert.onset // self._plan.bucket, alert.fired_at // self._plan.bucket - 1)
+
+    def _moved_with(self, leader: Subject, rising: Mapping[Subject, Onset]) -> list[str]:
+        earlier = [
+            (subject, self._onset_of(alert))
+            for subject, alert in sorted(self._book.open.items())
+            if subject.detector in DETECTORS and alert.severity == "yellow"
+        ]
+        near = (s.feature for s, onset in [*rising.items(), *earlier] if onset.is_near(rising[leader]))
+        return [name for name in dict.fromkeys(near) if name not in (leader.feature, WHOLE_MODEL, DISTANCE)]
+
+    def _incident_of(self, subject: Subject, onset: Onset) -> Incident | None:
+        for incident in reversed(self._told.incidents):
+            # PSI lags, so it only repeats what is known. A defect that began later is news.
+            lags = subject.detector == PSI and subject.feature in incident.features
+            same = subject.detector == CUSUM and subject[:2] == incident.leader[:2] and incident.until is None
+            if lags or same or onset.is_near(incident.onset):
+                return incident
+        return None
+
+    def _may_page(self, subject: Subject) -> bool:
+        key = self._plan.settings.key_features
+        about = {subject.feature, *self._derived.get(subject.feature, ())}
+        return not key or not about.isdisjoint([*key, *self._plan.outputs, WHOLE_MODEL])
+
+    def _shown(self, subject: Subject) -> int:
+        """The level that the book accounts for."""
+        if (alert := self._book.open.get(subject)) is None:
+            return 0
+        follows = any(subject in incident.followers for incident in self._told.incidents)
+        return RED if alert.severity == "red" or follows else YELLOW
+
+    def _repeats_whole(self, subject: Subject, level: int) -> bool:
+        """A shift in the whole population shows in every slice, which is no news."""
+        wholes = (Subject(subject.feature, ALL, detector) for detector in DETECTORS)
+        return subject.segment != ALL and any(self._shown(whole) >= level for whole in wholes)
+
+    def _rank(self, subject: Subject) -> int:
+        """Causes come before their effects."""
+        if subject.feature in self._plan.outputs:
+            return 2
+        if subject.feature in self._derived:
+            return 3 if subject.feature == DISTANCE else 1
+        return -1 if subject.feature == WHOLE_MODEL else 0
+
+
+def _tie_break(subject: Subject) -> tuple[bool, bool, Subject]:
+    return subject.segment != ALL, subject.detector != QUALITY, subject

@@ -1,0 +1,130 @@
+"""Designs the bank of CUSUM charts: for each score, in both directions, for shifts of several sizes.
+
+Tilting a score's distribution p gives q ∝ p·exp(θ·score), a shift of size δ = √PSI(q, p), which is roughly
+in standard deviations. A chart is the log-likelihood ratio of two tilts: the largest shift that is tolerated,
+and one that is a *gap* larger. For n events whose scores add up to x, that ratio is
+`slope × (±(x − n × mean) − n × allowance)`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sketches.columns import Flags, Floats, Indices
+from sketches.scores import Kind, Scores
+
+TOLERANCE = 0.05
+GAPS = np.array([0.2, 0.5, 1.0])
+
+_SIGNS = np.array([1.0, -1.0])
+_SLICE_TOLERANCE = 0.1
+_REFERENCE_NOISE = 4.5
+"""Rows × KL divergence at three standard errors: a shift this small may be the reference's own noise."""
+_STEEPEST = 16.0
+_HALVINGS = 20
+_GRID = 2.0**30
+"""Allowances are rounded to this, so that the last digit of a machine's `exp` cannot change a result."""
+
+
+@dataclass(frozen=True)
+class Charts:
+    """One entry for each chart, in the order of their cells."""
+
+    score: Indices
+    cell: Indices
+    side: Indices
+    """0 watches for a rise, 1 for a fall."""
+    gap: Indices
+    slope: Floats
+    allowance: Floats
+    """A lasting change of the score's mean is caught when it is larger than this."""
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    @property
+    def sign(self) -> Floats:
+        return _SIGNS[self.side]
+
+
+def design(scores: Scores, means: Floats, rows: Floats, tolerance: Floats, slack: Floats) -> Charts:
+    """`rows` (that `means` were measured on) and `tolerance` (as δ) are by cell.
+
+    `slack`, by score and side, is a change of the mean that is tolerated as well.
+    """
+    in_slice = np.arange(scores.cells) >= scores.shape[1]
+    tolerance = np.where(in_slice, np.maximum(tolerance, _SLICE_TOLERANCE), tolerance)
+    slope, allowance = np.zeros((2, scores.size, len(_SIGNS), len(GAPS)))
+
+    def fit(which: Indices, shares: Floats, values: Floats) -> None:
+        cell = scores.cell[which]
+        for side, sign in enumerate(_SIGNS):
+            slope[which, side], allowance[which, side] = _Tilts(shares, sign * values).charts(
+                rows[cell], tolerance[cell], slack[which, side]
+            )
+
+    is_moment = np.isin(scores.kind, [Kind.LOCATION, Kind.SPREAD])
+    counts = np.flatnonzero(scores.usable & ~is_moment)
+    half_a_row = 0.5 / rows[scores.cell[counts]]
+    share = means[counts].clip(half_a_row, 1 - half_a_row)
+    fit(counts, np.c_[1 - share, share], np.tile([0.0, 1.0], (len(counts), 1)))
+    for part in (~in_slice, in_slice):
+        if len(cells := np.flatnonzero(part & scores.numeric & scores.judged)):
+            shares, weights = scores.distributions(cells)
+            for power in range(2):
+                fit(scores.moments.start + 2 * cells + power, shares, weights[:, power])
+
+    score, side, gap = np.nonzero((slope > 0) & _wanted(scores))
+    order = np.argsort(scores.cell[score], kind="stable")
+    at = score, side, gap = score[order], side[order], gap[order]
+    return Charts(score, scores.cell[score], side, gap, slope[at], np.rint(allowance[at] * _GRID) / _GRID)
+
+
+def _wanted(scores: Scores) -> Flags:
+    """Tails are watched for a rise only. Slices are many, so they get fewer charts."""
+    wanted = np.ones((scores.size, len(_SIGNS), len(GAPS)), bool)
+    in_slice = scores.cell >= scores.shape[1]
+    wanted[scores.moments.stop :, 1] = False
+    wanted[in_slice & scores.numeric[scores.cell] & (scores.kind == Kind.BIN), 1] = False
+    wanted[in_slice, :, 0] = False
+    return wanted
+
+
+class _Tilts:
+    """Many distributions, one to a row."""
+
+    def __init__(self, shares: Floats, values: Floats) -> None:
+        centred = values - (shares * values).sum(axis=1, keepdims=True)
+        self._top = centred.max(axis=1)
+        # Bins come first, since numpy adds whole rows far faster than it adds along short ones.
+        self._shares, self._below_top = shares.T.copy(), (centred.T - self._top).copy()
+
+    def at(self, theta: Floats) -> tuple[Floats, Floats]:
+        """How far each tilt moves the mean, and the logarithm of its normalising constant."""
+        weights = self._shares * np.exp(theta * self._below_top)
+        total = weights.sum(axis=0)
+        moved = (weights * self._below_top).sum(axis=0) / total + self._top
+        return moved.clip(0), np.log(total) + theta * self._top
+
+    def charts(self, rows: Floats, tolerance: Floats, slack: Floats) -> tuple[Floats, Floats]:
+        """Slopes and allowances by gap. The slope is zero where no shift can be that large."""
+        least, moved, least_log = self._solve(
+            lambda theta, moved, log: (
+                (theta * moved >= tolerance**2) & (rows * log >= _REFERENCE_NOISE) & (moved >= slack)
+            )
+        )
+        slopes, allowances = np.zeros((2, len(rows), len(GAPS)))
+        for gap, size in enumerate(np.sqrt(least * moved) + GAPS[:, np.newaxis]):
+            theta, _, log = self._solve(lambda theta, moved, _, size=size: theta * moved >= size**2)  # type: ignore[misc]
+            slopes[:, gap] = np.where(theta < _STEEPEST, theta - least, 0)
+            allowances[:, gap] = (log - least_log) / np.maximum(theta - least, 1e-9)
+        return slopes, allowances
+
+    def _solve(self, enough: Callable[[Floats, Floats, Floats], Flags]) -> tuple[Floats, Floats, Floats]:
+        """The smallest θ that is enough, by bisection, with what `at` gives there."""
+        theta = np.full(len(self._top), _STEEPEST)
+        for halving in range(1, _HALVINGS + 1):
+            trial = theta - _STEEPEST / 2**halving
+            theta = np.where(enough(trial, *self.at(trial)), trial, theta)
+        return theta, *self.at(theta)

@@ -1,0 +1,171 @@
+"""Two-sided CUSUM on counters, for every feature and slice at once, with the onset of what it finds.
+
+>>> import numpy as np
+>>> from sketches import Series, build_reference
+>>> random = np.random.default_rng(0)
+>>> reference = build_reference({"x": random.normal(size=20_000)})
+>>> buckets = [reference.sketch({"x": random.normal(-0.5 * (i >= 60), 1, 100)}) for i in range(100)]
+>>> Cusum(reference).detect(Series.stack(buckets))
+[Change(feature='x', segment='all', onset=60, fired=62)]
+
+Page (1954), "Continuous inspection schemes". `sketches.charts` says how the charts are chosen.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sketches.charts import TOLERANCE, Charts, design
+from sketches.columns import Floats, Indices, Integers
+from sketches.normal import Normal
+from sketches.reference import Reference
+from sketches.scores import Scores
+from sketches.sketch import Series
+
+FULL = 2**24
+"""The level at which a chart fires. Levels are whole numbers, so no way of adding them up differs."""
+PATIENCE = 3
+_LARGEST_STEP = 2**16
+_STEPS_AT_ONCE = 500_000
+
+
+@dataclass(frozen=True)
+class Sums:
+    """All that charts remember."""
+
+    level: np.ndarray
+    excess: np.ndarray
+    """What the caps have kept out of the level since it was last zero."""
+    onset: np.ndarray
+    """The bucket in which the level left zero."""
+
+    @classmethod
+    def zeros(cls, charts: int) -> "Sums":
+        return cls(*np.zeros((3, charts), np.int64))
+
+
+class Walk:
+    """Charts as they pass through a run of buckets.
+
+    A level stops at the threshold, so recovery does not depend on how long a shift lasted.
+    """
+
+    def __init__(self, before: Sums, steps: Floats, start: int, patience: int) -> None:
+        """`steps`, by bucket and chart, are shares of the threshold. Firing takes `patience` buckets."""
+        self._before, self._start = before, start
+        self._steps = np.rint(steps.clip(-_LARGEST_STEP, _LARGEST_STEP) * FULL).astype(np.int64)
+        self.levels: Integers = np.minimum(self._steps, -(-FULL // patience))
+        previous, floor, ceiling = before.level, np.zeros_like(before.level), np.full_like(before.level, FULL)
+        for level in self.levels:
+            level += previous
+            previous = np.minimum(np.maximum(level, floor, out=level), ceiling, out=level)
+
+    def after(self, step: int, charts: Indices | None = None) -> Sums:
+        """The sums of some or all of the charts, once the bucket at position `step` is in."""
+        level = self.levels[step] if charts is None else self.levels[step, charts]
+        risen = np.flatnonzero(level)
+        which = risen if charts is None else charts[risen]
+        at_zero = self.levels[step::-1, which] == 0
+        age = np.where(at_zero.any(axis=0), at_zero.argmax(axis=0), step + 1)
+        added = (self._steps[step::-1, which] * (np.arange(step + 1)[:, np.newaxis] < age)).sum(axis=0)
+        carried = (age > step) & (self._before.level[which] > 0)
+        excess, onset = np.zeros((2, len(level)), np.int64)
+        excess[risen] = added + carried * (self._before.level + self._before.excess)[which] - level[risen]
+        onset[risen] = np.where(carried, self._before.onset[which], self._start + step + 1 - age)
+        return Sums(level.copy(), excess, onset)
+
+    def onset(self, step: int, charts: Indices) -> int | None:
+        """When the chart with the most evidence left zero. None if all are at zero."""
+        sums = self.after(step, charts)
+        return int(sums.onset[np.argmax(sums.level + sums.excess)]) if sums.level.any() else None
+
+
+class Change(NamedTuple):
+    feature: str
+    segment: str
+    onset: int
+    fired: int
+
+
+class Cusum:
+    def __init__(
+        self,
+        reference: Reference,
+        buckets_between_false_alarms: float = 90 * 24 * 60,
+        *,
+        tolerance: float | Floats = TOLERANCE,
+        patience: int = PATIENCE,
+        normal: Normal | None = None,
+    ) -> None:
+        """`tolerance` is a shift, as √PSI, that is of no interest: one figure, or one for each cell.
+
+        Without a learned `normal`, the rate of false alarms holds only if events are independent.
+        """
+        self.normal = normal or Normal(Scores(reference))
+        self.scores = self.normal.scores
+        self.patience = patience
+        self._tolerance = np.broadcast_to(tolerance, self.scores.cells)
+        self._budget = buckets_between_false_alarms
+
+    @cached_property
+    def charts(self) -> Charts:
+        normal = self.normal
+        return design(self.scores, normal.means, normal.rows, self._tolerance, normal.slack)
+
+    @cached_property
+    def evidence(self) -> float:
+        """The log-likelihood ratio that fires. A bucket starts a false run that far with chance exp(−it)."""
+        return round(math.log(max(len(self.charts), 1) * max(self._budget, 1)), 6)
+
+    @cached_property
+    def thresholds(self) -> Floats:
+        """By chart, in the unit of its score."""
+        charts = self.charts
+        learned = self.normal.peaks[charts.score, charts.side, charts.gap]
+        return np.maximum(self.evidence / charts.slope, learned)  # type: ignore[no-any-return]
+
+    @property
+    def stride(self) -> int:
+        """How many buckets to walk at a time."""
+        return max(_STEPS_AT_ONCE // max(len(self.charts), self.scores.layout.fine.size), 1)
+
+    def steps(
+        self, tallies: Floats, events: Integers, means: Floats, charts: Indices | slice = slice(None)
+    ) -> Floats:
+        """What buckets add to charts, from their scores, each cell's events, and the means expected."""
+        bank = self.charts
+        counted = events.take(self.scores.cell[: tallies.shape[-1]], axis=1)
+        steps: Floats = (tallies - counted * means).take(bank.score[charts], axis=1)
+        steps *= (bank.sign / self.thresholds)[charts]
+        steps -= events.take(bank.cell[charts], axis=1) * (bank.allowance / self.thresholds)[charts]
+        return steps
+
+    def charts_of(self, cell: int) -> Indices:
+        return np.arange(*np.searchsorted(self.charts.cell, [cell, cell + 1]))
+
+    def peaks(self, levels: Integers, charts: Indices | slice = slice(None)) -> Floats:
+        """The highest level in each cell, as a share of the threshold, along the last axis."""
+        cell = self.charts.cell[charts]
+        starts = np.flatnonzero(np.diff(cell, prepend=-1))
+        peaks = np.zeros((*levels.shape[:-1], self.scores.cells))
+        peaks[..., cell[starts]] = np.maximum.reduceat(levels, starts, axis=-1) / FULL
+        return peaks
+
+    def detect(self, series: Series) -> list[Change]:
+        """The first change in each feature and slice. Buckets are numbered from zero."""
+        changes: dict[int, Change] = {}
+        sums = Sums.zeros(len(self.charts))
+        for start in range(0, len(series), self.stride):
+            part = series.between(start, start + self.stride)
+            events = self.scores.bins.sum(self.scores.coarse(part))
+            steps = self.steps(self.scores.tally(part), events, self.normal.means)
+            walk = Walk(sums, steps, start, self.patience)
+            for step, cell in np.argwhere(self.peaks(walk.levels) >= 1).tolist():
+                if cell not in changes:
+                    onset = walk.onset(step, self.charts_of(cell)) or 0
+                    changes[cell] = Change(*self.scores.name(cell), onset, start + step)
+            sums = walk.after(len(part) - 1)
+        return list(changes.values())

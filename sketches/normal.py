@@ -1,0 +1,117 @@
+"""What is normal for each score: the reference itself, or what calibration has learned.
+
+The document is keyed by segment and feature, so it still applies when the layout is narrowed. A cell that it
+does not hold, or holds for other baseline counts, is not calibrated.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sketches import seasons
+from sketches.charts import GAPS
+from sketches.columns import Floats, Indices
+from sketches.layout import content_id
+from sketches.scores import Scores
+
+
+@dataclass(frozen=True)
+class Range:
+    """How far a rolling window of one length may go."""
+
+    yellow: Floats
+    """PSI, by cell, like `red`."""
+    red: Floats
+    events: Floats
+    """The most that each cell held."""
+    shares: Floats
+    """By score; only for those that count a defect."""
+
+    @classmethod
+    def zeros(cls, scores: Scores) -> "Range":
+        return cls(*np.zeros((3, scores.cells)), np.zeros(scores.size))
+
+
+class Normal:
+    def __init__(self, scores: Scores) -> None:
+        self.scores = scores
+        self.calibrated = np.zeros(scores.cells, bool)
+        self.rows: Floats = np.maximum(scores.rows, 1).astype(np.float64)
+        """By cell: how many events the means were measured on."""
+        self.means = scores.means.copy()
+        self.pattern = np.zeros((seasons.TERMS, scores.size))
+        self.slack = np.zeros((scores.size, 2))
+        """The lasting rise and fall of each score's mean that are tolerated."""
+        self.peaks = np.zeros((scores.size, 2, len(GAPS)))
+        """The least threshold of each chart."""
+        self.ranges: dict[int, Range] = {}
+        """By the window's length in milliseconds."""
+
+    def expected(self, slots: Indices) -> Floats:
+        """Each score's mean in each of these hours of the week."""
+        return self.means + seasons.offsets(self.pattern, slots)
+
+    def range(self, window: int) -> Range:
+        """A window that was not learned takes the next shorter one, which moves more."""
+        if not self.ranges:
+            return Range.zeros(self.scores)
+        length = max((length for length in self.ranges if length <= window), default=min(self.ranges))
+        known = self.ranges[length]
+        return Range(known.yellow, known.red, known.events * max(window / length, 1), known.shares)
+
+    def to_document(self) -> dict[str, Any]:
+        cells: dict[str, dict[str, Any]] = {}
+        ranges = self.ranges.values()
+        for cell in np.flatnonzero(self.calibrated).tolist():
+            feature, segment = self.scores.name(cell)
+            own = self._scores_of(cell)
+            cells.setdefault(segment, {})[feature] = {
+                "baseline": self._baseline_id(cell),
+                "events": int(self.rows[cell]),
+                "means": _short(self.means[own], 6),
+                "patterns": [_short(terms) if terms.any() else None for terms in self.pattern[:, own].T],
+                "slack": _short(self.slack[own]),
+                "peaks": _short(self.peaks[own]),
+                "windows": [_short(np.array([r.yellow[cell], r.red[cell], r.events[cell]])) for r in ranges],
+                "shares": [_short(known.shares[own]) for known in ranges],
+            }
+        return {"windows": list(self.ranges), "cells": cells}
+
+    @classmethod
+    def from_document(cls, scores: Scores, document: Mapping[str, Any]) -> "Normal":
+        normal = cls(scores)
+        normal.ranges = {length: Range.zeros(scores) for length in document["windows"]}
+        for cell in range(scores.cells):
+            feature, segment = scores.name(cell)
+            stored = document["cells"].get(segment, {}).get(feature)
+            if stored is None or stored["baseline"] != normal._baseline_id(cell):
+                continue
+            own = normal._scores_of(cell)
+            normal.calibrated[cell], normal.rows[cell] = True, stored["events"]
+            normal.means[own] = stored["means"]
+            normal.slack[own] = np.reshape(stored["slack"], (len(own), 2))
+            normal.peaks[own] = np.reshape(stored["peaks"], (len(own), 2, len(GAPS)))
+            for score, terms in zip(own, stored["patterns"], strict=True):
+                normal.pattern[:, score] = terms or 0
+            for known, limits, shares in zip(
+                normal.ranges.values(), stored["windows"], stored["shares"], strict=True
+            ):
+                known.yellow[cell], known.red[cell], known.events[cell] = limits
+                known.shares[own] = shares
+        return normal
+
+    def _scores_of(self, cell: int) -> Indices:
+        return np.flatnonzero((self.scores.cell == cell) & self.scores.usable)
+
+    def _baseline_id(self, cell: int) -> str:
+        scores = self.scores
+        if cell < scores.shape[1]:
+            return content_id(scores.reference.baseline.counts[scores.layout.fine[cell]].tolist())
+        return content_id(scores.baseline[scores.bins[cell]].tolist())
+
+
+def _short(values: Floats, digits: int = 3) -> list[float]:
+    """Flat, and with few digits: the document is kept in the reference file and in the store."""
+    return [float(f"{value:.{digits}g}") or 0 for value in values.ravel().tolist()]
