@@ -125,7 +125,7 @@ class Cusum:
         """By chart, in the unit of its score."""
         charts = self.charts
         learned = self.normal.peaks[charts.score, charts.side, charts.gap]
-        return np.maximum(self.evidence / charts.slope, learned)  # type: ignore[no-any-return]
+        return np.maximum(self.evidence / charts.slope, learned)
 
     @property
     def stride(self) -> int:

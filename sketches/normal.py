@@ -31,7 +31,8 @@ class Range:
 
     @classmethod
     def zeros(cls, scores: Scores) -> "Range":
-        return cls(*np.zeros((3, scores.cells)), np.zeros(scores.size))
+        yellow, red, events = np.zeros((3, scores.cells))
+        return cls(yellow, red, events, np.zeros(scores.size))
 
 
 class Normal:

@@ -185,9 +185,9 @@ def _tails(bins: NumericBins, valid: Integers) -> Indices:
     # A little over 1% and 0.1%, because the edges were cut at those quantiles of a sample.
     low, high = (np.searchsorted(np.cumsum(s), [0.0125, 0.0015]).clip(1) for s in (shares, shares[::-1]))
     edges = np.array(bins.edges)
-    median = edges[min(np.searchsorted(np.cumsum(shares), 0.5), len(edges) - 1)]
+    median = edges.take(np.searchsorted(np.cumsum(shares), 0.5), mode="clip")
     far_low = far_high = 0
-    if edges[min(low[0], len(edges) - 1)] >= -1e-9 and median > 1e-9:
+    if edges.take(low[0], mode="clip") >= -1e-9 and median > 1e-9:
         far_low = min(low[0], (edges <= median / _OTHER_UNIT).sum())
         far_high = min(high[0], (edges >= median * _OTHER_UNIT).sum())
     lower = [(0, size) for size in (*low, 1, far_low)]

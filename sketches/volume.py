@@ -28,7 +28,7 @@ class Volume:
         """The events in buckets of `bucket` milliseconds that begin in these slots."""
         hours = max(round(bucket / HOUR), 1)
         total = np.convolve(np.tile(self.hourly, 2 + hours // SLOTS), np.ones(hours), "valid")[:SLOTS]
-        return np.round(total[slots] * bucket / (hours * HOUR), 6)
+        return np.asarray(total[slots] * bucket / (hours * HOUR)).round(6)
 
     def steps(self, events: Integers, expected: Floats, evidence: float) -> Floats:
         """Poisson log-likelihood ratios, as shares of their thresholds."""

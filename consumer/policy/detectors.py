@@ -98,7 +98,7 @@ class Detectors:
         """After a start or an outage a window holds only part of the day, which the pattern would skew."""
         yardstick, stretch = self._yardstick, self._stretch
         length = self._plan.windows[yardstick.longest]
-        seasonal = self._scores.bins.max(yardstick.normal.pattern[:, : self._scores.bins.size].any(axis=0))
+        seasonal = yardstick.seasonal
         expected = yardstick.expected_events(stretch.start - length, stretch.stop) if seasonal.any() else None
         if expected is None:
             return np.ones_like(self._heard)
@@ -132,7 +132,7 @@ class Detectors:
         after, levels = gates.advance(np.stack(breach, 1), np.stack(calm, 1), heard, fire_after, clear_after)
         if not after.idle:
             self._memory.gates[key] = after
-        changed = np.diff(levels, axis=0, prepend=[gates.levels]).any(axis=1)
+        changed = np.diff(levels, axis=0, prepend=[gates.levels]).astype(bool).max(axis=1)
         return Track(detector, segments, features, levels, changed, origin)
 
     def _open_levels(self, detector: str, segments: Sequence[str], features: Sequence[str]) -> Integers:
@@ -224,8 +224,8 @@ class Detectors:
         assert volume is not None
         walk = self._walk_on(VOLUME, volume.steps(events, expected, self._cusum.evidence))
         peaks = [
-            walk.levels[:, charts].max(axis=1, keepdims=True) / FULL
-            for charts in (slice(None), DIRECTIONS < 0)
+            levels.max(axis=1, keepdims=True) / FULL
+            for levels in (walk.levels, walk.levels[:, DIRECTIONS < 0])
         ]
         return self._track(
             VOLUME,
@@ -253,9 +253,7 @@ class Detectors:
             counts, recent, coarse = stretch.version(name, yardstick.shortest, yardstick.longest)
             events, held = runs.sum(counts), runs.sum(coarse)
             retired = (held == 0) & self._sufficient[:, :features]
-            steps = self._cusum.steps(
-                counts.astype(np.float64), events, self._means[..., : runs.size], charts
-            )
+            steps = self._cusum.steps(counts * 1.0, events, self._means[..., : runs.size], charts)
             steps = np.where(retired[:, self._cusum.charts.cell[charts]], -1, self._tempered(steps, charts))
             walk = self._walk_on(f"{CUSUM}/{segments[0]}", steps)
             sufficient, heard = (held >= yardstick.enough[:features]) | retired, (events > 0) | retired

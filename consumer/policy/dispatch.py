@@ -83,10 +83,8 @@ class Dispatcher:
         waiting = [s for s, level in levels.items() if level != self._shown(s) and s not in muted]
         if waiting:
             self._raise(bucket, {s: signals[s].origin() for s in waiting}, levels)
-        ends = [entry.until for entry in told.muted] + [
-            i.until for i in told.incidents if i.until is not None
-        ]
-        told.due = min(ends, default=None)
+        ends = [*(entry.until for entry in told.muted), *(incident.until for incident in told.incidents)]
+        told.due = min((end for end in ends if end is not None), default=None)
 
     def _settle(self, bucket: int, levels: Mapping[Subject, int]) -> None:
         """End what is over."""
@@ -139,8 +137,10 @@ class Dispatcher:
 
     def _onset(self, subject: Subject, began: int, bucket: int) -> Onset:
         """A slow detector's onset is as sure as that of a quick one which saw the same."""
+        if subject.detector == PSI and (known := self._incident_of(subject, Onset(began, began))):
+            return known.onset
         alerts = [self._onset_of(a) for a in self._book.open.values() if a.feature == subject.feature]
-        return Onset(began, min([bucket, *(known.noticed for known in alerts if known.noticed >= began)]))
+        return Onset(began, min([bucket, *(seen.noticed for seen in alerts if seen.noticed >= began)]))
 
     def _onset_of(self, alert: Alert) -> Onset:
         return Onset(alert.onset // self._plan.bucket, alert.fired_at // self._plan.bucket - 1)

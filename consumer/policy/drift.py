@@ -6,7 +6,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from consumer.errors import InputError
-from consumer.policy.detectors import CUSUM, Defects, Detectors, Memory, Track
+from consumer.policy.defects import Defects
+from consumer.policy.detectors import CUSUM, Detectors, Memory, Track
 from consumer.policy.dispatch import Dispatcher, Signal, Told
 from consumer.policy.span import Span
 from consumer.policy.stretch import Stretch
@@ -33,15 +34,10 @@ class DriftPolicy:
 
     def __init__(self, plan: Plan) -> None:
         """Raises InputError when the settings name a feature that is not watched."""
-        settings = plan.settings
-        for key, names in (
-            ("key_features", settings.key_features),
-            ("thresholds", settings.thresholds.features),
-        ):
+        named = {"key_features": plan.settings.key_features, "thresholds": plan.settings.thresholds.features}
+        for key, names in named.items():
             if unknown := [name for name in names if name not in plan.layout.names]:
-                raise InputError(
-                    f"{key} of {plan.model} names {unknown[0]!r}, which is not a watched feature"
-                )
+                raise InputError(f"{key} of {plan.model} names {unknown[0]!r}, which is not watched")
         self._plan = plan
         self._yardstick = Yardstick(plan)
 
@@ -65,9 +61,8 @@ class DriftPolicy:
 
     def limits(self, window: str) -> Limits:
         """The thresholds in force."""
-        return Limits(
-            *(limit.reshape(self._yardstick.scores.shape) for limit in self._yardstick.limits(window))
-        )
+        shape = self._yardstick.scores.shape
+        return Limits(*(limit.reshape(shape) for limit in self._yardstick.limits(window)))
 
     def expected_events(self, start: int, stop: int) -> float | None:
         """How many events the learned pattern expects in these buckets."""
@@ -82,13 +77,9 @@ class DriftPolicy:
     def _basis(self) -> str:
         plan, yardstick = self._plan, self._yardstick
         settings = plan.settings.model_dump(mode="json", include={"false_page_every", "key_features"})
-        design = [
-            settings,
-            plan.settings.fields.version,
-            yardstick.tolerance.tolist(),
-            len(yardstick.cusum.charts),
-        ]
-        return content_id([plan.counters_id, plan.watched.baseline_id, plan.reference.calibration, design])
+        reference = plan.counters_id, plan.watched.baseline_id, plan.reference.calibration
+        charts = yardstick.tolerance.tolist(), len(yardstick.cusum.charts)
+        return content_id([reference, charts, settings, plan.settings.fields.version])
 
     def _restore(self, saved: bytes | None) -> _Saved:
         state = unpack(saved, _Saved) if saved else _Saved(self._basis)

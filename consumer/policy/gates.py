@@ -7,6 +7,10 @@ import numpy as np
 from sketches.columns import Flags, Integers
 
 YELLOW, RED = 1, 2
+CLEARS_AT = 0.8
+"""The share of its threshold under which an alert ends."""
+STANDS_OUT = 1.5
+"""A slice that has moved less than this many times as far as the whole is only a part of the whole's move."""
 
 
 @dataclass(frozen=True)
@@ -58,4 +62,4 @@ class Gates:
 def _streak(counts: Flags, resets: Flags, carried: Integers) -> Integers:
     """How many buckets have counted since the last reset."""
     total = carried + np.cumsum(counts, axis=0)
-    return total - np.maximum.accumulate(total * resets, axis=0)  # type: ignore[no-any-return]
+    return total - np.maximum.accumulate(total * resets, axis=0)

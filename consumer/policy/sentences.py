@@ -62,12 +62,8 @@ class Evidence:
         counts = f"{events:,} events where {expected:,.0f} are usual"
         if events < expected:
             share = percent(events / expected)
-            return (
-                f"traffic fell to {share} of its pattern {since} ({counts}); likely lost or delayed upstream"
-            )
-        return (
-            f"traffic rose above its pattern {since} ({counts}); likely a new source, a replay or duplicates"
-        )
+            return f"traffic fell to {share} of its pattern {since} ({counts}); likely lost or held up"
+        return f"traffic rose above its pattern {since} ({counts}); likely a new source or a replay"
 
     def _shift(self, subject: Subject, since: str) -> tuple[str, str]:
         layout = self._scores.layout
@@ -97,9 +93,8 @@ class Evidence:
         """A cell's usual coarse counts at this time of the week, and its present ones."""
         scores = self._scores
         is_slice = segment in scores.segments
-        cell = scores.layout.names.index(feature) + (
-            is_slice and scores.segments.index(segment) * scores.shape[1]
-        )
+        row = scores.segments.index(segment) if is_slice else 0
+        cell = row * scores.shape[1] + scores.layout.names.index(feature)
         bins = scores.bins[cell]
         usual = self._usual[bins].clip(0) * self._yardstick.normal.rows[cell]
         if is_slice:

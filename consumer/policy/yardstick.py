@@ -12,7 +12,7 @@ from consumer.settings.policy import Thresholds
 from consumer.state.plan import Plan
 from consumer.times import MINUTE, to_datetime
 from sketches.charts import TOLERANCE
-from sketches.columns import Floats, Indices, Integers
+from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.cusum import PATIENCE, Cusum
 from sketches.normal import Normal
 from sketches.psi import YELLOW
@@ -87,7 +87,11 @@ class Yardstick:
 
     def expected_events(self, start: int, stop: int) -> Floats | None:
         """By bucket."""
-        return self.volume and self.volume.expected(self.slots(start, stop), self.plan.bucket)
+        return self.volume.expected(self.slots(start, stop), self.plan.bucket) if self.volume else None
+
+    @cached_property
+    def seasonal(self) -> Flags:
+        return np.bincount(self.scores.cell, np.abs(self.normal.pattern).sum(axis=0)) > 0
 
     @cached_property
     def configured(self) -> Limits:

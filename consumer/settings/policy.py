@@ -66,7 +66,5 @@ class PolicySettings(Section):
         try:
             ZoneInfo(name)
         except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(
-                f"{name!r} is not a time zone: write an IANA name, as in Europe/Berlin"
-            ) from None
+            raise ValueError(f"{name!r} is not a time zone: write a name such as Europe/Berlin") from None
         return name
