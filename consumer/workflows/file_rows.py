@@ -53,13 +53,20 @@ class FileRows:
     """Finds a model's columns in a file, by their paths in the settings or by their plain names."""
 
     def __init__(
-        self, data: DataFile, events: EventSettings, wanted: Sequence[Wanted], read: Reading | None = None
+        self,
+        data: DataFile,
+        events: EventSettings,
+        wanted: Sequence[Wanted],
+        read: Reading | None = None,
+        *,
+        lenient: bool = False,
     ) -> None:
+        """With `lenient`, a feature that the file lacks is missing in every row, as it would be in events."""
         self._data = data
         self._read = read or data.column
         timestamp = events.fields.timestamp
         self._clock = timestamp and data.require(*spellings(timestamp), purpose="for the time")
-        self._sources = {column: _source(data, events.fields, column) for column in wanted}
+        self._sources = {column: _source(data, events.fields, column, lenient) for column in wanted}
         found = {data.find(*spellings(path)): label(value) for path, value in events.where.items()}
         self._where = {name: value for name, value in found.items() if name}
         self._rejected = dict.fromkeys([Reason.NO_TIMESTAMP, Reason.BAD_TIMESTAMP], 0)
@@ -73,9 +80,15 @@ class FileRows:
             yield self._rows(batch, first)
             first += batch.rows
 
+    def with_times(self) -> Iterator[Rows]:
+        """In file order, without the rows whose time cannot be read."""
+        for rows in self.in_file_order():
+            readable = rows.times != UNREADABLE
+            yield rows if readable.all() else rows.take(readable)
+
     def in_time_order(self) -> Iterator[Rows]:
         offset, last = 0, None
-        for rows in in_time_order(rows.take(rows.times != UNREADABLE) for rows in self.in_file_order()):
+        for rows in in_time_order(self.with_times()):
             if last:
                 yield last
             last = replace(rows, offsets=np.arange(offset, offset + len(rows)))
@@ -129,13 +142,13 @@ def spellings(path: str) -> list[str]:
     return [*(".".join(map(str, steps[i:])) for i in starts), path]
 
 
-def _source(data: DataFile, fields: Fields, column: Wanted) -> str | None:
+def _source(data: DataFile, fields: Fields, column: Wanted, lenient: bool) -> str | None:
     if column.role == "feature":
         path = fields.paths.get(column.name)
         place = str(fields.columns.index(column.name)) if column.name in fields.columns else column.name
         holders = spellings(fields.features) if fields.features else []
         places = spellings(path)[:1] if path else [f"{holder}.{place}" for holder in holders]
-        if found := data.find(*places, column.name):
+        if (found := data.find(*places, column.name)) or lenient:
             return found
         return data.require(column.name, purpose="for that feature of the reference")
     path = getattr(fields, column.role)

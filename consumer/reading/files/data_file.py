@@ -50,7 +50,7 @@ class DataFile:
         head = next((batch for batch in self._format.batches(None) if batch.rows), None)
         if head is None:
             raise InputError(f"{path} has no rows")
-        self._first_names = list(head.columns)
+        self.first_names = list(head.columns)
         self._numerals = None
         if isinstance(self._format, Delimited):
             self._numerals = Numerals(head.columns, self._style.decimal, self.locate)
@@ -62,7 +62,7 @@ class DataFile:
 
     @property
     def names(self) -> list[str]:
-        return self._first_names if self._format.has_fixed_columns else list(self.sample.columns)
+        return self.first_names if self._format.has_fixed_columns else list(self.sample.columns)
 
     @property
     def is_nested(self) -> bool:
@@ -75,7 +75,7 @@ class DataFile:
 
     def find(self, *spellings: str) -> str | None:
         """The column with the first of these names that exists, in any letter case."""
-        return _find(spellings, self._first_names) or _find(spellings, self.names)
+        return _find(spellings, self.first_names) or _find(spellings, self.names)
 
     def require(self, *spellings: str, purpose: str = "") -> str:
         if found := self.find(*spellings):

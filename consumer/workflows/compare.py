@@ -1,0 +1,111 @@
+"""One file against another, or against a reference file."""
+
+import re
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+
+from consumer.errors import InputError
+from consumer.evaluation.report import WindowReport
+from consumer.evaluation.windows import window_report
+from consumer.reading.files.data_file import DataFile
+from consumer.reading.files.source import FileStyle, quoted
+from consumer.reading.references import load_reference
+from consumer.reading.rows import Wanted
+from consumer.settings.events import EventSettings, Fields
+from consumer.workflows.building import build_from_file
+from consumer.workflows.columns import IGNORED, Choices, cast_columns
+from consumer.workflows.file_rows import FileRows, open_file
+from consumer.workflows.timeline import TimelineRecorder
+from sketches.columns import Categories
+from sketches.counting import count_groups
+from sketches.reference import FORMAT, Reference
+from sketches.sketch import Sketch
+
+_FIXED_BY_A_REFERENCE = ("score", "prediction", "categorical", "numeric", "pairs", "bins", "threshold")
+_VERSION = "@version"
+
+
+def compare_files(
+    reference_path: Path, current_path: Path, choices: Choices, style: FileStyle
+) -> WindowReport:
+    if is_reference_file(current_path):
+        raise InputError(f"{current_path} is a reference: it goes first, and a data file second")
+    current = open_file(current_path, style)
+    if is_reference_file(reference_path):
+        reference = _stored_reference(reference_path, choices)
+        ignored = choices.ignore
+    else:
+        data = open_file(reference_path, style)
+        cast = cast_columns(data, choices)
+        reference, choices, ignored = build_from_file(data, cast, lasting=False).reference, cast.choices, []
+    try:
+        watched = reference.select(ignored, choices.segments, choices.joint)
+    except ValueError as error:
+        raise InputError(f"{reference_path}: {error}") from None
+    report = _measure(watched, current, choices)
+    known = {current.find(name) for name in (*reference.layout.names, *reference.left_out)}
+    new = [name for name in current.first_names if name not in known and not name.startswith("(column ")]
+    report.left_out |= dict.fromkeys(ignored, IGNORED) | dict.fromkeys(new, "not in the reference")
+    _explain_invalid(report, current)
+    return report
+
+
+def is_reference_file(path: Path) -> bool:
+    if not path.is_file():  # A look into a pipe would use it up.
+        return False
+    with path.open("rb") as file:
+        return bool(re.search(rb'"format":\s*"%b"' % FORMAT.encode(), file.read(512)))
+
+
+def _stored_reference(path: Path, choices: Choices) -> Reference:
+    reference = load_reference(path)
+    for field in fields(choices):
+        given = getattr(choices, field.name) or None
+        if field.name in _FIXED_BY_A_REFERENCE and given not in (
+            field.default or None,
+            getattr(reference, field.name, None),
+        ):
+            option = field.name.replace("pairs", "pair")
+            raise InputError(f"--{option} has no effect on a reference file: give it to `init` instead")
+    return reference
+
+
+def _measure(reference: Reference, data: DataFile, choices: Choices) -> WindowReport:
+    wanted = [Wanted(feature.name, feature.bins.kind) for feature in reference.layout.inputs]
+    absent = [column.name for column in wanted if not data.find(column.name)]
+    if len(absent) == len(wanted) and data.names:
+        data.require(absent[0], purpose="nor any other of the reference")
+    for name in absent:
+        data.note(f"there is no column {quoted(name)}, so it counts as missing in every row")
+    if choices.version:
+        wanted.append(Wanted(_VERSION, "categorical", "version"))
+    events = EventSettings(
+        fields=Fields.model_construct(timestamp=choices.timestamp, version=choices.version)
+    )
+    source = FileRows(data, events, wanted, lenient=True)
+    sketch, recorder = Sketch.empty(reference.layout), TimelineRecorder()
+    for rows in source.in_file_order():
+        versions = rows.columns.get(_VERSION)
+        assert versions is None or isinstance(versions, Categories)
+        sketch += count_groups(reference.layout, rows.columns, np.array([len(rows)]), versions)[0]
+        if choices.timestamp:
+            recorder.add(rows.times)
+    source.note_unreadable_times("are still compared")
+    report = window_report(reference, sketch, version_column=choices.version)
+    if timeline := recorder.timeline():
+        report.start, report.end = timeline.first, timeline.last
+    return report
+
+
+def _explain_invalid(report: WindowReport, data: DataFile) -> None:
+    """So many invalid values are more often the file's spelling than the data's fault."""
+    for name, feature in report.features.items():
+        column = data.find(name) if feature.kind == "numeric" and (feature.invalid_rate or 0) > 0.2 else None
+        if column:
+            cells = data.sample.columns[column]
+            for example in cells.filter(np.isinf(data.numbers(column, cells)))[:1].to_pylist():
+                data.note(
+                    f"{feature.invalid_rate:.0%} of {quoted(name)} is not a number, such as {quoted(example)}"
+                )

@@ -1,0 +1,224 @@
+"""From a data file to a settings file and a reference that are ready to run."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from consumer.errors import InputError
+from consumer.reading.files.data_file import DataFile
+from consumer.reading.files.survey import A_TIME
+from consumer.reading.references import save_reference
+from consumer.settings.kafka import KafkaSettings
+from consumer.settings.load import ModelName, describe
+from consumer.settings.model import ModelSettings
+from consumer.state.plan import Plan
+from consumer.times import DAY, Duration
+from consumer.workflows.building import build_from_file
+from consumer.workflows.calibration import HistoryTooShortError, calibrated
+from consumer.workflows.columns import Choices, cast_columns, is_model_version
+from consumer.workflows.file_rows import FileRows
+from consumer.workflows.settings_text import settings_text
+from consumer.workflows.timeline import Timeline, choose_windows
+from sketches.bins import CategoricalBins
+from sketches.building import LEAST_SLICE_ROWS
+from sketches.psi import YELLOW, noise_ceiling
+from sketches.reference import Reference
+
+_USUAL_LEAST_EVENTS = 300
+_HOPELESS_EVENTS = 3000
+"""A feature that needs more suffers from a small reference, which longer windows do not cure."""
+_LEAST_CALIBRATION_SPAN = 4 * DAY
+_MOST_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where the files go, and the settings that the user gave as options."""
+
+    config: Path
+    model: str
+    topic: str = "predictions"
+    bucket: str | None = None
+    windows: Sequence[str] = ()
+    timezone: str = "UTC"
+    force: bool = False
+
+    @property
+    def reference_file(self) -> Path:
+        return self.config.with_name(f"{self.model}.reference.json")
+
+    def check(self) -> None:
+        """What can be refused before the data is read."""
+        try:
+            TypeAdapter(ModelName).validate_python(self.model)
+        except ValidationError:
+            raise InputError("--model takes up to 100 letters, digits, `_`, `.` and `-`") from None
+        if not re.fullmatch(r"[\w.-]{1,249}", self.topic, re.ASCII):
+            raise InputError("--topic takes up to 249 letters, digits, `_`, `.` and `-`")
+        self.settings(None, 0)
+        for path in (self.config, self.reference_file):
+            if path.exists() and not self.force:
+                raise InputError(f"{path} exists already: add --force to replace it, or name another with -c")
+
+    def settings(self, timeline: Timeline | None, least_events: float, **more: Any) -> ModelSettings:
+        try:
+            bucket, windows = (
+                Duration(self.bucket) if self.bucket else None,
+                list(map(Duration, self.windows)),
+            )
+            if 0 in (bucket, *windows):
+                raise ValueError("a bucket or a window must be at least 1s")
+            bucket, windows = choose_windows(timeline, least_events, bucket, windows)
+            own = {"topic": self.topic, "reference": self.reference_file.name, "timezone": self.timezone}
+            return ModelSettings.model_validate(own | {"bucket": bucket, "windows": windows} | more)
+        except ValueError as error:
+            raise InputError(describe(error) if isinstance(error, ValidationError) else str(error)) from None
+
+
+class Initialised(BaseModel):
+    model: str
+    settings_file: Path
+    reference_file: Path
+    reference_id: str
+    rows: int
+    features: dict[str, str]
+    """Each one's kind."""
+    left_out: dict[str, str]
+    segments: dict[str, list[str]]
+    events_a_day: float | None
+    bucket: Duration
+    windows: list[Duration]
+    calibrated: bool
+    notes: list[str]
+
+
+def default_model_name(path: Path) -> str:
+    return re.sub(r"[^\w-]+", "_", path.name.partition(".")[0]).strip("_-")[:100] or "model"
+
+
+def initialise(
+    data: DataFile, choices: Choices, target: Target, kafka: KafkaSettings
+) -> tuple[Plan, Initialised]:
+    cast = cast_columns(data, choices)
+    reference, timeline = build_from_file(data, cast, lasting=True)
+    least = _least_events(reference)
+    usual = max([_USUAL_LEAST_EVENTS, *(events for events in least.values() if events < _HOPELESS_EVENTS)])
+    settings = target.settings(
+        timeline, usual, fields=cast.fields, segments=cast.choices.segments, joint=cast.choices.joint
+    )
+    plan = Plan(target.model, settings, reference)
+    notes = [
+        *_small_reference(least),
+        *_small_windows(plan, timeline, usual),
+        *_small_slices(plan, timeline, usual),
+    ]
+    plan, learned = _with_calibration(plan, data)
+    notes += [*learned, *_hints(plan)]
+    target.config.parent.mkdir(parents=True, exist_ok=True)
+    save_reference(plan.reference, target.reference_file)
+    target.config.write_text(settings_text(plan.model, settings, plan.reference, kafka), "utf-8")
+    return plan, Initialised(
+        model=plan.model,
+        settings_file=target.config,
+        reference_file=target.reference_file,
+        reference_id=plan.reference.id,
+        rows=reference.origin.rows,
+        features={feature.name: feature.bins.kind for feature in plan.layout.features},
+        left_out=dict(reference.left_out),
+        segments={segment.column: list(segment.values) for segment in plan.layout.segments},
+        events_a_day=timeline.events_a_day if timeline else None,
+        bucket=settings.bucket,
+        windows=settings.windows,
+        calibrated=plan.reference.calibration is not None,
+        notes=notes,
+    )
+
+
+def _with_calibration(plan: Plan, data: DataFile) -> tuple[Plan, list[str]]:
+    origin = plan.reference.origin
+    try:
+        if origin.first_time is None or origin.last_time is None:
+            raise HistoryTooShortError("calibration needs --timestamp")
+        if origin.last_time - origin.first_time < _LEAST_CALIBRATION_SPAN:  # Not worth another pass.
+            raise HistoryTooShortError("calibration needs a week of history")
+        result = calibrated(plan, FileRows(data, plan.settings, plan.wanted).with_times())
+    except HistoryTooShortError as error:
+        return plan, [
+            f"The model is uncalibrated ({error}): CUSUM opens tickets only, and a lasting red PSI pages. "
+            "Run `driftgauge calibrate` when there is history."
+        ]
+    summary = result.summary
+    heading = f"Calibrated on {summary.days:.0f} days, for one false page in {summary.false_page_every}."
+    warnings = (f"Warning: {warning}." for warning in summary.warnings)
+    return Plan(plan.model, plan.settings, result.reference), [heading, *warnings]
+
+
+def _least_events(reference: Reference) -> dict[str, float]:
+    """The events that a window needs before noise stays under yellow, by feature. Infinite if none would do."""
+    layout = reference.layout
+    counts = layout.coarsen(reference.baseline.counts)
+    rows = reference.baseline.events
+    spread = noise_ceiling(counts, counts, layout.coarse) * rows / 2  # The ceiling is spread × (1/n + 1/m).
+    room = YELLOW / spread - 1 / rows
+    least = np.where(room > 0, 1 / np.maximum(room, 1e-12), np.inf).tolist()
+    return {feature.name: events for feature, events in zip(layout.inputs, least, strict=False)}
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _small_reference(least: dict[str, float]) -> list[str]:
+    hopeless = [name for name, events in least.items() if events == np.inf]
+    text = f"The file has too few rows to ever judge {_some(hopeless)}: use a few thousand or more."
+    return [text] if hopeless else []
+
+
+def _expected(timeline: Timeline, window: int) -> float:
+    return timeline.events_a_day * window / DAY
+
+
+def _small_windows(plan: Plan, timeline: Timeline | None, least: float) -> list[str]:
+    return [
+        f"At the file's rate, {window} holds about {_expected(timeline, window):,.0f} events, and a verdict "
+        f"needs {least:,.0f}: that window will often be `insufficient`."
+        for window in plan.settings.windows
+        if timeline and _expected(timeline, window) < least
+    ]
+
+
+def _small_slices(plan: Plan, timeline: Timeline | None, least: float) -> list[str]:
+    layout, baseline, longest = plan.layout, plan.watched.baseline, max(plan.settings.windows)
+    notes = []
+    for segment in layout.segments:
+        bins = layout.features[layout.names.index(segment.column)].bins
+        assert isinstance(bins, CategoricalBins)
+        if pooled := [level for level in (*bins.levels, *bins.rare) if level not in segment.values]:
+            notes.append(
+                f"Too small or too many for slices of their own ({LEAST_SLICE_ROWS} rows are needed), these share "
+                f"{segment.names[-1]}: {_some(pooled)}."
+            )
+    shares = baseline.slices[:, layout.coarse[0]].sum(axis=1) / baseline.events
+    if timeline:
+        events = dict(zip(layout.slices, shares * _expected(timeline, longest), strict=True))
+        if thin := [name for name, expected in events.items() if 0 < expected < least]:
+            notes.append(f"These slices are too small for a verdict even in {longest}: {_some(thin)}.")
+    return notes
+
+
+def _hints(plan: Plan) -> list[str]:
+    hints = [
+        f"{name} is watched as a feature, so a new version would look like drift: see --model-version."
+        for name in plan.layout.names
+        if is_model_version(name)
+    ]
+    clocks = [name for name, reason in plan.reference.left_out.items() if reason == A_TIME]
+    if clocks and not plan.settings.fields.timestamp:
+        hints.append(f"Events are timed by Kafka. If {clocks[0]} is their time, add --timestamp {clocks[0]}.")
+    return hints
