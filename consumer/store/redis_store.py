@@ -90,8 +90,8 @@ class RedisStore:
         self._warned_of_eviction = False
 
     def read(self, model: str, keys: Sequence[str]) -> list[bytes | None]:
-        version, *records = self._execute("HMGET", self._hash(model), FORMAT_FIELD, *keys)
-        self._refuse_newer(int(version or 0))
+        records: list[bytes | None] = self._execute("HMGET", self._hash(model), *keys, FORMAT_FIELD)
+        self._refuse_newer(int(records.pop() or 0))
         return records
 
     def commit(self, model: str, expected: Mapping[str, bytes], writes: Mapping[str, bytes | None]) -> bool:

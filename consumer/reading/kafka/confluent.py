@@ -18,7 +18,7 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from consumer.reading.kafka import client as shared
@@ -97,6 +97,8 @@ class _Admin:
         for name, answer in self._library.describe_topics(TopicCollection(list(topics))).items():
             if topic := self._await(answer, KafkaError.UNKNOWN_TOPIC_OR_PART):
                 found[name] = Topic(_identity(topic.topic_id), len(topic.partitions))
+        self._library.poll(0)
+        self._failures.clear()  # They are over, and must not be blamed for a later one.
         return found
 
     def offsets(self, partitions: Collection[Partition], *, last: bool) -> dict[Partition, int]:

@@ -68,7 +68,7 @@ class _Connection:
         with self._within_deadline():
             self._library = kind(
                 bootstrap_servers=settings.bootstrap_servers,
-                bootstrap_timeout_ms=shared.ANSWER_SECONDS * 1000 / 2,
+                bootstrap_timeout_ms=(shared.ANSWER_SECONDS - 0.5) * 1000,
                 client_id=shared.CLIENT_ID,
                 reconnect_backoff_max_ms=shared.RECONNECT_MS,
                 security_protocol=settings.security_protocol,
@@ -93,7 +93,7 @@ class _Connection:
         except _REFUSALS as error:
             raise self._client.refused(type(error).__name__) from None
         except errors.KafkaError as error:
-            raise self._client.unavailable(_explain(error)) from None
+            raise self._client.unavailable(self._explain(error)) from None
 
     @contextmanager
     def _within_deadline(self) -> Iterator[None]:
@@ -109,6 +109,21 @@ class _Connection:
             raise
         finally:
             cut_off.cancel()
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, errors.KafkaTimeoutError | errors.KafkaConnectionError):
+            if not _failures.latest:
+                return shared.NO_ANSWER
+            error = _failures.latest
+        if isinstance(error, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError):
+            return shared.WRONG_PASSWORD
+        if "socket disconnected" in str(error):
+            # Over TLS, the library drops the broker's last words when they arrive with its goodbye.
+            suspect = (
+                shared.WRONG_PASSWORD if self._client.settings.uses_sasl else "security_protocol is wrong"
+            )
+            return f"the broker hung up, as it does when it stops or when {suspect}"
+        return str(error).removeprefix("KafkaConnectionError: ")
 
     def _disconnect(self) -> None:
         network, self._network = self._network, None
@@ -269,7 +284,7 @@ class _Sender(_Connection):
         try:
             self._deliveries.append(self._library.send(topic, value, key, headers, partition, timestamp))
         except errors.KafkaError as error:
-            raise self._client.unavailable(_explain(error)) from None
+            raise self._client.unavailable(self._explain(error)) from None
 
     def flush(self) -> None:
         deliveries, self._deliveries = self._deliveries, []
@@ -286,13 +301,3 @@ class _Sender(_Connection):
 
 def _out_of_range(partitions: Collection[Any]) -> dict[Partition, Fetched]:
     return {Partition(*partition): Fetched((), 0, out_of_range=True) for partition in partitions}
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, errors.KafkaTimeoutError | errors.KafkaConnectionError):
-        if not _failures.latest:
-            return shared.NO_ANSWER
-        error = _failures.latest
-    if isinstance(error, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError):
-        return shared.WRONG_PASSWORD
-    return str(error)

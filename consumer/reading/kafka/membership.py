@@ -28,11 +28,11 @@ class Membership:
         self._client = client
         self._topics = topics
         self._assigned: frozenset[Partition] | None = None
-        self._ever_assigned = False
         self._refusal: str | None = None
         self._uncommitted: dict[Partition, int] = {}
         self._lock = threading.Lock()
-        self._started = self._last_asked = time.monotonic()
+        self._last_asked = time.monotonic()
+        self._stand_in_at = self._last_asked + _OVERDUE_SECONDS
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="kafka-group", daemon=True)
         self._thread.start()
@@ -42,13 +42,15 @@ class Membership:
 
         A first join that is overdue is waiting for a dead member to time out, often this replica's own last
         life. The other members have stopped for the rebalance, so the newcomer stands in for the group.
+        So does every member if a rebalance outlasts any dead member's session: counting never waits on the
+        group's coordinator.
         """
         self._last_asked = time.monotonic()
         if refusal := self._refusal:
             raise UnavailableError("kafka", refusal)
-        if not self._ever_assigned and self._last_asked - self._started > _OVERDUE_SECONDS:
-            return None
-        return self._assigned or frozenset()
+        if (assigned := self._assigned) is not None:
+            return assigned
+        return None if self._last_asked > self._stand_in_at else frozenset()
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
         with self._lock:
@@ -68,7 +70,7 @@ class Membership:
                 self._refusal = str(error)
             except UnavailableError:
                 pass  # The service hears of outages from `extents`.
-            self._assigned = None
+            self._on_assignment(None)
             self._closing.wait(1)
 
     def _take_part(self, member: Member) -> None:
@@ -85,7 +87,9 @@ class Membership:
         return not self._closing.is_set() and time.monotonic() - self._last_asked < _ABANDONED_SECONDS
 
     def _on_assignment(self, partitions: Collection[Partition] | None) -> None:
-        self._assigned = None if partitions is None else frozenset(partitions)
         if partitions is not None:
-            self._ever_assigned = True
-            self._refusal = None
+            self._assigned, self._refusal = frozenset(partitions), None
+        elif self._assigned is not None:
+            session_seconds = self._client.settings.session_timeout / 1000
+            self._stand_in_at = time.monotonic() + session_seconds + _OVERDUE_SECONDS
+            self._assigned = None
