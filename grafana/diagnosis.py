@@ -26,11 +26,9 @@ def _by_feature(title: str, description: str, metric: str, unit: str = "none") -
 
 def _drift() -> list[Panel]:
     slices = "feature, segment", "{{feature}}, {{segment}}"
-    to_bins = [
-        parts.link(
-            "Bins", FORENSICS, "${model:queryparam}&var-feature=${__field.labels.feature:percentencode}"
-        )
-    ]
+    to_bins = parts.link(
+        "Bins", FORENSICS, "${model:queryparam}&var-feature=${__field.labels.feature:percentencode}"
+    )
     psi = chart(
         "PSI over $window",
         f"The {_MOST_LINES} highest of the chosen features. A gap is too little data. Dashed: the lowest "
@@ -59,8 +57,8 @@ def _drift() -> list[Panel]:
         "number", [kinds.DynamicConfigValue("custom.cellOptions", {"type": "color-background"})]
     )
     return [
-        dashed(dashed(psi, "B", "yellow"), "C", "red").id(PanelId.PSI).min(0).data_links(to_bins),
-        dashed(cusum, "B", "red").id(PanelId.CUSUM).min(0).data_links(to_bins),
+        dashed(dashed(psi, "B", "yellow"), "C", "red").id(PanelId.PSI).min(0).data_links([to_bins]),
+        dashed(cusum, "B", "red").id(PanelId.CUSUM).min(0).data_links([to_bins]),
         by_segment,
     ]
 

@@ -171,5 +171,5 @@ def add_rows(result: dashboard.Dashboard, rows: dict[str, list[Panel]]) -> dashb
     for title, panels in rows.items():
         result.with_row(dashboard.Row(title))
         for panel in panels:
-            result.with_panel(panel)  # type: ignore[arg-type]
+            result.with_panel(panel)
     return result

@@ -50,7 +50,7 @@ groups:
       onset: '{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
       page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}#alert-{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .id }}{{ end }}{{ end }}
       runbook_url: http://localhost:9464/runbook#driftgaugedriftred
-      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ if ne $labels.feature "(model)" }}var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}&viewPanel={{ if match "^(performance|estimate|labels)" $labels.detector }}103{{ else if eq $labels.detector "cusum" }}102{{ else if eq $labels.detector "volume" }}104{{ else }}101{{ end }}
+      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ if ne $labels.feature "(model)" }}var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}&viewPanel={{ if match "^(performance|estimate|labels)$" $labels.detector }}103{{ else if match "^(cusum)$" $labels.detector }}102{{ else if match "^(volume)$" $labels.detector }}104{{ else }}101{{ end }}
   - alert: DriftgaugeDriftYellow
     expr: max by (model, feature, segment, detector, severity, owner) (driftgauge:alert{severity="yellow"})
     labels:
@@ -76,7 +76,7 @@ groups:
       onset: '{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
       page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}#alert-{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .id }}{{ end }}{{ end }}
       runbook_url: http://localhost:9464/runbook#driftgaugedriftyellow
-      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ if ne $labels.feature "(model)" }}var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}&viewPanel={{ if match "^(performance|estimate|labels)" $labels.detector }}103{{ else if eq $labels.detector "cusum" }}102{{ else if eq $labels.detector "volume" }}104{{ else }}101{{ end }}
+      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ if ne $labels.feature "(model)" }}var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}&viewPanel={{ if match "^(performance|estimate|labels)$" $labels.detector }}103{{ else if match "^(cusum)$" $labels.detector }}102{{ else if match "^(volume)$" $labels.detector }}104{{ else }}101{{ end }}
   - alert: DriftgaugeServiceDown
     expr: |-
       (
@@ -131,7 +131,7 @@ groups:
       severity: red
     annotations:
       summary: '{{ $labels.model }}: no predictions are being counted'
-      description: '{{ if gt $value 0.0 }}The last was counted {{ $value | humanizeDuration }} ago{{ else }}None has ever been counted{{ end }}. Check the producer, then see how its messages are read: driftgauge peek --model {{ $labels.model }}'
+      description: '{{ if gt $value 0.0 }}The last was counted {{ $value | humanizeDuration }} ago{{ else }}None has ever been counted{{ end }}. Check the producer, then run: driftgauge peek --model {{ $labels.model }}'
       page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
       runbook_url: http://localhost:9464/runbook#driftgaugenotraffic
       dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
@@ -178,7 +178,7 @@ groups:
       severity: yellow
     annotations:
       summary: '{{ $labels.model }}: Kafka removed messages before they were read'
-      description: '{{ $value | humanize }} offsets are lost, and the windows that they belong to are short of them. Lengthen the topic''s retention.'
+      description: '{{ $value | humanize }} offsets are lost, and their windows are short of them. Lengthen the topic''s retention.'
       page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
       runbook_url: http://localhost:9464/runbook#driftgaugeoffsetslost
       dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=105

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from consumer.evaluation.report import FeatureReport, History, ModelReport, Status, WindowReport
 from consumer.labels.report import Performance
+from consumer.policy.detectors import VOLUME
 from consumer.settings.oncall import OnCallSettings
 from consumer.state.alerts import Alert
 from consumer.state.journal import Entry
@@ -60,9 +61,9 @@ class ModelView:
         return lights
 
     def _aspect(self, alert: Alert) -> str:
-        if alert.detector.startswith(PERFORMANCE_DETECTORS):
+        if alert.detector in PERFORMANCE_DETECTORS:
             return "performance"
-        if alert.detector == "volume":
+        if alert.detector == VOLUME:
             return "freshness"
         return "score" if alert.feature in self.report.outputs else "inputs"
 

@@ -39,7 +39,7 @@ class Watch:
                     try:
                         report = reporter.report()
                         history = reporter.history() if report and model == history_of else None
-                        models[model] = report and self._view(model, report, history)
+                        models[model] = self._view(model, report, history) if report else None
                         continue
                     except DriftgaugeError as error:
                         problems["store"] = str(error)

@@ -12,7 +12,7 @@ from consumer.state import in_force, journal
 from consumer.state.journal import Entry, Verdict
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction, transact
-from consumer.times import Duration, parse_instant, wall_clock
+from consumer.times import Duration, iso, parse_instant, wall_clock
 
 LONGEST_TEXT = 10_000
 
@@ -63,8 +63,9 @@ def parse_time(text: str | None) -> int | None:
     if text is None:
         return None
     try:
-        return wall_clock() - Duration(text) if text.endswith(("s", "m", "h", "d")) else parse_instant(text)
-    except ValueError:
+        instant = wall_clock() - Duration(text) if text.endswith(tuple("smhd")) else parse_instant(text)
+        return parse_instant(iso(instant))  # What cannot be read back would break the log.
+    except (ValueError, OverflowError):
         raise InputError(
             f"{text!r} is not a time: write 2026-03-01, 2026-03-01T12:00 or, for ago, 7d"
         ) from None

@@ -26,6 +26,8 @@ def log_table(lines: Iterable[Line]) -> RenderableType:
 
 
 def review_table(model: str, review: Review) -> RenderableType:
+    if review.since is None:
+        return plain(f"{model}: nothing is logged yet.")
     result = table("feature", "detector", ">red", ">yellow", "verdicts", ">unanswered", "")
     for record in review.fired:
         result.add_row(

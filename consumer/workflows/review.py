@@ -1,7 +1,7 @@
 """The review of thresholds: which never fire, and which are mostly judged noise."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from pydantic import BaseModel
 
@@ -39,7 +39,8 @@ class Review(BaseModel):
 def review(store: Store, model: str, wanted: Filter) -> Review:
     """Of the alerts whose raising passes the filter. A verdict counts whenever it was given."""
     transaction = Transaction(store, model)
-    watched = in_force.require_plan(transaction).layout.names
+    plan = in_force.plan_in_force(transaction)
+    watched = plan.layout.names if plan else []
     raised: dict[tuple[str, str], list[Alert]] = defaultdict(list)
     verdicts: dict[str, Verdict] = {}
     first = None
@@ -56,7 +57,7 @@ def review(store: Store, model: str, wanted: Filter) -> Review:
     return Review(since=first, fired=fired, never_fired=quiet)
 
 
-def _record(feature: str, detector: str, alerts: Iterable[Alert], verdicts: dict[str, Verdict]) -> Record:
+def _record(feature: str, detector: str, alerts: Sequence[Alert], verdicts: dict[str, Verdict]) -> Record:
     severities = Counter(alert.severity for alert in alerts)
     judged = Counter(verdicts[alert.id] for alert in alerts if alert.id in verdicts)
     return Record(

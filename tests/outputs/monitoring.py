@@ -1,4 +1,4 @@
-"""The checked-in Prometheus and Alertmanager files, run for real with only addresses and intervals replaced."""
+"""The checked-in Prometheus and Alertmanager files, run with only addresses and intervals replaced."""
 
 import re
 from contextlib import ExitStack, contextmanager
@@ -23,7 +23,7 @@ class Monitoring(NamedTuple):
 
 @contextmanager
 def monitoring(folder, *replicas, interval="1s", provisioned=None):
-    """Scrape each `host:port` in `replicas`. Files in the folder `provisioned` replace the checked-in ones."""
+    """Scrape each `host:port` in `replicas`. Files in `provisioned` replace the checked-in ones."""
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         webhook = stack.enter_context(Webhook())
@@ -40,6 +40,6 @@ def monitoring(folder, *replicas, interval="1s", provisioned=None):
         alertmanager = stack.enter_context(Alertmanager(copy("alertmanager.yml")))
         addresses["alertmanager:9093"] = alertmanager.address
         copy("driftgauge.rules.yml")
-        # Prometheus may evaluate once before it has found Alertmanager, and by default resends after a minute.
+        # Prometheus may evaluate before it has found Alertmanager, and by default resends after a minute.
         prometheus = stack.enter_context(Prometheus(copy("prometheus.yml"), "--rules.alert.resend-delay=1s"))
         yield Monitoring(prometheus, alertmanager, webhook)

@@ -1,6 +1,6 @@
-"""The page at /, which is also the report of `backtest --html` and `compare --html`: one file, for offline use.
+"""The page at /, which is also the report of `backtest --html` and `compare --html`: one offline file.
 
-The template engine and the chart library are imported at the first rendering, since most replicas never render.
+The template engine and the chart library are imported late, since most replicas never render.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Charts over time, as SVG. They hold no text of users': legends are HTML, and the page's CSS colours both."""
+"""Charts over time, as SVG. Users' text stays out of them: legends are HTML. The page's CSS colours both."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -108,7 +108,7 @@ def _draw(
     times: Sequence[int], lines: Sequence[tuple[int, Values]], limits: Mapping[int, float], **options: object
 ) -> Markup:
     first, last = times[0], times[-1]
-    step = next((step for step in _TIME_STEPS if (last - first) / step <= 5), (last - first) // 5)
+    step = next((step for step in _TIME_STEPS if (last - first) / step <= 6), (last - first) // 5)
     spelling = (
         "%b %d" if step >= DAY else "%a %H:%M" if step >= 6 * HOUR else "%H:%M" if step >= MINUTE else "%T"
     )
@@ -146,7 +146,7 @@ def _draw(
 
 def _thinned(times: Sequence[int], values: Values) -> list[tuple[int, float | None]]:
     """The highest of each few points, so that no spike is lost."""
-    starts = np.arange(0, len(times), -(-len(times) // _MOST_POINTS))
+    starts = list(range(0, len(times), -(-len(times) // _MOST_POINTS)))
     peaks = np.fmax.reduceat(np.array(values, dtype=np.float64), starts).tolist()
     return [
         (times[start], None if math.isnan(peak) else peak) for start, peak in zip(starts, peaks, strict=True)

@@ -26,7 +26,9 @@ def number(value: float | None) -> str:
 def percent(share: float | None) -> str:
     if share is None:
         return _NOTHING
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}" if share else "0"
+    if share < 0.0005:
+        return "<0.1%" if share else "0"
+    return f"{share:.1%}".replace("100.0", "100")
 
 
 def moment(instant: int | None) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from consumer.outputs import catalogue as metric
 from consumer.outputs.provision.links import DIAGNOSIS, FORENSICS, Links, PanelId
 from consumer.outputs.view import PERFORMANCE_DETECTORS
+from consumer.policy.detectors import CUSUM, VOLUME
 from consumer.settings.load import Settings
 from consumer.settings.oncall import AlertingSettings, Lineage
 from consumer.state.alerts import WHOLE_MODEL, Severity
@@ -101,14 +102,17 @@ def _drift(severity: Severity, links: Links) -> Rule:
         "See the events: driftgauge inspect {{ .id }} --model {{ .model }}\n"
         "Record the verdict: driftgauge ack {{ .id }} --model {{ .model }} --verdict VERDICT --note TEXT"
     )  # fmt: skip
+    panels = {
+        "|".join(PERFORMANCE_DETECTORS): PanelId.PERFORMANCE,
+        CUSUM: PanelId.CUSUM,
+        VOLUME: PanelId.TRAFFIC,
+    }
+    by_detector = "{{ else ".join(f'if match "^({d})$" $labels.detector }}}}{p}' for d, p in panels.items())
     panel = (
-        '{{ if ne $labels.feature "' + WHOLE_MODEL + '" }}var-feature={{ $labels.feature | urlquery }}&{{ end }}'
-        "var-segment={{ $labels.segment | urlquery }}&viewPanel="
-        '{{ if match "^(' + "|".join(PERFORMANCE_DETECTORS) + ')" $labels.detector }}' + str(PanelId.PERFORMANCE)
-        + '{{ else if eq $labels.detector "cusum" }}' + str(PanelId.CUSUM)
-        + '{{ else if eq $labels.detector "volume" }}' + str(PanelId.TRAFFIC)
-        + "{{ else }}" + str(PanelId.PSI) + "{{ end }}"
-    )  # fmt: skip
+        f'{{{{ if ne $labels.feature "{WHOLE_MODEL}" }}}}'
+        "var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}"
+        "&viewPanel={{ " + by_detector + "{{ else }}" + str(PanelId.PSI) + "{{ end }}"
+    )
     alert_id = _with_text("{{ .id }}")
     return {
         "alert": DRIFT[severity],
@@ -193,7 +197,7 @@ def _service(alerting: AlertingSettings, links: Links) -> list[Rule]:
             "no predictions are being counted",
             "{{ if gt $value 0.0 }}The last was counted {{ $value | humanizeDuration }} ago"
             "{{ else }}None has ever been counted{{ end }}. "
-            "Check the producer, then see how its messages are read: driftgauge peek --model {{ $labels.model }}",
+            "Check the producer, then run: driftgauge peek --model {{ $labels.model }}",
         ),
         rule(
             "DriftgaugeLagging",
@@ -202,7 +206,8 @@ def _service(alerting: AlertingSettings, links: Links) -> list[Rule]:
             "15m",
             PanelId.LAG,
             "driftgauge is behind its topic",
-            "{{ $value | humanize }} messages are unread, so alerts come late. If that does not fall, add replicas.",
+            "{{ $value | humanize }} messages are unread, so alerts come late. "
+            "If that does not fall, add replicas.",
         ),
         rule(
             "DriftgaugeRejectingEvents",
@@ -225,7 +230,7 @@ def _service(alerting: AlertingSettings, links: Links) -> list[Rule]:
             "0s",
             PanelId.LAG,
             "Kafka removed messages before they were read",
-            "{{ $value | humanize }} offsets are lost, and the windows that they belong to are short of them. "
+            "{{ $value | humanize }} offsets are lost, and their windows are short of them. "
             "Lengthen the topic's retention.",
         ),
     ]
