@@ -53,10 +53,8 @@ class RegistrySettings(Section):
     """The user or API key, for basic authentication."""
     password: SecretStr | None = None
     """Its password or API secret. Set it in the environment, not in the file."""
-    token: SecretStr | None = None
-    """A bearer token, in place of a user and a password."""
     ca_file: Path | None = None
-    """The certificates that sign the registry's own, in PEM. Default: the system's."""
+    """The certificates that sign the registry's own, in PEM. Default: the public authorities."""
     cert_file: Path | None = None
     """This client's certificate, in PEM, for mutual TLS."""
     key_file: Path | None = None

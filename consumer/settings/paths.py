@@ -12,24 +12,27 @@ class Mark(Enum):
     MAX = "[max]"
     ARGMAX = "[argmax]"
     KEY = "$key"
+    TYPE = "$type"
     HEADERS = "$headers."
 
 
 Step: TypeAlias = str | int | Mark
 Steps: TypeAlias = tuple[Step, ...]
 
+OUTSIDE_BODY = (Mark.KEY, Mark.TYPE, Mark.HEADERS)
+
 _STEP = re.compile(r"(?:^|\.)([^.\[\]]+)|\[([0-9]{1,6})\]|(\[(?:\*|max|argmax)\])")
 
 
 def parse_path(text: str) -> Steps:
-    if text == Mark.KEY.value:
-        return (Mark.KEY,)
+    if text in (Mark.KEY.value, Mark.TYPE.value):
+        return (Mark(text),)
     if text.startswith(Mark.HEADERS.value):
         return (Mark.HEADERS, text.removeprefix(Mark.HEADERS.value))
     if not text or _STEP.sub("", text):
         raise ValueError(
             f"{text!r} is not a path: write keys joined by dots, with [0], [*], [max] or [argmax] "
-            "after a list, or $key, or $headers.NAME"
+            "after a list, or $key, $type or $headers.NAME"
         )
     steps: Steps = tuple(
         key or (Mark(mark) if mark else int(index)) for key, index, mark in _STEP.findall(text)

@@ -1,65 +1,74 @@
-"""From a batch of messages to rows."""
+"""From a batch of messages, in any format, to rows."""
 
-import json
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from consumer.reading.decoding.layout import Layout, spellings
-from consumer.reading.decoding.reasons import Reason
-from consumer.reading.messages import Messages
-from consumer.reading.rows import Decoder, Rejection, Rows, Side, Wanted, identifiers
-from consumer.reading.timestamps import UNREADABLE, instants
+from consumer.reading.decoding.assembly import Assembler
+from consumer.reading.decoding.chunks import Chunk, Format
+from consumer.reading.decoding.json_format import JsonFormat
+from consumer.reading.decoding.layout import Layout
+from consumer.reading.decoding.values import column_reader
+from consumer.reading.messages import Messages, Partition
+from consumer.reading.rows import Decoder, Rejection, Rows, Wanted
+from consumer.reading.timestamps import UNREADABLE
 from consumer.settings.events import EventSettings, RegistrySettings
-from consumer.settings.paths import Mark, Steps
-from sketches.columns import categories, label, numbers
+from sketches.columns import Integers, take
 
-_READINGS: dict[str, Any] = {"numeric": numbers, "categorical": categories, "id": identifiers}
+_CHUNK_VALUES = 40_000
+_FEWEST_IN_CHUNK = 400
 
 
 def make_decoder(
     events: EventSettings, wanted: Sequence[Wanted], registry: RegistrySettings | None = None
 ) -> Decoder:
-    return _JsonDecoder(Layout.of(events, wanted))
+    layout = Layout.of(events, wanted)
+    return _Decoder(layout, make_format(events.format, layout, registry))
 
 
-class _JsonDecoder:
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+def make_format(name: str, layout: Layout, registry: RegistrySettings | None) -> Format:
+    return JsonFormat(layout.places())
+
+
+class _Decoder:
+    def __init__(self, layout: Layout, format_: Format) -> None:
+        self._format = format_
+        self._assembler = Assembler(layout)
+        self._chunk_size = max(_FEWEST_IN_CHUNK, _CHUNK_VALUES // (len(layout.columns) + 4))
+        self._recent_times: dict[Partition, tuple[int, Integers]] = {}
+        blank = {column.name: column_reader(column)([None]) for column in layout.columns}
+        nothing = np.zeros(0, np.int64)
+        self._no_rows = Rows(nothing, nothing, nothing.astype(np.uint8), take(blank, slice(0)))
 
     def decode(self, messages: Messages) -> Rows:
-        documents, faults = [], {}
-        for index, value in enumerate(messages.values()):
-            try:
-                documents.append(json.loads(value or b""))
-            except (ValueError, RecursionError):
-                documents.append(None)
-                faults[index] = Reason.TOMBSTONE if value is None else Reason.BROKEN_JSON
-            if not isinstance(documents[-1], dict):
-                faults.setdefault(index, Reason.NOT_AN_OBJECT)
+        parts: list[Rows] = []
+        rejections: list[Rejection] = []
+        offsets, size = messages.offsets(), self._chunk_size
+        for start in range(0, len(offsets), size):
+            own = offsets[start : start + size]
+            records = messages.records[start : start + size]
+            chunk = Chunk(replace(messages, start=int(own[0]), end=int(own[-1]) + 1, records=records))
+            parts += [self._assembler.rows(chunk, part) for part in self._format.read(chunk)]
+            if pardoned := self._assembler.pardon(chunk):
+                parts.append(self._assembler.rows(chunk, pardoned))
+            faults = sorted(chunk.faults.items())
+            rejections += [Rejection(int(own[member]), str(reason)) for member, reason in faults]
+        rows = Rows.concatenate(parts or [self._no_rows])
+        if len(parts) > 1 and (rows.offsets[1:] < rows.offsets[:-1]).any():
+            rows = rows.take(np.argsort(rows.offsets, kind="stable"))
+        self._lend_times(messages, rows.times)
+        return replace(rows, rejections=rejections)
 
-        def values(steps: Steps) -> list[Any]:
-            if steps[0] is Mark.KEY:
-                return [key and key.decode(errors="replace") for key in messages.keys()]  # noqa: SIM118
-            found = [None] * len(documents)
-            for spelling in spellings(steps):
-                nodes = documents
-                for step in spelling:
-                    nodes = [node.get(step) if isinstance(node, dict) else None for node in nodes]
-                found = [new if old is None else old for old, new in zip(found, nodes, strict=True)]
-            return found
+    def _lend_times(self, messages: Messages, times: Integers) -> None:
+        """A filtered message without a time takes the earliest of the three good ones before it, or else 1970.
 
-        layout, offsets = self._layout, messages.offsets()
-        sides = np.zeros(len(offsets), np.uint8)
-        for steps, expected in layout.where.items():
-            sides[[label(value) != label(expected) for value in values(steps)]] = Side.FILTERED
-        times = instants(values(layout.timestamp)) if layout.timestamp else messages.timestamps()
-        for index in np.flatnonzero((times == UNREADABLE) & (sides != Side.FILTERED)).tolist():
-            faults.setdefault(index, Reason.BAD_TIMESTAMP)
-        columns = {
-            column.name: _READINGS[column.kind](values(steps)) for column, steps in layout.columns.items()
-        }
-        rows = Rows(times, offsets, sides, columns).take(np.delete(np.arange(len(offsets)), list(faults)))
-        rejections = [Rejection(int(offsets[index]), faults[index].value) for index in sorted(faults)]
-        return Rows(rows.times, rows.offsets, rows.sides, rows.columns, rejections)
+        Kafka's own would throw a replay's clock to today, and the last alone could be a stray one.
+        """
+        end, recent = self._recent_times.get(messages.partition, (None, times))
+        known = times != UNREADABLE
+        good = np.concatenate([recent if end == messages.start else np.zeros(3, np.int64), times[known]])
+        self._recent_times[messages.partition] = (messages.end, good[-3:].copy())
+        if not known.all():
+            before = np.cumsum(known)[~known]
+            times[~known] = good[before[:, None] + np.arange(3)].min(axis=1)

@@ -10,7 +10,7 @@ from consumer.reading.decoding.layout import Layout
 from consumer.reading.messages import Message
 from consumer.reading.rows import Wanted
 from consumer.settings.events import EventSettings
-from consumer.settings.paths import Mark, Steps, spell_path
+from consumer.settings.paths import OUTSIDE_BODY, Mark, Steps, spell_path
 from consumer.times import to_datetime
 
 Encoder = Callable[[Mapping[str, object], int], Message]
@@ -48,7 +48,7 @@ def make_encoder(events: EventSettings, wanted: Sequence[Wanted]) -> Encoder:
 def _positions(steps: Steps) -> tuple[Any, ...]:
     """Steps from the message's parts, of which the body is called None. A list of rows gets one row."""
     steps = tuple(0 if step is Mark.EACH else step for step in steps)
-    return steps if steps[0] in (Mark.KEY, Mark.HEADERS) else (None, *steps)
+    return steps if steps[0] in OUTSIDE_BODY else (None, *steps)
 
 
 def _put(holder: Any, steps: tuple[Any, ...], value: object) -> None:

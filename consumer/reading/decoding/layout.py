@@ -2,17 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from consumer.errors import InputError
 from consumer.reading.rows import Wanted
 from consumer.settings.events import EventSettings, Fields
-from consumer.settings.paths import Steps, parse_path
+from consumer.settings.paths import OUTSIDE_BODY, Step, Steps, parse_path
 
-_MOST_DOTS = 5
+Target: TypeAlias = Wanted | Steps
+"""Something to pick from each message: a column, or what lies at the path of the timestamp or of a `where`."""
+
+Places: TypeAlias = dict[Target, list[Steps]]
+"""Where to look for each target. The first place that holds a value wins."""
+
+_MOST_KEYS = 4
+"""The spellings of a path double with each key, so a longer one is taken as flat or as nested, not as a mix."""
 
 
 @dataclass(frozen=True)
 class Layout:
+    fields: Fields
     columns: dict[Wanted, Steps]
     """The last key of a path may be a column's name, and so hold dots."""
     timestamp: Steps | None
@@ -22,10 +31,29 @@ class Layout:
     def of(cls, events: EventSettings, wanted: Sequence[Wanted]) -> "Layout":
         fields = events.fields
         return cls(
+            fields,
             {column: _place(fields, column) for column in wanted},
             parse_path(fields.timestamp) if fields.timestamp else None,
             {parse_path(path): value for path, value in events.where.items()},
         )
+
+    def path(self, target: Target) -> Steps:
+        return self.columns[target] if isinstance(target, Wanted) else target
+
+    def places(self) -> Places:
+        """The targets that lie in the message's body."""
+        targets: list[Target] = [*self.where, *filter(None, [self.timestamp]), *self.columns]
+        return {
+            target: self._spellings(target)
+            for target in targets
+            if not any(self.path(target)[:1] == (mark,) for mark in OUTSIDE_BODY)
+        }
+
+    def _spellings(self, target: Target) -> list[Steps]:
+        steps = self.path(target)
+        if isinstance(target, Wanted) and target.role == "feature" and target.name not in self.fields.paths:
+            return [holder + name for holder in spellings(steps[:-1]) for name in spellings(steps[-1:])]
+        return spellings(steps)
 
 
 def _place(fields: Fields, column: Wanted) -> Steps:
@@ -44,12 +72,12 @@ def _place(fields: Fields, column: Wanted) -> Steps:
 
 def spellings(steps: Steps) -> list[Steps]:
     """Every place that a path can mean, flattest first: a dot may part two keys or belong to one."""
-    keys: list[object] = []
+    keys: list[Step] = []
     for step in steps:
         keys += step.split(".") if isinstance(step, str) else [step]
-    if sum(isinstance(key, str) for key in keys) > _MOST_DOTS + 1:
-        return list(dict.fromkeys([steps, tuple(keys)]))  # type: ignore[list-item]
-    return list(_joinings(tuple(keys)))  # type: ignore[arg-type]
+    if sum(isinstance(key, str) for key in keys) > _MOST_KEYS:
+        return list(dict.fromkeys([next(_joinings(steps)), steps, tuple(keys)]))
+    return list(_joinings(tuple(keys)))
 
 
 def _joinings(steps: Steps) -> Iterator[Steps]:

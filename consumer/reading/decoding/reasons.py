@@ -22,6 +22,7 @@ class Reason(StrEnum):
     NO_SCHEMA_ID = "no_schema_id"
     UNKNOWN_SCHEMA = "unknown_schema"
     BROKEN_BODY = "broken_body"
+    OTHER_TYPE = "other_type"
     NOT_AN_INFERENCE = "not_an_inference"
     UNSUPPORTED = "unsupported"
 
@@ -41,6 +42,7 @@ MEANINGS: dict[str, str] = {
     Reason.NO_SCHEMA_ID: "Neither the value's prefix nor a header names a schema.",
     Reason.UNKNOWN_SCHEMA: "The registry has no such schema, or has it in another format.",
     Reason.BROKEN_BODY: "The Avro or Protobuf bytes do not follow their schema.",
+    Reason.OTHER_TYPE: "The Protobuf message type has none of the wanted fields.",
     Reason.NOT_AN_INFERENCE: "The message is not a KServe request or response.",
     Reason.UNSUPPORTED: "The message has binary tensors, or a schema that cannot be read safely.",
 }

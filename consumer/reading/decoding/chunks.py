@@ -1,0 +1,119 @@
+"""What a format is given, and what it gives back."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from consumer.reading.decoding.picking import Nodes, Picked
+from consumer.reading.decoding.reasons import LARGEST_MESSAGE, Reason
+from consumer.reading.messages import Messages
+from consumer.reading.rows import Side
+from sketches.columns import Indices
+
+
+class Batch(NamedTuple):
+    """Some of a chunk's messages, by their places in it, and what each has become so far."""
+
+    members: Indices
+    values: Nodes
+
+    def take(self, positions: Indices) -> "Batch":
+        return Batch(self.members[positions], self.of(self.values, positions))
+
+    def groups(self, keys: Sequence[Hashable]) -> dict[Any, "Batch"]:
+        distinct = {key: code for code, key in enumerate(dict.fromkeys(keys))}
+        if len(distinct) == 1:
+            return {keys[0]: self}
+        codes = np.fromiter(map(distinct.__getitem__, keys), np.intp, len(keys))
+        rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        return dict(zip(distinct, map(self.take, rows), strict=False))
+
+    @staticmethod
+    def of(column: Nodes, positions: Indices) -> Nodes:
+        """The items at these positions, which are in order."""
+        return column if len(positions) == len(column) else list(map(column.__getitem__, positions.tolist()))
+
+
+class Part(NamedTuple):
+    """Messages that were read alike."""
+
+    members: Indices
+    picked: Picked
+    side: Side = Side.WHOLE
+    type_name: str | None = None
+
+
+class Chunk:
+    """Messages that are few enough for their parsed values to stay in the processor's cache."""
+
+    def __init__(self, messages: Messages) -> None:
+        self.messages = messages
+        self.faults: dict[int, Reason] = {}
+        values: Nodes = messages.values()
+        self.batch = Batch(np.arange(len(values)), values)
+        try:
+            self.longest = max(map(len, values), default=0)
+        except TypeError:
+            self._refuse({place: Reason.TOMBSTONE for place, value in enumerate(values) if value is None})
+        if self.longest > LARGEST_MESSAGE:
+            sizes = enumerate(map(len, self.batch.values))
+            self._refuse({place: Reason.TOO_LARGE for place, size in sizes if size > LARGEST_MESSAGE})
+
+    def _refuse(self, faults: Mapping[int, Reason]) -> None:
+        self.batch = self.reject(self.batch, faults)
+        self.longest = max(map(len, self.batch.values), default=0)
+
+    @cached_property
+    def _headers(self) -> list[dict[str, bytes | None]]:
+        return [dict(headers or ()) for headers in self.messages.headers()]
+
+    def header(self, name: str, members: Indices) -> list[bytes | None]:
+        return list(map(dict.get, Batch.of(self._headers, members), repeat(name)))
+
+    def reject(self, batch: Batch, faults: Mapping[int, Reason]) -> Batch:
+        """Note the faults, which are by position in the batch, and return the rest of it."""
+        if not faults:
+            return batch
+        self.note(batch.members, faults)
+        return batch.take(np.delete(np.arange(len(batch.values)), list(faults)))
+
+    def reject_all(self, batch: Batch, reason: Reason) -> None:
+        self.faults |= dict.fromkeys(batch.members.tolist(), reason)
+
+    def parse(
+        self, batch: Batch, parse: Callable[[Any], Any], recover: Callable[[Any, Exception], Any]
+    ) -> Batch:
+        """Parse each value by itself. Where that fails, `recover` gives a result after all, or a `Reason`."""
+        nodes: Nodes = []
+        faults: dict[int, Reason] = {}
+        pending = map(parse, batch.values)
+        while len(nodes) + len(faults) < len(batch.values):
+            try:
+                nodes.extend(pending)  # It keeps what came before a failure, and `pending` goes on after it.
+            except Exception as error:
+                position = len(nodes) + len(faults)
+                outcome = recover(batch.values[position], error)
+                if isinstance(outcome, Reason):
+                    faults[position] = outcome
+                else:
+                    nodes.append(outcome)
+        if not faults:
+            return Batch(batch.members, nodes)
+        self.note(batch.members, faults)
+        return Batch(np.delete(batch.members, list(faults)), nodes)
+
+    def note(self, members: Indices, faults: Mapping[int, Reason]) -> None:
+        self.faults.update(zip(members[list(faults)].tolist(), faults.values(), strict=True))
+
+
+class Format(Protocol):
+    def read(self, chunk: Chunk) -> Iterable[Part]:
+        """Put each message of `chunk.batch` in one part, or reject it. No part is empty."""
+
+
+def texts(values: Sequence[bytes | None]) -> list[str | None]:
+    """Keys or headers, which need not be UTF-8."""
+    return [None if value is None else value.decode("utf-8", "backslashreplace") for value in values]
