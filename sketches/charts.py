@@ -49,19 +49,19 @@ class Charts:
 
 
 def design(scores: Scores, means: Floats, rows: Floats, tolerance: Floats, slack: Floats) -> Charts:
-    """`rows` (that `means` were measured on) and `tolerance` (as δ) are by cell.
+    """`rows`, that the means were measured on, is by cell. The others are by score.
 
-    `slack`, by score and side, is a change of the mean that is tolerated as well.
+    A shift is tolerated if it is under `tolerance` as δ, or under `slack` as a change of the mean.
     """
     in_slice = np.arange(scores.cells) >= scores.shape[1]
-    tolerance = np.where(in_slice, np.maximum(tolerance, _SLICE_TOLERANCE), tolerance)
+    tolerance = np.where(in_slice[scores.cell], np.maximum(tolerance, _SLICE_TOLERANCE), tolerance)
     slope, allowance = np.zeros((2, scores.size, len(_SIGNS), len(GAPS)))
 
     def fit(which: Indices, shares: Floats, values: Floats) -> None:
         cell = scores.cell[which]
         for side, sign in enumerate(_SIGNS):
             slope[which, side], allowance[which, side] = _Tilts(shares, sign * values).charts(
-                rows[cell], tolerance[cell], slack[which, side]
+                rows[cell], tolerance[which], slack[which]
             )
 
     is_moment = np.isin(scores.kind, [Kind.LOCATION, Kind.SPREAD])

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sketches.charts import TOLERANCE, Charts, design
+from sketches.charts import TOLERANCE, Charts
 from sketches.columns import Floats, Indices, Integers
 from sketches.normal import Normal
 from sketches.reference import Reference
@@ -112,8 +112,7 @@ class Cusum:
 
     @cached_property
     def charts(self) -> Charts:
-        normal = self.normal
-        return design(self.scores, normal.means, normal.rows, self._tolerance, normal.slack)
+        return self.normal.design(self._tolerance)
 
     @cached_property
     def evidence(self) -> float:
@@ -133,7 +132,11 @@ class Cusum:
         return max(_STEPS_AT_ONCE // max(len(self.charts), self.scores.layout.fine.size), 1)
 
     def steps(
-        self, tallies: Floats, events: Integers, means: Floats, charts: Indices | slice = slice(None)
+        self,
+        tallies: Floats | Integers,
+        events: Integers,
+        means: Floats,
+        charts: Indices | slice = slice(None),
     ) -> Floats:
         """What buckets add to charts, from their scores, each cell's events, and the means expected."""
         bank = self.charts

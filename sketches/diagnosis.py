@@ -107,7 +107,7 @@ def refine(finding: Finding, reference: Reference, feature: int, sketch: Sketch)
 
 
 def concentration(moved: Flags, usual: Floats, counts: Integers, whole: Integers, expected: Floats) -> float:
-    """The share of the whole's move that lies in one slice, if that is most and beyond its size. Else zero."""
+    """The share of the whole's move that lies in one slice; zero unless it is most, and beyond its size."""
     excess = whole[moved].sum() - whole.sum() * expected[moved].sum() / expected.sum()
     if not (excess and usual.sum()):
         return 0.0

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sketches import seasons
-from sketches.charts import GAPS
+from sketches.charts import GAPS, Charts, design
 from sketches.columns import Floats, Indices
 from sketches.layout import content_id
 from sketches.scores import Scores
@@ -43,12 +43,19 @@ class Normal:
         """By cell: how many events the means were measured on."""
         self.means = scores.means.copy()
         self.pattern = np.zeros((seasons.TERMS, scores.size))
-        self.slack = np.zeros((scores.size, 2))
-        """The lasting rise and fall of each score's mean that are tolerated."""
+        self.tolerance = np.zeros(scores.size)
+        """The lasting shift that each score bears, as √PSI."""
+        self.slack = np.zeros(scores.size)
+        """The same as a change of its mean. The larger of the two counts."""
         self.peaks = np.zeros((scores.size, 2, len(GAPS)))
         """The least threshold of each chart."""
         self.ranges: dict[int, Range] = {}
         """By the window's length in milliseconds."""
+
+    def design(self, tolerance: Floats) -> Charts:
+        """Charts that bear at least this `tolerance`, by cell."""
+        least = np.maximum(self.tolerance, tolerance[self.scores.cell])
+        return design(self.scores, self.means, self.rows, least, self.slack)
 
     def expected(self, slots: Indices) -> Floats:
         """Each score's mean in each of these hours of the week."""
@@ -73,6 +80,7 @@ class Normal:
                 "events": int(self.rows[cell]),
                 "means": _short(self.means[own], 6),
                 "patterns": [_short(terms) if terms.any() else None for terms in self.pattern[:, own].T],
+                "tolerance": _short(self.tolerance[own]),
                 "slack": _short(self.slack[own]),
                 "peaks": _short(self.peaks[own]),
                 "windows": [_short(np.array([r.yellow[cell], r.red[cell], r.events[cell]])) for r in ranges],
@@ -92,7 +100,8 @@ class Normal:
             own = normal._scores_of(cell)
             normal.calibrated[cell], normal.rows[cell] = True, stored["events"]
             normal.means[own] = stored["means"]
-            normal.slack[own] = np.reshape(stored["slack"], (len(own), 2))
+            normal.slack[own] = stored["slack"]
+            normal.tolerance[own] = stored["tolerance"]
             normal.peaks[own] = np.reshape(stored["peaks"], (len(own), 2, len(GAPS)))
             for score, terms in zip(own, stored["patterns"], strict=True):
                 normal.pattern[:, score] = terms or 0

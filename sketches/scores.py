@@ -111,6 +111,17 @@ class Scores:
         """Each score's mean for one event of the reference."""
         return self.tally(self.reference.baseline) / np.maximum(self.rows, 1)[self.cell]
 
+    @cached_property
+    def variances(self) -> Floats:
+        """By score, for one event of the reference. Only locations and spreads have one here."""
+        variances = np.zeros(self.size)
+        rows = np.maximum(self.rows, 1)
+        by_power = variances[self.moments].reshape(self.cells, 2).T
+        by_power[:] = self.bins.sum(self.baseline * (self._coarse_weights / _GRID) ** 2) / rows
+        fine = self.reference.baseline.counts * (self._fine_weights / _GRID) ** 2
+        by_power[:, : self.shape[1]] = self.layout.fine.sum(fine) / rows[: self.shape[1]]
+        return variances
+
     def coarse(self, counted: Counted) -> Integers:
         """The first part of the scores. `bins.sum` of it is each cell's number of events."""
         slices = counted.slices.reshape(*counted.counts.shape[:-1], self.bins.size - self.layout.coarse.size)

@@ -4,17 +4,91 @@ Time is a *slot*: the hour of the local week, from 0 at Monday's midnight. A pat
 one for the hour of a working day or of a weekend day, and one for the day of the week.
 """
 
+from typing import NamedTuple
+
+import numpy as np
+
 from sketches.columns import Floats, Indices
 
+HOUR = 3_600_000
+DAY = 24 * HOUR
 SLOTS = 168
 HOURS = 48
 TERMS = HOURS + 7
+WEEKEND = 5 * 24
+"""Its first slot."""
+
+_WEEK = np.arange(SLOTS)
+_MUST_GAIN = 0.98
+"""A richer pattern is taken only if it cuts the error on days that it has not seen to this share."""
 
 
 def hour_term(slots: Indices) -> Indices:
-    return slots % 24 + 24 * (slots >= 5 * 24)
+    return slots % 24 + 24 * (slots >= WEEKEND)
 
 
 def offsets(pattern: Floats, slots: Indices) -> Floats:
     """How far the pattern lies from the mean in each slot. Terms are along the pattern's first axis."""
     return pattern[hour_term(slots)] + pattern[HOURS + slots // 24]
+
+
+def folds(starts: Indices) -> Indices:
+    """Parts of a history to hold out in turn: weeks or, where there are not two of those, days."""
+    days = (starts - starts[0]) // DAY
+    return days // 7 % 4 if days[-1] >= 13 else days % 7
+
+
+def totals(values: Floats, groups: Indices, count: int) -> Floats:
+    """The sum of the rows in each group."""
+    order = np.argsort(groups, kind="stable")
+    present, starts = np.unique(groups[order], return_index=True)
+    sums = np.zeros((count, *values.shape[1:]))
+    sums[present] = np.add.reduceat(values[order], starts, axis=0)
+    return sums
+
+
+class Fit(NamedTuple):
+    means: Floats
+    pattern: Floats
+    held_out: Floats
+    """By fold and slot: what the other folds expect."""
+
+
+def fit(tallies: Floats, events: Floats, slots: Indices, fold: Indices) -> Fit:
+    """For each column the simplest that predicts best: flat, by hour, by hour and weekend, or by day too."""
+    count = int(fold.max()) + 1
+    sums, sizes = (
+        totals(values, fold * SLOTS + slots, count * SLOTS).reshape(count, SLOTS, -1)
+        for values in (tallies, events)
+    )
+    all_sums, all_sizes = sums.sum(axis=0), sizes.sum(axis=0)
+    others = [_patterns(all_sums - sums[k], all_sizes - sizes[k]) for k in range(count)]
+    means, patterns = _patterns(all_sums, all_sizes)
+    best, least = Fit(means, patterns[0], np.zeros(sums.shape)), np.full(len(means), np.inf)
+    for richness, pattern in enumerate(patterns):
+        expected = np.array([mean + offsets(fitted[richness], _WEEK) for mean, fitted in others])
+        error = ((sums - sizes * expected) ** 2 / np.maximum(sizes, 1)).sum(axis=(0, 1))
+        better = error < _MUST_GAIN * least
+        best = Fit(means, np.where(better, pattern, best.pattern), np.where(better, expected, best.held_out))
+        least = np.where(better, error, least)
+    return best
+
+
+def _patterns(sums: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """From totals by slot: the means, and four patterns of rising richness."""
+    means = sums.sum(axis=0) / np.maximum(sizes.sum(axis=0), 1)
+    patterns = np.zeros((4, TERMS, len(means)))
+
+    def term(richness: int, groups: Indices, count: int) -> Floats:
+        left = sums - sizes * (means + offsets(patterns[richness], _WEEK))
+        return totals(left, groups, count) / (totals(sizes, groups, count) + 1)
+
+    # Long buckets start in few hours of the day, and in others once the clocks change.
+    seen = np.flatnonzero(totals(sizes, _WEEK % 24, 24).any(axis=1))
+    distance = np.abs((np.arange(24)[:, np.newaxis] - seen + 12) % 24 - 12)
+    nearest = seen[distance.argmin(axis=1)] if len(seen) else np.arange(24)
+    both = np.r_[nearest, nearest + 24]
+    patterns[1:, :HOURS] = np.tile(term(0, _WEEK % 24, 24), (2, 1))[both]
+    patterns[2:, :HOURS] += term(1, hour_term(_WEEK), HOURS)[both]
+    patterns[3, HOURS:] = term(2, _WEEK // 24, 7)
+    return means, patterns

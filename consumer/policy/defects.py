@@ -45,9 +45,14 @@ class Defects:
         self._enough = yardstick.enough[self.cell]
         self._usual = scores.means[self.score]
         surge = np.where(scores.kind[self.score] == Kind.OTHER_UNIT, _LEAST_SURGE_OF_OTHER_UNIT, _LEAST_SURGE)
-        least = np.maximum(self._usual + surge, _share_at(self._usual, yardstick.configured.red[self.cell]))
         self._critical = {
-            window: np.maximum(least, yardstick.normal.range(yardstick.length(window)).shares[self.score])
+            window: np.maximum.reduce(
+                [
+                    self._usual + surge,
+                    _share_at(self._usual, yardstick.limits(window).red[self.cell]),
+                    yardstick.normal.range(yardstick.length(window)).shares[self.score],
+                ]
+            )
             for window in yardstick.plan.windows
         }
 

@@ -15,7 +15,7 @@ from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.cusum import FULL, Sums, Walk
 from sketches.layout import ALL, Runs
 from sketches.psi import contributions
-from sketches.volume import DIRECTIONS
+from sketches.volume import RATIOS, STOPS
 
 PSI, CUSUM, QUALITY, VOLUME = DETECTORS = "psi", "cusum", "quality", "volume"
 
@@ -41,6 +41,8 @@ class Track:
     segments: Sequence[str]
     features: Sequence[str]
     levels: Integers
+    pressing: Flags
+    """Whether red is breached right now, as against not yet cleared."""
     changed: Flags
     """By bucket: whether any level differs from the bucket before."""
     origin: Callable[[int, int], tuple[int, str | None]]
@@ -133,7 +135,7 @@ class Detectors:
         if not after.idle:
             self._memory.gates[key] = after
         changed = np.diff(levels, axis=0, prepend=[gates.levels]).astype(bool).max(axis=1)
-        return Track(detector, segments, features, levels, changed, origin)
+        return Track(detector, segments, features, levels, breach[1], changed, origin)
 
     def _open_levels(self, detector: str, segments: Sequence[str], features: Sequence[str]) -> Integers:
         """After a restart, an open alert stays open until the data says that it is over."""
@@ -219,21 +221,18 @@ class Detectors:
         )
 
     def _volume(self, expected: Floats) -> Track:
-        """A fall pages. A rise opens a ticket."""
+        """Traffic that all but stops pages. Other changes open a ticket."""
         volume, events = self._yardstick.volume, self._stretch.series.events
         assert volume is not None
         walk = self._walk_on(VOLUME, volume.steps(events, expected, self._cusum.evidence))
-        peaks = [
-            levels.max(axis=1, keepdims=True) / FULL
-            for levels in (walk.levels, walk.levels[:, DIRECTIONS < 0])
-        ]
+        peaks = [walk.levels.max(axis=1, keepdims=True) / FULL, walk.levels[:, [STOPS]] / FULL]
         return self._track(
             VOLUME,
             [ALL],
             [peak >= 1 for peak in peaks],
             [peak < _CUSUM_CLEARS_AT for peak in peaks],
             (events > 0)[:, np.newaxis],
-            lambda step, _: (walk.onset(step, np.arange(len(DIRECTIONS))) or 0, None),
+            lambda step, _: (walk.onset(step, np.arange(len(RATIOS))) or 0, None),
             clear_after=self._plan.windows[self._yardstick.shortest],
         )
 
@@ -253,7 +252,7 @@ class Detectors:
             counts, recent, coarse = stretch.version(name, yardstick.shortest, yardstick.longest)
             events, held = runs.sum(counts), runs.sum(coarse)
             retired = (held == 0) & self._sufficient[:, :features]
-            steps = self._cusum.steps(counts * 1.0, events, self._means[..., : runs.size], charts)
+            steps = self._cusum.steps(counts, events, self._means[..., : runs.size], charts)
             steps = np.where(retired[:, self._cusum.charts.cell[charts]], -1, self._tempered(steps, charts))
             walk = self._walk_on(f"{CUSUM}/{segments[0]}", steps)
             sufficient, heard = (held >= yardstick.enough[:features]) | retired, (events > 0) | retired

@@ -19,6 +19,7 @@ _ONSET_ERROR = 2
 
 class Signal(NamedTuple):
     level: int
+    pressing: bool
     origin: Callable[[], tuple[int, str | None]]
     """The onset, and the window that shows it."""
 
@@ -67,7 +68,8 @@ class Dispatcher:
     def __init__(self, yardstick: Yardstick, buckets: Buckets, book: AlertBook, told: Told) -> None:
         self._yardstick, self._buckets, self._book, self._told = yardstick, buckets, book, told
         self._plan = yardstick.plan
-        self._echo = self._plan.windows[yardstick.longest] + self._plan.windows[yardstick.shortest]
+        self._shortest = self._plan.windows[yardstick.shortest]
+        self._echo = self._plan.windows[yardstick.longest] + self._shortest
         """For this long after a fault, windows still hold its events."""
         self._derived = self._plan.layout.joint.sources if self._plan.layout.joint else {}
 
@@ -78,7 +80,7 @@ class Dispatcher:
         """Bring the book in line with the signals that are on as `bucket` closes."""
         told = self._told
         levels = {s: signal.level if self._may_page(s) else YELLOW for s, signal in signals.items()}
-        self._settle(bucket, levels)
+        self._settle(bucket, levels, signals)
         muted = {entry.subject for entry in told.muted}
         waiting = [s for s, level in levels.items() if level != self._shown(s) and s not in muted]
         if waiting:
@@ -86,7 +88,7 @@ class Dispatcher:
         ends = [*(entry.until for entry in told.muted), *(incident.until for incident in told.incidents)]
         told.due = min((end for end in ends if end is not None), default=None)
 
-    def _settle(self, bucket: int, levels: Mapping[Subject, int]) -> None:
+    def _settle(self, bucket: int, levels: Mapping[Subject, int], signals: Mapping[Subject, Signal]) -> None:
         """End what is over."""
         told = self._told
         for entry in told.muted:
@@ -99,6 +101,9 @@ class Dispatcher:
             incident.followers = [s for s in incident.followers if levels.get(s) == RED]
             if incident.until is None and levels.get(incident.leader) != RED:
                 incident.until = bucket + self._echo
+            ebbing = incident.followers and not any(signals[s].pressing for s in incident.followers)
+            if ebbing and incident.until is not None:
+                incident.until = max(incident.until, bucket + 1)
         told.incidents = [i for i in told.incidents if i.until is None or bucket < i.until]
 
     def _raise(
@@ -159,7 +164,9 @@ class Dispatcher:
             # PSI lags, so it only repeats what is known. A defect that began later is news.
             lags = subject.detector == PSI and subject.feature in incident.features
             same = subject.detector == CUSUM and subject[:2] == incident.leader[:2] and incident.until is None
-            if lags or same or onset.is_near(incident.onset):
+            paged = incident.onset.noticed
+            hard_on = onset.bucket <= paged and onset.noticed <= paged + self._shortest
+            if lags or same or hard_on or onset.is_near(incident.onset):
                 return incident
         return None
 

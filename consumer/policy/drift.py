@@ -91,7 +91,11 @@ def _dispatch(tracks: list[Track], start: int, dispatcher: Dispatcher) -> None:
     for step, has_changed in enumerate(changed.tolist()):
         if has_changed or dispatcher.is_due(start + step):
             signals = {
-                track.subject(cell): Signal(int(track.levels[step, cell]), partial(track.origin, step, cell))
+                track.subject(cell): Signal(
+                    int(track.levels[step, cell]),
+                    bool(track.pressing[step, cell]),
+                    partial(track.origin, step, cell),
+                )
                 for track in tracks
                 for cell in np.flatnonzero(track.levels[step]).tolist()
             }

@@ -1,0 +1,233 @@
+"""Calibration of a model, from rows or from stored counters."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pydantic import BaseModel
+from rich.console import Group, RenderableType
+
+from consumer.counting.tallies import tallies
+from consumer.errors import InputError
+from consumer.outputs.terminal import minute, plain, table
+from consumer.policy.yardstick import CALIBRATION_VERSION, Yardstick, week_slots
+from consumer.reading.rows import Rows
+from consumer.state.plan import Plan
+from consumer.times import DAY, HOUR, Instant, iso
+from sketches.history import History, Timeline, block_length
+from sketches.learning import LEAST_EVENTS, Goal, Lesson
+from sketches.psi import YELLOW, psi
+from sketches.reference import Reference
+from sketches.scores import Kind, Scores
+from sketches.sketch import Series
+
+_LEAST_DAYS = 7
+_ADVISED_DAYS = 28
+_LEAST_BLOCKS = 28
+_USUAL_WINDOWS = (HOUR, 6 * HOUR, DAY, 7 * DAY)
+"""Learned besides the settings' own, so that trying other windows needs no new calibration."""
+_MOST_NAMED = 4
+
+
+class HistoryTooShortError(InputError):
+    """There is too little history to calibrate on."""
+
+
+class Sensitivity(BaseModel):
+    """What a calibrated feature will catch, if it lasts. Null where no such shift can be caught."""
+
+    shift_sd: float | None
+    """Of a numeric feature's location, in standard deviations of its normal scores."""
+    shift_share: float | None
+    """Of the share of a categorical feature's most common value."""
+    missing_share: float | None
+    seasonal: bool
+    yellow: float
+    """The PSI thresholds of the longest window."""
+    red: float
+
+
+class Summary(BaseModel):
+    reference_id: str
+    start: Instant
+    end: Instant
+    days: float
+    events: int
+    timezone: str
+    false_page_every: str
+    margin: float
+    features: dict[str, Sensitivity]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """Print it with rich as it is."""
+
+    reference: Reference
+    summary: Summary
+
+    def __rich__(self) -> RenderableType:
+        summary = self.summary
+        heading = (
+            f"Calibrated on {summary.days:.0f} days ({summary.events:,} events, up to {minute(summary.end)} UTC) "
+            f"for one false page in {summary.false_page_every}."
+        )
+        features = table(
+            "feature", ">smallest shift caught", ">missing caught from", "pattern", ">PSI yellow", ">PSI red"
+        )
+        for name, own in summary.features.items():
+            shift = f"{own.shift_sd:.2f} sd" if own.shift_sd else "none"
+            features.add_row(
+                plain(name),
+                f"{100 * own.shift_share:.1f} points" if own.shift_share else shift,
+                f"{own.missing_share:.1%}" if own.missing_share else "none",
+                "by time" if own.seasonal else "flat",
+                f"{own.yellow:.2f}",
+                f"{own.red:.2f}",
+            )
+        warnings = (plain(f"warning: {warning}", "yellow") for warning in summary.warnings)
+        return Group(plain(heading, "bold"), features, *warnings)
+
+
+def calibrated(plan: Plan, chunks: Iterable[Rows], exclude: Sequence[tuple[int, int]] = ()) -> Calibrated:
+    """Learn from rows in any order, but for the excluded periods. Raises HistoryTooShortError."""
+    scores = Scores(plan.watched)
+    history = History(scores, block_length(scores, plan.bucket))
+    for rows in chunks:
+        # Each block is counted as its first bucket.
+        rows = replace(rows, times=rows.times // history.block * history.block)
+        for by_bucket in tallies(plan, rows, np.zeros(len(rows), np.int64)):
+            numbers = (bucket * plan.bucket // history.block for bucket in by_bucket)
+            history.add(numbers, Series.stack([tally.sketch for tally in by_bucket.values()]))
+    return calibrated_on(plan, history, exclude)
+
+
+def calibrated_on(plan: Plan, history: History, exclude: Sequence[tuple[int, int]] = ()) -> Calibrated:
+    settings, timeline = plan.settings, history.timeline(exclude)
+    _require_enough(timeline, history.block)
+    goal = Goal(
+        budget=settings.false_page_every,
+        bucket=plan.bucket,
+        windows=[*settings.windows, *_USUAL_WINDOWS],
+        tolerance=Yardstick(plan).tolerance,
+        clock_changes=(-1, 1) if settings.timezone == "UTC" else (),
+    )
+    lesson = Lesson(
+        history.scores, timeline, week_slots(timeline.starts, settings.timezone), history.block, goal
+    )
+    start, end = int(timeline.starts[0]), int(timeline.starts[-1]) + history.block
+    document = {
+        "version": CALIBRATION_VERSION,
+        "start": iso(start),
+        "end": iso(end),
+        "excluded": [[iso(first), iso(last)] for first, last in exclude],
+        "false_page_every": str(settings.false_page_every),
+        "timezone": settings.timezone,
+        "volume": lesson.volume.to_document(),
+        "normal": lesson.normal.to_document(),
+    }
+    reference = replace(plan.reference, calibration=document)
+    summary = Summary(
+        reference_id=reference.id,
+        start=start,
+        end=end,
+        days=round(lesson.days, 1),
+        events=int(timeline.events.sum()),
+        timezone=settings.timezone,
+        false_page_every=str(settings.false_page_every),
+        margin=round(lesson.margin, 2),
+        features=_sensitivities(Yardstick(Plan(plan.model, settings, reference))),
+        warnings=_warnings(lesson, timeline, history.block),
+    )
+    return Calibrated(reference, summary)
+
+
+def _require_enough(timeline: Timeline, block: int) -> None:
+    filled = timeline.starts[timeline.events > 0]
+    days, events = len(timeline.starts) * block / DAY, timeline.events.sum()
+    # A week of working days ends on Friday night.
+    if days < _LEAST_DAYS - 1 or len(np.unique(filled // DAY)) < _LEAST_DAYS - 2:
+        problem = f"{_LEAST_DAYS} days of history, and has {min(days, len(np.unique(filled // DAY))):.2g}"
+    elif events < LEAST_EVENTS:
+        problem = f"{LEAST_EVENTS} events, and has {events}"
+    elif len(filled) < _LEAST_BLOCKS:
+        problem = f"events in {_LEAST_BLOCKS} buckets, and has them in {len(filled)}"
+    else:
+        return
+    raise HistoryTooShortError(f"calibration needs {problem}")
+
+
+def _sensitivities(yardstick: Yardstick) -> dict[str, Sensitivity]:
+    scores, charts, normal = yardstick.scores, yardstick.cusum.charts, yardstick.normal
+    least = np.full((scores.size, 2), np.inf)
+    np.minimum.at(least, (charts.score, charts.side), charts.allowance)
+    limits = yardstick.limits(yardstick.longest)
+
+    def figure(value: float) -> float | None:
+        return float(f"{value:.3g}") if np.isfinite(value) else None
+
+    def of(cell: int) -> Sensitivity:
+        bins, location = scores.bins[cell], scores.moments.start + 2 * cell
+        missing = bins.start + int(np.argmax(scores.kind[bins] == Kind.MISSING))
+        either_way = np.where(np.isfinite(least).all(axis=1), least.max(axis=1), least.min(axis=1))
+        deviation = np.sqrt(max(scores.variances[location], 1e-9))
+        return Sensitivity(
+            shift_sd=figure(either_way[location] / deviation) if scores.variances[location] > 0.01 else None,
+            shift_share=None
+            if scores.variances[location] > 0.01
+            else figure(either_way[bins.start + np.argmax(normal.means[bins])]),
+            missing_share=figure(normal.means[missing] + least[missing, 0]),
+            seasonal=bool(yardstick.seasonal[cell]),
+            yellow=limits.yellow[cell],
+            red=limits.red[cell],
+        )
+
+    return {name: of(cell) for cell, name in enumerate(scores.layout.names) if normal.calibrated[cell]}
+
+
+def _warnings(lesson: Lesson, timeline: Timeline, block: int) -> list[str]:
+    scores, normal = lesson.normal.scores, lesson.normal
+    warnings = []
+    if lesson.days < _ADVISED_DAYS - 1:
+        warnings.append(
+            f"{lesson.days:.0f} days show little of what is normal, so thresholds are wider and less sure: "
+            f"calibrate again with {_ADVISED_DAYS}"
+        )
+    if lesson.incidents:
+        days = [iso(incident.day * DAY)[:10] for incident in lesson.incidents]
+        moved = dict.fromkeys(name for incident in lesson.incidents for name in incident.features)
+        options = " ".join(f"--exclude {day}" for day in days[: 2 * _MOST_NAMED])
+        warnings.append(
+            f"{_some(days)} may hold an incident in {_some(list(moved))}, whose like will now count as normal: "
+            f"if so, run `driftgauge calibrate` with {options}"
+        )
+    if (holes := lesson.holes & ~timeline.excluded).any():
+        first = minute(int(timeline.starts[holes][0]))
+        warnings.append(
+            f"{holes.sum() * block / HOUR:.3g} hours without events, from {first} UTC, were left out"
+        )
+    skewed = [
+        name
+        for cell, name in enumerate(scores.layout.names)
+        if psi(scores.baseline[scores.bins[cell]], normal.means[scores.bins[cell]] * normal.rows[cell])
+        > YELLOW
+    ]
+    if skewed:
+        warnings.append(
+            f"the history already differs from the reference in {_some(skewed)} (PSI above {YELLOW}), "
+            "which will now count as normal"
+        )
+    if thin := np.flatnonzero(scores.judged & ~normal.calibrated).tolist():
+        names = (
+            feature if cell < scores.shape[1] else segment
+            for cell in thin
+            for feature, segment in [scores.name(cell)]
+        )
+        warnings.append(f"too few events to calibrate {_some(list(dict.fromkeys(names)))}")
+    return warnings
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
