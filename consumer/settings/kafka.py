@@ -33,10 +33,10 @@ class KafkaSettings(Section):
     """A file that holds the SASL password, such as a mounted secret."""
     ca_file: Path | None = None
     """The PEM certificates that brokers are checked against. The system's are used when this is left out."""
-    certificate_file: Path | None = None
+    cert_file: Path | None = None
     """This client's PEM certificate, for brokers that ask for one."""
     key_file: Path | None = None
-    """The unencrypted PEM key of `certificate_file`."""
+    """The unencrypted PEM key of `cert_file`."""
 
     @field_validator("bootstrap_servers", mode="before")
     @classmethod
@@ -66,10 +66,10 @@ class KafkaSettings(Section):
             )
         if not self.uses_sasl and (self.username or passwords):
             raise ValueError("a user name or password needs security_protocol SASL_SSL or SASL_PLAINTEXT")
-        if not self.uses_tls and (self.ca_file or self.certificate_file):
+        if not self.uses_tls and (self.ca_file or self.cert_file):
             raise ValueError("certificates need security_protocol SSL or SASL_SSL")
-        if bool(self.certificate_file) != bool(self.key_file):
-            raise ValueError("certificate_file and key_file go together")
+        if bool(self.cert_file) != bool(self.key_file):
+            raise ValueError("cert_file and key_file go together")
         if not SECOND <= self.session_timeout <= 5 * MINUTE:
             raise ValueError("session_timeout must be between 1s and 5m")
         return self

@@ -48,7 +48,7 @@ def test_writing_and_reading_over_tls(kafka, client, topic, tmp_path, way):
             "bootstrap_servers": kafka.tls_address,
             "security_protocol": "SSL",
             "ca_file": kafka.certificates.ca,
-            "certificate_file": kafka.certificates.certificate,
+            "cert_file": kafka.certificates.certificate,
             "key_file": kafka.certificates.key,
         }
     name = topic()
@@ -146,7 +146,7 @@ def test_brokers_may_be_a_list():
         ({"username": "monitor", "password": WRONG}, "needs security_protocol"),
         ({"security_protocol": "sasl_ssl", "username": "monitor"}, "DRIFTGAUGE_KAFKA__PASSWORD"),
         ({"ca_file": "ca.pem"}, "need security_protocol"),
-        ({"security_protocol": "SSL", "certificate_file": "me.pem"}, "go together"),
+        ({"security_protocol": "SSL", "cert_file": "me.pem"}, "go together"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(fields, cause):

@@ -18,12 +18,12 @@ ANSWER_SECONDS = 4.0
 """Brokers that take longer than this to answer are taken to be away."""
 DELIVERY_MS = 30_000
 LARGEST_SENT_BYTES = 16 * 2**20
-METADATA_AGE_MS = 3000
+METADATA_AGE_MS = 4000
 """How soon the group hears of new topics and partitions."""
 RECONNECT_MS = 1000
-# Brokers hold a fetch back until they have this much, so a trickle costs a few fetches a second.
-FETCH_MIN_BYTES = 64 * 2**10
-FETCH_WAIT_MS = 250
+# Brokers hold a fetch back until they have this much, so a trickle costs two fetches a second.
+FETCH_MIN_BYTES = 16 * 2**10
+FETCH_WAIT_MS = 500
 
 WRONG_PASSWORD = "the user name, password or SASL mechanism is wrong"
 NO_ANSWER = "no answer in time; check the address and security_protocol"
@@ -160,10 +160,10 @@ def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
             context.load_verify_locations(settings.ca_file)
         else:
             context.load_default_certs()
-        if settings.certificate_file:
-            files = f"kafka.certificate_file {settings.certificate_file} with key_file {settings.key_file}"
+        if settings.cert_file:
+            files = f"kafka.cert_file {settings.cert_file} with key_file {settings.key_file}"
             # With no password at all, OpenSSL would prompt for one.
-            context.load_cert_chain(settings.certificate_file, settings.key_file, password="")
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
     except OSError as error:
         raise InputError(f"cannot load {files}: {error.strerror}") from None
     return context

@@ -59,7 +59,7 @@ def _options(client: Client, own: Mapping[str, Any]) -> dict[str, Any]:
         "sasl.username": settings.username,
         "sasl.password": client.password,
         "ssl.ca.location": settings.ca_file,
-        "ssl.certificate.location": settings.certificate_file,
+        "ssl.certificate.location": settings.cert_file,
         "ssl.key.location": settings.key_file,
     }
     return {

@@ -14,7 +14,8 @@ from consumer.errors import UnavailableError
 from consumer.reading.kafka.client import Client, GroupRefusedError, Member
 from consumer.reading.messages import Partition
 
-_TICK_SECONDS = 0.25
+_TICK_SECONDS = 0.5
+_COMMIT_SECONDS = 5.0
 _JOIN_POLL_MS = 100
 _OVERDUE_SECONDS = 2.0
 """Longer than live members take to answer a rebalance."""
@@ -74,14 +75,21 @@ class Membership:
             self._closing.wait(1)
 
     def _take_part(self, member: Member) -> None:
+        commit_at = 0.0
         while self._is_wanted():
             member.poll(_JOIN_POLL_MS if self._assigned is None else 0)
-            if (assigned := self._assigned) is not None:
+            if self._assigned is not None:
                 self._closing.wait(_TICK_SECONDS)
-                with self._lock:
-                    positions, self._uncommitted = self._uncommitted, {}
-                if positions := {p: offset for p, offset in positions.items() if p in assigned}:
-                    member.commit(positions)
+                if time.monotonic() > commit_at and self._send_commits(member):
+                    commit_at = time.monotonic() + _COMMIT_SECONDS
+        self._send_commits(member)
+
+    def _send_commits(self, member: Member) -> bool:
+        with self._lock:
+            positions, self._uncommitted = self._uncommitted, {}
+        if own := {p: offset for p, offset in positions.items() if p in (self._assigned or ())}:
+            member.commit(own)
+        return bool(own)
 
     def _is_wanted(self) -> bool:
         return not self._closing.is_set() and time.monotonic() - self._last_asked < _ABANDONED_SECONDS
