@@ -18,7 +18,7 @@ class Catalogue:
         self._admin: Admin | None = None
 
     def extents(self, topics: Collection[str]) -> dict[Partition, Extent]:
-        return self.ask(lambda admin: _extents(admin, topics)) if topics else {}
+        return self.ask(lambda admin: admin.extents(topics)) if topics else {}
 
     def ask(self, question: Callable[[Admin], T]) -> T:
         """Quick failures are tried again: they are normal while a topic or a leader is changing."""
@@ -37,13 +37,3 @@ class Catalogue:
         admin, self._admin = self._admin, None
         if admin:
             admin.close()
-
-
-def _extents(admin: Admin, names: Collection[str]) -> dict[Partition, Extent]:
-    topics = admin.describe(names)
-    partitions = [Partition(name, n) for name, topic in topics.items() for n in range(topic.partitions)]
-    if not partitions:
-        return {}
-    first = admin.offsets(partitions, last=False)
-    end = admin.offsets(partitions, last=True)
-    return {p: Extent(first[p], end[p], topics[p.topic].identity) for p in partitions}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from consumer.errors import InputError, UnavailableError
-from consumer.reading.messages import Accessors, Headers, Partition
+from consumer.reading.messages import Accessors, Extent, Headers, Partition
 from consumer.settings.kafka import KafkaSettings
 
 CLIENT_ID = "driftgauge"
@@ -29,17 +29,8 @@ WRONG_PASSWORD = "the user name, password or SASL mechanism is wrong"
 NO_ANSWER = "no answer in time; check the address and security_protocol"
 
 
-class Topic(NamedTuple):
-    identity: str
-    partitions: int
-
-
 class Admin(Protocol):
-    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
-        """Those that exist."""
-
-    def offsets(self, partitions: Collection[Partition], *, last: bool) -> dict[Partition, int]:
-        """Each partition's first offset, or with `last` its last stable one."""
+    def extents(self, topics: Collection[str]) -> dict[Partition, Extent]: ...
 
     def create(self, topic: str, partitions: int) -> None:
         """A topic that already exists is no error."""

@@ -22,8 +22,8 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 from confluent_kafka.cimpl import NewTopic
 
 from consumer.reading.kafka import client as shared
-from consumer.reading.kafka.client import Client, Fetched, OnAssignment, Topic
-from consumer.reading.messages import Accessors, Headers, Partition
+from consumer.reading.kafka.client import Client, Fetched, OnAssignment
+from consumer.reading.messages import Accessors, Extent, Headers, Partition
 
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE, KafkaError._LOG_TRUNCATION)
 _DELETED = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError.UNKNOWN_TOPIC_ID)
@@ -92,22 +92,19 @@ class _Admin:
         with _translated(client):
             self._library = AdminClient(_options(client, {"error_cb": failures.append}))
 
-    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
-        found = {}
+    def extents(self, topics: Collection[str]) -> dict[Partition, Extent]:
+        identities = {}
         for name, answer in self._library.describe_topics(TopicCollection(list(topics))).items():
             if topic := self._await(answer, KafkaError.UNKNOWN_TOPIC_OR_PART):
-                found[name] = Topic(_identity(topic.topic_id), len(topic.partitions))
+                identity = _identity(topic.topic_id)
+                identities |= {Partition(name, partition.id): identity for partition in topic.partitions}
         self._library.poll(0)
         self._failures.clear()  # They are over, and must not be blamed for a later one.
-        return found
-
-    def offsets(self, partitions: Collection[Partition], *, last: bool) -> dict[Partition, int]:
-        which = OffsetSpec.latest() if last else OffsetSpec.earliest()  # type: ignore[no-untyped-call]
-        answers = self._library.list_offsets(
-            {TopicPartition(*partition): which for partition in partitions},
-            isolation_level=IsolationLevel.READ_COMMITTED,
-        )
-        return {_partition(own): self._await(answer).offset for own, answer in answers.items()}
+        if not identities:
+            return {}
+        first = self._offsets(identities, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+        end = self._offsets(identities, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+        return {p: Extent(first[p], end[p], identity) for p, identity in identities.items()}
 
     def create(self, topic: str, partitions: int) -> None:
         answers = self._library.create_topics([NewTopic(topic, partitions)])
@@ -115,6 +112,13 @@ class _Admin:
 
     def close(self) -> None:
         del self._library  # It has no other way to close.
+
+    def _offsets(self, partitions: Collection[Partition], which: OffsetSpec) -> dict[Partition, int]:
+        answers = self._library.list_offsets(
+            {TopicPartition(*partition): which for partition in partitions},
+            isolation_level=IsolationLevel.READ_COMMITTED,
+        )
+        return {_partition(own): self._await(answer).offset for own, answer in answers.items()}
 
     def _await(self, answer: Future[Any], harmless: int | None = None) -> Any:
         try:

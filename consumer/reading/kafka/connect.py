@@ -22,7 +22,7 @@ def open_producer(settings: KafkaSettings, *, compression: str | None = None) ->
 
 def _client(settings: KafkaSettings) -> Client:
     if settings.client == "kafka-python":
-        from consumer.reading.kafka.kafka_python import KafkaPython
+        from consumer.reading.kafka.kafka_python.library import KafkaPython
 
         return KafkaPython(settings)
     try:

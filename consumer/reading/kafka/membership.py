@@ -5,6 +5,7 @@ reads nothing, and no rebalance can move a reader's offset. It also answers reba
 service is, which kafka-python needs: it throws away a join that completes between two polls.
 """
 
+import logging
 import threading
 import time
 from collections.abc import Collection, Mapping
@@ -13,6 +14,8 @@ from contextlib import closing
 from consumer.errors import UnavailableError
 from consumer.reading.kafka.client import Client, GroupRefusedError, Member
 from consumer.reading.messages import Partition
+
+log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.5
 _COMMIT_SECONDS = 5.0
@@ -71,6 +74,8 @@ class Membership:
                 self._refusal = str(error)
             except UnavailableError:
                 pass  # The service hears of outages from `extents`.
+            except Exception:
+                log.exception("the Kafka client failed in the consumer group; joining again")
             self._on_assignment(None)
             self._closing.wait(1)
 

@@ -1,51 +1,23 @@
-"""kafka-python, the default client."""
+"""Reading, group membership and writing through kafka-python."""
 
-import logging
-import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
-from kafka import ConsumerRebalanceListener, KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, errors
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from kafka.net.compat import KafkaNetClient
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from consumer.reading.kafka import client as shared
-from consumer.reading.kafka.client import Client, Fetched, OnAssignment, Topic
+from consumer.reading.kafka.client import Client, Fetched, OnAssignment
+from consumer.reading.kafka.kafka_python.admin import PythonAdmin
+from consumer.reading.kafka.kafka_python.connection import Connection
 from consumer.reading.messages import Accessors, Headers, Partition
-
-_EARLIEST, _LATEST = -2, -1
-_REFUSALS = (
-    errors.GroupAuthorizationFailedError,
-    errors.GroupMaxSizeReachedError,
-    errors.InconsistentGroupProtocolError,
-    errors.InvalidGroupIdError,
-    errors.InvalidSessionTimeoutError,
-)
-
-
-class _ConnectionFailures(logging.Handler):
-    """Takes the library's log, which is noise, except that only there does it say why it cannot connect."""
-
-    latest: Exception | None = None
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.name == "kafka.net.manager" and isinstance(record.args, tuple):
-            for argument in record.args:
-                if isinstance(argument, Exception) and not isinstance(argument, errors.KafkaTimeoutError):
-                    self.latest = argument
-
-
-_failures = _ConnectionFailures()
-logging.getLogger("kafka").addHandler(_failures)
-logging.getLogger("kafka").setLevel(logging.WARNING)
-logging.getLogger("kafka").propagate = False
 
 
 class KafkaPython(Client):
-    def admin(self) -> "_Admin":
-        return _Admin(self)
+    def admin(self) -> PythonAdmin:
+        return PythonAdmin(self)
 
     def reader(self) -> "_Reader":
         return _Reader(self)
@@ -57,111 +29,7 @@ class KafkaPython(Client):
         return _Sender(self, compression)
 
 
-class _Connection:
-    """One of the library's clients, with its errors translated and its network thread in hand."""
-
-    def __init__(self, client: Client, kind: Callable[..., Any], **options: Any) -> None:
-        self._client = client
-        self._network: Any = None
-        settings = client.settings
-        _failures.latest = None
-        with self._within_deadline():
-            self._library = kind(
-                bootstrap_servers=settings.bootstrap_servers,
-                bootstrap_timeout_ms=(shared.ANSWER_SECONDS - 0.5) * 1000,
-                client_id=shared.CLIENT_ID,
-                reconnect_backoff_max_ms=shared.RECONNECT_MS,
-                security_protocol=settings.security_protocol,
-                ssl_context=client.tls,
-                sasl_mechanism=settings.sasl_mechanism if settings.uses_sasl else None,
-                sasl_plain_username=settings.username,
-                sasl_plain_password=client.password,
-                kafka_client=self._make_network,
-                **options,
-            )
-
-    def _make_network(self, **options: Any) -> Any:
-        self._network = KafkaNetClient(**options)
-        # The library accepts `allow_auto_create_topics`, but does not pass it on to where it is used.
-        self._network.cluster.config["allow_auto_create_topics"] = False
-        return self._network
-
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
-        try:
-            yield
-        except _REFUSALS as error:
-            raise self._client.refused(type(error).__name__) from None
-        except errors.KafkaError as error:
-            raise self._client.unavailable(self._explain(error)) from None
-
-    @contextmanager
-    def _within_deadline(self) -> Iterator[None]:
-        """The library's timeouts do not cover a TLS handshake, and it leaks its thread if it cannot start."""
-        cut_off = threading.Timer(shared.ANSWER_SECONDS, self._disconnect)
-        cut_off.daemon = True
-        cut_off.start()
-        try:
-            with self._translated():
-                yield
-        except BaseException:
-            self._disconnect()
-            raise
-        finally:
-            cut_off.cancel()
-
-    def _explain(self, error: Exception) -> str:
-        if isinstance(error, errors.KafkaTimeoutError | errors.KafkaConnectionError):
-            if not _failures.latest:
-                return shared.NO_ANSWER
-            error = _failures.latest
-        if isinstance(error, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError):
-            return shared.WRONG_PASSWORD
-        if "socket disconnected" in str(error):
-            # Over TLS, the library drops the broker's last words when they arrive with its goodbye.
-            suspect = (
-                shared.WRONG_PASSWORD if self._client.settings.uses_sasl else "security_protocol is wrong"
-            )
-            return f"the broker hung up, as it does when it stops or when {suspect}"
-        return str(error).removeprefix("KafkaConnectionError: ")
-
-    def _disconnect(self) -> None:
-        network, self._network = self._network, None
-        if network:
-            network._net.stop()  # First, so that waiting calls fail and nothing else touches the sockets.
-            network.close()
-
-
-class _Admin(_Connection):
-    def __init__(self, client: Client) -> None:
-        super().__init__(client, KafkaAdminClient)
-
-    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
-        found = {}
-        with self._within_deadline():
-            for topic in self._library.describe_topics(list(topics)):
-                error = errors.for_code(topic["error_code"])
-                if error is errors.NoError:
-                    found[topic["name"]] = Topic(str(topic.get("topic_id") or ""), len(topic["partitions"]))
-                elif error is not errors.UnknownTopicOrPartitionError:
-                    raise error(topic["name"])
-        return found
-
-    def offsets(self, partitions: Collection[Partition], *, last: bool) -> dict[Partition, int]:
-        wanted = {TopicPartition(*partition): _LATEST if last else _EARLIEST for partition in partitions}
-        with self._within_deadline():
-            found = self._library.list_partition_offsets(wanted, "read_committed")
-        return {Partition(*partition): answer.offset for partition, answer in found.items()}
-
-    def create(self, topic: str, partitions: int) -> None:
-        with self._within_deadline(), suppress(errors.TopicAlreadyExistsError):
-            self._library.create_topics({topic: {"num_partitions": partitions}})
-
-    def close(self) -> None:
-        self._disconnect()
-
-
-class _Reader(_Connection):
+class _Reader(Connection):
     accessors = Accessors()
 
     def __init__(self, client: Client) -> None:
@@ -210,7 +78,7 @@ class _Reader(_Connection):
         self._disconnect()
 
 
-class _Member(_Connection, ConsumerRebalanceListener):  # type: ignore[misc]
+class _Member(Connection, ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, client: Client, topics: Collection[str], on_assignment: OnAssignment) -> None:
         super().__init__(
             client,
@@ -250,7 +118,7 @@ class _Member(_Connection, ConsumerRebalanceListener):  # type: ignore[misc]
         self._disconnect()
 
 
-class _Sender(_Connection):
+class _Sender(Connection):
     def __init__(self, client: Client, compression: str | None) -> None:
         super().__init__(
             client,
