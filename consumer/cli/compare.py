@@ -65,5 +65,5 @@ def compare(
         from consumer.outputs.terminal import window_table
 
         console().print(window_table(report, title))
-    slices = [report.features, *report.segments.values()]
-    exit_on_drift(fail_on, (feature.status for features in slices for feature in features.values()))
+    slices = [feature for features in report.segments.values() for feature in features.values()]
+    exit_on_drift(fail_on, (feature.status for feature in (*report.features.values(), *slices)))

@@ -55,6 +55,8 @@ Pair = Annotated[
 Bucket = Annotated[str | None, typer.Option(help="The step of event time, such as 1m. Default: by the rate.")]
 Window = Annotated[list[str] | None, typer.Option(help="A rolling window, such as 24h. Repeats.")]
 Timezone = Annotated[str, typer.Option(help="Where the daily pattern is kept, such as Europe/Berlin.")]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this event time, such as 2026-03-01.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to this event time, and without it.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 Decimal = Annotated[DecimalMark | None, _spelling("The decimal mark: is 1,234 a thousand or one?")]
 DateOrder = Annotated[Order | None, _spelling("Day or month first: is 03/04/2026 in April or in March?")]

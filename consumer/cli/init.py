@@ -43,7 +43,8 @@ def init(
 ) -> None:
     """Write the settings and the reference from a data file. Columns not named here are features."""
     from consumer.settings.kafka import KafkaSettings
-    from consumer.workflows.columns import Choices
+    from consumer.workflows.building import TrainingFile
+    from consumer.workflows.columns import Choices, cast_columns
     from consumer.workflows.file_rows import open_file
     from consumer.workflows.init import Target, default_model_name, initialise
     from consumer.workflows.reference_tables import init_tables
@@ -69,7 +70,7 @@ def init(
         threshold=threshold,
     )
     file = open_file(data, options.file_style(decimal, date_order, encoding))
-    plan, result = initialise(file, choices, target, KafkaSettings())
+    plan, result = initialise(TrainingFile(file), cast_columns(file, choices), target, KafkaSettings())
     if as_json:
         print_json(result)
     else:

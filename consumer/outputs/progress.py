@@ -42,7 +42,8 @@ def _with_bar(items: Iterator[T], description: str, done: Callable[[T], float], 
     with Progress(
         *columns, TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False
     ) as bar:
-        task = bar.add_task(description, total=1, completed=start)
+        task = bar.add_task(description, total=1)
+        bar.update(task, completed=start)
         for item in items:
             yield item
             bar.update(task, completed=done(item))

@@ -10,11 +10,15 @@ from consumer.reading.files.calendar_columns import words
 from consumer.reading.files.data_file import DataFile
 from consumer.reading.files.source import quoted
 from consumer.reading.files.survey import Kind, Profile, columns_of, survey
+from consumer.reading.rows import Role, Wanted
 from consumer.settings.events import Fields
 from consumer.settings.paths import parse_path
+from consumer.workflows.building import Blueprint
+from consumer.workflows.file_rows import spellings
+from sketches.building import Recipe
 
 IGNORED = "ignored"
-_NOT_FEATURES = {
+NOT_FEATURES = {
     "timestamp": "the time",
     "label": "the label",
     "id": "the id",
@@ -22,7 +26,7 @@ _NOT_FEATURES = {
     "holdout": "marks the holdout",
     "version": "the model version",
 }
-_ROLES = ("score", "prediction", *_NOT_FEATURES)
+ROLES = ("score", "prediction", *NOT_FEATURES)
 _LISTS = ("segments", "ignore", "categorical", "numeric")
 _OPTIONS = {"version": "model-version", "segments": "segment"}
 
@@ -52,34 +56,68 @@ class Choices:
 class Cast(NamedTuple):
     choices: Choices
     """With each name as the file spells it."""
-    kinds: dict[str, Kind]
-    """The columns to watch, in the file's order."""
-    left_out: dict[str, str]
+    blueprint: Blueprint
     fields: Fields
 
 
-def cast_columns(data: DataFile, asked: Choices) -> Cast:
-    choices = _with_version(_as_spelled(data, asked))
+def cast_columns(data: DataFile, asked: Choices, places: Fields | None = None) -> Cast:
+    """`places` is what the settings say of where the features are, if there are settings."""
+    places = places or Fields()
+    choices = _with_version(_as_spelled(data, asked, places))
     _refuse_conflicts(choices)
     left_out = dict.fromkeys(choices.ignore, IGNORED)
-    left_out |= {name: reason for role, reason in _NOT_FEATURES.items() if (name := getattr(choices, role))}
-    told: dict[str, Kind] = {}
-    if choices.prediction:
-        told[choices.prediction] = (
-            "categorical" if Profile(data, choices.prediction).is_classes else "numeric"
-        )
-    told |= dict.fromkeys([*choices.categorical, *choices.segments], "categorical")
-    told |= dict.fromkeys(filter(None, [*choices.numeric, choices.score, *sum(choices.pairs, ())]), "numeric")
-    told = {name: kind for name, kind in told.items() if name not in left_out}
+    left_out |= {name: reason for role, reason in NOT_FEATURES.items() if (name := getattr(choices, role))}
+    told = {name: kind for name, kind in _told_kinds(data, choices).items() if name not in left_out}
+    names = feature_names(data, places)
     rest = [name for name in columns_of(data) if name not in told and name not in left_out]
-    found = survey(data, rest, choices.timestamp, others=len(told))
+    left_out |= {name: "outside of fields.features" for name in rest if name not in names}
+    found = survey(data, [name for name in rest if name in names], choices.timestamp, others=len(told))
     kinds, left_out = found.kinds | told, found.left_out | left_out
     if not kinds:
-        reasons = ", ".join(f"{quoted(name)} is {reason}" for name, reason in list(left_out.items())[:10])
-        raise InputError(f"{data.path} has no column to watch: {reasons or 'its rows are empty'}")
-    kinds = {name: kinds[name] for name in data.names if name in kinds}
-    left_out = {name: left_out[name] for name in data.names if name in left_out}
-    return Cast(choices, kinds, left_out, _fields(data, choices, list(kinds)))
+        reasons = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(left_out.items())[:10])
+        raise InputError(f"{data.path} has no column to watch ({reasons or 'its rows are empty'})")
+    roles: dict[str | None, Role] = {choices.prediction: "prediction", choices.score: "score"}
+    watched = [name for name in data.names if name in kinds]
+    own = {name: name if name in roles else names.get(name, name) for name in watched}
+    recipe = Recipe(
+        choices.score,
+        choices.prediction,
+        choices.threshold,
+        choices.bins,
+        [own[name] for name in choices.segments],
+        joint=choices.joint,
+        pairs=[(own.get(x, x), own.get(y, y)) for x, y in choices.pairs],
+    )
+    wanted = [Wanted(own[name], kinds[name], roles.get(name, "feature")) for name in watched]
+    blueprint = Blueprint(wanted, recipe, {name: left_out[name] for name in data.names if name in left_out})
+    features = {name: own[name] for name in watched if name not in roles}
+    return Cast(choices, blueprint, _fields(data, choices, features, places))
+
+
+def feature_names(data: DataFile, places: Fields) -> dict[str, str]:
+    """Each column that may be a feature, and its name in the reference. A flat file has no holder."""
+    names = {name: name for name in data.names}
+    for holder in spellings(places.features) if places.features else ():
+        if inside := [name for name in data.names if name.startswith(f"{holder}.")]:
+            names = {name: name.removeprefix(f"{holder}.") for name in inside}
+            break
+    if places.columns:
+        listed = {str(i): name for i, name in enumerate(places.columns)} | {
+            name: name for name in places.columns
+        }
+        names = {name: listed[own] for name, own in names.items() if own in listed}
+    return names | {
+        name: own for own, path in places.paths.items() if (name := data.find(spellings(path)[0], own))
+    }
+
+
+def _told_kinds(data: DataFile, choices: Choices) -> dict[str, Kind]:
+    told: dict[str, Kind] = {}
+    if name := choices.prediction:
+        told[name] = "categorical" if Profile(data, name).is_classes else "numeric"
+    told |= dict.fromkeys([*choices.categorical, *choices.segments], "categorical")
+    paired = [name for pair in choices.pairs for name in pair]
+    return told | dict.fromkeys(filter(None, [*choices.numeric, choices.score, *paired]), "numeric")
 
 
 def is_model_version(name: str) -> bool:
@@ -90,11 +128,12 @@ def _option(field: str) -> str:
     return f"--{_OPTIONS.get(field, field)}"
 
 
-def _as_spelled(data: DataFile, choices: Choices) -> Choices:
+def _as_spelled(data: DataFile, choices: Choices, places: Fields) -> Choices:
     def spelled(name: str, field: str) -> str:
-        return data.require(name, purpose=f"for {_option(field)}")
+        inside = [f"{holder}.{name}" for holder in spellings(places.features)] if places.features else []
+        return data.find(name, *inside) or data.require(name, purpose=f"for {_option(field)}")
 
-    single = {role: spelled(name, role) for role in _ROLES if (name := getattr(choices, role))}
+    single = {role: spelled(name, role) for role in ROLES if (name := getattr(choices, role))}
     lists = {f: list(dict.fromkeys(spelled(name, f) for name in getattr(choices, f))) for f in _LISTS}
     pairs = [(spelled(x, "pair"), spelled(y, "pair")) for x, y in choices.pairs]
     return replace(choices, **single, **lists, pairs=pairs, joint=choices.joint or bool(pairs))  # type: ignore[arg-type]
@@ -107,14 +146,14 @@ def _with_version(choices: Choices) -> Choices:
 
 
 def _refuse_conflicts(choices: Choices) -> None:
-    uses = [(name, role) for role in _ROLES if (name := getattr(choices, role))]
+    uses = [(name, role) for role in ROLES if (name := getattr(choices, role))]
     uses += [(name, field) for field in _LISTS for name in getattr(choices, field)]
     compatible = [
         {"score", "numeric"},
         {"prediction", "categorical", "segments"},
         {"prediction", "numeric"},
-        *({role, "ignore", "numeric"} for role in _NOT_FEATURES),
-        *({role, "ignore", "categorical"} for role in _NOT_FEATURES),
+        *({role, "ignore", "numeric"} for role in NOT_FEATURES),
+        *({role, "ignore", "categorical"} for role in NOT_FEATURES),
     ]
     for name, _ in uses:
         fields = [field for other, field in uses if other == name]
@@ -124,20 +163,29 @@ def _refuse_conflicts(choices: Choices) -> None:
             )
 
 
-def _fields(data: DataFile, choices: Choices, watched: list[str]) -> Fields:
+def _fields(data: DataFile, choices: Choices, features: dict[str, str], places: Fields) -> Fields:
+    """`features` maps the file's names to the reference's."""
+
     def path(name: str) -> str:
         return re.sub(r"\.(\d+)(?=\.|$)", r"[\1]", name) if data.is_nested else name
 
     roles = {}
-    for role in _ROLES:
+    for role in ROLES:
         name = getattr(choices, role)
         if name and _is_path(path(name)):
             roles[role] = path(name)
-        elif name and role in _NOT_FEATURES:  # A score or a prediction is found by its name without a path.
+        elif name and role in NOT_FEATURES:  # A score or a prediction is found by its name without a path.
             raise InputError(f"{_option(role)}: no path into an event is spelled {quoted(name)}; rename it")
-    features = (name for name in watched if name not in (choices.score, choices.prediction))
-    paths = {name: path(name) for name in features if path(name) != name and _is_path(path(name))}
-    return Fields.model_validate(roles | ({"paths": paths} if paths else {}))
+    has_holder = places.features and any(name != own for name, own in features.items())
+    paths = {
+        own: path(name)
+        for name, own in features.items()
+        if (path(name) != name or (has_holder and name == own))
+        and own not in places.columns
+        and _is_path(path(name))
+    }
+    known = places.model_dump(exclude_defaults=True)
+    return Fields.model_validate(roles | known | {"paths": paths | places.paths})
 
 
 def _is_path(text: str) -> bool:

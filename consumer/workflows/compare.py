@@ -14,7 +14,7 @@ from consumer.reading.files.source import FileStyle, quoted
 from consumer.reading.references import load_reference
 from consumer.reading.rows import Wanted
 from consumer.settings.events import EventSettings, Fields
-from consumer.workflows.building import build_from_file
+from consumer.workflows.building import TrainingFile, build
 from consumer.workflows.columns import IGNORED, Choices, cast_columns
 from consumer.workflows.file_rows import FileRows, open_file
 from consumer.workflows.timeline import TimelineRecorder
@@ -39,7 +39,10 @@ def compare_files(
     else:
         data = open_file(reference_path, style)
         cast = cast_columns(data, choices)
-        reference, choices, ignored = build_from_file(data, cast, lasting=False).reference, cast.choices, []
+        reference, _ = build(
+            TrainingFile(data), EventSettings(fields=cast.fields), cast.blueprint, lasting=False
+        )
+        choices, ignored = cast.choices, []
     try:
         watched = reference.select(ignored, choices.segments, choices.joint)
     except ValueError as error:
@@ -74,24 +77,20 @@ def _stored_reference(path: Path, choices: Choices) -> Reference:
 
 def _measure(reference: Reference, data: DataFile, choices: Choices) -> WindowReport:
     wanted = [Wanted(feature.name, feature.bins.kind) for feature in reference.layout.inputs]
-    absent = [column.name for column in wanted if not data.find(column.name)]
-    if len(absent) == len(wanted) and data.names:
-        data.require(absent[0], purpose="nor any other of the reference")
-    for name in absent:
-        data.note(f"there is no column {quoted(name)}, so it counts as missing in every row")
     if choices.version:
+        data.require(choices.version, purpose="for --model-version")
         wanted.append(Wanted(_VERSION, "categorical", "version"))
     events = EventSettings(
         fields=Fields.model_construct(timestamp=choices.timestamp, version=choices.version)
     )
     source = FileRows(data, events, wanted, lenient=True)
+    source.note_absent_features()
     sketch, recorder = Sketch.empty(reference.layout), TimelineRecorder()
     for rows in source.in_file_order():
         versions = rows.columns.get(_VERSION)
         assert versions is None or isinstance(versions, Categories)
         sketch += count_groups(reference.layout, rows.columns, np.array([len(rows)]), versions)[0]
-        if choices.timestamp:
-            recorder.add(rows.times)
+        recorder.add(rows.times)
     source.note_unreadable_times("are still compared")
     report = window_report(reference, sketch, version_column=choices.version)
     if timeline := recorder.timeline():

@@ -61,22 +61,23 @@ class FileRows:
         *,
         lenient: bool = False,
     ) -> None:
-        """With `lenient`, a feature that the file lacks is missing in every row, as it would be in events."""
+        """With `lenient`, a column that the file lacks is missing in every row, as it would be in events."""
         self._data = data
         self._read = read or data.column
         timestamp = events.fields.timestamp
         self._clock = timestamp and data.require(*spellings(timestamp), purpose="for the time")
-        self._sources = {column: _source(data, events.fields, column, lenient) for column in wanted}
+        self._sources = {column: find_column(data, events.fields, column, lenient) for column in wanted}
         found = {data.find(*spellings(path)): label(value) for path, value in events.where.items()}
         self._where = {name: value for name, value in found.items() if name}
+        self.names = {name for name in (self._clock, *self._sources.values(), *self._where) if name}
+        """The file's columns that are read."""
         self._rejected = dict.fromkeys([Reason.NO_TIMESTAMP, Reason.BAD_TIMESTAMP], 0)
         self._unreadable = ""
 
     def in_file_order(self) -> Iterator[Rows]:
-        """Offsets are row numbers. Times are zero without a column for them, and may be `UNREADABLE`."""
-        names = {name for name in (self._clock, *self._sources.values(), *self._where) if name}
+        """Offsets are row numbers. A time that is not known is `UNREADABLE`."""
         first = 0
-        for batch in self._data.batches(names):
+        for batch in self._data.batches(self.names):
             yield self._rows(batch, first)
             first += batch.rows
 
@@ -106,6 +107,13 @@ class FileRows:
             problem = f"{self._data.locate(self._unreadable)}: {quoted(self._unreadable)} is not a time"
         return InputError(f"{problem}; write times as ISO 8601, such as 2026-03-01T12:00:00Z, or since 1970")
 
+    def note_absent_features(self) -> None:
+        absent = [column.name for column, name in self._sources.items() if name is None]
+        if absent and len(absent) == len(self._sources) and self._data.names:
+            self._data.require(absent[0], purpose="nor any other of the reference")
+        for name in absent:
+            self._data.note(f"there is no column {quoted(name)}, so it counts as missing in every row")
+
     def note_unreadable_times(self, fate: str) -> None:
         if count := sum(self._rejected.values()):
             example = f", such as {quoted(self._unreadable)}," if self._unreadable else ""
@@ -116,7 +124,7 @@ class FileRows:
         for name, value in self._where.items():
             found = as_categories(batch.columns[name])
             sides[np.array([level != value for level in found.levels])[found.codes]] = Side.FILTERED
-        times = np.zeros(batch.rows, np.int64)
+        times = np.full(batch.rows, UNREADABLE)
         if self._clock:
             times = self._data.times(self._clock, batch.columns[self._clock])
             self._count_unreadable(batch.columns[self._clock].filter(times == UNREADABLE))
@@ -136,13 +144,16 @@ class FileRows:
 
 
 def spellings(path: str) -> list[str]:
-    """The names that a file may give the value at a path: all of it with dots, then ever less of its start."""
-    steps = [step for step in parse_path(path) if not isinstance(step, Mark)]
+    """What a file may call the value at a path: all of it with dots, then ever less of its start."""
+    try:
+        steps = [step for step in parse_path(path) if not isinstance(step, Mark)]
+    except ValueError:  # An option gave a column's own name.
+        return [path]
     starts = [i for i, step in enumerate(steps) if isinstance(step, str)]
     return [*(".".join(map(str, steps[i:])) for i in starts), path]
 
 
-def _source(data: DataFile, fields: Fields, column: Wanted, lenient: bool) -> str | None:
+def find_column(data: DataFile, fields: Fields, column: Wanted, lenient: bool) -> str | None:
     if column.role == "feature":
         path = fields.paths.get(column.name)
         place = str(fields.columns.index(column.name)) if column.name in fields.columns else column.name
@@ -154,6 +165,6 @@ def _source(data: DataFile, fields: Fields, column: Wanted, lenient: bool) -> st
     path = getattr(fields, column.role)
     whole, *shorter = spellings(path) if path else [column.name.removeprefix("@")]
     names = [whole, column.name, *shorter]
-    if column.role in OPTIONAL_ROLES:
+    if lenient or column.role in OPTIONAL_ROLES:
         return data.find(*names)
     return data.require(*names, purpose=f"for the {column.role}")

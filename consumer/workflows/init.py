@@ -10,18 +10,17 @@ import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from consumer.errors import InputError
-from consumer.reading.files.data_file import DataFile
 from consumer.reading.files.survey import A_TIME
 from consumer.reading.references import save_reference
+from consumer.settings.events import EventSettings
 from consumer.settings.kafka import KafkaSettings
 from consumer.settings.load import ModelName, describe
 from consumer.settings.model import ModelSettings
 from consumer.state.plan import Plan
 from consumer.times import DAY, Duration
-from consumer.workflows.building import build_from_file
-from consumer.workflows.calibration import HistoryTooShortError, calibrated
-from consumer.workflows.columns import Choices, cast_columns, is_model_version
-from consumer.workflows.file_rows import FileRows
+from consumer.workflows.building import Training, build
+from consumer.workflows.columns import Cast, is_model_version
+from consumer.workflows.lessons import with_lessons
 from consumer.workflows.settings_text import settings_text
 from consumer.workflows.timeline import Timeline, choose_windows
 from sketches.bins import CategoricalBins
@@ -32,7 +31,6 @@ from sketches.reference import Reference
 _USUAL_LEAST_EVENTS = 300
 _HOPELESS_EVENTS = 3000
 """A feature that needs more suffers from a small reference, which longer windows do not cure."""
-_LEAST_CALIBRATION_SPAN = 4 * DAY
 _MOST_NAMED = 8
 
 
@@ -102,14 +100,13 @@ def default_model_name(path: Path) -> str:
 
 
 def initialise(
-    data: DataFile, choices: Choices, target: Target, kafka: KafkaSettings
+    training: Training, cast: Cast, target: Target, kafka: KafkaSettings
 ) -> tuple[Plan, Initialised]:
-    cast = cast_columns(data, choices)
-    reference, timeline = build_from_file(data, cast, lasting=True)
+    reference, timeline = build(training, EventSettings(fields=cast.fields), cast.blueprint)
     least = _least_events(reference)
     usual = max([_USUAL_LEAST_EVENTS, *(events for events in least.values() if events < _HOPELESS_EVENTS)])
     settings = target.settings(
-        timeline, usual, fields=cast.fields, segments=cast.choices.segments, joint=cast.choices.joint
+        timeline, usual, fields=cast.fields, segments=cast.blueprint.recipe.segments, joint=cast.choices.joint
     )
     plan = Plan(target.model, settings, reference)
     notes = [
@@ -117,7 +114,7 @@ def initialise(
         *_small_windows(plan, timeline, usual),
         *_small_slices(plan, timeline, usual),
     ]
-    plan, learned = _with_calibration(plan, data)
+    plan, learned = with_lessons(plan, training)
     notes += [*learned, *_hints(plan)]
     target.config.parent.mkdir(parents=True, exist_ok=True)
     save_reference(plan.reference, target.reference_file)
@@ -139,27 +136,8 @@ def initialise(
     )
 
 
-def _with_calibration(plan: Plan, data: DataFile) -> tuple[Plan, list[str]]:
-    origin = plan.reference.origin
-    try:
-        if origin.first_time is None or origin.last_time is None:
-            raise HistoryTooShortError("calibration needs --timestamp")
-        if origin.last_time - origin.first_time < _LEAST_CALIBRATION_SPAN:  # Not worth another pass.
-            raise HistoryTooShortError("calibration needs a week of history")
-        result = calibrated(plan, FileRows(data, plan.settings, plan.wanted).with_times())
-    except HistoryTooShortError as error:
-        return plan, [
-            f"The model is uncalibrated ({error}): CUSUM opens tickets only, and a lasting red PSI pages. "
-            "Run `driftgauge calibrate` when there is history."
-        ]
-    summary = result.summary
-    heading = f"Calibrated on {summary.days:.0f} days, for one false page in {summary.false_page_every}."
-    warnings = (f"Warning: {warning}." for warning in summary.warnings)
-    return Plan(plan.model, plan.settings, result.reference), [heading, *warnings]
-
-
 def _least_events(reference: Reference) -> dict[str, float]:
-    """The events that a window needs before noise stays under yellow, by feature. Infinite if none would do."""
+    """The events that a window needs for a verdict, by feature. Infinite if no number would do."""
     layout = reference.layout
     counts = layout.coarsen(reference.baseline.counts)
     rows = reference.baseline.events
@@ -201,8 +179,8 @@ def _small_slices(plan: Plan, timeline: Timeline | None, least: float) -> list[s
         assert isinstance(bins, CategoricalBins)
         if pooled := [level for level in (*bins.levels, *bins.rare) if level not in segment.values]:
             notes.append(
-                f"Too small or too many for slices of their own ({LEAST_SLICE_ROWS} rows are needed), these share "
-                f"{segment.names[-1]}: {_some(pooled)}."
+                f"These are too small for slices of their own (which take {LEAST_SLICE_ROWS} rows), or too "
+                f"many, and share {segment.names[-1]}: {_some(pooled)}."
             )
     shares = baseline.slices[:, layout.coarse[0]].sum(axis=1) / baseline.events
     if timeline:

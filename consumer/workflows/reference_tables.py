@@ -2,9 +2,11 @@
 
 from rich.console import Group, RenderableType
 
+from consumer.errors import InputError
 from consumer.outputs.terminal import minute, plain, spaced, table
 from consumer.state.plan import Plan
 from consumer.workflows.init import Initialised
+from consumer.workflows.lifecycle import Shown
 from sketches.bins import CategoricalBins
 from sketches.reference import Reference
 
@@ -22,6 +24,24 @@ def init_tables(plan: Plan, result: Initialised) -> RenderableType:
         plain("Next: `driftgauge peek` checks the settings against the topic, and `driftgauge run` starts."),
     ]
     return Group(spaced([reference_tables(plan.watched), Group(*map(plain, lines))]), *ending)
+
+
+def stored_reference_tables(reference: Reference) -> RenderableType:
+    facts = [f"reference {reference.id}", "calibrated" if reference.calibration else "not calibrated"]
+    facts += ["with labels"] if reference.performance else []
+    facts += [f"the data's SHA-256 is {reference.origin.sha256}"] if reference.origin.sha256 else []
+    return Group(plain(", ".join(facts)), reference_tables(reference))
+
+
+def bins_table(reference: Shown, feature: str) -> RenderableType:
+    if feature not in reference.features:
+        raise InputError(f"the reference has no feature {feature!r}")
+    bins = reference.features[feature]["bins"]
+    total = max(sum(part["rows"] for part in bins), 1)
+    result = table("bin", ">rows", ">share", title=feature)
+    for part in bins:
+        result.add_row(plain(part["name"]), f"{part['rows']:,}", f"{part['rows'] / total:.1%}")
+    return result
 
 
 def reference_tables(reference: Reference) -> RenderableType:

@@ -26,7 +26,7 @@ _LADDER = [
         ("24h", "28d", "84d"),
     )
 ]
-"""A bucket, a short window and a long one. The long ones hold whole days or weeks, to even out their cycles."""
+"""A bucket, a short window and a long one. The long ones hold whole days or weeks, to even out cycles."""
 _MARGIN = 1.5
 _MERGE_EVERY = 16
 

@@ -48,7 +48,7 @@ def _changes_only_daily(values: np.ndarray, times: Integers) -> bool:
     """Whatever the time zone in which the day turns. With about a row a day, any column would pass."""
     order = np.argsort(times, kind="stable")[np.count_nonzero(times == UNREADABLE) :]
     days = len(np.unique(times[order] // DAY))
-    return len(order) >= 4 * days and np.count_nonzero(np.diff(values[order])) <= 1.2 * days + 1
+    return len(order) >= 4 * days and int(np.count_nonzero(np.diff(values[order]))) <= 1.2 * days + 1
 
 
 def _is_part_of_date(values: Floats, times: Integers) -> bool:

@@ -38,12 +38,13 @@ class DataFile:
         style: FileStyle | None = None,
         tell: Callable[[str], None] = lambda note: None,
         track: Callable[[Iterable[Batch]], Iterable[Batch]] = iter,
+        held: bytes | None = None,
     ) -> None:
         self.path = path
         self._style = style or FileStyle()
         self._tell, self._track = tell, track
         self._told: set[str] = set()
-        self._content = Content(path, self._style.encoding)
+        self._content = Content(path, self._style.encoding, held)
         self._format = _format(self._content, path)
         self._kept: list[Batch] | None = None
         self._clocks: dict[str, TimeColumn] = {}
@@ -102,7 +103,7 @@ class DataFile:
         return self._numerals.read(name, cells) if self._numerals and is_text(cells) else as_numbers(cells)
 
     def raw(self, name: str, cells: Cells, kind: str) -> NDArray[Any]:
-        """Values as the file has them. CSV has no types, so there a numeric column's numbers become numbers."""
+        """Values as the file has them. CSV has no types: there, a numeric column gives numbers."""
         untyped = self._numerals is not None and kind == "numeric"
         return as_raw(cells, self.numbers(name, cells) if untyped else None)
 

@@ -31,7 +31,7 @@ _SPELLINGS = [
 ]
 _SERIAL_OF_1970 = 25569
 _SERIALS = (29221, 73051)
-"""Spreadsheets' numbers for the days from 1980 to 2100. As seconds, they would all fall on one day of 1970."""
+"""Spreadsheets' numbers for the days from 1980 to 2100. As seconds, they would all be on 1 January 1970."""
 _COMPACT_DATES = (19000101, 21001231)
 
 
@@ -59,14 +59,15 @@ class TimeColumn:
             return _from_serials(as_numbers(cells, lambda text: text.replace(",", ".")))
         if self._counts_lie_in(cells, _COMPACT_DATES):
             values, codes = distinct(cells)
-            return instants([re.sub(r"(....)(..)(..).*", r"\1-\2-\3", str(v).strip()) for v in values])[codes]
+            dates = [re.sub(r"(....)(..)(..).*", r"\1-\2-\3", str(value).strip()) for value in values]
+            return instants(dates).take(codes)
         if not is_text(cells) and not cells.null_count:
             return instants(np.asarray(cells))
         values, codes = distinct(cells)
-        times = np.r_[instants(values[:-1]), UNREADABLE]
+        times: Integers = np.r_[instants(values[:-1]), UNREADABLE]
         odd = [i for i in np.flatnonzero(times == UNREADABLE).tolist() if isinstance(values[i], str)]
         times[odd] = instants([self._as_iso(values[i]) for i in odd])
-        return times[codes]
+        return times.take(codes)
 
     def _counts_lie_in(self, cells: Cells, bounds: tuple[int, int]) -> bool:
         """The first numbers that the column holds decide for all of it."""

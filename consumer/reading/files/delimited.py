@@ -34,7 +34,8 @@ class Delimited:
 
     def batches(self, names: Collection[str] | None) -> Iterator[Batch]:
         self.broken = BrokenLines()
-        rows, cells, held = 0, 0, []
+        rows, cells = 0, 0
+        held: list[Any] = []
         with self._content.stream() as stream:
             for block in self._reader(stream):
                 block = self._without_empty_rows(block)

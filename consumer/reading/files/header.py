@@ -64,7 +64,7 @@ def _rows(text: str, separator: str) -> list[_Row]:
 
 
 def _table(text: str, separator: str) -> list[_Row]:
-    """The rows of the usual width. A first row of names decides it, unless rows of another width have theirs."""
+    """The rows of the usual width. If those begin with numbers, their header is the row above, if any."""
     rows = _rows(text, separator)
     widths = Counter(len(row.cells) for row in rows)
     width = max(widths, key=lambda width: (widths[width], width), default=0)

@@ -91,7 +91,7 @@ def _parse(line: str) -> object:
 
 def _flatten(name: str, values: list[Any], needed: set[str] | None) -> Iterator[tuple[str, Cells]]:
     kinds = set(map(type, values)) - {type(None)}
-    keys: Collection[object] = ()
+    keys: Collection[Any] = ()
     if kinds & {dict, list} and name.count(".") < _DEEPEST:
         parts = [
             v if type(v) is dict else dict(enumerate(v)) if type(v) is list else _NOTHING for v in values

@@ -29,7 +29,7 @@ _NAMES = {"point": ".", "comma": ","}
 
 
 class Numerals:
-    """Each column has one decimal mark: the one that its values prove, or else the one of the other columns."""
+    """A column has one decimal mark: the one that its values prove, or else that of the other columns."""
 
     def __init__(self, head: Mapping[str, Cells], decimal: str | None, locate: Callable[[str], str]) -> None:
         self._head = head
@@ -61,7 +61,7 @@ class Numerals:
         if mark is None and "," in digits and _EITHER.fullmatch(digits):
             raise InputError(
                 f"{self._locate(text)}: {quoted(text)} may be {digits.replace(',', '')} or "
-                f"{digits.replace(',', '.')}. Say which mark is the decimal one: --decimal point or --decimal comma"
+                f"{digits.replace(',', '.')}. Name the decimal mark: --decimal point or --decimal comma"
             )
         mark = mark or "."
         if not _DIGITS[mark].fullmatch(digits):

@@ -57,7 +57,7 @@ def survey(data: DataFile, names: Collection[str], timestamp: str | None = None,
 
 
 def columns_of(data: DataFile) -> list[str]:
-    """All but the traces of a stray separator, or of a value that is nested in some rows and flat in others."""
+    """All but the traces of a stray separator, or of a value that is nested in only some rows."""
     filled = {name: len(cells) - cells.null_count for name, cells in data.sample.columns.items()}
     traces = {name for name in filled if name.startswith("(column ") and not filled[name]}
     for name in filled if data.is_nested else ():
@@ -161,7 +161,7 @@ class Profile:
 
     @cached_property
     def _is_numbers(self) -> bool:
-        """Numbers with a few bad cells are. Flags, codes with leading zeros, and ranks among words are not."""
+        """Numbers with a few bad cells are. Flags, codes with leading zeros and ranks among words are not."""
         if not is_text(self._cells):
             return not types.is_temporal(self._cells.type) and not types.is_boolean(self._cells.type)
         first = as_categories(self._cells.drop_null()[:1000]).compact().levels
@@ -196,7 +196,7 @@ class Profile:
 
 
 def _is_iso(text: str) -> bool:
-    return len(text) >= 10 and np.isinf(numbers([text])[0]) and instants([text])[0] != UNREADABLE  # type: ignore[no-any-return]
+    return bool(len(text) >= 10 and np.isinf(numbers([text])[0]) and instants([text])[0] != UNREADABLE)
 
 
 def _sampled_times(data: DataFile, timestamp: str | None, profiles: list[Profile]) -> Integers | None:

@@ -1,0 +1,146 @@
+"""`reference build`: a reference for settings that exist already, or from a topic where there is no file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from consumer.errors import InputError
+from consumer.reading.files.data_file import DataFile
+from consumer.reading.files.source import quoted
+from consumer.reading.references import load_reference
+from consumer.settings.events import EventSettings, Fields, RegistrySettings
+from consumer.settings.kafka import KafkaSettings
+from consumer.settings.load import Settings, describe
+from consumer.settings.model import ModelSettings
+from consumer.state.plan import Plan
+from consumer.workflows.building import Blueprint, Training, TrainingFile, blueprint_of, build
+from consumer.workflows.columns import IGNORED, NOT_FEATURES, ROLES, Choices, cast_columns, feature_names
+from consumer.workflows.file_rows import spellings
+from consumer.workflows.init import Initialised, Target, initialise
+from consumer.workflows.lessons import with_lessons
+from consumer.workflows.promotion import LEAST_EVENTS
+from consumer.workflows.topic_reading import TrainingTopic, newest, open_topic, size
+from sketches.reference import Reference
+
+_DELIBERATE = (IGNORED, *NOT_FEATURES.values())
+_SAMPLE_MESSAGES = 20_000
+_SAMPLE_BYTES = 64 << 20
+
+
+def kafka_without_settings(bootstrap_servers: str | None) -> KafkaSettings:
+    """The option, over the environment, over the defaults."""
+    try:
+        kafka = Settings(models={"any": ModelSettings(reference="")}).kafka
+        return KafkaSettings(
+            **dict(kafka) | {"bootstrap_servers": bootstrap_servers or kafka.bootstrap_servers}
+        )
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+
+
+def first_from_topic(
+    kafka: KafkaSettings, target: Target, choices: Choices, features: str | None, most: int
+) -> tuple[Plan, Initialised]:
+    """As `init` does it from a file."""
+    with _latest(kafka, target.topic, None, most) as topic:
+        sample = _sample(topic, EventSettings())
+        cast = cast_columns(sample, choices, Fields(features=features))
+        return initialise(topic, cast, target, kafka)
+
+
+def rebuilt(
+    settings: Settings, model: str, data: DataFile | None, choices: Choices, most: int
+) -> tuple[Plan, list[str]]:
+    """From the file, or else from the topic's latest messages. Columns keep the kinds that they had."""
+    own = settings.models[model]
+    old = load_reference(Path(own.reference)) if Path(own.reference).exists() else None
+    if data:
+        return _built(model, own, TrainingFile(data), _blueprint(data, own, old, choices))
+    with _latest(settings.kafka, own.topic, settings.schema_registry, most) as topic:
+        if own.format == "json":
+            return _built(model, own, topic, _blueprint(_sample(topic, own), own, old, choices))
+        if old is None:
+            raise InputError(
+                f"features cannot be discovered in `format: {own.format}`: build a first reference from a "
+                "small file with the same columns, then run this again"
+            )
+        return _built(model, own, topic, blueprint_of(old, own))
+
+
+def _built(
+    model: str, settings: ModelSettings, training: Training, blueprint: Blueprint
+) -> tuple[Plan, list[str]]:
+    return with_lessons(Plan(model, settings, build(training, settings, blueprint).reference), training)
+
+
+def _blueprint(data: DataFile, settings: ModelSettings, old: Reference | None, asked: Choices) -> Blueprint:
+    fields = settings.fields
+    column_of = {own: name for name, own in feature_names(data, fields).items()}
+    roles = {}
+    for role in ROLES:
+        path, name = getattr(fields, role), getattr(old, role, None) or getattr(asked, role)
+        if path and getattr(asked, role):
+            raise InputError(
+                f"the settings name the {role} already, as {quoted(path)}: leave that option out"
+            )
+        names = [*(spellings(path) if path else ()), *filter(None, [name])]
+        must = names and role in ("score", "prediction")
+        roles[role] = data.require(*names, purpose=f"for the {role}") if must else data.find(*names)
+    said = {
+        *roles.values(),
+        *(column_of.get(n, n) for n in (*asked.ignore, *asked.categorical, *asked.numeric)),
+    }
+    segments = [column_of.get(name, name) for name in settings.segments]
+    kinds = {column_of.get(f.name): f.bins.kind for f in old.layout.inputs} if old else {}
+    kept = {name: kind for name, kind in kinds.items() if name and name not in (*said, *segments)}
+    dropped = [name for name, reason in old.left_out.items() if reason in _DELIBERATE] if old else []
+    dropped += [spellings(path)[0] for path in settings.where]
+    before = blueprint_of(old, settings).recipe if old else asked
+    choices = replace(
+        asked,
+        **roles,
+        segments=segments,
+        ignore=[*asked.ignore, *(name for name in dropped if name not in said and data.find(name))],
+        categorical=[*asked.categorical, *(name for name in kept if kept[name] == "categorical")],
+        numeric=[*asked.numeric, *(name for name in kept if kept[name] == "numeric")],
+        joint=settings.joint,
+        pairs=before.pairs,
+        bins=before.bins,
+        threshold=before.threshold if asked.threshold is None else asked.threshold,
+    )
+    return cast_columns(data, choices, fields).blueprint
+
+
+@contextmanager
+def _latest(
+    kafka: KafkaSettings, topic: str, registry: RegistrySettings | None, most: int
+) -> Iterator[TrainingTopic]:
+    with open_topic(kafka, topic) as reader:
+        retained = reader.retained()
+        if size(retained) < LEAST_EVENTS:
+            raise InputError(
+                f"{topic} holds {size(retained):,} messages, and a reference needs {LEAST_EVENTS:,}"
+            )
+        yield TrainingTopic(reader, newest(retained, most), registry)
+
+
+def _sample(topic: TrainingTopic, events: EventSettings) -> DataFile:
+    """The latest of the model's messages as JSON Lines, in memory only, to judge the columns by."""
+    lines = bytearray()
+    for messages, rows in replace(topic, stretches=newest(topic.stretches, _SAMPLE_MESSAGES)).decoded(
+        events, []
+    ):
+        values = messages.values()
+        for position in np.flatnonzero(np.isin(messages.offsets(), rows.offsets)).tolist():
+            lines += b" ".join((values[position] or b"").splitlines()) + b"\n"
+        if len(lines) > _SAMPLE_BYTES:
+            break
+    if not lines:
+        raise InputError(
+            f"none of the latest messages of {topic.reader.topic} can be read: see `driftgauge peek`"
+        )
+    return DataFile(Path(topic.name), held=bytes(lines))

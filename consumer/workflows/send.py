@@ -1,0 +1,182 @@
+"""A file's rows as messages on a model's topic."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from consumer.errors import InputError
+from consumer.outputs.progress import tracked
+from consumer.reading.decoding.encoding import make_encoder
+from consumer.reading.files.data_file import DataFile
+from consumer.reading.files.source import quoted
+from consumer.reading.files.survey import Profile, columns_of
+from consumer.reading.kafka.connect import open_producer
+from consumer.reading.rows import Role, Rows, Wanted
+from consumer.settings.events import EventSettings, Fields
+from consumer.settings.kafka import KafkaSettings
+from consumer.state.plan import Plan
+from consumer.times import Instant
+from consumer.workflows.building import blueprint_of, without_filtered
+from consumer.workflows.columns import NOT_FEATURES, ROLES
+from consumer.workflows.file_rows import FileRows, spellings
+from consumer.workflows.time_order import in_time_order
+
+_FURTHER_ROLES: tuple[Role, ...] = ("version", "id", "label", "challenger", "holdout")
+_STEP_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class Order:
+    """Which rows to send, and how."""
+
+    labels: bool = False
+    timestamp: str | None = None
+    """The file's column of times, where the settings name none or another."""
+    since: int | None = None
+    until: int | None = None
+    delay: int = 0
+    rate: float | None = None
+    partitions: int = 1
+
+
+class Sent(BaseModel):
+    topic: str
+    created: bool
+    messages: int = 0
+    first_time: Instant | None = None
+    last_time: Instant | None = None
+
+
+class _Shape(NamedTuple):
+    on_topic: EventSettings
+    in_file: EventSettings
+    wanted: list[Wanted]
+
+
+def send_file(data: DataFile, plan: Plan, kafka: KafkaSettings, order: Order) -> Sent:
+    shape = (_labels if order.labels else _predictions)(data, plan, order.timestamp)
+    is_timed = shape.in_file.fields.timestamp is not None
+    if not is_timed and (order.since is not None or order.until is not None or order.delay):
+        raise InputError("--since, --until and --delay need a column of times: name it with --timestamp")
+    encode = make_encoder(shape.on_topic, shape.wanted)
+    source = FileRows(data, shape.in_file, shape.wanted, data.raw, lenient=True)
+    source.note_absent_features()
+    # Kafka's retention would soon delete a message with an old timestamp, so it gets one only if it must.
+    stamp = is_timed and not shape.on_topic.fields.timestamp
+    with closing(open_producer(kafka)) as producer:
+        topic = shape.on_topic.topic
+        sent = Sent(topic=topic, created=producer.ensure_topic(topic, order.partitions))
+        for rows in _paced(_chosen(source, order, is_timed), order.rate):
+            times = (rows.times + order.delay).tolist() if is_timed else repeat(time.time_ns() // 10**6)
+            values = zip(*(column.tolist() for column in rows.columns.values()), strict=True)
+            for row, instant in zip(values, times, strict=False):
+                message = encode(dict(zip(rows.columns, row, strict=True)), instant)
+                producer.send(topic, message.value, message.key, message.headers, instant if stamp else None)
+            if is_timed:
+                sent.first_time = sent.first_time if sent.messages else int(rows.times[0]) + order.delay
+                sent.last_time = int(rows.times[-1]) + order.delay
+            sent.messages += len(rows)
+        producer.flush()
+    return sent
+
+
+def _chosen(source: FileRows, order: Order, is_timed: bool) -> Iterator[Rows]:
+    total = 0
+
+    def wanted_rows() -> Iterator[Rows]:
+        nonlocal total
+        for rows in map(without_filtered, source.with_times() if is_timed else source.in_file_order()):
+            kept = np.ones(len(rows), np.bool_)
+            if order.since is not None:
+                kept &= rows.times >= order.since
+            if order.until is not None:
+                kept &= rows.times < order.until
+            if order.labels:
+                for column in rows.columns.values():
+                    kept &= np.not_equal(column, None)  # type: ignore[call-overload]
+            total += int(kept.sum())
+            yield rows.take(kept)
+        source.note_unreadable_times("are not sent")
+
+    def with_progress() -> Iterator[tuple[Rows, float]]:
+        done = 0
+        for rows in in_time_order(wanted_rows()):
+            for start in range(0, len(rows), _STEP_ROWS):
+                step = rows.take(slice(start, start + _STEP_ROWS))
+                done += len(step)
+                yield step, done / total
+
+    if not is_timed:
+        return wanted_rows()
+    return (rows for rows, _ in tracked(with_progress(), "Sending", lambda step: step[1]))
+
+
+def _paced(chunks: Iterator[Rows], rate: float | None) -> Iterator[Rows]:
+    """About twenty steps a second."""
+    if rate is None:
+        yield from chunks
+        return
+    step, due = max(int(rate / 20), 1), None
+    for rows in chunks:
+        for start in range(0, len(rows), step):
+            due = due or time.monotonic()
+            time.sleep(max(due - time.monotonic(), 0))
+            part = rows.take(slice(start, start + step))
+            due += len(part) / rate
+            yield part
+
+
+def _predictions(data: DataFile, plan: Plan, timestamp: str | None) -> _Shape:
+    settings, fields = plan.settings, plan.settings.fields
+    wanted = blueprint_of(plan.reference, settings).wanted
+    for role in _FURTHER_ROLES:
+        path = getattr(fields, role)
+        if path and not (role == "label" and settings.labels) and (name := data.find(*spellings(path))):
+            kind = "categorical" if role in ("id", "version") else Profile(data, name).kind
+            wanted.append(Wanted(f"@{role}", kind, role))
+    timestamp = timestamp or fields.timestamp
+    if timestamp == fields.timestamp and timestamp and not data.find(*spellings(timestamp)):
+        data.note(f"there is no column {quoted(timestamp)}, so each event gets the time of its sending")
+        timestamp = None
+    in_file = settings.model_copy(update={"fields": fields.model_copy(update={"timestamp": timestamp})})
+    if not (fields.features or fields.columns or data.is_nested):  # A flat event has room for the whole row.
+        used = FileRows(data, in_file, wanted, lenient=True).names | {_label_column(data, plan)}
+        paths = [*fields.paths.values(), *settings.where, *(getattr(fields, r) for r in ROLES)]
+        keys = {spellings(path)[0].partition(".")[0] for path in paths if path}
+        others = (name for name in columns_of(data) if name not in used and name not in keys)
+        wanted += [Wanted(name, Profile(data, name).kind) for name in others]
+    return _Shape(settings, in_file, wanted)
+
+
+def _labels(data: DataFile, plan: Plan, timestamp: str | None) -> _Shape:
+    labels, fields = plan.settings.labels, plan.settings.fields
+    if labels is None:
+        raise InputError(f"--labels needs a label topic: add `labels:` to the settings of {plan.model}")
+    ids = data.require(*_spellings(fields.id, labels.fields.id), purpose="for the id")
+    outcome = _label_column(data, plan) or data.require(
+        *_spellings(labels.fields.label), purpose="for the label"
+    )
+    timestamp = timestamp or data.find(*_spellings(labels.fields.timestamp, fields.timestamp))
+    in_file = EventSettings(fields=Fields.model_construct(id=ids, label=outcome, timestamp=timestamp))
+    wanted = [Wanted("@id", "categorical", "id"), Wanted("@label", Profile(data, outcome).kind, "label")]
+    return _Shape(labels, in_file, wanted)
+
+
+def _label_column(data: DataFile, plan: Plan) -> str | None:
+    labels = plan.settings.labels
+    in_reference = (
+        name for name, reason in plan.reference.left_out.items() if reason == NOT_FEATURES["label"]
+    )
+    return data.find(
+        *_spellings(labels.fields.label if labels else None, plan.settings.fields.label), *in_reference
+    )
+
+
+def _spellings(*paths: str | None) -> list[str]:
+    return [name for path in paths if path for name in spellings(path)]
