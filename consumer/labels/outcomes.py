@@ -1,12 +1,40 @@
-"""Everything that the pipeline asks of delayed labels."""
+"""Everything that the pipeline asks of delayed labels.
 
-from typing import NamedTuple
+Any replica leaves what it reads in the inbox, in the transaction that moves its offsets. The one that
+evaluates takes it out in batches, joins it, counts it and tests it, again in one transaction.
+"""
 
+from collections import Counter
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from consumer.labels import reporting
+from consumer.labels.baseline import label_column
+from consumer.labels.counters import Counters
+from consumer.labels.head import KEY, NEVER, Head, read_head
+from consumer.labels.inbox import Delivery, Inbox, Mark
+from consumer.labels.join import Join
+from consumer.labels.pairing import earliness
 from consumer.labels.report import LabelsReport, Performance
+from consumer.labels.runs import Runs
+from consumer.labels.scheme import ID, Scheme
+from consumer.labels.watch import DETECTORS, Memory, Watch
 from consumer.reading.rows import Rows, Wanted
 from consumer.state.alerts import AlertBook
+from consumer.state.packing import pack, unpack
 from consumer.state.plan import Plan
 from consumer.store.transaction import Transaction
+from consumer.times import wall_clock
+
+Key = TypeVar("Key")
+
+_BATCH_ROWS = 200_000
+_BATCHES_AT_ONCE = 2
+# A search costs time in step with the facts held. So a batch waits until it is a fair part of them, or
+# until enough time has passed for the search to take a percent or so of it.
+_FREE_TO_SEARCH = 50_000
+_HELD_PER_WAITING_ROW = 8
+_HELD_PER_MILLISECOND = 100
 
 
 class Progress(NamedTuple):
@@ -24,28 +52,169 @@ class Outcomes:
     """Holds no state that the store does not. Each method may be run again after a conflict."""
 
     wanted: list[Wanted]
-    """The further columns to read from predictions. Their names start with `@`."""
+    """The further columns to read from predictions: those that start with `@`, and any ignored output."""
     wanted_in_labels: list[Wanted]
     """The columns to read from the label topic."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._scheme = Scheme(plan)
+        self._topic = plan.settings.labels
+        self._last_report: tuple[object, LabelsReport] | None = None
+        self.wanted = self._scheme.wanted
+        self.wanted_in_labels = [Wanted(ID, "id", "id"), label_column(self._scheme.scorer)]
 
     @classmethod
     def of(cls, plan: Plan) -> "Outcomes | None":
         """None for a model without labels, which pays nothing."""
-        return None
+        return cls(plan) if plan.settings.labels or plan.settings.fields.label else None
 
     def count_predictions(self, transaction: Transaction, rows: Rows) -> None:
         """Called in the transaction that counts these rows and moves their offsets."""
+        Inbox(transaction, self._scheme).leave_predictions(*self._scheme.predictions(rows))
 
     def count_labels(self, transaction: Transaction, rows: Rows) -> None:
         """The same, for rows of the label topic. `rows.times` is when each label arrived."""
+        Inbox(transaction, self._scheme).leave_labels(self._scheme.labels(rows))
 
     def advance(self, transaction: Transaction, book: AlertBook, progress: Progress) -> None:
         """Called after each span of the drift policy, and about once a second when there is none."""
+        inbox = Inbox(transaction, self._scheme)
+        transaction.get_many([KEY, inbox.key], guard=False)
+        head, end = self._own_head(transaction, book, progress.predictions), inbox.end()
+        counters = Counters(transaction, self._scheme, head.pages)
+        runs = Runs(transaction, self._scheme, head.shelf, self._topic.horizon if self._topic else 0)
+        batches = 0
+        while self._is_due(head, end, batches, progress.finishing):
+            if (delivery := inbox.collect(head.taken, end, _BATCH_ROWS)) is None:
+                transaction.discard()  # Another replica took it, or the store went back in time.
+                return
+            self._count(head, delivery, runs, counters, progress.predictions)
+            batches += 1
+        self._settle(head, end, progress)
+        self._watch.note_drift(head.drifts, book)
+        self._test(transaction, head, counters, book, progress)
+        counters.expire(progress.predictions)
+        if self._topic:
+            oldest = head.settled - self._topic.horizon
+            runs.expire(oldest - earliness(self._topic.horizon))
+            runs.keep_under(self._topic.cap, oldest)
+            head.waiting = self._waiting(head, progress.predictions)
+        if (record := head.encode()) != transaction.get(KEY):
+            transaction.put(KEY, record)
 
     def performance(self, transaction: Transaction, start: int, stop: int) -> Performance | None:
         """For the predictions of one drift window, between two event times."""
-        return None
+        buckets = Counters(transaction, self._scheme, self._head(transaction).pages).buckets
+        return reporting.describe(self._scheme, buckets.total(start // buckets.span, stop // buckets.span)[0])
 
     def report(self, transaction: Transaction, now: int) -> LabelsReport | None:
         """`now` is the event time that drift has been evaluated up to."""
-        return None
+        scheme, head = self._scheme, self._head(transaction)
+        state = transaction.get(KEY), now
+        if self._last_report is None or self._last_report[0] != state:
+            counters, stop = Counters(transaction, scheme, head.pages), -(-now // scheme.period)
+            report = LabelsReport(
+                headline=scheme.scorer.watched[0],
+                reference=scheme.baseline.performance(scheme.limits),
+                windows=reporting.windows(scheme, counters, stop),
+                history=reporting.history(scheme, counters, stop, now),
+                totals=self._totals(head, now),
+                sampling_rate=head.shelf.lowest_rate,
+            )
+            self._last_report = state, report
+        return self._last_report[1]
+
+    @cached_property
+    def _watch(self) -> Watch:
+        return Watch(self._scheme)
+
+    def _head(self, transaction: Transaction) -> Head:
+        head = read_head(transaction)
+        return head if head and head.scheme == self._scheme.id else Head(self._scheme.id)
+
+    def _own_head(self, transaction: Transaction, book: AlertBook, now: int) -> Head:
+        """Other bins leave nothing behind. Another baseline keeps the counters, and starts the tests anew."""
+        stored, head = read_head(transaction), self._head(transaction)
+        if stored and stored.scheme != head.scheme:
+            keys = transaction.store.keys(transaction.model, "labels/")
+            transaction.delete(key for key in keys if not key.startswith(self._scheme.prefix))
+        if head.watch != self._watch.id:
+            head.watch, head.started = self._watch.id, None
+            for subject in [subject for subject in book.open if subject.detector in DETECTORS]:
+                book.clear(subject, max(now, book.open[subject].fired_at))
+        return head
+
+    def _is_due(self, head: Head, end: Mark, batches: int, finishing: bool) -> bool:
+        waiting, held = end.rows - head.taken.rows, head.shelf.rows - _FREE_TO_SEARCH
+        if waiting <= 0 or finishing:
+            return waiting > 0
+        if waiting >= _BATCH_ROWS or batches:
+            return batches < _BATCHES_AT_ONCE and (waiting >= _BATCH_ROWS // 2 or held <= 0)
+        waited = abs(wall_clock() - head.taken_at)
+        return held <= max(waiting * _HELD_PER_WAITING_ROW, waited * _HELD_PER_MILLISECOND)
+
+    def _count(self, head: Head, delivery: Delivery, runs: Runs, counters: Counters, now: int) -> None:
+        join = Join(self._scheme)
+        unlabelled = join.count_inside(delivery)
+        if topic := self._topic:
+            oldest = head.settled - topic.horizon
+            join.match(unlabelled, delivery.labels, runs, head.shelf.rate, topic.horizon, oldest)
+            runs.keep_under(topic.cap, oldest)
+        counters.add(join.entries, now, head.untested)
+        head.latest = max([head.latest, *(int(part.arrived.max(initial=NEVER)) for part in join.entries)])
+        head.taken_at = wall_clock()
+        head.totals, head.waiting = _added(head.totals, join.totals), _added(head.waiting, join.unmatched)
+
+    def _settle(self, head: Head, end: Mark, progress: Progress) -> None:
+        passed = progress.predictions
+        if self._topic:
+            passed = NEVER if progress.labels is None else min(passed, progress.labels)
+        if head.taken.parcels >= end.parcels:
+            head.settled, head.goal = max(head.settled, passed), None
+        elif head.goal is None:
+            head.goal = end.parcels, passed
+        elif head.taken.parcels >= head.goal[0]:  # The inbox may never be empty, but this much is in.
+            head.settled, head.goal = max(head.settled, head.goal[1]), (end.parcels, passed)
+
+    def _test(
+        self, transaction: Transaction, head: Head, counters: Counters, book: AlertBook, progress: Progress
+    ) -> None:
+        """Visit, in order, the settled steps in which labels arrived or a trigger began or ended."""
+        watch, length, key = self._watch, self._scheme.step, f"{self._scheme.prefix}watch"
+        until = max(progress.predictions, head.latest + 1) if progress.finishing else head.settled
+        stop = -(-until // length) if progress.finishing else until // length
+        filled = {step for step in counters.arrivals.pages if step < stop}
+        if stop <= head.untested or (head.started is None and not filled):
+            return
+        record = None if head.started is None else transaction.get(key)
+        memory = unpack(record, Memory) if record else watch.start(min(filled, default=stop) * length)
+        # Beyond the last prediction, nothing is known of drift.
+        drifts = [drift for drift in head.drifts.values() if drift.lasting_from <= progress.predictions]
+        turns = [watch.due(memory.started), *(t for d in drifts for t in (d.lasting_from, d.resolved_at))]
+        turning = {(time - 1) // length for time in turns if time is not None}
+        arrivals = counters.arrivals.read(NEVER, stop)
+        for step in sorted(filled | {step for step in turning if head.untested <= step < stop}):
+            counts = next(arrivals)[1][0] if step in filled else None
+            watch.test(memory, counts, drifts, book, step * length, min((step + 1) * length, until))
+        transaction.put(key, pack(memory))
+        counters.arrivals.forget_before(stop)
+        head.untested, head.started = stop, memory.started
+        head.drifts = {k: d for k, d in head.drifts.items() if d.resolved_at is None or d.resolved_at > until}
+
+    def _waiting(self, head: Head, now: int) -> dict[int, int]:
+        oldest = (now - earliness(self._topic.horizon if self._topic else 0)) // self._scheme.period
+        return {period: count for period, count in head.waiting.items() if period >= oldest}
+
+    def _totals(self, head: Head, now: int) -> dict[str, int]:
+        totals = dict(head.totals)
+        always = {"joined": 0}
+        if self._topic:
+            waiting = sum(self._waiting(head, now).values())
+            expired = totals.pop("unmatched", 0) - waiting
+            always |= {"waiting": waiting, "duplicate": 0, "corrected": 0, "expired": expired}
+        return always | dict(sorted(totals.items()))
+
+
+def _added(counts: dict[Key, int], changes: Counter[Key]) -> dict[Key, int]:
+    changes.update(counts)
+    return {key: count for key, count in changes.items() if count}

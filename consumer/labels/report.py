@@ -1,10 +1,12 @@
 """Performance as `status`, the metrics and the page show it."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from pydantic import BaseModel
 
 from consumer.times import Instant
+
+Verdict: TypeAlias = Literal["ok", "yellow", "red", "not known yet"]
 
 
 class Performance(BaseModel):
@@ -14,7 +16,8 @@ class Performance(BaseModel):
     coverage: float | None = None
     """The share of the predictions that have a label."""
     mean_delay_seconds: float | None = None
-    verdict: Literal["ok", "yellow", "red", "not known yet"] = "not known yet"
+    verdict: Verdict = "not known yet"
+    """Of the headline measure. It is not known while its interval overlaps the reference's."""
     auc: float | None = None
     accuracy: float | None = None
     precision: float | None = None
@@ -27,12 +30,14 @@ class Performance(BaseModel):
     mae: float | None = None
     rmse: float | None = None
     bias: float | None = None
+    mean_label: float | None = None
     estimated_auc: float | None = None
     """From the scores alone: blind to a change in the relation between inputs and outcome."""
     estimated_accuracy: float | None = None
     intervals: dict[str, tuple[float, float]] = {}
     """95% intervals, by the name of the measure."""
     class_recall: dict[str, float] = {}
+    class_recall_intervals: dict[str, tuple[float, float]] = {}
     calibration_curve: list[tuple[float, float, int]] = []
     """Mean score, share of positives and labels, for each group of scores."""
 
@@ -42,12 +47,19 @@ class PerformanceWindow(BaseModel):
     segments: dict[str, Performance] = {}
     challenger: Performance | None = None
     holdout: Performance | None = None
+    champion: Performance | None = None
+    """The live model, on just the rows that the challenger scored."""
+    treated: Performance | None = None
+    """The rows outside the holdout."""
+    findings: list[str] = []
+    """Sentences: a challenger that is ahead, a sign of a feedback loop, labels that are one-sided."""
 
 
 class PerformancePoint(BaseModel):
     time: Instant
     """The end of a period of prediction time."""
     performance: Performance
+    start: Instant | None = None
 
 
 class LabelsReport(BaseModel):

@@ -1,0 +1,193 @@
+"""Performance counters in the store, by slot of time and by line (the whole, a slice, the challenger)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from consumer.labels import scheme as lines
+from consumer.labels.pairing import Pairs
+from consumer.labels.scheme import Facts, Scheme
+from consumer.state.packing import pack, unpack
+from consumer.store.transaction import Transaction
+from sketches.columns import Flags, Indices, Integers
+from sketches.performance.scorer import DELAY, Outputs, Term, add_terms
+
+_CELLS_AT_ONCE = 500_000
+_PAGES_AT_ONCE = 64
+
+
+class _Sparse(NamedTuple):
+    gaps: np.ndarray
+    """From each cell that is not zero to the next."""
+    values: np.ndarray
+
+
+class Entries(NamedTuple):
+    """Rows on their way into the counters."""
+
+    made: Integers
+    arrived: Integers
+    line: Indices | int
+    terms: list[Term]
+
+    def where(self, kept: Flags) -> "Entries":
+        if kept.all():
+            return self
+        rows = np.flatnonzero(kept)
+        terms = [Term(*(x if isinstance(x, int) else x[rows] for x in term)) for term in self.terms]
+        line = self.line if isinstance(self.line, int) else self.line[rows]
+        return Entries(self.made[rows], self.arrived[rows], line, terms)
+
+
+def entries(scheme: Scheme, facts: Facts, pairs: Pairs | None = None, sign: int = 1) -> Iterator[Entries]:
+    """Of predictions as they are made or, with `pairs`, of their labels. The whole population comes first."""
+    if not len(facts):
+        return
+    made = np.ascontiguousarray(facts["time"])
+
+    def of(outputs: Outputs) -> Entries:
+        if pairs is None:
+            return Entries(made, made, 0, scheme.scorer.prediction_terms(outputs))
+        terms = [*scheme.scorer.label_terms(outputs, pairs.truths), Term(DELAY, pairs.delays)]
+        return Entries(
+            made, pairs.arrivals, 0, terms if sign > 0 else [Term(c, -amount) for c, amount in terms]
+        )
+
+    whole, first = of(Outputs(facts["score"], facts["decision"])), 1
+    yield whole
+    for i, segment in enumerate(scheme.segments):
+        slices = facts[f"slice{i}"].astype(np.intp)
+        yield whole._replace(line=first + slices).where(slices != lines.NO_SLICE)
+        first += len(segment.names)
+    rival = Outputs(facts["rival_score"], facts["rival_decision"])
+    has_rival = ~np.isnan(rival.score) | (rival.decision >= 0)
+    for line, kept in (
+        (lines.NOVEL_LINE, facts["marks"] & lines.IS_NOVEL > 0),
+        (lines.HOLDOUT_LINE, facts["marks"] & lines.IS_HOLDOUT > 0),
+        (lines.CHAMPION_LINE, has_rival),
+        (lines.CHALLENGER_LINE, has_rival),
+    ):
+        if kept.any():
+            source = of(rival) if line == lines.CHALLENGER_LINE else whole
+            yield source._replace(line=scheme.lines + line).where(kept)
+
+
+@dataclass(frozen=True)
+class Series:
+    """One sparse record for each page of slots. `pages` lists those that exist, and is changed in place."""
+
+    transaction: Transaction
+    prefix: str
+    pages: set[int]
+    span: int
+    """The length of a slot."""
+    shape: tuple[int, int, int]
+    """Of a page: slots, lines and cells."""
+
+    def add(self, parts: Sequence[tuple[Integers, Entries]]) -> None:
+        """Each part comes with its rows' slots."""
+        slots, height, _ = self.shape
+        paged = [(slot // slots, slot % slots, part) for slot, part in parts if len(slot)]
+        pages = sorted({number for page, _, _ in paged for number in _distinct(page)})
+        at_once = max(_CELLS_AT_ONCE // int(np.prod(self.shape)), 1)
+        for start in range(0, len(pages), at_once):
+            chunk = pages[start : start + at_once]
+            counts = np.zeros((len(chunk), *self.shape), np.int64)
+            for page, slot, part in paged:
+                if len(chunk) < len(pages):
+                    inside = (page >= chunk[0]) & (page <= chunk[-1])
+                    page, slot, part = page[inside], slot[inside], part.where(inside)
+                place = np.searchsorted(chunk, page).astype(np.intp) * slots + slot
+                add_terms(counts, place * height + part.line, part.terms)
+            for number, added, stored in zip(chunk, counts, self._load(chunk), strict=True):
+                total = (added + stored).ravel()
+                cells = np.flatnonzero(total)
+                self.transaction.put(
+                    self._key(number), pack(_Sparse(np.diff(cells, prepend=0), total[cells]))
+                )
+        self.pages.update(pages)
+
+    def read(self, start: int, stop: int) -> Iterator[tuple[int, Integers]]:
+        """Runs of slots: the number of the first, and counters by slot, line and cell."""
+        slots = self.shape[0]
+        pages = sorted(page for page in self.pages if start // slots <= page and page * slots < stop)
+        for page, counts in zip(pages, self._load(pages), strict=True):
+            first = max(start, page * slots)
+            yield first, counts[first - page * slots : stop - page * slots]
+
+    def total(self, start: int, stop: int) -> Integers:
+        return sum(
+            (counts.sum(axis=0) for _, counts in self.read(start, stop)), np.zeros(self.shape[1:], np.int64)
+        )
+
+    def forget_before(self, slot: int) -> None:
+        old = {page for page in self.pages if page < slot // self.shape[0]}
+        self.transaction.delete(map(self._key, old))
+        self.pages.difference_update(old)
+
+    def _key(self, page: int) -> str:
+        return f"{self.prefix}{page}"
+
+    def _load(self, pages: Sequence[int]) -> Iterator[Integers]:
+        for start in range(0, len(pages), _PAGES_AT_ONCE):
+            chunk = pages[start : start + _PAGES_AT_ONCE]
+            keys = [self._key(page) for page in chunk if page in self.pages]
+            records = dict(zip(keys, self.transaction.get_many(keys, guard=False), strict=True))
+            for page in chunk:
+                counts = np.zeros(self.shape, np.int64)
+                if record := records.get(self._key(page)):
+                    gaps, values = unpack(record, _Sparse)
+                    counts.ravel()[np.cumsum(gaps)] = values
+                yield counts
+
+
+class Counters:
+    """The same entries, kept four ways. Whoever stores `pages` must guard it: it vouches for them all."""
+
+    periods_of_history = 4096
+
+    def __init__(self, transaction: Transaction, scheme: Scheme, pages: dict[str, set[int]]) -> None:
+        def series(name: str, span: int, slots: int, height: int) -> Series:
+            shape = slots, height, scheme.scorer.width
+            return Series(transaction, f"{scheme.prefix}{name}/", pages.setdefault(name, set()), span, shape)
+
+        plan = scheme.plan
+        self.buckets = series("bucket", plan.bucket, 32, 1)
+        """The whole population, for the drift windows."""
+        self.periods = series("period", scheme.period, 1, scheme.lines)
+        self.history = series("history", scheme.period, 32, 1)
+        self.arrivals = series("arrival", scheme.step, 1, scheme.lines)
+        """By when labels came, until they have been tested. The others are by when predictions were made."""
+        self._kept = [
+            (self.buckets, max(plan.windows.values())),
+            (self.periods, max(scheme.windows.values())),
+            (self.history, self.periods_of_history),
+        ]
+
+    def add(self, parts: Sequence[Entries], now: int, untested: int) -> None:
+        """Labels that are too late for their step's test join the first step that is still to be tested."""
+        self.arrivals.add(
+            [(np.maximum(part.arrived // self.arrivals.span, untested), part) for part in parts]
+        )
+        whole = [part for part in parts if isinstance(part.line, int) and part.line == 0]
+        for series, kept in self._kept:
+            oldest = (now // series.span - kept) * series.span
+            recent = [
+                part.where(part.made >= oldest) for part in (parts if series is self.periods else whole)
+            ]
+            series.add([(part.made // series.span, part) for part in recent])
+
+    def expire(self, now: int) -> None:
+        for series, kept in self._kept:
+            series.forget_before(now // series.span - kept)
+
+
+def _distinct(numbers: Integers) -> list[int]:
+    """Faster than sorting, for numbers that lie close together."""
+    low = int(numbers.min())
+    found = (
+        np.flatnonzero(np.bincount(numbers - low)) + low if np.ptp(numbers) < 10**6 else np.unique(numbers)
+    )
+    return found.tolist()  # type: ignore[no-any-return]

@@ -1,0 +1,100 @@
+"""From a delivery to entries for the counters: what the new facts change, given those that are held."""
+
+from collections import Counter
+
+import numpy as np
+
+from consumer.labels.counters import Entries, entries
+from consumer.labels.inbox import Delivery
+from consumer.labels.pairing import Pairing, Pairs, earliness, joined, pair, where
+from consumer.labels.runs import MOST_FACTS_OF_AN_ID, Ids, Runs, Search, is_sampled
+from consumer.labels.scheme import Facts, Scheme
+from consumer.reading.rows import NO_ID
+from sketches.columns import Flags
+
+
+class Join:
+    """The work on one delivery."""
+
+    def __init__(self, scheme: Scheme) -> None:
+        self._scheme = scheme
+        self.entries: list[Entries] = []
+        self.totals: Counter[str] = Counter()
+        self.unmatched: Counter[int] = Counter()
+        """The change in the labels without a prediction, by the period of their time."""
+
+    def count_inside(self, delivery: Delivery) -> Facts:
+        """Count the events that hold their own labels. Returns the others, which are yet to be counted."""
+        facts, truths, _ = delivery
+        known = np.isfinite(truths)
+        self.totals.update(joined=int(known.sum()), unknown_label=int(np.isinf(truths).sum()))
+        labelled = where(facts, known)
+        pairs = Pairs(labelled, truths[known], labelled["time"], np.zeros(len(labelled), np.int64))
+        self.entries += entries(self._scheme, labelled, pairs)
+        if self._scheme.plan.settings.labels:
+            self.entries += entries(self._scheme, labelled)
+            return where(facts, ~known)
+        self.totals.update(missing_label=int(np.isnan(truths).sum()))
+        self.entries += entries(self._scheme, facts)
+        return facts[:0]
+
+    def match(
+        self, predictions: Facts, labels: Facts, runs: Runs, rate: float, horizon: int, oldest: int
+    ) -> None:
+        """Hold the new facts, and count what they change."""
+        labels = self._without(labels, np.isnan(labels["truth"]), "missing_label")
+        labels = self._without(labels, np.isinf(labels["truth"]), "unknown_label")
+        labels = self._without(labels, labels["id"] == NO_ID, "missing_id")
+        labels = self._without(labels, ~is_sampled(labels["id"], rate), "not_sampled")
+        predictions = where(predictions, is_sampled(predictions["id"], rate))
+        self.entries += entries(self._scheme, predictions)
+        predictions = self._without(predictions, predictions["id"] == NO_ID, "prediction_without_id")
+
+        touched = [_distinct(labels["id"])]
+        if len(predictions):
+            since = int(predictions["time"].min()) - earliness(horizon)
+            touched.append(runs.labelled(Search(_distinct(predictions["id"])), since))
+        if len(ids := _distinct(np.concatenate(touched))):
+            predictions, labels = self._count_changes(predictions, labels, runs, Search(ids), horizon, oldest)
+        runs.add("predictions", predictions)
+        runs.add("labels", labels)
+
+    def _count_changes(
+        self, predictions: Facts, labels: Facts, runs: Runs, search: Search, horizon: int, oldest: int
+    ) -> tuple[Facts, Facts]:
+        """Add the pairing of all these ids' facts, and take back that of the old. Returns what to hold."""
+        search.note(labels["id"])
+        involved = predictions.take(search.note(predictions["id"]))
+        old = runs.find("predictions", search), runs.find("labels", search)
+        if len(overused := search.ids[search.found > MOST_FACTS_OF_AN_ID]):
+            labels = self._without(labels, np.isin(labels["id"], overused), "overused_id")
+            predictions, involved, *rest = (
+                where(facts, ~np.isin(facts["id"], overused)) for facts in (predictions, involved, *old)
+            )
+            old = rest[0], rest[1]
+        everything = joined([old[0], involved], involved.dtype), joined([old[1], labels], labels.dtype)
+        now = pair(*everything, search.ids, horizon, oldest)
+        self._count(now, 1)
+        if len(old[1]):
+            self._count(pair(*old, search.ids, horizon, oldest), -1)
+        if len(now.witnesses):
+            runs.add("predictions", now.witnesses, int(now.witnesses["time"].max()) + horizon)
+        return predictions, labels
+
+    def _count(self, pairing: Pairing, sign: int) -> None:
+        for pairs, direction in ((pairing.added, sign), (pairing.taken_back, -sign)):
+            self.entries += entries(self._scheme, pairs.predictions, pairs, direction)
+        totals = pairing.totals | {"unmatched": len(pairing.unmatched)}
+        self.totals.update({name: sign * count for name, count in totals.items()})
+        periods, counts = np.unique(pairing.unmatched // self._scheme.period, return_counts=True)
+        self.unmatched.update(dict(zip(periods.tolist(), (sign * counts).tolist(), strict=True)))
+
+    def _without(self, facts: Facts, dropped: Flags, reason: str) -> Facts:
+        self.totals[reason] += int(dropped.sum())
+        return where(facts, ~dropped)
+
+
+def _distinct(ids: Ids) -> Ids:
+    """Sorting is many times faster than the hashing in `np.unique`."""
+    ids = np.sort(ids)
+    return ids[np.r_[True, ids[1:] != ids[:-1]]] if len(ids) else ids

@@ -1,0 +1,199 @@
+"""The facts held for the join: immutable runs, each sorted by id, which expire whole.
+
+A run's ids are one record and the rest of its rows another, so a search reads eight bytes for each fact
+held, and rows only where it finds something. Nothing is kept in memory between transactions.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from consumer.labels.pairing import by_id, joined, where
+from consumer.labels.scheme import Facts, Scheme
+from consumer.store.transaction import Transaction
+
+Kind: TypeAlias = Literal["predictions", "labels"]
+Ids: TypeAlias = NDArray[np.uint64]
+
+MOST_FACTS_OF_AN_ID = 32
+
+_RUN_ROWS = 65_000
+_EPOCHS_IN_HORIZON = 16
+_ROWS_THINNED_AT_ONCE = 250_000
+_ROWS_READ_AT_ONCE = 130_000
+_FILL = 0.8
+"""Sampling aims at this share of the cap, so that the rate seldom has to change."""
+
+
+class Run(msgspec.Struct, array_like=True):
+    number: int
+    kind: Kind
+    rows: int
+    last: int
+    """It is kept as long as a fact of this time is needed."""
+    rate: float
+    """The share of all ids that it sampled."""
+
+
+class Shelf(msgspec.Struct):
+    runs: list[Run] = []
+    made: int = 0
+    rate: float = 1.0
+
+    @property
+    def rows(self) -> int:
+        return sum(run.rows for run in self.runs)
+
+    @property
+    def lowest_rate(self) -> float:
+        return min([self.rate, *(run.rate for run in self.runs)])
+
+
+def is_sampled(ids: Ids, rate: float) -> NDArray[np.bool_]:
+    return ids <= np.uint64(min(int(rate * 2**64), 2**64 - 1))
+
+
+class Search:
+    """Ids to look for, in order, with a table of their leading bits that rules most others out at once."""
+
+    def __init__(self, ids: Ids) -> None:
+        self.ids = ids
+        self.found = np.zeros(len(ids), np.int64)
+        """How many facts each id has so far."""
+        self._shift = np.uint64(max(int(ids[-1]).bit_length() - (16 * len(ids)).bit_length(), 1))
+        self._table = np.zeros(int(ids[-1] >> self._shift) + 2, bool)
+        self._table[(ids >> self._shift).view(np.int64)] = True
+
+    def rows_in(self, ids: Ids) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Which of `ids` are sought, and where each stands among the sought."""
+        rows = np.flatnonzero(self._table.take((ids >> self._shift).view(np.int64), mode="clip"))
+        places = np.searchsorted(self.ids, ids[rows]).clip(max=len(self.ids) - 1)
+        hit = self.ids[places] == ids[rows]
+        return rows[hit], places[hit]
+
+    def note(self, ids: Ids) -> NDArray[np.intp]:
+        """Count these facts. Returns those that are sought, but for ids that have too many."""
+        rows, places = self.rows_in(ids)
+        np.add.at(self.found, places, 1)
+        return rows[self.found[places] <= MOST_FACTS_OF_AN_ID]
+
+
+class Runs:
+    """Changes `shelf` in place. Whoever stores that must guard it: it vouches for every run that was read."""
+
+    def __init__(self, transaction: Transaction, scheme: Scheme, shelf: Shelf, horizon: int) -> None:
+        self._transaction = transaction
+        self._prefix = f"{scheme.prefix}run/"
+        self._types = {"predictions": scheme.prediction_type, "labels": scheme.label_type}
+        self._shelf = shelf
+        self._stored = shelf.made
+        self._epoch = max(horizon // _EPOCHS_IN_HORIZON, 1)
+
+    def labelled(self, search: Search, since: int) -> Ids:
+        """Those of the ids that have a label from about this time on."""
+        runs = [run for run in self._shelf.runs if run.kind == "labels" and run.last >= since]
+        found = np.zeros(len(search.ids), bool)
+        for _, ids in self._ids(runs):
+            found[search.rows_in(ids)[1]] = True
+        return search.ids[found]
+
+    def find(self, kind: Kind, search: Search) -> Facts:
+        parts = []
+        for run, ids in self._ids(run for run in self._shelf.runs if run.kind == kind):
+            if len(rows := search.note(ids)):
+                parts.append(self._rows(run, ids, rows))
+        return joined(parts, self._types[kind])
+
+    def add(self, kind: Kind, facts: Facts, last: int | None = None) -> None:
+        """Small runs of one epoch merge as they grow, so each fact is rewritten a few times at most."""
+        times = facts["time"] if last is None else np.full(len(facts), last)
+        epochs = times // self._epoch
+        for epoch in np.unique(epochs).tolist():
+            parts, newest = [where(facts, epochs == epoch)], int(times[epochs == epoch].max())
+            peers = (run for run in self._shelf.runs if run.kind == kind and run.last // self._epoch == epoch)
+            for run in sorted(peers, key=lambda run: run.rows):
+                rows = sum(map(len, parts))
+                if run.rate == self._shelf.rate and run.rows <= min(2 * rows, _RUN_ROWS - rows):
+                    parts.append(self._take(run))
+                    newest = max(newest, run.last)
+            merged = by_id(joined(parts, self._types[kind]))
+            for part in np.array_split(merged, -(-len(merged) // _RUN_ROWS)):
+                self._put(kind, part, newest)
+
+    def expire(self, before: int) -> None:
+        for run in [run for run in self._shelf.runs if run.last < before]:
+            self._drop(run)
+
+    def keep_under(self, cap: int, oldest: int) -> None:
+        """Choose the sampling rate, and thin some of the runs that were sampled at a higher one."""
+        shelf = self._shelf
+        live = [run for run in shelf.runs if run.last // self._epoch * self._epoch >= oldest]
+
+        def load(rate_of: float | None) -> float:
+            """With every id, or as it will be after thinning. A prediction has room for two labels."""
+            sizes = {"predictions": 0.0, "labels": 0.0}
+            for run in live:
+                sizes[run.kind] += run.rows * min(rate_of or 1, run.rate if rate_of else 1) / run.rate
+            return max(sizes["predictions"], sizes["labels"] / 2)
+
+        whole = load(None)
+        fitting = 1.0 if whole <= cap * (_FILL + 1) / 2 else _FILL * cap / whole
+        is_thinned = all(run.rate <= shelf.rate for run in shelf.runs)
+        if load(shelf.rate) > cap or (is_thinned and fitting >= min(shelf.rate / _FILL, 1)):
+            shelf.rate = fitting
+        budget = _ROWS_THINNED_AT_ONCE
+        for run in [run for run in shelf.runs if run.rate > shelf.rate]:
+            if (budget := budget - run.rows) < 0:
+                break
+            facts = self._take(run)
+            self._put(run.kind, where(facts, is_sampled(facts["id"], shelf.rate)), run.last)
+
+    def _keys(self, run: Run) -> tuple[str, str]:
+        return f"{self._prefix}{run.number}/ids", f"{self._prefix}{run.number}/rows"
+
+    def _read(self, runs: list[Run], part: int) -> list[bytes]:
+        """Around the transaction, which would keep it all in memory. A run that is gone fails the commit."""
+        around = Transaction(self._transaction.store, self._transaction.model)
+        around.get_many([self._keys(run)[part] for run in runs if run.number < self._stored])
+        readers = (around if run.number < self._stored else self._transaction for run in runs)
+        return [reader.get(self._keys(run)[part]) or b"" for reader, run in zip(readers, runs, strict=True)]
+
+    def _ids(self, runs: Iterable[Run]) -> Iterator[tuple[Run, Ids]]:
+        batches: list[list[Run]] = [[]]
+        for run in runs:
+            if sum(other.rows for other in batches[-1]) + run.rows > _ROWS_READ_AT_ONCE:
+                batches.append([])
+            batches[-1].append(run)
+        for batch in batches:
+            yield from zip(batch, (np.frombuffer(ids, "<u8") for ids in self._read(batch, 0)), strict=True)
+
+    def _rows(self, run: Run, ids: Ids, rows: NDArray[np.intp]) -> Facts:
+        kind = self._types[run.kind]
+        rest = np.frombuffer(self._read([run], 1)[0], np.uint8).reshape(-1, kind.itemsize - 8)
+        rows = rows[rows < len(rest)]
+        return (
+            np.hstack([ids[rows].view(np.uint8).reshape(-1, 8), rest.take(rows, axis=0)]).view(kind).ravel()
+        )
+
+    def _take(self, run: Run) -> Facts:
+        [(_, ids)] = self._ids([run])
+        facts = self._rows(run, ids, np.arange(len(ids)))
+        self._drop(run)
+        return facts
+
+    def _put(self, kind: Kind, facts: Facts, last: int) -> None:
+        if not len(facts):
+            return
+        run = Run(self._shelf.made, kind, len(facts), last, self._shelf.rate)
+        self._shelf.made += 1
+        self._shelf.runs.append(run)
+        ids, rest = self._keys(run)
+        self._transaction.put(ids, facts["id"].tobytes())
+        self._transaction.put(rest, facts.view(np.uint8).reshape(len(facts), -1)[:, 8:].tobytes())
+
+    def _drop(self, run: Run) -> None:
+        self._shelf.runs.remove(run)
+        self._transaction.delete(self._keys(run))

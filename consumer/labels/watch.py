@@ -1,0 +1,167 @@
+"""Tests labels in the order that they arrive, and raises the alerts on performance, base rate and review.
+
+Each step is tested once, when both topics have passed it, so the alerts do not depend on when that is.
+"""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from consumer.labels.advice import RECOMMENDATIONS, Evidence, figure, measure_name
+from consumer.labels.scheme import Scheme
+from consumer.state.alerts import WHOLE_MODEL, AlertBook, Subject
+from consumer.times import Duration, iso
+from sketches.columns import Integers
+from sketches.layout import ALL, content_id
+from sketches.performance.scorer import LABELLED
+from sketches.performance.sequential import SHIFTS, Charts, Limits, Monitor
+
+DETECTORS = ("performance", "base_rate", "review")
+REVIEW = Subject(WHOLE_MODEL, ALL, "review")
+_BASE_RATE = Subject(WHOLE_MODEL, ALL, "base_rate")
+
+_BUDGET_SHARE = 0.2
+"""Of the model's false pages. The rest is for drift."""
+_CALM = 0.25
+"""While every chart is under this level and nothing calls for a review, no evidence is kept."""
+_EVIDENCE_LABELS = 20_000
+_STANDS_OUT = 1.75
+
+
+class Drift(msgspec.Struct):
+    """A drift alert, remembered until the labels of its time have been tested."""
+
+    feature: str
+    onset: int
+    lasting_from: int
+    resolved_at: int | None
+
+
+class Memory(msgspec.Struct):
+    id: str
+    started: int
+    """When this baseline came into use."""
+    charts: Charts
+    evidence: np.ndarray
+
+
+class Trigger(NamedTuple):
+    onset: int
+    text: str
+
+
+class Watch:
+    def __init__(self, scheme: Scheme) -> None:
+        self._scheme = scheme
+        settings, limits = scheme.plan.settings, scheme.limits
+        references = [scheme.baseline.counts_for(name) for name in scheme.names]
+        looks = settings.false_page_every / scheme.step / _BUDGET_SHARE
+        self._monitor = Monitor(
+            scheme.scorer, references, Limits(limits.yellow, limits.red, limits.base_rate_shift), looks
+        )
+        self.id = content_id([scheme.id, [counts.tolist() for counts in references]])
+        self._lasting = max(settings.windows) if limits.lasting_drift is None else limits.lasting_drift
+        self._key_features = {*(settings.key_features or scheme.plan.layout.names), *scheme.plan.outputs}
+
+    def start(self, time: int) -> Memory:
+        evidence = np.zeros((self._scheme.lines, self._scheme.scorer.width))
+        return Memory(self.id, time, self._monitor.start(), evidence)
+
+    def note_drift(self, drifts: dict[str, Drift], book: AlertBook) -> None:
+        for alert in (*book.open.values(), *book.changes):
+            if alert.feature in self._key_features:
+                lasting_from = max(alert.onset + self._lasting, alert.fired_at)
+                drifts[alert.id] = Drift(alert.feature, alert.onset, lasting_from, alert.resolved_at)
+
+    def due(self, started: int) -> int | None:
+        """When the model's validation will be too old."""
+        after = self._scheme.limits.revalidate_after
+        return None if after is None else started + after
+
+    def test(
+        self,
+        memory: Memory,
+        counts: Integers | None,
+        drifts: list[Drift],
+        book: AlertBook,
+        start: int,
+        at: int,
+    ) -> None:
+        """One step, which began at `start`. `counts` holds the labels that arrived in it, if any did."""
+        scheme, topic = self._scheme, self._scheme.plan.settings.labels
+        if counts is not None:
+            is_early = topic is not None and start < memory.started + topic.horizon
+            self._monitor.update(memory.charts, counts[: len(scheme.names)], start, is_early=is_early)
+            if memory.evidence[0, LABELLED] > _EVIDENCE_LABELS:
+                memory.evidence /= 2  # Old labels fade.
+            memory.evidence += counts
+            self._alert(memory.charts, book, at)
+        triggers = self._triggers(memory, drifts, book, at)
+        if triggers:
+            self._review(memory, min(triggers), book, at)
+        else:
+            book.clear(REVIEW, at)
+            if counts is not None and memory.charts.level.max(initial=0) < _CALM:
+                memory.evidence[:] = 0
+
+    def _alert(self, state: Charts, book: AlertBook, at: int) -> None:
+        """One alert for each segment, from its gravest chart."""
+        charts, worst = self._monitor.charts, dict[Subject, int]()
+        for i in sorted(np.flatnonzero(state.alarmed).tolist(), key=lambda i: charts[i].severity != "red"):
+            fall = Subject(WHOLE_MODEL, self._scheme.names[charts[i].line], "performance")
+            worst.setdefault(_BASE_RATE if charts[i].measure in SHIFTS else fall, i)
+        for subject in [s for s in book.open if s.detector in DETECTORS and s != REVIEW and s not in worst]:
+            book.clear(subject, at)
+        for subject, i in worst.items():
+            chart, known = charts[i], book.open.get(subject)
+            if (known and known.severity == chart.severity) or (not known and self._follows_whole(state, i)):
+                continue
+            name = measure_name(chart.measure) if chart.outcome is None else f"the share of {chart.outcome}"
+            summary = (
+                f"{name[0].upper()}{name[1:]} {'rose' if chart.direction > 0 else 'fell'} from "
+                f"{figure(chart.reference.value)} to {figure(state.value[i])}"
+                f"{f' in {subject.segment}' if chart.line else ''}, "
+                f"over {state.labels[i]:,.0f} labels that arrived since {iso(state.onset[i])}."
+            )
+            cause = "population" if subject == _BASE_RATE else "degradation"
+            book.fire(subject, chart.severity, onset=state.onset[i], at=at, summary=summary, cause=cause)
+
+    def _follows_whole(self, state: Charts, i: int) -> bool:
+        """A slice that has only fallen with the whole population needs no alert of its own."""
+        charts = self._monitor.charts
+        own, fall = charts[i], np.abs(state.value - [chart.reference.value for chart in charts])
+        return own.line > 0 and any(
+            (chart.line, chart.measure, chart.severity) == (0, own.measure, own.severity)
+            and state.alarmed[j]
+            and fall[i] < _STANDS_OUT * fall[j]
+            for j, chart in enumerate(charts)
+        )
+
+    def _triggers(self, memory: Memory, drifts: list[Drift], book: AlertBook, at: int) -> list[Trigger]:
+        triggers = [
+            Trigger(drift.onset, f"{drift.feature} has been drifting since {iso(drift.onset)}.")
+            for drift in drifts
+            if drift.lasting_from <= at and (drift.resolved_at is None or at < drift.resolved_at)
+        ]
+        triggers += [
+            Trigger(alert.onset, alert.summary)
+            for subject, alert in book.open.items()
+            if subject == _BASE_RATE or (subject.detector == "performance" and alert.severity == "red")
+        ]
+        if (due := self.due(memory.started)) is not None and due <= at:
+            age = Duration.about(due - memory.started)
+            triggers.append(Trigger(due, f"The model has gone {age} without being validated again."))
+        return triggers
+
+    def _review(self, memory: Memory, first: Trigger, book: AlertBook, at: int) -> None:
+        """A review stays as it is, unless further labels call for a graver response."""
+        headline, charts = self._scheme.scorer.watched[0], self._monitor.charts
+        failing = {
+            charts[i].line for i in np.flatnonzero(memory.charts.alarmed) if charts[i].measure == headline
+        }
+        recommendation, reason = Evidence(self._scheme, memory.evidence).advise(sorted(failing))
+        known = book.open.get(REVIEW)
+        if known is None or known.cause in RECOMMENDATIONS[: RECOMMENDATIONS.index(recommendation)]:
+            summary = f"{recommendation.capitalize()}: {reason}. {first.text}"
+            book.fire(REVIEW, "yellow", onset=first.onset, at=at, summary=summary, cause=recommendation)

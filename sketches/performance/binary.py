@@ -1,0 +1,208 @@
+"""Yes or no: a score, a decision, or both."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketches.columns import Floats, Indices, numbers
+from sketches.performance.estimates import Estimate, auc, proportion
+from sketches.performance.scorer import (
+    LABELLED,
+    PREDICTIONS,
+    SHARED_CELLS,
+    Outputs,
+    Scorer,
+    Task,
+    Term,
+    decisions,
+    finite,
+    fixed_point,
+    positions,
+)
+
+YES = frozenset(["1", "true", "yes", "y", "t", "positive"])
+NO = frozenset(["0", "false", "no", "n", "f", "negative", "-1"])
+
+_UNIT = 2.0**-30
+_LOSS_UNIT = 2.0**-24
+_LEAST_PROBABILITY = 2.0**-52
+_CURVE_POINTS = 10
+_BRIER, _LOG_LOSS, _CONFUSION = range(SHARED_CELLS, SHARED_CELLS + 3)
+_BY_SCORE = _CONFUSION + 6
+_UNFLAGGED, _FLAGGED, _NEGATIVES, _POSITIVES, _SCORES = range(5)
+
+
+@dataclass(frozen=True)
+class Binary(Scorer):
+    task: ClassVar[Task] = "binary"
+
+    classes: tuple[str, str] = ("0", "1")
+    """The negative label, then the positive one. An empty negative stands for any other label."""
+    edges: tuple[float, ...] = ()
+    """Between the bins of the score. Empty for a model without one."""
+    is_probability: bool = True
+    threshold: float | None = None
+    verdicts: tuple[tuple[str, int], ...] = ()
+    """The class meant by each prediction that is not spelled as a label, such as `decline`."""
+
+    @property
+    def width(self) -> int:
+        return _BY_SCORE + 5 * self._bins
+
+    @property
+    def watched(self) -> tuple[str, ...]:
+        return ("auc", "accuracy") if self.edges else ("accuracy",)
+
+    def truths(self, labels: Any) -> Floats:
+        return positions(labels, self._class_of)
+
+    def outputs(self, score: Any = None, prediction: Any = None) -> Outputs:
+        scores = np.full(len(prediction), np.nan) if score is None else numbers(score)
+        if prediction is not None:
+            verdicts = dict(self.verdicts)
+            chosen = positions(prediction, lambda level: verdicts.get(level, self._class_of(level)))
+        elif self.threshold is not None:
+            chosen = np.where(np.isfinite(scores), scores >= self.threshold, np.nan)
+        else:
+            chosen = np.full(len(scores), np.nan)
+        return Outputs(finite(scores, self.precision), decisions(chosen))
+
+    def prediction_terms(self, outputs: Outputs) -> list[Term]:
+        line = _BY_SCORE + (outputs.decision == 1) * self._bins
+        return [Term(PREDICTIONS), Term(line + self._bin(outputs.score))]
+
+    def label_terms(self, outputs: Outputs, truths: Floats) -> list[Term]:
+        truth, cell = truths.astype(np.intp), _BY_SCORE + self._bin(outputs.score)
+        terms = [
+            Term(LABELLED),
+            Term(_CONFUSION + 2 * (outputs.decision + 1) + truth),
+            Term(cell + (_NEGATIVES + truth) * self._bins),
+        ]
+        if not (self.edges and self.is_probability):
+            return terms
+        # A row without a score is given a perfect one, which adds no loss.
+        score = np.where(np.isnan(outputs.score), truth, outputs.score).astype(np.float64).clip(0, 1)
+        miss = np.abs(score - truth)
+        return [
+            *terms,
+            Term(cell + _SCORES * self._bins, fixed_point(score, _UNIT)),
+            Term(_BRIER, fixed_point(miss**2, _UNIT)),
+            Term(_LOG_LOSS, fixed_point(-np.log(np.maximum(1 - miss, _LEAST_PROBABILITY)), _LOSS_UNIT)),
+        ]
+
+    def measure(self, counts: NDArray[Any]) -> dict[str, Estimate]:
+        (tn, fn), (fp, tp) = self._confusion(counts)[1:].tolist()
+        shares = {
+            "accuracy": (tp + tn, tp + tn + fp + fn),
+            "precision": (tp, tp + fp),
+            "recall": (tp, tp + fn),
+            "f1": (tp, tp + fp + fn),
+            "base_rate": (float(self._confusion(counts)[:, 1].sum()), float(counts[LABELLED])),
+        }
+        found = {name: proportion(*share) for name, share in shares.items() if share[1]}
+        if overlap := found.get("f1"):  # F1 rises with the share above, so it takes its interval from it.
+            value, _, low, high = (2 * share / (1 + share) for share in overlap)
+            found["f1"] = Estimate(value, 2 * overlap.error / (1 + overlap.value) ** 2, low, high)
+        negatives, positives = self.by_class(counts)
+        if negatives.any() and positives.any():
+            found["auc"] = auc(negatives, positives)
+        if curve := self.calibration_curve(counts):
+            scored = float(negatives.sum() + positives.sum())
+            found["brier"] = Estimate(float(counts[_BRIER]) * _UNIT / scored)
+            found["log_loss"] = Estimate(float(counts[_LOG_LOSS]) * _LOSS_UNIT / scored)
+            found["calibration_error"] = Estimate(sum(abs(s - p) * n for s, p, n in curve) / scored)
+        return found
+
+    def class_counts(self, counts: NDArray[Any]) -> Mapping[str, float]:
+        return {self.classes[1]: float(self._confusion(counts)[:, 1].sum())}
+
+    def by_class(self, counts: NDArray[Any]) -> Floats:
+        """Negatives, then positives, in each bin of the score."""
+        return self._by_score(counts)[_NEGATIVES : _POSITIVES + 1]
+
+    def calibration_curve(self, counts: NDArray[Any]) -> list[tuple[float, float, int]]:
+        """Mean score, share of positives and labels, in about ten groups of equal size."""
+        _, _, negatives, positives, scores = self._by_score(counts)
+        if not self.is_probability:
+            return []
+        groups = _in_groups(negatives + positives, scores * _UNIT, positives)
+        return [(score / n, hits / n, round(n)) for n, score, hits in groups.T.tolist()]
+
+    def calibrate(self, counts: NDArray[Any]) -> Floats:
+        """The chance of a positive in each bin: an isotonic fit, carried across the bins without labels."""
+        from scipy.optimize import isotonic_regression  # Slow to import, and the service never needs it.
+
+        negatives, positives = self.by_class(counts)
+        filled = np.flatnonzero(labels := negatives + positives)
+        fit = isotonic_regression(positives[filled] / labels[filled], weights=labels[filled])
+        return np.interp(np.arange(len(labels)), filled, fit.x)
+
+    def estimate(self, counts: NDArray[Any], chances: Floats) -> dict[str, float]:
+        """What to expect without labels, if each score still means the chance that it meant."""
+        unflagged, flagged = self._by_score(counts)[: _FLAGGED + 1]
+        seen, found = unflagged + flagged, {}
+        if seen @ chances > 0 and seen @ (1 - chances) > 0:
+            found["auc"] = auc(seen * (1 - chances), seen * chances).value
+        if seen.any() and (self.threshold is not None or flagged.any()):
+            found["accuracy"] = float((flagged @ chances + unflagged @ (1 - chances)) / seen.sum())
+        return found
+
+    def miscalibration(self, counts: NDArray[Any], chances: Floats, learned_from: float) -> Estimate | None:
+        """The share of the rarer outcome that `chances` put in the wrong group of scores, beyond chance.
+
+        The error is what noise alone would give, in these labels and in the `learned_from` behind `chances`.
+        """
+        negatives, positives = self.by_class(counts)
+        labels = negatives + positives
+        spread = labels * chances * (1 - chances)
+        if not spread.any():
+            return None
+        _, seen, due, variance = _in_groups(spread + 1e-3 * labels, positives, labels * chances, spread)
+        noise = (variance + 1) * (1 + labels.sum() / learned_from)
+        excess = np.abs(seen - due).sum() - np.sqrt(2 / np.pi * noise).sum()
+        rarer = max(min(due.sum(), labels.sum() - due.sum()), 1)
+        return Estimate(float(excess / rarer), float(np.sqrt((1 - 2 / np.pi) * noise.sum()) / rarer))
+
+    def lacks_flagged_labels(self, counts: NDArray[Any]) -> bool:
+        """Whether flagged cases are labelled far less often than those that the model let through."""
+        unflagged, flagged = self._by_score(counts)[: _FLAGGED + 1].sum(axis=1)
+        _, passed, stopped = self._confusion(counts).sum(axis=1)
+        due = passed * flagged / max(unflagged, 1)
+        return bool(due >= 20 and stopped < due / 4)
+
+    @property
+    def _bins(self) -> int:
+        return len(self.edges) + 2  # The last is for rows without a score.
+
+    @cached_property
+    def _fences(self) -> NDArray[np.float32]:
+        return np.array([*self.edges, np.nan], np.float32)
+
+    def _bin(self, scores: NDArray[Any]) -> Indices:
+        return np.searchsorted(self._fences, scores, side="right")
+
+    def _by_score(self, counts: NDArray[Any]) -> Floats:
+        return counts[_BY_SCORE:].reshape(5, -1)[:, :-1].astype(np.float64)
+
+    def _confusion(self, counts: NDArray[Any]) -> NDArray[Any]:
+        """By decision (none, negative, positive) and label."""
+        return counts[_CONFUSION:_BY_SCORE].reshape(3, 2)
+
+    def _class_of(self, level: str) -> int | None:
+        spelling = level.lower()
+        for position, name in enumerate(map(str.lower, self.classes)):
+            if spelling == name or any({spelling, name} <= same for same in (YES, NO)):
+                return position
+        return None if self.classes[0] or not level.isprintable() else 0
+
+
+def _in_groups(weight: Floats, *others: Floats) -> Floats:
+    """Sums over runs of bins that hold about a tenth of the weight each."""
+    filled = weight > 0
+    before = np.cumsum(weight) - weight / 2
+    _, group = np.unique(before[filled] * _CURVE_POINTS // weight.sum(), return_inverse=True)
+    return np.array([np.bincount(group, values[filled]) for values in (weight, *others)], np.float64)

@@ -1,0 +1,143 @@
+"""Works out the task from a sample of labelled rows, and places the bins of the score."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sketches.bins import LARGEST_VALUE
+from sketches.columns import Categories, Floats, categories, label, number, numbers
+from sketches.performance.binary import NO, YES, Binary
+from sketches.performance.multiclass import Multiclass
+from sketches.performance.regression import Regression
+from sketches.performance.scorer import Scorer, Task, finite, level_counts
+
+_SCORERS: dict[str, type[Scorer]] = {kind.task: kind for kind in (Binary, Multiclass, Regression)}
+_MOST_NUMBERED_CLASSES = 20
+_MOST_VERDICTS = 20
+
+
+def fit_scorer(
+    labels: Any,
+    score: Any = None,
+    prediction: Any = None,
+    *,
+    threshold: float | None = None,
+    task: Task | None = None,
+    positive: object = None,
+) -> Scorer:
+    """Guesses `task` and `positive` if they are not given. Raises ValueError when nothing fits."""
+    if score is None and prediction is None:
+        raise ValueError("labels need a score or a prediction to be compared with")
+    seen = level_counts(labels)
+    if not seen:
+        raise ValueError("no row has a label")
+    predicted = {} if prediction is None else level_counts(prediction)
+    task = task or ("binary" if positive is not None else _guess_task(seen, predicted))
+    if task == "regression":
+        return regression_for(numbers(labels))
+    if task == "multiclass":
+        if not predicted:
+            raise ValueError(f"the labels have {len(seen)} classes, which needs a prediction column")
+        return Multiclass(tuple(sorted({*seen, *predicted})))
+    scorer = Binary(binary_classes(seen, positive), threshold=threshold)
+    truths = scorer.truths(labels)
+    known = np.isfinite(truths)
+    if not known.any():
+        raise ValueError(f"no label is {scorer.classes[1]!r} or {scorer.classes[0]!r}")
+    if score is not None:
+        scores = finite(score, scorer.precision)
+        scorer = with_score_bins(scorer, scores, scores[truths == 1])
+    if prediction is not None:
+        scorer = replace(scorer, verdicts=_verdicts(scorer, categories(prediction)[known], truths[known]))
+    return scorer
+
+
+def scorer_from_document(document: Mapping[str, Any]) -> Scorer:
+    return _SCORERS[document["task"]](**{k: _tuples(v) for k, v in document.items() if k != "task"})
+
+
+def binary_classes(seen: Mapping[str, int], positive: object = None) -> tuple[str, str]:
+    """The negative and the positive label. Failing a telling name, the rarer label is the positive one."""
+    ranked = sorted(seen, key=seen.__getitem__, reverse=True)
+    yes = next((level for level in ranked if level.lower() in YES), None)
+    no = next((level for level in ranked if level.lower() in NO), None)
+    if positive is not None:
+        chosen = label(positive)
+        if (yes or no or not seen) and chosen.lower() in YES | NO:
+            return (no or "0", yes or "1") if chosen.lower() in YES else (yes or "1", no or "0")
+        if seen and chosen not in seen:
+            raise ValueError(
+                f"the positive label {chosen!r} is not among the labels ({', '.join(ranked[:5])})"
+            )
+        return next((level for level in ranked if level != chosen), ""), chosen
+    if not seen or (yes and no) or (len(seen) == 1 and (yes or no)):
+        return no or "0", yes or "1"
+    if len(seen) == 1:
+        raise ValueError(f"every label is {ranked[0]!r}")
+    first, second = ranked[:2]
+    return (second, first) if first == yes or second == no else (first, second)
+
+
+def with_score_bins(scorer: Binary, scores: Any, of_positives: Any = ()) -> Binary:
+    """Hybrid bins: equal shares of all rows and of the positives, and a grid for wherever scores move."""
+    scores = scores[~np.isnan(scores)].astype(np.float64)
+    if not len(scores):
+        return scorer
+    low, high = scores.min(), scores.max()
+    is_probability = bool(low >= 0 and high <= 1)
+    if is_probability:
+        grid = 1 / (1 + np.exp(-np.sinh(np.linspace(-3.2, 3.2, 64))))
+    else:
+        grid = np.linspace(low - (high - low) / 2, high + (high - low) / 2, 64)
+    shares = np.arange(1, 50) / 50
+    samples = [sample for sample in (scores, np.asarray(of_positives)) if np.isfinite(sample).sum() > 2]
+    cuts = [np.nanquantile(sample, shares, method="lower") for sample in samples]
+    edges = np.unique(finite(np.concatenate([grid, *cuts]), scorer.precision))
+    return replace(scorer, edges=tuple(edges[~np.isnan(edges)].tolist()), is_probability=is_probability)
+
+
+def regression_for(targets: Floats) -> Regression:
+    targets = targets[np.abs(targets) < LARGEST_VALUE]
+    if not len(targets):
+        raise ValueError("a regression needs labels that are numbers")
+    centre = float(np.median(targets))
+    deviations = np.abs(targets - centre)
+    spread = np.quantile(deviations, 0.9) or deviations.mean() or 1.0
+    scale = 2.0 ** round(math.log2(spread))
+    return Regression(round(centre / scale) * scale, scale)
+
+
+def _guess_task(seen: Mapping[str, int], predicted: Collection[str]) -> Task:
+    spellings = {level.lower() for level in seen}
+    strays = [level for level in seen if level.lower() not in YES | NO]
+    numeric = [level for level in seen if math.isfinite(number(level))]
+    if len(seen) <= 2 or (not strays and len(numeric) <= 2):
+        return "binary"
+    if spellings & YES and spellings & NO and not set(strays) & {*numeric, *predicted} and len(numeric) <= 2:
+        return "binary"  # With a few rows marked `pending` or the like.
+    if 2 * len(numeric) < len(seen):
+        return "multiclass"
+    is_numbered = predicted and all(level.lstrip("-").isdigit() for level in (*numeric, *predicted))
+    return "multiclass" if is_numbered and len(seen) <= _MOST_NUMBERED_CLASSES else "regression"
+
+
+def _verdicts(scorer: Binary, prediction: Categories, truths: Floats) -> tuple[tuple[str, int], ...]:
+    """A prediction with a name of its own counts as positive if positives are more common under it."""
+    prediction = prediction.compact()
+    levels = level_counts(prediction)
+    if len(levels) > _MOST_VERDICTS:
+        raise ValueError(f"the prediction has {len(levels):,} values and the label two: is it a score?")
+    rates = np.bincount(prediction.codes, truths) / np.bincount(prediction.codes)
+    foreign = np.isinf(scorer.truths(list(prediction.levels)))
+    return tuple(
+        (level, int(rate > truths.mean()))
+        for level, rate, is_foreign in zip(prediction.levels, rates, foreign, strict=True)
+        if is_foreign and level in levels
+    )
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list | tuple) else value

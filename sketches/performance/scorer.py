@@ -1,0 +1,136 @@
+"""What every task shares: rows become terms, terms add into a vector of integers, vectors give measures."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketches.columns import INVALID, MISSING, Floats, Indices, Integers, categories, numbers
+from sketches.performance.estimates import Estimate
+
+Task: TypeAlias = Literal["binary", "multiclass", "regression"]
+
+PREDICTIONS, LABELLED, DELAY = range(3)
+"""The cells that every task's counters start with. The delay is a sum of seconds."""
+SHARED_CELLS = 3
+
+UNDECIDED = -1
+
+
+class Outputs(NamedTuple):
+    """What a model said about each row."""
+
+    score: NDArray[np.floating[Any]]
+    """Its score or, in a regression, its prediction. NaN when there is none."""
+    decision: NDArray[np.int16]
+    """The position of the class that it chose, or UNDECIDED."""
+
+
+class Term(NamedTuple):
+    """Each row adds an amount to a cell."""
+
+    cell: Indices | int
+    amount: Integers | int = 1
+
+
+@dataclass(frozen=True)
+class Scorer(ABC):
+    """Counters are integers, sums included (in fixed point), so that the order of adding never shows."""
+
+    task: ClassVar[Task]
+    precision: ClassVar[str] = "<f4"
+    """The type that holds a score or a label without changing any counter."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of cells."""
+
+    @property
+    @abstractmethod
+    def watched(self) -> tuple[str, ...]:
+        """The measures that alerts watch, the most telling first."""
+
+    @abstractmethod
+    def truths(self, labels: Any) -> Floats:
+        """Raw labels as numbers: NaN for a missing one, infinity for one that is unknown."""
+
+    @abstractmethod
+    def outputs(self, score: Any = None, prediction: Any = None) -> Outputs:
+        """From the raw columns, of which there is at least one."""
+
+    def prediction_terms(self, outputs: Outputs) -> list[Term]:
+        return [Term(PREDICTIONS)]
+
+    @abstractmethod
+    def label_terms(self, outputs: Outputs, truths: Floats) -> list[Term]:
+        """For rows whose labels are known."""
+
+    @abstractmethod
+    def measure(self, counts: NDArray[Any]) -> dict[str, Estimate]:
+        """Every measure that these counters can give."""
+
+    def class_counts(self, counts: NDArray[Any]) -> Mapping[str, float]:
+        """Labels by class, for the classes whose share is worth watching."""
+        return {}
+
+    def without_debts(self, counts: NDArray[Any]) -> NDArray[Any]:
+        """A copy that can be measured, of counters from which more may have been taken than was added."""
+        return np.maximum(counts, 0)  # type: ignore[no-any-return]
+
+    def count(self, labels: Any, score: Any = None, prediction: Any = None) -> Integers:
+        """The counters of some rows. Counters of one scorer add with `+`."""
+        outputs = self.outputs(score, prediction)
+        rows = np.zeros(len(outputs.score), np.intp)
+        return self.count_groups(self.truths(labels), outputs, rows, 1)[0]  # type: ignore[no-any-return]
+
+    def count_groups(self, truths: Floats, outputs: Outputs, group: Indices, groups: int) -> Integers:
+        counts = np.zeros((groups, self.width), np.int64)
+        add_terms(counts, group, self.prediction_terms(outputs))
+        known = np.isfinite(truths)
+        labelled = Outputs(outputs.score[known], outputs.decision[known])
+        add_terms(counts, group[known], self.label_terms(labelled, truths[known]))
+        return counts
+
+    def to_document(self) -> dict[str, Any]:
+        return {"task": self.task} | asdict(self)
+
+
+def add_terms(counts: Integers, line: Indices, terms: Iterable[Term]) -> None:
+    """Add each row's terms to its line of `counts`, which is contiguous and has cells on its last axis."""
+    flat, start = counts.reshape(-1), line * counts.shape[-1]
+    for cell, amount in terms:
+        np.add.at(flat, start + cell, amount)
+
+
+def fixed_point(values: NDArray[Any], unit: float) -> Integers:
+    return np.rint(values / unit).astype(np.int64)  # type: ignore[no-any-return]
+
+
+def positions(values: Any, position_of: Callable[[str], int | None]) -> Floats:
+    """Each raw value's class: NaN for a missing value, infinity for one of no known class."""
+    column = categories(values)
+    found = [np.nan if level == MISSING else position_of(level) for level in column.levels]
+    return np.array([np.inf if at is None else at for at in found], np.float64).take(column.codes)
+
+
+def decisions(classes: Floats) -> NDArray[np.int16]:
+    return np.where(np.isfinite(classes), classes, UNDECIDED).astype(np.int16)
+
+
+def finite(values: Any, precision: str) -> NDArray[np.floating[Any]]:
+    """Raw numbers, with NaN for all that are missing or invalid."""
+    with np.errstate(over="ignore"):
+        rounded = numbers(values).astype(precision)
+    rounded[~np.isfinite(rounded)] = np.nan
+    return rounded
+
+
+def level_counts(values: Any) -> dict[str, int]:
+    """How often each valid value occurs, in the order of their names."""
+    column = categories(values).compact()
+    counts = zip(column.levels, np.bincount(column.codes).tolist(), strict=True)
+    return {level: count for level, count in counts if level not in (MISSING, INVALID)}

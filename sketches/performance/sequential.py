@@ -1,0 +1,199 @@
+"""CUSUM on performance, over labels in the order that they arrive.
+
+Labels gather until there are enough for a look. Each look adds the log-likelihood ratio of "worse by more
+than the limit" against "as good as allowed", so a chart passes the height h at most once in e^h looks.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketches.performance.binary import Binary
+from sketches.performance.estimates import Estimate, auc_variance, proportion
+from sketches.performance.scorer import LABELLED, PREDICTIONS, Scorer
+
+SHIFTS = ("base_rate", "mean_label")
+"""Measures of the labels alone, which are watched in both directions."""
+
+_LOOK_LABELS = (100, 20_000)
+_RARER_IN_LOOK = 20
+_LEAST_FOR_AUC = 5
+_LEAST_CLASS_SHARE = 0.02
+_SLACK = 0.9
+"""A chart climbs from this share of its limit, so that a fall of just the limit is caught."""
+_DOUBT = (2.75, 3.5)
+"""No chart climbs within this many of the reference's standard errors: overall, and in one of many slices."""
+_CEILING = 1.5
+"""Heights. The evidence stops there, so that a recovery shows soon."""
+
+
+class Limits(NamedTuple):
+    yellow: float = 0.02
+    red: float = 0.05
+    shift: float = 0.25
+    """Of the base rate, as a share of the rarer outcome's; of a numeric label, in standard deviations."""
+
+
+class Chart(NamedTuple):
+    line: int
+    measure: str
+    severity: Literal["yellow", "red"]
+    reference: Estimate
+    labels: float
+    """Behind the reference."""
+    direction: int
+    """+1 if the chart climbs when the measure rises."""
+    allowed: float
+    slack: float
+    outcome: str | None = None
+    """The class, in a chart of a base rate."""
+
+
+@dataclass
+class Charts:
+    """Where the charts stand. `Monitor.update` changes it in place."""
+
+    gathered: np.ndarray
+    """Counters by line, since its last look."""
+    since: np.ndarray
+    """When each line's first label since then arrived."""
+    level: np.ndarray
+    """By chart, like the rest, as a share of the height: 1 sets off the alarm, and 0 ends it."""
+    alarmed: np.ndarray
+    onset: np.ndarray
+    labels: np.ndarray
+    """Since the onset."""
+    value: np.ndarray
+    """The measure's mean since the onset."""
+
+
+def worse(measure: str) -> int:
+    """The direction in which a watched measure gets worse."""
+    return 1 if measure == "mae" else -1
+
+
+def limit_unit(measure: str, reference: Estimate) -> float:
+    """Limits are points of a share, but parts of an error."""
+    return reference.value if measure == "mae" else 1.0
+
+
+class Monitor:
+    """Watches several lines of counters: the whole population first, then its slices."""
+
+    def __init__(
+        self, scorer: Scorer, references: Sequence[NDArray[Any]], limits: Limits, looks_per_false_alarm: float
+    ) -> None:
+        self._scorer = scorer
+        self.charts = [
+            chart for line, counts in enumerate(references) for chart in _charts(scorer, line, counts, limits)
+        ]
+        self._height = math.log(max(len(self.charts), 1) * max(looks_per_false_alarm, 100))
+        self._needed = np.array([_labels_for_a_look(scorer, counts) for counts in references])
+        self._of_line = [
+            [i for i, chart in enumerate(self.charts) if chart.line == line]
+            for line in range(len(references))
+        ]
+
+    def start(self) -> Charts:
+        lines, size = len(self._needed), len(self.charts)
+        return Charts(
+            gathered=np.zeros((lines, self._scorer.width), np.int64),
+            since=np.zeros(lines, np.int64),
+            level=np.zeros(size),
+            alarmed=np.zeros(size, bool),
+            onset=np.zeros(size, np.int64),
+            labels=np.zeros(size),
+            value=np.zeros(size),
+        )
+
+    def update(self, state: Charts, counts: NDArray[Any], time: int, *, is_early: bool = False) -> None:
+        """Add the labels of one step, by line. `is_early` while slow labels cannot have arrived yet."""
+        state.since[state.gathered[:, LABELLED] == 0] = time
+        state.gathered += counts
+        for line in np.flatnonzero(state.gathered[:, LABELLED] >= self._needed).tolist():
+            look = self._scorer.without_debts(state.gathered[line])
+            state.gathered[line] -= look  # A correction of earlier labels may leave a debt.
+            measures = self._scorer.measure(look)
+            for i in self._of_line[line]:
+                if found := self._observe(self.charts[i], look, measures):
+                    self._move(state, i, look, *found, is_early)
+
+    def _observe(
+        self, chart: Chart, look: NDArray[Any], measures: dict[str, Estimate]
+    ) -> tuple[float, float] | None:
+        """The chart's measure in this look, and its variance: the largest that is plausible."""
+        labels, usual = float(look[LABELLED]), chart.reference
+        at_limit = min(max(usual.value + chart.direction * chart.slack, 0), 1)
+        of_share = max(share * (1 - share) for share in (usual.value, at_limit)) / labels
+        if chart.outcome is not None:
+            return self._scorer.class_counts(look)[chart.outcome] / labels, of_share
+        if (found := measures.get(chart.measure)) is None or math.isnan(found.error):
+            return None
+        if chart.measure == "accuracy":
+            return found.value, max(of_share, found.error**2 if found.value < usual.value else 0)
+        if isinstance(self._scorer, Binary):
+            classes = self._scorer.by_class(look).sum(axis=1)
+            if classes.min() < _LEAST_FOR_AUC:
+                return None
+            return found.value, max(found.error**2, auc_variance(at_limit, *classes))
+        return found.value, max(found.error**2, usual.error**2 * chart.labels / labels)
+
+    def _move(
+        self, state: Charts, i: int, look: NDArray[Any], value: float, variance: float, is_early: bool
+    ) -> None:
+        chart, labels = self.charts[i], float(look[LABELLED])
+        gain = 2 * (chart.slack - chart.allowed) / max(variance, 1e-300) / self._height
+
+        # An alarm ends only well below where it starts, so that a fall of about the limit does not flap.
+        slack = (chart.slack + chart.allowed) / 2 if state.alarmed[i] else chart.slack
+
+        def rise(value: float) -> float:
+            return gain * (chart.direction * (value - chart.reference.value) - slack)
+
+        step = rise(value)
+        if is_early and chart.measure != "auc" and look[PREDICTIONS] > labels:
+            # One outcome is often known sooner. Count only what the missing labels could not undo.
+            arrived = labels / look[PREDICTIONS]
+            at_best = value * arrived + (1 - arrived) * (chart.direction < 0)
+            step = min(step, 0 if chart.measure == "mean_label" else max(rise(at_best), 0))
+        if state.level[i] == 0:
+            state.onset[i], state.labels[i], state.value[i] = state.since[chart.line], 0, 0
+        state.labels[i] += labels
+        state.value[i] += (value - state.value[i]) * labels / state.labels[i]
+        level = state.level[i] = min(max(state.level[i] + step, 0), _CEILING)
+        state.alarmed[i] = level >= 1 or (state.alarmed[i] and level > 0)
+
+
+def _charts(scorer: Scorer, line: int, counts: NDArray[Any], limits: Limits) -> Iterator[Chart]:
+    measures, labels = scorer.measure(counts), float(counts[LABELLED])
+
+    def chart(measure: str, usual: Estimate, direction: int, allowed: float, limit: float) -> Chart:
+        slack = max(_SLACK * limit, _DOUBT[line > 0] * usual.error)
+        allowed = max(min(allowed, slack / 2), usual.error)
+        return Chart(line, measure, "yellow", usual, labels, direction, allowed, slack)
+
+    for name in scorer.watched:
+        if name in measures and not math.isnan((usual := measures[name]).error):
+            yellow, red = (limit * limit_unit(name, usual) for limit in (limits.yellow, limits.red))
+            yield chart(name, usual, worse(name), 0, yellow)
+            yield chart(name, usual, worse(name), yellow, red)._replace(severity="red")
+    if line or not labels:
+        return
+    for direction in (1, -1):
+        for outcome, count in scorer.class_counts(counts).items():
+            usual = proportion(count, labels)
+            if scorer.task == "binary" or usual.value >= _LEAST_CLASS_SHARE:
+                limit = limits.shift * min(usual.value, 1 - usual.value)
+                yield chart("base_rate", usual, direction, 0, limit)._replace(outcome=outcome)
+        if (centre := measures.get("mean_label")) and centre.error > 0:
+            yield chart("mean_label", centre, direction, 0, limits.shift * centre.error * math.sqrt(labels))
+
+
+def _labels_for_a_look(scorer: Scorer, counts: NDArray[Any]) -> float:
+    if not isinstance(scorer, Binary) or not (classes := scorer.by_class(counts).sum(axis=1)).all():
+        return _LOOK_LABELS[0]
+    return float(np.clip(_RARER_IN_LOOK * classes.sum() / classes.min(), *_LOOK_LABELS))
