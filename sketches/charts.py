@@ -64,8 +64,7 @@ def design(scores: Scores, means: Floats, rows: Floats, tolerance: Floats, slack
                 rows[cell], tolerance[which], slack[which]
             )
 
-    is_moment = np.isin(scores.kind, [Kind.LOCATION, Kind.SPREAD])
-    counts = np.flatnonzero(scores.usable & ~is_moment)
+    counts = np.flatnonzero(scores.usable & ~scores.is_moment)
     half_a_row = 0.5 / rows[scores.cell[counts]]
     share = means[counts].clip(half_a_row, 1 - half_a_row)
     fit(counts, np.c_[1 - share, share], np.tile([0.0, 1.0], (len(counts), 1)))

@@ -83,6 +83,11 @@ class Walk:
         return int(sums.onset[np.argmax(sums.level + sums.excess)]) if sums.level.any() else None
 
 
+def evidence_needed(charts: int, buckets_between_false_alarms: float) -> float:
+    """The log-likelihood ratio h that fires. Each chart starts a false run in a bucket with chance exp(−h)."""
+    return round(math.log(max(charts, 2) * max(buckets_between_false_alarms, 1)), 6)
+
+
 class Change(NamedTuple):
     feature: str
     segment: str
@@ -116,8 +121,7 @@ class Cusum:
 
     @cached_property
     def evidence(self) -> float:
-        """The log-likelihood ratio that fires. A bucket starts a false run that far with chance exp(−it)."""
-        return round(math.log(max(len(self.charts), 1) * max(self._budget, 1)), 6)
+        return evidence_needed(len(self.charts), self._budget)
 
     @cached_property
     def thresholds(self) -> Floats:

@@ -1,47 +1,38 @@
 """Calibration: learns from a history how far each score moves when nothing is wrong.
 
-1. The *pattern* is each score's mean by hour and day. All that follows uses the *residuals*: what is left
-   of each week when the pattern is learned without it.
-2. The *slack* is the lasting shift to tolerate, from how much the residuals wander from day to day.
-3. Each chart's *threshold* is the highest level that it reaches on the history, with the part of the
-   residuals that is more than sampling noise enlarged by a *margin*. The margin follows from the budget.
+1. The *pattern* is each score's mean by hour and day. The *residuals* are what is left of each week when the
+   pattern is learned without it.
+2. A lasting shift is tolerated up to the size of the worst day, or of the residuals' wander from day to day.
+3. A chart's threshold is at least the evidence that the worst day gave, and at least the highest level that
+   the chart reaches when the history is replayed. Both are enlarged by a *margin* that follows from the budget.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sketches import seasons
+from sketches import seasons, swings
 from sketches.charts import Charts
-from sketches.columns import Flags, Floats, Indices
-from sketches.history import Timeline
-from sketches.normal import Normal, Range
-from sketches.psi import contributions, noise_ceiling
-from sketches.scores import Kind, Scores
-from sketches.seasons import DAY, HOUR, SLOTS
-from sketches.volume import Volume, gaps, highest
+from sketches.columns import Floats, Indices
+from sketches.cusum import evidence_needed
+from sketches.history import NUMBERS_AT_ONCE, Timeline, rolling
+from sketches.normal import Normal
+from sketches.scores import Scores
+from sketches.seasons import DAY, HOUR, PATTERN_MARGIN, SLOTS
+from sketches.volume import Volume, highest
 
 LEAST_EVENTS = 300
 """A cell with fewer in the history stays uncalibrated."""
 
-_WANDER = 1.0
-_LEAST_SLACK = 0.0
-_LEAST_SHARE = 0.0
-_POOL = 1.0
-_POOL_MOMENTS = 0.5
-_NOISE = 0.5
-_C = 1
-_ALWAYS = (-1, 1)
-_AMPLITUDE = 0.5
-_CLOCK_MARGIN = 1.25
-_INCIDENT_SIZE = 0.5
-_INCIDENT_RATIO = 3.0
-_NUMBERS_AT_ONCE = 400_000
+_LEAST_TOLERANCE = 0.1
+_LEAST_MARGIN = 1.25
+_WANDER = 1.5
+"""With the usual margin of 2, this bears three standard deviations of the daily means."""
+_MOMENTS_SHARE = 0.25
+"""What befell one bin may befall any other, so bins share their feature's worst day. Location and spread take
+only this much of it, for a feature whose bins are restless may keep both steady."""
 
 
 @dataclass(frozen=True)
@@ -53,225 +44,113 @@ class Goal:
     bucket: int
     windows: Sequence[int]
     tolerance: Floats
-    clock_changes: Sequence[int] = ()
-    """Hours by which the pattern may move, where its time zone is not known."""
+    """The least, by cell."""
 
 
-class Incident(NamedTuple):
-    day: int
-    """Since 1970, in UTC."""
-    features: list[str]
+def margin(cells: int, budget_days: float, history_days: float) -> float:
+    """From the worst day of the history to the worst that the budget must bear.
+
+    Where tails are exponential the worst of N days grows as ln N, and the budget covers each day of each cell.
+    """
+    return max(math.log(max(cells * budget_days, 1)) / math.log(max(history_days, 3)), _LEAST_MARGIN)
 
 
 class Lesson:
-    """What one history teaches. `slots` gives the hour of the week of each of its blocks."""
+    """What one history teaches."""
 
-    def __init__(self, scores: Scores, timeline: Timeline, slots: Indices, block: int, goal: Goal) -> None:
-        self._scores, self._timeline, self._slots, self._block, self._goal = (
-            scores,
-            timeline,
-            slots,
-            block,
-            goal,
-        )
-        self._fold = seasons.folds(timeline.starts)
+    def __init__(self, scores: Scores, timeline: Timeline, goal: Goal) -> None:
+        self._scores, self._timeline, self._goal = scores, timeline, goal
         self._events = scores.bins.sum(timeline.tallies[:, : scores.bins.size])
-        self.holes: Flags = timeline.excluded.copy()
-        self.holes[~self.holes] = gaps(timeline.events[~self.holes], slots[~self.holes])
-        self.days = float((~self.holes).sum() * block / DAY)
         self.normal = normal = Normal(scores)
         totals = self._events.sum(axis=0, dtype=np.float64)
         normal.calibrated = scores.judged & (totals >= LEAST_EVENTS)
         normal.rows = np.where(normal.calibrated, totals, normal.rows)
-        self.margin = margin(int(normal.calibrated.sum()), goal.budget / DAY, self.days)
+        self.margin = margin(int(normal.calibrated.sum()), goal.budget / DAY, timeline.days)
         self._residuals = np.zeros_like(timeline.tallies)
-        self._enlarged = np.ones(scores.size)
-        self._clumping = np.ones(scores.size)
-        self._learned = np.flatnonzero(scores.usable & normal.calibrated[scores.cell])
-        for part in self._parts(len(self._learned)):
-            self._learn_scores(self._learned[part])
-        is_moment = np.isin(scores.kind, [Kind.LOCATION, Kind.SPREAD])
-        swing, evidence = (worst[scores.cell] for worst in self._worst_day())
-        shared = np.where(is_moment, _POOL_MOMENTS, _POOL) * normal.calibrated[scores.cell]
-        normal.tolerance = shared * np.sqrt(swing)
-        self._worst_evidence = shared**2 * evidence * self.margin**_C
-        self.charts = normal.design(goal.tolerance)
-        replayed = np.flatnonzero(normal.calibrated[self.charts.cell])
-        for part in self._parts(len(replayed)):
-            self._replay(self.charts, replayed[part])
-        lengths = {-(-window // block) * block for window in goal.windows}
-        normal.ranges = {n: self._range(n // block) for n in sorted(lengths) if n <= self.days * DAY / 2}
+        self._worst_evidence, self._enlargement, self._clumping = np.zeros((3, scores.size))
 
-    @cached_property
-    def volume(self) -> Volume:
-        kept = ~self.holes
-        return Volume.learn(
-            self._timeline.events[kept],
-            self._slots[kept],
-            self._fold[kept],
-            self._block,
-            margin=self.margin,
-            clock_changes=self._goal.clock_changes,
-            is_coarse=self._block > self._goal.bucket,
-        )
+        for which in self._in_parts(np.flatnonzero(scores.usable & normal.calibrated[scores.cell])):
+            self._learn_scores(which)
+        self._share_worst_day()
+        charts = normal.design(goal.tolerance)
+        for which in self._in_parts(np.flatnonzero(normal.calibrated[charts.cell])):
+            self._learn_thresholds(charts, which)
+        for blocks in sorted({-(-window // timeline.block) for window in goal.windows}):
+            if blocks * timeline.block <= timeline.days * DAY / 2:
+                normal.ranges[blocks * timeline.block] = swings.window_range(
+                    scores, timeline, blocks, self.margin
+                )
+        self.volume = Volume.learn(timeline, goal.bucket, self.margin)
+        self.odd_days = swings.odd_days(scores, timeline, self._residuals)
 
-    @cached_property
-    def incidents(self) -> list[Incident]:
-        """Days on which a feature lay far further from its pattern than on nearly all others."""
-        scores = self._scores
-        which = self._learned[(self._learned < scores.layout.coarse.size)]
-        days, day = np.unique(self._timeline.starts // DAY, return_inverse=True)
-        events, tallies, residuals = (
-            seasons.totals(values.astype(np.float64), day, len(days))
-            for values in (
-                self._events[:, scores.cell[which]],
-                self._timeline.tallies[:, which],
-                self._residuals[:, which],
-            )
-        )
-        events = np.maximum(events, 1)
-        seen, usual = (
-            2 * np.arcsin(np.sqrt((x / events).clip(0, 1))) for x in (tallies, tallies - residuals)
-        )
-        sizes = np.zeros((scores.shape[1], len(days)))
-        np.maximum.at(sizes, scores.cell[which], (np.abs(seen - usual) - 3 / np.sqrt(events)).T)
-        stands_out = np.maximum(_INCIDENT_RATIO * np.quantile(sizes, 0.75, axis=1), _INCIDENT_SIZE) <= sizes.T
-        return [
-            Incident(int(number), [scores.layout.names[f] for f in np.flatnonzero(features)])
-            for number, features in zip(days, stands_out, strict=True)
-            if features.any()
-        ]
-
-    def _parts(self, columns: int) -> Iterator[slice]:
-        step = max(_NUMBERS_AT_ONCE // max(len(self._slots), 4 * SLOTS), 1)
-        return (slice(start, start + step) for start in range(0, columns, step))
+    def _in_parts(self, columns: Indices) -> Iterator[Indices]:
+        step = max(NUMBERS_AT_ONCE // max(len(self._events), 4 * SLOTS), 1)
+        return (columns[start : start + step] for start in range(0, len(columns), step))
 
     def _learn_scores(self, which: Indices) -> None:
-        normal, scores = self.normal, self._scores
-        tallies = self._timeline.tallies[:, which].astype(np.float64)
+        normal, scores, timeline = self.normal, self._scores, self._timeline
+        tallies = timeline.tallies[:, which].astype(np.float64)
         events = self._events[:, scores.cell[which]].astype(np.float64)
-        means, pattern, held_out = seasons.fit(tallies, events, self._slots, self._fold)
+        means, pattern, held_out = seasons.fit(tallies, events, timeline.slots, timeline.folds)
         normal.means[which], normal.pattern[:, which] = means, pattern
-        self._residuals[:, which] = residuals = tallies - events * held_out[self._fold, self._slots]
+        self._residuals[:, which] = residuals = tallies - events * held_out[timeline.folds, timeline.slots]
 
-        rows = events.sum(axis=0)
-        is_share = ~np.isin(scores.kind[which], [Kind.LOCATION, Kind.SPREAD])
+        rows, is_share = events.sum(axis=0), ~scores.is_moment[which]
         variances = np.where(is_share, means * (1 - means), scores.variances[which])
-        explained = (events * seasons.offsets(pattern, self._slots) ** 2).sum(axis=0) / rows
+        explained = (events * seasons.offsets(pattern, timeline.slots) ** 2).sum(axis=0) / rows
         variances = np.maximum(variances - explained, 0.1 * variances + 0.5 / rows)
-        dispersion = np.ones(len(which))
-        for length in sorted({self._block, HOUR, 6 * HOUR, DAY}):
-            moved, sizes = (_rolling(values, -(-length // self._block)) for values in (residuals, events))
-            squares, noise = (moved**2).sum(axis=0), variances * sizes.sum(axis=0)
-            dispersion = np.maximum(dispersion, squares / noise)
-        self._enlarged[which] = np.sqrt(1 + (self.margin**2 - 1) * (1 - 1 / dispersion))
-        wander = np.sqrt((squares - noise).clip(0) / (sizes**2).sum(axis=0))
-        least = np.maximum(_LEAST_SLACK * np.sqrt(variances), _LEAST_SHARE * is_share)
-        normal.slack[which] = np.maximum(_WANDER * self.margin * wander, least)
+        # A bin that fills at some hours only is noisier then than its mean share suggests.
         self._clumping[which] = (
             1 + is_share * explained / np.maximum(np.minimum(means, 1 - means), 1 / rows) ** 2
         )
 
-    def _replay(self, charts: Charts, part: Indices) -> None:
-        score, sign = charts.score[part], charts.sign[part]
-        events = self._events[:, charts.cell[part]]
-        allowed = events * charts.allowance[part]
+        dispersion = np.ones(len(which))
+        for length in (1, HOUR, 6 * HOUR, DAY):
+            moved, sizes = (rolling(values, -(-length // timeline.block)) for values in (residuals, events))
+            squares, noise = (moved**2).sum(axis=0), variances * sizes.sum(axis=0)
+            dispersion = np.maximum(dispersion, squares / noise)
+        # Sampling noise has known tails and needs no margin.
+        self._enlargement[which] = np.sqrt(1 + (self.margin**2 - 1) * (1 - 1 / dispersion))
+        normal.slack[which] = (
+            _WANDER * self.margin * np.sqrt((squares - noise).clip(0) / (sizes**2).sum(axis=0))
+        )
+        sizes = np.maximum(sizes, 1)
+        surprise = (moved**2 / (variances * sizes) - 9).clip(0)  # Beyond three standard errors.
+        normal.tolerance[which] = ~is_share * np.sqrt((surprise / sizes).max(axis=0))
+        self._worst_evidence[which] = ~is_share * surprise.max(axis=0) / 2
+
+    def _share_worst_day(self) -> None:
+        scores, normal = self._scores, self.normal
+        psi, evidence = (
+            by_cell[scores.cell] for by_cell in swings.worst_day(normal, self._timeline, self._residuals)
+        )
+        share = np.where(scores.is_moment & scores.is_input[scores.cell], _MOMENTS_SHARE, 1.0)
+        tolerance = np.maximum(normal.tolerance, share * np.sqrt(psi)).clip(_LEAST_TOLERANCE)
+        normal.tolerance = tolerance * normal.calibrated[scores.cell]
+        self._worst_evidence = self.margin * np.maximum(self._worst_evidence, share**2 * evidence)
+
+    def _learn_thresholds(self, charts: Charts, which: Indices) -> None:
+        timeline, score, sign = self._timeline, charts.score[which], charts.sign[which]
+        events = self._events[:, charts.cell[which]]
+        allowed = events * charts.allowance[which]
         residuals = self._residuals[:, score] * sign
-        peaks = self._highest(residuals * self._enlarged[score], allowed)
+        peaks = self._highest(residuals * self._enlargement[score], allowed)
+
+        # Patterns are not exact: clocks and timetables change by an hour, and a holiday is like a weekend.
         seasonal = np.flatnonzero(self.normal.pattern[:, score].any(axis=0))
         by_slot = seasons.offsets(self.normal.pattern[:, score[seasonal]], np.arange(SLOTS)) * sign[seasonal]
-        for mistaken in self._mistaken_slots if len(seasonal) else ():
-            error = events[:, seasonal] * (by_slot[self._slots] - by_slot[mistaken])
-            level = self._highest(_CLOCK_MARGIN * (residuals[:, seasonal] + error), allowed[:, seasonal])
-            peaks[seasonal] = np.maximum(peaks[seasonal], level)
-        for factor in (-_AMPLITUDE, _AMPLITUDE):
-            error = factor * events[:, seasonal] * by_slot[self._slots]
-            peaks[seasonal] = np.maximum(
-                peaks[seasonal],
-                self._highest(_CLOCK_MARGIN * (residuals[:, seasonal] + error), allowed[:, seasonal]),
-            )
-        evidence = math.log(len(charts) * self._goal.budget / self._goal.bucket)
-        peaks = np.maximum(
-            peaks,
-            np.maximum(evidence * self._clumping[score], self._worst_evidence[score]) / charts.slope[part],
-        )
-        self.normal.peaks[score, charts.side[part], charts.gap[part]] = peaks
+        holiday = np.where(timeline.slots >= seasons.WEEKEND, timeline.slots - 48, timeline.slots)
+        events, allowed, residuals = events[:, seasonal], allowed[:, seasonal], residuals[:, seasonal]
+        for mistaken in (holiday, *seasons.an_hour_off(timeline.slots)):
+            moved = PATTERN_MARGIN * (residuals + events * (by_slot[timeline.slots] - by_slot[mistaken]))
+            peaks[seasonal] = np.maximum(peaks[seasonal], self._highest(moved, allowed))
 
-    @cached_property
-    def _mistaken_slots(self) -> list[Indices]:
-        """Times that the pattern will take for others: a holiday, and the hours after the clocks change."""
-        holiday = np.where(self._slots >= seasons.WEEKEND, self._slots - 48, self._slots)
-        return [holiday, *((self._slots + hours) % SLOTS for hours in (self._goal.clock_changes or _ALWAYS))]
+        by_chance = (
+            evidence_needed(len(charts), self._goal.budget / self._goal.bucket) * self._clumping[score]
+        )
+        least = np.maximum(by_chance, self._worst_evidence[score]) / charts.slope[which]
+        self.normal.peaks[score, charts.side[which], charts.gap[which]] = np.maximum(peaks, least)
 
     def _highest(self, moved: Floats, allowed: Floats) -> Floats:
         """In a block of several buckets, all of the move may have come in one of them."""
-        steps = moved - allowed
-        return highest(steps, moved - allowed * (self._goal.bucket / self._block))
-
-    def _windows(self, values: NDArray[np.float32], blocks: int) -> Iterator[Floats]:
-        """The sums over rolling windows, some at a time. Those with holes are left out: they are skewed."""
-        ends = np.arange(blocks, len(values) + 1, max(min(blocks // 12, HOUR // self._block), 1))
-        ends = ends[_rolling(self.holes * 1.0, blocks)[ends - blocks] <= 0.1 * blocks]
-        window, first, last = np.zeros(values.shape[1]), 0, 0
-        step = max(_NUMBERS_AT_ONCE // len(window), 1)
-        for part in (ends[start : start + step] for start in range(0, len(ends), step)):
-            windows = np.zeros((len(part), len(window)))
-            for row, end in enumerate(part.tolist()):
-                window += values[last:end].sum(axis=0, dtype=float)
-                window -= values[first : end - blocks].sum(axis=0, dtype=float)
-                windows[row], first, last = window, end - blocks, end
-            yield windows
-
-    def _worst_day(self) -> tuple[Floats, Floats]:
-        """By cell, beyond sampling noise: a day's highest PSI from the mean, and evidence against the pattern."""
-        runs, blocks = self._scores.bins, -(-DAY // self._block)
-        usual = self.normal.means[: runs.size] * runs.spread(self.normal.rows)
-        swing, evidence = np.zeros((2, self._scores.cells))
-        days = (
-            self._windows(values[:, : runs.size], blocks)
-            for values in (self._timeline.tallies, self._residuals)
-        )
-        for counts, residuals in zip(*days, strict=True):
-            noise = _NOISE * noise_ceiling(usual, counts, runs)
-            swing = np.maximum(swing, (runs.sum(contributions(usual, counts, runs)) - noise).max(axis=0))
-            surprise = runs.sum(contributions((counts - residuals).clip(0), counts, runs)) - noise
-            evidence = np.maximum(evidence, (surprise.clip(0) * runs.sum(counts) / 2).max(axis=0))
-        return swing, evidence
-
-    def _range(self, blocks: int) -> Range:
-        scores, runs = self._scores, self._scores.bins
-        learned = Range.zeros(scores)
-        defects = self._learned[scores.kind[self._learned] >= Kind.MISSING]
-        for windows in self._windows(self._timeline.tallies, blocks):
-            counts = windows[:, : runs.size]
-            events = runs.sum(counts)
-            learned.events[:] = np.maximum(learned.events, events.max(axis=0))
-            psi = runs.sum(contributions(scores.baseline, counts, runs))
-            beyond = (psi - noise_ceiling(scores.baseline, counts, runs)).clip(0)
-            for limit, factor in ((learned.yellow, self.margin), (learned.red, self.margin**2)):
-                limit[:] = np.maximum(limit, _enlarge(psi, beyond, factor))
-            sizes = np.maximum(events[:, scores.cell[defects]], 1)
-            shares = windows[:, defects] / sizes
-            noise = 3 * np.sqrt(np.maximum(shares * (1 - shares), 1 / sizes) / sizes)
-            worst = _enlarge(shares, shares - scores.means[defects] - noise, self.margin)
-            learned.shares[defects] = np.maximum(learned.shares[defects], worst)
-        return learned
-
-
-def _enlarge(values: Floats, beyond_noise: Floats, factor: float) -> Floats:
-    """The largest value of each column that is more than noise, with that part of it enlarged."""
-    return ((values + (factor - 1) * beyond_noise) * (beyond_noise > 0)).max(axis=0)  # type: ignore[no-any-return]
-
-
-def margin(cells: int, budget_days: float, history_days: float) -> float:
-    """From the worst day of the history to the worst that the budget must bear, if tails are exponential.
-
-    The worst of N days grows as ln N, and the budget covers every cell on each of its days.
-    """
-    return max(math.log(max(cells * budget_days, 1)) / math.log(max(history_days, 3)), 1.25)
-
-
-def _rolling(values: Floats, length: int) -> Floats:
-    """The sums of all runs of `length` rows."""
-    sums = np.cumsum(np.concatenate([np.zeros_like(values[:1]), values]), axis=0)
-    return sums[length:] - sums[:-length]
+        return highest(moved - allowed, moved - allowed * (self._goal.bucket / self._timeline.block))

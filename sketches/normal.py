@@ -5,7 +5,7 @@ does not hold, or holds for other baseline counts, is not calibrated.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,9 @@ from sketches.charts import GAPS, Charts, design
 from sketches.columns import Floats, Indices
 from sketches.layout import content_id
 from sketches.scores import Scores
+
+_LEAST_SHARE = 0.01
+"""A change in fewer of the events is worth no page, however sure it is."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,9 @@ class Normal:
     def design(self, tolerance: Floats) -> Charts:
         """Charts that bear at least this `tolerance`, by cell."""
         least = np.maximum(self.tolerance, tolerance[self.scores.cell])
-        return design(self.scores, self.means, self.rows, least, self.slack)
+        charts = design(self.scores, self.means, self.rows, least, self.slack)
+        may_page = self.calibrated[charts.cell] & ~self.scores.is_moment[charts.score]
+        return replace(charts, allowance=np.maximum(charts.allowance, _LEAST_SHARE * may_page))
 
     def expected(self, slots: Indices) -> Floats:
         """Each score's mean in each of these hours of the week."""

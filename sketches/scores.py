@@ -84,6 +84,12 @@ class Scores:
         return np.tile([name in self.layout.numeric for name in self.layout.names], self.shape[0])
 
     @cached_property
+    def is_input(self) -> Flags:
+        """By cell: read from events, as against derived from other features."""
+        inputs = {feature.name for feature in self.layout.inputs}
+        return np.tile([name in inputs for name in self.layout.names], self.shape[0])
+
+    @cached_property
     def judged(self) -> Flags:
         """By cell. A segment's own column is constant within each of its slices."""
         columns = [None, *(segment.column for segment in self.layout.segments for _ in segment.names)]
@@ -100,6 +106,11 @@ class Scores:
                 coarse[end - 3] = Kind.UNSEEN
         moments = np.tile([Kind.LOCATION, Kind.SPREAD], self.cells)
         return np.concatenate([np.tile(coarse, self.shape[0]), moments, np.tile(_TAILS, self.shape[1])])
+
+    @cached_property
+    def is_moment(self) -> Flags:
+        """By score. The others are counts, so their means are shares."""
+        return np.isin(self.kind, [Kind.LOCATION, Kind.SPREAD])
 
     @cached_property
     def usable(self) -> Flags:

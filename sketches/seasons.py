@@ -17,6 +17,8 @@ HOURS = 48
 TERMS = HOURS + 7
 WEEKEND = 5 * 24
 """Its first slot."""
+PATTERN_MARGIN = 1.5
+"""How much the error of a pattern that is an hour or a day off is enlarged, when a history is replayed."""
 
 _WEEK = np.arange(SLOTS)
 _MUST_GAIN = 0.98
@@ -32,10 +34,8 @@ def offsets(pattern: Floats, slots: Indices) -> Floats:
     return pattern[hour_term(slots)] + pattern[HOURS + slots // 24]
 
 
-def folds(starts: Indices) -> Indices:
-    """Parts of a history to hold out in turn: weeks or, where there are not two of those, days."""
-    days = (starts - starts[0]) // DAY
-    return days // 7 % 4 if days[-1] >= 13 else days % 7
+def an_hour_off(slots: Indices) -> list[Indices]:
+    return [(slots + hours) % SLOTS for hours in (-1, 1)]
 
 
 def totals(values: Floats, groups: Indices, count: int) -> Floats:

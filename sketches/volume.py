@@ -1,14 +1,15 @@
 """The number of events against its weekly pattern: Poisson CUSUM, with thresholds learned by replay."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sketches import seasons
-from sketches.columns import Flags, Floats, Indices, Integers
-from sketches.seasons import HOUR, SLOTS
+from sketches.columns import Floats, Indices, Integers
+from sketches.history import TWO_WEEKS, Timeline
+from sketches.seasons import HOUR, PATTERN_MARGIN, SLOTS
 
 RATIOS = np.array([0.1, 0.5, 3.0])
 """Three charts: for traffic that all but stops, that halves, and that triples."""
@@ -19,7 +20,6 @@ _LINES = ((RATIOS - 1) / np.log(RATIOS)).round(6)
 """The share of the expected traffic beyond which evidence builds up: 39%, 72% and 182%."""
 _HICCUP = HOUR / 6
 """A pause this long, as in a deployment, is no news."""
-_EVENTS_OF_A_GAP = 20
 
 
 @dataclass(frozen=True)
@@ -49,31 +49,25 @@ class Volume:
         return cls(hourly.reshape(SLOTS), peaks.reshape(len(RATIOS)))
 
     @classmethod
-    def learn(
-        cls,
-        events: Integers,
-        slots: Indices,
-        fold: Indices,
-        block: int,
-        *,
-        margin: float,
-        clock_changes: Sequence[int],
-        is_coarse: bool,
-    ) -> "Volume":
-        """From blocks that are no gaps. A coarse block is several buckets, and any of them may hold it all."""
-        by_day = len(events) * block >= 13 * seasons.DAY
+    def learn(cls, timeline: Timeline, bucket: int, margin: float) -> "Volume":
+        """Thresholds bear the history with its deviations enlarged, and a pattern that is an hour off."""
+        kept, block = ~timeline.holes, timeline.block
+        events, slots, folds = timeline.events[kept], timeline.slots[kept], timeline.folds[kept]
+        by_day = timeline.days >= TWO_WEEKS
         whole = cls(_hourly(events, slots, block, by_day), np.zeros(len(RATIOS)))
-        expected = np.zeros(len(events))
-        for held in (fold == k for k in np.unique(fold)):
+        held_out = np.zeros(len(events))
+        for held in (folds == fold for fold in np.unique(folds)):
             others = cls(_hourly(events[~held], slots[~held], block, by_day), whole.peaks)
-            expected[held] = others.expected(slots[held], block)
-        replays = [((expected + margin * (events - expected)).clip(0), expected)]
-        replays += [(events * 1.0, whole.expected((slots + hours) % SLOTS, block)) for hours in clock_changes]
+            held_out[held] = others.expected(slots[held], block)
+        replays = [(held_out, margin)]
+        replays += [(whole.expected(off, block), PATTERN_MARGIN) for off in seasons.an_hour_off(slots)]
         peaks = _LINES * whole.hourly.mean() * _HICCUP / HOUR
-        for seen, usual in replays:
-            steps = _steps(seen, usual)
-            at_worst = np.where(_SIGNS > 0, seen[:, np.newaxis], usual[:, np.newaxis] * _LINES)
-            peaks = np.maximum(peaks, highest(steps, at_worst if is_coarse else steps))
+        for expected, factor in replays:
+            seen = (expected + factor * (events - expected)).clip(0)
+            steps = _steps(seen, expected)
+            # In a block of several buckets, any one of them may have held all its events.
+            bunched = np.where(_SIGNS > 0, seen[:, np.newaxis], expected[:, np.newaxis] * _LINES)
+            peaks = np.maximum(peaks, highest(steps, bunched if block > bucket else steps))
         return cls(whole.hourly, peaks)
 
 
@@ -84,17 +78,6 @@ def highest(steps: Floats, at_worst: Floats) -> Floats:
     sums -= np.minimum.accumulate(sums, axis=0)
     sums += at_worst
     return sums.max(axis=0).clip(0)  # type: ignore[no-any-return]
-
-
-def gaps(events: Integers, slots: Indices) -> Flags:
-    """The empty blocks that are an outage or a hole in the file, as against a quiet night."""
-    usual = np.zeros(len(events))
-    groups = seasons.hour_term(slots)
-    for members in (groups == group for group in np.unique(groups)):
-        filled_share = np.mean(events[members] > 0)
-        usual[members] = events[members].mean() if filled_share > 0.5 else 0
-    run = np.cumsum(events > 0)
-    return (events == 0) & (np.bincount(run, usual * (events == 0))[run] >= _EVENTS_OF_A_GAP)  # type: ignore[no-any-return]
 
 
 def _steps(events: Floats, expected: Floats) -> Floats:

@@ -13,6 +13,9 @@ import pyarrow.csv
 
 from consumer.times import DAY, HOUR, MINUTE, parse_instant
 from sketches.columns import Categories, Column, Integers, Table, categories, numbers, take
+from sketches.counting import count_groups
+from sketches.layout import Layout
+from sketches.sketch import Series
 
 Change = Callable[[Column, np.random.Generator], Column]
 
@@ -27,6 +30,12 @@ class Traffic:
     def between(self, start: int, stop: int) -> "Traffic":
         rows = slice(*np.searchsorted(self.times, [start, stop]))
         return Traffic(self.times[rows], take(self.columns, rows))
+
+    def hourly(self, layout: Layout, start: int, stop: int) -> Series:
+        """`start` and `stop` are hours since 1970, and hold all the traffic."""
+        return count_groups(
+            layout, self.columns, np.bincount(self.times // HOUR - start, minlength=stop - start)
+        )
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from benchmarks.detection.datasets import Traffic
 from consumer.policy.rehearsal import Rehearsal
 from consumer.settings.model import ModelSettings
@@ -13,7 +11,6 @@ from consumer.state.plan import Plan
 from consumer.times import HOUR
 from consumer.workflows.calibration import calibrated_on
 from sketches import Recipe, Reference, Series, build_from_chunks
-from sketches.counting import count_groups
 from sketches.history import History
 from sketches.scores import Scores
 from sketches.windows import BucketsInMemory
@@ -45,10 +42,12 @@ class Ours:
             build_from_chunks(lambda: [history.columns], recipe), bucket="1h", **self._settings
         )
         if self._learns:
-            self.plan = calibrate(self.plan, start, self._count(history, start, stop))
+            self.plan = calibrate(self.plan, start, history.hourly(self.plan.layout, start, stop))
 
     def watch(self, traffic: Traffic, start: int, stop: int, marks: Sequence[int]) -> list[tuple[int, int]]:
-        self._buckets = BucketsInMemory(self.plan.layout, start, self._count(traffic, start, stop))
+        self._buckets = BucketsInMemory(
+            self.plan.layout, start, traffic.hourly(self.plan.layout, start, stop)
+        )
         rehearsal, self._forks = Rehearsal(self.plan, start), {}
         for mark in [*marks, stop]:
             rehearsal.run(self._buckets, mark)
@@ -60,11 +59,9 @@ class Ours:
 
     def catch(self, faulty: Traffic, feature: str, mark: int, stop: int) -> int | None:
         before = max(self.plan.windows.values())
-        series = Series.stack([*self._buckets.series(mark - before, mark), *self._count(faulty, mark, stop)])
+        series = Series.stack(
+            [*self._buckets.series(mark - before, mark), *faulty.hourly(self.plan.layout, mark, stop)]
+        )
         alerts = self._forks[mark].fork().run(BucketsInMemory(self.plan.layout, mark - before, series), stop)
-        named = (a for a in pages(alerts) if a.feature in (feature, f"joint({feature})"))
+        named = (a for a in pages(alerts) if feature in a.summary)
         return next((alert.fired_at // HOUR - 1 for alert in named), None)
-
-    def _count(self, traffic: Traffic, start: int, stop: int) -> Series:
-        sizes = np.bincount(traffic.times // HOUR - start, minlength=stop - start)
-        return count_groups(self.plan.layout, traffic.columns, sizes)

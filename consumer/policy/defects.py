@@ -31,8 +31,7 @@ class Defects:
 
     def __init__(self, yardstick: Yardstick) -> None:
         self._scores = scores = yardstick.scores
-        is_input = np.isin(scores.layout.names, [feature.name for feature in scores.layout.inputs])
-        wanted = (scores.kind >= Kind.MISSING) & is_input[scores.cell % scores.shape[1]] & scores.usable
+        wanted = (scores.kind >= Kind.MISSING) & scores.is_input[scores.cell] & scores.usable
         found = np.flatnonzero(wanted)
         self.score: Indices = found[np.argsort(scores.cell[found], kind="stable")]
         self.cell = scores.cell[self.score]

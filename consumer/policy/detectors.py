@@ -181,7 +181,7 @@ class Detectors:
         psi, events = _psi(scores.baseline[: runs.size], coarse, runs)
         with np.errstate(divide="ignore"):
             noise = yardstick.noise[:cells] * (1 / events + 1 / scores.rows[:cells])
-        sufficient = (noise <= limits[0]) & scores.judged[:cells]
+        sufficient = (noise <= limits[0]) & (events >= yardstick.enough[:cells])
         whole = np.tile(self._whole_psi, cells // scores.shape[1])
         in_slice = (np.arange(cells) >= scores.shape[1]) | (segments[0] != ALL)
         believed = believed & (psi >= STANDS_OUT * whole * in_slice)

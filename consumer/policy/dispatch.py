@@ -126,7 +126,7 @@ class Dispatcher:
                 if subject in self._book.open:
                     continue
             elif level == RED:
-                others = self._moved_with(subject, {s: onsets[s] for s in order})
+                others = self._moved_with(subject, {s: onsets[s] for s in order}, evidence(onset.bucket))
                 self._told.incidents.append(Incident(subject, onset, [subject.feature, *others]))
             summary, cause = evidence(onset.bucket).explain(subject, onset.bucket, others)
             self._book.fire(
@@ -150,13 +150,15 @@ class Dispatcher:
     def _onset_of(self, alert: Alert) -> Onset:
         return Onset(alert.onset // self._plan.bucket, alert.fired_at // self._plan.bucket - 1)
 
-    def _moved_with(self, leader: Subject, rising: Mapping[Subject, Onset]) -> list[str]:
+    def _moved_with(self, leader: Subject, rising: Mapping[Subject, Onset], evidence: Evidence) -> list[str]:
         earlier = [
             (subject, self._onset_of(alert))
             for subject, alert in sorted(self._book.open.items())
             if subject.detector in DETECTORS and alert.severity == "yellow"
         ]
-        near = (s.feature for s, onset in [*rising.items(), *earlier] if onset.is_near(rising[leader]))
+        near = [s.feature for s, onset in [*rising.items(), *earlier] if onset.is_near(rising[leader])]
+        known = {subject.feature for subject in self._book.open}
+        near += [name for name in evidence.about_as_strong(leader) if name not in known]
         return [name for name in dict.fromkeys(near) if name not in (leader.feature, WHOLE_MODEL, DISTANCE)]
 
     def _incident_of(self, subject: Subject, onset: Onset) -> Incident | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from pydantic import BaseModel
@@ -93,35 +94,29 @@ class Calibrated:
 def calibrated(plan: Plan, chunks: Iterable[Rows], exclude: Sequence[tuple[int, int]] = ()) -> Calibrated:
     """Learn from rows in any order, but for the excluded periods. Raises HistoryTooShortError."""
     scores = Scores(plan.watched)
-    history = History(scores, block_length(scores, plan.bucket))
+    history = History(scores, block_length(scores, plan.bucket), exclude)
     for rows in chunks:
         # Each block is counted as its first bucket.
         rows = replace(rows, times=rows.times // history.block * history.block)
         for by_bucket in tallies(plan, rows, np.zeros(len(rows), np.int64)):
             numbers = (bucket * plan.bucket // history.block for bucket in by_bucket)
             history.add(numbers, Series.stack([tally.sketch for tally in by_bucket.values()]))
-    return calibrated_on(plan, history, exclude)
+    return calibrated_on(plan, history)
 
 
-def calibrated_on(plan: Plan, history: History, exclude: Sequence[tuple[int, int]] = ()) -> Calibrated:
-    settings, timeline = plan.settings, history.timeline(exclude)
-    _require_enough(timeline, history.block)
-    goal = Goal(
-        budget=settings.false_page_every,
-        bucket=plan.bucket,
-        windows=[*settings.windows, *_USUAL_WINDOWS],
-        tolerance=Yardstick(plan).tolerance,
-        clock_changes=(-1, 1) if settings.timezone == "UTC" else (),
-    )
-    lesson = Lesson(
-        history.scores, timeline, week_slots(timeline.starts, settings.timezone), history.block, goal
-    )
+def calibrated_on(plan: Plan, history: History) -> Calibrated:
+    settings = plan.settings
+    timeline = history.timeline(partial(week_slots, timezone=settings.timezone))
+    _require_enough(timeline)
+    windows = [*settings.windows, *_USUAL_WINDOWS]
+    goal = Goal(settings.false_page_every, plan.bucket, windows, Yardstick(plan).tolerance)
+    lesson = Lesson(history.scores, timeline, goal)
     start, end = int(timeline.starts[0]), int(timeline.starts[-1]) + history.block
     document = {
         "version": CALIBRATION_VERSION,
         "start": iso(start),
         "end": iso(end),
-        "excluded": [[iso(first), iso(last)] for first, last in exclude],
+        "excluded": [[iso(first), iso(last)] for first, last in history.exclude],
         "false_page_every": str(settings.false_page_every),
         "timezone": settings.timezone,
         "volume": lesson.volume.to_document(),
@@ -132,23 +127,22 @@ def calibrated_on(plan: Plan, history: History, exclude: Sequence[tuple[int, int
         reference_id=reference.id,
         start=start,
         end=end,
-        days=round(lesson.days, 1),
+        days=round(timeline.days, 1),
         events=int(timeline.events.sum()),
         timezone=settings.timezone,
         false_page_every=str(settings.false_page_every),
         margin=round(lesson.margin, 2),
         features=_sensitivities(Yardstick(Plan(plan.model, settings, reference))),
-        warnings=_warnings(lesson, timeline, history.block),
+        warnings=_warnings(lesson, timeline),
     )
     return Calibrated(reference, summary)
 
 
-def _require_enough(timeline: Timeline, block: int) -> None:
-    filled = timeline.starts[timeline.events > 0]
-    days, events = len(timeline.starts) * block / DAY, timeline.events.sum()
-    # A week of working days ends on Friday night.
-    if days < _LEAST_DAYS - 1 or len(np.unique(filled // DAY)) < _LEAST_DAYS - 2:
-        problem = f"{_LEAST_DAYS} days of history, and has {min(days, len(np.unique(filled // DAY))):.2g}"
+def _require_enough(timeline: Timeline) -> None:
+    filled, events = timeline.starts[timeline.events > 0], timeline.events.sum()
+    days = timeline.days if len(filled) else 0
+    if days < _LEAST_DAYS - 0.5:
+        problem = f"{_LEAST_DAYS} days of history, and has {days:.2g}"
     elif events < LEAST_EVENTS:
         problem = f"{LEAST_EVENTS} events, and has {events}"
     elif len(filled) < _LEAST_BLOCKS:
@@ -186,26 +180,26 @@ def _sensitivities(yardstick: Yardstick) -> dict[str, Sensitivity]:
     return {name: of(cell) for cell, name in enumerate(scores.layout.names) if normal.calibrated[cell]}
 
 
-def _warnings(lesson: Lesson, timeline: Timeline, block: int) -> list[str]:
+def _warnings(lesson: Lesson, timeline: Timeline) -> list[str]:
     scores, normal = lesson.normal.scores, lesson.normal
     warnings = []
-    if lesson.days < _ADVISED_DAYS - 1:
+    if timeline.days < _ADVISED_DAYS - 1:
         warnings.append(
-            f"{lesson.days:.0f} days show little of what is normal, so thresholds are wider and less sure: "
+            f"{timeline.days:.0f} days show little of what is normal, so thresholds are wider and less sure: "
             f"calibrate again with {_ADVISED_DAYS}"
         )
-    if lesson.incidents:
-        days = [iso(incident.day * DAY)[:10] for incident in lesson.incidents]
-        moved = dict.fromkeys(name for incident in lesson.incidents for name in incident.features)
+    if lesson.odd_days:
+        days = [iso(odd.day * DAY)[:10] for odd in lesson.odd_days]
+        moved = dict.fromkeys(name for odd in lesson.odd_days for name in odd.features)
         options = " ".join(f"--exclude {day}" for day in days[: 2 * _MOST_NAMED])
         warnings.append(
             f"{_some(days)} may hold an incident in {_some(list(moved))}, whose like will now count as normal: "
             f"if so, run `driftgauge calibrate` with {options}"
         )
-    if (holes := lesson.holes & ~timeline.excluded).any():
+    if (holes := timeline.gaps).any():
         first = minute(int(timeline.starts[holes][0]))
         warnings.append(
-            f"{holes.sum() * block / HOUR:.3g} hours without events, from {first} UTC, were left out"
+            f"{holes.sum() * timeline.block / HOUR:.3g} hours without events, from {first} UTC, were left out"
         )
     skewed = [
         name
