@@ -176,6 +176,8 @@ def _fields(data: DataFile, choices: Choices, features: dict[str, str], places: 
             roles[role] = path(name)
         elif name and role in NOT_FEATURES:  # A score or a prediction is found by its name without a path.
             raise InputError(f"{_option(role)}: no path into an event is spelled {quoted(name)}; rename it")
+    if not (choices.score or choices.prediction):  # There is nothing that a label could judge.
+        roles = {role: path for role, path in roles.items() if role not in ("label", "challenger", "holdout")}
     has_holder = places.features and any(name != own for name, own in features.items())
     paths = {
         own: path(name)

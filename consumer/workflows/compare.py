@@ -9,14 +9,19 @@ import numpy as np
 from consumer.errors import InputError
 from consumer.evaluation.report import WindowReport
 from consumer.evaluation.windows import window_report
+from consumer.labels.baseline import baseline_columns, file_performance, output_columns
+from consumer.outputs.progress import note
 from consumer.reading.files.data_file import DataFile
 from consumer.reading.files.source import FileStyle, quoted
 from consumer.reading.references import load_reference
 from consumer.reading.rows import Wanted
 from consumer.settings.events import EventSettings, Fields
+from consumer.settings.model import ModelSettings
+from consumer.state.plan import Plan
 from consumer.workflows.building import TrainingFile, build
 from consumer.workflows.columns import IGNORED, Choices, cast_columns
 from consumer.workflows.file_rows import FileRows, open_file
+from consumer.workflows.lessons import label_column, with_performance
 from consumer.workflows.timeline import TimelineRecorder
 from sketches.columns import Categories
 from sketches.counting import count_groups
@@ -43,16 +48,28 @@ def compare_files(
             TrainingFile(data), EventSettings(fields=cast.fields), cast.blueprint, lasting=False
         )
         choices, ignored = cast.choices, []
+        if choices.label and output_columns(reference):
+            reference = with_performance(_plan(reference), TrainingFile(data)).reference
     try:
         watched = reference.select(ignored, choices.segments, choices.joint)
     except ValueError as error:
         raise InputError(f"{reference_path}: {error}") from None
     report = _measure(watched, current, choices)
+    if reference.performance:
+        plan = _plan(reference, choices.label or label_column(reference))
+        rows = FileRows(current, plan.settings, baseline_columns(plan), lenient=True).in_file_order()
+        report.performance = file_performance(plan, rows)
+    elif choices.label:
+        note("the label is only left out: performance needs labels in the reference, and a score")
     known = {current.find(name) for name in (*reference.layout.names, *reference.left_out)}
     new = [name for name in current.first_names if name not in known and not name.startswith("(column ")]
     report.left_out |= dict.fromkeys(ignored, IGNORED) | dict.fromkeys(new, "not in the reference")
     _explain_invalid(report, current)
     return report
+
+
+def _plan(reference: Reference, label: str | None = None) -> Plan:
+    return Plan("compare", ModelSettings(reference="", fields=Fields.model_construct(label=label)), reference)
 
 
 def is_reference_file(path: Path) -> bool:

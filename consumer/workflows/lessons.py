@@ -1,16 +1,49 @@
 """What a reference's own events teach besides its bins: the normal range, and the performance."""
 
+from consumer.labels.baseline import Baseline, baseline_columns, output_columns, with_baseline
 from consumer.state.plan import Plan
 from consumer.times import DAY
 from consumer.workflows.building import Training
 from consumer.workflows.calibration import HistoryTooShortError, calibrated
+from consumer.workflows.columns import NOT_FEATURES
+from sketches.reference import Reference
 
 _WORTH_A_PASS = 4 * DAY
 
 
 def with_lessons(plan: Plan, training: Training) -> tuple[Plan, list[str]]:
     """The plan with a reference that knows them, and what to tell the user."""
-    return _with_calibration(plan, training)
+    notes = []
+    if label_column(plan.reference) and output_columns(plan.reference):
+        plan = with_performance(plan, training)
+        notes.append(_performance_line(plan))
+    elif label_column(plan.reference):
+        notes.append("The label is left out and not used: performance needs --score or --prediction.")
+    plan, learned = _with_calibration(plan, training)
+    return plan, notes + learned
+
+
+def label_column(reference: Reference) -> str | None:
+    """What the reference's data called its labels."""
+    return next(
+        (name for name, reason in reference.left_out.items() if reason == NOT_FEATURES["label"]), None
+    )
+
+
+def with_performance(plan: Plan, training: Training) -> Plan:
+    fields = plan.settings.fields.model_copy(update={"label": label_column(plan.reference)})
+    labelled = Plan(plan.model, plan.settings.model_copy(update={"fields": fields}), plan.reference)
+    reference = with_baseline(labelled, lambda: training.rows(labelled.settings, baseline_columns(labelled)))
+    return Plan(plan.model, plan.settings, reference)
+
+
+def _performance_line(plan: Plan) -> str:
+    baseline = Baseline.of(plan.reference)
+    found = baseline and baseline.performance(plan.settings.performance)
+    assert baseline and found
+    figures = {name: getattr(found, name.lower()) for name in ("AUC", "accuracy", "MAE")}
+    listed = ", ".join(f"{name} {value:.4g}" for name, value in figures.items() if value is not None)
+    return f"On {found.labelled:,} labels of a {baseline.scorer.task} task: {listed}."
 
 
 def _with_calibration(plan: Plan, training: Training) -> tuple[Plan, list[str]]:

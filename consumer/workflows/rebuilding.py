@@ -21,7 +21,7 @@ from consumer.workflows.building import Blueprint, Training, TrainingFile, bluep
 from consumer.workflows.columns import IGNORED, NOT_FEATURES, ROLES, Choices, cast_columns, feature_names
 from consumer.workflows.file_rows import spellings
 from consumer.workflows.init import Initialised, Target, initialise
-from consumer.workflows.lessons import with_lessons
+from consumer.workflows.lessons import label_column, with_lessons
 from consumer.workflows.promotion import LEAST_EVENTS
 from consumer.workflows.topic_reading import TrainingTopic, newest, open_topic, size
 from sketches.reference import Reference
@@ -88,6 +88,9 @@ def _blueprint(data: DataFile, settings: ModelSettings, old: Reference | None, a
                 f"the settings name the {role} already, as {quoted(path)}: leave that option out"
             )
         names = [*(spellings(path) if path else ()), *filter(None, [name])]
+        if role == "label":
+            on_topic = settings.labels.fields.label if settings.labels else None
+            names += filter(None, [on_topic, label_column(old) if old else None])
         must = names and role in ("score", "prediction")
         roles[role] = data.require(*names, purpose=f"for the {role}") if must else data.find(*names)
     said = {

@@ -23,8 +23,9 @@ from consumer.settings.kafka import KafkaSettings
 from consumer.state.plan import Plan
 from consumer.times import Instant
 from consumer.workflows.building import blueprint_of, without_filtered
-from consumer.workflows.columns import NOT_FEATURES, ROLES
+from consumer.workflows.columns import ROLES
 from consumer.workflows.file_rows import FileRows, spellings
+from consumer.workflows.lessons import label_column
 from consumer.workflows.time_order import in_time_order
 
 _FURTHER_ROLES: tuple[Role, ...] = ("version", "id", "label", "challenger", "holdout")
@@ -169,13 +170,8 @@ def _labels(data: DataFile, plan: Plan, timestamp: str | None) -> _Shape:
 
 
 def _label_column(data: DataFile, plan: Plan) -> str | None:
-    labels = plan.settings.labels
-    in_reference = (
-        name for name, reason in plan.reference.left_out.items() if reason == NOT_FEATURES["label"]
-    )
-    return data.find(
-        *_spellings(labels.fields.label if labels else None, plan.settings.fields.label), *in_reference
-    )
+    on_topic = plan.settings.labels.fields.label if plan.settings.labels else None
+    return data.find(*_spellings(on_topic, plan.settings.fields.label, label_column(plan.reference)))
 
 
 def _spellings(*paths: str | None) -> list[str]:

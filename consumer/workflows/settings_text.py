@@ -46,6 +46,7 @@ def settings_text(model: str, settings: ModelSettings, reference: Reference, kaf
         *_offer(
             bool(reference.layout.joint) and not settings.joint, 2, "joint", True, "drift between features"
         ),
+        *_offer("id" in fields, 2, "labels", {"topic": "labels"}, "for labels that arrive later"),
         *_offer(True, 2, "owner", "my-team", "alerts are routed to this team"),
     ]
     return "\n".join(lines) + "\n"
@@ -68,6 +69,8 @@ def _yaml(value: object) -> str:
     """On one line, and quoted unless it plainly stays the text that it is."""
     if isinstance(value, list):
         return f"[{', '.join(map(_yaml, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_yaml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, bool):
         return str(value).lower()
     is_plain = re.fullmatch(r"\w[\w.-]*(:\d+)?", str(value), re.ASCII) and _stays_text(str(value))

@@ -21,7 +21,7 @@ from consumer.reading.files.numerals import Numerals
 from consumer.reading.files.parquet import Parquet
 from consumer.reading.files.sampling import Sample, draw_sample
 from consumer.reading.files.source import Batch, Cells, FileStyle, Format, quoted
-from sketches.columns import Column, Floats, Integers
+from sketches.columns import Column, Floats, Integers, categories
 
 _KEPT_BYTES = 128 << 20
 """A file whose cells take less than this is parsed only once."""
@@ -97,14 +97,18 @@ class DataFile:
     def column(self, name: str, cells: Cells, kind: str) -> Column:
         if kind == "numeric":
             return self.numbers(name, cells)
-        return as_identifiers(cells) if kind == "id" else as_categories(cells)
+        if kind == "id":
+            return as_identifiers(cells)
+        if name and self._numerals and self._numerals.has_commas(name):
+            return categories(self.raw(name, cells, "numeric"))
+        return as_categories(cells)
 
     def numbers(self, name: str, cells: Cells) -> Floats:
         return self._numerals.read(name, cells) if self._numerals and is_text(cells) else as_numbers(cells)
 
     def raw(self, name: str, cells: Cells, kind: str) -> NDArray[Any]:
         """Values as the file has them. CSV has no types: there, a numeric column gives numbers."""
-        untyped = self._numerals is not None and kind == "numeric"
+        untyped = name and self._numerals and (kind == "numeric" or self._numerals.has_commas(name))
         return as_raw(cells, self.numbers(name, cells) if untyped else None)
 
     def times(self, name: str, cells: Cells) -> Integers:

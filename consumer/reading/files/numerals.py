@@ -1,6 +1,7 @@
 """Numbers as spreadsheets write them: decimal commas, thousands marks, currency signs, accountants' minus."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 
@@ -43,6 +44,12 @@ class Numerals:
             mark = self._proven[name] = _proven_mark(cells, len(cells))
         return as_numbers(cells, partial(self._respell, mark), trust_points=mark != ",")
 
+    def has_commas(self, name: str) -> bool:
+        """Whether a column has decimal commas as others do, and so is no mere list such as `1,2`."""
+        if self._proof(name) != ",":
+            return False
+        return self._told == "," or [self._proof(other) for other in self._head].count(",") > 1
+
     def _proof(self, name: str) -> str | None:
         if name not in self._proven:
             self._proven[name] = _proven_mark(self._head[name], _ROWS_SEEN)
@@ -54,7 +61,7 @@ class Numerals:
         return marks.pop() if len(marks) == 1 else None
 
     def _respell(self, mark: str | None, text: str) -> str:
-        match = _DRESSED.fullmatch(text.strip())
+        match = _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).strip())
         if not match:
             return text
         digits = match["digits"]
