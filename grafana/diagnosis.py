@@ -110,18 +110,18 @@ def _volume() -> list[Panel]:
 
 
 def _performance() -> list[Panel]:
-    def of(population: str, measure: str = "$measure") -> str:
-        return select("performance", "model window", population=population, segment="all", measure=measure)
+    def of(measure: str) -> str:
+        return select("performance", window="$period", population="live", segment="all", measure=measure)
 
-    bounds = select("performance_bound", "model window", measure="$measure")
+    bounds = select("performance_bound", window="$period", measure="$measure")
     measured = chart(
         "$measure, with its 95% interval",
-        "Of the predictions made in the window. The estimate needs no labels, and cannot see a change in "
-        "how inputs relate to outcomes.",
-        line(agreed("", of("live")), "measured"),
+        "Of the predictions made in the last $period. The estimate needs no labels, and cannot see a "
+        "change in how inputs relate to outcomes.",
+        line(agreed("", of("$measure")), "measured"),
         line(agreed("bound", bounds), "{{bound}}"),
         line(agreed("", select("reference_performance", measure="$measure")), "reference"),
-        line(agreed("", of("live", "estimated_$measure")), "estimated"),
+        line(agreed("", of("estimated_$measure")), "estimated"),
     )
     band = [
         kinds.DynamicConfigValue("custom.lineWidth", 0),
@@ -132,13 +132,14 @@ def _performance() -> list[Panel]:
         kinds.DynamicConfigValue("custom.fillOpacity", 20),
     ]
     measured.override_by_query("B", band).override_by_name("upper", fill)
-    rivals = select("performance", "model window", segment="all", measure="$measure")
-    slices = select("performance", "model window", population="live", measure="$measure")
+    rivals = select("performance", window="$period", segment="all", measure="$measure")
+    slices = select("performance", window="$period", population="live", measure="$measure")
     return [
         dashed(measured, "C", "gray").id(PanelId.PERFORMANCE),
         chart(
             "$measure of the challenger",
-            "The live model, its challenger, and the holdout cases, where the settings name them.",
+            "The champion is the live model on just the rows that the challenger scored. These, and the "
+            "holdout, have only the measure that alerts watch.",
             line(agreed("population", rivals), "{{population}}"),
         ),
         chart(
@@ -160,6 +161,7 @@ def build() -> dashboard.Dashboard:
     result.with_variable(parts.variable("window", select("window_events")))
     result.with_variable(parts.variable("feature", select("feature_status"), several=True))
     result.with_variable(parts.variable("segment", select("psi"), first="all"))
+    result.with_variable(parts.variable("period", select("performance"), label="window"))
     measures = 'driftgauge_performance{model="$model", measure!~"estimated_.*"}'
     result.with_variable(parts.variable("measure", measures, first="auc"))
     return parts.add_rows(

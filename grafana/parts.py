@@ -115,8 +115,10 @@ def link(title: str, uid: str, query: str) -> dashboard.DashboardLink:
     return dashboard.DashboardLink(title).type(kinds.DashboardLinkType.LINK).url(url)
 
 
-def variable(name: str, series: str, *, several: bool = False, first: str = "") -> dashboard.QueryVariable:
-    query = f"label_values({series}, {name})"
+def variable(
+    name: str, series: str, *, several: bool = False, first: str = "", label: str = ""
+) -> dashboard.QueryVariable:
+    query = f"label_values({series}, {label or name})"
     result = dashboard.QueryVariable(name).label(name.capitalize()).datasource(DATASOURCE)
     result.query(query).definition(query).sort(kinds.VariableSort.ALPHABETICAL_ASC)
     result.refresh(kinds.VariableRefresh.ON_TIME_RANGE_CHANGED)

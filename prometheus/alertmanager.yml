@@ -27,10 +27,19 @@ inhibit_rules:
   - alertname="DriftgaugeDriftRed"
   target_matchers:
   - alertname="DriftgaugeDriftYellow"
-  - detector!="overdue"
+  - feature!="(model)"
   equal:
   - model
   - feature
+- source_matchers:
+  - alertname="DriftgaugeDriftRed"
+  target_matchers:
+  - alertname="DriftgaugeDriftYellow"
+  - feature="(model)"
+  equal:
+  - model
+  - feature
+  - detector
 - source_matchers:
   - alertname="DriftgaugeDependencyDown"
   target_matchers:

@@ -99,8 +99,8 @@ PERFORMANCE = _add(
     "Performance",
     "performance",
     "model window population segment measure",
-    "A measure such as auc or estimated_auc, for the population live, challenger or holdout. "
-    "Segments have only the measure that alerts watch.",
+    "A measure such as auc or estimated_auc, for the population live. The populations challenger, champion, "
+    "holdout and treated, and segments, have only the measure that alerts watch.",
 )
 PERFORMANCE_BOUND = _add(
     "Performance", "performance_bound", "model window measure bound", "Its 95% interval: lower and upper."

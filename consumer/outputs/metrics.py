@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from consumer.evaluation.report import ModelReport, SliceReport
 from consumer.labels.report import LabelsReport
 from consumer.outputs import catalogue as metric
-from consumer.outputs.view import LEVELS, ModelView, Snapshot, measures, telling_windows
+from consumer.outputs.view import LEVELS, ModelView, Snapshot, measures, populations, telling_windows
 from consumer.reading.decoding.reasons import Reason
 from consumer.state.journal import Entry
 from consumer.times import SECOND, iso
@@ -156,10 +156,14 @@ def _labels(labels: LabelsReport) -> Iterator[Sample]:
     for length, window in labels.windows.items():
         yield metric.LABEL_COVERAGE, (length,), window.overall.coverage
         yield metric.LABEL_DELAY, (length,), window.overall.mean_delay_seconds
-        populations = {"live": window.overall, "challenger": window.challenger, "holdout": window.holdout}
-        for population, performance in populations.items():
-            for measure, value in measures(performance).items():
-                yield metric.PERFORMANCE, (length, population, ALL, measure), value
+        for measure, value in measures(window.overall).items():
+            yield metric.PERFORMANCE, (length, "live", ALL, measure), value
+        for population, part in populations(window).items():
+            yield (
+                metric.PERFORMANCE,
+                (length, population, ALL, labels.headline),
+                getattr(part, labels.headline),
+            )
         for segment, part in window.segments.items():
             yield (
                 metric.PERFORMANCE,

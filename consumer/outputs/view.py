@@ -1,14 +1,17 @@
 """One model as people see it: its report, whether that is still true, and its traffic lights."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from consumer.evaluation.board import OVERDUE
 from consumer.evaluation.report import FeatureReport, History, ModelReport, Status, WindowReport
-from consumer.labels.report import Performance
+from consumer.labels.report import LabelsReport, Performance, PerformanceWindow
+from consumer.labels.watch import DETECTORS as PERFORMANCE_DETECTORS
 from consumer.policy.detectors import VOLUME
 from consumer.settings.oncall import OnCallSettings
-from consumer.state.alerts import Alert
+from consumer.state.alerts import WHOLE_MODEL, Alert
 from consumer.state.journal import Entry
 from consumer.times import MINUTE, SECOND, iso
 
@@ -16,13 +19,17 @@ STALE_AFTER = MINUTE
 LEVELS: tuple[Status, ...] = ("ok", "insufficient", "yellow", "red")
 """From best to worst."""
 
-PERFORMANCE_DETECTORS = ("performance", "estimate", "labels")
 _NOT_MEASURES = ("coverage", "mean_delay_seconds")
+_WIDEST_INTERVAL = 0.2
+"""As a share of the measure. A wider 95% interval says too little for a green light."""
 
 
 class Light(NamedTuple):
     status: Status
     reason: str
+
+
+_NOT_KNOWN = Light("insufficient", "Not known now")
 
 
 @dataclass(frozen=True)
@@ -55,12 +62,14 @@ class ModelView:
         if report.outputs:
             lights["score"] = self._drift("score", features & set(report.outputs))
         if report.labels:
-            lights["performance"] = self._alerted("performance") or self._performance()
+            lights["performance"] = self._alerted("performance") or self._performance(report.labels)
         if self.now is not None:
             lights["freshness"] = self._freshness(self.now)
         return lights
 
-    def _aspect(self, alert: Alert) -> str:
+    def _aspect(self, alert: Alert) -> str | None:
+        if alert.subject == OVERDUE:  # It is about people, not about the model.
+            return None
         if alert.detector in PERFORMANCE_DETECTORS:
             return "performance"
         if alert.detector == VOLUME:
@@ -72,7 +81,8 @@ class ModelView:
         if not alerts:
             return None
         worst = [alert for alert in alerts if alert.severity == "red"] or alerts
-        return Light(worst[0].severity, f"Alert on {_some([alert.feature for alert in worst])}")
+        names = [a.detector.replace("_", " ") if a.feature == WHOLE_MODEL else a.feature for a in worst]
+        return Light(worst[0].severity, f"Open alert: {_some(names)}")
 
     def _drift(self, aspect: str, names: set[str]) -> Light:
         if light := self._alerted(aspect):
@@ -84,19 +94,23 @@ class ModelView:
             if name in names and feature.status != "insufficient"
         ]
         if not (self.fresh and statuses):
-            return Light("insufficient", "Too little data" if self.fresh else "Not known now")
+            return Light("insufficient", "Too little data") if self.fresh else _NOT_KNOWN
         if over := [name for name, status in statuses if status != "ok"]:
             return Light("ok", f"No alert; over a threshold for now: {_some(over)}")
         return Light("ok", "Like the reference")
 
-    def _performance(self) -> Light:
-        assert self.report.labels
-        verdicts = {window.overall.verdict for window in self.report.labels.windows.values()}
-        if not (self.fresh and verdicts - {"not known yet"}):
-            return Light("insufficient", "Too few labels so far" if self.fresh else "Not known now")
-        return Light(
-            "ok", "No alert; below the reference for now" if verdicts & {"yellow", "red"} else "Holding"
-        )
+    def _performance(self, labels: LabelsReport) -> Light:
+        if not self.fresh:
+            return _NOT_KNOWN
+        usual = getattr(labels.reference, labels.headline, None)
+        for length, window in labels.windows.items():
+            value = getattr(window.overall, labels.headline)
+            lower, upper = window.overall.intervals.get(labels.headline, (-math.inf, math.inf))
+            if None not in (value, usual) and upper - lower <= _WIDEST_INTERVAL * abs(value):
+                return Light(
+                    "ok", f"No alert; {labels.headline} {value:.3g} over {length}, against {usual:.3g}"
+                )
+        return Light("insufficient", "Too few labels so far" if usual else "The reference has no labels yet")
 
     def _freshness(self, now: int) -> Light:
         report = self.report
@@ -134,6 +148,11 @@ def measures(performance: Performance | None) -> dict[str, float]:
     """Those that apply, such as `auc`."""
     fields = performance or ()
     return {name: value for name, value in fields if isinstance(value, float) and name not in _NOT_MEASURES}
+
+
+def populations(window: PerformanceWindow) -> dict[str, Performance]:
+    """The parts of the traffic that are compared with each other, where the settings name them."""
+    return {name: part for name, part in window if isinstance(part, Performance) and name != "overall"}
 
 
 def _some(names: Sequence[str]) -> str:

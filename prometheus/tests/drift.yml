@@ -30,7 +30,7 @@ tests:
               summary: "fraud: amount is 100 times higher."
               description: |-
                 amount is 100 times higher.
-                Likely cause: defect
+                Points to: defect
                 Onset: 2026-03-01T11:42:00Z; fired at 2026-03-01T12:00:00Z (event time)
                 Feature: amount; segment: country=DE; detector: psi; window: 1h
                 Model versions seen: v1, v2

@@ -2,7 +2,10 @@
 
 import json
 import re
+import subprocess
+import sys
 import time
+from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 from urllib.parse import urlencode
@@ -10,7 +13,8 @@ from urllib.parse import urlencode
 import pytest
 
 from consumer.outputs.provision.links import DIAGNOSIS, FORENSICS
-from tests.outputs.monitoring import CHECKED_IN
+from tests.outputs.monitoring import CHECKED_IN, PAGE, monitoring
+from tests.stack import Process, free_port, wait_until
 
 FILES = sorted((Path(__file__).parents[2] / "grafana/dashboards").glob("*.json"))
 BOARDS = {board["uid"]: board for board in (json.loads(file.read_text()) for file in FILES)}
@@ -99,3 +103,26 @@ def without_data(prometheus, board, chosen):
         if not (found["result"] and all(labels <= set(series["metric"]) for series in found["result"])):
             empty.add(f"{board['uid']}: {title} {reference}")
     return empty
+
+
+def test_every_query_finds_data_in_the_demo_and_no_data_is_never_green(tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    command = [sys.executable, "-m", "consumer", "demo", "--listen", address, "--speed", "7200"]
+    with monitoring(tmp_path, address) as stack, Process(command, stdout=subprocess.DEVNULL) as demo:
+        prometheus = stack.prometheus
+
+        def empty():
+            time.sleep(1)
+            return set().union(*(without_data(prometheus, b, {"feature": "amount"}) for b in BOARDS.values()))
+
+        try:
+            wait_until(lambda: stack.webhook.alerts(PAGE), 120, "the demo's page")
+            with suppress(TimeoutError):
+                wait_until(lambda: not empty(), 60)
+            assert empty() == set()
+            assert colours(prometheus)[::3] == ["red", "green"]
+        finally:
+            demo.terminate()
+        wait_until(lambda: prometheus.query("up == 0"))
+        assert colours(prometheus) == ["gray", "gray", "gray", "red"]
+        assert prometheus.query('driftgauge:alert{severity="red", summary=~"amount.*"}')

@@ -10,6 +10,7 @@ import yaml
 
 from consumer.settings.kafka import KafkaSettings
 from consumer.settings.load import Settings, load_settings
+from consumer.workflows.demo.project import write_project
 from consumer.workflows.provision import routing_gaps
 from tests.outputs.scenario import get, replayed, served
 from tests.stack import Process, free_port, wait_until
@@ -54,6 +55,12 @@ def test_every_address_in_the_stacks_files_is_one_of_its_services(services):
     for host, port in addresses:
         assert port in (published if host == "localhost" else json.dumps(services[host])), (host, port)
     assert routing_gaps(load_settings(STACK)) == []
+
+
+def test_the_stack_watches_the_demos_model(tmp_path):
+    (tmp_path / "fraud.reference.json").touch()  # It need not be built for this.
+    ours, demos = (load_settings(path).models["fraud"] for path in (STACK, write_project(tmp_path)))
+    assert ours == demos.model_copy(update={"reference": "/data/fraud.reference.json"})
 
 
 def test_the_stacks_pager_prints_what_it_is_sent():

@@ -105,6 +105,15 @@ def test_silence_turns_freshness_red():
     assert (view.status, silent.status) == ("ok", "red")
 
 
+@pytest.mark.parametrize(("interval", "status"), [((0.88, 0.92), "ok"), ((0.6, 1), "insufficient")])
+def test_performance_is_green_only_when_it_is_known_well(interval, status):
+    view = view_of(replayed(rows=60))
+    measured = Performance(labelled=9, auc=0.9, intervals={"auc": interval})
+    windows = {"1h": PerformanceWindow(overall=measured)}
+    view.report.labels = LabelsReport(headline="auc", reference=measured, windows=windows)
+    assert view.lights()["performance"].status == status
+
+
 def test_a_model_that_never_ran_is_not_fresh():
     with served(open_store(":memory:", "empty")) as address:
         assert scrape(address).value("fresh", model=MODEL) == 0
@@ -116,7 +125,8 @@ def test_twenty_features_and_ten_segment_values_stay_under_2500_series():
     floats = [name for name, field in Performance.model_fields.items() if field.annotation == float | None]
     full = Performance(labelled=9, **dict.fromkeys(floats, 0.5), intervals=dict.fromkeys(floats, (0.4, 0.6)))
     segments = dict.fromkeys(view.report.windows["1h"].segments, full)
-    window = PerformanceWindow(overall=full, segments=segments, challenger=full, holdout=full)
+    populations = dict.fromkeys(("overall", "challenger", "champion", "holdout", "treated"), full)
+    window = PerformanceWindow(segments=segments, **populations)
     view.report.labels = LabelsReport(headline="auc", reference=full, windows={"1h": window, "4h": window})
     metrics = exported(view)
     assert len(metrics.find("psi")) > 20 * 2 * 10

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from consumer.evaluation.report import SliceReport, WindowReport
 from consumer.labels.report import LabelsReport, Performance
-from consumer.outputs.view import LEVELS, ModelView, measures, telling_windows
+from consumer.outputs.view import LEVELS, ModelView, measures, populations, telling_windows
 from consumer.state.alerts import Alert
 from consumer.state.journal import Entry
 
@@ -73,7 +73,7 @@ def dispositions(view: ModelView) -> dict[str, Entry]:
 def performance_columns(labels: LabelsReport) -> dict[str, Performance]:
     columns = {"Reference": labels.reference} | {f"Last {n}": w.overall for n, w in labels.windows.items()}
     for length, window in list(labels.windows.items())[-1:]:
-        columns |= {f"Challenger, {length}": window.challenger, f"Holdout, {length}": window.holdout}
+        columns |= {f"{name.capitalize()}, {length}": part for name, part in populations(window).items()}
     return {title: performance for title, performance in columns.items() if performance}
 
 

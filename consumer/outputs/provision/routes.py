@@ -4,7 +4,7 @@ from typing import Any
 
 from consumer.outputs.provision.rules import DEPENDENCY_DOWN, DRIFT, NO_TRAFFIC, SERVICE_DOWN, STALE
 from consumer.settings.oncall import AlertingSettings, Receiver, Route
-from consumer.state.alerts import Severity
+from consumer.state.alerts import WHOLE_MODEL, Severity
 
 _TIMING: dict[Severity, dict[str, str]] = {
     # The policy has already waited for the breach to persist.
@@ -42,11 +42,8 @@ def alertmanager_file(alerting: AlertingSettings) -> dict[str, Any]:
     return {
         "route": {"receiver": _PURPOSE["yellow"], "group_by": ["model"], "routes": routes},
         "inhibit_rules": [
-            {
-                "source_matchers": [_equals("alertname", DRIFT["red"])],
-                "target_matchers": [_equals("alertname", DRIFT["yellow"]), 'detector!="overdue"'],
-                "equal": ["model", "feature"],
-            },
+            _red_holds_back_yellow("!=", "feature"),
+            _red_holds_back_yellow("=", "feature", "detector"),  # Volume says nothing of performance.
             {
                 "source_matchers": [_equals("alertname", DEPENDENCY_DOWN)],
                 "target_matchers": [f'alertname=~"{STALE}|{NO_TRAFFIC}"'],
@@ -54,6 +51,14 @@ def alertmanager_file(alerting: AlertingSettings) -> dict[str, Any]:
             },
         ],
         "receivers": receivers,
+    }
+
+
+def _red_holds_back_yellow(whole_model: str, *same: str) -> dict[str, list[str]]:
+    return {
+        "source_matchers": [_equals("alertname", DRIFT["red"])],
+        "target_matchers": [_equals("alertname", DRIFT["yellow"]), f'feature{whole_model}"{WHOLE_MODEL}"'],
+        "equal": ["model", *same],
     }
 
 

@@ -7,9 +7,9 @@ Users' text reaches an alert as the labels of a series, never as part of a templ
 from collections.abc import Iterator
 from typing import Any
 
+from consumer.labels.watch import DETECTORS as PERFORMANCE_DETECTORS
 from consumer.outputs import catalogue as metric
 from consumer.outputs.provision.links import DIAGNOSIS, FORENSICS, Links, PanelId
-from consumer.outputs.view import PERFORMANCE_DETECTORS
 from consumer.policy.detectors import CUSUM, VOLUME
 from consumer.settings.load import Settings
 from consumer.settings.oncall import AlertingSettings, Lineage
@@ -90,7 +90,7 @@ def _drift(severity: Severity, links: Links) -> Rule:
     )
     description = (
         "{{ .summary }}\n"
-        "Likely cause: {{ .cause }}\n"
+        "Points to: {{ .cause }}\n"
         "Onset: {{ .onset }}; fired at {{ .fired_at }} (event time)\n"
         "Feature: {{ .feature }}; segment: {{ .segment }}; detector: {{ .detector }}"
         + _if_given("window", "; window: ")
