@@ -183,6 +183,7 @@ def _margins(distinct: Floats) -> tuple[Floats, Floats]:
     room = np.minimum(gaps[:-1], gaps[1:]) / 3
     noise = np.where(distinct == 0, 1e-12 * np.minimum(room, 1), 4e-7 * np.abs(distinct))
     cramped = 2 * noise > room  # The values differ by less than float32 can tell.
-    below = np.where(cramped, distinct - room, _snap(distinct - noise))
-    above = np.where(cramped, distinct + room, _snap(distinct + noise))
+    double_noise = np.minimum(room, 1e-14 * np.abs(distinct))
+    below = np.where(cramped, distinct - double_noise, _snap(distinct - noise))
+    above = np.where(cramped, distinct + double_noise, _snap(distinct + noise))
     return below, np.maximum(above, np.nextafter(distinct, np.inf))

@@ -83,7 +83,8 @@ class Commit:
             ledger.add(by_bucket)
             filled.update(by_bucket)
             _add_events(totals, by_bucket, closed, self._now)
-        totals.open_buckets = sorted(bucket for bucket in filled if closed is None or bucket >= closed)
+        totals.open_buckets = sorted(filled)
+        totals.open_buckets = totals.open_from(closed)
         if self._outcomes:
             if self._predictions is not None:
                 self._outcomes.count_predictions(transaction, self._predictions)

@@ -105,10 +105,8 @@ class Evaluator:
         self, transaction: Transaction, ledger: Ledger, book: AlertBook, target: int
     ) -> list[journal.Entry]:
         state = ledger.head
-        filled = progress.read_totals(transaction, guard=False).open_buckets
-        next_filled = min(
-            next((b for b in filled if state.closed is None or b >= state.closed), target), target
-        )
+        filled = progress.read_totals(transaction, guard=False).open_from(state.closed)
+        next_filled = min([*filled[:1], target])
         quiet_from = state.filled_until + self._silence
         if state.closed is None:
             if next_filled == target:

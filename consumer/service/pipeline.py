@@ -20,7 +20,7 @@ from consumer.service.cursor import Cursor
 from consumer.service.logs import log
 from consumer.service.mismatch import MismatchWatch
 from consumer.settings.events import RegistrySettings
-from consumer.state import in_force, journal, progress
+from consumer.state import head, in_force, journal, progress
 from consumer.state.plan import Plan
 from consumer.state.progress import Feed, Position, Stream
 from consumer.store.interface import Store
@@ -75,7 +75,7 @@ class ModelPipeline:
         if self.stages.plan.revision is None:
             self._tell(in_force.adopt(self._store, self.stages.plan))
         transaction = Transaction(self._store, self._model)
-        transaction.get_many([in_force.KEY, progress.TOTALS, *(feed.key for feed in self.extents)])
+        transaction.get_many([in_force.KEY, head.KEY, progress.TOTALS, *(feed.key for feed in self.extents)])
         plan = in_force.plan_in_force(transaction, self.stages.plan)
         if plan is None:
             text = "the store was emptied: rebuilding from what Kafka still holds; the earlier log is lost"
@@ -85,7 +85,7 @@ class ModelPipeline:
         if plan is not self.stages.plan:
             self.stages, self.cursors = Stages(plan, self._registry), {}
         self.positions = progress.read_positions(transaction, list(self.extents), guard=False)
-        self._open_buckets = progress.read_totals(transaction).open_buckets
+        self._open_buckets = progress.read_totals(transaction).open_from(head.read_head(transaction).closed)
         return None
 
     def place(self, extents: Mapping[Partition, Extent], assigned: Collection[Partition]) -> bool:

@@ -1,5 +1,6 @@
 """How far counting has come: each partition's offset and clock, and the model's totals."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -54,6 +55,13 @@ class Totals(msgspec.Struct):
     """Changes whenever a closed bucket does."""
     open_buckets: list[int] = []
     """The buckets that hold events, in order. The first few may have closed since."""
+
+    def open_from(self, closed: int | None) -> list[int]:
+        return (
+            self.open_buckets
+            if closed is None
+            else self.open_buckets[bisect_left(self.open_buckets, closed) :]
+        )
 
 
 def read_positions(transaction: Transaction, feeds: Sequence[Feed], *, guard: bool) -> dict[Feed, Position]:

@@ -11,6 +11,7 @@ from consumer.errors import InputError
 from consumer.evaluation.report import ModelReport
 from consumer.evaluation.reporter import Reporter
 from consumer.labels.outcomes import Outcomes
+from consumer.outputs.page import ModelView, render_models
 from consumer.outputs.terminal import alerts_table, model_summary, spaced, table
 from consumer.service.replay import replay
 from consumer.settings.load import describe
@@ -58,7 +59,12 @@ def run_backtest(
     report = reporter.report()
     assert report is not None
     noise = [_noise(plan, store), *(_noise(other, _replay(other, data)) for other in others)]
-    return Backtest(**dict(report) | {"alerts": _alerts(plan, store)}, noise=noise)
+    result = Backtest(**dict(report) | {"alerts": _alerts(plan, store)}, noise=noise)
+    if html:
+        entries = list(journal.entries(Transaction(store, plan.model)))
+        view = ModelView(result, reporter.history(), entries, plan.settings)
+        html.write_text(render_models(f"Backtest of {data.name}", {plan.model: view}), "utf-8")
+    return result
 
 
 def backtest_tables(name: str, result: Backtest) -> RenderableType:

@@ -1,0 +1,89 @@
+"""Timing, the lines of the report, and the product set up for the benchmark's events."""
+
+import gc
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from benchmarks.speed import events
+from consumer.reading.messages import Message, Messages, Partition
+from consumer.reading.rows import Rows
+from consumer.settings.model import ModelSettings
+from consumer.state.plan import Plan
+from sketches import build_reference
+from sketches.columns import categories, numbers
+
+_POLL = 5000
+
+
+class Line(NamedTuple):
+    what: str
+    measured: str
+    target: str = ""
+    met: bool | None = None
+
+    def __str__(self) -> str:
+        verdict = "" if self.met is None else " (met)" if self.met else " (**missed**)"
+        return f"| {self.what} | {self.measured} | {self.target}{verdict} |"
+
+
+def at_least(what: str, value: float, target: float, form: str = "{:.2f}×", detail: str = "") -> Line:
+    return Line(what, form.format(value) + detail, f"at least {form.format(target)}", value >= target)
+
+
+def at_most(what: str, value: float, target: float, form: str = "{:.2f}×", detail: str = "") -> Line:
+    return Line(what, form.format(value) + detail, f"at most {form.format(target)}", value <= target)
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    gc.collect()
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
+def in_turn(runs: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, float]:
+    """The median of each measurement. They take turns, so that a slow spell of the machine hits all."""
+    rounds = [{name: run() for name, run in runs.items()} for _ in range(repeats)]
+    return {name: statistics.median(round_[name] for round_ in rounds) for name in runs}
+
+
+def timed_in_turn(work: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:
+    return in_turn({name: partial(cpu_seconds, run) for name, run in work.items()}, repeats)
+
+
+def plan_for(features: int = 20, **settings: Any) -> Plan:
+    data = events.draw(events.REFERENCE_ROWS * 20 // max(features, 20), seed=0, features=features)
+    reference = build_reference(
+        {name: data[name] for name in events.features_of(data)}, score="score", spare_segments=1, joint=True
+    )
+    return Plan(
+        "model", ModelSettings(**{"reference": "", "fields": {"timestamp": "ts"}} | settings), reference
+    )
+
+
+def as_json(data: events.Data) -> list[bytes]:
+    return list(map(msgspec.json.encode, events.records(data)))
+
+
+def as_batches(values: list[Any], size: int = _POLL) -> list[Messages]:
+    """Bytes or whole messages, as polls would bring them."""
+    messages = [value if isinstance(value, Message) else Message(value) for value in values]
+    parts = ((start, messages[start : start + size]) for start in range(0, len(messages), size))
+    return [Messages(Partition("benchmark", 0), start, start + len(part), part) for start, part in parts]
+
+
+def as_rows(data: events.Data, size: int = 50_000) -> Iterator[Rows]:
+    for start in range(0, len(data["ts"]), size):
+        part = {name: column[start : start + size] for name, column in data.items()}
+        times = part.pop("ts")
+        table = {
+            name: (categories if column.dtype.kind == "U" else numbers)(column)
+            for name, column in part.items()
+        }
+        yield Rows(times, np.arange(len(times)) + start, np.zeros(len(times), np.uint8), table)

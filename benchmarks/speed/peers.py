@@ -1,0 +1,134 @@
+"""From JSON bytes, and from columns, to drift statistics: driftgauge, its floor and its peers."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from benchmarks.speed import events, floor
+from benchmarks.speed.common import Line, as_batches, as_json, at_least, cpu_seconds, in_turn, plan_for
+from consumer.reading.decoding.decoders import make_decoder
+from sketches import Statistics
+from sketches.columns import Table
+from sketches.counting import count
+
+_WINDOWS = 30
+_PEERS = {  # What to install, how many windows to time, and the target.
+    "Scouter": (["scouter-ml==0.25.0", "pandas<3"], _WINDOWS, 2),
+    "NannyML": (["nannyml==0.13.1", "statsmodels"], _WINDOWS, 3),
+    "Evidently": (["evidently==0.7.23", "pandas<3"], 3, 10),
+}
+_ONE_THREAD_AND_NO_TELEMETRY = dict.fromkeys(
+    [
+        "RAYON_NUM_THREADS",
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "DO_NOT_TRACK",
+        "NML_DISABLE_USAGE_LOGGING",
+    ],
+    "1",
+)
+
+
+def peers(repeats: int) -> Iterator[Line]:
+    plan, data = plan_for(), events.draw(_WINDOWS * events.WINDOW_ROWS, seed=1)
+    data["feature_1"] = (data["feature_1"] * 1.2).round(4)
+    values, reference = as_json(data), plan.watched
+    decoder, windows = make_decoder(plan.settings, plan.wanted), as_batches(values, events.WINDOW_ROWS)
+    tables, raw = (
+        [decoder.decode(window).columns for window in windows],
+        [window.values() for window in windows],
+    )
+    edges = {name: np.array(bins.edges) for name, bins in plan.layout.numeric.items()}
+
+    def measure(table: Table) -> Statistics:
+        return reference.measure(count(plan.layout, table))
+
+    _check(measure(tables[0]), plan.layout.names, data)
+    ours: dict[str, Callable[[], object]] = {
+        "bytes": lambda: [measure(decoder.decode(window).columns) for window in windows],
+        "columns": lambda: list(map(measure, tables)),
+        "floor": lambda: [floor.bare_counts(floor.bare_columns(window), edges) for window in raw],
+    }
+    runs: dict[str, Callable[[], float]] = {
+        name: partial(_per_event, run, len(values)) for name, run in ours.items()
+    }
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as workers:
+        (file := Path(folder, "events.jsonl")).write_bytes(b"\n".join(values))
+        for name in _PEERS:
+            worker = workers.enter_context(_start(name, file))
+            runs |= {f"{name} {path}": partial(_ask, worker, path) for path in ("bytes", "columns")}
+        cost = in_turn(runs, repeats)
+
+    def rate(name: str) -> str:
+        return f"{1 / cost[name]:,.0f} events a CPU-second"
+
+    yield Line(f"JSON ({sum(map(len, values)) // len(values)} bytes) to statistics", rate("bytes"))
+    yield at_least("… against bare msgspec and numpy", cost["floor"] / cost["bytes"], 0.8, "{:.0%}")
+    for name, (_, _, target) in _PEERS.items():
+        yield at_least(
+            f"… against {name}",
+            cost[f"{name} bytes"] / cost["bytes"],
+            target,
+            detail=f" ({rate(f'{name} bytes')})",
+        )
+    for name in _PEERS:
+        behind_ours = cost["bytes"] - cost["columns"] + cost[f"{name} columns"]
+        yield Line(f"… against {name} behind driftgauge's decoder", f"{behind_ours / cost['bytes']:.2f}×")
+    yield Line("Columns to statistics", rate("columns"))
+    yield at_least(
+        "… against Scouter",
+        cost["Scouter columns"] / cost["columns"],
+        2,
+        detail=f" ({rate('Scouter columns')})",
+    )
+
+
+def _per_event(run: Callable[[], object], events_: int) -> float:
+    return cpu_seconds(run) / events_
+
+
+def _check(result: Statistics, names: list[str], data: events.Data) -> None:
+    """The first window against numpy and scipy on the raw values."""
+    reference = events.draw(events.REFERENCE_ROWS, seed=0)
+    for i, name in enumerate(names):
+        old, new = reference[name], data[name][: events.WINDOW_ROWS]
+        if name in floor.NUMERIC:
+            assert abs(result.ks[i] - stats.ks_2samp(old, new).statistic) <= 0.011, name
+            assert np.allclose([result.mean[i], result.std[i]], [new.mean(), new.std(ddof=1)]), name
+            deciles = np.quantile(old, np.arange(1, 10) / 10)
+            old, new = np.searchsorted(deciles, old), np.searchsorted(deciles, new)
+        p, q = (np.unique(values, return_counts=True)[1] / len(values) for values in (old, new))
+        assert np.isclose(result.psi[i], ((q - p) * np.log(q / p)).sum()), name
+
+
+def _start(name: str, file: Path) -> "subprocess.Popen[str]":
+    requirements, windows, _ = _PEERS[name]
+    python = file.parent / name / "bin" / "python"
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    subprocess.run([*uv, "venv", "--python", sys.executable, python.parents[1]], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", python, "orjson", *requirements], check=True)
+    worker = subprocess.Popen(
+        [python, "-m", "benchmarks.speed.peer_worker", name.lower(), file, str(windows)],
+        env=os.environ | _ONE_THREAD_AND_NO_TELEMETRY,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    assert worker.stdout
+    assert "ready\n" in worker.stdout, f"{name} did not start"
+    return worker
+
+
+def _ask(worker: "subprocess.Popen[str]", path: str) -> float:
+    assert worker.stdin
+    assert worker.stdout
+    print(path, file=worker.stdin, flush=True)
+    return float(worker.stdout.readline())

@@ -1,0 +1,216 @@
+"""`driftgauge run` from real Kafka to real Redis. Start-up, measured on a tiny topic, is taken off."""
+
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.speed import events
+from benchmarks.speed.common import Line, as_json, as_rows, at_least, at_most, in_turn, plan_for
+from benchmarks.speed.processes import Cost, cpu_so_far, finish
+from consumer.labels.baseline import LABEL, with_baseline
+from consumer.reading.kafka.connect import open_producer
+from consumer.settings.kafka import KafkaSettings
+from consumer.times import wall_clock
+from sketches import Reference
+from tests.deployment import Deployment, produce
+from tests.stack import Kafka, Process, Redis
+
+CLIENTS = ("kafka-python", "confluent")
+_EVENTS = 2_000_000
+_FEW = 1200
+_USUAL_EVENTS = 40_000
+_PARTITIONS = 12
+_PORTION = 100_000
+_QUIET_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Rig:
+    kafka: Kafka
+    redis: Redis
+    folder: Path
+    reference: Reference
+
+    def fill(self, count: int, compression: str | None = None, labels: str | None = None) -> str:
+        """A new topic. With `labels`, every event has an id, and a label in that topic."""
+        topic: str = self.kafka.create_topic(partitions=_PARTITIONS)
+        for first in range(0, count, _PORTION):
+            size, start = (
+                min(_PORTION, count - first),
+                events.START + first * events.MINUTE // events.WINDOW_ROWS,
+            )
+            data, spread = events.draw(size, seed=first + 1, start=start), np.arange(size) % _PARTITIONS
+            if labels:
+                data["id"] = np.char.add("prediction-", np.arange(first, first + size).astype(str))
+                truth = {"ts": data["ts"] + events.MINUTE, "id": data["id"], "label": _outcomes(data)}
+                produce(self.kafka.address, labels, as_json(truth), spread)
+            produce(self.kafka.address, topic, as_json(data), spread, compression)
+        return topic
+
+    def deploy(self, topic: str, client: str, **model: Any) -> Deployment:
+        self.redis.call("FLUSHALL")
+        model = {"windows": ["1h", "24h"]} | model
+        return Deployment(
+            self.folder, self.kafka.address, self.redis.url, topic, self.reference, client, **model
+        )
+
+    def run(self, topic: str, count: int, client: str, replicas: int = 1, **model: Any) -> Cost:
+        with self.deploy(topic, client, **model) as deployment:
+            cost = finish([deployment.start("--until-caught-up") for _ in range(replicas)])
+            assert deployment.report().events == count
+        return cost
+
+    def bare(self, way: str, topic: str, count: int, client: str) -> Cost:
+        arguments = [way, client, self.kafka.address, topic, count, self.redis.url]
+        return finish([Process([sys.executable, "-m", "benchmarks.speed.bare_consumer", *arguments])])
+
+    def redis_seconds(self) -> float:
+        used = self.redis.call("INFO", "cpu")
+        return float(used["used_cpu_user"] + used["used_cpu_sys"])
+
+
+@contextmanager
+def rig() -> Iterator[Rig]:
+    with Kafka() as kafka, Redis() as redis, tempfile.TemporaryDirectory() as folder:
+        yield Rig(kafka, redis, Path(folder), plan_for().reference)
+
+
+def _per_event(measure: Callable[..., Cost], small: str, large: str, count: int, **options: Any) -> float:
+    return (measure(large, count, **options).cpu_seconds - measure(small, _FEW, **options).cpu_seconds) / (
+        count - _FEW
+    )
+
+
+def service(repeats: int) -> Iterator[Line]:
+    with rig() as servers:
+        small, large, medium = servers.fill(_FEW), servers.fill(_EVENTS), servers.fill(_USUAL_EVENTS)
+        for client in CLIENTS:
+            ours = partial(_per_event, servers.run, small, large, _EVENTS, client=client)
+            runs = {
+                "plain": ours,
+                "segments": partial(ours, segments=[events.SEGMENT]),
+                "joint": partial(ours, joint=True),
+                "floor": partial(
+                    _per_event, partial(servers.bare, "floor"), small, large, _EVENTS, client=client
+                ),
+                "usual": partial(
+                    _per_event, partial(servers.bare, "hincrby"), small, medium, _USUAL_EVENTS, client=client
+                ),
+            }
+            cost = in_turn(runs, repeats)
+            yield Line(f"`run` on {client}", f"{1 / cost['plain']:,.0f} events a CPU-second")
+            yield at_least(
+                "… against its bare poll loop and decoding", cost["floor"] / cost["plain"], 0.85, "{:.0%}"
+            )
+            yield at_least("… against HINCRBY for each event", cost["usual"] / cost["plain"], 15, "{:.0f}×")
+            yield at_least("… with ten segment values", cost["plain"] / cost["segments"], 0.75, "{:.0%}")
+            yield Line("… with `joint: true`", f"{cost['plain'] / cost['joint']:.0%}")
+            yield at_most(
+                "… peak memory", servers.run(large, _EVENTS, client).peak_megabytes, 250, "{:.0f} MB"
+            )
+
+
+def replicas(repeats: int) -> Iterator[Line]:
+    with rig() as servers:
+        small, large = servers.fill(_FEW), servers.fill(2 * _EVENTS)
+        ours = partial(_per_event, servers.run, small, large, 2 * _EVENTS, client=CLIENTS[0])
+        cost = in_turn({str(count): partial(ours, replicas=count) for count in (1, 2, 4)}, repeats)
+        for count in ("2", "4"):
+            yield at_most(f"CPU for each event, {count} replicas against 1", cost[count] / cost["1"], 1.15)
+        before = servers.redis_seconds()
+        consumers = servers.run(large, 2 * _EVENTS, CLIENTS[0], replicas=4).cpu_seconds
+        yield at_most(
+            "Redis's CPU against the 4 consumers'",
+            (servers.redis_seconds() - before) / consumers,
+            0.05,
+            "{:.1%}",
+        )
+
+
+def labels(repeats: int) -> Iterator[Line]:
+    plan, data = plan_for(fields={"label": "label"}), events.draw(events.REFERENCE_ROWS, seed=0)
+    rows = list(as_rows(data | {LABEL: _outcomes(data)}))
+    with rig() as plain:
+        servers = replace(plain, reference=with_baseline(plan, lambda: rows))
+        label_topics = {
+            count: servers.kafka.create_topic(partitions=_PARTITIONS) for count in (_FEW, _EVENTS)
+        }
+        small, large = (servers.fill(count, labels=topic) for count, topic in label_topics.items())
+        peaks = []
+
+        def joined(topic: str, count: int, client: str) -> Cost:
+            settings = {"topic": label_topics[count], "fields": {"timestamp": "ts"}}
+            cost = servers.run(topic, count, client, fields={"timestamp": "ts", "id": "id"}, labels=settings)
+            peaks.append(cost.peak_megabytes)
+            return cost
+
+        for client in CLIENTS:
+            ways = {"without": servers.run, "with": joined}
+            runs = {
+                name: partial(_per_event, run, small, large, _EVENTS, client=client)
+                for name, run in ways.items()
+            }
+            cost = in_turn(runs, repeats)
+            share = cost["without"] / cost["with"]
+            yield at_least(f"Messages a CPU-second with a label topic, on {client}", 2 * share, 0.6, "{:.0%}")
+            yield at_least("… predictions, when every one gets a label", share, 0.6, "{:.0%}")
+        yield at_most("… peak memory", max(peaks), 250, "{:.0f} MB")
+        used = servers.redis.call("INFO", "memory")["used_memory"]
+        yield at_most("… Redis for each prediction", used / _EVENTS, 100, "{:.0f} bytes")
+
+
+def quiet(_: int) -> Iterator[Line]:
+    data = events.draw(10 * _QUIET_SECONDS, seed=1)
+    with (
+        rig() as servers,
+        closing(open_producer(KafkaSettings(bootstrap_servers=servers.kafka.address))) as producer,
+    ):
+        for client in CLIENTS:
+            topic = servers.kafka.create_topic(partitions=_PARTITIONS)
+            with servers.deploy(topic, client) as deployment:
+                deployment.kafka.pop("session_timeout")
+                replica = deployment.start().wait_ready()
+                time.sleep(3)
+                started, before = time.monotonic(), cpu_so_far(replica)
+                for i, event in enumerate(events.records(data)):
+                    producer.send(
+                        topic, json.dumps(event | {"ts": wall_clock()}).encode(), partition=i % _PARTITIONS
+                    )
+                    producer.flush()
+                    if i % 150 == 100:
+                        replica.get("/metrics")
+                    time.sleep(max(started + (i + 1) / 10 - time.monotonic(), 0))
+                share = (cpu_so_far(replica) - before) / (time.monotonic() - started)
+                deployment.wait_for(lambda report: report.events == len(data["ts"]))
+            yield at_most(f"Share of a core at 10 events a second, on {client}", share, 0.03, "{:.1%}")
+
+
+def endurance(_: int) -> Iterator[Line]:
+    total, portion = 50_000_000, 1_000_000
+    tails = [value.partition(b",")[2] for value in as_json(events.draw(portion, seed=1))]
+    with rig() as servers:
+        topic = servers.kafka.create_topic(partitions=_PARTITIONS)
+        for first in range(0, total, portion):
+            times = (
+                events.START + np.arange(first, first + portion) * events.MINUTE // events.WINDOW_ROWS
+            ).tolist()
+            values = (b'{"ts":%d,%b' % pair for pair in zip(times, tails, strict=True))
+            produce(servers.kafka.address, topic, values, np.arange(portion) % _PARTITIONS, "zstd")
+        for client in CLIENTS:
+            cost = servers.run(topic, total, client, segments=[events.SEGMENT])
+            yield at_most(
+                f"Peak memory through 50 million events, on {client}", cost.peak_megabytes, 250, "{:.0f} MB"
+            )
+
+
+def _outcomes(data: events.Data) -> Any:
+    return np.random.default_rng(0).random(len(data["ts"])) < data["score"]

@@ -1,0 +1,1 @@
+"""The real pipeline on simulated card payments."""
