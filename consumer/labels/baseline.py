@@ -15,7 +15,7 @@ from sketches.columns import Column, Floats, Integers, Table, concatenate, row_c
 from sketches.layout import ALL, Segment
 from sketches.performance import Binary, Estimate, Multiclass, Scorer, fit_scorer
 from sketches.performance.fitting import scorer_from_document
-from sketches.performance.scorer import DELAY, LABELLED, PREDICTIONS, Outputs
+from sketches.performance.scorer import DELAYS, LABELLED, PREDICTIONS, Outputs
 from sketches.performance.sequential import limit_unit, worse
 from sketches.reference import Reference
 
@@ -74,7 +74,7 @@ class Baseline:
     ) -> Performance:
         scorer = self.scorer
         counts = scorer.without_debts(counts)
-        predictions, labelled, delay = (int(counts[cell]) for cell in (PREDICTIONS, LABELLED, DELAY))
+        predictions, labelled = int(counts[PREDICTIONS]), int(counts[LABELLED])
         measures = scorer.measure(counts)
         figures: dict[str, Any] = {name: found.value for name, found in measures.items()}
         if isinstance(scorer, Binary):
@@ -88,7 +88,7 @@ class Baseline:
         return Performance(
             labelled=labelled,
             coverage=min(labelled / predictions, 1) if predictions else None,
-            mean_delay_seconds=delay / labelled if labelled else None,
+            mean_delay_seconds=int(counts[DELAYS].sum()) / labelled if labelled else None,
             verdict=_verdict(scorer.watched[0], measures, scorer.measure(self.counts_for(segment)), limits),
             intervals=_intervals(measures),
             **figures,

@@ -12,7 +12,7 @@ from consumer.labels.scheme import Facts, Scheme
 from consumer.state.packing import pack, unpack
 from consumer.store.transaction import Transaction
 from sketches.columns import Flags, Indices, Integers
-from sketches.performance.scorer import DELAY, Outputs, Term, add_terms
+from sketches.performance.scorer import Outputs, Term, add_terms, delay_term
 
 _CELLS_AT_ONCE = 500_000
 _PAGES_AT_ONCE = 64
@@ -50,7 +50,7 @@ def entries(scheme: Scheme, facts: Facts, pairs: Pairs | None = None, sign: int 
     def of(outputs: Outputs) -> Entries:
         if pairs is None:
             return Entries(made, made, 0, scheme.scorer.prediction_terms(outputs))
-        terms = [*scheme.scorer.label_terms(outputs, pairs.truths), Term(DELAY, pairs.delays)]
+        terms = [*scheme.scorer.label_terms(outputs, pairs.truths), delay_term(pairs.truths, pairs.delays)]
         return Entries(
             made, pairs.arrivals, 0, terms if sign > 0 else [Term(c, -amount) for c, amount in terms]
         )
@@ -99,7 +99,7 @@ class Series:
                 if len(chunk) < len(pages):
                     inside = (page >= chunk[0]) & (page <= chunk[-1])
                     page, slot, part = page[inside], slot[inside], part.where(inside)
-                place = np.searchsorted(chunk, page).astype(np.intp) * slots + slot
+                place: Indices = np.searchsorted(chunk, page) * slots + slot
                 add_terms(counts, place * height + part.line, part.terms)
             for number, added, stored in zip(chunk, counts, self._load(chunk), strict=True):
                 total = (added + stored).ravel()

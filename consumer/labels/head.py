@@ -32,10 +32,12 @@ class Head(msgspec.Struct):
     started: int | None = None
     drifts: dict[str, Drift] = {}
 
-    def encode(self) -> bytes:
-        return msgspec.msgpack.encode(self, order="deterministic")
-
 
 def read_head(transaction: Transaction) -> Head | None:
     record = transaction.get(KEY)
     return msgspec.msgpack.decode(record, type=Head) if record else None
+
+
+def write_head(transaction: Transaction, head: Head) -> None:
+    if head != read_head(transaction):
+        transaction.put(KEY, msgspec.msgpack.encode(head))

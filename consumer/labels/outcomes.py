@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from consumer.labels import reporting
 from consumer.labels.baseline import label_column
 from consumer.labels.counters import Counters
-from consumer.labels.head import KEY, NEVER, Head, read_head
+from consumer.labels.head import KEY, NEVER, Head, read_head, write_head
 from consumer.labels.inbox import Delivery, Inbox, Mark
 from consumer.labels.join import Join
 from consumer.labels.pairing import earliness
@@ -99,8 +99,7 @@ class Outcomes:
             runs.expire(oldest - earliness(self._topic.horizon))
             runs.keep_under(self._topic.cap, oldest)
             head.waiting = self._waiting(head, progress.predictions)
-        if (record := head.encode()) != transaction.get(KEY):
-            transaction.put(KEY, record)
+        write_head(transaction, head)
 
     def performance(self, transaction: Transaction, start: int, stop: int) -> Performance | None:
         """For the predictions of one drift window, between two event times."""
@@ -159,7 +158,6 @@ class Outcomes:
         if topic := self._topic:
             oldest = head.settled - topic.horizon
             join.match(unlabelled, delivery.labels, runs, head.shelf.rate, topic.horizon, oldest)
-            runs.keep_under(topic.cap, oldest)
         counters.add(join.entries, now, head.untested)
         head.latest = max([head.latest, *(int(part.arrived.max(initial=NEVER)) for part in join.entries)])
         head.taken_at = wall_clock()

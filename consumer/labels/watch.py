@@ -49,6 +49,8 @@ class Memory(msgspec.Struct):
 class Trigger(NamedTuple):
     onset: int
     text: str
+    patience: int = 0
+    """Until then, a review waits for enough labels to say more than `investigate`."""
 
 
 class Watch:
@@ -73,6 +75,8 @@ class Watch:
             if alert.feature in self._key_features:
                 lasting_from = max(alert.onset + self._lasting, alert.fired_at)
                 drifts[alert.id] = Drift(alert.feature, alert.onset, lasting_from, alert.resolved_at)
+                if alert.resolved_at is not None and alert.resolved_at <= lasting_from:
+                    del drifts[alert.id]
 
     def due(self, started: int) -> int | None:
         """When the model's validation will be too old."""
@@ -99,7 +103,7 @@ class Watch:
             self._alert(memory.charts, book, at)
         triggers = self._triggers(memory, drifts, book, at)
         if triggers:
-            self._review(memory, min(triggers), book, at)
+            self._review(memory, triggers, book, at)
         else:
             book.clear(REVIEW, at)
             if counts is not None and memory.charts.level.max(initial=0) < _CALM:
@@ -145,7 +149,7 @@ class Watch:
             if drift.lasting_from <= at and (drift.resolved_at is None or at < drift.resolved_at)
         ]
         triggers += [
-            Trigger(alert.onset, alert.summary)
+            Trigger(alert.onset, alert.summary, alert.fired_at + self._lasting)
             for subject, alert in book.open.items()
             if subject == _BASE_RATE or (subject.detector == "performance" and alert.severity == "red")
         ]
@@ -154,14 +158,17 @@ class Watch:
             triggers.append(Trigger(due, f"The model has gone {age} without being validated again."))
         return triggers
 
-    def _review(self, memory: Memory, first: Trigger, book: AlertBook, at: int) -> None:
+    def _review(self, memory: Memory, triggers: list[Trigger], book: AlertBook, at: int) -> None:
         """A review stays as it is, unless further labels call for a graver response."""
         headline, charts = self._scheme.scorer.watched[0], self._monitor.charts
         failing = {
             charts[i].line for i in np.flatnonzero(memory.charts.alarmed) if charts[i].measure == headline
         }
         recommendation, reason = Evidence(self._scheme, memory.evidence).advise(sorted(failing))
-        known = book.open.get(REVIEW)
+        is_thin = recommendation == "investigate" and memory.evidence[0, LABELLED] < _EVIDENCE_LABELS / 4
+        if is_thin and all(at < trigger.patience for trigger in triggers):
+            return
+        known, first = book.open.get(REVIEW), min(triggers)
         if known is None or known.cause in RECOMMENDATIONS[: RECOMMENDATIONS.index(recommendation)]:
             summary = f"{recommendation.capitalize()}: {reason}. {first.text}"
             book.fire(REVIEW, "yellow", onset=first.onset, at=at, summary=summary, cause=recommendation)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sketches.columns import Floats, Indices, numbers
 from sketches.performance.estimates import Estimate, auc, proportion
 from sketches.performance.scorer import (
+    DELAYS,
     LABELLED,
     PREDICTIONS,
     SHARED_CELLS,
@@ -116,6 +117,20 @@ class Binary(Scorer):
             found["log_loss"] = Estimate(float(counts[_LOG_LOSS]) * _LOSS_UNIT / scored)
             found["calibration_error"] = Estimate(sum(abs(s - p) * n for s, p, n in curve) / scored)
         return found
+
+    def accuracy_at(self, counts: NDArray[Any], base_rate: float) -> Estimate | None:
+        """What accuracy would be, were this the share of positives."""
+        (tn, fn), (fp, tp) = self._confusion(counts)[1:].tolist()
+        if not (tp + fn and tn + fp):
+            return None
+        shares = np.array([proportion(tn, tn + fp), proportion(tp, tp + fn)]).T * [1 - base_rate, base_rate]
+        return Estimate(float(shares[0].sum()), float(np.hypot(*shares[1])))
+
+    def has_uneven_delays(self, counts: NDArray[Any]) -> bool:
+        """Whether one outcome is known much sooner than the other, as a click is sooner than its absence."""
+        labels = self._confusion(counts).sum(axis=0)
+        delays = counts[DELAYS] / np.maximum(labels, 1)
+        return bool(labels.min() >= 100 and delays.max() > 1.5 * delays.min() + 60)
 
     def class_counts(self, counts: NDArray[Any]) -> Mapping[str, float]:
         return {self.classes[1]: float(self._confusion(counts)[:, 1].sum())}

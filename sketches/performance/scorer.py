@@ -13,9 +13,11 @@ from sketches.performance.estimates import Estimate
 
 Task: TypeAlias = Literal["binary", "multiclass", "regression"]
 
-PREDICTIONS, LABELLED, DELAY = range(3)
-"""The cells that every task's counters start with. The delay is a sum of seconds."""
-SHARED_CELLS = 3
+# The cells that every task's counters start with.
+PREDICTIONS, LABELLED = 0, 1
+DELAYS = slice(2, 4)
+"""Sums of seconds: for all labels but those of class 1, and for those."""
+SHARED_CELLS = 4
 
 UNDECIDED = -1
 
@@ -104,6 +106,10 @@ def add_terms(counts: Integers, line: Indices, terms: Iterable[Term]) -> None:
     flat, start = counts.reshape(-1), line * counts.shape[-1]
     for cell, amount in terms:
         np.add.at(flat, start + cell, amount)
+
+
+def delay_term(truths: Floats, seconds: Integers) -> Term:
+    return Term(DELAYS.start + (truths == 1), seconds)
 
 
 def fixed_point(values: NDArray[Any], unit: float) -> Integers:

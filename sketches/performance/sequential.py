@@ -23,6 +23,8 @@ _LOOK_LABELS = (100, 20_000)
 _RARER_IN_LOOK = 20
 _LEAST_FOR_AUC = 5
 _LEAST_CLASS_SHARE = 0.02
+_WEEK = 7 * 86_400_000
+_STEADY_TRAFFIC = 0.9
 _SLACK = 0.9
 """A chart climbs from this share of its limit, so that a fall of just the limit is caught."""
 _DOUBT = (2.75, 3.5)
@@ -57,10 +59,12 @@ class Chart(NamedTuple):
 class Charts:
     """Where the charts stand. `Monitor.update` changes it in place."""
 
+    seen: np.ndarray
+    """Counters of the whole population, from the start."""
     gathered: np.ndarray
-    """Counters by line, since its last look."""
+    """Counters by heap, since its last look."""
     since: np.ndarray
-    """When each line's first label since then arrived."""
+    """When each heap's first label arrived, in milliseconds."""
     level: np.ndarray
     """By chart, like the rest, as a share of the height: 1 sets off the alarm, and 0 ends it."""
     alarmed: np.ndarray
@@ -82,7 +86,11 @@ def limit_unit(measure: str, reference: Estimate) -> float:
 
 
 class Monitor:
-    """Watches several lines of counters: the whole population first, then its slices."""
+    """Watches several lines of counters: the whole population first, then its slices.
+
+    Where one outcome is known sooner than the other, the mix of arriving labels follows the traffic. The
+    base rate is then looked at by the week, and accuracy is taken at the reference's base rate.
+    """
 
     def __init__(
         self, scorer: Scorer, references: Sequence[NDArray[Any]], limits: Limits, looks_per_false_alarm: float
@@ -92,17 +100,20 @@ class Monitor:
             chart for line, counts in enumerate(references) for chart in _charts(scorer, line, counts, limits)
         ]
         self._height = math.log(max(len(self.charts), 1) * max(looks_per_false_alarm, 100))
-        self._needed = np.array([_labels_for_a_look(scorer, counts) for counts in references])
-        self._of_line = [
-            [i for i, chart in enumerate(self.charts) if chart.line == line]
-            for line in range(len(references))
-        ]
+        self._base_rates = [scorer.measure(counts).get("base_rate") for counts in references]
+        # Labels gather in one heap for each line, and in a last one for the shifts of the whole.
+        self._line_of_heap = [*range(len(references)), 0]
+        self._needed = np.array([_labels_for_a_look(scorer, references[line]) for line in self._line_of_heap])
+        self._charts_of_heap: list[list[int]] = [[] for _ in self._needed]
+        for i, chart in enumerate(self.charts):
+            self._charts_of_heap[-1 if chart.measure in SHIFTS else chart.line].append(i)
 
     def start(self) -> Charts:
-        lines, size = len(self._needed), len(self.charts)
+        heaps, size = len(self._needed), len(self.charts)
         return Charts(
-            gathered=np.zeros((lines, self._scorer.width), np.int64),
-            since=np.zeros(lines, np.int64),
+            seen=np.zeros(self._scorer.width),
+            gathered=np.zeros((heaps, self._scorer.width), np.int64),
+            since=np.zeros(heaps, np.int64),
             level=np.zeros(size),
             alarmed=np.zeros(size, bool),
             onset=np.zeros(size, np.int64),
@@ -113,30 +124,40 @@ class Monitor:
     def update(self, state: Charts, counts: NDArray[Any], time: int, *, is_early: bool = False) -> None:
         """Add the labels of one step, by line. `is_early` while slow labels cannot have arrived yet."""
         state.since[state.gathered[:, LABELLED] == 0] = time
-        state.gathered += counts
-        for line in np.flatnonzero(state.gathered[:, LABELLED] >= self._needed).tolist():
-            look = self._scorer.without_debts(state.gathered[line])
-            state.gathered[line] -= look  # A correction of earlier labels may leave a debt.
+        state.gathered += counts[self._line_of_heap]
+        state.seen += counts[0]
+        ready = state.gathered[:, LABELLED] >= self._needed
+        is_uneven = isinstance(self._scorer, Binary) and self._scorer.has_uneven_delays(state.seen)
+        ready[-1] &= not is_uneven or time - state.since[-1] >= _WEEK
+        for heap in np.flatnonzero(ready).tolist():
+            look = self._scorer.without_debts(state.gathered[heap])
+            state.gathered[heap] -= look  # A correction of earlier labels may leave a debt.
             measures = self._scorer.measure(look)
-            for i in self._of_line[line]:
-                if found := self._observe(self.charts[i], look, measures):
+            for i in self._charts_of_heap[heap]:
+                if state.level[i] == 0:
+                    state.onset[i], state.labels[i], state.value[i] = state.since[heap], 0, 0
+                if found := self._observe(self.charts[i], look, measures, is_uneven):
                     self._move(state, i, look, *found, is_early)
 
     def _observe(
-        self, chart: Chart, look: NDArray[Any], measures: dict[str, Estimate]
+        self, chart: Chart, look: NDArray[Any], measures: dict[str, Estimate], is_uneven: bool
     ) -> tuple[float, float] | None:
         """The chart's measure in this look, and its variance: the largest that is plausible."""
-        labels, usual = float(look[LABELLED]), chart.reference
+        scorer, labels, usual = self._scorer, float(look[LABELLED]), chart.reference
         at_limit = min(max(usual.value + chart.direction * chart.slack, 0), 1)
         of_share = max(share * (1 - share) for share in (usual.value, at_limit)) / labels
         if chart.outcome is not None:
-            return self._scorer.class_counts(look)[chart.outcome] / labels, of_share
+            if is_uneven and look[PREDICTIONS] < _STEADY_TRAFFIC * labels:
+                return None  # Traffic has dropped, and the quick outcome with it.
+            return scorer.class_counts(look)[chart.outcome] / labels, of_share
         if (found := measures.get(chart.measure)) is None or math.isnan(found.error):
             return None
         if chart.measure == "accuracy":
-            return found.value, max(of_share, found.error**2 if found.value < usual.value else 0)
-        if isinstance(self._scorer, Binary):
-            classes = self._scorer.by_class(look).sum(axis=1)
+            if is_uneven and isinstance(scorer, Binary) and (mix := self._base_rates[chart.line]):
+                found = scorer.accuracy_at(look, mix.value)
+            return found and (found.value, max(of_share, found.error**2 if found.value < usual.value else 0))
+        if isinstance(scorer, Binary):
+            classes = scorer.by_class(look).sum(axis=1)
             if classes.min() < _LEAST_FOR_AUC:
                 return None
             return found.value, max(found.error**2, auc_variance(at_limit, *classes))
@@ -160,8 +181,6 @@ class Monitor:
             arrived = labels / look[PREDICTIONS]
             at_best = value * arrived + (1 - arrived) * (chart.direction < 0)
             step = min(step, 0 if chart.measure == "mean_label" else max(rise(at_best), 0))
-        if state.level[i] == 0:
-            state.onset[i], state.labels[i], state.value[i] = state.since[chart.line], 0, 0
         state.labels[i] += labels
         state.value[i] += (value - state.value[i]) * labels / state.labels[i]
         level = state.level[i] = min(max(state.level[i] + step, 0), _CEILING)
