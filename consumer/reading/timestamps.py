@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 from typing import Any
@@ -15,7 +16,8 @@ from sketches.columns import Flags, Integers
 UNREADABLE = -(2**63)
 """The instant of a timestamp that is missing or cannot be read."""
 
-_FIRST, _LAST = parse_instant("0001-01-01"), parse_instant("9999-12-31T23:59:59.999")
+LAST_INSTANT = parse_instant("9999-12-31T23:59:59.999")
+_FIRST = parse_instant("0001-01-01")
 # Counts below these are seconds, milliseconds and microseconds: each unit serves from 1973 to 5138.
 _UNIT_BOUNDS = np.array([10**11, 10**14, 10**17])
 _MULTIPLIERS, _DIVISORS = np.array([1000, 1, 1, 1]), np.array([1, 1, 1000, 1_000_000])
@@ -23,6 +25,7 @@ _LONGEST = 64
 _FEW = 24
 _COUNT = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 _SHAPE = re.compile(rb"0000-00-00[T ]00:00:00(?P<fraction>\.0{1,9})?(?:Z|(?P<zone>[-+]00:?00))?")
+_DECIMAL = re.compile(rb"0{1,20}\.0{1,20}")
 _ZEROED = bytes.maketrans(b"123456789", b"000000000")
 
 
@@ -34,11 +37,12 @@ def instants(values: Any) -> Integers:
         if values.dtype.kind in "if":
             return _from_counts(values.astype(np.int64 if values.dtype.kind == "i" else np.float64))
         values = values.tolist()
+    if len(values) > _FEW and type(values[0]) is str:
+        with suppress(TypeError):  # Unless they are all strings.
+            return _from_texts(values, ("\n".join(values) + "\n").encode("ascii", "replace"))
     kinds = set(map(type, values))
     if len(kinds) > 1:
         return _in_groups(values, np.fromiter(map(id, map(type, values)), np.int64, len(values)))
-    if kinds == {str} and len(values) > _FEW:
-        return _from_texts(values)
     if kinds == {float}:
         return _from_counts(np.array(values))
     if kinds == {int}:
@@ -61,14 +65,14 @@ def _instant(value: object) -> int:
         instant = parse_instant(text.upper().removesuffix(" UTC"))
     except ValueError:
         return UNREADABLE
-    return instant if _FIRST <= instant <= _LAST else UNREADABLE
+    return instant if _FIRST <= instant <= LAST_INSTANT else UNREADABLE
 
 
 def _in_groups(values: Sequence[object], groups: NDArray[Any]) -> Integers:
     boxed = np.fromiter(values, object, len(values))
     result = np.empty(len(values), np.int64)
-    for group in np.unique(groups):
-        rows = np.flatnonzero(groups == group)
+    order = np.argsort(groups, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         result[rows] = instants(boxed[rows])
     return result
 
@@ -85,25 +89,20 @@ def _from_counts(counts: NDArray[Any]) -> Integers:
     return np.where(readable & (counts >= _FIRST), counts.astype(np.int64), UNREADABLE)
 
 
-def _from_texts(texts: Sequence[str]) -> Integers:
-    """Texts of one length are read as a matrix of characters, if they are spelled like the middle one."""
-    count, width = len(texts), len(texts[0])
-    lengths = np.fromiter(map(len, texts), np.int64, count)
-    if (lengths != width).any():
-        return _in_groups(texts, lengths)
-    result, done = np.empty(count, np.int64), np.zeros(count, np.bool_)
-    if 0 < width <= _LONGEST:
-        joined = "".join(texts).encode("ascii", "replace")
-        characters = np.frombuffer(joined, np.uint8).reshape(count, width)
-        shapes = np.frombuffer(joined.translate(_ZEROED), f"S{width}")
-        for _ in range(4):  # A stream seldom holds more spellings of one length.
-            rest = np.flatnonzero(~done)
-            if len(rest) <= _FEW:
-                break
-            shape = shapes[rest[len(rest) // 2]].ljust(width, b"\0")
-            rows = np.flatnonzero(shapes == shape)
-            result[rows], done[rows] = _from_characters(characters[rows], shape)
-    rest = np.flatnonzero(~done).tolist()
+def _from_texts(texts: Sequence[str], lines: bytes) -> Integers:
+    """Texts that differ only in their digits are read together, as a matrix of characters."""
+    shapes = lines.translate(_ZEROED)
+    shape = shapes[: shapes.index(b"\n")]
+    if shapes != (shape + b"\n") * len(texts):
+        each = shapes.split(b"\n")[:-1]
+        if len(each) != len(texts):
+            return instants([text.replace("\n", " ") for text in texts])
+        codes = {shape: code for code, shape in enumerate(set(each))}
+        return _in_groups(texts, np.fromiter(map(codes.__getitem__, each), np.int64, len(each)))
+    if _DECIMAL.fullmatch(shape):
+        return _from_counts(np.fromiter(map(float, texts), np.float64, len(texts)))
+    result, read = _from_characters(np.frombuffer(lines, np.uint8).reshape(len(texts), -1), shape)
+    rest = np.flatnonzero(~read).tolist()
     result[rest] = [_instant(texts[row]) for row in rest]
     return result
 
@@ -118,7 +117,7 @@ def _from_characters(characters: NDArray[np.uint8], shape: bytes) -> tuple[Integ
             total = total * 10 + place
         return total  # type: ignore[no-any-return]
 
-    if not shape.strip(b"0") and len(shape) <= 19:
+    if shape.isdigit() and len(shape) <= 19:
         return _from_counts(number(0, len(shape))), (digits[0] < 9) | (len(shape) < 19)
     match = _SHAPE.fullmatch(shape)
     if not match:

@@ -11,6 +11,8 @@ class Mark(Enum):
     EACH = "[*]"
     MAX = "[max]"
     ARGMAX = "[argmax]"
+    ONLY = "[only]"
+    """The item of a list of one, or else the value itself. Formats add it; settings never hold it."""
     KEY = "$key"
     TYPE = "$type"
     HEADERS = "$headers."

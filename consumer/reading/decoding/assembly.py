@@ -11,9 +11,12 @@ from consumer.reading.decoding.picking import Nodes, Picked
 from consumer.reading.decoding.reasons import Reason
 from consumer.reading.decoding.values import Vocabulary, column_reader
 from consumer.reading.rows import Rows, Side
-from consumer.reading.timestamps import UNREADABLE, instants
+from consumer.reading.timestamps import LAST_INSTANT, UNREADABLE, instants
 from consumer.settings.paths import OUTSIDE_BODY, Mark, Steps
 from sketches.columns import Flags, Indices, label
+
+NEVER = LAST_INSTANT
+"""The time of a filtered message that has none. A partition's clock ignores times in the far future."""
 
 
 class Assembler:
@@ -46,6 +49,7 @@ class Assembler:
             raw = view.read(clock, _boxed)[timeless] if clock else [None] * len(timeless)
             for owner, value in zip(owners[timeless].tolist(), raw, strict=True):
                 faults.setdefault(owner, Reason.NO_TIMESTAMP if value is None else Reason.BAD_TIMESTAMP)
+        times[times == UNREADABLE] = NEVER
         if not faults and (part.picked.counts is None or not foreign.any()):
             return rows
         chunk.note(part.members, faults)
@@ -112,7 +116,7 @@ class _Filter:
 
     def differs(self, values: Nodes) -> Flags:
         column = self._vocabulary.read(values)
-        return np.array([level != self._expected for level in column.levels])[column.codes]
+        return np.array([level != self._expected for level in column.levels], np.bool_).take(column.codes)
 
 
 def _boxed(values: Nodes) -> Any:

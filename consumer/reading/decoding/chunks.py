@@ -24,9 +24,9 @@ class Batch(NamedTuple):
         return Batch(self.members[positions], self.of(self.values, positions))
 
     def groups(self, keys: Sequence[Hashable]) -> dict[Any, "Batch"]:
-        distinct = {key: code for code, key in enumerate(dict.fromkeys(keys))}
-        if len(distinct) == 1:
+        if keys and keys[-1] == keys[0] and keys.count(keys[0]) == len(keys):
             return {keys[0]: self}
+        distinct = {key: code for code, key in enumerate(dict.fromkeys(keys))}
         codes = np.fromiter(map(distinct.__getitem__, keys), np.intp, len(keys))
         rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
         return dict(zip(distinct, map(self.take, rows), strict=False))
@@ -68,9 +68,12 @@ class Chunk:
 
     @cached_property
     def _headers(self) -> list[dict[str, bytes | None]]:
-        return [dict(headers or ()) for headers in self.messages.headers()]
+        headers = self.messages.headers()
+        return [dict(own or ()) for own in headers] if any(headers) else []
 
     def header(self, name: str, members: Indices) -> list[bytes | None]:
+        if not self._headers:
+            return [None] * len(members)
         return list(map(dict.get, Batch.of(self._headers, members), repeat(name)))
 
     def reject(self, batch: Batch, faults: Mapping[int, Reason]) -> Batch:

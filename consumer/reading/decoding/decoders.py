@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from consumer.errors import InputError
 from consumer.reading.decoding.assembly import Assembler
 from consumer.reading.decoding.chunks import Chunk, Format
 from consumer.reading.decoding.json_format import JsonFormat
+from consumer.reading.decoding.kserve import KServeFormat
 from consumer.reading.decoding.layout import Layout
 from consumer.reading.decoding.values import column_reader
-from consumer.reading.messages import Messages, Partition
+from consumer.reading.messages import Messages
 from consumer.reading.rows import Decoder, Rejection, Rows, Wanted
-from consumer.reading.timestamps import UNREADABLE
 from consumer.settings.events import EventSettings, RegistrySettings
-from sketches.columns import Integers, take
+from sketches.columns import take
 
 _CHUNK_VALUES = 40_000
 _FEWEST_IN_CHUNK = 400
@@ -28,7 +29,24 @@ def make_decoder(
 
 
 def make_format(name: str, layout: Layout, registry: RegistrySettings | None) -> Format:
-    return JsonFormat(layout.places())
+    if name == "json":
+        return JsonFormat(layout.places())
+    if name == "kserve":
+        return KServeFormat(layout)
+    try:
+        from consumer.reading.decoding.avro import AvroReader
+        from consumer.reading.decoding.protobuf import ProtobufReader
+        from consumer.reading.decoding.registry import Registry
+        from consumer.reading.decoding.registry_format import RegistryFormat
+    except ImportError as error:
+        raise InputError(
+            f'`format: {name}` needs the extra `registry`: run `pip install ".[registry]"` in a clone'
+        ) from error
+    if registry is None:
+        raise InputError(f"`format: {name}` needs the registry's address: set schema_registry.url.")
+    return RegistryFormat(
+        Registry(registry), AvroReader if name == "avro" else ProtobufReader, layout.places()
+    )
 
 
 class _Decoder:
@@ -36,7 +54,6 @@ class _Decoder:
         self._format = format_
         self._assembler = Assembler(layout)
         self._chunk_size = max(_FEWEST_IN_CHUNK, _CHUNK_VALUES // (len(layout.columns) + 4))
-        self._recent_times: dict[Partition, tuple[int, Integers]] = {}
         blank = {column.name: column_reader(column)([None]) for column in layout.columns}
         nothing = np.zeros(0, np.int64)
         self._no_rows = Rows(nothing, nothing, nothing.astype(np.uint8), take(blank, slice(0)))
@@ -57,18 +74,4 @@ class _Decoder:
         rows = Rows.concatenate(parts or [self._no_rows])
         if len(parts) > 1 and (rows.offsets[1:] < rows.offsets[:-1]).any():
             rows = rows.take(np.argsort(rows.offsets, kind="stable"))
-        self._lend_times(messages, rows.times)
         return replace(rows, rejections=rejections)
-
-    def _lend_times(self, messages: Messages, times: Integers) -> None:
-        """A filtered message without a time takes the earliest of the three good ones before it, or else 1970.
-
-        Kafka's own would throw a replay's clock to today, and the last alone could be a stray one.
-        """
-        end, recent = self._recent_times.get(messages.partition, (None, times))
-        known = times != UNREADABLE
-        good = np.concatenate([recent if end == messages.start else np.zeros(3, np.int64), times[known]])
-        self._recent_times[messages.partition] = (messages.end, good[-3:].copy())
-        if not known.all():
-            before = np.cumsum(known)[~known]
-            times[~known] = good[before[:, None] + np.arange(3)].min(axis=1)

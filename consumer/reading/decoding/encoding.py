@@ -14,7 +14,7 @@ from consumer.settings.paths import OUTSIDE_BODY, Mark, Steps, spell_path
 from consumer.times import to_datetime
 
 Encoder = Callable[[Mapping[str, object], int], Message]
-"""From a row's raw values by column name, and its instant, to one message. The instant is also its timestamp."""
+"""From a row's raw values by column name, and its instant, to one message with that timestamp."""
 
 _JSON = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
 

@@ -68,7 +68,7 @@ def _key_order(branch: Branch, node: object, steps: Steps) -> Iterator[Steps]:
 def _root_type(root: Branch) -> Any:
     if root.targets:
         return Any
-    if root.children and not root.keys():  # noqa: SIM118 (not a dict)
+    if root.children and not root.keys():
         return _list_type(root)
     return _object_type(root)
 

@@ -10,13 +10,13 @@ from consumer.settings.events import EventSettings, Fields
 from consumer.settings.paths import OUTSIDE_BODY, Step, Steps, parse_path
 
 Target: TypeAlias = Wanted | Steps
-"""Something to pick from each message: a column, or what lies at the path of the timestamp or of a `where`."""
+"""What to pick from each message: a column, or the path of the timestamp or of a `where`."""
 
 Places: TypeAlias = dict[Target, list[Steps]]
 """Where to look for each target. The first place that holds a value wins."""
 
 _MOST_KEYS = 4
-"""The spellings of a path double with each key, so a longer one is taken as flat or as nested, not as a mix."""
+"""A path's spellings double with each key, so a longer one is taken as flat or nested, not as a mix."""
 
 
 @dataclass(frozen=True)

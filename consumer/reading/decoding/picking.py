@@ -104,6 +104,9 @@ def _children(branch: Branch, nodes: Nodes) -> Iterator[tuple[Step, Nodes]]:
         yield from _by_key(nodes, keys)
     if indexes := [step for step in branch.children if isinstance(step, int)]:
         yield from _by_index(nodes, indexes)
+    if Mark.ONLY in branch.children:
+        nested = list in set(map(type, nodes))
+        yield Mark.ONLY, list(map(_only, nodes)) if nested else nodes
     for mark in branch.children.keys() & {Mark.MAX, Mark.ARGMAX}:
         yield mark, [_greatest(node, mark) for node in nodes]
 
@@ -135,6 +138,12 @@ def _by_index(nodes: Nodes, indexes: list[int]) -> Iterator[tuple[int, Nodes]]:
         nodes = [node if len(node) == width else [*node, *repeat(None, width - len(node))] for node in nodes]
     flat = flatten(nodes)
     yield from ((index, flat[index::width]) for index in indexes)
+
+
+def _only(node: object) -> object:
+    while type(node) is list and len(node) == 1:
+        node = node[0]
+    return node
 
 
 def _greatest(classes: object, mark: Step) -> object:

@@ -1,20 +1,24 @@
 """Quick ways from raw values to a column. They agree with `sketches.columns`, which defines the reading."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from operator import itemgetter
+from types import NoneType
 
 import msgspec
 import numpy as np
 
 from consumer.reading.decoding.picking import Nodes
 from consumer.reading.rows import Wanted, identifiers
-from sketches.columns import Categories, Column, Floats, categories, label, number
+from sketches.columns import LONGEST_LABEL, MISSING, Categories, Column, Floats, categories, label, number
 
 _pack = msgspec.msgpack.Encoder().encode
 _FLOAT_TAG, _FLOAT_BYTES = 0xCB, 9
+_FLOATS = re.compile(rb"(?:\xcb.{8})*+", re.DOTALL)
 _MOST_LEVELS = 256
-_LONGEST_LEVEL = 200
+_AWKWARD = {list, dict, bool}
+"""As keys, the first two fail, and True is the same as 1."""
 
 
 def column_reader(column: Wanted) -> Callable[[Nodes], Column]:
@@ -24,53 +28,57 @@ def column_reader(column: Wanted) -> Callable[[Nodes], Column]:
 
 
 def quick_numbers(values: Nodes) -> Floats:
-    if type(values[0]) is float and (floats := _unboxed(values)) is not None:
-        return floats
+    """MessagePack writes a float as a tag and eight bytes, five times as fast as numpy can unbox it."""
     with suppress(TypeError, ValueError, OverflowError):
-        return np.fromiter(values, np.float64, len(values))  # Nulls, integers and numbers in strings.
-    plain = np.frombuffer(bytes(map(float.__instancecheck__, values)), np.bool_)
-    values = values.copy()
-    for row in np.flatnonzero(~plain).tolist():
-        values[row] = number(values[row])
-    return quick_numbers(values)
+        if float in (type(values[0]), type(values[-1])) and (packed := _as_floats(values)):
+            return np.ndarray(len(values), ">f8", packed, 1, (_FLOAT_BYTES,)).astype(np.float64)
+    with suppress(TypeError, ValueError, OverflowError):
+        return np.fromiter(values, np.float64, len(values))  # Many nulls, integers or numbers in strings.
+    return quick_numbers([value if type(value) is float else number(value) for value in values])
 
 
-def _unboxed(values: Nodes) -> Floats | None:
-    """MessagePack writes floats as a tag and eight bytes each, five times as fast as numpy can unbox them."""
-    try:
-        packed = _pack(values)
-    except (TypeError, ValueError, OverflowError):
-        return None
+def _as_floats(values: Nodes) -> bytes | None:
+    """Each value as a packed float, unless more than a few are something else."""
     count = len(values)
-    start = 1 if count < 16 else 3 if count < 2**16 else 5
-    if len(packed) != start + count * _FLOAT_BYTES or packed[start::_FLOAT_BYTES].count(_FLOAT_TAG) != count:
+    packed = _pack(values)[1 if count < 16 else 3 if count < 2**16 else 5 :]
+    if len(packed) == count * _FLOAT_BYTES and packed[::_FLOAT_BYTES].count(_FLOAT_TAG) == count:
+        return packed
+    if len(packed) < 0.98 * count * _FLOAT_BYTES:
         return None
-    return np.ndarray(count, ">f8", packed, start + 1, (_FLOAT_BYTES,)).astype(np.float64)
+    pieces: list[bytes] = []
+    position = row = 0
+    for _ in range(count // 50 + 1):
+        floats = _FLOATS.match(packed, position)[0]  # type: ignore[index]
+        row += len(floats) // _FLOAT_BYTES
+        if row == count:
+            return b"".join([*pieces, floats])
+        pieces += (floats, _pack(number(values[row])))
+        position += len(floats) + len(_pack(values[row]))
+        row += 1
+    return None
 
 
 class Vocabulary:
-    """Remembers a column's few usual values, so that coding a batch is one lookup a row."""
+    """Remembers a column's few usual strings, so that coding a batch is one lookup a row."""
 
     def __init__(self) -> None:
         self._codes: dict[object, int] = {None: 0}
-        self._levels: tuple[str, ...] = (label(None),)
-        self._learning = True
+        self._levels: tuple[str, ...] = (MISSING,)
 
     def read(self, values: Nodes) -> Categories:
-        if len(values) > 1:
-            with suppress(KeyError, TypeError):
-                codes = bytes(itemgetter(*values)(self._codes))
-                return Categories(np.frombuffer(codes, np.uint8).astype(np.int32), self._levels)
-        if self._learning:
+        with suppress(KeyError, TypeError):
+            codes = bytes(itemgetter(None, *values)(self._codes))
+            return Categories(np.frombuffer(codes, np.uint8, offset=1).astype(np.int32), self._levels)
+        kinds = set(map(type, values))
+        if kinds & _AWKWARD and not kinds <= {bool, NoneType}:
+            return self.read([label(value) if type(value) in _AWKWARD else value for value in values])
+        if str in kinds and len(self._levels) < _MOST_LEVELS:
             self._learn(values)
         return categories(values)
 
     def _learn(self, values: Nodes) -> None:
-        # Only strings: as keys, True and 1 would be one value.
-        new = {value for value in values if type(value) is str} - self._codes.keys()
-        self._learning = len(self._codes) + len(new) <= _MOST_LEVELS and (bool(new) or len(values) < 100)
-        if self._learning:
-            for value in new:
-                if len(value) <= _LONGEST_LEVEL:
-                    self._codes[value] = len(self._levels)
-                    self._levels += (label(value),)
+        new = [value for value in set(values) - self._codes.keys() if type(value) is str]
+        for value in new[: _MOST_LEVELS - len(self._levels)]:
+            if len(value) <= LONGEST_LABEL:
+                self._codes[value] = len(self._levels)
+                self._levels += (label(value),)

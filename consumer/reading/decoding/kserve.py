@@ -1,0 +1,169 @@
+"""KServe's inference log: CloudEvents that each hold a request or a response, of protocol V1 or V2.
+
+A body becomes lists of rows, and the settings' paths are followed within each row. The timestamp, `where`
+and the roles that no body holds name attributes of the CloudEvent.
+"""
+
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from consumer.reading.decoding.chunks import Batch, Chunk, Part, texts
+from consumer.reading.decoding.json_text import parse_json
+from consumer.reading.decoding.layout import Layout, Places, spellings
+from consumer.reading.decoding.picking import Nodes, Picker
+from consumer.reading.decoding.reasons import Reason
+from consumer.reading.decoding.tensors import SOLE, UNNAMED, Tensor, split_instances, split_tensors
+from consumer.reading.rows import Side, Wanted
+from consumer.settings.paths import Mark, Steps, spell_path
+from sketches.columns import Integers
+
+SIDES = {
+    "org.kubeflow.serving.inference.request": Side.REQUEST,
+    "org.kubeflow.serving.inference.response": Side.RESPONSE,
+}
+ATTRIBUTE_PREFIX = "ce_"
+ANSWERS = ("score", "prediction", "challenger")
+_LISTS = {Side.REQUEST: ("instances", "inputs"), Side.RESPONSE: ("predictions", "outputs")}
+"""The key of V1's rows, and the key that both protocols use."""
+_ROWS: Steps = (UNNAMED, Mark.EACH)
+
+
+class KServeFormat:
+    def __init__(self, layout: Layout) -> None:
+        targets = layout.places().keys()
+        columns = [target for target in targets if isinstance(target, Wanted)]
+        features: Places = {one: _feature_places(layout, one) for one in columns if one.role == "feature"}
+        answers = _answer_places(layout, [column for column in columns if column.role in ANSWERS])
+        # The rows are a target too, so that they are counted even where no column is found.
+        self._pickers = {
+            Side.REQUEST: Picker({**features, _ROWS: [_ROWS]}),
+            Side.RESPONSE: Picker({**answers, _ROWS: [_ROWS]}),
+        }
+        self._attributes = {
+            target: spell_path(layout.path(target)) for target in targets if target not in features | answers
+        }
+        self._tables = not layout.fields.columns
+        self._slots = {
+            name: f"slot{index}" for index, name in enumerate({"type", *self._attributes.values()})
+        }
+        self._bare = _Parser(None)
+        self._wrapped = _Parser(self._slots)
+
+    def read(self, chunk: Chunk) -> Iterator[Part]:
+        kinds = chunk.header(ATTRIBUTE_PREFIX + "type", chunk.batch.members)
+        for kind, batch in chunk.batch.groups(kinds).items():
+            if kind is None:
+                yield from self._read_structured(chunk, batch)
+            elif side := SIDES.get(kind.decode(errors="replace")):
+                bodies = parse_json(chunk, batch, self._bare.decode, Reason.NOT_AN_INFERENCE)
+                yield from self._parts(chunk, bodies, side, None)
+            else:
+                chunk.reject_all(batch, Reason.NOT_AN_INFERENCE)
+
+    def _read_structured(self, chunk: Chunk, batch: Batch) -> Iterator[Part]:
+        batch = parse_json(chunk, batch, self._wrapped.decode, Reason.NOT_AN_INFERENCE)
+        kinds = list(map(str, map(attrgetter(self._slots["type"]), batch.values)))
+        for kind, events in batch.groups(kinds).items():
+            if kind not in SIDES:
+                chunk.reject_all(events, Reason.NOT_AN_INFERENCE)
+                continue
+            envelopes = dict(zip(events.members.tolist(), events.values, strict=True))
+            for inline, (members, alike) in events.groups([bool(e.data) for e in events.values]).items():
+                bodies = Batch(members, [event.data or event.data_base64 or b"{}" for event in alike])
+                if not inline:
+                    bodies = parse_json(chunk, bodies, self._bare.decode, Reason.NOT_AN_INFERENCE)
+                yield from self._parts(chunk, bodies, SIDES[kind], envelopes)
+
+    def _parts(
+        self, chunk: Chunk, bodies: Batch, side: Side, envelopes: dict[int, Any] | None
+    ) -> Iterator[Part]:
+        picker = self._pickers[side]
+        lists = [first or second for first, second in map(attrgetter(*_LISTS[side]), bodies.values)]
+        are_tensors = [type(rows) is list and bool(rows) and type(rows[0]) is Tensor for rows in lists]
+        for tensors, (members, alike) in Batch(bodies.members, lists).groups(are_tensors).items():
+            if tensors:
+                table = split_tensors(alike, picker.root.children)
+            else:
+                table = split_instances(alike, self._tables and side == Side.REQUEST)
+            picked = picker.pick(alike, table.lists)
+            for target, name in self._attributes.items():
+                if envelopes is None:
+                    values = texts(chunk.header(ATTRIBUTE_PREFIX + name, members))
+                else:
+                    values = list(map(attrgetter(self._slots[name]), map(envelopes.get, members.tolist())))
+                if isinstance(target, Wanted) and target.role == "id" and picked.counts is not None:
+                    picked.per_row[target] = _row_ids(values, picked.counts)
+                else:
+                    picked.per_message[target] = values
+            yield Part(members, picked._replace(faults={**picked.faults, **table.faults}), side)
+
+
+class _Parser:
+    """Parses a body, or with `slots` for its attributes a structured CloudEvent around one."""
+
+    def __init__(self, slots: dict[str, str] | None) -> None:
+        self._as_v2, self._as_v1 = (
+            msgspec.json.Decoder(self._type(slots, tensors)).decode for tensors in (list[Tensor] | None, Any)
+        )
+
+    @staticmethod
+    def _type(slots: dict[str, str] | None, tensors: Any) -> Any:
+        fields = [field for v1, both in _LISTS.values() for field in ((v1, Any, None), (both, tensors, None))]
+        body: Any = msgspec.defstruct("Body", fields, gc=False)
+        if slots is None:
+            return body
+        fields = [("data", body | None, None), ("data_base64", bytes | None, None)]
+        fields += [(slot, Any, None) for slot in slots.values()]
+        return msgspec.defstruct(
+            "Event", fields, rename={slot: name for name, slot in slots.items()}, gc=False
+        )
+
+    def decode(self, text: bytes) -> Any:
+        try:
+            return self._as_v2(text)
+        except msgspec.ValidationError as error:
+            if "out of range" in str(error) or b'"datatype"' in text:
+                raise
+            return self._as_v1(text)
+
+
+def _feature_places(layout: Layout, column: Wanted) -> list[Steps]:
+    steps = layout.columns[column]
+    if len(steps) == 1 and isinstance(steps[0], int):
+        alone: list[Steps] = [(SOLE, Mark.EACH, Mark.ONLY)] if len(layout.fields.columns) == 1 else []
+        return [*_named((column.name,)), (*_ROWS, steps[0]), *alone]
+    return _named(steps)
+
+
+def _answer_places(layout: Layout, columns: list[Wanted]) -> Places:
+    """Without any path in the settings, a response's one value a row is the score, or else the prediction."""
+    places: Places = {column: _named(layout.columns[column]) for column in columns}
+    if columns and not (layout.fields.score or layout.fields.prediction):
+        first = min(columns, key=lambda column: ANSWERS.index(column.role))
+        places[first] += [(SOLE, Mark.EACH, Mark.ONLY)]
+    return places
+
+
+def _named(steps: Steps) -> list[Steps]:
+    """The first key names a tensor, a key of each instance, or V1's whole list."""
+    places: list[Steps] = []
+    for first, *rest in spellings(steps):
+        places += [(first, Mark.EACH, *rest)] if isinstance(first, str) else []
+        places += [(*_ROWS, first, *rest)]
+        places += [(*_ROWS, *rest)] if first in ("instances", "predictions") else []
+    return [(*place, Mark.ONLY) if place[-1] is Mark.EACH else place for place in places]
+
+
+def _row_ids(ids: Nodes, counts: Integers) -> Nodes:
+    """A message's id names its one row. Of several, each is `ID:ROW`."""
+    if np.all(counts == 1):
+        return ids
+    return [
+        own if own is None or count == 1 else f"{own}:{row}"
+        for own, count in zip(ids, counts.tolist(), strict=True)
+        for row in range(count)
+    ]
