@@ -32,7 +32,7 @@ pins: $(DEV)/bin/python ## Add new dependencies to constraints.txt; ARGS=--upgra
 		--no-annotate --custom-compile-command "make pins" --output-file constraints.txt $(ARGS)
 
 $(DEV)/bin/python $(DEMO)/bin/python:
-	$(PYTHON) -m venv $(@:/bin/python=) || { rm -f $@; exit 1; }
+	@$(PYTHON) -m venv $(@:/bin/python=) || { rm -f $@; exit 1; }
 
 $(DEV)/installed: EXTRAS := [dev]
 $(DEV)/installed $(DEMO)/installed: %/installed: pyproject.toml constraints.txt | %/bin/python

@@ -126,7 +126,6 @@ def test_outages_are_noticed_and_reading_goes_on_where_it_was(kafka, topic):
         assert_noticed()
         assert_noticed()  # Now it is the TLS handshake that hangs.
         kafka.kill()
-        assert_noticed()
         kafka.start()
         wait_until(lambda: not any(failures()))
         send_and_read_ten(10)

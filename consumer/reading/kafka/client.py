@@ -6,7 +6,7 @@ Every method raises `UnavailableError` in place of the library's own errors.
 import re
 import ssl
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from consumer.errors import InputError, UnavailableError
@@ -89,8 +89,14 @@ class Sender(Protocol):
     def close(self) -> None: ...
 
 
-OnAssignment = Callable[[Collection[Partition] | None], None]
-"""Told the member's partitions after each rebalance, and None when one begins."""
+class GroupListener(Protocol):
+    def assigned(self, partitions: Collection[Partition]) -> None: ...
+
+    def revoked(self) -> None:
+        """A rebalance begins."""
+
+    def lost(self) -> None:
+        """The session has run out, so the member joins as a newcomer."""
 
 
 class GroupRefusedError(UnavailableError):
@@ -111,7 +117,7 @@ class Client(ABC):
     def reader(self) -> Reader: ...
 
     @abstractmethod
-    def member(self, topics: Collection[str], on_assignment: OnAssignment) -> Member: ...
+    def member(self, topics: Collection[str], listener: GroupListener) -> Member: ...
 
     @abstractmethod
     def sender(self, compression: str | None) -> Sender: ...

@@ -22,7 +22,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 from confluent_kafka.cimpl import NewTopic
 
 from consumer.reading.kafka import client as shared
-from consumer.reading.kafka.client import Client, Fetched, OnAssignment
+from consumer.reading.kafka.client import Client, Fetched, GroupListener
 from consumer.reading.messages import Accessors, Extent, Headers, Partition
 
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE, KafkaError._LOG_TRUNCATION)
@@ -45,8 +45,8 @@ class Confluent(Client):
     def reader(self) -> "_Reader":
         return _Reader(self)
 
-    def member(self, topics: Collection[str], on_assignment: OnAssignment) -> "_Member":
-        return _Member(self, topics, on_assignment)
+    def member(self, topics: Collection[str], listener: GroupListener) -> "_Member":
+        return _Member(self, topics, listener)
 
     def sender(self, compression: str | None) -> "_Sender":
         return _Sender(self, compression)
@@ -93,7 +93,7 @@ class _Admin:
             self._library = AdminClient(_options(client, {"error_cb": failures.append}))
 
     def extents(self, topics: Collection[str]) -> dict[Partition, Extent]:
-        identities = {}
+        identities: dict[Partition, str] = {}
         for name, answer in self._library.describe_topics(TopicCollection(list(topics))).items():
             if topic := self._await(answer, KafkaError.UNKNOWN_TOPIC_OR_PART):
                 identity = _identity(topic.topic_id)
@@ -201,10 +201,10 @@ class _Reader:
 
 
 class _Member:
-    def __init__(self, client: Client, topics: Collection[str], on_assignment: OnAssignment) -> None:
+    def __init__(self, client: Client, topics: Collection[str], listener: GroupListener) -> None:
         def assigned(consumer: Consumer, partitions: list[TopicPartition]) -> None:
             consumer.assign([])
-            on_assignment(list(map(_partition, partitions)))
+            listener.assigned(list(map(_partition, partitions)))
 
         self._client = client
         options = {
@@ -217,7 +217,9 @@ class _Member:
         }
         with _translated(client):
             self._library = Consumer(_options(client, options))
-            self._library.subscribe(list(topics), assigned, lambda *_: on_assignment(None))
+            self._library.subscribe(
+                list(topics), assigned, lambda *_: listener.revoked(), lambda *_: listener.lost()
+            )
 
     def poll(self, timeout_ms: int) -> None:
         with _translated(self._client):

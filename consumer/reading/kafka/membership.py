@@ -44,10 +44,10 @@ class Membership:
     def share(self) -> frozenset[Partition] | None:
         """This member's partitions, or None if it should read them all for now.
 
-        A first join that is overdue is waiting for a dead member to time out, often this replica's own last
-        life. The other members have stopped for the rebalance, so the newcomer stands in for the group.
-        So does every member if a rebalance outlasts any dead member's session: counting never waits on the
-        group's coordinator.
+        A newcomer's join that is overdue is waiting for a dead member to time out, often this replica's own
+        last life. The other members have stopped for the rebalance, so the newcomer stands in for the group.
+        So does every member if a rebalance outlasts any dead member's session: counting never waits long on
+        the group's coordinator.
         """
         self._last_asked = time.monotonic()
         if refusal := self._refusal:
@@ -64,11 +64,25 @@ class Membership:
         self._closing.set()
         self._thread.join(_LEAVE_SECONDS)
 
+    def assigned(self, partitions: Collection[Partition]) -> None:
+        self._assigned, self._refusal = frozenset(partitions), None
+
+    def revoked(self) -> None:
+        self._await_assignment(self._client.settings.session_timeout / 1000 + _OVERDUE_SECONDS)
+
+    def lost(self) -> None:
+        self._await_assignment(_OVERDUE_SECONDS)
+
+    def _await_assignment(self, seconds: float) -> None:
+        if self._assigned is not None:
+            self._stand_in_at = time.monotonic() + seconds
+            self._assigned = None
+
     def _run(self) -> None:
         while not self._closing.is_set():
             try:
                 if self._is_wanted():
-                    with closing(self._client.member(self._topics, self._on_assignment)) as member:
+                    with closing(self._client.member(self._topics, self)) as member:
                         self._take_part(member)
             except GroupRefusedError as error:
                 self._refusal = str(error)
@@ -76,7 +90,7 @@ class Membership:
                 pass  # The service hears of outages from `extents`.
             except Exception:
                 log.exception("the Kafka client failed in the consumer group; joining again")
-            self._on_assignment(None)
+            self.lost()
             self._closing.wait(1)
 
     def _take_part(self, member: Member) -> None:
@@ -98,11 +112,3 @@ class Membership:
 
     def _is_wanted(self) -> bool:
         return not self._closing.is_set() and time.monotonic() - self._last_asked < _ABANDONED_SECONDS
-
-    def _on_assignment(self, partitions: Collection[Partition] | None) -> None:
-        if partitions is not None:
-            self._assigned, self._refusal = frozenset(partitions), None
-        elif self._assigned is not None:
-            session_seconds = self._client.settings.session_timeout / 1000
-            self._stand_in_at = time.monotonic() + session_seconds + _OVERDUE_SECONDS
-            self._assigned = None

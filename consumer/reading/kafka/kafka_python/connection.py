@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,7 @@ from consumer.errors import UnavailableError
 from consumer.reading.kafka import client as shared
 from consumer.reading.kafka.client import Client
 
+_TIMEOUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
 _REFUSALS = (
     errors.GroupAuthorizationFailedError,
     errors.GroupMaxSizeReachedError,
@@ -25,13 +27,13 @@ _REFUSALS = (
 class _ConnectionFailures(logging.Handler):
     """Takes the library's log, which is noise, except that only there does it say why it cannot connect."""
 
-    latest: Exception | None = None
+    latest: tuple[float, Exception] | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "kafka.net.manager" and isinstance(record.args, tuple):
             for argument in record.args:
-                if isinstance(argument, Exception) and not isinstance(argument, errors.KafkaTimeoutError):
-                    self.latest = argument
+                if isinstance(argument, Exception) and not isinstance(argument, _TIMEOUTS):
+                    self.latest = time.monotonic(), argument
 
 
 _failures = _ConnectionFailures()
@@ -47,7 +49,7 @@ class Connection:
         self._client = client
         self._network: Any = None
         settings = client.settings
-        _failures.latest = None
+        self._opened_at = time.monotonic()
         with self._within_deadline():
             self._library = kind(
                 bootstrap_servers=settings.bootstrap_servers,
@@ -100,10 +102,10 @@ class Connection:
             raise self._client.unavailable(shared.NO_ANSWER)
 
     def _explain(self, error: Exception) -> str:
-        if isinstance(error, errors.KafkaTimeoutError | errors.KafkaConnectionError):
-            if not _failures.latest:
+        if isinstance(error, (*_TIMEOUTS, errors.KafkaConnectionError)):
+            failed_at, error = _failures.latest or (0.0, error)
+            if failed_at < max(self._opened_at, time.monotonic() - shared.ANSWER_SECONDS):
                 return shared.NO_ANSWER
-            error = _failures.latest
         if isinstance(error, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError):
             return shared.WRONG_PASSWORD
         if "socket disconnected" in str(error):

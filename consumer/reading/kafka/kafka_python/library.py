@@ -9,7 +9,7 @@ from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from consumer.reading.kafka import client as shared
-from consumer.reading.kafka.client import Client, Fetched, OnAssignment
+from consumer.reading.kafka.client import Client, Fetched, GroupListener
 from consumer.reading.kafka.kafka_python.admin import PythonAdmin
 from consumer.reading.kafka.kafka_python.connection import Connection
 from consumer.reading.messages import Accessors, Headers, Partition
@@ -22,8 +22,8 @@ class KafkaPython(Client):
     def reader(self) -> "_Reader":
         return _Reader(self)
 
-    def member(self, topics: Collection[str], on_assignment: OnAssignment) -> "_Member":
-        return _Member(self, topics, on_assignment)
+    def member(self, topics: Collection[str], listener: GroupListener) -> "_Member":
+        return _Member(self, topics, listener)
 
     def sender(self, compression: str | None) -> "_Sender":
         return _Sender(self, compression)
@@ -79,7 +79,7 @@ class _Reader(Connection):
 
 
 class _Member(Connection, ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, client: Client, topics: Collection[str], on_assignment: OnAssignment) -> None:
+    def __init__(self, client: Client, topics: Collection[str], listener: GroupListener) -> None:
         super().__init__(
             client,
             KafkaConsumer,
@@ -91,17 +91,20 @@ class _Member(Connection, ConsumerRebalanceListener):  # type: ignore[misc]
             enable_auto_commit=False,
             metrics_enabled=False,
         )
-        self._on_assignment = on_assignment
+        self._listener = listener
         self._library.subscribe(list(topics), listener=self)
 
     def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
         self._library.pause(*assigned)
         for partition in assigned:
             self._library.seek(partition, 0)  # Or the library would look an offset up.
-        self._on_assignment([Partition(*partition) for partition in assigned])
+        self._listener.assigned([Partition(*partition) for partition in assigned])
 
     def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
-        self._on_assignment(None)
+        self._listener.revoked()
+
+    def on_partitions_lost(self, lost: Collection[Any]) -> None:
+        self._listener.lost()
 
     def poll(self, timeout_ms: int) -> None:
         with self._translated():
