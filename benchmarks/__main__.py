@@ -7,9 +7,19 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As the command sets it. It must come
 
 
 def main() -> None:
-    from benchmarks.speed import peers, service
+    from benchmarks.speed import peers, scaling, service
 
-    parts = [peers.peers, service.service, service.replicas, service.labels, service.quiet, service.endurance]
+    parts = [
+        peers.peers,
+        service.service,
+        service.replicas,
+        service.labels,
+        service.quiet,
+        scaling.windows,
+        scaling.tenfold,
+        scaling.stored,
+        service.endurance,
+    ]
     by_name = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(by_name)}; default: all")

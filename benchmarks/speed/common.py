@@ -60,7 +60,7 @@ def timed_in_turn(work: Mapping[str, Callable[[], object]], repeats: int) -> dic
 def plan_for(features: int = 20, **settings: Any) -> Plan:
     data = events.draw(events.REFERENCE_ROWS * 20 // max(features, 20), seed=0, features=features)
     reference = build_reference(
-        {name: data[name] for name in events.features_of(data)}, score="score", spare_segments=1, joint=True
+        {name: data[name] for name in events.features_of(data)}, score="score", spare_segments=10, joint=True
     )
     return Plan(
         "model", ModelSettings(**{"reference": "", "fields": {"timestamp": "ts"}} | settings), reference

@@ -1,7 +1,7 @@
 """The event time that every partition of a topic has passed."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -65,9 +65,9 @@ class Frontier:
         return Passed(min(known) if known and len(known) == len(times) else None, caught_up)
 
 
-def last_time(positions: Mapping[Feed, Position]) -> int | None:
+def last_time(positions: Iterable[Position]) -> int | None:
     """The latest time that the end of the topic makes plausible, for when no more will come."""
-    recent = [np.array([position.recent], float) for position in positions.values() if position.recent]
+    recent = [np.array([position.recent], float) for position in positions if position.recent]
     return _latest(*(int(max(times.max(), fences(times)[1][0])) for times in recent))
 
 

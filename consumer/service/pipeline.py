@@ -177,7 +177,7 @@ class ModelPipeline:
             ends = {feed: extent.end for feed, extent in self.extents.items() if feed.stream == stream}
             positions = {feed: self.positions[feed] for feed in ends if self._is_current(feed)}
             passed = frontier.observe(ends, positions, observed_at)
-            times[stream] = last_time(positions) if finishing else passed.time
+            times[stream] = last_time(positions.values()) if finishing else passed.time
             caught_up &= passed.caught_up
         horizon = Horizon(
             self.positions, times["events"], times["labels"], caught_up or finishing, finishing, self.lag

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from functools import partial
+from operator import itemgetter
 
 from consumer.counting.commit import Batch, Commit
 from consumer.evaluation.evaluator import Evaluator, Horizon
@@ -12,43 +13,60 @@ from consumer.reading.messages import Partition
 from consumer.reading.rows import Rows
 from consumer.state import in_force
 from consumer.state.plan import Plan
-from consumer.state.progress import Feed, Position, write_position
+from consumer.state.progress import Feed, Position, Stream, write_position
 from consumer.store.connect import open_store
 from consumer.store.interface import Store
 from consumer.store.transaction import transact
 from consumer.times import wall_clock
 
-_EVENTS = Feed("events", Partition("file", 0))
-_LABELS = Feed("labels", Partition("file", 0))
+_FEEDS: dict[Stream, Feed] = {stream: Feed(stream, Partition("file", 0)) for stream in ("events", "labels")}
 
 
 def replay(plan: Plan, chunks: Iterable[Rows], labels: Iterable[Rows] = ()) -> Store:
-    """A store in memory, as the service would leave it after these rows. Both come in time order."""
-    store = open_store(":memory:", "replay")
-    in_force.adopt(store, plan)
-    plan = transact(store, plan.model, in_force.require_plan)
-    outcomes = Outcomes.of(plan)
-    evaluator = Evaluator(plan, outcomes, keep_all_results=True)
-    positions = {_EVENTS: Position(0), _LABELS: Position(0)}
-    for feed, position in positions.items():
-        transact(store, plan.model, partial(write_position, feed=feed, position=position))
+    """A store in memory, as the service would leave it after these rows."""
+    run = Replay(plan)
+    run.feed(chunks, labels)
+    run.evaluate(finishing=True)
+    return run.store
 
-    def evaluate(horizon: Horizon) -> None:
-        while transact(store, plan.model, partial(evaluator.step, horizon=horizon, now=wall_clock())).more:
+
+class Replay:
+    def __init__(self, plan: Plan, store: Store | None = None) -> None:
+        """A store of its own, in memory, keeps all past results, for a report on the whole history."""
+        self.store = store or open_store(":memory:", "replay")
+        in_force.adopt(self.store, plan)
+        self._plan = transact(self.store, plan.model, in_force.require_plan)
+        self._outcomes = Outcomes.of(self._plan)
+        self._evaluator = Evaluator(self._plan, self._outcomes, keep_all_results=store is None)
+        self._positions = {feed: Position(0) for feed in _FEEDS.values()}
+        for feed, position in self._positions.items():
+            transact(self.store, plan.model, partial(write_position, feed=feed, position=position))
+
+    def feed(self, chunks: Iterable[Rows], labels: Iterable[Rows] = ()) -> None:
+        """Both come in time order."""
+        for _, stream, rows in heapq.merge(
+            _timed("events", chunks), _timed("labels", labels), key=itemgetter(0)
+        ):
+            self.count(rows, stream)
+            self.evaluate()
+
+    def count(self, rows: Rows, stream: Stream = "events") -> None:
+        feed, now = _FEEDS[stream], wall_clock()
+        before = self._positions[feed]
+        batch = Batch.of(
+            self._plan, feed, before, before.offset + len(rows) + len(rows.rejections), rows, now
+        )
+        transact(self.store, self._plan.model, Commit(self._plan, self._outcomes, [batch], now))
+        self._positions[feed] = batch.after
+
+    def evaluate(self, *, finishing: bool = False) -> None:
+        events, labels = (last_time([p]) if finishing else p.clock for p in self._positions.values())
+        step = partial(
+            self._evaluator.step, horizon=Horizon({}, events, labels, finishing, finishing), now=wall_clock()
+        )
+        while transact(self.store, self._plan.model, step).more:
             pass
 
-    for _, feed, rows in heapq.merge(
-        _timed(_EVENTS, chunks), _timed(_LABELS, labels), key=lambda item: item[0]
-    ):
-        before, now = positions[feed], wall_clock()
-        batch = Batch.of(plan, feed, before, before.offset + len(rows) + len(rows.rejections), rows, now)
-        transact(store, plan.model, Commit(plan, outcomes, [batch], now))
-        positions[feed] = batch.after
-        evaluate(Horizon({}, positions[_EVENTS].clock, positions[_LABELS].clock))
-    events_end, labels_end = (last_time({feed: position}) for feed, position in positions.items())
-    evaluate(Horizon({}, events_end, labels_end, caught_up=True, finishing=True))
-    return store
 
-
-def _timed(feed: Feed, chunks: Iterable[Rows]) -> Iterator[tuple[int, Feed, Rows]]:
-    return ((int(rows.times[0]) if len(rows) else 0, feed, rows) for rows in chunks)
+def _timed(stream: Stream, chunks: Iterable[Rows]) -> Iterator[tuple[int, Stream, Rows]]:
+    return ((int(rows.times[0]) if len(rows) else 0, stream, rows) for rows in chunks)

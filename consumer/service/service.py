@@ -26,7 +26,7 @@ from consumer.times import wall_clock
 _ROUND_SECONDS = 1.0
 _ROUND_CELLS = 1_500_000
 """A round starts early once this many values wait, which bounds the memory that a backlog takes."""
-_POLL_MS = 200
+_POLL_MS = 400
 _QUIET_MESSAGES = 100
 _LONGEST_BACK_OFF_SECONDS = 5.0
 _FIRST_CONTACT_SECONDS = 10.0
@@ -99,7 +99,7 @@ class Service:
                     ):
                         raise
                     self._report({error.dependency: str(error)})
-                    self._back_off(min(0.25 * 2**failures, _LONGEST_BACK_OFF_SECONDS))
+                    self.stopping.wait(min(0.25 * 2**failures, _LONGEST_BACK_OFF_SECONDS))
                     failures = min(failures + 1, 10)
             if not self._problems:
                 with suppress(UnavailableError):  # What is not committed now is read again at the next start.
@@ -193,15 +193,6 @@ class Service:
             feed in pipeline.positions and pipeline.offset(feed) >= min(goals.get(feed, 0), extent.end)
             for feed, extent in pipeline.extents.items()
         )
-
-    def _back_off(self, seconds: float) -> None:
-        """Keeps polling for nothing, so that an absent store does not cost this replica its partitions."""
-        deadline = time.monotonic() + seconds
-        with suppress(UnavailableError):
-            while self._lanes and time.monotonic() < deadline and not self.stopping.is_set():
-                self._lanes.follow([])
-                self._lanes.poll(_POLL_MS)
-        self.stopping.wait(max(deadline - time.monotonic(), 0))
 
     def _note_absent(self, topics: set[str]) -> None:
         for topic in sorted(topics - self._absent_topics):

@@ -30,7 +30,7 @@ class Settings(BaseSettings):
 
     kafka: KafkaSettings = KafkaSettings()
     store: str = Field(default="driftgauge.db", repr=False)
-    """`redis://` or `rediss://` for Redis, or a file, relative to the settings file, for the embedded store."""
+    """`redis://` or `rediss://` for Redis, or a file for the embedded store."""
     store_password: SecretStr | None = None
     """Redis's password. Set it as `DRIFTGAUGE_STORE_PASSWORD`."""
     store_password_file: Path | None = None
@@ -70,13 +70,22 @@ class Settings(BaseSettings):
         raise InputError(f"{problem}; the settings have: {', '.join(self.models)}")
 
     def relative_to(self, folder: Path) -> Self:
-        models = {
-            name: model.model_copy(update={"reference": str(folder / Path(model.reference).expanduser())})
+        def beside(path: str | Path) -> Path:
+            return folder / Path(path).expanduser()
+
+        def with_files(section: BaseModel) -> dict[str, Any]:
+            return {key: beside(value) for key, value in section if isinstance(value, Path)}
+
+        changes = with_files(self)
+        for key, section in (("kafka", self.kafka), ("schema_registry", self.schema_registry)):
+            changes[key] = section and section.model_copy(update=with_files(section))
+        changes["models"] = {
+            name: model.model_copy(update={"reference": str(beside(model.reference))})
             for name, model in self.models.items()
         }
-        is_file = "://" not in self.store and self.store != ":memory:"
-        store = str(folder / Path(self.store).expanduser()) if is_file else self.store
-        return self.model_copy(update={"models": models, "store": store})
+        if "://" not in self.store and self.store != ":memory:":
+            changes["store"] = str(beside(self.store))
+        return self.model_copy(update=changes)
 
 
 def load_settings(path: Path) -> Settings:
