@@ -3,10 +3,10 @@ PYTHON ?= python3
 DEV := .venv
 DEMO := .venv-demo
 
-.PHONY: help demo test lint faults bench pins
+.PHONY: help demo test lint faults bench generate pins
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-7s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
 
 demo: $(DEMO)/installed ## Watch an incident on simulated traffic; needs no servers
 	@$(DEMO)/bin/driftgauge demo $(ARGS)
@@ -25,6 +25,10 @@ faults: $(DEV)/installed ## Run the long form of the fault harness
 
 bench: $(DEV)/installed ## Measure speed and memory
 	$(DEV)/bin/python -m benchmarks $(ARGS)
+
+generate: $(DEV)/installed ## Rewrite the generated dashboards, rules and reference pages
+	$(DEV)/bin/python -m grafana.generate
+	$(DEV)/bin/python -m docs.settings_page
 
 pins: $(DEV)/bin/python ## Add new dependencies to constraints.txt; ARGS=--upgrade renews every pin
 	$(DEV)/bin/python -m pip install --quiet uv
