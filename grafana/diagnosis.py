@@ -47,12 +47,12 @@ def _drift() -> list[Panel]:
     )
     by_segment = parts.grid(
         "PSI over $window, by feature and segment",
-        "Each slice against its own slice of the reference. The colours are the usual 0.10 and 0.25, "
-        "whatever thresholds are in force.",
+        "Each slice against its own slice of the reference. Shaded from 0.10 and from 0.25. A small "
+        "slice's own thresholds may be higher, so shading is no alert.",
         now(agreed("feature, segment", select("psi", _FEATURES))),
     )
     by_segment.with_transformation(parts.matrix("feature", "segment")).decimals(3).no_value("too few")
-    by_segment.thresholds(parts.steps("transparent", (0.1, "yellow"), (0.25, "red")))
+    by_segment.thresholds(parts.steps("transparent", (0.1, "light-blue"), (0.25, "dark-blue")))
     by_segment.override_by_field_type(
         "number", [kinds.DynamicConfigValue("custom.cellOptions", {"type": "color-background"})]
     )

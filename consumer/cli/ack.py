@@ -12,12 +12,12 @@ from consumer.cli.common import (
     print_json,
     settings_and_store,
 )
+from consumer.errors import InputError
 
 AuthorOption = Annotated[str | None, typer.Option(help="Who says so. Default: your login name.")]
 
 
 def ack(
-    alert: Annotated[str, typer.Argument(metavar="ID", help="The alert, as its page and `status` name it.")],
     verdict: Annotated[
         Literal["noise", "defect", "skew", "population", "degradation"],
         typer.Option(
@@ -25,29 +25,43 @@ def ack(
             "unlike training. population: the world changed. degradation: the model does worse."
         ),
     ],
+    alerts: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="ID...", help="Alerts of one model, as their pages name them."),
+    ] = None,
+    all_open: Annotated[
+        bool, typer.Option("--all-open", help="Every open alert of the model that has no verdict yet.")
+    ] = False,
     note: Annotated[str, typer.Option(help="What you found, and what you did.")] = "",
     author: AuthorOption = None,
     model: Annotated[
-        str | None, typer.Option(help="The model. Default: the one that has this alert.")
+        str | None, typer.Option(help="The model. Default: the one that has these alerts.")
     ] = None,
     config: SettingsFile = DEFAULT_SETTINGS,
     as_json: AsJson = False,
 ) -> None:
-    """Record the verdict on an alert in the monitoring log."""
+    """Record the verdict on alerts in the monitoring log."""
     from consumer.outputs.terminal import plain
-    from consumer.workflows.journal import acknowledge
+    from consumer.workflows.journal import acknowledge, model_with, open_and_unanswered
 
+    if bool(alerts) == all_open:
+        raise InputError("give either the ids of alerts, or --all-open")
     with settings_and_store(config) as (settings, store):
-        models = [settings.model_name(model)] if model else list(settings.models)
-        line = acknowledge(store, models, alert, verdict, note, author)
-    if as_json:
-        print_json(line)
-        return
-    assert line.alert
-    console().print(
-        plain(f"Logged {alert} on {line.alert.feature} of {line.model} as {verdict}, by {line.author}.")
-    )
-    if line.alert.resolved_at is None:
-        console().print(
-            "It stays open until the data is back to normal; Alertmanager can silence it meanwhile."
+        name = settings.model_name(
+            model or (model_with(store, list(settings.models), alerts[0]) if alerts else None)
         )
+        lines = acknowledge(store, name, alerts or open_and_unanswered(store, name), verdict, note, author)
+        waiting = open_and_unanswered(store, name)
+    if as_json:
+        print_json({"entries": lines})
+        return
+    answered = [line.alert for line in lines if line.alert]
+    said = [f"Logged {alert.id} ({alert.severity}, {alert.feature}) as {verdict}." for alert in answered]
+    if any(alert.resolved_at is None for alert in answered):
+        said.append("An alert stays open until the data is back to normal; Alertmanager can silence it.")
+    if waiting:
+        said.append(
+            f"Open and without a verdict: {len(waiting)} more. If they share this one, use --all-open."
+        )
+    for sentence in said or [f"No open alert of {name} lacks a verdict."]:
+        console().print(plain(sentence))

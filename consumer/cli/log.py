@@ -29,6 +29,9 @@ def log(
     feature: Annotated[str | None, typer.Option(help="Only alerts on this feature.")] = None,
     severity: Annotated[Level | None, typer.Option(help="Only alerts of this severity.")] = None,
     author: Annotated[str | None, typer.Option(help="Only what this author wrote.")] = None,
+    unanswered: Annotated[
+        bool, typer.Option("--unanswered", help="Only alerts that have no verdict.")
+    ] = False,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="Written since: 2026-03-01, or 7d.")
     ] = None,
@@ -52,7 +55,7 @@ def log(
 
     if as_csv and (as_json or review):
         raise InputError("--csv goes with neither --json nor --review")
-    if review and (kind or alert or author or last):
+    if review and (kind or alert or author or last or unanswered):
         raise InputError(
             "--review takes only the filters --model, --feature, --severity, --since and --until"
         )
@@ -70,7 +73,7 @@ def log(
             else:
                 console().print(*(review_table(*pair) for pair in reviews.items()))
             return
-        lines = deque(journal.read(store, models, wanted), last)
+        lines = deque(journal.read(store, models, wanted, unanswered=unanswered), last)
     if as_csv:
         journal.write_csv(lines, sys.stdout)
     elif as_json:

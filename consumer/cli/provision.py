@@ -29,4 +29,4 @@ def provision(
         return
     for path in written:
         print(f"wrote {path}")
-    print(f"Next: have Prometheus scrape {settings.listen}, and add the rules to its rule_files.")
+    print("Next: have Prometheus scrape each replica's /metrics, and add the rules to its rule_files.")

@@ -8,7 +8,9 @@ from heapq import merge
 from typing import TextIO
 
 from consumer.errors import InputError
+from consumer.evaluation.board import OVERDUE, Board
 from consumer.state import in_force, journal
+from consumer.state.alerts import Alert
 from consumer.state.journal import Entry, Verdict
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction, transact
@@ -71,11 +73,14 @@ def parse_time(text: str | None) -> int | None:
         ) from None
 
 
-def read(store: Store, models: Iterable[str], wanted: Filter) -> Iterator[Line]:
+def read(store: Store, models: Iterable[str], wanted: Filter, *, unanswered: bool = False) -> Iterator[Line]:
     """Oldest first, across the models."""
 
     def lines(model: str) -> Iterator[Line]:
-        admitted = filter(wanted.admits, journal.entries(Transaction(store, model)))
+        transaction = Transaction(store, model)
+        admitted: Iterable[Entry] = filter(wanted.admits, journal.entries(transaction))
+        if unanswered:
+            admitted = (e for e in admitted if e.kind == "raised" and _awaits_verdict(transaction, e.alert))
         return (Line(model=model, **dict(entry)) for entry in admitted)
 
     return merge(*map(lines, models), key=lambda line: line.time)
@@ -99,15 +104,30 @@ def _as_text(cell: str) -> str:
 
 
 def acknowledge(
-    store: Store, models: Sequence[str], alert_id: str, verdict: Verdict, note: str, author: str | None
-) -> Line:
-    """The alert's id finds its model."""
-    model = next(
-        (m for m in models if journal.find_case(Transaction(store, m), _checked(alert_id))), models[0]
+    store: Store, model: str, alert_ids: Iterable[str], verdict: Verdict, note: str, author: str | None
+) -> list[Line]:
+    """All of them, or none."""
+    ids, note, by = list(dict.fromkeys(map(_checked, alert_ids))), _checked(note), _author(author)
+    entries = transact(
+        store, model, lambda t: [journal.record_disposition(t, i, verdict, note, by) for i in ids]
     )
-    note, by = _checked(note), _author(author)
-    entry = transact(store, model, lambda t: journal.record_disposition(t, alert_id, verdict, note, by))
-    return Line(model=model, **dict(entry))
+    return [Line(model=model, **dict(entry)) for entry in entries]
+
+
+def model_with(store: Store, models: Sequence[str], alert_id: str) -> str:
+    """The first model, if none has this alert."""
+    having = (model for model in models if journal.find_case(Transaction(store, model), _checked(alert_id)))
+    return next(having, models[0])
+
+
+def open_and_unanswered(store: Store, model: str) -> list[str]:
+    transaction = Transaction(store, model)
+    return [alert.id for alert in Board.read(transaction).open if _awaits_verdict(transaction, alert)]
+
+
+def _awaits_verdict(transaction: Transaction, alert: Alert | None) -> bool:
+    case = journal.find_case(transaction, alert.id) if alert and alert.subject != OVERDUE else None
+    return case is not None and case.verdict is None
 
 
 def add_note(store: Store, model: str, text: str, at: int | None, author: str | None) -> Line:

@@ -10,12 +10,13 @@ from consumer.workflows.review import Review
 
 
 def log_table(lines: Iterable[Line]) -> RenderableType:
-    result = table("written (UTC)", "model", "kind", "alert", "by", "text")
+    result = table("written (UTC)", "event time", "model", "kind", "alert", "by", "text")
     for line in lines:
         alert = line.alert
         text = " ".join(line.text.splitlines())
         result.add_row(
             minute(line.time),
+            minute(line.event_time),
             line.model,
             line.kind,
             plain(f"{alert.id} {alert.severity}", STYLES[alert.severity]) if alert else "",

@@ -51,6 +51,17 @@ def test_a_disposition_finds_its_model_and_joins_the_alerts_story(store):
     assert "defect: cents for euros" in driftgauge("log")
 
 
+def test_one_verdict_can_answer_a_whole_incident_and_a_wrong_id_spoils_none(store):
+    first, *others = (entry["alert"]["id"] for entry in entries("--unanswered"))
+    with pytest.raises(InputError, match="there is no alert 'nothing'"):
+        driftgauge("ack", first, "nothing", "--verdict", "skew")
+    assert entries("--kind", "disposition") == []
+    assert f"{len(others)} more" in driftgauge("ack", first, "--verdict", "skew")
+    rest = json.loads(driftgauge("ack", "--all-open", "--verdict", "defect", "--model", MODEL, "--json"))
+    assert [entry["alert"]["id"] for entry in rest["entries"]] == others != []
+    assert entries("--unanswered") == []
+
+
 def test_filters(store):
     driftgauge("annotate", "deployed", "--model", MODEL, "--author", "ci", "--at", "2026-03-01T05:00")
     (note,) = entries("--author", "ci")
@@ -94,6 +105,7 @@ def test_the_review_finds_noise_and_silence(store):
     ("arguments", "message"),
     [
         (["ack", "nothing", "--verdict", "noise"], "there is no alert 'nothing'"),
+        (["ack", "--verdict", "noise"], "--all-open"),
         (["annotate", "note"], "say which model"),
         (["annotate", "note", "--model", "churn"], "churn"),
         (["annotate", " ", "--model", MODEL], "empty"),

@@ -51,13 +51,15 @@ def drift(view: ModelView) -> list[Chart]:
     }
     names = sorted(peaks, key=lambda name: (alerted.get(name, 0), peaks[name]), reverse=True)[:_MOST_LINES]
     legend = list(enumerate(names))
+    # Once a feature has had an alert, the others recede.
+    looks = [f"c{i}" + " quiet" * (names[0] in alerted and name not in alerted) for i, name in legend]
     charts = []
     for length, lines in history.psi.items():
         first = report.windows[length].features[names[0]]
         limits = {_YELLOW: first.yellow_at, _RED: first.red_at}
-        svg = _root_scaled(history.times, [lines[name] for name in names], limits)
+        svg = _root_scaled(history.times, looks, [lines[name] for name in names], limits)
         charts.append(Chart(f"PSI over {length}", f"dashed: thresholds of {names[0]}", legend, svg))
-    svg = _root_scaled(history.times, [history.cusum[name] for name in names], {_RED: 1})
+    svg = _root_scaled(history.times, looks, [history.cusum[name] for name in names], {_RED: 1})
     return [*charts, Chart("CUSUM", "1 fires", legend, svg)]
 
 
@@ -79,14 +81,16 @@ def performance(view: ModelView) -> Chart | None:
     usual = getattr(labels.reference, name, None)
     times = [point.time for point in labels.history]
     limits = {} if usual is None else {_FAINT: usual}
-    svg = _draw(times, [(colour, values) for colour, _, values in lines], limits, max_scale=6)
+    svg = _draw(times, [(f"c{colour}", values) for colour, _, values in lines], limits, max_scale=6)
     legend = list(dict.fromkeys((colour, text) for colour, text, _ in reversed(lines)))
     return Chart(
         f"{FILTERS['measure'](name)} by time of prediction", "dashed: reference" * bool(limits), legend, svg
     )
 
 
-def _root_scaled(times: Sequence[int], lines: Sequence[Values], limits: Mapping[int, float]) -> Markup:
+def _root_scaled(
+    times: Sequence[int], looks: Sequence[str], lines: Sequence[Values], limits: Mapping[int, float]
+) -> Markup:
     """On a square-root axis a threshold of 0.1 stays readable under a peak of 5."""
     peak = max(*limits.values(), *(max(filter(None, line), default=0) for line in lines))
     top = math.sqrt(peak) * 1.08
@@ -97,7 +101,7 @@ def _root_scaled(times: Sequence[int], lines: Sequence[Values], limits: Mapping[
     rooted = [[value and math.sqrt(max(value, 0)) for value in line] for line in lines]
     return _draw(
         times,
-        list(enumerate(rooted))[::-1],  # The first is drawn last, and so on top.
+        list(zip(looks, rooted, strict=True))[::-1],  # The first is drawn last, and so on top.
         {colour: math.sqrt(limit) for colour, limit in limits.items()},
         range=(0, top),
         y_labels=[{"value": math.sqrt(tick), "label": f"{tick:g}"} for tick in ticks],
@@ -105,13 +109,10 @@ def _root_scaled(times: Sequence[int], lines: Sequence[Values], limits: Mapping[
 
 
 def _draw(
-    times: Sequence[int], lines: Sequence[tuple[int, Values]], limits: Mapping[int, float], **options: object
+    times: Sequence[int], lines: Sequence[tuple[str, Values]], limits: Mapping[int, float], **options: object
 ) -> Markup:
     first, last = times[0], times[-1]
     step = next((step for step in _TIME_STEPS if (last - first) / step <= 6), (last - first) // 5)
-    spelling = (
-        "%b %d" if step >= DAY else "%a %H:%M" if step >= 6 * HOUR else "%H:%M" if step >= MINUTE else "%T"
-    )
     ticks = range(-(-first // step) * step, last + 1, step)
     chart = pygal.XY(
         width=400,
@@ -126,10 +127,10 @@ def _draw(
         css=[],
         js=[],
         xrange=(first, last),
-        x_labels=[{"value": tick, "label": to_datetime(tick).strftime(spelling)} for tick in ticks],
+        x_labels=[{"value": tick, "label": _tick(tick, step)} for tick in ticks],
         **options,
     )
-    kinds = [f"limit c{colour}" for colour in limits] + [f"c{colour}" for colour, _ in lines]
+    kinds = [f"limit c{colour}" for colour in limits] + [look for look, _ in lines]
     for limit in limits.values():
         chart.add("", [(first, limit), (last, limit)])
     for _, values in lines:
@@ -142,6 +143,12 @@ def _draw(
         for group in svg.iterfind(f".//g[@class='series serie-{position} color-{position}']"):
             group.set("class", f"series {kind}")
     return Markup(ElementTree.tostring(svg, encoding="unicode"))
+
+
+def _tick(instant: int, step: int) -> str:
+    return to_datetime(instant).strftime(
+        "%b %d" if instant % DAY == 0 else "%H:%M" if step >= MINUTE else "%T"
+    )
 
 
 def _thinned(times: Sequence[int], values: Values) -> list[tuple[int, float | None]]:
