@@ -80,18 +80,13 @@ class Evidence:
         if lead := self._challenger_lead():
             return Advice("retire", lead)
         overall = self._gap(self._counts[0])
-        gaps = {line: self._gap(self._counts[line], self._scheme.names[line]) for line in (0, *failing)}
-        fallen = {
-            line: gap
-            for line, gap in gaps.items()
-            if gap and (gap.is_beyond(self._yellow) or (line in failing and gap.size >= self._yellow))
-        }
-        if carrier := self._new_rows_carry_loss(overall if 0 in fallen else None):
+        fallen = self._first_fall(failing)
+        if carrier := self._new_rows_carry_loss(overall if fallen and fallen[0] == 0 else None):
             return Advice("rebuild", carrier)
         if (not fallen or self._scorer.task == "regression") and (moved := self._calibration_moved(overall)):
             return Advice("recalibrate", moved)
         if fallen:
-            line, gap = next(iter(fallen.items()))
+            line, gap = fallen
             what = "ranking" if self._headline == "auc" else "performance"
             place = f" in {self._scheme.names[line]}" if line else ""
             warning = f"; take care: {ONE_SIDED}, so a refit on them would be biased" * self._is_one_sided()
@@ -109,7 +104,7 @@ class Evidence:
         if min(counts[LABELLED], others[LABELLED]) < _LEAST_LABELS:
             return None
         now, before = (
-            self._scorer.measure(self._scorer.without_debts(c)).get(measure) for c in (counts, others)
+            self._scorer.glance(self._scorer.without_debts(c)).get(measure) for c in (counts, others)
         )
         return (
             Gap(measure, now, before) if now and before and not math.isnan(now.error + before.error) else None
@@ -117,6 +112,13 @@ class Evidence:
 
     def _gap(self, counts: NDArray[Any], segment: str = ALL) -> Gap | None:
         return self._compare(counts, self._scheme.baseline.counts_for(segment), self._headline)
+
+    def _first_fall(self, failing: Sequence[int]) -> tuple[int, Gap] | None:
+        for line in dict.fromkeys((0, *failing)):
+            gap = self._gap(self._counts[line], self._scheme.names[line])
+            if gap and (gap.is_beyond(self._yellow) or (line in failing and gap.size >= self._yellow)):
+                return line, gap
+        return None
 
     def _challenger_lead(self) -> str | None:
         """The two are taken as independent, which on the same labels errs towards the live model."""
@@ -145,7 +147,8 @@ class Evidence:
                 if counts[LABELLED] >= 3 * share * whole[LABELLED]:
                     candidates[f"new values in {name}"] = counts
         for name, counts in candidates.items():
-            new, rest = self._gap(counts), self._gap(whole - counts)
+            new = self._gap(counts)
+            rest = new and self._gap(whole - counts)
             if new is None or (rest and rest.is_beyond(self._yellow)):
                 continue
             elsewhere = rest.size if rest else 0

@@ -1,5 +1,7 @@
 """Performance counters in the store, by slot of time and by line (the whole, a slice, the challenger)."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -89,21 +91,18 @@ class Series:
     def add(self, parts: Sequence[tuple[Integers, Entries]]) -> None:
         """Each part comes with its rows' slots."""
         slots, height, _ = self.shape
-        paged = [(slot // slots, slot % slots, part) for slot, part in parts if len(slot)]
+        paged = [(slot // slots, slot, part) for slot, part in parts if len(slot)]
         pages = sorted({number for page, _, _ in paged for number in _distinct(page)})
-        at_once = max(_CELLS_AT_ONCE // int(np.prod(self.shape)), 1)
-        for start in range(0, len(pages), at_once):
-            chunk = pages[start : start + at_once]
-            counts = np.zeros((len(chunk), *self.shape), np.int64)
+        for chunk in _stretches(pages, max(_CELLS_AT_ONCE // math.prod(self.shape), 1)):
+            counts = np.zeros((chunk[-1] + 1 - chunk[0], *self.shape), np.int64)
             for page, slot, part in paged:
                 if len(chunk) < len(pages):
                     inside = (page >= chunk[0]) & (page <= chunk[-1])
-                    page, slot, part = page[inside], slot[inside], part.where(inside)
-                place: Indices = np.searchsorted(chunk, page) * slots + slot
-                add_terms(counts, place * height + part.line, part.terms)
-            for number, added, stored in zip(chunk, counts, self._load(chunk), strict=True):
-                total = (added + stored).ravel()
-                cells = np.flatnonzero(total)
+                    slot, part = slot[inside], part.where(inside)
+                add_terms(counts, (slot - chunk[0] * slots) * height + part.line, part.terms)
+            for number, stored in zip(chunk, self._load(chunk), strict=True):
+                total = (counts[number - chunk[0]] + stored).ravel()
+                cells = np.flatnonzero(total != 0)
                 self.transaction.put(
                     self._key(number), pack(_Sparse(np.diff(cells, prepend=0), total[cells]))
                 )
@@ -191,3 +190,11 @@ def _distinct(numbers: Integers) -> list[int]:
         np.flatnonzero(np.bincount(numbers - low)) + low if np.ptp(numbers) < 10**6 else np.unique(numbers)
     )
     return found.tolist()  # type: ignore[no-any-return]
+
+
+def _stretches(numbers: list[int], length: int) -> Iterator[list[int]]:
+    """Rising numbers, in parts that each span less than `length`."""
+    while numbers:
+        stop = bisect_left(numbers, numbers[0] + length)
+        yield numbers[:stop]
+        numbers = numbers[stop:]

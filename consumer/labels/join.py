@@ -65,7 +65,10 @@ class Join:
         """Add the pairing of all these ids' facts, and take back that of the old. Returns what to hold."""
         search.note(labels["id"])
         involved = predictions.take(search.note(predictions["id"]))
-        old = runs.find("predictions", search), runs.find("labels", search)
+        held = runs.find("predictions", search, oldest - earliness(horizon))
+        # A label from before all of these predictions is unmatched, before and after.
+        first = min(int(facts["time"].min(initial=2**60)) for facts in (held, involved))
+        old = held, runs.find("labels", search, first - earliness(horizon))
         if len(overused := search.ids[search.found > MOST_FACTS_OF_AN_ID]):
             labels = self._without(labels, np.isin(labels["id"], overused), "overused_id")
             predictions, involved, *rest = (

@@ -93,16 +93,15 @@ class Runs:
         self._epoch = max(horizon // _EPOCHS_IN_HORIZON, 1)
 
     def labelled(self, search: Search, since: int) -> Ids:
-        """Those of the ids that have a label from about this time on."""
-        runs = [run for run in self._shelf.runs if run.kind == "labels" and run.last >= since]
+        """Those of the ids that have a label, in the runs that reach this time."""
         found = np.zeros(len(search.ids), bool)
-        for _, ids in self._ids(runs):
+        for _, ids in self._ids(self._since("labels", since)):
             found[search.rows_in(ids)[1]] = True
         return search.ids[found]
 
-    def find(self, kind: Kind, search: Search) -> Facts:
+    def find(self, kind: Kind, search: Search, since: int) -> Facts:
         parts = []
-        for run, ids in self._ids(run for run in self._shelf.runs if run.kind == kind):
+        for run, ids in self._ids(self._since(kind, since)):
             if len(rows := search.note(ids)):
                 parts.append(self._rows(run, ids, rows))
         return joined(parts, self._types[kind])
@@ -150,6 +149,9 @@ class Runs:
                 break
             facts = self._take(run)
             self._put(run.kind, where(facts, is_sampled(facts["id"], shelf.rate)), run.last)
+
+    def _since(self, kind: Kind, time: int) -> list[Run]:
+        return [run for run in self._shelf.runs if run.kind == kind and run.last >= time]
 
     def _keys(self, run: Run) -> tuple[str, str]:
         return f"{self._prefix}{run.number}/ids", f"{self._prefix}{run.number}/rows"

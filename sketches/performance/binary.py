@@ -32,6 +32,7 @@ _UNIT = 2.0**-30
 _LOSS_UNIT = 2.0**-24
 _LEAST_PROBABILITY = 2.0**-52
 _CURVE_POINTS = 10
+_TRAILING_BITS = 14
 _BRIER, _LOG_LOSS, _CONFUSION = range(SHARED_CELLS, SHARED_CELLS + 3)
 _BY_SCORE = _CONFUSION + 6
 _UNFLAGGED, _FLAGGED, _NEGATIVES, _POSITIVES, _SCORES = range(5)
@@ -95,24 +96,25 @@ class Binary(Scorer):
             Term(_LOG_LOSS, fixed_point(-np.log(np.maximum(1 - miss, _LEAST_PROBABILITY)), _LOSS_UNIT)),
         ]
 
-    def measure(self, counts: NDArray[Any]) -> dict[str, Estimate]:
-        (tn, fn), (fp, tp) = self._confusion(counts)[1:].tolist()
-        shares = {
-            "accuracy": (tp + tn, tp + tn + fp + fn),
-            "precision": (tp, tp + fp),
-            "recall": (tp, tp + fn),
-            "f1": (tp, tp + fp + fn),
-            "base_rate": (float(self._confusion(counts)[:, 1].sum()), float(counts[LABELLED])),
-        }
-        found = {name: proportion(*share) for name, share in shares.items() if share[1]}
-        if overlap := found.get("f1"):  # F1 rises with the share above, so it takes its interval from it.
-            value, _, low, high = (2 * share / (1 + share) for share in overlap)
-            found["f1"] = Estimate(value, 2 * overlap.error / (1 + overlap.value) ** 2, low, high)
+    def glance(self, counts: NDArray[Any]) -> dict[str, Estimate]:
+        (_, undecided), (tn, fn), (fp, tp) = self._confusion(counts).tolist()
+        found = _proportions(
+            accuracy=(tp + tn, tp + tn + fp + fn), base_rate=(tp + fn + undecided, float(counts[LABELLED]))
+        )
         negatives, positives = self.by_class(counts)
         if negatives.any() and positives.any():
             found["auc"] = auc(negatives, positives)
+        return found
+
+    def measure(self, counts: NDArray[Any]) -> dict[str, Estimate]:
+        (_, fn), (fp, tp) = self._confusion(counts)[1:].tolist()
+        found = self.glance(counts)
+        found |= _proportions(precision=(tp, tp + fp), recall=(tp, tp + fn), f1=(tp, tp + fp + fn))
+        if overlap := found.get("f1"):  # F1 rises with the share above, so it takes its interval from it.
+            value, _, low, high = (2 * share / (1 + share) for share in overlap)
+            found["f1"] = Estimate(value, 2 * overlap.error / (1 + overlap.value) ** 2, low, high)
         if curve := self.calibration_curve(counts):
-            scored = float(negatives.sum() + positives.sum())
+            scored = sum(labels for _, _, labels in curve)
             found["brier"] = Estimate(float(counts[_BRIER]) * _UNIT / scored)
             found["log_loss"] = Estimate(float(counts[_LOG_LOSS]) * _LOSS_UNIT / scored)
             found["calibration_error"] = Estimate(sum(abs(s - p) * n for s, p, n in curve) / scored)
@@ -198,7 +200,20 @@ class Binary(Scorer):
         return np.array([*self.edges, np.nan], np.float32)
 
     def _bin(self, scores: NDArray[Any]) -> Indices:
-        return np.searchsorted(self._fences, scores, side="right")
+        """A score's leading bits mostly settle its bin, several times faster than a search."""
+        scores = np.ascontiguousarray(scores, np.float32)
+        bins = self._bin_by_leading_bits.take(scores.view(np.uint32) >> _TRAILING_BITS).astype(np.intp)
+        unsettled = np.flatnonzero(bins < 0)
+        bins[unsettled] = np.searchsorted(self._fences, scores[unsettled], side="right")
+        return bins
+
+    @cached_property
+    def _bin_by_leading_bits(self) -> NDArray[np.int16]:
+        """Negative where an edge lies among the scores that start so."""
+        first = np.arange(2 ** (32 - _TRAILING_BITS), dtype=np.uint32) << _TRAILING_BITS
+        ends = first, first + (2**_TRAILING_BITS - 1)
+        one, other = (np.searchsorted(self._fences, end.view(np.float32), side="right") for end in ends)
+        return np.where(one == other, one, -1).astype(np.int16)
 
     def _by_score(self, counts: NDArray[Any]) -> Floats:
         return counts[_BY_SCORE:].reshape(5, -1)[:, :-1].astype(np.float64)
@@ -213,6 +228,10 @@ class Binary(Scorer):
             if spelling == name or any({spelling, name} <= same for same in (YES, NO)):
                 return position
         return None if self.classes[0] or not level.isprintable() else 0
+
+
+def _proportions(**shares: tuple[float, float]) -> dict[str, Estimate]:
+    return {name: proportion(hits, trials) for name, (hits, trials) in shares.items() if trials}
 
 
 def _in_groups(weight: Floats, *others: Floats) -> Floats:

@@ -75,6 +75,10 @@ class Scorer(ABC):
     def measure(self, counts: NDArray[Any]) -> dict[str, Estimate]:
         """Every measure that these counters can give."""
 
+    def glance(self, counts: NDArray[Any]) -> dict[str, Estimate]:
+        """At least the measures that are watched, for callers that come often."""
+        return self.measure(counts)
+
     def class_counts(self, counts: NDArray[Any]) -> Mapping[str, float]:
         """Labels by class, for the classes whose share is worth watching."""
         return {}

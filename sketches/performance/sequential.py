@@ -132,7 +132,7 @@ class Monitor:
         for heap in np.flatnonzero(ready).tolist():
             look = self._scorer.without_debts(state.gathered[heap])
             state.gathered[heap] -= look  # A correction of earlier labels may leave a debt.
-            measures = self._scorer.measure(look)
+            measures = self._scorer.glance(look)
             for i in self._charts_of_heap[heap]:
                 if state.level[i] == 0:
                     state.onset[i], state.labels[i], state.value[i] = state.since[heap], 0, 0
