@@ -53,7 +53,9 @@ def compare(
         bins=bins,
         threshold=threshold,
     )
-    report = compare_files(reference, current, choices, options.file_style(decimal, date_order, encoding))
+    report, performances = compare_files(
+        reference, current, choices, options.file_style(decimal, date_order, encoding)
+    )
     title = f"{current.name} against {reference.name}"
     if html:
         from consumer.outputs.page import render_comparison
@@ -62,8 +64,11 @@ def compare(
     if as_json:
         print_json(report)
     else:
+        from consumer.outputs.performance_tables import measures_table
         from consumer.outputs.terminal import window_table
 
         console().print(window_table(report, title))
+        if performances:
+            console().print("", measures_table(performances))
     slices = [feature for features in report.segments.values() for feature in features.values()]
     exit_on_drift(fail_on, (feature.status for feature in (*report.features.values(), *slices)))

@@ -1,5 +1,6 @@
 """Which column plays which part: what the user said, and for the rest what the file shows."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -51,6 +52,10 @@ class Choices:
     joint: bool = False
     bins: int = 10
     threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.threshold or 0):
+            raise InputError("--threshold must be a finite number")
 
 
 class Cast(NamedTuple):

@@ -3,13 +3,15 @@
 import re
 from dataclasses import fields
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from consumer.errors import InputError
 from consumer.evaluation.report import WindowReport
 from consumer.evaluation.windows import window_report
-from consumer.labels.baseline import baseline_columns, file_performance, output_columns
+from consumer.labels.baseline import Baseline, baseline_columns, file_performance, output_columns
+from consumer.labels.report import Performance
 from consumer.outputs.progress import note
 from consumer.reading.files.data_file import DataFile
 from consumer.reading.files.source import FileStyle, quoted
@@ -32,9 +34,13 @@ _FIXED_BY_A_REFERENCE = ("score", "prediction", "categorical", "numeric", "pairs
 _VERSION = "@version"
 
 
-def compare_files(
-    reference_path: Path, current_path: Path, choices: Choices, style: FileStyle
-) -> WindowReport:
+class Comparison(NamedTuple):
+    window: WindowReport
+    performances: dict[str, Performance]
+    """Of the reference and of the current file, where the reference has labels."""
+
+
+def compare_files(reference_path: Path, current_path: Path, choices: Choices, style: FileStyle) -> Comparison:
     if is_reference_file(current_path):
         raise InputError(f"{current_path} is a reference: it goes first, and a data file second")
     current = open_file(current_path, style)
@@ -55,17 +61,28 @@ def compare_files(
     except ValueError as error:
         raise InputError(f"{reference_path}: {error}") from None
     report = _measure(watched, current, choices)
-    if reference.performance:
-        plan = _plan(reference, choices.label or label_column(reference))
-        rows = FileRows(current, plan.settings, baseline_columns(plan), lenient=True).in_file_order()
-        report.performance = file_performance(plan, rows)
-    elif choices.label:
-        note("the label is only left out: performance needs labels in the reference, and a score")
+    performances = _performances(reference, current, choices.label)
+    report.performance = performances.get("current")
     known = {current.find(name) for name in (*reference.layout.names, *reference.left_out)}
     new = [name for name in current.first_names if name not in known and not name.startswith("(column ")]
     report.left_out |= dict.fromkeys(ignored, IGNORED) | dict.fromkeys(new, "not in the reference")
     _explain_invalid(report, current)
-    return report
+    return Comparison(report, performances)
+
+
+def _performances(reference: Reference, data: DataFile, label: str | None) -> dict[str, Performance]:
+    baseline = Baseline.of(reference)
+    if baseline is None:
+        if label:
+            note("the label is only left out: performance needs labels in the reference, and a score")
+        return {}
+    plan = _plan(reference, label or label_column(reference))
+    rows = FileRows(data, plan.settings, baseline_columns(plan), lenient=True).in_file_order()
+    found = {
+        "reference": baseline.performance(plan.settings.performance),
+        "current": file_performance(plan, rows),
+    }
+    return {name: performance for name, performance in found.items() if performance}
 
 
 def _plan(reference: Reference, label: str | None = None) -> Plan:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel
@@ -75,7 +76,12 @@ def inspect_alert(
     picker = _Picker(plan, alert, limit)
     with open_topic(settings.kafka, plan.settings.topic) as reader:
         retained = reader.retained(stretches)
-        topic = TrainingTopic(reader, newest(retained, scan), settings.schema_registry, period)
+        whole = TrainingTopic(reader, retained, settings.schema_registry, period)
+        if (
+            whole.size > scan
+        ):  # Offsets of older events are kept by the hour, so most may be of other minutes.
+            whole = whole.narrowed(plan.settings, slack=scan // (8 * len(retained)))
+        topic = replace(whole, stretches=newest(whole.stretches, scan))
         for messages, rows in topic.decoded(plan.settings, plan.wanted):
             picker.add(messages, rows)
     bins, events = picker.result()
@@ -87,7 +93,7 @@ def inspect_alert(
         end=period[1],
         events_read=int(picker.counts.sum()),
         offsets_removed=size(stretches) - size(retained),
-        offsets_skipped=size(retained) - topic.size,
+        offsets_skipped=whole.size - topic.size,
         bins=bins,
         events=events,
     )
@@ -98,7 +104,9 @@ def inspection_tables(result: Inspection) -> RenderableType:
         f"Read {result.events_read:,} events of {result.topic}, {iso(result.start)} to {iso(result.end)}."
     ]
     if result.offsets_removed:
-        lines.append(f"Kafka's retention has removed {result.offsets_removed:,} messages of that period.")
+        lines.append(
+            f"Kafka's retention has removed {result.offsets_removed:,} messages from around that time."
+        )
     if result.offsets_skipped:
         lines.append(f"The oldest {result.offsets_skipped:,} messages were not read: see --scan.")
     grown = [part for part in result.bins[:_BINS_SHOWN] if part.current > part.reference]

@@ -1,11 +1,13 @@
 """What a reference's own events teach besides its bins: the normal range, and the performance."""
 
 from consumer.labels.baseline import Baseline, baseline_columns, output_columns, with_baseline
+from consumer.labels.report import Performance
 from consumer.state.plan import Plan
 from consumer.times import DAY
-from consumer.workflows.building import Training
+from consumer.workflows.building import Training, TrainingFile
 from consumer.workflows.calibration import HistoryTooShortError, calibrated
 from consumer.workflows.columns import NOT_FEATURES
+from consumer.workflows.time_order import in_time_order
 from sketches.reference import Reference
 
 _WORTH_A_PASS = 4 * DAY
@@ -16,7 +18,9 @@ def with_lessons(plan: Plan, training: Training) -> tuple[Plan, list[str]]:
     notes = []
     if label_column(plan.reference) and output_columns(plan.reference):
         plan = with_performance(plan, training)
-        notes.append(_performance_line(plan))
+        baseline = Baseline.of(plan.reference)
+        if found := baseline and baseline.performance(plan.settings.performance):
+            notes.append(_performance_line(found))
     elif label_column(plan.reference):
         notes.append("The label is left out and not used: performance needs --score or --prediction.")
     plan, learned = _with_calibration(plan, training)
@@ -37,13 +41,10 @@ def with_performance(plan: Plan, training: Training) -> Plan:
     return Plan(plan.model, plan.settings, reference)
 
 
-def _performance_line(plan: Plan) -> str:
-    baseline = Baseline.of(plan.reference)
-    found = baseline and baseline.performance(plan.settings.performance)
-    assert baseline and found
-    figures = {name: getattr(found, name.lower()) for name in ("AUC", "accuracy", "MAE")}
+def _performance_line(found: Performance) -> str:
+    figures = {"AUC": found.auc, "accuracy": found.accuracy, "MAE": found.mae}
     listed = ", ".join(f"{name} {value:.4g}" for name, value in figures.items() if value is not None)
-    return f"On {found.labelled:,} labels of a {baseline.scorer.task} task: {listed}."
+    return f"On {found.labelled:,} labels: {listed}."
 
 
 def _with_calibration(plan: Plan, training: Training) -> tuple[Plan, list[str]]:
@@ -53,10 +54,10 @@ def _with_calibration(plan: Plan, training: Training) -> tuple[Plan, list[str]]:
             raise HistoryTooShortError("calibration needs a column of times")
         if last - first < _WORTH_A_PASS:
             raise HistoryTooShortError("calibration needs a week of history")
-        chunks = training.rows(plan.settings, plan.wanted)
-        result = calibrated(
-            plan, (rows.take((rows.times >= first) & (rows.times <= last)) for rows in chunks)
-        )
+        everything = training.rows(plan.settings, plan.wanted)
+        chunks = (rows.take((rows.times >= first) & (rows.times <= last)) for rows in everything)
+        # In a shuffled file every chunk touches every hour, which costs far more than sorting.
+        result = calibrated(plan, in_time_order(chunks) if isinstance(training, TrainingFile) else chunks)
     except HistoryTooShortError as error:
         return plan, [
             f"The model is uncalibrated ({error}): CUSUM opens tickets only, and a lasting red PSI pages. "

@@ -1,12 +1,10 @@
 """Which reference is in force, and changing it in the store and in its file together."""
 
-import getpass
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from consumer.errors import InputError
 from consumer.outputs.progress import note
 from consumer.reading.references import save_reference
 from consumer.settings.load import Settings
@@ -14,6 +12,7 @@ from consumer.state import in_force, journal
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import Instant
+from consumer.workflows.journal import _author
 from sketches.reference import Reference
 
 
@@ -98,10 +97,3 @@ def _change(model: str, reference: Reference, text: str) -> Change:
     return Change(
         model=model, reference_id=reference.id, text=text, calibrated=reference.calibration is not None
     )
-
-
-def _author(given: str | None) -> str:
-    try:
-        return given or getpass.getuser()
-    except (KeyError, OSError):
-        raise InputError("this user has no login name: say who you are with --author") from None

@@ -115,7 +115,22 @@ def _blueprint(data: DataFile, settings: ModelSettings, old: Reference | None, a
         bins=before.bins,
         threshold=before.threshold if asked.threshold is None else asked.threshold,
     )
-    return cast_columns(data, choices, fields).blueprint
+    blueprint = cast_columns(data, choices, fields).blueprint
+    return _with_output_names(blueprint, old) if old else blueprint
+
+
+def _with_output_names(blueprint: Blueprint, old: Reference) -> Blueprint:
+    """Dashboards and thresholds know the score by its old name, whatever this source calls it."""
+    wanted, recipe, left_out = blueprint
+    known = {"score": old.score, "prediction": old.prediction}
+    names = {column.name: known.get(column.role) or column.name for column in wanted}
+    recipe = replace(
+        recipe,
+        score=names.get(recipe.score or ""),
+        prediction=names.get(recipe.prediction or ""),
+        segments=[names[name] for name in recipe.segments],
+    )
+    return Blueprint([column._replace(name=names[column.name]) for column in wanted], recipe, left_out)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ Stretches: TypeAlias = Mapping[int, range]
 
 _POLL_MS = 200
 _STALL_SECONDS = 30
+_PROBE = 15
 
 
 def size(stretches: Stretches) -> int:
@@ -121,6 +122,27 @@ class TrainingTopic:
             if self.period:
                 kept &= (rows.times >= self.period[0]) & (rows.times < self.period[1])
             yield messages, rows.take(kept)
+
+    def narrowed(self, events: EventSettings, slack: int) -> "TrainingTopic":
+        """Without the offsets well before and after the period, found by bisection on event time."""
+        assert self.period
+        before, after = (self._around(events, instant, slack) for instant in self.period)
+        return replace(self, stretches={n: range(before[n].start, after[n].stop) for n in self.stretches})
+
+    def _around(self, events: EventSettings, instant: int, slack: int) -> Stretches:
+        found = dict(self.stretches)
+        while wide := {n: offsets for n, offsets in found.items() if len(offsets) > max(slack, _PROBE)}:
+            probes = {n: offsets[len(offsets) // 2 :][:_PROBE] for n, offsets in wide.items()}
+            times: dict[int, list[int]] = {n: [] for n in wide}
+            decoder = make_decoder(events, [], self.registry)
+            for messages in self.reader.read(probes):
+                times[messages.partition.number] += decoder.decode(messages).times.tolist()
+            if not all(times.values()):  # A probe met only broken messages, or a gap.
+                break
+            for n, offsets in wide.items():
+                half = len(offsets) // 2
+                found[n] = offsets[half:] if np.median(times[n]) < instant else offsets[:half]
+        return found
 
     def sha256(self) -> None:
         return None

@@ -25,6 +25,7 @@ class Content:
         self.path = path
         self._held = held
         try:
+            io.TextIOWrapper(io.BytesIO(), encoding)  # Refuses codecs that are not for text, too.
             self.encoding = codecs.lookup(encoding).name
         except LookupError:
             raise InputError(f"there is no encoding {encoding!r}: try cp1252, latin-1 or utf-16") from None
