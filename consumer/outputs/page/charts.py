@@ -23,7 +23,7 @@ _TIME_STEPS = (
     *(n * SECOND for n in (1, 10, 30)),
     *(n * MINUTE for n in (1, 5, 15, 30)),
     *(n * HOUR for n in (1, 3, 6, 12)),
-    *(n * DAY for n in (1, 2, 7, 14, 28, 91, 364)),
+    *(n * DAY for n in (1, 2, 7, 14, 28, 56, 91, 182, 364)),
 )
 _YELLOW, _RED, _FAINT = 5, 6, 7
 """Colours in the page's CSS. Those below are the lines'."""
@@ -146,6 +146,8 @@ def _draw(
 
 
 def _tick(instant: int, step: int) -> str:
+    if step >= 91 * DAY:
+        return to_datetime(instant).strftime("%b %Y")
     return to_datetime(instant).strftime(
         "%b %d" if instant % DAY == 0 else "%H:%M" if step >= MINUTE else "%T"
     )
