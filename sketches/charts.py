@@ -22,6 +22,8 @@ _SLICE_TOLERANCE = 0.1
 _REFERENCE_NOISE = 4.5
 """Rows × KL divergence at three standard errors: a shift this small may be the reference's own noise."""
 _STEEPEST = 16.0
+_STEEPEST_EMPTYING = 3.0
+"""A steeper chart for a bin that empties would fire on any small error in the share expected."""
 _HALVINGS = 20
 _GRID = 2.0**30
 """Allowances are rounded to this, so that the last digit of a machine's `exp` cannot change a result."""
@@ -68,6 +70,8 @@ def design(scores: Scores, means: Floats, rows: Floats, tolerance: Floats, slack
     half_a_row = 0.5 / rows[scores.cell[counts]]
     share = means[counts].clip(half_a_row, 1 - half_a_row)
     fit(counts, np.c_[1 - share, share], np.tile([0.0, 1.0], (len(counts), 1)))
+    empties = np.c_[share > 0.5, share <= 0.5]
+    slope[counts] = slope[counts].clip(max=np.where(empties, _STEEPEST_EMPTYING, _STEEPEST)[..., np.newaxis])
     for part in (~in_slice, in_slice):
         if len(cells := np.flatnonzero(part & scores.numeric & scores.judged)):
             shares, weights = scores.distributions(cells)

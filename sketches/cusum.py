@@ -84,7 +84,7 @@ class Walk:
 
 
 def evidence_needed(charts: int, buckets_between_false_alarms: float) -> float:
-    """The log-likelihood ratio h that fires. Each chart starts a false run in a bucket with chance exp(−h)."""
+    """The log-likelihood ratio h that fires. A chart starts a false run in a bucket with chance exp(−h)."""
     return round(math.log(max(charts, 2) * max(buckets_between_false_alarms, 1)), 6)
 
 

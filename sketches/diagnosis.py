@@ -96,7 +96,7 @@ def refine(finding: Finding, reference: Reference, feature: int, sketch: Sketch)
     rescaled = factor >= _PLAIN_RESCALING or (factor >= _LEAST_RESCALING and same_shape)
     if rescaled and not constant and not (ratio < 1 and q[top] > _STUCK and sums[top] == 0):
         means = f"mean {'rose' if ratio > 1 else 'fell'} from {_figure(usual_mean)} to {_figure(mean)}"
-        return defect(f"{means} (×{float(f'{ratio:.2g}'):g})", "a change of scale")
+        return defect(f"{means} (about ×{float(f'{ratio:.2g}'):g})", "a change of scale")
     if constant or piled or (q[top] > _STUCK and p[top] < 0.5 and not outside):
         value = _figure(sums[top] / max(counts[top], 1))
         return defect(f"share at or near {value} {_change(p[top], q[top])}", "stuck at one value")

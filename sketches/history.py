@@ -64,7 +64,7 @@ class Timeline:
     @cached_property
     def folds(self) -> Indices:
         """Parts to hold out in turn: weeks or, where there are not two of those, days."""
-        days = (np.cumsum(~self.holes) - 1).clip(0) * self.block // DAY
+        days: Indices = (np.cumsum(~self.holes) - 1).clip(0) * self.block // DAY
         return days // 7 % 4 if self.days >= TWO_WEEKS else days % 7
 
     def windows(self, values: NDArray[np.float32], blocks: int) -> Iterator[Floats]:

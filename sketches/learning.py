@@ -4,7 +4,7 @@
    pattern is learned without it.
 2. A lasting shift is tolerated up to the size of the worst day, or of the residuals' wander from day to day.
 3. A chart's threshold is at least the evidence that the worst day gave, and at least the highest level that
-   the chart reaches when the history is replayed. Both are enlarged by a *margin* that follows from the budget.
+   the chart reaches when the history is replayed. Both are enlarged by a *margin*, set by the budget.
 """
 
 import math
@@ -50,7 +50,7 @@ class Goal:
 def margin(cells: int, budget_days: float, history_days: float) -> float:
     """From the worst day of the history to the worst that the budget must bear.
 
-    Where tails are exponential the worst of N days grows as ln N, and the budget covers each day of each cell.
+    Where tails are exponential the worst of N days grows as ln N, and the budget covers each cell's days.
     """
     return max(math.log(max(cells * budget_days, 1)) / math.log(max(history_days, 3)), _LEAST_MARGIN)
 
@@ -97,7 +97,8 @@ class Lesson:
 
         rows, is_share = events.sum(axis=0), ~scores.is_moment[which]
         variances = np.where(is_share, means * (1 - means), scores.variances[which])
-        explained = (events * seasons.offsets(pattern, timeline.slots) ** 2).sum(axis=0) / rows
+        usual = seasons.offsets(pattern, timeline.slots)
+        explained = (events * usual**2).sum(axis=0) / rows
         variances = np.maximum(variances - explained, 0.1 * variances + 0.5 / rows)
         # A bin that fills at some hours only is noisier then than its mean share suggests.
         self._clumping[which] = (
@@ -114,6 +115,9 @@ class Lesson:
         normal.slack[which] = (
             _WANDER * self.margin * np.sqrt((squares - noise).clip(0) / (sizes**2).sum(axis=0))
         )
+        for off in seasons.an_hour_off(timeline.slots):  # The part of that error which does not cancel.
+            bias = np.abs((events * (usual - seasons.offsets(pattern, off))).sum(axis=0)) / rows
+            normal.slack[which] = np.maximum(normal.slack[which], PATTERN_MARGIN * bias)
         sizes = np.maximum(sizes, 1)
         surprise = (moved**2 / (variances * sizes) - 9).clip(0)  # Beyond three standard errors.
         normal.tolerance[which] = ~is_share * np.sqrt((surprise / sizes).max(axis=0))

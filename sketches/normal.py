@@ -6,6 +6,7 @@ does not hold, or holds for other baseline counts, is not calibrated.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ class Normal:
         ranges = self.ranges.values()
         for cell in np.flatnonzero(self.calibrated).tolist():
             feature, segment = self.scores.name(cell)
-            own = self._scores_of(cell)
+            own = self._scores_by_cell[cell]
             cells.setdefault(segment, {})[feature] = {
                 "baseline": self._baseline_id(cell),
                 "events": int(self.rows[cell]),
@@ -102,7 +103,7 @@ class Normal:
             stored = document["cells"].get(segment, {}).get(feature)
             if stored is None or stored["baseline"] != normal._baseline_id(cell):
                 continue
-            own = normal._scores_of(cell)
+            own = normal._scores_by_cell[cell]
             normal.calibrated[cell], normal.rows[cell] = True, stored["events"]
             normal.means[own] = stored["means"]
             normal.slack[own] = stored["slack"]
@@ -117,8 +118,12 @@ class Normal:
                 known.shares[own] = shares
         return normal
 
-    def _scores_of(self, cell: int) -> Indices:
-        return np.flatnonzero((self.scores.cell == cell) & self.scores.usable)
+    @cached_property
+    def _scores_by_cell(self) -> list[Indices]:
+        usable = np.flatnonzero(self.scores.usable)
+        cell = self.scores.cell[usable]
+        ends = np.cumsum(np.bincount(cell, minlength=self.scores.cells))
+        return np.split(usable[np.argsort(cell, kind="stable")], ends[:-1])
 
     def _baseline_id(self, cell: int) -> str:
         scores = self.scores

@@ -24,7 +24,7 @@ class OddDay(NamedTuple):
 
 
 def worst_day(normal: Normal, timeline: Timeline, residuals: NDArray[np.float32]) -> tuple[Floats, Floats]:
-    """By cell, beyond noise: the highest PSI of a day from the mean, and its most evidence against the pattern."""
+    """By cell, less noise: the highest daily PSI from the mean, and the most evidence against the pattern."""
     scores, runs, blocks = normal.scores, normal.scores.bins, -(-DAY // timeline.block)
     usual = normal.means[: runs.size] * runs.spread(normal.rows)
     psi, evidence = np.zeros((2, scores.cells))

@@ -28,17 +28,22 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.detection")
     parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} or bikes. Default: all."
+        "parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}, bikes, bikes28. Default: all."
     )
     parser.add_argument(
         "--bikes", type=Path, metavar="FILE", help="hour.csv of the UCI bike sharing data set."
     )
     arguments = parser.parse_args()
     if path := arguments.bikes:
-        parts["bikes"] = lambda: contest("Bike sharing", datasets.bikes(path), "2011-01-01", 365, {})
+        parts["bikes"] = lambda: contest(
+            "Bike sharing, after a year", datasets.bikes(path), "2011-01-01", 365, {}
+        )
+        parts["bikes28"] = lambda: contest(
+            "Bike sharing, after 28 days", datasets.bikes(path), "2012-04-02", 28, {}
+        )
     if unknown := [name for name in arguments.parts if name not in parts]:
         parser.error(
-            "bikes needs --bikes FILE" if unknown[0] == "bikes" else f"there is no part {unknown[0]}"
+            f"{unknown[0]} needs --bikes" if "bikes" in unknown[0] else f"no part is called {unknown[0]}"
         )
     for name in arguments.parts or parts:
         print(parts[name](), flush=True)

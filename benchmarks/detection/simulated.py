@@ -14,7 +14,7 @@ from benchmarks.detection.ours import Ours, pages, plan_of
 from benchmarks.detection.real import WATCHED_DAYS, noise
 from benchmarks.detection.rivals import Contestant, episodes, rivals, window_rivals
 from benchmarks.detection.tables import Table
-from consumer.policy.rehearsal import Rehearsal
+from consumer.policy.rehearsal import Rehearsal, joined
 from consumer.state.alerts import Alert
 from consumer.state.plan import Plan
 from consumer.times import DAY, HOUR, MINUTE
@@ -64,7 +64,7 @@ class World:
         held: list[Series] = []
         for day in days:
             held = [*held[-max(self.plan.windows.values()) // per_day :], self.day(day)]
-            buckets = BucketsInMemory(self.plan.layout, (day + 1 - len(held)) * per_day, _joined(held))
+            buckets = BucketsInMemory(self.plan.layout, (day + 1 - len(held)) * per_day, joined(held))
             for rehearsal in rehearsals:
                 rehearsal.run(buckets, (day + 1) * per_day)
         return [list({alert.id: alert for alert in r.book.changes}.values()) for r in rehearsals]
@@ -170,14 +170,13 @@ def seasonal() -> Table:
         "stops": lambda at: replace(world, events=lambda t: events(t) * (t < at)),
     }
     for name, fault in volume_faults.items():
-        table.notes.append(
-            f"Traffic that {name} raises an alert after {hours_to(fault, lambda a: a.detector == 'volume')} hours."
-        )
+        delay = hours_to(fault, lambda alert: alert.detector == "volume")
+        table.notes.append(f"Traffic that {name} raises an alert after {delay} hours.")
     return table
 
 
 def ramp() -> Table:
-    """Lognormal(3 + 0.035 × week, 0.6), 5,000 events a week, after four stable weeks that are the reference."""
+    """Lognormal(3 + 0.035 × week, 0.6), 5,000 events a week, after four flat weeks as the reference."""
     week, seeds = 7 * 24, range(42, 53)
     table = Table(
         "The lognormal ramp",
@@ -220,9 +219,3 @@ def _watched() -> range:
 
 def _median(hours: list[float]) -> str:
     return f"{np.median(hours):.1f}" if np.isfinite(np.median(hours)) else "missed"
-
-
-def _joined(parts: list[Series]) -> Series:
-    arrays = ("events", "counts", "sums", "moments", "slices")
-    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
-    return Series(**joined, versions=[{}] * len(joined["events"]))

@@ -11,6 +11,7 @@ from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.scores import Kind
 
 _LEAST_SURGE = 0.05
+_PLAIN_SURGE = 0.6
 _LEAST_SURGE_OF_OTHER_UNIT = 0.25
 
 
@@ -44,11 +45,15 @@ class Defects:
         self._enough = yardstick.enough[self.cell]
         self._usual = scores.means[self.score]
         surge = np.where(scores.kind[self.score] == Kind.OTHER_UNIT, _LEAST_SURGE_OF_OTHER_UNIT, _LEAST_SURGE)
+        # However restless a feature's other bins are, this much of a defect is one.
+        plain = np.maximum(
+            self._usual + _PLAIN_SURGE, _share_at(self._usual, yardstick.configured.red[self.cell])
+        )
         self._critical = {
             window: np.maximum.reduce(
                 [
                     self._usual + surge,
-                    _share_at(self._usual, yardstick.limits(window).red[self.cell]),
+                    np.minimum(_share_at(self._usual, yardstick.limits(window).red[self.cell]), plain),
                     yardstick.normal.range(yardstick.length(window)).shares[self.score],
                 ]
             )

@@ -164,7 +164,7 @@ class Detectors:
             [calm, calm],
             heard & sufficient,
             lambda step, cell: (walk.onset(step, np.flatnonzero(owners == cell)) or 0, None),
-            clear_after=self._plan.windows[self._yardstick.shortest],
+            clear_after=self._yardstick.cool_down,
         )
 
     @cached_property
@@ -215,7 +215,7 @@ class Detectors:
             return self._onset(step, np.flatnonzero(charts)), window
 
         segments, fire_after = self._scores.segments, min(_DEFECT_PERSISTS, self._yardstick.patience)
-        clear_after = self._plan.windows[self._yardstick.shortest] // 2 + 1
+        clear_after = self._yardstick.cool_down // 2 + 1
         return self._track(
             QUALITY, segments, [breach] * 2, [calm] * 2, self._heard, origin, fire_after, clear_after
         )
@@ -233,7 +233,7 @@ class Detectors:
             [peak < _CUSUM_CLEARS_AT for peak in peaks],
             (events > 0)[:, np.newaxis],
             lambda step, _: (walk.onset(step, np.arange(len(RATIOS))) or 0, None),
-            clear_after=self._plan.windows[self._yardstick.shortest],
+            clear_after=self._yardstick.cool_down,
         )
 
     def _versions(self) -> Iterator[Track]:

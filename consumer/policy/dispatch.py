@@ -79,7 +79,10 @@ class Dispatcher:
     def decide(self, bucket: int, signals: Mapping[Subject, Signal]) -> None:
         """Bring the book in line with the signals that are on as `bucket` closes."""
         told = self._told
-        levels = {s: signal.level if self._may_page(s) else YELLOW for s, signal in signals.items()}
+        levels = {
+            s: signal.level if self._yardstick.may_page(s.feature) else YELLOW
+            for s, signal in signals.items()
+        }
         self._settle(bucket, levels, signals)
         muted = {entry.subject for entry in told.muted}
         waiting = [s for s, level in levels.items() if level != self._shown(s) and s not in muted]
@@ -171,11 +174,6 @@ class Dispatcher:
             if lags or same or hard_on or onset.is_near(incident.onset):
                 return incident
         return None
-
-    def _may_page(self, subject: Subject) -> bool:
-        key = self._plan.settings.key_features
-        about = {subject.feature, *self._derived.get(subject.feature, ())}
-        return not key or not about.isdisjoint([*key, *self._plan.outputs, WHOLE_MODEL])
 
     def _shown(self, subject: Subject) -> int:
         """The level that the book accounts for."""

@@ -44,14 +44,13 @@ class Evidence:
         return round(float(rel_entr(counts, counts.sum() * usual / usual.sum()).sum()), 3)
 
     def about_as_strong(self, leader: Subject) -> list[str]:
-        """Calibrated features that have plainly moved too, though no detector may have said so yet."""
-        names = self._scores.layout.names
+        """Features that have plainly moved too, though no detector may have said so yet."""
         strengths = {
             name: self.strength(leader._replace(feature=name))
-            for name, calibrated in zip(names, self._yardstick.normal.calibrated, strict=False)
-            if calibrated and leader.feature != WHOLE_MODEL and not leader.segment.startswith(f"{name}=")
+            for name in self._scores.layout.names
+            if leader.feature != WHOLE_MODEL and not leader.segment.startswith(f"{name}=")
         }
-        least = max(self.strength(leader) / 2, 2 * self._yardstick.cusum.evidence)
+        least = max(self.strength(leader) / 4, 2 * self._yardstick.cusum.evidence)
         return sorted((name for name in strengths if strengths[name] >= least), key=lambda n: -strengths[n])
 
     def explain(self, subject: Subject, onset: int, others: Sequence[str]) -> tuple[str, str]:

@@ -9,8 +9,9 @@ from scipy.special import chdtri
 
 from consumer.errors import InputError
 from consumer.settings.policy import Thresholds
+from consumer.state.alerts import WHOLE_MODEL
 from consumer.state.plan import Plan
-from consumer.times import MINUTE, to_datetime
+from consumer.times import HOUR, MINUTE, to_datetime
 from sketches.charts import TOLERANCE
 from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.cusum import PATIENCE, Cusum
@@ -23,6 +24,7 @@ from sketches.volume import Volume
 CALIBRATION_VERSION = 1
 _GLITCH = 30 * MINUTE
 """What lasts this long is no glitch, so long buckets need not wait for three of their kind."""
+_LONGEST_COOL_DOWN = 6 * HOUR
 _QUARTER_HOUR = 15 * MINUTE
 
 
@@ -58,6 +60,8 @@ class Yardstick:
         self.patience = min(PATIENCE, -(-_GLITCH // plan.bucket))
         self.shortest, *_ = plan.windows
         *_, self.longest = plan.windows
+        self.cool_down = min(plan.windows[self.shortest], -(-_LONGEST_COOL_DOWN // plan.bucket))
+        """The calm buckets after which CUSUM's alerts end."""
 
     @cached_property
     def _learned(self) -> tuple[Normal, Volume | None, str]:
@@ -97,6 +101,11 @@ class Yardstick:
     def configured(self) -> Limits:
         yellow, red = default_limits(self.plan.watched, self.plan.settings.thresholds)
         return Limits(yellow.ravel(), red.ravel())
+
+    def may_page(self, feature: str) -> bool:
+        key, joint = self.plan.settings.key_features, self.plan.layout.joint
+        about = {feature, *(joint.sources.get(feature, ()) if joint else ())}
+        return not key or not about.isdisjoint([*key, *self.plan.outputs, WHOLE_MODEL])
 
     def length(self, window: str) -> int:
         return self.plan.windows[window] * self.plan.bucket

@@ -71,8 +71,8 @@ class Calibrated:
     def __rich__(self) -> RenderableType:
         summary = self.summary
         heading = (
-            f"Calibrated on {summary.days:.0f} days ({summary.events:,} events, up to {minute(summary.end)} UTC) "
-            f"for one false page in {summary.false_page_every}."
+            f"Calibrated on {summary.days:.0f} days ({summary.events:,} events) "
+            f"up to {minute(summary.end)} UTC, for one false page in {summary.false_page_every}."
         )
         features = table(
             "feature", ">smallest shift caught", ">missing caught from", "pattern", ">PSI yellow", ">PSI red"
@@ -183,9 +183,9 @@ def _sensitivities(yardstick: Yardstick) -> dict[str, Sensitivity]:
 def _warnings(lesson: Lesson, timeline: Timeline) -> list[str]:
     scores, normal = lesson.normal.scores, lesson.normal
     warnings = []
-    if timeline.days < _ADVISED_DAYS - 1:
+    if timeline.days < _ADVISED_DAYS - 7:
         warnings.append(
-            f"{timeline.days:.0f} days show little of what is normal, so thresholds are wider and less sure: "
+            f"{timeline.days:.0f} days show little of what is normal, so thresholds are less sure: "
             f"calibrate again with {_ADVISED_DAYS}"
         )
     if lesson.odd_days:
@@ -193,8 +193,8 @@ def _warnings(lesson: Lesson, timeline: Timeline) -> list[str]:
         moved = dict.fromkeys(name for odd in lesson.odd_days for name in odd.features)
         options = " ".join(f"--exclude {day}" for day in days[: 2 * _MOST_NAMED])
         warnings.append(
-            f"{_some(days)} may hold an incident in {_some(list(moved))}, whose like will now count as normal: "
-            f"if so, run `driftgauge calibrate` with {options}"
+            f"{_some(days)} may hold an incident in {_some(list(moved))}, whose like will now count as "
+            f"normal: if so, run `driftgauge calibrate` with {options}"
         )
     if (holes := timeline.gaps).any():
         first = minute(int(timeline.starts[holes][0]))
