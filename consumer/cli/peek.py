@@ -70,12 +70,12 @@ def _show(result: "Peek", model: str) -> None:
 
     out, reading = console(), result.reading
     if result.looks_like:
-        out.print(f"The latest {result.messages:,} messages of {result.topic} are {result.looks_like}.")
+        out.print(f"{result.topic} holds {result.looks_like}. Latest messages read: {result.messages:,}.")
     if reading.columns or reading.rejected:
         span = f" from {reading.first_time} to {reading.last_time}" if reading.first_time else ""
         rejected = sum(one.count for one in reading.rejected)
         out.print(
-            f"{reading.events:,} events{span}, {reading.filtered:,} filtered out, {rejected:,} rejected."
+            f"Events: {reading.events:,}{span}. Filtered out: {reading.filtered:,}. Rejected: {rejected:,}."
         )
     for one in reading.rejected:
         out.print(f"  {one.count:,} {one.reason}, as at {one.example}. {one.meaning}", style="yellow")

@@ -93,7 +93,7 @@ def _from_texts(texts: Sequence[str], lines: bytes) -> Integers:
     """Texts that differ only in their digits are read together, as a matrix of characters."""
     shapes = lines.translate(_ZEROED)
     shape = shapes[: shapes.index(b"\n")]
-    if shapes != (shape + b"\n") * len(texts):
+    if len(shapes) != (len(shape) + 1) * len(texts) or shapes != (shape + b"\n") * len(texts):
         each = shapes.split(b"\n")[:-1]
         if len(each) != len(texts):
             return instants([text.replace("\n", " ") for text in texts])

@@ -18,7 +18,7 @@ from consumer.reading.rows import Rows, Side, Wanted
 from consumer.settings.events import EventSettings, RegistrySettings
 from consumer.settings.paths import spell_path
 from consumer.times import iso
-from consumer.workflows.peek_advice import advise, guess_columns
+from consumer.workflows.peek_advice import advise, explain_invalid, guess_columns
 from consumer.workflows.peek_samples import sample
 from sketches.columns import INVALID, MISSING, Categories
 
@@ -127,8 +127,14 @@ def examine(
 
     advice = advise(found, formatted, columns, lacking, model)
     peek.advice += advice.reasons
+    advised = _read(batches, advice.events, columns, registry)
+    peek.advice += [
+        explain_invalid(found, column, reading.invalid)
+        for column, reading in zip(columns, advised.columns, strict=True)
+        if reading.invalid
+    ]
     if wanted is None:
-        peek.reading = _read(batches, advice.events, columns, registry)
+        peek.reading = replace(advised, columns=[column for column in advised.columns if column.read])
     elif registry or present.format in ("json", "kserve"):
         peek.reading = _read(batches, present, columns, registry)
     if wanted is None or advice.events != present:

@@ -1,6 +1,7 @@
 """Finds the settings that would read a sample of messages, and says why they differ from the present ones."""
 
 import re
+import reprlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from consumer.settings.events import EventSettings
 from consumer.settings.paths import Mark, Steps, parse_path, spell_path
 from consumer.times import parse_instant
 from consumer.workflows.peek_samples import Places, Sample
-from sketches.columns import label, numbers
+from sketches.columns import INVALID, label, number, numbers
 
 _USUAL_NAMES = {
     "timestamp": r"(ce)?(event|prediction)?(ts|time|timestamp|datetime)|.*(time|timestamp|edat)",
@@ -84,7 +85,19 @@ def advise(
     return advice
 
 
+def explain_invalid(sample: Sample, column: Wanted, count: int) -> str:
+    places = sample.inputs | sample.outputs
+    path = _by_name(places, [column.name]).get(column.name)
+    values = next((values for steps, values in places.items() if spell_path(steps) == path), [])
+    numeric = column.kind == "numeric"
+    bad = [value for value in values if (np.isinf(number(value)) if numeric else label(value) == INVALID)]
+    example = f", such as {reprlib.repr(bad[-1])}" if bad else ""
+    return f"{column.name} is {column.kind}, and {count:,} of its values are not{example}."
+
+
 def _find_model(advice: Advice, sample: Sample, model: str | None) -> None:
+    for absent in sorted(advice.events.where.keys() - map(spell_path, sample.context) - {Mark.KEY.value}):
+        advice.reasons.append(f"No message matches `where`: none holds `{absent}`.")
     for path, values in sample.context.items():
         names = Counter(map(label, values))
         seen = ", ".join(sorted(names)[:8])

@@ -12,9 +12,9 @@ from consumer.errors import InputError, UnavailableError
 from consumer.reading.decoding.chunks import Chunk, texts
 from consumer.reading.decoding.decoders import make_format
 from consumer.reading.decoding.frames import SCHEMA_HEADER, read_frame
-from consumer.reading.decoding.kserve import ATTRIBUTE_PREFIX, SIDES
+from consumer.reading.decoding.kserve import ATTRIBUTE_PREFIX, BODY_KEYS, SIDES
 from consumer.reading.decoding.layout import Layout
-from consumer.reading.decoding.tensors import Tensor, split_instances, tensor_rows
+from consumer.reading.decoding.tensors import UNNAMED, Tensor, split_objects, tensor_rows
 from consumer.reading.messages import Messages
 from consumer.reading.rows import Side
 from consumer.settings.events import Fields, RegistrySettings
@@ -138,16 +138,17 @@ def _kserve(documents: list[tuple[Any, Places]], mode: str) -> Sample:
 
 
 def _gather_rows(body: dict[str, Any], side: Side, places: Places) -> str:
-    v1, both = ("instances", "inputs") if side == Side.REQUEST else ("predictions", "outputs")
+    v1, both = BODY_KEYS[side]
     with suppress(msgspec.ValidationError):
         for tensor in msgspec.convert(body.get(both), list[Tensor]):
             if isinstance(rows := tensor_rows(tensor), list):
                 places.setdefault((tensor.name,), []).extend(map(_unwrapped, rows[:_FIRST_ROWS]))
         return "V2"
-    table = split_instances([body.get(v1) or body.get(both)], tables=side == Side.REQUEST)
-    if isinstance(rows := next(iter(table.lists.values()))[0], list):
-        for row in rows[:_FIRST_ROWS]:
-            _gather(_unwrapped(row), () if isinstance(row, dict) else (v1,), places)
+    rows = body.get(v1) or body.get(both)
+    if isinstance(rows[0] if rows and isinstance(rows, list) else rows, dict):
+        rows = split_objects([rows], tables=side == Side.REQUEST).lists[UNNAMED][0]
+    for row in rows[:_FIRST_ROWS] if isinstance(rows, list) else ():
+        _gather(_unwrapped(row), () if isinstance(row, dict) else (v1,), places)
     return "V1"
 
 

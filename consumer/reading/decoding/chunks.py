@@ -1,6 +1,7 @@
 """What a format is given, and what it gives back."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple, Protocol
@@ -119,4 +120,6 @@ class Format(Protocol):
 
 def texts(values: Sequence[bytes | None]) -> list[str | None]:
     """Keys or headers, which need not be UTF-8."""
+    with suppress(TypeError, UnicodeDecodeError):
+        return list(map(bytes.decode, values))  # type: ignore[arg-type]
     return [None if value is None else value.decode("utf-8", "backslashreplace") for value in values]

@@ -1,6 +1,8 @@
 """From a batch of messages, in any format, to rows."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -49,6 +51,18 @@ def make_format(name: str, layout: Layout, registry: RegistrySettings | None) ->
     )
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Parsed messages hold no cycles and are soon freed, so collecting among them only costs time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 class _Decoder:
     def __init__(self, layout: Layout, format_: Format) -> None:
         self._format = format_
@@ -58,6 +72,7 @@ class _Decoder:
         nothing = np.zeros(0, np.int64)
         self._no_rows = Rows(nothing, nothing, nothing.astype(np.uint8), take(blank, slice(0)))
 
+    @_without_collection()
     def decode(self, messages: Messages) -> Rows:
         parts: list[Rows] = []
         rejections: list[Rejection] = []

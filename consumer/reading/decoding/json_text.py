@@ -25,14 +25,13 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 # A list is an invalid value in any column. The line break is illegal in a string, so parsing fails
 # if the number stood in a string, and never gives an altered one.
 _MISSING, _INVALID = b"\nnull", b"\n[]"
-_TAIL = rb"(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]++)?+"
-_ODD_ANYWHERE = re.compile(
-    rb"([:,\[] ?)(NaN|-?Infinity|-?[1-9][0-9]{300,}+%b|-?[1-9](?:\.[0-9]++)?+[eE]\+?[0-9]{3,}+)" % _TAIL
-)
-_ODD_OUTSIDE_STRINGS = re.compile(
+_BARE_NAN = re.compile(rb"NaN(?=[\s,\]}])")
+_NUMBER = re.compile(rb"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]++)?+")
+_NUMBER_SHAPE = bytes.maketrans(b"123456789+E", b"0000000000e")
+_ODD_NUMBER = re.compile(
     rb"""( (?: "(?:[^"\\]++|\\.)*+" | [^"NI0-9-]++ | -?[0-9]{1,99}+(?:\.[0-9]++)?+(?![0-9eE]) )*+ )
-         (?: ( NaN | -?Infinity | -?(?:0|[1-9][0-9]*+)%b ) | .* )"""
-    % _TAIL,
+         (?: ( NaN | -?Infinity | %b ) | .* )"""
+    % _NUMBER.pattern,
     re.VERBOSE | re.DOTALL,
 )
 _LONE_SURROGATE = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
@@ -76,9 +75,22 @@ def _repairs(text: bytes, out_of_range: bool) -> Iterator[bytes]:
         plain = _LONE_SURROGATE.sub(lambda match: rb"\ufffd" if match[1] else match[0], plain)
     if plain != text:
         yield plain
-    if plain != text or out_of_range or b"NaN" in plain or b"Infinity" in plain:
-        yield _ODD_ANYWHERE.sub(_mend_number, plain)
-        yield _ODD_OUTSIDE_STRINGS.sub(_mend_number, plain)
+    if b"NaN" in plain or b"Infinity" in plain:
+        yield _BARE_NAN.sub(_MISSING, plain).replace(b"-Infinity", _INVALID).replace(b"Infinity", _INVALID)
+    elif out_of_range:
+        yield _without_first_huge_number(plain)
+    elif plain == text:
+        return
+    yield _ODD_NUMBER.sub(_mend_number, plain)
+
+
+def _without_first_huge_number(text: bytes) -> bytes:
+    shape = text.translate(_NUMBER_SHAPE)
+    inside = max(shape.find(b"0" * 300), shape.find(b"0e000"), 0)
+    match = _NUMBER.match(text, len(text[:inside].rstrip(b"0123456789.-+eE")))
+    if not match or math.isfinite(float(match[0])):
+        return text
+    return text[: match.start()] + _INVALID + text[match.end() :]
 
 
 def _mend_number(match: re.Match[bytes]) -> bytes:

@@ -16,7 +16,7 @@ from consumer.reading.decoding.json_text import parse_json
 from consumer.reading.decoding.layout import Layout, Places, spellings
 from consumer.reading.decoding.picking import Nodes, Picker
 from consumer.reading.decoding.reasons import Reason
-from consumer.reading.decoding.tensors import SOLE, UNNAMED, Tensor, split_instances, split_tensors
+from consumer.reading.decoding.tensors import SOLE, UNNAMED, Table, Tensor, split_objects, split_tensors
 from consumer.reading.rows import Side, Wanted
 from consumer.settings.paths import Mark, Steps, spell_path
 from sketches.columns import Integers
@@ -27,7 +27,7 @@ SIDES = {
 }
 ATTRIBUTE_PREFIX = "ce_"
 ANSWERS = ("score", "prediction", "challenger")
-_LISTS = {Side.REQUEST: ("instances", "inputs"), Side.RESPONSE: ("predictions", "outputs")}
+BODY_KEYS = {Side.REQUEST: ("instances", "inputs"), Side.RESPONSE: ("predictions", "outputs")}
 """The key of V1's rows, and the key that both protocols use."""
 _ROWS: Steps = (UNNAMED, Mark.EACH)
 
@@ -59,10 +59,17 @@ class KServeFormat:
             if kind is None:
                 yield from self._read_structured(chunk, batch)
             elif side := SIDES.get(kind.decode(errors="replace")):
-                bodies = parse_json(chunk, batch, self._bare.decode, Reason.NOT_AN_INFERENCE)
-                yield from self._parts(chunk, bodies, side, None)
+                yield from self._parts(chunk, self._bodies(chunk, batch), side, None)
             else:
                 chunk.reject_all(batch, Reason.NOT_AN_INFERENCE)
+
+    def _bodies(self, chunk: Chunk, batch: Batch) -> Batch:
+        bodies = parse_json(chunk, batch, self._bare.decode, Reason.NOT_AN_INFERENCE)
+        if len(bodies.values) < len(batch.values):
+            for member, text in zip(batch.members.tolist(), batch.values, strict=True):
+                if member in chunk.faults and b'"binary_data_size"' in text:
+                    chunk.faults[member] = Reason.UNSUPPORTED
+        return bodies
 
     def _read_structured(self, chunk: Chunk, batch: Batch) -> Iterator[Part]:
         batch = parse_json(chunk, batch, self._wrapped.decode, Reason.NOT_AN_INFERENCE)
@@ -75,20 +82,25 @@ class KServeFormat:
             for inline, (members, alike) in events.groups([bool(e.data) for e in events.values]).items():
                 bodies = Batch(members, [event.data or event.data_base64 or b"{}" for event in alike])
                 if not inline:
-                    bodies = parse_json(chunk, bodies, self._bare.decode, Reason.NOT_AN_INFERENCE)
+                    bodies = self._bodies(chunk, bodies)
                 yield from self._parts(chunk, bodies, SIDES[kind], envelopes)
 
     def _parts(
         self, chunk: Chunk, bodies: Batch, side: Side, envelopes: dict[int, Any] | None
     ) -> Iterator[Part]:
         picker = self._pickers[side]
-        lists = [first or second for first, second in map(attrgetter(*_LISTS[side]), bodies.values)]
-        are_tensors = [type(rows) is list and bool(rows) and type(rows[0]) is Tensor for rows in lists]
-        for tensors, (members, alike) in Batch(bodies.members, lists).groups(are_tensors).items():
-            if tensors:
+        if side == Side.REQUEST:
+            lists = [body.instances or body.inputs for body in bodies.values]
+        else:
+            lists = [body.predictions or body.outputs for body in bodies.values]
+        forms = [type(rows[0] if rows and type(rows) is list else rows) for rows in lists]
+        for form, (members, alike) in Batch(bodies.members, lists).groups(forms).items():
+            if form is Tensor:
                 table = split_tensors(alike, picker.root.children)
+            elif form is dict:
+                table = split_objects(alike, self._tables and side == Side.REQUEST)
             else:
-                table = split_instances(alike, self._tables and side == Side.REQUEST)
+                table = Table({UNNAMED: alike, SOLE: alike}, {})
             picked = picker.pick(alike, table.lists)
             for target, name in self._attributes.items():
                 if envelopes is None:
@@ -112,7 +124,9 @@ class _Parser:
 
     @staticmethod
     def _type(slots: dict[str, str] | None, tensors: Any) -> Any:
-        fields = [field for v1, both in _LISTS.values() for field in ((v1, Any, None), (both, tensors, None))]
+        fields = [
+            field for v1, both in BODY_KEYS.values() for field in ((v1, Any, None), (both, tensors, None))
+        ]
         body: Any = msgspec.defstruct("Body", fields, gc=False)
         if slots is None:
             return body

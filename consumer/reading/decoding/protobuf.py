@@ -80,7 +80,7 @@ def _bind(branch: Branch, descriptor: Any) -> None:
 
 
 def _split(getters: dict[str, _Getter], messages: Nodes) -> dict[str, Nodes]:
-    if type(None) not in set(map(type, messages)):
+    if all(messages):
         return {key: get(messages) for key, get in getters.items()}
     present = [message for message in messages if message is not None]
     columns = {key: iter(get(present)) for key, get in getters.items()}

@@ -11,7 +11,8 @@ from consumer.settings.events import RegistrySettings
 
 _TIMEOUT_SECONDS = 5
 _NOT_FOUND = (40401, 40402, 40403)
-"""The registry's own codes for a subject, a version and a schema. A bare 404 means a wrong address."""
+"""The registry's own codes for a subject, a version and a schema."""
+_NOT_UNDERSTOOD = (400, 404, 422)
 _BINARY = "serialized"
 
 
@@ -54,20 +55,34 @@ class Registry:
     def fetch(self, schema_id: bytes) -> Found | None:
         """By an id of four bytes or a GUID of sixteen. None if the registry has no such schema."""
         try:
-            if len(schema_id) == 4:
-                schema = self._client.get_schema(int.from_bytes(schema_id, signed=True), fmt=_BINARY)
-            else:
-                schema = self._client.get_schema_by_guid(str(UUID(bytes=schema_id)), fmt=_BINARY)
-            sources: dict[str, str] = {}
-            self._collect("", schema, sources, set())
+            return self._fetch(schema_id)
         except SchemaRegistryError as error:
-            if error.error_code in _NOT_FOUND:
-                return None
             refused = error.http_status_code in (401, 403)
             cause = "refused the credentials" if refused else "answered with an error"
             raise self._unavailable(f"{cause} (HTTP {error.http_status_code})") from None
         except Exception as error:  # Which HTTP library the client uses depends on its version.
             raise self._unavailable(f"cannot be reached ({type(error).__name__}: {error})") from None
+
+    def _fetch(self, schema_id: bytes) -> Found | None:
+        sources: dict[str, str] = {}
+        try:
+            if len(schema_id) == 4:
+                schema = self._client.get_schema(int.from_bytes(schema_id, signed=True), fmt=_BINARY)
+            else:
+                schema = self._client.get_schema_by_guid(str(UUID(bytes=schema_id)), fmt=_BINARY)
+            self._collect("", schema, sources, set())
+        except SchemaRegistryError as error:
+            if error.error_code in _NOT_FOUND:
+                return None
+            # A wrong address answers so, and is waited out. So does a registry older than GUIDs, asked
+            # about stray bytes that look like one, and that message must not hold up its partition.
+            if (
+                len(schema_id) > 4
+                and error.http_status_code in _NOT_UNDERSTOOD
+                and self._client.get_schema_types()
+            ):
+                return None
+            raise
         return Found(schema.schema_type or "AVRO", [Source(*source) for source in sources.items()])
 
     def _collect(self, name: str, schema: Schema, sources: dict[str, str], seen: set[str]) -> None:

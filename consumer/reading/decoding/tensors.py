@@ -87,18 +87,17 @@ def tensor_rows(tensor: Tensor) -> list[Any] | Reason:
     return [data] if count == 1 else [data[start : start + width] for start in range(0, len(data), width)]
 
 
-def split_instances(messages: Nodes, tables: bool) -> Table:
-    """V1. With `tables`, an instance that maps names to lists is a table of several rows."""
+def split_objects(messages: Nodes, tables: bool) -> Table:
+    """V1, where instances are objects. With `tables`, one that maps names to lists holds several rows."""
     faults: dict[int, Reason] = {}
     rows = [[body] if type(body) is dict else body for body in messages]
     for position, body in enumerate(rows if tables else ()):
-        if type(body) is list and body and type(body[0]) is dict and _is_table(body[0]):
+        if _is_table(body[0]):
             try:
                 rows[position] = flatten(map(_table_rows, body))
             except (AttributeError, TypeError, ValueError):
                 faults[position] = Reason.UNEVEN_ROWS
-    sole = [None if type(body) is list and body and type(body[0]) is dict else body for body in rows]
-    return Table({UNNAMED: rows, SOLE: sole}, faults)
+    return Table({UNNAMED: rows}, faults)
 
 
 def _table_rows(table: dict[str, Any]) -> Nodes:

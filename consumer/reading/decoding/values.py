@@ -1,6 +1,5 @@
 """Quick ways from raw values to a column. They agree with `sketches.columns`, which defines the reading."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from operator import itemgetter
@@ -15,7 +14,8 @@ from sketches.columns import LONGEST_LABEL, MISSING, Categories, Column, Floats,
 
 _pack = msgspec.msgpack.Encoder().encode
 _FLOAT_TAG, _FLOAT_BYTES = 0xCB, 9
-_FLOATS = re.compile(rb"(?:\xcb.{8})*+", re.DOTALL)
+_IS_FLOAT = bytes(tag == _FLOAT_TAG for tag in range(256))
+_LOOK_AHEAD = 256 * _FLOAT_BYTES
 _MOST_LEVELS = 256
 _AWKWARD = {list, dict, bool}
 """As keys, the first two fail, and True is the same as 1."""
@@ -47,15 +47,17 @@ def _as_floats(values: Nodes) -> bytes | None:
         return None
     pieces: list[bytes] = []
     position = row = 0
-    for _ in range(count // 50 + 1):
-        floats = _FLOATS.match(packed, position)[0]  # type: ignore[index]
-        row += len(floats) // _FLOAT_BYTES
-        if row == count:
-            return b"".join([*pieces, floats])
-        pieces += (floats, _pack(number(values[row])))
-        position += len(floats) + len(_pack(values[row]))
-        row += 1
-    return None
+    while row < count:
+        if len(pieces) > 8 + count // 25:
+            return None
+        tags = packed[position : position + _LOOK_AHEAD : _FLOAT_BYTES].translate(_IS_FLOAT)
+        floats = len(tags.partition(b"\0")[0])
+        pieces.append(packed[position : position + floats * _FLOAT_BYTES])
+        position, row = position + floats * _FLOAT_BYTES, row + floats
+        if floats < len(tags):
+            pieces.append(_pack(number(values[row])))
+            position, row = position + len(_pack(values[row])), row + 1
+    return b"".join(pieces)
 
 
 class Vocabulary:
