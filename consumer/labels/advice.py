@@ -1,7 +1,7 @@
 """What the evidence says should be done about a model. It only advises."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ _SURE = 3.3
 """Standard errors. The evidence is looked at again and again, so the usual two would not do."""
 _LEAST_LABELS = 30
 _MISPLACED = 0.1
-_NAMES = {"auc": "AUC", "mae": "MAE", "rmse": "RMSE"}
+_NAMES = {"auc": "AUC", "f1": "F1", "brier": "Brier score", "mae": "MAE", "rmse": "RMSE"}
 
 
 class Advice(NamedTuple):
@@ -75,18 +75,18 @@ class Evidence:
         self._headline = scheme.scorer.watched[0]
         self._yellow = scheme.limits.yellow
 
-    def advise(self, failing: Sequence[int] = ()) -> Advice:
-        """`failing` holds the lines whose headline measure has set off an alarm."""
+    def advise(self, failing: Mapping[int, Gap]) -> Advice:
+        """`failing` holds, by line, each fall of the headline measure that has set off an alarm."""
         if lead := self._challenger_lead():
             return Advice("retire", lead)
         overall = self._gap(self._counts[0])
-        fallen = self._first_fall(failing)
-        if carrier := self._new_rows_carry_loss(overall if fallen and fallen[0] == 0 else None):
+        fallen = dict(failing) | ({0: overall} if overall and overall.is_beyond(self._yellow) else {})
+        if carrier := self._new_rows_carry_loss(overall if 0 in fallen else None):
             return Advice("rebuild", carrier)
         if (not fallen or self._scorer.task == "regression") and (moved := self._calibration_moved(overall)):
             return Advice("recalibrate", moved)
         if fallen:
-            line, gap = fallen
+            line, gap = min(fallen.items())
             what = "ranking" if self._headline == "auc" else "performance"
             place = f" in {self._scheme.names[line]}" if line else ""
             warning = f"; take care: {ONE_SIDED}, so a refit on them would be biased" * self._is_one_sided()
@@ -112,13 +112,6 @@ class Evidence:
 
     def _gap(self, counts: NDArray[Any], segment: str = ALL) -> Gap | None:
         return self._compare(counts, self._scheme.baseline.counts_for(segment), self._headline)
-
-    def _first_fall(self, failing: Sequence[int]) -> tuple[int, Gap] | None:
-        for line in dict.fromkeys((0, *failing)):
-            gap = self._gap(self._counts[line], self._scheme.names[line])
-            if gap and (gap.is_beyond(self._yellow) or (line in failing and gap.size >= self._yellow)):
-                return line, gap
-        return None
 
     def _challenger_lead(self) -> str | None:
         """The two are taken as independent, which on the same labels errs towards the live model."""

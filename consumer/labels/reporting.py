@@ -16,7 +16,7 @@ _MOST_POINTS = 120
 _LEAST_POINTS = 12
 _LABELS_IN_POINT = 500
 _STRIDES = (1, 2, 4, 8, 28, 56, 112, 364)
-"""Periods in a point of the history: with the default step, from six hours to a quarter."""
+"""Periods in a point of the history: by default, from six hours to a quarter."""
 
 
 def describe(scheme: Scheme, counts: Integers, segment: str = ALL, *, estimate: bool = True) -> Performance:

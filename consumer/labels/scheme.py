@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from consumer.errors import InputError
 from consumer.labels.baseline import LABEL, Baseline, label_column, output_columns, read_outputs
 from consumer.reading.rows import Rows, Side, Wanted
+from consumer.settings.labels import MOST_STEPS
 from consumer.state.plan import Plan
-from consumer.times import DAY, Duration
+from consumer.times import HOUR, Duration
 from sketches.bins import CategoricalBins, NumericBins
 from sketches.columns import Categories, Flags, Floats, Table, label, number
 from sketches.layout import ALL, content_id
@@ -26,7 +27,8 @@ Facts: TypeAlias = NDArray[Any]
 ID, CHALLENGER, HOLDOUT = "@id", "@challenger", "@holdout"
 NO_SLICE = 255
 IS_NOVEL, IS_HOLDOUT = 1, 2
-STEPS_IN_PERIOD = 6
+_STEPS_IN_PERIOD = 6
+_LONG_PERIOD = 6 * HOUR
 
 NOVEL_LINE, HOLDOUT_LINE, CHAMPION_LINE, CHALLENGER_LINE = range(-4, 0)
 """After the whole and its slices: rows with a category that the reference never saw; the holdout; and the
@@ -61,15 +63,14 @@ class Scheme:
         self.names = [ALL, *(name for segment in self.segments for name in segment.names)]
         self.lines = len(self.names) - NOVEL_LINE
         self.step = -(-self.limits.step // plan.bucket) * plan.bucket
-        self.period = STEPS_IN_PERIOD * self.step
+        self.period = self.step * min(max(_LONG_PERIOD // self.step, 1), _STEPS_IN_PERIOD)
         self.id = content_id([self.scorer.to_document(), self.names, int(plan.bucket), int(self.step)])
         self.prefix = f"labels/{self.id}/"
 
         usual = [Duration("7d"), Duration("30d"), *([Duration.of(2 * topic.horizon)] if topic else [])]
-        windows = self.limits.windows or [window for window in usual if window <= 20_000 * self.step]
-        self.windows = {
-            str(w): -(-w // self.period) for w in sorted(set(windows or [Duration.of(DAY // 24)]))
-        }
+        fitting = [window for window in usual if window <= MOST_STEPS * self.step]
+        windows = sorted({*(self.limits.windows or fitting or [Duration("1h")])})
+        self.windows = {str(window): -(-window // self.period) for window in windows}
         """In periods."""
 
         number, start = self.scorer.precision, [("id", "<u8"), ("time", "<i8")]

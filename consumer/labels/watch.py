@@ -3,17 +3,19 @@
 Each step is tested once, when both topics have passed it, so the alerts do not depend on when that is.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from consumer.labels.advice import RECOMMENDATIONS, Evidence, figure, measure_name
+from consumer.labels.advice import RECOMMENDATIONS, Evidence, Gap, figure, measure_name
 from consumer.labels.scheme import Scheme
-from consumer.state.alerts import WHOLE_MODEL, AlertBook, Subject
+from consumer.state.alerts import WHOLE_MODEL, Alert, AlertBook, Subject
 from consumer.times import Duration, iso
 from sketches.columns import Integers
 from sketches.layout import ALL, content_id
+from sketches.performance import Estimate
 from sketches.performance.scorer import LABELLED
 from sketches.performance.sequential import SHIFTS, Charts, Limits, Monitor
 
@@ -71,12 +73,19 @@ class Watch:
         return Memory(self.id, time, self._monitor.start(), evidence)
 
     def note_drift(self, drifts: dict[str, Drift], book: AlertBook) -> None:
-        for alert in (*book.open.values(), *book.changes):
-            if alert.feature in self._key_features:
-                lasting_from = max(alert.onset + self._lasting, alert.fired_at)
-                drifts[alert.id] = Drift(alert.feature, alert.onset, lasting_from, alert.resolved_at)
-                if alert.resolved_at is not None and alert.resolved_at <= lasting_from:
-                    del drifts[alert.id]
+        for alert in (*book.changes, *book.open.values()):
+            if alert.feature not in self._key_features:
+                continue
+            drift = drifts[alert.id] = drifts.get(alert.id) or self._new_drift(alert, drifts.values())
+            drift.resolved_at = alert.resolved_at
+            if drift.resolved_at is not None and drift.resolved_at <= drift.lasting_from:
+                del drifts[alert.id]
+
+    def _new_drift(self, alert: Alert, known: Iterable[Drift]) -> Drift:
+        """An onset may lie far back, so the alert itself must last a little, unless it carries on another."""
+        carries_on = any((d.feature, d.resolved_at) == (alert.feature, alert.fired_at) for d in known)
+        lasting_from = max(alert.onset + self._lasting, alert.fired_at + self._lasting // 4)
+        return Drift(alert.feature, alert.onset, alert.fired_at if carries_on else lasting_from, None)
 
     def due(self, started: int) -> int | None:
         """When the model's validation will be too old."""
@@ -106,7 +115,8 @@ class Watch:
             self._review(memory, triggers, book, at)
         else:
             book.clear(REVIEW, at)
-            if counts is not None and memory.charts.level.max(initial=0) < _CALM:
+            has_looked = counts is not None and not memory.charts.gathered[0, LABELLED]
+            if has_looked and memory.charts.level.max(initial=0) < _CALM:
                 memory.evidence[:] = 0
 
     def _alert(self, state: Charts, book: AlertBook, at: int) -> None:
@@ -135,12 +145,10 @@ class Watch:
         """A slice that has only fallen with the whole population needs no alert of its own."""
         charts = self._monitor.charts
         own, fall = charts[i], np.abs(state.value - [chart.reference.value for chart in charts])
-        return own.line > 0 and any(
-            (chart.line, chart.measure, chart.severity) == (0, own.measure, own.severity)
-            and state.alarmed[j]
-            and fall[i] < _STANDS_OUT * fall[j]
-            for j, chart in enumerate(charts)
-        )
+        whole = [j for j, chart in enumerate(charts) if chart.line == 0 and chart.severity == own.severity]
+        is_known = any(state.alarmed[j] and charts[j].measure not in SHIFTS for j in whole)
+        usual = max((fall[j] for j in whole if charts[j].measure == own.measure), default=0)
+        return bool(own.line and is_known and fall[i] < _STANDS_OUT * usual)
 
     def _triggers(self, memory: Memory, drifts: list[Drift], book: AlertBook, at: int) -> list[Trigger]:
         triggers = [
@@ -162,9 +170,11 @@ class Watch:
         """A review stays as it is, unless further labels call for a graver response."""
         headline, charts = self._scheme.scorer.watched[0], self._monitor.charts
         failing = {
-            charts[i].line for i in np.flatnonzero(memory.charts.alarmed) if charts[i].measure == headline
+            chart.line: Gap(headline, Estimate(value), chart.reference)
+            for chart, value, alarmed in zip(charts, memory.charts.value, memory.charts.alarmed, strict=True)
+            if alarmed and chart.measure == headline
         }
-        recommendation, reason = Evidence(self._scheme, memory.evidence).advise(sorted(failing))
+        recommendation, reason = Evidence(self._scheme, memory.evidence).advise(failing)
         is_thin = recommendation == "investigate" and memory.evidence[0, LABELLED] < _EVIDENCE_LABELS / 4
         if is_thin and all(at < trigger.patience for trigger in triggers):
             return

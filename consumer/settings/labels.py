@@ -8,7 +8,7 @@ from consumer.settings.base import Section
 from consumer.settings.events import EventSettings, Fields
 from consumer.times import Duration
 
-_MOST_STEPS = 20_000
+MOST_STEPS = 20_000
 
 
 class LabelTopic(EventSettings):
@@ -46,7 +46,7 @@ class PerformanceSettings(Section):
     base_rate_shift: float = Field(default=0.25, gt=0)
     """The shift that opens a ticket, as a share of the rarer outcome's rate or of a label's deviation."""
     step: Duration = Duration("1h")
-    """Arriving labels are tested in steps of this length, and windows move in periods of six steps."""
+    """Arriving labels are tested in steps of this length, rounded up to whole buckets."""
     windows: list[Duration] = Field(default=[], max_length=8)
     """Windows of prediction time. Default: 7d and 30d, and twice the horizon when labels have a topic."""
     lasting_drift: Duration | None = None
@@ -61,9 +61,9 @@ class PerformanceSettings(Section):
         if self.step <= 0:
             raise ValueError("step must be at least 1s")
         for window in self.windows:
-            if not 0 < window <= _MOST_STEPS * self.step:
+            if not 0 < window <= MOST_STEPS * self.step:
                 raise ValueError(
-                    f"the window {window} must hold from 1 to {_MOST_STEPS:,} steps of {self.step}"
+                    f"the window {window} must hold from 1 to {MOST_STEPS:,} steps of {self.step}"
                 )
         return self
 
