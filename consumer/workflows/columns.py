@@ -16,7 +16,7 @@ from consumer.settings.events import Fields
 from consumer.settings.paths import parse_path
 from consumer.workflows.building import Blueprint
 from consumer.workflows.file_rows import spellings
-from sketches.building import Recipe
+from sketches.building import MOST_FEATURES, Recipe
 
 IGNORED = "ignored"
 NOT_FEATURES = {
@@ -68,7 +68,7 @@ class Cast(NamedTuple):
 def cast_columns(data: DataFile, asked: Choices, places: Fields | None = None) -> Cast:
     """`places` is what the settings say of where the features are, if there are settings."""
     places = places or Fields()
-    choices = _with_version(_as_spelled(data, asked, places))
+    choices = with_version(_as_spelled(data, asked, places))
     _refuse_conflicts(choices)
     left_out = dict.fromkeys(choices.ignore, IGNORED)
     left_out |= {name: reason for role, reason in NOT_FEATURES.items() if (name := getattr(choices, role))}
@@ -76,7 +76,10 @@ def cast_columns(data: DataFile, asked: Choices, places: Fields | None = None) -
     names = feature_names(data, places)
     rest = [name for name in columns_of(data) if name not in told and name not in left_out]
     left_out |= {name: "outside of fields.features" for name in rest if name not in names}
-    found = survey(data, [name for name in rest if name in names], choices.timestamp, others=len(told))
+    rest = [name for name in rest if name in names]
+    if len(rest) > MOST_FEATURES:
+        raise InputError(f"{data.path}: {len(rest):,} features are more than the limit of {MOST_FEATURES:,}")
+    found = survey(data, rest, choices.timestamp, others=len(told))
     kinds, left_out = found.kinds | told, found.left_out | left_out
     if not kinds:
         reasons = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(left_out.items())[:10])
@@ -144,7 +147,7 @@ def _as_spelled(data: DataFile, choices: Choices, places: Fields) -> Choices:
     return replace(choices, **single, **lists, pairs=pairs, joint=choices.joint or bool(pairs))  # type: ignore[arg-type]
 
 
-def _with_version(choices: Choices) -> Choices:
+def with_version(choices: Choices) -> Choices:
     """A new version has no slice in the reference, so versions are compared with all of it."""
     version = choices.version or next(filter(is_model_version, choices.segments), None)
     return replace(choices, version=version, segments=[name for name in choices.segments if name != version])

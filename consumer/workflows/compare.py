@@ -21,7 +21,7 @@ from consumer.settings.events import EventSettings, Fields
 from consumer.settings.model import ModelSettings
 from consumer.state.plan import Plan
 from consumer.workflows.building import TrainingFile, build
-from consumer.workflows.columns import IGNORED, Choices, cast_columns
+from consumer.workflows.columns import IGNORED, Choices, cast_columns, with_version
 from consumer.workflows.file_rows import FileRows, open_file
 from consumer.workflows.lessons import label_column, with_performance
 from consumer.workflows.timeline import TimelineRecorder
@@ -46,7 +46,7 @@ def compare_files(reference_path: Path, current_path: Path, choices: Choices, st
     current = open_file(current_path, style)
     if is_reference_file(reference_path):
         reference = _stored_reference(reference_path, choices)
-        ignored = choices.ignore
+        choices, ignored = with_version(choices), choices.ignore
     else:
         data = open_file(reference_path, style)
         cast = cast_columns(data, choices)

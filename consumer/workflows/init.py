@@ -31,6 +31,7 @@ from sketches.reference import Reference
 _USUAL_LEAST_EVENTS = 300
 _HOPELESS_EVENTS = 3000
 """A feature that needs more suffers from a small reference, which longer windows do not cure."""
+_EARLY = 3 * 365 * DAY
 _MOST_NAMED = 8
 
 
@@ -199,4 +200,6 @@ def _hints(plan: Plan) -> list[str]:
     clocks = [name for name, reason in plan.reference.left_out.items() if reason == A_TIME]
     if clocks and not plan.settings.fields.timestamp:
         hints.append(f"Events are timed by Kafka. If {clocks[0]} is their time, add --timestamp {clocks[0]}.")
+    if (plan.reference.origin.last_time or _EARLY) < _EARLY:
+        hints.append("The times lie around 1970: if they are no timestamps, leave --timestamp out.")
     return hints

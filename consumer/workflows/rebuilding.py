@@ -1,10 +1,11 @@
 """`reference build`: a reference for settings that exist already, or from a topic where there is no file."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from pydantic import ValidationError
 
@@ -12,6 +13,7 @@ from consumer.errors import InputError
 from consumer.reading.files.data_file import DataFile
 from consumer.reading.files.source import quoted
 from consumer.reading.references import load_reference
+from consumer.reading.rows import Role, Wanted
 from consumer.settings.events import EventSettings, Fields, RegistrySettings
 from consumer.settings.kafka import KafkaSettings
 from consumer.settings.load import Settings, describe
@@ -22,6 +24,8 @@ from consumer.workflows.columns import IGNORED, NOT_FEATURES, ROLES, Choices, ca
 from consumer.workflows.file_rows import spellings
 from consumer.workflows.init import Initialised, Target, initialise
 from consumer.workflows.lessons import label_column, with_lessons
+from consumer.workflows.peek_advice import guess_columns
+from consumer.workflows.peek_samples import sample as peek_sample
 from consumer.workflows.promotion import LEAST_EVENTS
 from consumer.workflows.topic_reading import TrainingTopic, newest, open_topic, size
 from sketches.reference import Reference
@@ -63,12 +67,10 @@ def rebuilt(
     with _latest(settings.kafka, own.topic, settings.schema_registry, most) as topic:
         if own.format == "json":
             return _built(model, own, topic, _blueprint(_sample(topic, own), own, old, choices))
-        if old is None:
-            raise InputError(
-                f"features cannot be discovered in `format: {own.format}`: build a first reference from a "
-                "small file with the same columns, then run this again"
-            )
-        return _built(model, own, topic, blueprint_of(old, own))
+        if old:
+            return _built(model, own, topic, blueprint_of(old, own))
+        sample, outputs = _decoded_sample(topic, own)
+        return _built(model, own, topic, _blueprint(sample, own, None, choices, outputs))
 
 
 def _built(
@@ -77,7 +79,14 @@ def _built(
     return with_lessons(Plan(model, settings, build(training, settings, blueprint).reference), training)
 
 
-def _blueprint(data: DataFile, settings: ModelSettings, old: Reference | None, asked: Choices) -> Blueprint:
+def _blueprint(
+    data: DataFile,
+    settings: ModelSettings,
+    old: Reference | None,
+    asked: Choices,
+    outputs: Collection[str] = (),
+) -> Blueprint:
+    """`outputs` are the roles that the data has under their own names."""
     fields = settings.fields
     column_of = {own: name for name, own in feature_names(data, fields).items()}
     roles = {}
@@ -88,6 +97,7 @@ def _blueprint(data: DataFile, settings: ModelSettings, old: Reference | None, a
                 f"the settings name the {role} already, as {quoted(path)}: leave that option out"
             )
         names = [*(spellings(path) if path else ()), *filter(None, [name])]
+        names += [role] if role in outputs else []
         if role == "label":
             on_topic = settings.labels.fields.label if settings.labels else None
             names += filter(None, [on_topic, label_column(old) if old else None])
@@ -157,6 +167,32 @@ def _sample(topic: TrainingTopic, events: EventSettings) -> DataFile:
             lines += b" ".join((values[position] or b"").splitlines()) + b"\n"
         if len(lines) > _SAMPLE_BYTES:
             break
+    return _as_file(topic, lines)
+
+
+def _decoded_sample(topic: TrainingTopic, events: EventSettings) -> tuple[DataFile, list[str]]:
+    """The same for the other formats, of the columns that `peek` would suggest, and which are outputs."""
+    fields = events.fields
+    guessed = guess_columns(
+        peek_sample(list(topic.reader.read(newest(topic.stretches, 200))), topic.registry)
+    )
+    features = fields.columns or [column.name for column in guessed if column.role == "feature"]
+    outputs: list[Role] = [role for role in ("score", "prediction") if getattr(fields, role)]
+    wanted = [Wanted(name, "categorical") for name in dict.fromkeys([*features, *fields.paths])]
+    wanted += [Wanted(role, "categorical", role) for role in outputs]
+    lines = bytearray()
+    for rows in replace(topic, stretches=newest(topic.stretches, _SAMPLE_MESSAGES)).rows(events, wanted):
+        for row in zip(*(column.tolist() for column in rows.columns.values()), strict=True):
+            lines += msgspec.json.encode(
+                {name: value or None for name, value in zip(rows.columns, row, strict=True)}
+            )
+            lines += b"\n"
+        if len(lines) > _SAMPLE_BYTES:
+            break
+    return _as_file(topic, lines), list(outputs)
+
+
+def _as_file(topic: TrainingTopic, lines: bytearray) -> DataFile:
     if not lines:
         raise InputError(
             f"none of the latest messages of {topic.reader.topic} can be read: see `driftgauge peek`"

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from pydantic import BaseModel
 
 from consumer.errors import InputError
 from consumer.outputs.progress import tracked
-from consumer.reading.decoding.encoding import make_encoder
 from consumer.reading.files.data_file import DataFile
 from consumer.reading.files.source import quoted
 from consumer.reading.files.survey import Profile, columns_of
@@ -21,11 +19,12 @@ from consumer.reading.rows import Role, Rows, Wanted
 from consumer.settings.events import EventSettings, Fields
 from consumer.settings.kafka import KafkaSettings
 from consumer.state.plan import Plan
-from consumer.times import Instant
+from consumer.times import Instant, wall_clock
 from consumer.workflows.building import blueprint_of, without_filtered
 from consumer.workflows.columns import ROLES
 from consumer.workflows.file_rows import FileRows, spellings
 from consumer.workflows.lessons import label_column
+from consumer.workflows.stencil import Stencil
 from consumer.workflows.time_order import in_time_order
 
 _FURTHER_ROLES: tuple[Role, ...] = ("version", "id", "label", "challenger", "holdout")
@@ -65,7 +64,7 @@ def send_file(data: DataFile, plan: Plan, kafka: KafkaSettings, order: Order) ->
     is_timed = shape.in_file.fields.timestamp is not None
     if not is_timed and (order.since is not None or order.until is not None or order.delay):
         raise InputError("--since, --until and --delay need a column of times: name it with --timestamp")
-    encode = make_encoder(shape.on_topic, shape.wanted)
+    stencil = Stencil(shape.on_topic, shape.wanted)
     source = FileRows(data, shape.in_file, shape.wanted, data.raw, lenient=True)
     source.note_absent_features()
     # Kafka's retention would soon delete a message with an old timestamp, so it gets one only if it must.
@@ -74,14 +73,12 @@ def send_file(data: DataFile, plan: Plan, kafka: KafkaSettings, order: Order) ->
         topic = shape.on_topic.topic
         sent = Sent(topic=topic, created=producer.ensure_topic(topic, order.partitions))
         for rows in _paced(_chosen(source, order, is_timed), order.rate):
-            times = (rows.times + order.delay).tolist() if is_timed else repeat(time.time_ns() // 10**6)
-            values = zip(*(column.tolist() for column in rows.columns.values()), strict=True)
-            for row, instant in zip(values, times, strict=False):
-                message = encode(dict(zip(rows.columns, row, strict=True)), instant)
+            times = rows.times + order.delay if is_timed else np.full(len(rows), wall_clock())
+            for message, instant in zip(stencil.messages(rows.columns, times), times.tolist(), strict=True):
                 producer.send(topic, message.value, message.key, message.headers, instant if stamp else None)
             if is_timed:
-                sent.first_time = sent.first_time if sent.messages else int(rows.times[0]) + order.delay
-                sent.last_time = int(rows.times[-1]) + order.delay
+                sent.first_time = sent.first_time if sent.messages else int(times[0])
+                sent.last_time = int(times[-1])
             sent.messages += len(rows)
         producer.flush()
     return sent

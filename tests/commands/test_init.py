@@ -44,6 +44,7 @@ def test_columns_are_judged_by_what_they_hold(suffix):
         "dirty": [value if i % 50 else "error" for i, value in enumerate(random.normal(size=rows).tolist())],
         "hour": [moment.hour for moment in local],
         "interest": [round(5 - moment.toordinal() % 400 / 97, 3) for moment in local],
+        "orders_per_day": [moment.toordinal() * 7 % 31 for moment in local],
         "build_year": random.integers(1990, 2025, rows),
         "constant": [1] * rows,
         "salary": random.choice(10**6, rows, replace=False),

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import yaml
 
 from consumer.reading.references import load_reference
 from consumer.settings.load import load_settings
@@ -171,3 +172,34 @@ def test_show_needs_no_store(tmp_path, monkeypatch):
     assert "70.0%" in run("reference", "show", "--feature", "x").out
     assert "once `driftgauge run` starts" in result("reference", "build", "a.csv")["text"]
     assert not (tmp_path / "driftgauge.db").exists()
+
+
+def test_a_first_reference_from_requests_and_responses_counts_each_prediction_once(site, kafka):
+    def logged(side, body):
+        event = {
+            "specversion": "1.0",
+            "id": "1",
+            "type": f"org.kubeflow.serving.inference.{side}",
+            "data": body,
+        }
+        return json.dumps(event).encode()
+
+    data = traffic.draw(1200)
+    rows = zip(*(data[name].tolist() for name in ("amount", "country", "score")), strict=True)
+    pairs = [
+        (logged("request", {"instances": [[a, c]]}), logged("response", {"predictions": [s]}))
+        for a, c, s in rows
+    ]
+    produce(kafka.address, site.model["topic"], [message for pair in pairs for message in pair])
+    fields = {"features": "instances", "columns": ["amount", "country"], "score": "predictions"}
+    site.model |= {"format": "kserve", "fields": fields, "ignore": []}
+    (site.folder / "driftgauge.yaml").write_text(yaml.safe_dump(site.settings))
+    (site.folder / "fraud.reference.json").unlink()
+    result("reference", "build")
+    built = in_file(site).select()
+    assert (built.origin.rows, built.score, built.layout.names) == (
+        1200,
+        "score",
+        ["amount", "country", "score"],
+    )
+    np.testing.assert_equal(built.baseline.counts, built.sketch(data).counts)

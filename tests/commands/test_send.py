@@ -8,9 +8,13 @@ import numpy as np
 import pytest
 import yaml
 
+from consumer.reading.decoding.encoding import make_encoder
 from consumer.reading.references import save_reference
+from consumer.reading.rows import Wanted
+from consumer.settings.events import EventSettings
 from consumer.settings.kafka import KafkaSettings
 from consumer.times import DAY, iso, parse_instant, wall_clock
+from consumer.workflows.stencil import Stencil
 from consumer.workflows.topic_reading import open_topic
 from tests import traffic
 from tests.cases import write
@@ -120,3 +124,15 @@ def test_labels_go_to_their_own_topic_and_never_with_the_predictions(tmp_path, k
         [{"ref": "a", "y": 1}, {"ref": "c", "y": 0}],
         (data["ts"][[0, 2]] + 2 * DAY).tolist(),
     )
+
+
+@pytest.mark.parametrize("fields", [{"timestamp": "at.100%", "features": "in"}, {"timestamp": "$key"}, {}])
+def test_rows_in_bulk_are_encoded_as_single_rows_are(fields):
+    events, wanted = EventSettings(fields=fields), [Wanted('%s "a"', "numeric"), Wanted("b", "categorical")]
+    columns = {'%s "a"': np.array([1, 2.5, None], object), "b": np.array(['%b\n"', True, "é"], object)}
+    times, encode = np.array([0, 1, traffic.START]), make_encoder(events, wanted)
+    singly = [encode({name: column[i] for name, column in columns.items()}, int(times[i])) for i in range(3)]
+    in_bulk = Stencil(events, wanted).messages(columns, times)
+    assert [(message.value, message.key) for message in in_bulk] == [
+        (message.value, message.key) for message in singly
+    ]

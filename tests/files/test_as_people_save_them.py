@@ -53,6 +53,8 @@ def test_each_gives_the_clean_files_numbers(tmp_path, text):
         ("x;y\n1.250;2.500\n", {"x": [1.25], "y": [2.5]}),
         ('x,y\n1.5,1\n"2,5",2\n2.25,3\n', {"x": [1.5, math.inf, 2.25], "y": [1, 2, 3]}),
         ("x,y\n1,\n,\n", {"x": [1, math.nan], "y": [math.nan, math.nan]}),
+        ('x,tags\n1.250,"1,2"\n', {"x": [1.25], "tags": [1.2]}),
+        ("x,y\n?,?\n1,2\n", {"x": [math.inf, 1], "y": [math.inf, 2]}),
         ("x,y,z\nNA,NA,NA\n", {name: [math.nan] for name in "xyz"}),
     ],
 )

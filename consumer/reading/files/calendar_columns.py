@@ -10,6 +10,7 @@ from consumer.times import DAY, HOUR
 from sketches.columns import MISSING, Categories, Column, Floats, Integers
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_LEAST_ROWS = 50
 _PART = (
     r"year|yr|quarter|qtr|season|month|mnth|mon|week|wk|day|dom|doy|dow|weekday|wday|weekend|workingday|"
     r"holiday|(day|week) ?of ?(week|month|year)"
@@ -37,11 +38,12 @@ def encodes_date(name: str, column: Column, times: Integers | None) -> bool:
         if (values != np.rint(values)).any():
             return False
     if times is None:
-        in_runs = len(values) >= 50 and np.count_nonzero(np.diff(values)) < len(values) / 10
+        in_runs = len(values) >= _LEAST_ROWS and np.count_nonzero(np.diff(values)) < len(values) / 10
         return bool(in_runs and _CALENDAR_NAME.fullmatch(spoken))
-    if not _changes_only_daily(values, times):
-        return False
-    return bool(_ENDS_LIKE_ONE.fullmatch(spoken)) or _is_part_of_date(values, times)
+    if _CALENDAR_NAME.fullmatch(spoken) and _changes_only_daily(values, times):
+        return True
+    is_telling = _ENDS_LIKE_ONE.fullmatch(spoken) or (len(np.unique(values)) > 1 and values.max() > 2)
+    return bool(is_telling) and not isinstance(column, Categories) and _is_part_of_date(values, times)
 
 
 def _changes_only_daily(values: np.ndarray, times: Integers) -> bool:
@@ -53,8 +55,9 @@ def _changes_only_daily(values: np.ndarray, times: Integers) -> bool:
 
 def _is_part_of_date(values: Floats, times: Integers) -> bool:
     values, times = values[times != UNREADABLE], times[times != UNREADABLE]
-    if len(np.unique(values)) < 2 or values.max() < 3:
+    if len(values) < _LEAST_ROWS:
         return False
+    values, times = values[:: len(values) // 1000 + 1], times[:: len(values) // 1000 + 1]
     parts = np.array([_parts(times + shift * HOUR) for shift in (-12, 0, 14)])
     return bool(((parts == values).any(axis=0).mean(axis=1) > 0.99).any())
 

@@ -69,7 +69,9 @@ def as_numbers(cells: Cells, respell: Callable[[str], str] = str, *, trust_point
 def as_raw(cells: Cells, read: Floats | None = None) -> NDArray[np.object_]:
     """Values for a JSON message. Texts that were `read` as numbers become numbers; the others stay."""
     if not is_text(cells) and not types.is_temporal(cells.type):
-        return np.fromiter(cells.to_pylist(), object, len(cells))
+        raw = np.fromiter(cells.to_pylist(), object, len(cells))
+        raw[np.isinf(_floats(cells))] = "Infinity"  # JSON has none, and null would read as missing.
+        return raw
     values, codes = distinct(cells)
     raw = np.array([None if value in MISSING_SPELLINGS else value for value in values], object)[codes]
     if read is not None:

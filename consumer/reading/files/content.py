@@ -52,7 +52,10 @@ class Content:
                     f"{self.name} is not {self.encoding.upper()} text: save it as UTF-8, "
                     "or name its encoding, as in --encoding cp1252"
                 ) from None
-            raise InputError(f"{self.name} cannot be read: {str(error).splitlines()[0][:200]}") from None
+            cause = str(error).splitlines()[0][:200]
+            if "straddl" in cause:
+                cause = "a row is longer than the limit of 1 MB, or a quote is never closed"
+            raise InputError(f"{self.name} cannot be read: {cause}") from None
 
     @contextmanager
     def text(self) -> Iterator[IO[str]]:

@@ -54,7 +54,7 @@ class DataFile:
         self.first_names = list(head.columns)
         self._numerals = None
         if isinstance(self._format, Delimited):
-            self._numerals = Numerals(head.columns, self._style.decimal, self.locate)
+            self._numerals = Numerals(head.columns, self._format.separator, self._style.decimal, self.locate)
 
     @cached_property
     def sample(self) -> Sample:
@@ -117,7 +117,7 @@ class DataFile:
             return (batch.columns[name] for batch in own.batches([name]) if name in batch.columns)
 
         if name not in self._clocks:
-            self._clocks[name] = TimeColumn(column, self._style.date_order, self.locate)
+            self._clocks[name] = TimeColumn(column, self._style.date_order, self.locate, self.note)
         return self._clocks[name].read(cells)
 
     def locate(self, value: str) -> str:

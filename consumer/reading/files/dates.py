@@ -41,11 +41,15 @@ def looks_like_date(text: str) -> bool:
 
 class TimeColumn:
     def __init__(
-        self, column: Callable[[], Iterable[Cells]], date_order: str | None, locate: Callable[[str], str]
+        self,
+        column: Callable[[], Iterable[Cells]],
+        date_order: str | None,
+        locate: Callable[[str], str],
+        tell: Callable[[str], None],
     ) -> None:
         self._column = column
         self._date_order = date_order
-        self._locate = locate
+        self._locate, self._tell = locate, tell
         self._counts: tuple[float, float] | None = None
 
     def read(self, cells: Cells) -> Integers:
@@ -53,9 +57,10 @@ class TimeColumn:
         if types.is_temporal(cells.type):
             ticks = {"us": 1000, "ns": 1_000_000}.get(getattr(cells.type, "unit", ""), 1)
             cells = cells if ticks > 1 else cells.cast(pa.timestamp("ms"))
-            times = np.asarray(cells.cast(pa.int64()).fill_null(0)) // ticks
-            return np.where(np.asarray(cells.is_valid()), times, UNREADABLE)
+            counts = np.asarray(cells.cast(pa.int64()).fill_null(0))
+            return np.where(np.asarray(cells.is_valid()), counts // ticks, UNREADABLE)
         if self._counts_lie_in(cells, _SERIALS):
+            self._tell("its times are read as a spreadsheet's day numbers, where 46023 is 2026-01-01")
             return _from_serials(as_numbers(cells, lambda text: text.replace(",", ".")))
         if self._counts_lie_in(cells, _COMPACT_DATES):
             values, codes = distinct(cells)

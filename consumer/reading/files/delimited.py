@@ -29,15 +29,17 @@ class Delimited:
         if not head.split("\n", self._header.lines)[self._header.lines :][:1] > [""]:
             raise InputError(f"{content.name} has a header and no rows")
         self._names = [name or f"(column {i + 1})" for i, name in enumerate(self._header.names)]
+        self.separator = self._header.separator
         self.notes = list(self._header.notes)
         self.broken = BrokenLines()
 
     def batches(self, names: Collection[str] | None) -> Iterator[Batch]:
         self.broken = BrokenLines()
-        rows, cells = 0, 0
+        read, rows, cells = 0, 0, 0
         held: list[Any] = []
         with self._content.stream() as stream:
             for block in self._reader(stream):
+                read += len(block)
                 block = self._without_empty_rows(block)
                 rows += len(block)
                 self.broken.check(self._content.name, rows)
@@ -47,6 +49,10 @@ class Delimited:
                 held.append(block)
                 cells += len(block) * len(self._names)
         self.broken.check(self._content.name, rows)
+        if read > rows:
+            self.notes.append(
+                f"rows of bare separators are skipped: {read - rows:,}. Write NA in any that are events"
+            )
         if cells:
             yield self._batch(self._without_ending(pa.concat_batches(held)), 1.0)
 
@@ -60,7 +66,7 @@ class Delimited:
                 encoding=self._content.encoding,
             ),
             csv.ParseOptions(
-                delimiter=self._header.separator,
+                delimiter=self.separator,
                 newlines_in_values=True,
                 ignore_empty_lines=len(self._names)
                 > 1,  # In a lone column, an empty line is a missing value.
@@ -74,7 +80,7 @@ class Delimited:
         )
 
     def _on_uneven_row(self, row: Any) -> str:
-        if row.text.strip(f" \t`{self._header.separator}"):
+        if row.text.strip(f" \t`{self.separator}"):
             for line in row.text.splitlines():  # Several, after a quote that is never closed.
                 self.broken.add(
                     f"{quoted(line)}, near line {row.number}, has {row.actual_columns} cells "

@@ -15,6 +15,7 @@ _SEPARATORS = "\t;|,"
 """In a tie the first wins: commas are the likeliest to stand inside values."""
 _ROWS_SEEN = 200
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+_VALUE_START = re.compile(r"[-+($]?[.\d]|[#?]|[-+]?inf", re.IGNORECASE)
 
 
 class Header(NamedTuple):
@@ -115,8 +116,12 @@ def _check(header: _Row, file: str) -> None:
 
 
 def _is_units(row: _Row, below: list[_Row]) -> bool:
-    """Words over each of several columns of numbers."""
-    columns = zip(row.cells, *(other.cells for other in below), strict=False)
-    tops = [top for top, *rest in columns if any(rest) and all(map(_NUMBER.fullmatch, filter(None, rest)))]
-    words = [top for top in tops if top not in MISSING_SPELLINGS]
-    return len(words) > 1 and not any(re.search(r"^[-+(#]?\d|^#|^[-+]?inf", word.lower()) for word in words)
+    """Words over several columns of numbers, and nothing that looks like a value over any column."""
+    words = 0
+    for top, *rest in zip(row.cells, *(other.cells for other in below), strict=False):
+        if top in MISSING_SPELLINGS:
+            continue
+        if top in rest or _VALUE_START.match(top):
+            return False
+        words += any(rest) and all(map(_NUMBER.fullmatch, filter(None, rest)))
+    return words > 1

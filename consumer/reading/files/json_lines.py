@@ -24,6 +24,7 @@ from sketches.columns import INVALID
 
 _BLOCK_CHARACTERS = 4 << 20
 _DEEPEST = 32
+_FEW_KEYS = 200
 _TYPES = {
     frozenset(): pa.null(),
     frozenset([float]): pa.float64(),
@@ -39,6 +40,9 @@ class JsonLines:
     has_fixed_columns = False
 
     def __init__(self, content: Content) -> None:
+        with content.text() as text:
+            if text.read(100).lstrip().startswith("["):
+                raise InputError(f"{content.name} is a JSON array: save it with one object a line")
         self._content = content
         self.notes: list[str] = []
         self.broken = BrokenLines()
@@ -62,8 +66,6 @@ class JsonLines:
             record = _parse(line)
             if record is None or isinstance(record, dict):
                 records.append(record or _NOTHING)
-            elif number == 1 and line.lstrip().startswith("["):
-                raise InputError(f"{self._content.name} is one JSON array: save it with one object a line")
             else:
                 self.broken.add(f"line {number}, {quoted(line)}, is not one JSON object")
         return records
@@ -97,7 +99,9 @@ def _flatten(name: str, values: list[Any], needed: set[str] | None) -> Iterator[
             v if type(v) is dict else dict(enumerate(v)) if type(v) is list else _NOTHING for v in values
         ]
         keys = dict.fromkeys(chain.from_iterable(parts))
-        keys = keys if len(keys) <= MOST_PARTS else ()
+        # Where many keys each occur in hardly any row, the keys are data and not columns.
+        is_sparse = len(keys) > _FEW_KEYS and sum(map(len, parts)) * 100 < len(keys) * len(parts)
+        keys = () if needed is None and (is_sparse or len(keys) > MOST_PARTS) else keys
         for key in keys:
             if needed is None or f"{name}.{key}" in needed:
                 yield from _flatten(f"{name}.{key}", [part.get(key) for part in parts], needed)

@@ -13,6 +13,8 @@ from consumer.reading.files.source import Cells, quoted
 from sketches.columns import Floats
 
 _ROWS_SEEN = 5000
+_CLEAR_LEAD = 20
+_LONGEST = 100
 _GAPS = " \u00a0\u202f'\u2019"
 _CURRENCY = "[$€£¥₹]"
 _DRESSED = re.compile(
@@ -32,15 +34,18 @@ _NAMES = {"point": ".", "comma": ","}
 class Numerals:
     """A column has one decimal mark: the one that its values prove, or else that of the other columns."""
 
-    def __init__(self, head: Mapping[str, Cells], decimal: str | None, locate: Callable[[str], str]) -> None:
-        self._head = head
+    def __init__(
+        self, head: Mapping[str, Cells], separator: str, decimal: str | None, locate: Callable[[str], str]
+    ) -> None:
+        self._head, self._separator = head, separator
         self._told = _NAMES.get(decimal or "")
         self._locate = locate
         self._proven: dict[str, str | None] = {}
 
     def read(self, name: str, cells: Cells) -> Floats:
         mark = self._told or self._proof(name) or self._common_mark
-        if mark is None:  # Nothing near the top of the file tells, but these rows may.
+        if mark is None and is_text(cells) and pc.match_substring(cells, ",").true_count:
+            # Nothing near the top of the file tells, but these rows may.
             mark = self._proven[name] = _proven_mark(cells, len(cells))
         return as_numbers(cells, partial(self._respell, mark), trust_points=mark != ",")
 
@@ -58,10 +63,11 @@ class Numerals:
     @cached_property
     def _common_mark(self) -> str | None:
         marks = set(map(self._proof, self._head)) - {None}
-        return marks.pop() if len(marks) == 1 else None
+        # In a comma-separated file, `1,2` in one column is too little to make 1.250 a thousand in another.
+        return marks.pop() if len(marks) == 1 and self._separator not in marks else None
 
     def _respell(self, mark: str | None, text: str) -> str:
-        match = _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).strip())
+        match = len(text) <= _LONGEST and _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).strip())
         if not match:
             return text
         digits = match["digits"]
@@ -83,14 +89,13 @@ def _proven_mark(cells: Cells, rows: int) -> str | None:
     if not is_text(cells):
         return None
     texts = cells[:rows].drop_null()
-    marked = texts.filter(pc.match_substring_regex(texts, r"^[^\pL]*[.,]\d[^\pL]*([eE][-+]?\d+)?$"))
     votes = dict.fromkeys(_DIGITS, 0)
-    for text in marked[:_ROWS_SEEN].to_pylist():
-        match = _DRESSED.fullmatch(text.strip())
+    for text in texts.filter(pc.match_substring_regex(texts, r"[.,]\d"))[:_ROWS_SEEN]:
+        match = _DRESSED.fullmatch(text.as_py().strip()[:_LONGEST])
         fitting = [mark for mark, form in _DIGITS.items() if match and form.fullmatch(match["digits"])]
         if len(fitting) == 1:
             votes[fitting[0]] += 1
-        if abs(votes["."] - votes[","]) >= 20:
+        if abs(votes["."] - votes[","]) >= _CLEAR_LEAD:
             break
     mark = max(votes, key=votes.__getitem__)
-    return mark if votes[mark] > (len(marked[:_ROWS_SEEN]) // 300 if mark == "," else 0) else None
+    return mark if votes[mark] > min(len(texts) // 200, _CLEAR_LEAD // 4) else None

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow.compute as pc
 from pyarrow import types
 
 from consumer.reading.files.calendar_columns import encodes_date, words
@@ -32,6 +33,8 @@ _ROW_NAME = re.compile(r"index|idx|row( (no|nr|num|number))?|(unnamed|index leve
 _TIME_WORDS = {"ts", "time", "timestamp", "date", "datetime", "at", "epoch", "created", "updated"}
 _RECENT = parse_instant("1990-01-01"), parse_instant("2100-01-01")
 _WITH_UNIT = re.compile(r"[-+]?[\d.,]+ ?[^\d\s.,][^\d]{0,11}")
+_FLAG = r"(?i)^\s*(true|false)\s*$"
+_CODE = r"^\s*0\d+\d\s*$"
 _MANY = 50
 """Fewer values than this cannot show that a column is unique."""
 
@@ -94,7 +97,8 @@ class Profile:
     @cached_property
     def is_named_like_id(self) -> bool:
         is_index = _ROW_NAME.fullmatch(" ".join(self._words))
-        return bool(is_index or _ID_WORDS & {*self._words[-1:], *self._words[:1]} - {"key"})
+        is_prefixed = self._words[:1] == ["id"] and not self._words[-1].isdecimal()
+        return bool(is_index or is_prefixed or _ID_WORDS.intersection(self._words[-1:]))
 
     @cached_property
     def is_time(self) -> bool:
@@ -164,10 +168,9 @@ class Profile:
         """Numbers with a few bad cells are. Flags, codes with leading zeros and ranks among words are not."""
         if not is_text(self._cells):
             return not types.is_temporal(self._cells.type) and not types.is_boolean(self._cells.type)
-        first = as_categories(self._cells.drop_null()[:1000]).compact().levels
-        if {"true", "false"} & set(first) and len(first) < 8:
-            return False
-        if sum(bool(re.fullmatch(r"0\d{2,}", text)) for text in first) > 0.02 * len(first):
+        first = self._cells.drop_null()[:1000]
+        flags, codes = (pc.match_substring_regex(first, form).true_count for form in (_FLAG, _CODE))
+        if flags > 0.02 * len(first) or codes > 0.02 * len(first):
             return False
         bad = as_categories(self._cells.filter(np.isinf(self._numbers))).tolist()
         bad = [text for text in bad if text != INVALID and text[0] != "#" and "inf" not in text.lower()]
