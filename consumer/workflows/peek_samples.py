@@ -141,8 +141,8 @@ def _gather_rows(body: dict[str, Any], side: Side, places: Places) -> str:
     v1, both = BODY_KEYS[side]
     with suppress(msgspec.ValidationError):
         for tensor in msgspec.convert(body.get(both), list[Tensor]):
-            if isinstance(rows := tensor_rows(tensor), list):
-                places.setdefault((tensor.name,), []).extend(map(_unwrapped, rows[:_FIRST_ROWS]))
+            if isinstance(own := tensor_rows(tensor), list):
+                places.setdefault((tensor.name,), []).extend(map(_unwrapped, own[:_FIRST_ROWS]))
         return "V2"
     rows = body.get(v1) or body.get(both)
     if isinstance(rows[0] if rows and isinstance(rows, list) else rows, dict):

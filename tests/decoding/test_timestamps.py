@@ -65,7 +65,8 @@ def test_a_column_of_iso_times_agrees_with_datetime(moment):
 
 
 nearly_times = st.from_regex(
-    r"(19|20)[0-9]{2}-[01][0-9]-[0-3][0-9][T ][0-2][0-9]:[0-6][0-9]:[0-6][0-9](\.[0-9]{1,10})?(Z|[-+][0-9]{2}:?[0-9]{2})?",
+    r"(19|20)[0-9]{2}-[01][0-9]-[0-3][0-9][T ][0-2][0-9]:[0-6][0-9]:[0-6][0-9]"
+    r"(\.[0-9]{1,10})?(Z|[-+][0-9]{2}:?[0-9]{2})?",
     fullmatch=True,
 )
 anything = nearly_times | st.integers() | st.floats() | st.none() | st.text("0123456789.-e \n", max_size=21)

@@ -1,6 +1,6 @@
 """What a format is given, and what it gives back."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import repeat
@@ -24,7 +24,7 @@ class Batch(NamedTuple):
     def take(self, positions: Indices) -> "Batch":
         return Batch(self.members[positions], self.of(self.values, positions))
 
-    def groups(self, keys: Sequence[Hashable]) -> dict[Any, "Batch"]:
+    def groups(self, keys: Sequence[object]) -> dict[Any, "Batch"]:
         if keys and keys[-1] == keys[0] and keys.count(keys[0]) == len(keys):
             return {keys[0]: self}
         distinct = {key: code for code, key in enumerate(dict.fromkeys(keys))}

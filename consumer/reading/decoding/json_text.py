@@ -86,7 +86,9 @@ def _repairs(text: bytes, out_of_range: bool) -> Iterator[bytes]:
 
 def _without_first_huge_number(text: bytes) -> bytes:
     shape = text.translate(_NUMBER_SHAPE)
-    inside = max(shape.find(b"0" * 300), shape.find(b"0e000"), 0)
+    inside = shape.find(b"0" * 24)  # More digits than any float needs, or else a long exponent.
+    if inside < 0:
+        inside = max(shape.find(b"0e000"), 0)
     match = _NUMBER.match(text, len(text[:inside].rstrip(b"0123456789.-+eE")))
     if not match or math.isfinite(float(match[0])):
         return text
