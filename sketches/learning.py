@@ -118,8 +118,9 @@ class Lesson:
         for off in seasons.an_hour_off(timeline.slots):  # The part of that error which does not cancel.
             bias = np.abs((events * (usual - seasons.offsets(pattern, off))).sum(axis=0)) / rows
             normal.slack[which] = np.maximum(normal.slack[which], PATTERN_MARGIN * bias)
+        is_day = sizes >= swings.LEAST_OF_A_DAY * sizes.mean(axis=0)
         sizes = np.maximum(sizes, 1)
-        surprise = (moved**2 / (variances * sizes) - 9).clip(0)  # Beyond three standard errors.
+        surprise = is_day * (moved**2 / (variances * sizes) - 9).clip(0)  # Beyond three standard errors.
         normal.tolerance[which] = ~is_share * np.sqrt((surprise / sizes).max(axis=0))
         self._worst_evidence[which] = ~is_share * surprise.max(axis=0) / 2
 
@@ -128,7 +129,9 @@ class Lesson:
         psi, evidence = (
             by_cell[scores.cell] for by_cell in swings.worst_day(normal, self._timeline, self._residuals)
         )
-        share = np.where(scores.is_moment & scores.is_input[scores.cell], _MOMENTS_SHARE, 1.0)
+        share = (
+            np.where(scores.is_moment & scores.is_input[scores.cell], _MOMENTS_SHARE, 1.0) * ~normal.spotless
+        )
         tolerance = np.maximum(normal.tolerance, share * np.sqrt(psi)).clip(_LEAST_TOLERANCE)
         normal.tolerance = tolerance * normal.calibrated[scores.cell]
         self._worst_evidence = self.margin * np.maximum(self._worst_evidence, share**2 * evidence)

@@ -13,9 +13,9 @@ import numpy as np
 
 from sketches import seasons
 from sketches.charts import GAPS, Charts, design
-from sketches.columns import Floats, Indices
+from sketches.columns import Flags, Floats, Indices
 from sketches.layout import content_id
-from sketches.scores import Scores
+from sketches.scores import Kind, Scores
 
 _LEAST_SHARE = 0.01
 """A change in fewer of the events is worth no page, however sure it is."""
@@ -55,6 +55,16 @@ class Normal:
         """The least threshold of each chart."""
         self.ranges: dict[int, Range] = {}
         """By the window's length in milliseconds."""
+
+    @property
+    def spotless(self) -> Flags:
+        """By score: counts missing or invalid values, of a feature that never had any.
+
+        However much such a feature's values move, that is no reason to expect these.
+        """
+        scores = self.scores
+        in_whole = np.arange(scores.size) % scores.layout.coarse.size
+        return np.isin(scores.kind, [Kind.MISSING, Kind.INVALID]) & (self.means[in_whole] == 0)  # type: ignore[no-any-return]
 
     def design(self, tolerance: Floats) -> Charts:
         """Charts that bear at least this `tolerance`, by cell."""

@@ -13,6 +13,10 @@ from sketches.psi import contributions, noise_ceiling
 from sketches.scores import Kind, Scores
 from sketches.seasons import DAY
 
+LEAST_OF_A_DAY = 0.5
+"""A day with less than this share of the usual events is too noisy to set a tolerance."""
+
+_LEAST_IN_WINDOW = 100
 _ODD_SIZE = 0.5
 _ODD_RATIO = 3.0
 
@@ -27,10 +31,12 @@ def worst_day(normal: Normal, timeline: Timeline, residuals: NDArray[np.float32]
     """By cell, less noise: the highest daily PSI from the mean, and the most evidence against the pattern."""
     scores, runs, blocks = normal.scores, normal.scores.bins, -(-DAY // timeline.block)
     usual = normal.means[: runs.size] * runs.spread(normal.rows)
+    least = LEAST_OF_A_DAY * normal.rows * blocks * timeline.block / (timeline.days * DAY)
     psi, evidence = np.zeros((2, scores.cells))
     days = (timeline.windows(values[:, : runs.size], blocks) for values in (timeline.tallies, residuals))
     for counts, left in zip(*days, strict=True):
         noise = noise_ceiling(usual, counts, runs) / 2  # About what the worst of a few days shows by chance.
+        noise[runs.sum(counts) < least] = np.inf
         psi = np.maximum(psi, (runs.sum(contributions(usual, counts, runs)) - noise).max(axis=0))
         surprise = runs.sum(contributions((counts - left).clip(0), counts, runs)) - noise
         evidence = np.maximum(evidence, (surprise.clip(0) * runs.sum(counts) / 2).max(axis=0))
@@ -47,7 +53,7 @@ def window_range(scores: Scores, timeline: Timeline, blocks: int, margin: float)
         events = runs.sum(counts)
         busiest = np.maximum(busiest, events.max(axis=0))
         psi = runs.sum(contributions(scores.baseline, counts, runs))
-        beyond = psi - noise_ceiling(scores.baseline, counts, runs)
+        beyond = np.where(events >= _LEAST_IN_WINDOW, psi - noise_ceiling(scores.baseline, counts, runs), 0)
         yellow = np.maximum(yellow, _enlarged(psi, beyond, margin))
         red = np.maximum(red, _enlarged(psi, beyond, margin**2))
         sizes = np.maximum(events[:, scores.cell[defects]], 1)

@@ -12,6 +12,7 @@ from sketches.scores import Kind
 
 _LEAST_SURGE = 0.05
 _PLAIN_SURGE = 0.6
+"""However restless a feature's other bins are, this much of a defect is one."""
 _LEAST_SURGE_OF_OTHER_UNIT = 0.25
 
 
@@ -44,21 +45,16 @@ class Defects:
         """Among the scores without their moments."""
         self._enough = yardstick.enough[self.cell]
         self._usual = scores.means[self.score]
-        surge = np.where(scores.kind[self.score] == Kind.OTHER_UNIT, _LEAST_SURGE_OF_OTHER_UNIT, _LEAST_SURGE)
-        # However restless a feature's other bins are, this much of a defect is one.
-        plain = np.maximum(
-            self._usual + _PLAIN_SURGE, _share_at(self._usual, yardstick.configured.red[self.cell])
-        )
-        self._critical = {
-            window: np.maximum.reduce(
-                [
-                    self._usual + surge,
-                    np.minimum(_share_at(self._usual, yardstick.limits(window).red[self.cell]), plain),
-                    yardstick.normal.range(yardstick.length(window)).shares[self.score],
-                ]
-            )
-            for window in yardstick.plan.windows
-        }
+        self._critical = {window: self._critical_in(yardstick, window) for window in yardstick.plan.windows}
+
+    def _critical_in(self, yardstick: Yardstick, window: str) -> Floats:
+        usual, normal = self._usual, yardstick.normal
+        is_unit = self._scores.kind[self.score] == Kind.OTHER_UNIT
+        least = usual + np.where(is_unit, _LEAST_SURGE_OF_OTHER_UNIT, _LEAST_SURGE)
+        configured = _share_at(usual, yardstick.configured.red[self.cell])
+        restless = _share_at(usual, yardstick.limits(window).red[self.cell]) * ~normal.spotless[self.score]
+        seen = normal.range(yardstick.length(window)).shares[self.score]
+        return np.max([least, configured, np.minimum(restless, usual + _PLAIN_SURGE), seen], axis=0)  # type: ignore[no-any-return]
 
     def judge(self, stretch: Stretch) -> Verdict:
         """The shortest window with enough data decides, unless a shorter one that has any disagrees."""

@@ -109,11 +109,10 @@ class Detectors:
         return ~seasonal | (stretch.windows[yardstick.longest].events >= needed)[:, np.newaxis]  # type: ignore[no-any-return]
 
     def _walk_on(self, key: str, steps: Floats) -> Walk:
-        before = self._memory.sums.get(key) or Sums.zeros(steps.shape[1])
+        before = self._memory.sums.pop(key, None) or Sums.zeros(steps.shape[1])
         walk = Walk(before, steps, self._stretch.start, self._yardstick.patience)
-        self._memory.sums[key] = walk.after(len(steps) - 1)
-        if not walk.levels[-1].any():
-            del self._memory.sums[key]
+        if walk.levels[-1].any():
+            self._memory.sums[key] = walk.after(len(steps) - 1)
         return walk
 
     def _track(
@@ -257,8 +256,8 @@ class Detectors:
             walk = self._walk_on(f"{CUSUM}/{segments[0]}", steps)
             sufficient, heard = (held >= yardstick.enough[:features]) | retired, (events > 0) | retired
             yield self._cusum_track(segments, walk, charts, sufficient, heard)
-            # A retired version is shown the reference's own counts, which ends its alerts.
-            coarse = np.where(runs.spread(retired), self._scores.baseline[: runs.size], coarse)
+            # A retired version is shown plenty of the reference's own shares, which ends its alerts.
+            coarse = np.where(runs.spread(retired), 1000 * self._scores.baseline[: runs.size], coarse)
             # A version that has just come, or gone, has seen only part of the day.
             persist = 1.0 if yardstick.normal.pattern.any() else 0.5
             yield self._psi(segments, coarse, runs.sum(recent) > 0, heard, persist)

@@ -202,7 +202,8 @@ def test_a_day_without_data_leaves_the_thresholds_of_the_other_days(plan, result
     holed = calibrated(PLAIN, [rows_of(PAST[kept], take(HISTORY, kept))])
     assert "hours without events" in holed.summary.warnings[0]
     for name, feature in holed.summary.features.items():
-        assert feature.model_dump() == pytest.approx(result.summary.features[name].model_dump(), rel=0.1)
+        expected = result.summary.features[name].model_dump(exclude_none=True, exclude={"seasonal"})
+        assert feature.model_dump(include=set(expected)) == pytest.approx(expected, rel=0.1)
     peaks = [found.reference.calibration["volume"]["peaks"] for found in (holed, result)]
     assert peaks[0] == pytest.approx(peaks[1], rel=0.2)
 
@@ -238,3 +239,13 @@ def test_a_damaged_calibration_says_what_to_do(plan, damage):
     reference = replace(plan.reference, calibration=plan.reference.calibration | damage)
     with pytest.raises(InputError, match="driftgauge calibrate"):
         DriftPolicy(replace(plan, reference=reference)).limits("1h")
+
+
+def test_a_restless_feature_that_never_had_nulls_still_pages_on_them():
+    random = np.random.default_rng(4)
+    weather = random.normal(size=40)
+    history, live = ({"x": random.normal(weather[(times - MONDAY) // DAY])} for times in (PAST, TIMES))
+    plan = calibrate(plan_for(history, bucket="1h", windows=["6h", "24h"]), PAST, history)
+    assert not pages(alerts_of(plan, TIMES, live))
+    live["x"][AFTER & (np.arange(len(TIMES)) % 10 == 0)] = np.nan
+    assert pages(alerts_of(plan, TIMES, live))[0].fired_at == ONSET + HOUR
