@@ -7,7 +7,7 @@ than the limit" against "as good as allowed", so a chart passes the height h at 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from sketches.performance.binary import Binary
 from sketches.performance.estimates import Estimate, auc_variance, proportion
 from sketches.performance.scorer import LABELLED, PREDICTIONS, Scorer
 
+Severity: TypeAlias = Literal["yellow", "red"]
 SHIFTS = ("base_rate", "mean_label")
 """Measures of the labels alone, which are watched in both directions."""
 
@@ -27,8 +28,9 @@ _WEEK = 7 * 86_400_000
 _STEADY_TRAFFIC = 0.9
 _SLACK = 0.9
 """A chart climbs from this share of its limit, so that a fall of just the limit is caught."""
-_DOUBT = (2.75, 3.5)
-"""No chart climbs within this many of the reference's standard errors: overall, and in one of many slices."""
+_DOUBT = {"yellow": ((1.0, 2.75), (2.0, 3.5)), "red": ((2.0, 3.5), (3.0, 4.5))}
+"""The reference has its own luck. So many of its standard errors are allowed, and so many must be passed for
+a chart to climb: overall, and in one of many slices."""
 _CEILING = 1.5
 """Heights. The evidence stops there, so that a recovery shows soon."""
 
@@ -43,7 +45,7 @@ class Limits(NamedTuple):
 class Chart(NamedTuple):
     line: int
     measure: str
-    severity: Literal["yellow", "red"]
+    severity: Severity
     reference: Estimate
     labels: float
     """Behind the reference."""
@@ -97,7 +99,7 @@ class Monitor:
     ) -> None:
         self._scorer = scorer
         self.charts = [
-            chart for line, counts in enumerate(references) for chart in _charts(scorer, line, counts, limits)
+            chart for line in range(len(references)) for chart in _charts(scorer, line, references, limits)
         ]
         self._height = math.log(max(len(self.charts), 1) * max(looks_per_false_alarm, 100))
         self._base_rates = [scorer.measure(counts).get("base_rate") for counts in references]
@@ -187,19 +189,26 @@ class Monitor:
         state.alarmed[i] = level >= 1 or (state.alarmed[i] and level > 0)
 
 
-def _charts(scorer: Scorer, line: int, counts: NDArray[Any], limits: Limits) -> Iterator[Chart]:
-    measures, labels = scorer.measure(counts), float(counts[LABELLED])
+def _charts(scorer: Scorer, line: int, references: Sequence[NDArray[Any]], limits: Limits) -> Iterator[Chart]:
+    counts, whole = references[line], scorer.glance(references[0])
+    measures, labels = scorer.glance(counts), float(counts[LABELLED])
 
-    def chart(measure: str, usual: Estimate, direction: int, allowed: float, limit: float) -> Chart:
-        slack = max(_SLACK * limit, _DOUBT[line > 0] * usual.error)
-        allowed = max(min(allowed, slack / 2), usual.error)
-        return Chart(line, measure, "yellow", usual, labels, direction, allowed, slack)
+    def chart(
+        measure: str, usual: Estimate, direction: int, limit: float, severity: Severity = "yellow"
+    ) -> Chart:
+        error = usual.error
+        if line and measure in whole and measure != "mae":  # A lucky slice also understates its own error.
+            error = max(error, whole[measure].error * math.sqrt(references[0][LABELLED] / labels))
+        allowed, passed = (errors * error for errors in _DOUBT[severity][line > 0])
+        slack = max(_SLACK * limit, passed)
+        if severity == "red":
+            allowed = max(allowed, min(limit * limits.yellow / limits.red, slack / 2))
+        return Chart(line, measure, severity, usual, labels, direction, allowed, slack)
 
     for name in scorer.watched:
         if name in measures and not math.isnan((usual := measures[name]).error):
-            yellow, red = (limit * limit_unit(name, usual) for limit in (limits.yellow, limits.red))
-            yield chart(name, usual, worse(name), 0, yellow)
-            yield chart(name, usual, worse(name), yellow, red)._replace(severity="red")
+            yield chart(name, usual, worse(name), limits.yellow * limit_unit(name, usual))
+            yield chart(name, usual, worse(name), limits.red * limit_unit(name, usual), "red")
     if line or not labels:
         return
     for direction in (1, -1):
@@ -207,9 +216,9 @@ def _charts(scorer: Scorer, line: int, counts: NDArray[Any], limits: Limits) -> 
             usual = proportion(count, labels)
             if scorer.task == "binary" or usual.value >= _LEAST_CLASS_SHARE:
                 limit = limits.shift * min(usual.value, 1 - usual.value)
-                yield chart("base_rate", usual, direction, 0, limit)._replace(outcome=outcome)
+                yield chart("base_rate", usual, direction, limit)._replace(outcome=outcome)
         if (centre := measures.get("mean_label")) and centre.error > 0:
-            yield chart("mean_label", centre, direction, 0, limits.shift * centre.error * math.sqrt(labels))
+            yield chart("mean_label", centre, direction, limits.shift * centre.error * math.sqrt(labels))
 
 
 def _labels_for_a_look(scorer: Scorer, counts: NDArray[Any]) -> float:

@@ -78,3 +78,15 @@ def test_positives_that_arrive_first_are_not_mistaken_for_a_fall():
     early = [DECISIONS.count(np.where(truth, 1, np.nan), prediction=decision)] * 5
     assert ("accuracy", "red") in first_alarms(DECISIONS, reference, early)
     assert first_alarms(DECISIONS, reference, early, is_early=True) == {}
+
+
+def test_small_slices_of_the_reference_stay_within_the_budget():
+    """Sixty slices, each with 300 labels behind it, are followed for ten times that."""
+    random = np.random.default_rng(0)
+    slices = right_so_often(random, [0.8] * 60, 300)
+    monitor = Monitor(DECISIONS, [slices.sum(axis=0), *slices], Limits(), LOOKS)
+    state = monitor.start()
+    for step in range(30):
+        slices = right_so_often(random, [0.8] * 60, 100)
+        monitor.update(state, np.vstack([slices.sum(axis=0), slices]), step)
+        assert not state.alarmed.any()
