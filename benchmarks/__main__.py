@@ -7,10 +7,12 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As the command sets it. It must come
 
 
 def main() -> None:
-    from benchmarks.speed import peers, scaling, service
+    from benchmarks.speed import commands, formats, peers, scaling, service
 
     parts = [
         peers.peers,
+        formats.formats,
+        formats.awkward,
         service.service,
         service.replicas,
         service.labels,
@@ -18,6 +20,8 @@ def main() -> None:
         scaling.windows,
         scaling.tenfold,
         scaling.stored,
+        commands.commands,
+        commands.reading,
         service.endurance,
     ]
     by_name = {part.__name__: part for part in parts}

@@ -141,6 +141,8 @@ def concatenate(tables: Iterable[Table]) -> dict[str, Column]:
 def _join(parts: Sequence[Any]) -> Column:
     if not isinstance(parts[0], Categories):
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    if all(part.levels is parts[0].levels for part in parts):
+        return Categories(np.concatenate([part.codes for part in parts]), parts[0].levels)
     position: dict[str, int] = {}
     codes = [
         np.array([position.setdefault(level, len(position)) for level in part.levels], np.int32)[part.codes]

@@ -10,6 +10,8 @@ from hypothesis import HealthCheck, settings
 from consumer.store.connect import open_store
 from tests.stack import Broker, Kafka, Redis
 
+pytest.register_assert_rewrite("tests.cases", "tests.deployment")
+
 # The same examples in every run, and no limits on time, which a busy machine would miss.
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]

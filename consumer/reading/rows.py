@@ -32,7 +32,7 @@ class Side(IntEnum):
     RESPONSE = 2
     """Counts in the score and the prediction only."""
     FILTERED = 3
-    """Belongs to another model. Only its time is used, to move the partition's clock."""
+    """Belongs to another model. Its time moves the partition's clock. Without one, it is in year 9999."""
 
 
 class Rejection(NamedTuple):

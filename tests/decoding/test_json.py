@@ -5,11 +5,12 @@ from pydantic import ValidationError
 
 from consumer.errors import InputError
 from consumer.reading.decoding.assembly import NEVER
+from consumer.reading.decoding.decoders import make_decoder
 from consumer.reading.decoding.encoding import make_encoder
 from consumer.reading.messages import Message
 from consumer.reading.rows import NO_ID, Side, Wanted, identifiers
 from consumer.settings.events import EventSettings
-from tests.decoding.messages import START, as_json, decode, table
+from tests.decoding.messages import START, as_json, batch, decode, table
 
 AMOUNT, CHANNEL = Wanted("amount", "numeric"), Wanted("channel", "categorical")
 SCORE = Wanted("score", "numeric", "score")
@@ -149,3 +150,20 @@ def test_settings_that_cannot_work_say_why():
         decode([], WANTED, fields={"columns": ["amount"]})
     with pytest.raises(InputError, match="Only JSON can be sent"):
         make_encoder(EventSettings(format="avro"), WANTED)
+
+
+def test_what_a_decoder_has_seen_before_changes_no_result():
+    wanted = [Wanted("kind", "categorical"), Wanted("x", "numeric")]
+    seasoned = make_decoder(EventSettings(), wanted)
+    usual = [{"kind": "ab"[i % 2], "x": 1.0} for i in range(200)]
+    odd = [{"kind": kind, "x": 2.0} for kind in ("c", 'q"\\', 2, 2.0, True, None, [1], {}, "x" * 2000)]
+    many = [{"kind": f"new-{i}"} for i in range(400)]
+    for items in (
+        usual,
+        [*usual, odd[0]],
+        [*usual, *odd[:2] * 9],
+        [*usual, b'{"kind":"d","x":NaN}', *odd],
+        many,
+        usual,
+    ):
+        assert table(seasoned.decode(batch(items))) == table(decode(items, wanted))

@@ -53,6 +53,8 @@ class Chunk:
     def __init__(self, messages: Messages) -> None:
         self.messages = messages
         self.faults: dict[int, Reason] = {}
+        self.unusual = 0
+        """Messages that a quicker parser had to leave to the general one."""
         values: Nodes = messages.values()
         self.batch = Batch(np.arange(len(values)), values)
         try:

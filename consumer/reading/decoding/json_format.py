@@ -1,52 +1,81 @@
-"""Plain JSON, parsed into generated structs that hold the wanted keys and skip the rest."""
+"""Plain JSON. The parser adapts to a stream's key order and usual strings, which changes only its speed."""
 
-import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
-from typing import Any
 
 import msgspec
-from msgspec.structs import astuple
 
 from consumer.reading.decoding.chunks import Batch, Chunk, Part
 from consumer.reading.decoding.json_text import parse_json
-from consumer.reading.decoding.layout import Places
-from consumer.reading.decoding.picking import Branch, Nodes, Picker, flatten
+from consumer.reading.decoding.json_types import JsonTypes
+from consumer.reading.decoding.layout import Places, Target
+from consumer.reading.decoding.picking import Branch, Nodes, Picked, Picker
+from consumer.reading.decoding.values import MOST_LEVELS
 from consumer.reading.rows import Wanted
 from consumer.settings.paths import Mark, Steps
+from sketches.columns import LONGEST_LABEL
 
-_SCALAR: Any = float | str | bool | None
-_UNNAMEABLE = re.compile(r'[\\"\x00-\x1f]')
-"""msgspec takes no struct field with these in its name."""
 _PREFIX_BYTES = 5
 _WORTH_TUNING = 50
+_TUNE_EVERY_CHUNKS = 20
+_TOLERATED_MISSES = 0.01
+"""A message with an unusual string is parsed twice."""
 
 
 class JsonFormat:
     def __init__(self, places: Places) -> None:
         self._places = places
-        self._compile([])
+        self._key_order: list[Steps] = []
+        self._usual: dict[Target, frozenset[str]] = {
+            target: frozenset()
+            for target in places
+            if isinstance(target, Wanted) and target.kind == "categorical"
+        }
+        self._chunks = 0
+        self._compile()
 
-    def _compile(self, key_order: list[Steps]) -> None:
-        self._keys_seen = len(key_order)
-        self._picker = Picker(self._places, key_order)
-        self._decode = msgspec.json.Decoder(_root_type(self._picker.root)).decode
+    def _compile(self) -> None:
+        self._picker = Picker(self._places, self._key_order)
+        self._decode, self._decode_usual = (
+            msgspec.json.Decoder(JsonTypes(usual).of(self._picker.root)).decode for usual in ({}, self._usual)
+        )
 
     def read(self, chunk: Chunk) -> Iterator[Part]:
         batch = _unframed(chunk.batch)
-        if len(batch.values) >= _WORTH_TUNING:
-            self._tune(batch.values[len(batch.values) // 2])
-        members, nodes = parse_json(chunk, batch, self._decode)
-        if nodes:
-            yield Part(members, self._picker.pick(nodes))
+        members, nodes = parse_json(chunk, batch, self._decode, quicker=self._decode_usual)
+        if not nodes:
+            return
+        picked = self._picker.pick(nodes)
+        if len(nodes) >= _WORTH_TUNING:
+            if self._chunks % _TUNE_EVERY_CHUNKS == 0 or chunk.unusual > _TOLERATED_MISSES * len(nodes):
+                self._tune(batch.values[len(batch.values) // 2], picked)
+            self._chunks += 1
+        yield Part(members, picked)
 
-    def _tune(self, sample: bytes) -> None:
-        """msgspec finds a key at once only if it comes in the struct's order, so follow the producer's."""
+    def _tune(self, sample: bytes, picked: Picked) -> None:
+        """Both kinds of knowledge only grow, up to a bound, so compiling soon stops."""
+        before = self._key_order, self._usual
         with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            # msgspec finds a key at once only if it comes in the struct's order, so follow the producer's.
             order = list(_key_order(self._picker.root, msgspec.json.decode(sample), ()))
-            if len(order) > self._keys_seen:
-                self._compile(order)
+            self._key_order = max(self._key_order, order, key=len)
+        columns = picked.per_message | picked.per_row
+        usual = {
+            target: _with_strings(known, columns.get(target, [])) for target, known in self._usual.items()
+        }
+        self._usual = {target: strings for target, strings in usual.items() if strings is not None}
+        if (self._key_order, self._usual) != before:
+            self._compile()
+
+
+def _with_strings(known: frozenset[str], values: Nodes) -> frozenset[str] | None:
+    """None for a column that holds more than a few short strings."""
+    with suppress(TypeError):
+        new = set(values) - known - {None}
+        if len(known) + len(new) < MOST_LEVELS and all(len(value) <= LONGEST_LABEL for value in new):
+            return known.union(map(sys.intern, new))
+    return None
 
 
 def _unframed(batch: Batch) -> Batch:
@@ -63,51 +92,3 @@ def _key_order(branch: Branch, node: object, steps: Steps) -> Iterator[Steps]:
         for key in filter(branch.children.__contains__, node):
             yield (*steps, key)
             yield from _key_order(branch.children[key], node[key], (*steps, key))
-
-
-def _root_type(root: Branch) -> Any:
-    if root.targets:
-        return Any
-    if root.children and not root.keys():
-        return _list_type(root)
-    return _object_type(root)
-
-
-def _type(branch: Branch) -> Any:
-    """A type that admits any JSON, so that a wrong value spoils only its own column."""
-    if not branch.children and _only_numeric(branch):
-        return _SCALAR | list | dict  # Integers arrive as floats, which are quicker to unbox.
-    if branch.targets or branch.children.keys() & {Mark.MAX, Mark.ARGMAX}:
-        return Any
-    return _SCALAR | _list_type(branch) | _object_type(branch)
-
-
-def _only_numeric(branch: Branch) -> bool:
-    return all(isinstance(target, Wanted) and target.kind == "numeric" for target in branch.targets)
-
-
-def _list_type(branch: Branch) -> Any:
-    items = [child for step, child in branch.children.items() if not isinstance(step, str)]
-    if len(items) == 1 or (items and all(not item.children and _only_numeric(item) for item in items)):
-        return list[_type(items[0])]  # type: ignore[misc]
-    return list
-
-
-def _object_type(branch: Branch) -> Any:
-    keys = branch.keys()
-    if any(map(_UNNAMEABLE.search, keys)):
-        return dict
-    names = {f"field{index}": key for index, key in enumerate(keys)}
-    fields = [(name, _type(branch.children[key]), None) for name, key in names.items()]
-    struct = msgspec.defstruct("Object", fields, rename=names, gc=False)
-    branch.split = partial(split_structs, struct, keys)
-    return struct
-
-
-def split_structs(struct: type[msgspec.Struct], keys: list[str], nodes: Nodes) -> dict[str, Nodes]:
-    try:
-        flat = flatten(map(astuple, nodes))
-    except TypeError:  # Something else stands where an object belongs.
-        blank = struct()
-        flat = flatten(map(astuple, [node if type(node) is struct else blank for node in nodes]))
-    return {key: flat[index :: len(keys)] for index, key in enumerate(keys)}

@@ -4,7 +4,6 @@ import math
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -37,12 +36,28 @@ _ODD_NUMBER = re.compile(
 _LONE_SURROGATE = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
 
 
-def parse_json(chunk: Chunk, batch: Batch, decode: _Decode, misfit: Reason = Reason.NOT_AN_OBJECT) -> Batch:
-    """`misfit` is the reason for good JSON of a type that `decode` refuses."""
+def parse_json(
+    chunk: Chunk,
+    batch: Batch,
+    decode: _Decode,
+    misfit: Reason = Reason.NOT_AN_OBJECT,
+    quicker: _Decode | None = None,
+) -> Batch:
+    """`misfit` is the reason for good JSON that `decode` refuses. `quicker` takes only usual messages."""
+
+    def recover(text: bytes, error: Exception) -> Any:
+        if quicker and isinstance(error, msgspec.ValidationError):
+            chunk.unusual += 1
+            try:
+                return decode(text)
+            except _REFUSALS as refusal:
+                error = refusal
+        return _recover(decode, misfit, text, error)
+
     if chunk.longest > _SHORT:
         deep = [row for row, text in enumerate(batch.values) if len(text) > _SHORT and _too_deep(text)]
         batch = chunk.reject(batch, dict.fromkeys(deep, Reason.TOO_DEEP))
-    return chunk.parse(batch, decode, partial(_recover, decode, misfit))
+    return chunk.parse(batch, quicker or decode, recover)
 
 
 def _too_deep(text: bytes) -> bool:

@@ -1,5 +1,6 @@
 """Quick ways from raw values to a column. They agree with `sketches.columns`, which defines the reading."""
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from operator import itemgetter
@@ -16,7 +17,7 @@ _pack = msgspec.msgpack.Encoder().encode
 _FLOAT_TAG, _FLOAT_BYTES = 0xCB, 9
 _IS_FLOAT = bytes(tag == _FLOAT_TAG for tag in range(256))
 _LOOK_AHEAD = 256 * _FLOAT_BYTES
-_MOST_LEVELS = 256
+MOST_LEVELS = 256
 _AWKWARD = {list, dict, bool}
 """As keys, the first two fail, and True is the same as 1."""
 
@@ -70,17 +71,17 @@ class Vocabulary:
     def read(self, values: Nodes) -> Categories:
         with suppress(KeyError, TypeError):
             codes = bytes(itemgetter(None, *values)(self._codes))
-            return Categories(np.frombuffer(codes, np.uint8, offset=1).astype(np.int32), self._levels)
+            return Categories(np.frombuffer(codes, np.uint8, offset=1), self._levels)
         kinds = set(map(type, values))
         if kinds & _AWKWARD and not kinds <= {bool, NoneType}:
             return self.read([label(value) if type(value) in _AWKWARD else value for value in values])
-        if str in kinds and len(self._levels) < _MOST_LEVELS:
+        if str in kinds and len(self._levels) < MOST_LEVELS:
             self._learn(values)
         return categories(values)
 
     def _learn(self, values: Nodes) -> None:
         new = [value for value in set(values) - self._codes.keys() if type(value) is str]
-        for value in new[: _MOST_LEVELS - len(self._levels)]:
+        for value in new[: MOST_LEVELS - len(self._levels)]:
             if len(value) <= LONGEST_LABEL:
-                self._codes[value] = len(self._levels)
+                self._codes[sys.intern(value)] = len(self._levels)
                 self._levels += (label(value),)

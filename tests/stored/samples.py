@@ -1,0 +1,84 @@
+"""Writes a sample of each stored format as it is now: `python -m tests.stored.samples VERSION`.
+
+A released version's folder is never written again.
+"""
+
+import json
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+import zstandard
+
+from consumer.evaluation.reporter import Reporter
+from consumer.labels.outcomes import Outcomes
+from consumer.reading.decoding.decoders import make_decoder
+from consumer.reading.references import save_reference
+from consumer.service.replay import Replay
+from consumer.settings.model import ModelSettings
+from consumer.state import journal
+from consumer.state.plan import Plan
+from consumer.store.connect import open_store
+from consumer.store.transaction import Transaction, transact
+from consumer.workflows.calibration import calibrated
+from tests import traffic
+from tests.decoding.messages import batch
+from tests.faults.script import Script
+from tests.stack import Redis
+
+HERE = Path(__file__).parent
+SCRIPT = Script(seed=1, events=20_000, portions=10)
+SETTINGS = ModelSettings(reference="", bucket="5m", **SCRIPT.model_settings("labels"))
+
+
+def feed(plan, store, portions):
+    outcomes, run = Outcomes.of(plan), Replay(plan, store)
+    events = make_decoder(SETTINGS, plan.wanted + outcomes.wanted)
+    labels = make_decoder(SETTINGS.labels, outcomes.wanted_in_labels)
+    for portion in map(SCRIPT.portion, portions):
+        run.feed([events.decode(batch(portion.messages))], [labels.decode(batch(portion.labels))])
+
+
+def figures(store):
+    """What must read the same in every later release."""
+    reporter = Reporter(store, "fraud")
+    report = reporter.report()
+    window = report.windows["2h"]
+    return {
+        "events": [report.events, window.events, window.performance.labelled],
+        "psi": {name: round(feature.psi, 6) for name, feature in window.features.items()},
+        "cusum": {name: round(value, 6) for name, value in report.cusum["all"].items()},
+        "history": reporter.history().times,
+        "alerts": [alert.id for alert in report.alerts],
+        "log": [[entry.kind, entry.text] for entry in journal.entries(Transaction(store, "fraud"))],
+    }
+
+
+def write(folder):
+    folder.mkdir()
+    history = traffic.as_rows(traffic.draw(60_000, seed=5, per_minute=5))
+    reference = calibrated(Plan("fraud", SETTINGS, SCRIPT.reference()), [history]).reference
+    with tempfile.TemporaryDirectory() as scratch, Redis() as redis:
+        files = Path(scratch)
+        save_reference(reference, files / "reference.json")
+        for location in (str(files / "store.db"), redis.url):
+            with closing(open_store(location, "sample")) as store:
+                feed(Plan("fraud", SETTINGS, reference), store, range(8))
+                alert = Reporter(store, "fraud").report().alerts[0]
+                transact(
+                    store,
+                    "fraud",
+                    lambda t, a=alert: journal.record_disposition(t, a.id, "defect", "cents", "ops"),
+                )
+                expected = figures(store) | {"reference": reference.id}
+        hashes = {key: redis.call("HGETALL", key) for key in redis.call("KEYS", "*")}
+        (files / "redis.msgpack").write_bytes(msgspec.msgpack.encode(hashes))
+        for name in ("reference.json", "store.db", "redis.msgpack"):
+            (folder / f"{name}.zst").write_bytes(zstandard.compress((files / name).read_bytes(), 19))
+    (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    write(HERE / f"v{sys.argv[1]}")
