@@ -16,12 +16,13 @@ _WORTH_A_PASS = 4 * DAY
 def with_lessons(plan: Plan, training: Training) -> tuple[Plan, list[str]]:
     """The plan with a reference that knows them, and what to tell the user."""
     notes = []
-    if label_column(plan.reference) and output_columns(plan.reference):
+    has_new_labels = label_column(plan.reference) and not plan.reference.performance
+    if has_new_labels and output_columns(plan.reference):
         plan = with_performance(plan, training)
         baseline = Baseline.of(plan.reference)
         if found := baseline and baseline.performance(plan.settings.performance):
             notes.append(_performance_line(found))
-    elif label_column(plan.reference):
+    elif has_new_labels:
         notes.append("The label is left out and not used: performance needs --score or --prediction.")
     plan, learned = _with_calibration(plan, training)
     return plan, notes + learned

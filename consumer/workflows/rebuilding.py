@@ -1,9 +1,10 @@
 """`reference build`: a reference for settings that exist already, or from a topic where there is no file."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -66,17 +67,27 @@ def rebuilt(
         return _built(model, own, TrainingFile(data), _blueprint(data, own, old, choices))
     with _latest(settings.kafka, own.topic, settings.schema_registry, most) as topic:
         if own.format == "json":
-            return _built(model, own, topic, _blueprint(_sample(topic, own), own, old, choices))
-        if old:
-            return _built(model, own, topic, blueprint_of(old, own))
-        sample, outputs = _decoded_sample(topic, own)
-        return _built(model, own, topic, _blueprint(sample, own, None, choices, outputs))
+            blueprint = _blueprint(_sample(topic, own), own, old, choices)
+        elif old:
+            blueprint = blueprint_of(old, own)
+        else:
+            sample, outputs = _decoded_sample(topic, own)
+            blueprint = _blueprint(sample, own, None, choices, outputs)
+        # It is still the model that was validated, so its performance is held to the same mark.
+        return _built(model, own, topic, blueprint, old.performance if old else None)
 
 
 def _built(
-    model: str, settings: ModelSettings, training: Training, blueprint: Blueprint
+    model: str,
+    settings: ModelSettings,
+    training: Training,
+    blueprint: Blueprint,
+    performance: Mapping[str, Any] | None = None,
 ) -> tuple[Plan, list[str]]:
-    return with_lessons(Plan(model, settings, build(training, settings, blueprint).reference), training)
+    reference = build(training, settings, blueprint).reference
+    absent = {name: IGNORED for name in settings.ignore if name not in reference.layout.names}
+    reference = replace(reference, left_out=absent | dict(reference.left_out), performance=performance)
+    return with_lessons(Plan(model, settings, reference), training)
 
 
 def _blueprint(
