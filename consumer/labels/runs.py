@@ -4,7 +4,7 @@ A run's ids are one record and the rest of its rows another, so a search reads e
 held, and rows only where it finds something. Nothing is kept in memory between transactions.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -131,17 +131,19 @@ class Runs:
         shelf = self._shelf
         live = [run for run in shelf.runs if run.last // self._epoch * self._epoch >= oldest]
 
-        def load(rate_of: float | None) -> float:
-            """With every id, or as it will be after thinning. A prediction has room for two labels."""
+        def load(rows_of: Callable[[Run], float]) -> float:
+            """In predictions, each of which has room for two labels."""
             sizes = {"predictions": 0.0, "labels": 0.0}
             for run in live:
-                sizes[run.kind] += run.rows * min(rate_of or 1, run.rate if rate_of else 1) / run.rate
+                sizes[run.kind] += rows_of(run)
             return max(sizes["predictions"], sizes["labels"] / 2)
 
-        whole = load(None)
+        whole = load(lambda run: run.rows / run.rate)
+        once_thinned = load(lambda run: run.rows * min(shelf.rate / run.rate, 1))
         fitting = 1.0 if whole <= cap * (_FILL + 1) / 2 else _FILL * cap / whole
+        # The rate rises only after thinning, so that no id is left with just some of its facts.
         is_thinned = all(run.rate <= shelf.rate for run in shelf.runs)
-        if load(shelf.rate) > cap or (is_thinned and fitting >= min(shelf.rate / _FILL, 1)):
+        if once_thinned > cap or (is_thinned and fitting >= min(shelf.rate / _FILL, 1)):
             shelf.rate = fitting
         budget = _ROWS_THINNED_AT_ONCE
         for run in [run for run in shelf.runs if run.rate > shelf.rate]:

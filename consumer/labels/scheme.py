@@ -153,7 +153,7 @@ def _scorer_without_labels(plan: Plan) -> Scorer:
     classes = (
         sorted((*prediction.levels, *prediction.rare)) if isinstance(prediction, CategoricalBins) else []
     )
-    task = settings.task or _guess_task(plan, classes, isinstance(prediction, NumericBins))
+    task = settings.task or _guess_task(plan, classes)
     try:
         if task == "multiclass":
             if not classes:
@@ -163,10 +163,8 @@ def _scorer_without_labels(plan: Plan) -> Scorer:
             output = prediction or score
             values = output.edges if isinstance(output, NumericBins) else [*map(number, classes)]
             return regression_for(np.array(values))
-        positive = None if settings.positive is None else label(settings.positive)
-        rarer_last = prediction.levels if isinstance(prediction, CategoricalBins) else ()
-        seen = {level: -rank for rank, level in enumerate(rarer_last)} or ({positive: 1} if positive else {})
-        scorer = Binary(binary_classes(seen, positive), threshold=reference.threshold)
+        decisions = prediction.levels if isinstance(prediction, CategoricalBins) else ()
+        scorer = _binary_without_labels(decisions, settings.positive, reference.threshold)
     except ValueError as error:
         raise InputError(f"performance cannot be measured for {plan.model}: {error}") from None
     if not isinstance(score, NumericBins):
@@ -175,9 +173,18 @@ def _scorer_without_labels(plan: Plan) -> Scorer:
     return with_score_bins(scorer, np.linspace(0, 1, 101) if is_probability else np.array(score.edges))
 
 
-def _guess_task(plan: Plan, classes: Sequence[str], predicts_numbers: bool) -> Task:
+def _binary_without_labels(decisions: Sequence[str], positive: object, threshold: float | None) -> Binary:
+    """`decisions` come commonest first. Labels are spelled like them, unless `positive` is none of them."""
+    ranked = {level: -rank for rank, level in enumerate(decisions)}
+    if positive is None or label(positive) in ranked:
+        return Binary(binary_classes(ranked, positive), threshold=threshold)
+    verdicts = tuple(zip(binary_classes(ranked), (0, 1), strict=True)) if ranked else ()
+    return Binary(binary_classes({}, positive), threshold=threshold, verdicts=verdicts)
+
+
+def _guess_task(plan: Plan, classes: Sequence[str]) -> Task:
     if plan.settings.performance.positive is not None:
         return "binary"
     if classes:
         return "multiclass" if len(classes) > 2 else "binary"
-    return "binary" if plan.reference.threshold is not None and not predicts_numbers else "regression"
+    return "regression" if plan.reference.threshold is None else "binary"

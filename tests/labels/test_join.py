@@ -345,3 +345,25 @@ def test_a_prediction_and_its_label_cost_under_100_bytes_in_redis(redis_server):
     used = [memory["used_memory"] - memory["mem_clients_normal"] for memory in (before, after)]
     assert report.totals["joined"] == 300_000
     assert 50 < (used[1] - used[0]) / 300_000 < 100
+
+
+@pytest.mark.parametrize(
+    ("outputs", "positive", "truth", "measure", "value"),
+    [
+        ({"score": [0.9, 0.1, 0.2]}, None, [True, True, False], "recall", 0.5),
+        ({"score": [0.9, 0.1, 0.2]}, "fraud", ["fraud", "fraud", "fine"], "recall", 0.5),
+        ({"prediction": ["stop", "go", "go"]}, None, ["stop", "stop", "go"], "recall", 0.5),
+        ({"prediction": ["stop", "go", "go"]}, 1, ["yes", "yes", "no"], "recall", 0.5),
+        ({"prediction": ["a", "b", "c"]}, None, ["a", "b", "b"], "accuracy", 2 / 3),
+        ({"prediction": np.array([10.0, 20, 30])}, None, np.array([11.0, 18, 30]), "mae", 1),
+    ],
+)
+def test_the_task_of_a_reference_without_labels(outputs, positive, truth, measure, value):
+    [(name, values)] = outputs.items()
+    plan = plan_for(outputs, None, {name: name}, labels={}, performance={"positive": positive})
+    service = Service(plan)
+    column = np.array(values) if name == "score" else values
+    service.predictions(rows_of([START] * 3, {"@id": hashed([1, 2, 3]), name: column}))
+    service.labels(labels_of(hashed([1, 2, 3]), [START] * 3, truth))
+    found = service.finish(START + HOUR).windows["7d"].overall
+    assert (found.labelled, getattr(found, measure)) == (3, pytest.approx(value))

@@ -231,3 +231,16 @@ def test_several_classes(noise, advice):
     text = printed(performance_table(report.labels))
     assert "recall of [red]low" in text
     assert "\x1b" not in text
+
+
+def test_reviews_of_drift_do_not_depend_on_how_late_labels_are_read():
+    plan, traffic = usual_plan(labels={}, bucket="3h"), Traffic.of(2, 12, 1500)
+    traffic.other[traffic.after(2) & ~traffic.after(5)] += 1
+    traffic.logit[traffic.after(9)] = -0.7
+    ids = hashed(np.arange(len(traffic.x)))
+    predictions = rows_of(traffic.times, traffic.columns() | {"@id": ids})
+    labels = rows_of(traffic.times + HOUR, {"@id": ids, "@label": flags(traffic.outcomes())})
+    runs = [results(replay(plan, in_chunks(predictions, 400), in_chunks(labels, n))) for n in (200, 9000)]
+    (first, alerts), (second, other_alerts) = runs
+    assert recommendations(alerts) == ["investigate", "refit"]
+    assert (first.labels, set(alerts)) == (second.labels, set(other_alerts))
