@@ -67,7 +67,7 @@ def to_datetime(instant: int) -> datetime:
 
 
 def iso(instant: int) -> str:
-    return f"{to_datetime(instant):%Y-%m-%dT%H:%M:%SZ}"
+    return to_datetime(instant).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 def parse_instant(text: str) -> int:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -81,7 +82,7 @@ def label(value: object) -> str:
             return INVALID
         if text.lower() in _BOOLEANS:
             return text.lower()
-        return label(float(text)) if _NUMBER.fullmatch(text) else text
+        return label(float(text)) if _NUMBER.fullmatch(text) else unicodedata.normalize("NFC", text)
     if value is None:
         return MISSING
     if isinstance(value, bool | np.bool_):

@@ -101,7 +101,7 @@ class Reference:
         layout = self.layout
         known = {segment.column: segment for segment in layout.segments}
         for name in ignore:
-            if name not in layout.names:
+            if name not in layout.names and name not in self.left_out:
                 raise ValueError(f"{name!r} cannot be ignored: the reference has no such feature")
         for name in segments:
             if name not in known or name in ignore:

@@ -3,7 +3,6 @@
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -45,8 +44,6 @@ def build_app() -> typer.Typer:
     )
     for panel, names in _COMMANDS.items():
         for name in names:
-            if not find_spec(f"consumer.cli.{name}"):
-                continue
             command = getattr(import_module(f"consumer.cli.{name}"), name)
             if isinstance(command, typer.Typer):
                 app.add_typer(command, name=name, rich_help_panel=panel)

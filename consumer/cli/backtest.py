@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from consumer.cli import file_options as options
 from consumer.cli.common import (
     DEFAULT_SETTINGS,
     AsJson,
@@ -25,6 +26,9 @@ def backtest(
         list[str] | None, typer.Option(help="Also try this as the longest window, such as 6h. Repeats.")
     ] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained report.")] = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    encoding: options.Encoding = "utf-8",
     as_json: AsJson = False,
     fail_on: FailOn = None,
 ) -> None:
@@ -32,10 +36,13 @@ def backtest(
     from consumer.settings.load import load_settings
     from consumer.state.plan import Plan
     from consumer.workflows.backtest import backtest_tables, run_backtest
+    from consumer.workflows.file_rows import open_file
 
     settings = load_settings(config)
     name = settings.model_name(model)
-    result = run_backtest(Plan.from_file(name, settings.models[name]), data, window or [], html)
+    plan = Plan.from_file(name, settings.models[name])
+    file = open_file(data, options.file_style(decimal, date_order, encoding))
+    result = run_backtest(plan, file, window or [], html)
     if as_json:
         print_json({"models": {name: result}})
     else:

@@ -44,7 +44,7 @@ def calibrate(
     from consumer.settings.load import load_settings
     from consumer.state.plan import Plan
     from consumer.workflows import calibration_command as work
-    from consumer.workflows.journal import _author as author_of
+    from consumer.workflows.journal import author_or_login
 
     settings = load_settings(config)
     name = settings.model_name(model)
@@ -59,7 +59,9 @@ def calibrate(
             assert store is not None
             result = work.from_counters(store, name, plan.settings, periods)
         outcome = (
-            "Nothing was saved." if dry_run else work.put_in_force(result, plan, store, author_of(author))
+            "Nothing was saved."
+            if dry_run
+            else work.put_in_force(result, plan, store, author_or_login(author))
         )
     if as_json:
         print_json({"models": {name: result.summary.model_dump(mode="json") | {"outcome": outcome}}})

@@ -1,10 +1,11 @@
 """Options of the commands that read data files."""
 
-import sys
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from consumer.errors import InputError
 
 if TYPE_CHECKING:
     from consumer.reading.files.source import FileStyle
@@ -46,10 +47,9 @@ Threshold = Annotated[
 ]
 Joint = Annotated[bool, typer.Option("--joint", help="Also watch for drift between the numeric features.")]
 Pair = Annotated[
-    tuple[str, str] | None,
+    list[str] | None,
     typer.Option(
-        metavar="A B",
-        help="Also watch how these two features move together. Implies --joint. Repeats.",
+        metavar="A,B", help="Also watch how these two features move together. Implies --joint. Repeats."
     ),
 ]
 Bucket = Annotated[str | None, typer.Option(help="The step of event time, such as 1m. Default: by the rate.")]
@@ -63,12 +63,10 @@ DateOrder = Annotated[Order | None, _spelling("Day or month first: is 03/04/2026
 Encoding = Annotated[str, _spelling("The text's encoding, such as cp1252.")]
 
 
-def pairs(last: tuple[str, str] | None) -> list[tuple[str, str]]:
-    """Typer cannot repeat an option of two values: it keeps only the last, so the others are read here."""
-    triples = zip(sys.argv, sys.argv[1:], sys.argv[2:], strict=False)
-    return (
-        list(dict.fromkeys([*((x, y) for flag, x, y in triples if flag == "--pair"), last])) if last else []
-    )
+def pairs(given: list[str] | None) -> list[tuple[str, str]]:
+    if wrong := [pair for pair in given or [] if pair.count(",") != 1]:
+        raise InputError(f"--pair {wrong[0]}: name two features, as in --pair amount,age")
+    return [(x.strip(), y.strip()) for x, y in (pair.split(",") for pair in dict.fromkeys(given or []))]
 
 
 def file_style(decimal: DecimalMark | None, date_order: Order | None, encoding: str) -> "FileStyle":

@@ -35,6 +35,7 @@ def show_status(
     settings: "Settings", store: "Store", model: str | None, as_json: bool, fail_on: Level | None
 ) -> None:
     from consumer.evaluation.reporter import Reporter
+    from consumer.outputs.performance_tables import performance_table
     from consumer.outputs.terminal import model_tables
     from consumer.service.replay import replay
     from consumer.state.plan import Plan
@@ -53,4 +54,6 @@ def show_status(
     else:
         for name, report in reports.items():
             console().print(model_tables(name, report))
+            if report.labels:
+                console().print(performance_table(report.labels))
     exit_on_drift(fail_on, (level for report in reports.values() for level in report.levels()))

@@ -23,18 +23,18 @@ class Judgement(NamedTuple):
     future: Flags
     """More than a day ahead of the wall clock."""
     stray: Flags
-    """Far from the events both before and after it in its partition."""
+    """Before 1970, or far from the events both before and after it in its partition."""
     wants_more: bool
     """A jump lies so near the end that the next messages would give a surer answer."""
 
 
 def judge(times: Integers, recent: Sequence[int], now: int) -> Judgement:
     future = times > now + _AHEAD
-    stray = np.zeros(len(times), bool)
-    rows = np.flatnonzero(~future)
+    stray = times < 0  # Such as the year 1, which is the unset time of Go and .NET.
+    rows = np.flatnonzero(~(future | stray))
     known = np.concatenate([np.array(recent, np.int64), times[rows]])
     if len(known) < 4:  # Too few to outvote anything but a clock that was never set.
-        return Judgement(future, times == 0, wants_more=True)
+        return Judgement(future, times <= 0, wants_more=True)
     jumps = np.abs(np.diff(known, append=known[-1])) > _AHEAD
     if not jumps.any():
         return Judgement(future, stray, wants_more=False)
@@ -64,7 +64,7 @@ def fences(times: Floats) -> tuple[Floats, Floats]:
 
 
 def advance(position: Position, times: Integers, now: int, live_within: int) -> None:
-    """Move a partition's clock over the times of its next events."""
+    """Move a partition's clock over the times of its next messages."""
     if not len(times):
         return
     newest = times[-NEIGHBOURS:].tolist()

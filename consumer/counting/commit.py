@@ -41,9 +41,9 @@ class Batch:
         timely = ~(future | stray)
         after = copy(before)
         after.offset = end
-        clock.advance(
-            after, rows.times[timely], now, live_within=max(plan.lateness + plan.bucket, 10 * SECOND)
-        )
+        # A message has one vote on the time, however many rows it holds.
+        votes = rows.times[timely & (np.diff(rows.offsets, append=end) > 0)]
+        clock.advance(after, votes, now, live_within=max(plan.lateness + plan.bucket, 10 * SECOND))
         rejections = [
             *rows.rejections,
             *(Rejection(offset, clock.FUTURE) for offset in rows.offsets[future & ours].tolist()),
@@ -78,13 +78,12 @@ class Commit:
 
         # 2. The head is guarded, so a bucket cannot close between being found open and being added to.
         ledger, totals = Ledger(transaction, self._plan), progress.read_totals(transaction)
-        closed, filled = ledger.head.closed, set(totals.open_buckets)
+        events: Counter[int] = Counter()
         for by_bucket in counted:
             ledger.add(by_bucket)
-            filled.update(by_bucket)
-            _add_events(totals, by_bucket, closed, self._now)
-        totals.open_buckets = sorted(filled)
-        totals.open_buckets = totals.open_from(closed)
+            events.update({bucket: tally.sketch.events for bucket, tally in by_bucket.items()})
+        if events:
+            totals.add_events(events, ledger.head.closed, self._plan.bucket, self._now)
         if self._outcomes:
             if self._predictions is not None:
                 self._outcomes.count_predictions(transaction, self._predictions)
@@ -118,15 +117,6 @@ class Commit:
             return counted
         self._counted = list(counted)
         return self._counted
-
-
-def _add_events(totals: Totals, by_bucket: dict[int, Tally], closed: int | None, now: int) -> None:
-    for bucket, tally in by_bucket.items():
-        totals.events += tally.sketch.events
-        if closed is not None and bucket < closed:
-            totals.late += tally.sketch.events
-            totals.late_commits += 1
-    totals.last_event_at = now
 
 
 def _add_others(totals: Totals, batch: Batch) -> None:

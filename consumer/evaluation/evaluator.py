@@ -24,6 +24,7 @@ HEARTBEAT = "heartbeat"
 _VERSIONS = "versions"
 _KNOWN_VERSIONS = 50
 _EVENTS_OF_A_VERSION = 20
+_BUCKETS_AHEAD = 10
 _LONGEST_SILENCE = 8 * DAY
 _MOST_SILENT_BUCKETS = 12_000
 
@@ -71,8 +72,8 @@ class Evaluator:
             return Step()
         ledger, alerts = Ledger(transaction, plan), board.Board.read(transaction)
         book = AlertBook(plan.model, plan.reference.id, alerts.open)
-        target = self._target(transaction, horizon)
         before = ledger.head.closed
+        target = self._target(transaction, horizon, before, now)
         logged = [] if target is None else self._close(transaction, ledger, book, target)
         closed = ledger.head.closed
         if closed != before and _has_rewound(transaction, horizon.positions):
@@ -91,15 +92,21 @@ class Evaluator:
         transaction.put(HEARTBEAT, msgspec.msgpack.encode(Heartbeat(now, horizon.lag)))
         return Step(more, tuple(logged))
 
-    def _target(self, transaction: Transaction, horizon: Horizon) -> int | None:
+    def _target(self, transaction: Transaction, horizon: Horizon, closed: int | None, now: int) -> int | None:
         """The first bucket that must stay open."""
         plan = self._plan
         if horizon.events is None:
             return None
-        if not horizon.finishing:
-            return (horizon.events - plan.lateness) // plan.bucket
-        filled = progress.read_totals(transaction, guard=False).open_buckets
-        return max((b + 1 for b in filled if b * plan.bucket <= horizon.events + plan.lateness), default=None)
+        filled = progress.read_totals(transaction, guard=False).open_from(closed)
+        if horizon.finishing:
+            return max(
+                (b + 1 for b in filled if b * plan.bucket <= horizon.events + plan.lateness), default=None
+            )
+        # A burst of early timestamps must not close buckets that have yet to happen. A stream that keeps
+        # ahead of the wall clock, as local times east of Greenwich do, is believed.
+        present = now // plan.bucket
+        keeps_ahead = (closed or 0) > present or sum(b > present for b in filled) >= _BUCKETS_AHEAD
+        return ((horizon.events if keeps_ahead else min(horizon.events, now)) - plan.lateness) // plan.bucket
 
     def _close(
         self, transaction: Transaction, ledger: Ledger, book: AlertBook, target: int

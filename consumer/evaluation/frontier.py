@@ -1,18 +1,23 @@
 """The event time that every partition of a topic has passed."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from consumer.counting.clock import fences
 from consumer.state.progress import Feed, Position
-from consumer.times import SECOND
+from consumer.times import MINUTE, SECOND
 
 GRACE = 5 * SECOND
 """Producers write to partitions in turn, so a partition that is drained may only be waiting for its turn."""
+_LATELY = 2 * SECOND
 _LIVE_EVENTS = 3
+_OUTAGE = 10 * SECOND
+_AFTER_AN_OUTAGE = MINUTE
+"""Producers may take this long to deliver what they held while the brokers were away."""
 
 
 class Passed(NamedTuple):
@@ -33,52 +38,66 @@ class Frontier:
     def __init__(self, grace: int = GRACE) -> None:
         self._grace = grace
         self._observations: deque[_Observation] = deque()
+        self._wall_clock_from = 0
 
-    def observe(self, ends: Mapping[Feed, int], positions: Mapping[Feed, Position], now: int) -> Passed:
-        """`ends` is each partition's end offset at the wall time `now`."""
+    def observe(
+        self, ends: Mapping[Feed, int], positions: Mapping[Feed, Position], now: int, patience: int = 0
+    ) -> Passed:
+        """`ends` are the end offsets at the wall time `now`. Live events may take `patience` to arrive."""
         clocks = {
-            feed: clock for feed in ends if feed in positions and (clock := positions[feed].clock) is not None
+            feed: clock for feed, position in positions.items() if (clock := position.clock) is not None
         }
         offsets = {feed: positions[feed].offset if feed in positions else 0 for feed in ends}
-        observations = self._observations
-        observations.append(_Observation(now, ends, max(clocks.values(), default=None)))
-        while len(observations) > 1 and observations[1].at <= now - self._grace:
-            observations.popleft()
+        self._remember(_Observation(now, ends, max(clocks.values(), default=None)))
 
         # What was already in the topic a grace period ago has had time to reach every partition.
-        settled = observations[0]
+        settled = self._observations[0]
         settled_clocks = [
             clock for feed, clock in clocks.items() if offsets[feed] <= settled.ends.get(feed, 0)
         ]
         others = _latest(settled.newest_clock, *settled_clocks) if settled.at <= now - self._grace else None
-        delay = _live_delay([positions[feed] for feed in ends if feed in positions])
+        if others is not None and any(position.live for position in positions.values()):
+            others = min(others, now)  # One producer's fast clock must not make the others' events late.
+        delay = _live_delay(positions.values()) if now >= self._wall_clock_from else None
         times, caught_up = [], True
         for feed, offset in offsets.items():
-            drained_at = max(
-                (seen.at for seen in observations if offset >= seen.ends.get(feed, 0) and feed in seen.ends),
-                default=None,
+            drained_at = _latest(
+                *(seen.at for seen in self._observations if offset >= seen.ends.get(feed, inf))
             )
             caught_up &= drained_at is not None
-            by_wall = None if drained_at is None or delay is None else drained_at - delay
-            times.append(_latest(clocks.get(feed), by_wall, others if drained_at == now else None))
+            times.append(
+                _latest(
+                    clocks.get(feed),
+                    None if drained_at is None or drained_at < now - _LATELY else others,
+                    None if drained_at is None or delay is None else drained_at - max(delay, patience),
+                )
+            )
         known = [time for time in times if time is not None]
         return Passed(min(known) if known and len(known) == len(times) else None, caught_up)
+
+    def _remember(self, observation: _Observation) -> None:
+        observations = self._observations
+        if observations and observation.at - observations[-1].at > _OUTAGE:
+            observations.clear()
+            self._wall_clock_from = observation.at + _AFTER_AN_OUTAGE
+        observations.append(observation)
+        while len(observations) > 1 and observations[1].at <= observation.at - self._grace:
+            observations.popleft()
 
 
 def last_time(positions: Iterable[Position]) -> int | None:
     """The latest time that the end of the topic makes plausible, for when no more will come."""
     recent = [np.array([position.recent], float) for position in positions if position.recent]
-    return _latest(*(int(max(times.max(), fences(times)[1][0])) for times in recent))
+    return _latest(*(int(max(times[0, -1], min(times.max(), fences(times)[1][0]))) for times in recent))
 
 
-def _live_delay(positions: list[Position]) -> int | None:
+def _live_delay(positions: Collection[Position]) -> int | None:
     """How far behind the wall clock the newest event was counted. None unless it arrived live."""
     latest = max(positions, key=lambda position: position.arrived, default=None)
     if latest is None or not latest.live:
         return None
-    if sum(position.live for position in positions) < min(
-        _LIVE_EVENTS, sum(len(p.recent) for p in positions)
-    ):
+    enough = min(_LIVE_EVENTS, sum(len(position.recent) for position in positions))
+    if sum(position.live for position in positions) < enough:
         return None  # One event of a replay, stamped with today's date.
     return max(latest.arrived - latest.recent[-1], 0)
 

@@ -91,6 +91,8 @@ class ModelReport(BaseModel):
     """How long no traffic is still normal."""
     evaluated_until: Instant | None
     """The end of the last closed bucket, in event time."""
+    stalled: bool = False
+    """Events are being counted, but their timestamps close no bucket."""
     owner: str
     score: str | None
     outputs: list[str]

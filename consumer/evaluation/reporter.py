@@ -131,6 +131,7 @@ class _View:
             silence_allowed_seconds=(_SILENCE_WITHOUT_TIMES if gap is None else max(2 * gap, _LEAST_SILENCE))
             / SECOND,
             evaluated_until=until,
+            stalled=totals.is_stalled(closed, plan.bucket + plan.lateness),
             owner=plan.settings.owner,
             score=plan.reference.score,
             outputs=list(plan.outputs),

@@ -142,4 +142,7 @@ LAST_EVENT = _add("Service", "last_event_timestamp_seconds", "model", "When an e
 EVALUATED = _add(
     "Service", "evaluated_timestamp_seconds", "model", "The end of the last closed bucket, in event time."
 )
+STALLED = _add(
+    "Service", "stalled", "model", "1 while events are counted but their timestamps close no bucket."
+)
 SILENCE = _add("Service", "silence_allowed_seconds", "model", "How long no traffic is still normal.")

@@ -109,6 +109,10 @@ def model_summary(name: str, report: ModelReport) -> RenderableType:
     ]
     if report.heartbeat and (age := wall_clock() - report.heartbeat) > MINUTE:
         lines.append(Text(f"The service last evaluated this model {Duration.about(age)} ago.", "yellow"))
+    if report.stalled:
+        lines.append(
+            Text("Events arrive, but their timestamps close no bucket: try `driftgauge peek`.", "red")
+        )
     if report.rejected:
         lines.append(
             Text("rejected: " + ", ".join(f"{n:,} {why}" for why, n in report.rejected_by_reason.items()))

@@ -124,6 +124,8 @@ class ModelView:
             return Light("insufficient", "No events yet")
         if now - report.last_event_at > report.silence_allowed_seconds * SECOND:
             return Light("red", f"No events since {iso(report.last_event_at)}")
+        if report.stalled:
+            return Light("red", "The events' timestamps do not advance")
         return self._alerted("freshness") or Light("ok", "Events are arriving")
 
 

@@ -9,7 +9,6 @@ from functools import partial
 
 from consumer.counting.commit import Batch, Commit
 from consumer.counting.repair import is_readable, repair
-from consumer.errors import UnavailableError
 from consumer.evaluation.evaluator import Evaluator, Horizon
 from consumer.evaluation.frontier import Frontier, last_time
 from consumer.labels.outcomes import Outcomes
@@ -19,6 +18,7 @@ from consumer.reading.rows import Decoder, Rejection, Rows
 from consumer.service.cursor import Cursor
 from consumer.service.logs import log
 from consumer.service.mismatch import MismatchWatch
+from consumer.service.trouble import Trouble
 from consumer.settings.events import RegistrySettings
 from consumer.state import head, in_force, journal, progress
 from consumer.state.plan import Plan
@@ -31,7 +31,6 @@ SendDeadLetters = Callable[[str, Sequence[Messages], Sequence[Rejection]], None]
 
 _MOST_OPEN_BUCKETS = 2000
 _EVALUATION_SECONDS = 0.5
-_REGISTRY_BACK_OFF_SECONDS = 3.0
 _TRUNCATION_PATIENCE = 10 * SECOND
 
 
@@ -59,21 +58,22 @@ class ModelPipeline:
         self.cursors: dict[Feed, Cursor] = {}
         self.positions: dict[Feed, Position] = {}
         self.extents: dict[Feed, Extent] = {}
-        self.problem: str | None = None
-        """Why this model's messages cannot be decoded now. The other models go on."""
-        self._retry_at = 0.0
+        self.troubles = {"store": Trouble(), "registry": Trouble()}
+        """What this model cannot use now. Other models go on: they may be on another shard, or plain JSON."""
+        self._file_id = plan.reference.id
         self._store = store
         self._model = plan.model
         self._registry = registry
         self._log = logging.LoggerAdapter(log, {"model": plan.model})
         self._frontiers = {stream: Frontier(grace) for stream in ("events", "labels")}
-        self._open_buckets: list[int] = []
+        self._crowded_from: int | None = None
+        self._patience = 0
         self._beyond_end_since: dict[Feed, int] = {}
 
     def look(self) -> None:
         """Follow the store. This comes before asking Kafka, so that no offset is newer than its extent."""
         if self.stages.plan.revision is None:
-            self._tell(in_force.adopt(self._store, self.stages.plan))
+            self._tell(in_force.adopt(self._store, self.stages.plan, self._file_id))
         transaction = Transaction(self._store, self._model)
         transaction.get_many([in_force.KEY, head.KEY, progress.TOTALS, *(feed.key for feed in self.extents)])
         plan = in_force.plan_in_force(transaction, self.stages.plan)
@@ -85,7 +85,10 @@ class ModelPipeline:
         if plan is not self.stages.plan:
             self.stages, self.cursors = Stages(plan, self._registry), {}
         self.positions = progress.read_positions(transaction, list(self.extents), guard=False)
-        self._open_buckets = progress.read_totals(transaction).open_from(head.read_head(transaction).closed)
+        totals = progress.read_totals(transaction)
+        crowded = totals.open_from(head.read_head(transaction).closed)[_MOST_OPEN_BUCKETS:]
+        self._crowded_from = crowded[0] * plan.bucket + plan.lateness if crowded else None
+        self._patience = totals.patience(wall_clock())
         return None
 
     def place(self, extents: Mapping[Partition, Extent], assigned: Collection[Partition]) -> bool:
@@ -116,27 +119,24 @@ class ModelPipeline:
         return placed
 
     def wants(self) -> Iterable[tuple[Partition, int]]:
-        """Where to read. A partition that has run far ahead waits, so that open buckets stay few."""
-        if time.monotonic() < self._retry_at:
-            return
-        plan = self.stages.plan
-        crowded = self._open_buckets[_MOST_OPEN_BUCKETS:]
-        for feed, cursor in self.cursors.items():
-            clock = cursor.stored.clock if feed.stream == "events" else None
-            if not crowded or clock is None or clock - plan.lateness < crowded[0] * plan.bucket:
-                yield feed.partition, cursor.next
+        return (
+            (feed.partition, cursor.next) for feed, cursor in self.cursors.items() if self._is_reading(feed)
+        )
 
     def accept(self, messages: Messages) -> None:
         for stream, decoder in self.stages.decoders.items():
-            cursor = self.cursors.get(Feed(stream, messages.partition))
-            if cursor and messages.start <= cursor.next < messages.end and time.monotonic() >= self._retry_at:
-                unread = messages.since(cursor.next)
-                try:
-                    rows, self.problem = decoder.decode(unread), None
-                except UnavailableError as error:
-                    self.problem, self._retry_at = str(error), time.monotonic() + _REGISTRY_BACK_OFF_SECONDS
-                else:
-                    cursor.add(unread, rows, keep_messages=bool(self.stages.plan.settings.dead_letter_topic))
+            cursor = self.cursors.get(feed := Feed(stream, messages.partition))
+            if cursor and messages.start <= cursor.next < messages.end and self._is_reading(feed):
+                unread, keep = messages.since(cursor.next), bool(self.stages.plan.settings.dead_letter_topic)
+                with self.troubles["registry"].attempt():
+                    cursor.add(unread, decoder.decode(unread), keep_messages=keep)
+
+    def _is_reading(self, feed: Feed) -> bool:
+        """A partition that has run far ahead waits, so that open buckets stay few."""
+        if self.troubles["store"].error or self.troubles["registry"].is_waiting:
+            return False
+        clock = self.cursors[feed].stored.clock if feed.stream == "events" else None
+        return self._crowded_from is None or clock is None or clock < self._crowded_from
 
     def commit(self, send_dead_letters: SendDeadLetters, *, last: bool = False) -> None:
         plan, now = self.stages.plan, wall_clock()
@@ -176,7 +176,7 @@ class ModelPipeline:
         for stream, frontier in self._frontiers.items():
             ends = {feed: extent.end for feed, extent in self.extents.items() if feed.stream == stream}
             positions = {feed: self.positions[feed] for feed in ends if self._is_current(feed)}
-            passed = frontier.observe(ends, positions, observed_at)
+            passed = frontier.observe(ends, positions, observed_at, self._patience)
             times[stream] = last_time(positions.values()) if finishing else passed.time
             caught_up &= passed.caught_up
         horizon = Horizon(

@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Protocol
 
 from consumer.errors import DriftgaugeError, UnavailableError
@@ -16,6 +16,7 @@ from consumer.service.dead_letters import DeadLetters
 from consumer.service.lanes import Lanes
 from consumer.service.logs import log
 from consumer.service.pipeline import ModelPipeline
+from consumer.service.trouble import Trouble
 from consumer.settings.kafka import KafkaSettings
 from consumer.settings.load import Settings
 from consumer.state.plan import Plan
@@ -28,7 +29,6 @@ _ROUND_CELLS = 1_500_000
 """A round starts early once this many values wait, which bounds the memory that a backlog takes."""
 _POLL_MS = 400
 _QUIET_MESSAGES = 100
-_LONGEST_BACK_OFF_SECONDS = 5.0
 _FIRST_CONTACT_SECONDS = 10.0
 _STUCK_SECONDS = 120.0
 
@@ -83,26 +83,27 @@ class Service:
             yield f"http://{address}/"
 
     def run(self) -> None:
-        started, failures, has_connected = time.monotonic(), 0, False
+        started, has_connected, kafka = time.monotonic(), False, Trouble()
         try:
             while not self.stopping.is_set():
                 self._last_turn = time.monotonic()
-                try:
+                if kafka.is_waiting:
+                    self.stopping.wait(_POLL_MS / 1000)
+                    continue
+                with kafka.attempt():
                     is_idle = self._round()
-                    has_connected, failures = True, 0
+                    self._report(self._errors())
                     self._read(_ROUND_SECONDS if is_idle else 0)
-                except UnavailableError as error:
-                    if (
-                        self._until_caught_up
-                        and not has_connected
-                        and time.monotonic() - started > _FIRST_CONTACT_SECONDS
-                    ):
-                        raise
-                    self._report({error.dependency: str(error)})
-                    self.stopping.wait(min(0.25 * 2**failures, _LONGEST_BACK_OFF_SECONDS))
-                    failures = min(failures + 1, 10)
+                self._report(errors := self._errors(kafka))
+                has_connected |= not errors
+                if (
+                    self._until_caught_up
+                    and not has_connected
+                    and self._last_turn - started > _FIRST_CONTACT_SECONDS
+                ):
+                    raise errors[0]
             if not self._problems:
-                with suppress(UnavailableError):  # What is not committed now is read again at the next start.
+                with kafka.attempt():  # What is not committed now is read again at the next start.
                     self._round(last=True)
         finally:
             self._dead_letters.close()
@@ -111,30 +112,39 @@ class Service:
 
     def _round(self, *, last: bool = False) -> bool:
         """Commit and evaluate every model. True when nothing is left to do but read."""
+        looked = []
         for pipeline in self._pipelines:
-            pipeline.look()
+            self._last_turn = time.monotonic()  # Each model may wait seconds for a store that hangs.
+            if not pipeline.troubles["store"].is_waiting and (last or not self.stopping.is_set()):
+                with pipeline.troubles["store"].attempt(is_proof=False):  # A full store can still be read.
+                    pipeline.look()
+                    looked.append(pipeline)
         lanes = self._connect()
         observed_at, extents = wall_clock(), lanes.group.extents(self._topics)
         self._note_absent(self._topics - {partition.topic for partition in extents})
         self._assigned = set(lanes.group.assignment())
-        is_idle = True
-        for pipeline in self._pipelines:
-            is_idle &= pipeline.place(extents, self._assigned)
-            pipeline.commit(self._dead_letters.send, last=last)
-        self._follow(lanes)
-        self._tell_group(lanes)
-        finished = 0
-        for pipeline in () if last else self._pipelines:
-            finishing = self._until_caught_up and self._has_caught_up(pipeline)
-            if finishing or pipeline.is_evaluator(self._assigned):
-                has_more = pipeline.evaluate(observed_at, finishing=finishing)
-                is_idle &= not has_more
-                finished += finishing and not has_more
+        is_idle, finished = True, 0
+        for pipeline in looked:
+            with pipeline.troubles["store"].attempt():
+                is_idle &= pipeline.place(extents, self._assigned)
+                pipeline.commit(self._dead_letters.send, last=last)
+                finishing = self._until_caught_up and self._has_caught_up(pipeline)
+                if not last and (finishing or pipeline.is_evaluator(self._assigned)):
+                    has_more = pipeline.evaluate(observed_at, finishing=finishing)
+                    is_idle &= not has_more
+                    finished += finishing and not has_more
         if finished == len(self._pipelines):
             self.stopping.set()
-        problem = next((pipeline.problem for pipeline in self._pipelines if pipeline.problem), None)
-        self._report({"registry": problem} if problem else {})
+        lanes.follow(want for pipeline in self._pipelines for want in pipeline.wants())
+        self._tell_group(lanes)
         return is_idle
+
+    def _errors(self, *others: Trouble) -> list[UnavailableError]:
+        troubles = [
+            *(trouble for pipeline in self._pipelines for trouble in pipeline.troubles.values()),
+            *others,
+        ]
+        return [trouble.error for trouble in troubles if trouble.error]
 
     def _read(self, seconds: float) -> None:
         """Until the next round is due."""
@@ -169,9 +179,6 @@ class Service:
             self._lanes = Lanes(group, lambda: self._open_source(self._kafka, topics, grouped=False))
         return self._lanes
 
-    def _follow(self, lanes: Lanes) -> None:
-        lanes.follow(want for pipeline in self._pipelines for want in pipeline.wants())
-
     def _tell_group(self, lanes: Lanes) -> None:
         """Lag tools see the model that is furthest behind."""
         offsets = (
@@ -199,8 +206,9 @@ class Service:
             log.warning("the topic %s does not exist: waiting for it", topic)
         self._absent_topics = topics
 
-    def _report(self, problems: dict[str, str]) -> None:
+    def _report(self, errors: Sequence[UnavailableError]) -> None:
         """Logs each change once, not each attempt."""
+        problems = {error.dependency: str(error) for error in errors}
         for dependency, problem in problems.items():
             if problem != self._problems.get(dependency):
                 log.error("%s; trying again", problem, extra={"dependency": dependency})

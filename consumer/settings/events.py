@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import SecretStr
+from pydantic import FiniteFloat, SecretStr
 
 from consumer.settings.base import Section
 from consumer.settings.paths import EventPath
@@ -42,7 +42,7 @@ class EventSettings(Section):
     format: Literal["json", "avro", "protobuf", "kserve"] = "json"
     """How its messages are written."""
     fields: Fields = Fields()
-    where: dict[EventPath, str | int | float | bool] = {}
+    where: dict[EventPath, str | int | FiniteFloat | bool] = {}
     """Read only the messages with these values at these paths, for a topic that models share."""
 
 

@@ -23,7 +23,7 @@ class ModelSettings(OnCallSettings, LabelSettings, PolicySettings, EventSettings
     lateness: Duration | None = None
     """How far out of order events may be before they count as late. Default: one bucket."""
     history: Duration = Duration("35d")
-    """How long hourly counters and past results are kept, for `calibrate`, `reference promote` and the page."""
+    """How long hourly counters and past results are kept, for calibration, promotion and charts."""
     segments: list[str] = []
     """Categorical features to slice by. Each slice is compared with its own slice of the reference."""
     ignore: list[str] = []
@@ -42,10 +42,13 @@ class ModelSettings(OnCallSettings, LabelSettings, PolicySettings, EventSettings
                 raise ValueError(f"the window {window} is not a whole number of buckets of {self.bucket}")
             if window // self.bucket > MOST_BUCKETS_IN_WINDOW:
                 raise ValueError(
-                    f"the window {window} holds more than {MOST_BUCKETS_IN_WINDOW:,} buckets: use a longer bucket"
+                    f"the window {window} has over {MOST_BUCKETS_IN_WINDOW:,} buckets: use a longer bucket"
                 )
         if len(set(self.windows)) < len(self.windows):
             raise ValueError("two windows have the same length")
-        if self.dead_letter_topic == self.topic:
-            raise ValueError("dead_letter_topic must not be the topic that is read")
+        if self.dead_letter_topic and self.dead_letter_topic in (
+            self.topic,
+            self.labels and self.labels.topic,
+        ):
+            raise ValueError("dead_letter_topic must not be a topic that is read")
         return self

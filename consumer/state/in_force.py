@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from consumer.errors import InputError, UnavailableError
@@ -16,17 +17,21 @@ from consumer.state.plan import Plan
 from consumer.state.progress import read_totals, write_totals
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction, transact
+from consumer.times import wall_clock
 from sketches.reference import Reference
 
 KEY = "plan"
 
 
 class _InForce(msgspec.Struct):
-    settings: dict[str, Any]
-    reference_id: str
     file_reference_id: str
     """What the reference file held when a replica last started."""
     earlier: list[str] = []
+    settings: dict[str, Any] = {}
+    """Only the keys that the user set, so that a release with more keys can share a store with this one."""
+    reference_id: str = ""
+    layout_id: str = ""
+    bucket: int = 0
 
 
 def plan_in_force(transaction: Transaction, known: Plan | None = None) -> Plan | None:
@@ -55,39 +60,39 @@ def require_plan(transaction: Transaction) -> Plan:
     return plan
 
 
-def adopt(store: Store, plan: Plan, author: str = journal.SERVICE) -> list[journal.Entry]:
+def adopt(store: Store, plan: Plan, file_id: str | None = None) -> list[journal.Entry]:
     """Put a starting replica's settings and reference file in force, and tell what that changed.
 
-    A file that was adopted before does not undo a promotion made since.
+    A file that was adopted before does not undo a promotion made since. `file_id` is the file's own
+    id, where the plan holds such a promoted reference.
     """
+    file_id = file_id or plan.reference.id
 
     def work(transaction: Transaction) -> list[journal.Entry]:
-        stored, old = _read(transaction), plan_in_force(transaction)
-        file_id = plan.reference.id
-        if stored is None or old is None:
-            _write(transaction, _InForce({}, file_id, file_id), plan)
-            text = f"reference {file_id} is in force; counting from the earliest offsets that Kafka retains"
-            return [journal.append(transaction, "reference", text, author=author)]
-        before = msgspec.json.encode(stored)
+        old = _read(transaction)
+        if old is None:
+            _write(transaction, _InForce(file_id), plan)
+            text = f"reference {plan.reference.id} is in force; counting from the earliest offsets in Kafka"
+            return [journal.append(transaction, "reference", text)]
+        stored, in_use = (
+            replace(old, file_reference_id=file_id),
+            _read_reference(transaction, old.reference_id),
+        )
+        new = Plan(plan.model, plan.settings, in_use) if file_id == old.file_reference_id else plan
         changes: list[tuple[journal.Kind, str]] = []
-        new = plan
-        if file_id == stored.file_reference_id:
-            new = Plan(plan.model, plan.settings, old.reference)
-        elif file_id != stored.reference_id:
+        if new.reference.id != old.reference_id:
             kind: journal.Kind = (
-                "calibration" if plan.reference.baseline_id == old.reference.baseline_id else "reference"
+                "calibration" if new.reference.baseline_id == in_use.baseline_id else "reference"
             )
-            changes.append((kind, f"reference {file_id} from the file replaces {stored.reference_id}"))
-            stored.earlier.append(stored.reference_id)
-        stored.file_reference_id = file_id
-        if differences := _differences(stored.settings, _document(new.settings)):
+            changes.append((kind, f"reference {new.reference.id} from the file replaces {old.reference_id}"))
+            stored.earlier = [*old.earlier, old.reference_id]
+        if differences := _differences(_with_defaults(old.settings), _with_defaults(_document(new.settings))):
             changes.append(("settings", "; ".join(differences)))
-        if not changes and msgspec.json.encode(stored) == before:
-            return []
-        _write(transaction, stored, new)
+        if changes or stored != old:
+            _write(transaction, stored, new)
         if changes:
             changes[-1] = changes[-1][0], f"{changes[-1][1]}; {_carry_over(transaction, old, new)}"
-        return [journal.append(transaction, kind, text, author=author) for kind, text in changes]
+        return [journal.append(transaction, kind, text) for kind, text in changes]
 
     return transact(store, plan.model, work)
 
@@ -96,10 +101,11 @@ def switch_reference(
     store: Store, model: str, reference: Reference, *, kind: journal.Kind, text: str, author: str
 ) -> Plan:
     def work(transaction: Transaction) -> Plan:
-        old, stored = require_plan(transaction), _read(transaction)
-        assert stored is not None
-        stored.earlier.append(stored.reference_id)
-        return _switch(transaction, stored, old, reference, kind, text, author)
+        new, old = Plan(model, require_plan(transaction).settings, reference), _read(transaction)
+        assert old is not None
+        _write(transaction, replace(old, earlier=[*old.earlier, old.reference_id]), new)
+        journal.append(transaction, kind, f"{text}: {_replacement(transaction, old, new)}", author=author)
+        return new
 
     return transact(store, model, work)
 
@@ -111,52 +117,36 @@ def previous_reference(transaction: Transaction) -> Reference | None:
 
 def revert_reference(store: Store, model: str, author: str) -> Plan:
     def work(transaction: Transaction) -> Plan:
-        old, stored, reference = (
-            require_plan(transaction),
-            _read(transaction),
-            previous_reference(transaction),
-        )
-        if stored is None or reference is None:
+        settings, old = require_plan(transaction).settings, _read(transaction)
+        if old is None or (reference := previous_reference(transaction)) is None:
             raise InputError(f"{model} has no earlier reference to go back to")
-        stored.earlier.pop()
-        return _switch(
-            transaction, stored, old, reference, "reference", "went back to the previous reference", author
-        )
+        new = Plan(model, settings, reference)
+        _write(transaction, replace(old, earlier=old.earlier[:-1]), new)
+        text = f"went back to the previous reference: {_replacement(transaction, old, new)}"
+        journal.append(transaction, "reference", text, author=author)
+        return new
 
     return transact(store, model, work)
 
 
-def _switch(
-    transaction: Transaction,
-    stored: _InForce,
-    old: Plan,
-    reference: Reference,
-    kind: journal.Kind,
-    text: str,
-    author: str,
-) -> Plan:
-    new = Plan(old.model, old.settings, reference)
-    _write(transaction, stored, new)
-    effect = _carry_over(transaction, old, new)
-    journal.append(
-        transaction, kind, f"{text}: {reference.id} replaces {old.reference.id}; {effect}", author=author
-    )
-    return new
+def _replacement(transaction: Transaction, old: _InForce, new: Plan) -> str:
+    return f"{new.reference.id} replaces {old.reference_id}; {_carry_over(transaction, old, new)}"
 
 
-def _carry_over(transaction: Transaction, old: Plan, new: Plan) -> str:
+def _carry_over(transaction: Transaction, old: _InForce, new: Plan) -> str:
     """Drop the counters if they would mix with different ones, and say what starts afresh."""
-    if new.counters_id == old.counters_id:
+    if (new.layout.id, new.bucket) == (old.layout_id, old.bucket):
         return "the counters are kept" + (
-            "" if new.reference.id == old.reference.id else ", and CUSUM restarts"
+            "" if new.reference.id == old.reference_id else ", and CUSUM restarts"
         )
     head, totals = read_head(transaction), read_totals(transaction)
     transaction.delete(transaction.store.keys(transaction.model, ledger.PREFIX))
-    closed = None if head.closed is None else head.closed * old.bucket // new.bucket
+    # Never later than now, so that a fresh start also undoes a clock that had run ahead.
+    closed = None if head.closed is None else min(head.closed * old.bucket, wall_clock()) // new.bucket
     write_head(transaction, Head(closed, closed, closed or 0))
     totals.open_buckets = []
     write_totals(transaction, totals)
-    changed = "bucket size" if new.layout.id == old.layout.id else "bins, features or segments"
+    changed = "bucket size" if new.layout.id == old.layout_id else "bins, features or segments"
     return (
         f"the {changed} changed, so windows, history and CUSUM start afresh; "
         "offsets, totals and the log are kept"
@@ -164,7 +154,15 @@ def _carry_over(transaction: Transaction, old: Plan, new: Plan) -> str:
 
 
 def _document(settings: ModelSettings) -> dict[str, Any]:
-    return settings.model_dump(mode="json") | {"reference": ""}  # The file's path differs between machines.
+    # The file's path differs between machines.
+    return settings.model_dump(mode="json", exclude_unset=True) | {"reference": ""}
+
+
+def _with_defaults(document: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return ModelSettings.model_validate(document).model_dump(mode="json")
+    except ValidationError:  # A newer release wrote it, and this one is taking its place.
+        return document
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any], path: str = "") -> list[str]:
@@ -185,6 +183,7 @@ def _read(transaction: Transaction) -> _InForce | None:
 
 def _write(transaction: Transaction, stored: _InForce, plan: Plan) -> None:
     stored.settings, stored.reference_id = _document(plan.settings), plan.reference.id
+    stored.layout_id, stored.bucket = plan.layout.id, int(plan.bucket)
     transaction.put(KEY, msgspec.json.encode(stored))
     transaction.put(f"reference/{plan.reference.id}", pack(json.dumps(plan.reference.to_document())))
 

@@ -10,9 +10,12 @@ from rich.text import Text
 from consumer.errors import InputError
 from consumer.evaluation.report import ModelReport
 from consumer.evaluation.reporter import Reporter
+from consumer.labels.hindsight import Hindsight, hindsight
 from consumer.labels.outcomes import Outcomes
 from consumer.outputs.page import ModelView, render_models
+from consumer.outputs.performance_tables import hindsight_table, performance_table
 from consumer.outputs.terminal import alerts_table, model_summary, spaced, table
+from consumer.reading.files.data_file import DataFile
 from consumer.service.replay import replay
 from consumer.settings.load import describe
 from consumer.settings.model import ModelSettings
@@ -44,10 +47,12 @@ class Backtest(ModelReport):
     """As `status` would show it at the end, but `alerts` holds them all."""
 
     noise: list[Noise]
+    hindsight: Hindsight | None
+    """The drift alerts beside the performance that followed them, where the file has labels."""
 
 
 def run_backtest(
-    plan: Plan, data: Path, other_windows: Sequence[str] = (), html: Path | None = None
+    plan: Plan, data: DataFile, other_windows: Sequence[str] = (), html: Path | None = None
 ) -> Backtest:
     if not plan.settings.fields.timestamp:
         raise InputError(
@@ -59,11 +64,13 @@ def run_backtest(
     report = reporter.report()
     assert report is not None
     noise = [_noise(plan, store), *(_noise(other, _replay(other, data)) for other in others)]
-    result = Backtest(**dict(report) | {"alerts": _alerts(plan, store)}, noise=noise)
+    alerts = _alerts(plan, store)
+    later = report.labels and hindsight(alerts, report.labels, plan.settings.performance.yellow)
+    result = Backtest(**dict(report) | {"alerts": alerts}, noise=noise, hindsight=later)
     if html:
         entries = list(journal.entries(Transaction(store, plan.model)))
         view = ModelView(result, reporter.history(), entries, plan.settings)
-        html.write_text(render_models(f"Backtest of {data.name}", {plan.model: view}), "utf-8")
+        html.write_text(render_models(f"Backtest of {data.path.name}", {plan.model: view}), "utf-8")
     return result
 
 
@@ -75,10 +82,13 @@ def backtest_tables(name: str, result: Backtest) -> RenderableType:
         figures = f"{row.days:,.1f}", str(row.pages), str(row.tickets), str(row.days_with_a_page)
         noise.add_row(", ".join(row.windows), *figures, f"{row.share_red:.1%}", f"{row.share_in_alarm:.1%}")
     note = Text("Wall-clock alerts (no traffic, stale, lag) are not covered.", "dim")
-    return spaced([model_summary(name, result), alerts_table(result.alerts), noise, note])
+    parts = [model_summary(name, result), alerts_table(result.alerts), noise]
+    if result.labels and result.hindsight:
+        parts += [performance_table(result.labels), hindsight_table(result.hindsight)]
+    return spaced([*parts, note])
 
 
-def _replay(plan: Plan, data: Path) -> Store:
+def _replay(plan: Plan, data: DataFile) -> Store:
     outcomes = Outcomes.of(plan)
     return replay(plan, read_rows(data, plan, plan.wanted + (outcomes.wanted if outcomes else [])))
 

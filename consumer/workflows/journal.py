@@ -107,7 +107,7 @@ def acknowledge(
     store: Store, model: str, alert_ids: Iterable[str], verdict: Verdict, note: str, author: str | None
 ) -> list[Line]:
     """All of them, or none."""
-    ids, note, by = list(dict.fromkeys(map(_checked, alert_ids))), _checked(note), _author(author)
+    ids, note, by = list(dict.fromkeys(map(_checked, alert_ids))), _checked(note), author_or_login(author)
     entries = transact(
         store, model, lambda t: [journal.record_disposition(t, i, verdict, note, by) for i in ids]
     )
@@ -133,7 +133,7 @@ def _awaits_verdict(transaction: Transaction, alert: Alert | None) -> bool:
 def add_note(store: Store, model: str, text: str, at: int | None, author: str | None) -> Line:
     if not text.strip():
         raise InputError("the note is empty")
-    text, by = _checked(text), _author(author)
+    text, by = _checked(text), author_or_login(author)
 
     def write(transaction: Transaction) -> Entry:
         in_force.require_plan(transaction)  # Else a mistaken store would swallow the note.
@@ -142,7 +142,7 @@ def add_note(store: Store, model: str, text: str, at: int | None, author: str | 
     return Line(model=model, **dict(transact(store, model, write)))
 
 
-def _author(given: str | None) -> str:
+def author_or_login(given: str | None) -> str:
     try:
         return _checked(given or getpass.getuser())
     except (KeyError, OSError):  # A container's user may have no name.

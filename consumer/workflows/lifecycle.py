@@ -12,7 +12,7 @@ from consumer.state import in_force, journal
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import Instant
-from consumer.workflows.journal import _author
+from consumer.workflows.journal import author_or_login
 from sketches.reference import Reference
 
 
@@ -69,13 +69,15 @@ def put_in_force(
     if store is None or in_force.plan_in_force(Transaction(store, model)) is None:
         save_reference(reference, Path(settings.models[model].reference))
         return _change(model, reference, f"{text}: {reference.id} is in force once `driftgauge run` starts")
-    in_force.switch_reference(store, model, reference, kind="reference", text=text, author=_author(author))
+    in_force.switch_reference(
+        store, model, reference, kind="reference", text=text, author=author_or_login(author)
+    )
     return _after_switch(settings, store, model, reference)
 
 
 def revert(settings: Settings, store: Store, model: str, author: str | None) -> Change:
     return _after_switch(
-        settings, store, model, in_force.revert_reference(store, model, _author(author)).reference
+        settings, store, model, in_force.revert_reference(store, model, author_or_login(author)).reference
     )
 
 

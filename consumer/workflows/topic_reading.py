@@ -10,6 +10,7 @@ import numpy as np
 
 from consumer.errors import InputError, UnavailableError
 from consumer.outputs.progress import tracked
+from consumer.reading.decoding.assembly import NEVER
 from consumer.reading.decoding.decoders import make_decoder
 from consumer.reading.kafka.connect import open_source
 from consumer.reading.messages import Messages, Partition, Source
@@ -136,7 +137,8 @@ class TrainingTopic:
             times: dict[int, list[int]] = {n: [] for n in wide}
             decoder = make_decoder(events, [], self.registry)
             for messages in self.reader.read(probes):
-                times[messages.partition.number] += decoder.decode(messages).times.tolist()
+                read = decoder.decode(messages).times
+                times[messages.partition.number] += read[read != NEVER].tolist()
             if not all(times.values()):  # A probe met only broken messages, or a gap.
                 break
             for n, offsets in wide.items():

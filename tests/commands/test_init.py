@@ -140,7 +140,7 @@ def test_the_offers_in_the_settings_work_once_uncommented():
 
 
 def test_pairs_repeat():
-    init(traffic.draw(3000), "--pair", "amount", "age", "--pair", "age", "visits")
+    init(traffic.draw(3000), "--pair", "amount,age", "--pair", "age,visits")
     assert {"joint(amount*age)", "joint(age*visits)"} <= set(written_plan().layout.names)
 
 
@@ -209,7 +209,7 @@ def test_nothing_is_overwritten_silently():
         ("--model ../x", "--model"),
         ("--topic a/b", "--topic"),
         ("--timezone Mars", "not a time zone"),
-        ("--pair age country", "cannot be paired"),
+        ("--pair age,country", "cannot be paired"),
         ("--encoding rot13", "no encoding"),
         ("--threshold nan --score score", "--threshold"),
     ],

@@ -1,5 +1,6 @@
 """Settings and references that change between restarts."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from consumer.errors import InputError
 from consumer.state import in_force
 from consumer.state.ledger import PREFIX
+from consumer.store.transaction import transact
 from consumer.times import MINUTE
 from tests import traffic
 from tests.traffic import START
@@ -77,3 +79,24 @@ def test_a_restart_does_not_undo_a_promotion_but_going_back_does(model):
     assert [entry.author for entry in model.journal()] == ["driftgauge", "ops", "ops"]
     with pytest.raises(InputError, match="no earlier reference"):
         in_force.revert_reference(model.store, "fraud", "ops")
+
+
+def test_settings_that_a_newer_release_stored_can_be_rolled_back(model):
+    def add_a_key(transaction):
+        record = json.loads(transaction.get(in_force.KEY))
+        record["settings"]["option_of_the_future"] = True
+        transaction.put(in_force.KEY, json.dumps(record).encode())
+
+    transact(model.store, "fraud", add_a_key)
+    with pytest.raises(InputError, match="upgrade"):
+        model.follow()
+    (entry,) = model.start(traffic.plan())
+    assert "option_of_the_future: true to null" in entry.text
+    assert go_on(model) == (4000, 4000)
+
+
+def test_a_promotion_outlives_an_emptied_store_and_a_restart(store):
+    from_file = traffic.plan()
+    in_force.adopt(store, replace(from_file, reference=OTHER_BINS), from_file.reference.id)
+    assert in_force.adopt(store, from_file) == []
+    assert transact(store, "fraud", in_force.require_plan).reference.id == OTHER_BINS.id

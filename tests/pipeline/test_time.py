@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from consumer.counting.clock import advance, judge
-from consumer.evaluation.frontier import GRACE, Frontier
-from consumer.state.progress import Position
+from consumer.evaluation.frontier import GRACE, Frontier, last_time
+from consumer.state.progress import Position, Totals
 from consumer.times import DAY, HOUR, MINUTE, SECOND, parse_instant
+from tests import traffic
 from tests.traffic import START
 
 NOW = START + 700 * DAY
@@ -51,7 +52,7 @@ def at(offset, clock, **fields):
 
 def test_a_partition_with_a_backlog_holds_the_others_back():
     frontier, ends = Frontier(), {"slow": 100, "fast": 100}
-    for now in (NOW, NOW + HOUR):
+    for now in (NOW, NOW + GRACE):
         assert frontier.observe(ends, {"slow": at(5, START), "fast": at(100, START + DAY)}, now) == (
             START,
             False,
@@ -63,7 +64,7 @@ def test_an_idle_partition_holds_them_back_only_for_a_moment():
     frontier, positions = Frontier(), {"idle": at(5, START), "busy": at(100, START + DAY)}
     times = [
         frontier.observe({"idle": 5, "busy": 100}, positions, NOW + wait)
-        for wait in (0, GRACE - 1, GRACE, DAY)
+        for wait in (0, GRACE - 1, GRACE, 2 * GRACE)
     ]
     assert times == [(START, True), (START, True), (START + DAY, True), (START + DAY, True)]
 
@@ -74,3 +75,73 @@ def test_an_idle_partition_holds_them_back_only_for_a_moment():
 def test_the_wall_clock_takes_over_only_after_live_events(live, expected):
     positions = {"only": at(3, NOW - SECOND, arrived=NOW, live=live)}
     assert Frontier().observe({"only": 3}, positions, NOW + HOUR).time == expected
+
+
+def test_the_wall_clock_waits_for_producers_after_an_outage():
+    frontier, positions = Frontier(), {"only": at(3, NOW, arrived=NOW, live=3)}
+    frontier.observe({"only": 3}, positions, NOW)
+    back = NOW + 10 * MINUTE
+    times = [
+        frontier.observe({"only": 3}, positions, back + wait).time
+        for wait in range(0, 2 * MINUTE, 5 * SECOND)
+    ]
+    assert set(times[:12]) == {NOW}
+    assert times[12] == back + MINUTE
+
+
+def test_the_wall_clock_learns_to_wait_for_a_producer_that_sends_in_batches():
+    totals, minute = Totals(), NOW // MINUTE
+    totals.add_events({minute - 30: 1}, minute, MINUTE, NOW)
+    assert totals.patience(NOW) == 0
+    totals.add_events(dict.fromkeys(range(minute - 5, minute), 100), minute - 1, MINUTE, NOW)
+    assert (totals.late, totals.patience(NOW), totals.patience(NOW + DAY)) == (401, 5 * MINUTE, 0)
+    positions = {"only": at(3, NOW, arrived=NOW, live=3)}
+    assert Frontier().observe({"only": 3}, positions, NOW + 4 * MINUTE, totals.patience(NOW)).time == NOW
+
+
+def test_a_busy_partition_without_times_follows_the_others():
+    frontier = Frontier()
+    for second in range(10):
+        positions = {"ours": at(second, START + second), "junk": Position(10 * second)}
+        passed = frontier.observe({"ours": second, "junk": 10 * second + 3}, positions, NOW + second * SECOND)
+    assert passed.time == START + 4
+
+
+def test_a_fast_clock_in_one_partition_is_not_lent_to_the_live_ones():
+    frontier, positions = (
+        Frontier(0),
+        {"fast": at(9, NOW + 9 * HOUR), "right": at(9, NOW, arrived=NOW, live=9)},
+    )
+    assert frontier.observe({"fast": 9, "right": 9}, positions, NOW).time == NOW
+
+
+def test_buckets_ahead_of_the_wall_clock_close_only_for_a_stream_that_keeps_ahead(bench):
+    model, ahead = bench(), traffic.draw(2000, start=START + 9 * HOUR)
+    model.now = START + 10 * MINUTE
+    model.count(traffic.draw(1000))
+    model.count(traffic.part(ahead, slice(50)))
+    model.close(START + 9 * HOUR)
+    assert model.report().evaluated_until == START + 9 * MINUTE
+    model.count(traffic.part(ahead, slice(50, None)))
+    model.close(START + 9 * HOUR + 20 * MINUTE)
+    assert model.report().windows["1h"].events == 2000
+
+
+def test_the_last_bucket_is_not_that_of_one_early_timestamp():
+    assert last_time([Position(0, recent=[*STEADY[:12], START + 20 * HOUR, *STEADY[12:14]])]) < START + MINUTE
+
+
+def test_unset_times_are_rejected_however_many_there_are():
+    assert len(rejected([parse_instant("0001-01-01T00:00:00Z")] * 200)) == 200
+
+
+def test_timestamps_that_are_stuck_are_noticed(bench):
+    model, stuck = bench(), traffic.draw(100) | {"ts": np.full(100, START)}
+    for _ in range(15):
+        assert not model.report().stalled
+        model.count(stuck)
+        model.now += MINUTE
+    model.count(stuck)
+    assert model.report().stalled
+    model.close(START + MINUTE)
+    assert not model.report().stalled

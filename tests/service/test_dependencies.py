@@ -36,6 +36,15 @@ def test_models_spread_over_a_redis_cluster(deploy, kafka, topic):
         assert {deployment.report(model).events for model in deployment.settings["models"]} == {3000}
         assert all(node.call("DBSIZE") for node in cluster.nodes)
 
+        broken = cluster.nodes[-1]
+        on_it = {key.decode().rpartition(":")[2].rstrip("}") for key in broken.call("KEYS", "*")}
+        broken.call("CONFIG", "SET", "maxmemory", 1)
+        produce(kafka.address, name, MESSAGES[-10:])
+        replica = deployment.start()
+        for model in deployment.settings["models"].keys() - on_it:
+            deployment.wait_for(lambda report: report.events == 3010, model=model)
+        assert "out of memory" in replica.wait_ready(503).get("/readyz")[1]
+
 
 def test_scram_and_tls_on_both_sides(deploy, secure_kafka, client):
     name = secure_kafka.create_topic()

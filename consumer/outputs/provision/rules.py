@@ -200,6 +200,27 @@ def _service(alerting: AlertingSettings, links: Links) -> list[Rule]:
             "Check the producer, then run: driftgauge peek --model {{ $labels.model }}",
         ),
         rule(
+            "DriftgaugeEventTimeStalled",
+            "red",
+            f"{agreed('driftgauge_stalled')} == 1",
+            "2m",
+            PanelId.SERVICE,
+            "the events' timestamps do not advance",
+            "Events are counted, but no bucket closes, so drift is not being judged. "
+            "See their times with: driftgauge peek --model {{ $labels.model }}",
+        ),
+        rule(
+            "DriftgaugeLateEvents",
+            "yellow",
+            f"{agreed('rate(driftgauge_late_total[30m])')}\n"
+            f"  / {agreed('rate(driftgauge_events_total[30m])')} > 0.1",
+            "30m",
+            PanelId.SERVICE,
+            "many events arrive late",
+            "{{ $value | humanizePercentage }} of the last half hour's events came after their bucket had "
+            "closed, so CUSUM did not see them. Check the producers' clocks, or raise lateness.",
+        ),
+        rule(
             "DriftgaugeLagging",
             "yellow",
             f"{agreed('driftgauge_lag_messages')} > {alerting.most_lag}",
