@@ -135,6 +135,35 @@ groups:
       page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
       runbook_url: http://localhost:9464/runbook#driftgaugenotraffic
       dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
+  - alert: DriftgaugeEventTimeStalled
+    expr: |-
+      (
+        max by (model) (driftgauge_stalled) == 1
+      ) * on (model) group_left (owner) driftgauge:owner
+    for: 2m
+    labels:
+      severity: red
+    annotations:
+      summary: '{{ $labels.model }}: the events'' timestamps do not advance'
+      description: 'Events are counted, but no bucket closes, so drift is not being judged. See their times with: driftgauge peek --model {{ $labels.model }}'
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
+      runbook_url: http://localhost:9464/runbook#driftgaugeeventtimestalled
+      dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
+  - alert: DriftgaugeLateEvents
+    expr: |-
+      (
+        max by (model) (rate(driftgauge_late_total[30m]))
+        / max by (model) (rate(driftgauge_events_total[30m])) > 0.1
+      ) * on (model) group_left (owner) driftgauge:owner
+    for: 30m
+    labels:
+      severity: yellow
+    annotations:
+      summary: '{{ $labels.model }}: many events arrive late'
+      description: '{{ $value | humanizePercentage }} of the last half hour''s events came after their bucket had closed, so CUSUM did not see them. Check the producers'' clocks, or raise lateness.'
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
+      runbook_url: http://localhost:9464/runbook#driftgaugelateevents
+      dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
   - alert: DriftgaugeLagging
     expr: |-
       (

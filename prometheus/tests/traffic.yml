@@ -102,3 +102,43 @@ tests:
               runbook_url: http://localhost:9464/runbook#driftgaugeoffsetslost
               dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model=fraud&viewPanel=105
       - {eval_time: 265m, alertname: DriftgaugeOffsetsLost}
+
+  - name: timestamps that close no bucket page
+    interval: 1m
+    input_series:
+      - {series: 'driftgauge_stalled{instance="a", model="fraud"}', values: 0x4 1x9 0x5}
+      - {series: 'driftgauge_stalled{instance="b", model="fraud"}', values: 0x4 1x9 0x5}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: DriftgaugeEventTimeStalled}
+      - eval_time: 10m
+        alertname: DriftgaugeEventTimeStalled
+        exp_alerts:
+          - exp_labels: {model: fraud, owner: fraud-team, severity: red}
+            exp_annotations:
+              summary: "fraud: the events' timestamps do not advance"
+              description: "Events are counted, but no bucket closes, so drift is not being judged. See their times with: driftgauge peek --model fraud"
+              page_url: http://localhost:9464/?model=fraud
+              runbook_url: http://localhost:9464/runbook#driftgaugeeventtimestalled
+              dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model=fraud&viewPanel=107
+      - {eval_time: 18m, alertname: DriftgaugeEventTimeStalled}
+
+  - name: a lasting share of late events opens a ticket
+    interval: 1m
+    input_series:
+      - {series: 'driftgauge_events_total{instance="a", model="fraud"}', values: 0+1000x120}
+      - {series: 'driftgauge_events_total{instance="b", model="fraud"}', values: 0+1000x120}
+      - {series: 'driftgauge_late_total{instance="a", model="fraud"}', values: 0+250x60 15000x60}
+      - {series: 'driftgauge_late_total{instance="b", model="fraud"}', values: 0+250x60 15000x60}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: DriftgaugeLateEvents}
+      - eval_time: 45m
+        alertname: DriftgaugeLateEvents
+        exp_alerts:
+          - exp_labels: {model: fraud, owner: fraud-team, severity: yellow}
+            exp_annotations:
+              summary: "fraud: many events arrive late"
+              description: "25% of the last half hour's events came after their bucket had closed, so CUSUM did not see them. Check the producers' clocks, or raise lateness."
+              page_url: http://localhost:9464/?model=fraud
+              runbook_url: http://localhost:9464/runbook#driftgaugelateevents
+              dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model=fraud&viewPanel=107
+      - {eval_time: 100m, alertname: DriftgaugeLateEvents}
