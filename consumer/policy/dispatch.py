@@ -122,7 +122,7 @@ class Dispatcher:
                 self._told.muted.append(Muted(subject, level, bucket + self._echo))
                 continue
             others: list[str] = []
-            if level == RED and (known := self._incident_of(subject, onset)):
+            if level == RED and (known := self._incident_of(subject, onset, bucket)):
                 known.followers.append(subject)
                 known.features = list(dict.fromkeys([*known.features, subject.feature]))
                 level = YELLOW
@@ -145,7 +145,7 @@ class Dispatcher:
 
     def _onset(self, subject: Subject, began: int, bucket: int) -> Onset:
         """A slow detector's onset is as sure as that of a quick one which saw the same."""
-        if subject.detector == PSI and (known := self._incident_of(subject, Onset(began, began))):
+        if known := self._echoed_by(subject):
             return known.onset
         alerts = [self._onset_of(a) for a in self._book.open.values() if a.feature == subject.feature]
         return Onset(began, min([bucket, *(seen.noticed for seen in alerts if seen.noticed >= began)]))
@@ -164,16 +164,21 @@ class Dispatcher:
         near += [name for name in evidence.about_as_strong(leader) if name not in known]
         return [name for name in dict.fromkeys(near) if name not in (leader.feature, WHOLE_MODEL, DISTANCE)]
 
-    def _incident_of(self, subject: Subject, onset: Onset) -> Incident | None:
+    def _echoed_by(self, subject: Subject) -> Incident | None:
+        """PSI lags, so on a feature that a page has named it only repeats what is known."""
+        named = (
+            incident for incident in reversed(self._told.incidents) if subject.feature in incident.features
+        )
+        return next(named, None) if subject.detector == PSI else None
+
+    def _incident_of(self, subject: Subject, onset: Onset, bucket: int) -> Incident | None:
         for incident in reversed(self._told.incidents):
-            # PSI lags, so it only repeats what is known. A defect that began later is news.
-            lags = subject.detector == PSI and subject.feature in incident.features
             same = subject.detector == CUSUM and subject[:2] == incident.leader[:2] and incident.until is None
             paged = incident.onset.noticed
-            hard_on = onset.bucket <= paged and onset.noticed <= paged + self._shortest
-            if lags or same or hard_on or onset.is_near(incident.onset):
+            was_under_way = onset.bucket <= paged and bucket <= paged + self._shortest
+            if same or was_under_way or onset.is_near(incident.onset):
                 return incident
-        return None
+        return self._echoed_by(subject)
 
     def _shown(self, subject: Subject) -> int:
         """The level that the book accounts for."""

@@ -123,6 +123,7 @@ def calibrated_on(plan: Plan, history: History) -> Calibrated:
         "normal": lesson.normal.to_document(),
     }
     reference = replace(plan.reference, calibration=document)
+    yardstick = Yardstick(Plan(plan.model, settings, reference))
     summary = Summary(
         reference_id=reference.id,
         start=start,
@@ -132,8 +133,8 @@ def calibrated_on(plan: Plan, history: History) -> Calibrated:
         timezone=settings.timezone,
         false_page_every=str(settings.false_page_every),
         margin=round(lesson.margin, 2),
-        features=_sensitivities(Yardstick(Plan(plan.model, settings, reference))),
-        warnings=_warnings(lesson, timeline),
+        features=_sensitivities(yardstick),
+        warnings=_warnings(lesson, timeline, yardstick),
     )
     return Calibrated(reference, summary)
 
@@ -165,12 +166,11 @@ def _sensitivities(yardstick: Yardstick) -> dict[str, Sensitivity]:
         bins, location = scores.bins[cell], scores.moments.start + 2 * cell
         missing = bins.start + int(np.argmax(scores.kind[bins] == Kind.MISSING))
         either_way = np.where(np.isfinite(least).all(axis=1), least.max(axis=1), least.min(axis=1))
-        deviation = np.sqrt(max(scores.variances[location], 1e-9))
+        deviation, top = np.sqrt(scores.variances[location]), bins.start + np.argmax(normal.means[bins])
+        varies = deviation > 0.1  # A category, or a nearly constant number, has no location to speak of.
         return Sensitivity(
-            shift_sd=figure(either_way[location] / deviation) if scores.variances[location] > 0.01 else None,
-            shift_share=None
-            if scores.variances[location] > 0.01
-            else figure(either_way[bins.start + np.argmax(normal.means[bins])]),
+            shift_sd=figure(either_way[location] / deviation) if varies else None,
+            shift_share=None if varies else figure(either_way[top]),
             missing_share=figure(normal.means[missing] + least[missing, 0]),
             seasonal=bool(yardstick.seasonal[cell]),
             yellow=limits.yellow[cell],
@@ -180,7 +180,7 @@ def _sensitivities(yardstick: Yardstick) -> dict[str, Sensitivity]:
     return {name: of(cell) for cell, name in enumerate(scores.layout.names) if normal.calibrated[cell]}
 
 
-def _warnings(lesson: Lesson, timeline: Timeline) -> list[str]:
+def _warnings(lesson: Lesson, timeline: Timeline, yardstick: Yardstick) -> list[str]:
     scores, normal = lesson.normal.scores, lesson.normal
     warnings = []
     if timeline.days < _ADVISED_DAYS - 7:
@@ -212,13 +212,16 @@ def _warnings(lesson: Lesson, timeline: Timeline) -> list[str]:
             f"the history already differs from the reference in {_some(skewed)} (PSI above {YELLOW}), "
             "which will now count as normal"
         )
-    if thin := np.flatnonzero(scores.judged & ~normal.calibrated).tolist():
-        names = (
-            feature if cell < scores.shape[1] else segment
-            for cell in thin
-            for feature, segment in [scores.name(cell)]
-        )
-        warnings.append(f"too few events to calibrate {_some(list(dict.fromkeys(names)))}")
+    busiest = yardstick.normal.range(yardstick.length(yardstick.longest)).events
+    thin = {
+        "too few events to calibrate": scores.judged & ~normal.calibrated,
+        f"a window of {yardstick.longest} holds too few events ever to judge": normal.calibrated
+        & (busiest < yardstick.enough),
+    }
+    for problem, cells in thin.items():
+        names = dict.fromkeys(scores.name(c)[c >= scores.shape[1]] for c in np.flatnonzero(cells).tolist())
+        if names:
+            warnings.append(f"{problem} {_some(list(names))}")
     return warnings
 
 

@@ -59,7 +59,8 @@ def test_a_daily_pattern_and_quiet_nights_raise_nothing_once_learned(plan, live)
 
 def test_the_summary_tells_what_was_learned(result):
     summary = result.summary
-    assert (summary.days, summary.events, summary.warnings) == (pytest.approx(28, abs=0.1), len(PAST), [])
+    assert (summary.days, summary.events) == (pytest.approx(28, abs=0.1), len(PAST))
+    assert summary.warnings == ["a window of 24h holds too few events ever to judge country=DE"]
     assert [name for name, feature in summary.features.items() if feature.seasonal] == ["daily"]
     assert summary.features["a"].shift_sd == pytest.approx(0.2, abs=0.02)
     assert result.reference.baseline_id == PLAIN.reference.baseline_id

@@ -235,3 +235,9 @@ def test_senseless_settings_are_refused(settings):
 def test_a_feature_that_is_not_watched_is_named(changes):
     with pytest.raises(InputError, match="amont"):
         DriftPolicy(with_settings(PLAN, **changes))
+
+
+def test_an_old_ticket_that_turns_red_is_not_taken_for_part_of_another_page(live):
+    live["a"] += np.where(during(TIMES, 4), 1.0, 0.3)
+    live["amount"][AFTER] = np.nan
+    assert [page.feature for page in pages(alerts_of(PLAN, TIMES, live))] == ["amount", "a"]
