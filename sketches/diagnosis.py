@@ -16,6 +16,7 @@ Cause: TypeAlias = Literal["defect", "population"]
 
 _LEAST_RESCALING = 1.5
 _PLAIN_RESCALING = 5.0
+_NEARLY_ALL = 0.97
 _STUCK = 0.9
 _MOSTLY = 0.6
 
@@ -104,6 +105,16 @@ def refine(finding: Finding, reference: Reference, feature: int, sketch: Sketch)
         side = f"above {_figure(bins.edges[-1])}" if top else f"below {_figure(bins.edges[0])}"
         return defect(f"share {side} {_change(p[top], q[top])}", "values out of range")
     return finding
+
+
+def refine_slice(finding: Finding, usual: Floats, counts: Integers) -> Finding:
+    """A slice has no fine bins, but a population hardly ever moves wholly into one coarse bin."""
+    top = int(np.argmax(counts))
+    if finding.cause == "defect" or counts[top] < _NEARLY_ALL * counts.sum() or usual[top] > usual.sum() / 2:
+        return finding
+    return Finding(
+        finding.text, "defect", "a data defect (a change of scale, or a stuck value)", finding.moved
+    )
 
 
 def concentration(moved: Flags, usual: Floats, counts: Integers, whole: Integers, expected: Floats) -> float:

@@ -68,6 +68,14 @@ class Series:
             [sketch.versions for sketch in sketches],
         )
 
+    @classmethod
+    def concatenate(cls, parts: Sequence["Series"]) -> "Series":
+        arrays = ("events", "counts", "sums", "moments", "slices")
+        return cls(
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays},
+            versions=[versions for part in parts for versions in part.versions],
+        )
+
     def __len__(self) -> int:
         return len(self.events)
 

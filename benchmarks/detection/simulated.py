@@ -14,7 +14,7 @@ from benchmarks.detection.ours import Ours, pages, plan_of
 from benchmarks.detection.real import WATCHED_DAYS, noise
 from benchmarks.detection.rivals import Contestant, episodes, rivals, window_rivals
 from benchmarks.detection.tables import Table
-from consumer.policy.rehearsal import Rehearsal, joined
+from consumer.policy.rehearsal import Rehearsal
 from consumer.state.alerts import Alert
 from consumer.state.plan import Plan
 from consumer.times import DAY, HOUR, MINUTE
@@ -64,7 +64,9 @@ class World:
         held: list[Series] = []
         for day in days:
             held = [*held[-max(self.plan.windows.values()) // per_day :], self.day(day)]
-            buckets = BucketsInMemory(self.plan.layout, (day + 1 - len(held)) * per_day, joined(held))
+            buckets = BucketsInMemory(
+                self.plan.layout, (day + 1 - len(held)) * per_day, Series.concatenate(held)
+            )
             for rehearsal in rehearsals:
                 rehearsal.run(buckets, (day + 1) * per_day)
         return [list({alert.id: alert for alert in r.book.changes}.values()) for r in rehearsals]

@@ -145,8 +145,8 @@ class Detectors:
                 levels[at] = RED if alert.severity == "red" else YELLOW
         return levels.ravel()
 
-    def _onset(self, step: int, charts: Indices) -> int:
-        onset = self._walk.onset(step, charts)
+    def _onset(self, step: int, charts: Indices, walk: Walk | None = None) -> int:
+        onset = (walk or self._walk).onset(step, charts)
         return self._stretch.start + step if onset is None else onset
 
     def _cusum_track(
@@ -162,7 +162,7 @@ class Detectors:
             [fired, fired & self._yardstick.normal.calibrated[:cells]],
             [calm, calm],
             heard & sufficient,
-            lambda step, cell: (walk.onset(step, np.flatnonzero(owners == cell)) or 0, None),
+            lambda step, cell: (self._onset(step, np.flatnonzero(owners == cell), walk), None),
             clear_after=self._yardstick.cool_down,
         )
 
@@ -231,7 +231,7 @@ class Detectors:
             [peak >= 1 for peak in peaks],
             [peak < _CUSUM_CLEARS_AT for peak in peaks],
             (events > 0)[:, np.newaxis],
-            lambda step, _: (walk.onset(step, np.arange(len(RATIOS))) or 0, None),
+            lambda step, _: (self._onset(step, np.arange(len(RATIOS)), walk), None),
             clear_after=self._yardstick.cool_down,
         )
 

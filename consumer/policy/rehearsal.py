@@ -1,15 +1,11 @@
 """The policy over buckets in memory, with no store: for drills, benchmarks and notebooks."""
 
-from collections.abc import Sequence
 from copy import copy
-
-import numpy as np
 
 from consumer.policy.drift import DriftPolicy
 from consumer.policy.span import Span
 from consumer.state.alerts import Alert, AlertBook
 from consumer.state.plan import Plan
-from sketches.sketch import Series
 from sketches.windows import Buckets
 
 
@@ -38,12 +34,3 @@ class Rehearsal:
         other = copy(self)
         other.book = AlertBook(self.plan.model, "", self.book.open.values())
         return other
-
-
-def joined(parts: Sequence[Series]) -> Series:
-    """Series end to end."""
-    arrays = ("events", "counts", "sums", "moments", "slices")
-    return Series(
-        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays},
-        versions=[versions for part in parts for versions in part.versions],
-    )

@@ -10,7 +10,7 @@ from consumer.policy.yardstick import Yardstick
 from consumer.state.alerts import WHOLE_MODEL, Subject
 from consumer.times import to_datetime
 from sketches.columns import Floats, Integers
-from sketches.diagnosis import concentration, diagnose, percent, refine
+from sketches.diagnosis import concentration, diagnose, percent, refine, refine_slice
 from sketches.layout import ALL
 from sketches.windows import Buckets
 
@@ -94,6 +94,8 @@ class Evidence:
             }
             if any(shares.values()):
                 mostly = f", mostly in {max(shares, key=shares.__getitem__)}"
+        elif not sources:
+            finding = refine_slice(finding, usual, counts)
         likely, cause = finding.likely, str(finding.cause)
         if sources:
             likely, cause = f"a change in how {_related(sources)}", "relation"

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from consumer.errors import InputError
 from consumer.outputs.progress import tracked
 from consumer.policy.detectors import VOLUME
-from consumer.policy.rehearsal import Rehearsal, joined
+from consumer.policy.rehearsal import Rehearsal
 from consumer.policy.yardstick import Yardstick
 from consumer.reading.rows import Rows, Side
 from consumer.state.alerts import WHOLE_MODEL, Alert
@@ -171,7 +171,7 @@ class _Ground:
         series = clean.between(0, onset - self.start)
         alerts: list[Alert] = []
         for stop in sorted({onset + max(self.length // parts, 1) for parts in (32, 8, 3, 1)}):
-            series = joined([series, _count(plan, times, columns, rehearsal.closed, stop)])
+            series = Series.concatenate([series, _count(plan, times, columns, rehearsal.closed, stop)])
             raised = rehearsal.run(BucketsInMemory(plan.layout, self.start, series), stop)
             alerts += [alert for alert in raised if alert.id not in anyway and _is_about(plan, alert, name)]
             if any(alert.severity == "red" for alert in alerts):

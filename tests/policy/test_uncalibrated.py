@@ -241,3 +241,12 @@ def test_an_old_ticket_that_turns_red_is_not_taken_for_part_of_another_page(live
     live["a"] += np.where(during(TIMES, 4), 1.0, 0.3)
     live["amount"][AFTER] = np.nan
     assert [page.feature for page in pages(alerts_of(PLAN, TIMES, live))] == ["amount", "a"]
+
+
+def test_a_new_unit_in_one_slice_is_called_a_defect(live):
+    in_germany = np.array(live["country"].tolist()) == "DE"
+    live["amount"] = np.where(AFTER & in_germany, 100 * live["amount"], live["amount"])
+    alerts = alerts_of(plan_for(TRAINING, segments=["country"]), TIMES, live)
+    assert [(page.feature, page.segment, page.cause) for page in pages(alerts)] == [
+        ("amount", "country=DE", "defect")
+    ]
