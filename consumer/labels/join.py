@@ -12,6 +12,8 @@ from consumer.labels.scheme import Facts, Scheme
 from consumer.reading.rows import NO_ID
 from sketches.columns import Flags
 
+_IDS_AT_ONCE = 40_000
+
 
 class Join:
     """The work on one delivery."""
@@ -75,13 +77,16 @@ class Join:
                 where(facts, ~np.isin(facts["id"], overused)) for facts in (predictions, involved, *old)
             )
             old = rest[0], rest[1]
-        everything = joined([old[0], involved], involved.dtype), joined([old[1], labels], labels.dtype)
-        now = pair(*everything, search.ids, horizon, oldest)
-        self._count(now, 1)
-        if len(old[1]):
-            self._count(pair(*old, search.ids, horizon, oldest), -1)
-        if len(now.witnesses):
-            runs.add("predictions", now.witnesses, int(now.witnesses["time"].max()) + horizon)
+        for start in range(0, len(search.ids), _IDS_AT_ONCE):
+            ids = search.ids[start : start + _IDS_AT_ONCE]
+            before, new = ([_within(facts, ids) for facts in both] for both in (old, (involved, labels)))
+            everything = [joined(parts, parts[0].dtype) for parts in zip(before, new, strict=True)]
+            now = pair(everything[0], everything[1], ids, horizon, oldest)
+            self._count(now, 1)
+            if len(before[1]):
+                self._count(pair(before[0], before[1], ids, horizon, oldest), -1)
+            if len(now.witnesses):
+                runs.add("predictions", now.witnesses, int(now.witnesses["time"].max()) + horizon)
         return predictions, labels
 
     def _count(self, pairing: Pairing, sign: int) -> None:
@@ -95,6 +100,10 @@ class Join:
     def _without(self, facts: Facts, dropped: Flags, reason: str) -> Facts:
         self.totals[reason] += int(dropped.sum())
         return where(facts, ~dropped)
+
+
+def _within(facts: Facts, ids: Ids) -> Facts:
+    return where(facts, (facts["id"] >= ids[0]) & (facts["id"] <= ids[-1]))
 
 
 def _distinct(ids: Ids) -> Ids:

@@ -28,7 +28,7 @@ from consumer.times import wall_clock
 
 Key = TypeVar("Key")
 
-_BATCH_ROWS = 200_000
+_BATCH_ROWS = 150_000
 _BATCHES_AT_ONCE = 2
 # A search costs time in step with the facts held. So a batch waits until it is a fair part of them, or
 # until enough time has passed for the search to take a percent or so of it.

@@ -339,7 +339,7 @@ def test_a_prediction_and_its_label_cost_under_100_bytes_in_redis(redis_server):
     client = redis.Redis.from_url(redis_server.url)
     before = client.info("memory")
     service = Service(usual_plan(labels={}, segments=["country"]), open_store(redis_server.url, "bytes"))
-    report = feed_days(service, range(10), 30_000)
+    report = feed_days(service, range(6), 50_000)
     service.store.close()
     after = client.info("memory")
     used = [memory["used_memory"] - memory["mem_clients_normal"] for memory in (before, after)]
