@@ -1,5 +1,7 @@
 # Every target works on a fresh clone, given Python 3.11 or later.
 PYTHON ?= python3
+# More than the cores of a small machine, since many tests wait for a server.
+WORKERS ?= 3
 DEV := .venv
 DEMO := .venv-demo
 
@@ -12,7 +14,7 @@ demo: $(DEMO)/installed ## Watch an incident on simulated traffic; needs no serv
 	@$(DEMO)/bin/driftgauge demo $(ARGS)
 
 test: $(DEV)/installed ## Run the tests against real servers; ARGS="tests/store -x" narrows them
-	$(DEV)/bin/pytest $(ARGS)
+	$(DEV)/bin/pytest --numprocesses $(WORKERS) $(ARGS)
 
 lint: $(DEV)/installed ## Check style, types and the direction of imports
 	$(DEV)/bin/ruff check

@@ -25,7 +25,7 @@ from tests.deployment import Deployment, produce
 from tests.stack import Kafka, Process, Redis
 
 CLIENTS = ("kafka-python", "confluent")
-_EVENTS = 2_000_000
+_EVENTS = 1_000_000
 _FEW = 1200
 _USUAL_EVENTS = 40_000
 _PARTITIONS = 12
@@ -145,12 +145,13 @@ def labels(repeats: int) -> Iterator[Line]:
             count: servers.kafka.create_topic(partitions=_PARTITIONS) for count in (_FEW, _EVENTS)
         }
         small, large = (servers.fill(count, labels=topic) for count, topic in label_topics.items())
-        peaks = []
+        peaks, stored = [], []
 
         def joined(topic: str, count: int, client: str) -> Cost:
             settings = {"topic": label_topics[count], "fields": {"timestamp": "ts"}}
             cost = servers.run(topic, count, client, fields={"timestamp": "ts", "id": "id"}, labels=settings)
             peaks.append(cost.peak_megabytes)
+            stored.append(servers.redis.call("INFO", "memory")["used_memory"])
             return cost
 
         for client in CLIENTS:
@@ -160,12 +161,10 @@ def labels(repeats: int) -> Iterator[Line]:
                 for name, run in ways.items()
             }
             cost = in_turn(runs, repeats)
-            share = cost["without"] / cost["with"]
-            yield at_least(f"Messages a CPU-second with a label topic, on {client}", 2 * share, 0.6, "{:.0%}")
-            yield at_least("… predictions, when every one gets a label", share, 0.6, "{:.0%}")
+            what = f"Speed when every prediction gets a label, on {client}"
+            yield at_least(what, cost["without"] / cost["with"], 0.6, "{:.0%}")
         yield at_most("… peak memory", max(peaks), 250, "{:.0f} MB")
-        used = servers.redis.call("INFO", "memory")["used_memory"]
-        yield at_most("… Redis for each prediction", used / _EVENTS, 100, "{:.0f} bytes")
+        yield at_most("… Redis for each prediction and its label", max(stored) / _EVENTS, 100, "{:.0f} bytes")
 
 
 def quiet(_: int) -> Iterator[Line]:

@@ -8,6 +8,8 @@ from collections import Counter
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from consumer.labels import reporting
 from consumer.labels.baseline import label_column
 from consumer.labels.counters import Counters
@@ -187,7 +189,10 @@ class Outcomes:
         record = None if head.started is None else transaction.get(key)
         memory = unpack(record, Memory) if record else watch.start(min(filled, default=stop) * length)
         # Beyond the last prediction, nothing is known of drift.
-        drifts = [drift for drift in head.drifts.values() if drift.lasting_from <= progress.predictions]
+        drifts = [
+            drift if drift.lasting_from <= progress.predictions else replace(drift, lasting_from=-NEVER)
+            for drift in head.drifts.values()
+        ]
         turns = [watch.due(memory.started), *(t for d in drifts for t in (d.lasting_from, d.resolved_at))]
         turning = {(time - 1) // length for time in turns if time is not None}
         arrivals = counters.arrivals.read(NEVER, stop)

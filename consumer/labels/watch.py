@@ -11,7 +11,7 @@ import numpy as np
 
 from consumer.labels.advice import RECOMMENDATIONS, Evidence, Gap, figure, measure_name
 from consumer.labels.scheme import Scheme
-from consumer.state.alerts import WHOLE_MODEL, Alert, AlertBook, Subject
+from consumer.state.alerts import WHOLE_MODEL, Alert, AlertBook, Severity, Subject
 from consumer.times import Duration, iso
 from sketches.columns import Integers
 from sketches.layout import ALL, content_id
@@ -38,6 +38,11 @@ class Drift(msgspec.Struct):
     onset: int
     lasting_from: int
     resolved_at: int | None
+    defect_from: int | None = None
+    """When it paged as a likely data defect in an input."""
+
+    def is_open(self, since: int | None, at: int) -> bool:
+        return since is not None and since <= at and (self.resolved_at is None or at < self.resolved_at)
 
 
 class Memory(msgspec.Struct):
@@ -78,14 +83,22 @@ class Watch:
                 continue
             drift = drifts[alert.id] = drifts.get(alert.id) or self._new_drift(alert, drifts.values())
             drift.resolved_at = alert.resolved_at
-            if drift.resolved_at is not None and drift.resolved_at <= drift.lasting_from:
+            if drift.resolved_at is not None and drift.resolved_at <= (
+                drift.defect_from or drift.lasting_from
+            ):
                 del drifts[alert.id]
 
     def _new_drift(self, alert: Alert, known: Iterable[Drift]) -> Drift:
         """An onset may lie far back, so the alert itself must last a little, unless it carries on another."""
         carries_on = any((d.feature, d.resolved_at) == (alert.feature, alert.fired_at) for d in known)
         lasting_from = max(alert.onset + self._lasting, alert.fired_at + self._lasting // 4)
-        return Drift(alert.feature, alert.onset, alert.fired_at if carries_on else lasting_from, None)
+        drift = Drift(alert.feature, alert.onset, alert.fired_at if carries_on else lasting_from, None)
+        if (alert.cause, alert.severity) == (
+            "defect",
+            "red",
+        ) and alert.feature not in self._scheme.plan.outputs:
+            drift.defect_from = alert.fired_at
+        return drift
 
     def due(self, started: int) -> int | None:
         """When the model's validation will be too old."""
@@ -112,7 +125,9 @@ class Watch:
             self._alert(memory.charts, book, at)
         triggers = self._triggers(memory, drifts, book, at)
         if triggers:
-            self._review(memory, triggers, book, at)
+            self._review(
+                memory, triggers, [d.feature for d in drifts if d.is_open(d.defect_from, at)], book, at
+            )
         else:
             book.clear(REVIEW, at)
             has_looked = counts is not None and not memory.charts.gathered[0, LABELLED]
@@ -129,7 +144,12 @@ class Watch:
             book.clear(subject, at)
         for subject, i in worst.items():
             chart, known = charts[i], book.open.get(subject)
-            if (known and known.severity == chart.severity) or (not known and self._follows_whole(state, i)):
+            whole = book.open.get(subject._replace(segment=ALL))
+            has_paged = (
+                chart.line and whole and whole.severity == "red" and not (known and known.severity == "red")
+            )
+            severity: Severity = "yellow" if has_paged else chart.severity
+            if (known and known.severity == severity) or (not known and self._follows_whole(state, i)):
                 continue
             name = measure_name(chart.measure) if chart.outcome is None else f"the share of {chart.outcome}"
             summary = (
@@ -139,7 +159,7 @@ class Watch:
                 f"over {state.labels[i]:,.0f} labels that arrived since {iso(state.onset[i])}."
             )
             cause = "population" if subject == _BASE_RATE else "degradation"
-            book.fire(subject, chart.severity, onset=state.onset[i], at=at, summary=summary, cause=cause)
+            book.fire(subject, severity, onset=state.onset[i], at=at, summary=summary, cause=cause)
 
     def _follows_whole(self, state: Charts, i: int) -> bool:
         """A slice that has only fallen with the whole population needs no alert of its own."""
@@ -154,7 +174,7 @@ class Watch:
         triggers = [
             Trigger(drift.onset, f"{drift.feature} has been drifting since {iso(drift.onset)}.")
             for drift in drifts
-            if drift.lasting_from <= at and (drift.resolved_at is None or at < drift.resolved_at)
+            if drift.is_open(drift.lasting_from, at)
         ]
         triggers += [
             Trigger(alert.onset, alert.summary, alert.fired_at + self._lasting)
@@ -166,7 +186,9 @@ class Watch:
             triggers.append(Trigger(due, f"The model has gone {age} without being validated again."))
         return triggers
 
-    def _review(self, memory: Memory, triggers: list[Trigger], book: AlertBook, at: int) -> None:
+    def _review(
+        self, memory: Memory, triggers: list[Trigger], defects: list[str], book: AlertBook, at: int
+    ) -> None:
         """A review stays as it is, unless further labels call for a graver response."""
         headline, charts = self._scheme.scorer.watched[0], self._monitor.charts
         failing = {
@@ -175,6 +197,11 @@ class Watch:
             if alarmed and chart.measure == headline
         }
         recommendation, reason = Evidence(self._scheme, memory.evidence).advise(failing)
+        if defects and recommendation in ("refit", "retire"):
+            recommendation, reason = (
+                "investigate",
+                f"mend the data in {min(defects)} before judging the model",
+            )
         is_thin = recommendation == "investigate" and memory.evidence[0, LABELLED] < _EVIDENCE_LABELS / 4
         if is_thin and all(at < trigger.patience for trigger in triggers):
             return

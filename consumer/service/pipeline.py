@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from math import inf
 
 from consumer.counting.commit import Batch, Commit
 from consumer.counting.repair import is_readable, repair
@@ -66,7 +67,8 @@ class ModelPipeline:
         self._registry = registry
         self._log = logging.LoggerAdapter(log, {"model": plan.model})
         self._frontiers = {stream: Frontier(grace) for stream in ("events", "labels")}
-        self._crowded_from: int | None = None
+        self._crowded_from: float = inf
+        self._read_until: dict[Stream, float] = {}
         self._patience = 0
         self._beyond_end_since: dict[Feed, int] = {}
 
@@ -87,7 +89,7 @@ class ModelPipeline:
         self.positions = progress.read_positions(transaction, list(self.extents), guard=False)
         totals = progress.read_totals(transaction)
         crowded = totals.open_from(head.read_head(transaction).closed)[_MOST_OPEN_BUCKETS:]
-        self._crowded_from = crowded[0] * plan.bucket + plan.lateness if crowded else None
+        self._crowded_from = crowded[0] * plan.bucket + plan.lateness if crowded else inf
         self._patience = totals.patience(wall_clock())
         return None
 
@@ -116,6 +118,7 @@ class ModelPipeline:
                 ):
                     self._log.warning("%s", text)
         self.cursors = cursors
+        self._limit_reading()
         return placed
 
     def wants(self) -> Iterable[tuple[Partition, int]]:
@@ -135,8 +138,22 @@ class ModelPipeline:
         """A partition that has run far ahead waits, so that open buckets stay few."""
         if self.troubles["store"].error or self.troubles["registry"].is_waiting:
             return False
-        clock = self.cursors[feed].stored.clock if feed.stream == "events" else None
-        return self._crowded_from is None or clock is None or clock < self._crowded_from
+        clock = self.cursors[feed].stored.clock
+        return clock is None or clock < self._read_until[feed.stream]
+
+    def _limit_reading(self) -> None:
+        """Predictions and labels wait for each other too, or a replay would fill the join's cap."""
+        self._read_until = {"events": self._crowded_from, "labels": inf}
+        if labels := self.stages.plan.settings.labels:
+            unread = (
+                self.positions.get(feed)
+                for feed, extent in self.extents.items()
+                if self.offset(feed) < extent.end
+            )
+            slowest = min((p.clock for p in unread if p and p.clock is not None), default=inf)
+            self._read_until = {
+                stream: min(end, slowest + labels.horizon) for stream, end in self._read_until.items()
+            }
 
     def commit(self, send_dead_letters: SendDeadLetters, *, last: bool = False) -> None:
         plan, now = self.stages.plan, wall_clock()

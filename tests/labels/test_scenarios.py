@@ -244,3 +244,13 @@ def test_reviews_of_drift_do_not_depend_on_how_late_labels_are_read():
     (first, alerts), (second, other_alerts) = runs
     assert recommendations(alerts) == ["investigate", "refit"]
     assert (first.labels, set(alerts)) == (second.labels, set(other_alerts))
+
+
+def test_a_data_defect_is_to_be_mended_before_the_model_is_judged():
+    traffic, later = fortnight()
+    traffic.logit[later] = 2 * traffic.other[later] - 1
+    traffic.other[later] = np.nan
+    _, alerts = run(usual_plan(labels={}), traffic)
+    assert "red" in {alert.severity for alert in of_detector(alerts, "performance")}
+    assert recommendations(alerts) == ["investigate"]
+    assert "mend the data in other" in of_detector(alerts, "review")[0].summary
