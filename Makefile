@@ -4,6 +4,8 @@ PYTHON ?= python3
 WORKERS ?= 3
 DEV := .venv
 DEMO := .venv-demo
+# The tests start the command hundreds of times, and compiling it afresh would take most of their time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test lint faults bench generate pins
 
@@ -43,5 +45,5 @@ $(DEV)/bin/python $(DEMO)/bin/python:
 $(DEV)/installed: EXTRAS := [dev]
 $(DEV)/installed $(DEMO)/installed: %/installed: pyproject.toml constraints.txt | %/bin/python
 	@echo "Installing dependencies into $* ..."
-	@$*/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".$(EXTRAS)"
+	@$*/bin/python -m pip install --quiet --constraint constraints.txt --editable ".$(EXTRAS)"
 	@touch $@
