@@ -96,7 +96,7 @@ class Source(Protocol):
         """
 
     def poll(self, timeout_ms: int) -> list[Messages]:
-        """The next messages. Each batch starts where the partition's last one ended, or where `follow` said."""
+        """The next messages. Each batch starts where its partition's last ended, or where `follow` said."""
 
     def extents(self, topics: Collection[str]) -> dict[Partition, Extent]:
         """Every partition of these topics, whoever reads it. A topic that does not exist has none."""

@@ -47,6 +47,12 @@ class Sensitivity(BaseModel):
     """The PSI thresholds of the longest window."""
     red: float
 
+    @property
+    def smallest_shift(self) -> str:
+        if self.shift_share:
+            return f"{100 * self.shift_share:.1f} points"
+        return f"{self.shift_sd:.2f} sd" if self.shift_sd else "none"
+
 
 class Summary(BaseModel):
     reference_id: str
@@ -78,10 +84,9 @@ class Calibrated:
             "feature", ">smallest shift caught", ">missing caught from", "pattern", ">PSI yellow", ">PSI red"
         )
         for name, own in summary.features.items():
-            shift = f"{own.shift_sd:.2f} sd" if own.shift_sd else "none"
             features.add_row(
                 plain(name),
-                f"{100 * own.shift_share:.1f} points" if own.shift_share else shift,
+                own.smallest_shift,
                 f"{own.missing_share:.1%}" if own.missing_share else "none",
                 "by time" if own.seasonal else "flat",
                 f"{own.yellow:.2f}",

@@ -66,5 +66,10 @@ def _with_calibration(plan: Plan, training: Training) -> tuple[Plan, list[str]]:
         ]
     summary = result.summary
     heading = f"Calibrated on {summary.days:.0f} days, for one false page in {summary.false_page_every}."
+    shifts = ", ".join(f"{name} {own.smallest_shift}" for name, own in summary.features.items())
     warnings = (f"Warning: {warning}." for warning in summary.warnings)
-    return Plan(plan.model, plan.settings, result.reference), [heading, *warnings]
+    return Plan(plan.model, plan.settings, result.reference), [
+        heading,
+        f"Smallest shifts caught: {shifts}.",
+        *warnings,
+    ]
