@@ -67,7 +67,7 @@ class Messages:
     def since(self, offset: int) -> "Messages":
         if offset <= self.start:
             return self
-        return replace(self, start=offset, records=self.records[np.searchsorted(self.offsets(), offset) :])
+        return replace(self, start=offset, records=self.records[int(self.offsets().searchsorted(offset)) :])
 
 
 class Extent(NamedTuple):
