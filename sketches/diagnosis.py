@@ -16,7 +16,7 @@ Cause: TypeAlias = Literal["defect", "population"]
 
 _LEAST_RESCALING = 1.5
 _PLAIN_RESCALING = 5.0
-_NEARLY_ALL = 0.97
+_NEARLY_ALL = 0.99
 _STUCK = 0.9
 _MOSTLY = 0.6
 

@@ -71,4 +71,5 @@ def compare(
         if performances:
             console().print("", measures_table(performances))
     slices = [feature for features in report.segments.values() for feature in features.values()]
-    exit_on_drift(fail_on, (feature.status for feature in (*report.features.values(), *slices)))
+    levels: list[str] = [feature.status for feature in (*report.features.values(), *slices)]
+    exit_on_drift(fail_on, [*levels, report.performance.verdict] if report.performance else levels)

@@ -21,7 +21,7 @@ _BEHIND = 365 * DAY
 
 class Judgement(NamedTuple):
     future: Flags
-    """More than a day ahead of the wall clock."""
+    """More than a day ahead of the wall clock, and of the events that lead up to it."""
     stray: Flags
     """Before 1970, or far from the events both before and after it in its partition."""
     wants_more: bool
@@ -29,7 +29,7 @@ class Judgement(NamedTuple):
 
 
 def judge(times: Integers, recent: Sequence[int], now: int) -> Judgement:
-    future = times > now + _AHEAD
+    future = times > _reach(times, max([now, *recent]))
     stray = times < 0  # Such as the year 1, which is the unset time of Go and .NET.
     rows = np.flatnonzero(~(future | stray))
     known = np.concatenate([np.array(recent, np.int64), times[rows]])
@@ -52,6 +52,14 @@ def judge(times: Integers, recent: Sequence[int], now: int) -> Judgement:
     resumed = (time < high_before + _AHEAD_UNCONFIRMED) | (time > now - _AHEAD)
     stray[rows[suspects]] = (ahead & ~(is_last & resumed)) | (time < np.fmin(low_before, low_after) - _BEHIND)
     return Judgement(future, stray, wants_more=bool(jumps[-NEIGHBOURS:].any()))
+
+
+def _reach(times: Integers, known: int) -> int:
+    """How far times are believed: a stream may walk into the future, as load tests do, but not leap."""
+    if not len(times) or times.max() <= known + _AHEAD:
+        return known + _AHEAD
+    steps = np.r_[known, np.sort(times[times > known])]
+    return int(steps[np.argmax(np.diff(steps, append=2**62) > _AHEAD)])
 
 
 def fences(times: Floats) -> tuple[Floats, Floats]:

@@ -62,7 +62,7 @@ class Detectors:
         self._yardstick, self._defects, self._stretch = yardstick, defects, stretch
         self._memory, self._book = memory, book
         self._scores, self._cusum, self._plan = yardstick.scores, yardstick.cusum, yardstick.plan
-        self._sufficient = stretch.events_in[yardstick.longest] >= yardstick.enough
+        self._sufficient = yardstick.is_sufficient(stretch.events_in[yardstick.longest])
         self._heard = stretch.events > 0
         steps = self._cusum.steps(self._scores.tally(stretch.series), stretch.events, self._means)
         self._walk = self._walk_on(CUSUM, self._tempered(steps, slice(None)))

@@ -173,7 +173,12 @@ class Dispatcher:
 
     def _incident_of(self, subject: Subject, onset: Onset, bucket: int) -> Incident | None:
         for incident in reversed(self._told.incidents):
-            same = subject.detector == CUSUM and subject[:2] == incident.leader[:2] and incident.until is None
+            # A slice's shift shows in the whole too, given time.
+            covers = subject.feature == incident.leader.feature and subject.segment in (
+                incident.leader.segment,
+                ALL,
+            )
+            same = subject.detector == CUSUM and covers and incident.until is None
             paged = incident.onset.noticed
             was_under_way = onset.bucket <= paged and bucket <= paged + self._shortest
             if same or was_under_way or onset.is_near(incident.onset):

@@ -21,6 +21,7 @@ from sketches.reference import Reference
 from sketches.scores import Scores
 from sketches.volume import Volume
 
+_LEAST_IN_SLICE = 50
 CALIBRATION_VERSION = 1
 _GLITCH = 30 * MINUTE
 """What lasts this long is no glitch, so long buckets need not wait for three of their kind."""
@@ -127,6 +128,12 @@ class Yardstick:
         """The events that a window needs before CUSUM or a defect is believed: 279, for ten bins."""
         least = self.noise / np.maximum(self.configured.yellow, YELLOW)
         return np.where(self.scores.judged, least, np.inf)
+
+    def is_sufficient(self, events: Integers | Floats) -> Flags:
+        """For CUSUM, by bucket and cell. It weighs its own evidence, so a thin slice will do."""
+        slices, features = self.scores.shape
+        whole = np.tile(events[:, :features] >= self.enough[:features], slices)
+        return (events >= self.enough) | (whole & (events >= _LEAST_IN_SLICE) & self.scores.judged)
 
     @cached_property
     def tolerance(self) -> Floats:

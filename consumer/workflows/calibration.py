@@ -221,7 +221,7 @@ def _warnings(lesson: Lesson, timeline: Timeline, yardstick: Yardstick) -> list[
     thin = {
         "too few events to calibrate": scores.judged & ~normal.calibrated,
         f"a window of {yardstick.longest} holds too few events ever to judge": normal.calibrated
-        & (busiest < yardstick.enough),
+        & ~yardstick.is_sufficient(busiest[np.newaxis])[0],
     }
     for problem, cells in thin.items():
         names = dict.fromkeys(scores.name(c)[c >= scores.shape[1]] for c in np.flatnonzero(cells).tolist())

@@ -73,11 +73,12 @@ def run_drill(
     start, stop = (
         (int(rows.times[0]) // plan.bucket, int(rows.times[-1]) // plan.bucket + 1) if len(rows) else (0, 0)
     )
-    if stop - start < 2 * warm_up:
+    if stop - start < (least := 2 * min(plan.windows.values())):
         raise InputError(
-            f"a drill needs traffic for twice the longest window, {Duration.of(2 * warm_up * plan.bucket)}, "
-            f"within the file's last {_MOST_VALUES:,} values"
+            f"a drill needs traffic for twice the shortest window, {Duration.of(least * plan.bucket)}, "
+            f"and the file's last {_MOST_VALUES:,} values span {Duration.of((stop - start) * plan.bucket)}"
         )
+    warm_up = min(warm_up, (stop - start) // 2)
     length = min(length, stop - start - warm_up)
     room = min(spread, stop - start - warm_up - length)
     onsets = sorted({stop - length - room * trial // trials for trial in range(trials)})

@@ -187,7 +187,7 @@ def _small_slices(plan: Plan, timeline: Timeline | None, least: float) -> list[s
     if timeline:
         events = dict(zip(layout.slices, shares * _expected(timeline, longest), strict=True))
         if thin := [name for name, expected in events.items() if 0 < expected < least]:
-            notes.append(f"These slices are too small for a verdict even in {longest}: {_some(thin)}.")
+            notes.append(f"These slices are too small for PSI even in {longest}: {_some(thin)}.")
     return notes
 
 

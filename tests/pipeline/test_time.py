@@ -145,3 +145,9 @@ def test_timestamps_that_are_stuck_are_noticed(bench):
     assert model.report().stalled
     model.close(START + MINUTE)
     assert not model.report().stalled
+
+
+def test_a_stream_may_walk_into_the_future_but_not_leap():
+    walk = NOW + np.arange(72) * HOUR
+    assert rejected([*walk, *np.full(20, NOW + 5 * DAY)]) == list(range(72, 92))
+    assert rejected(walk + 3 * DAY, walk[-15:].tolist()) == []

@@ -60,7 +60,9 @@ def test_a_daily_pattern_and_quiet_nights_raise_nothing_once_learned(plan, live)
 def test_the_summary_tells_what_was_learned(result):
     summary = result.summary
     assert (summary.days, summary.events) == (pytest.approx(28, abs=0.1), len(PAST))
-    assert summary.warnings == ["a window of 24h holds too few events ever to judge country=DE"]
+    assert summary.warnings == []
+    brief = calibrated(with_settings(PLAIN, windows=["1h"]), [rows_of(PAST, HISTORY)]).summary
+    assert brief.warnings == ["a window of 1h holds too few events ever to judge country=DE"]
     assert [name for name, feature in summary.features.items() if feature.seasonal] == ["daily"]
     assert summary.features["a"].shift_sd == pytest.approx(0.2, abs=0.02)
     assert result.reference.baseline_id == PLAIN.reference.baseline_id
@@ -250,3 +252,12 @@ def test_a_restless_feature_that_never_had_nulls_still_pages_on_them():
     assert not pages(alerts_of(plan, TIMES, live))
     live["x"][AFTER & (np.arange(len(TIMES)) % 10 == 0)] = np.nan
     assert pages(alerts_of(plan, TIMES, live))[0].fired_at == ONSET + HOUR
+
+
+def test_a_severe_shift_pages_in_a_slice_that_is_too_thin_for_psi(plan):
+    """Germany is 3% of the traffic: about 140 events in the longest window."""
+    live = payments(TIMES, seed=1, swing=0.6)
+    live["a"][AFTER & (live["country"].codes == 2)] += 3
+    [page] = pages(alerts_of(plan, TIMES, live))
+    assert (page.feature, page.segment, page.detector) == ("a", "country=DE", "cusum")
+    assert page.fired_at < ONSET + 12 * HOUR
