@@ -106,3 +106,15 @@ def test_a_restart_after_a_kill_does_not_wait_for_the_old_session(kafka, setting
     assert follow_and_read(restarted, partition, 0, 5) == numbers(0, 5)
     restarted.close()
     assert time.monotonic() - started < settings.session_timeout / 1000 / 2
+
+
+def test_a_rejoin_for_added_partitions_survives_polls_that_are_too_short(
+    kafka, settings, topic, source, monkeypatch
+):
+    monkeypatch.setattr("consumer.reading.kafka.membership._JOIN_POLL_MS", 0)
+    name = topic()
+    member = source(name, grouped=True, session_timeout="60s")
+    wait_for_members(kafka, settings, 1)
+    for total in (2, 3):
+        kafka.add_partitions(name, total)
+        wait_until(lambda total=total: len(member._membership._assigned or ()) == total)

@@ -108,11 +108,8 @@ def test_a_drill_foretells_the_whole_policy():
 def test_a_drill_refuses_what_it_cannot_do():
     rows = rows_of(TIMES, COLUMNS)
     with pytest.raises(InputError, match="twice the shortest window"):
-        run_drill(PLAN, [rows.take(TIMES < TIMES[0] + HOUR)])
-    assert (
-        run_drill(PLAN, [rows.take(TIMES < TIMES[0] + 30 * HOUR)], ["amount"], 1)
-        .features["amount"]["unit"]
-        .alerted
-    )
+        run_drill(PLAN, [rows.take(slice(60))])
+    brief = run_drill(PLAN, [rows.take(TIMES < MONDAY + 32 * HOUR)], ["amount"], 1)
+    assert brief.features["amount"]["unit"].alerted
     with pytest.raises(InputError, match="'nope' is not"):
         run_drill(PLAN, [rows], ["nope"])

@@ -14,6 +14,8 @@ from consumer.reading.kafka.kafka_python.admin import PythonAdmin
 from consumer.reading.kafka.kafka_python.connection import Connection
 from consumer.reading.messages import Accessors, Headers, Partition
 
+_REJOIN_POLL_MS = 100
+
 
 class KafkaPython(Client):
     def admin(self) -> PythonAdmin:
@@ -107,6 +109,11 @@ class _Member(Connection, ConsumerRebalanceListener):  # type: ignore[misc]
         self._listener.lost()
 
     def poll(self, timeout_ms: int) -> None:
+        coordinator = self._library._coordinator
+        if coordinator.rejoining:
+            # A join for new partitions that outlasts its poll is forgotten, with heartbeats off for good.
+            coordinator.request_rejoin()
+            timeout_ms = max(timeout_ms, _REJOIN_POLL_MS)
         with self._translated():
             self._library.poll(timeout_ms)
 
