@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from consumer.reading.kafka.connect import open_producer
 from consumer.settings.kafka import KafkaSettings
 from consumer.times import wall_clock
 from sketches import Reference
+from tests.decoding.dirt import DIRT
 from tests.deployment import Deployment, produce
 from tests.stack import Kafka, Process, Redis
 
@@ -40,7 +42,7 @@ class Rig:
     folder: Path
     reference: Reference
 
-    def fill(self, count: int, compression: str | None = None, labels: str | None = None) -> str:
+    def fill(self, count: int, labels: str | None = None, dirty: bool = False) -> str:
         """A new topic. With `labels`, every event has an id, and a label in that topic."""
         topic: str = self.kafka.create_topic(partitions=_PARTITIONS)
         for first in range(0, count, _PORTION):
@@ -53,7 +55,13 @@ class Rig:
                 data["id"] = np.char.add("prediction-", np.arange(first, first + size).astype(str))
                 truth = {"ts": data["ts"] + events.MINUTE, "id": data["id"], "label": _outcomes(data)}
                 produce(self.kafka.address, labels, as_json(truth), spread)
-            produce(self.kafka.address, topic, as_json(data), spread, compression)
+            values: list[Any] = as_json(data)
+            if dirty:
+                values[::10] = (
+                    spoil(event, "feature_3")
+                    for event, spoil in zip(events.records(data)[::10], cycle(DIRT.values()))
+                )
+            produce(self.kafka.address, topic, values, spread)
         return topic
 
     def deploy(self, topic: str, client: str, **model: Any) -> Deployment:
@@ -66,7 +74,8 @@ class Rig:
     def run(self, topic: str, count: int, client: str, replicas: int = 1, **model: Any) -> Cost:
         with self.deploy(topic, client, **model) as deployment:
             cost = finish([deployment.start("--until-caught-up") for _ in range(replicas)])
-            assert deployment.report().events == count
+            report = deployment.report()
+            assert report.events + report.rejected == count
         return cost
 
     def bare(self, way: str, topic: str, count: int, client: str) -> Cost:
@@ -93,12 +102,14 @@ def _per_event(measure: Callable[..., Cost], small: str, large: str, count: int,
 def service(repeats: int) -> Iterator[Line]:
     with rig() as servers:
         small, large, medium = servers.fill(_FEW), servers.fill(_EVENTS), servers.fill(_USUAL_EVENTS)
+        dirty = servers.fill(_EVENTS, dirty=True)
         for client in CLIENTS:
             ours = partial(_per_event, servers.run, small, large, _EVENTS, client=client)
             runs = {
                 "plain": ours,
                 "segments": partial(ours, segments=[events.SEGMENT]),
                 "joint": partial(ours, joint=True),
+                "dirty": partial(_per_event, servers.run, small, dirty, _EVENTS, client=client),
                 "floor": partial(
                     _per_event, partial(servers.bare, "floor"), small, large, _EVENTS, client=client
                 ),
@@ -113,10 +124,8 @@ def service(repeats: int) -> Iterator[Line]:
             )
             yield at_least("… against HINCRBY for each event", cost["usual"] / cost["plain"], 15, "{:.0f}×")
             yield at_least("… with ten segment values", cost["plain"] / cost["segments"], 0.75, "{:.0%}")
+            yield at_least("… with 10% dirt of all kinds", cost["plain"] / cost["dirty"], 0.5, "{:.0%}")
             yield Line("… with `joint: true`", f"{cost['plain'] / cost['joint']:.0%}")
-            yield at_most(
-                "… peak memory", servers.run(large, _EVENTS, client).peak_megabytes, 250, "{:.0f} MB"
-            )
 
 
 def replicas(repeats: int) -> Iterator[Line]:

@@ -16,6 +16,8 @@ _Decode = Callable[[bytes], Any]
 _REFUSALS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 
+_REFUSED_BY_BOTH = re.compile(r"Number out of range|Expected `object`")
+
 _SHORT = 2 * DEEPEST_NESTING
 """A message no longer than this that nests too deep is broken as well, and is caught as such."""
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\1\1\xff\xff")
@@ -46,7 +48,7 @@ def parse_json(
     """`misfit` is the reason for good JSON that `decode` refuses. `quicker` takes only usual messages."""
 
     def recover(text: bytes, error: Exception) -> Any:
-        if quicker and isinstance(error, msgspec.ValidationError):
+        if quicker and isinstance(error, msgspec.ValidationError) and not _REFUSED_BY_BOTH.match(str(error)):
             chunk.unusual += 1
             try:
                 return decode(text)
