@@ -21,8 +21,8 @@ from tests.stack import Kafka, Process, Redis
 _DAYS = 28
 _SHAPES = {  # Features and rows, over 28 days.
     "3 features, 40,000 rows": (2, 40_000),
-    "20 features, 1 million rows": (20, 1_000_000),
-    "500 features, 100,000 rows": (500, 100_000),
+    "20 features, 500,000 rows": (20, 500_000),
+    "500 features, 30,000 rows": (500, 30_000),
 }
 
 

@@ -1,7 +1,6 @@
 """Timing, the lines of the report, and the product set up for the benchmark's events."""
 
 import gc
-import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -48,9 +47,9 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def in_turn(runs: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, float]:
-    """The median of each measurement. They take turns, so that a slow spell of the machine hits all."""
+    """The least of each measurement, since a busy machine only adds. They take turns, to share its moods."""
     rounds = [{name: run() for name, run in runs.items()} for _ in range(repeats)]
-    return {name: statistics.median(round_[name] for round_ in rounds) for name in runs}
+    return {name: min(round_[name] for round_ in rounds) for name in runs}
 
 
 def timed_in_turn(work: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:

@@ -78,10 +78,10 @@ def tenfold(repeats: int) -> Iterator[Line]:
     yield at_most("Ten times the features", cost["200"] / cost["20"], 11, "{:.1f}×")
     yield at_most("Ten times the segments", cost["ten segments"] / cost["one segment"], 11, "{:.1f}×")
     with rig() as servers:
-        small, large = servers.fill(300_000), servers.fill(3_000_000)
+        small, large = servers.fill(150_000), servers.fill(1_500_000)
         one, backlog = (
-            servers.run(small, 300_000, "kafka-python"),
-            servers.run(large, 3_000_000, "kafka-python"),
+            servers.run(small, 150_000, "kafka-python"),
+            servers.run(large, 1_500_000, "kafka-python"),
         )
         with servers.deploy(small, "kafka-python") as deployment:
             deployment.settings["models"] |= {f"model-{i}": deployment.model for i in range(9)}

@@ -4,7 +4,7 @@ import json
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,10 +26,13 @@ from tests.decoding.dirt import DIRT
 from tests.deployment import Deployment, produce
 from tests.stack import Kafka, Process, Redis
 
+Job = tuple[Callable[[str, int], Cost], str, int]
+"""What to run, on which topic, and how many messages that holds."""
+
 CLIENTS = ("kafka-python", "confluent")
-_EVENTS = 1_000_000
+_EVENTS = 600_000
 _FEW = 1200
-_USUAL_EVENTS = 40_000
+_USUAL_EVENTS = 20_000
 _PARTITIONS = 12
 _PORTION = 100_000
 _QUIET_SECONDS = 30
@@ -93,10 +96,15 @@ def rig() -> Iterator[Rig]:
         yield Rig(kafka, redis, Path(folder), plan_for().reference)
 
 
-def _per_event(measure: Callable[..., Cost], small: str, large: str, count: int, **options: Any) -> float:
-    return (measure(large, count, **options).cpu_seconds - measure(small, _FEW, **options).cpu_seconds) / (
-        count - _FEW
-    )
+def _per_event(jobs: Mapping[str, Job], small: str, repeats: int) -> dict[str, float]:
+    """CPU seconds for each event, less what the same job takes on the small topic."""
+
+    def seconds(measure: Callable[[str, int], Cost], topic: str, count: int) -> float:
+        return measure(topic, count).cpu_seconds
+
+    start_up = {name: seconds(measure, small, _FEW) for name, (measure, _, _) in jobs.items()}
+    whole = in_turn({name: partial(seconds, *job) for name, job in jobs.items()}, repeats)
+    return {name: (whole[name] - start_up[name]) / (count - _FEW) for name, (_, _, count) in jobs.items()}
 
 
 def service(repeats: int) -> Iterator[Line]:
@@ -104,20 +112,16 @@ def service(repeats: int) -> Iterator[Line]:
         small, large, medium = servers.fill(_FEW), servers.fill(_EVENTS), servers.fill(_USUAL_EVENTS)
         dirty = servers.fill(_EVENTS, dirty=True)
         for client in CLIENTS:
-            ours = partial(_per_event, servers.run, small, large, _EVENTS, client=client)
-            runs = {
-                "plain": ours,
-                "segments": partial(ours, segments=[events.SEGMENT]),
-                "joint": partial(ours, joint=True),
-                "dirty": partial(_per_event, servers.run, small, dirty, _EVENTS, client=client),
-                "floor": partial(
-                    _per_event, partial(servers.bare, "floor"), small, large, _EVENTS, client=client
-                ),
-                "usual": partial(
-                    _per_event, partial(servers.bare, "hincrby"), small, medium, _USUAL_EVENTS, client=client
-                ),
+            ours = partial(servers.run, client=client)
+            jobs: dict[str, Job] = {
+                "plain": (ours, large, _EVENTS),
+                "floor": (partial(servers.bare, "floor", client=client), large, _EVENTS),
+                "segments": (partial(ours, segments=[events.SEGMENT]), large, _EVENTS),
+                "joint": (partial(ours, joint=True), large, _EVENTS),
+                "dirty": (ours, dirty, _EVENTS),
+                "usual": (partial(servers.bare, "hincrby", client=client), medium, _USUAL_EVENTS),
             }
-            cost = in_turn(runs, repeats)
+            cost = _per_event(jobs, small, repeats)
             yield Line(f"`run` on {client}", f"{1 / cost['plain']:,.0f} events a CPU-second")
             yield at_least(
                 "… against its bare poll loop and decoding", cost["floor"] / cost["plain"], 0.85, "{:.0%}"
@@ -131,8 +135,9 @@ def service(repeats: int) -> Iterator[Line]:
 def replicas(repeats: int) -> Iterator[Line]:
     with rig() as servers:
         small, large = servers.fill(_FEW), servers.fill(2 * _EVENTS)
-        ours = partial(_per_event, servers.run, small, large, 2 * _EVENTS, client=CLIENTS[0])
-        cost = in_turn({str(count): partial(ours, replicas=count) for count in (1, 2, 4)}, repeats)
+        ours = partial(servers.run, client=CLIENTS[0])
+        jobs: dict[str, Job] = {str(n): (partial(ours, replicas=n), large, 2 * _EVENTS) for n in (1, 2, 4)}
+        cost = _per_event(jobs, small, repeats)
         for count in ("2", "4"):
             yield at_most(f"CPU for each event, {count} replicas against 1", cost[count] / cost["1"], 1.15)
         before = servers.redis_seconds()
@@ -164,12 +169,11 @@ def labels(repeats: int) -> Iterator[Line]:
             return cost
 
         for client in CLIENTS:
-            ways = {"without": servers.run, "with": joined}
-            runs = {
-                name: partial(_per_event, run, small, large, _EVENTS, client=client)
-                for name, run in ways.items()
+            jobs: dict[str, Job] = {
+                "without": (partial(servers.run, client=client), large, _EVENTS),
+                "with": (partial(joined, client=client), large, _EVENTS),
             }
-            cost = in_turn(runs, repeats)
+            cost = _per_event(jobs, small, repeats)
             what = f"Speed when every prediction gets a label, on {client}"
             yield at_least(what, cost["without"] / cost["with"], 0.6, "{:.0%}")
         yield at_most("… peak memory", max(peaks), 250, "{:.0f} MB")

@@ -1,11 +1,14 @@
 """`driftgauge run`."""
 
+import gc
 from typing import Annotated
 
 import typer
 
 from consumer.cli.common import DEFAULT_SETTINGS, AsJson, FailOn, SettingsFile, settings_and_store
 from consumer.cli.status import show_status
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def run(
@@ -25,6 +28,9 @@ def run(
         start_logging(settings.log_format)
         plans = [Plan.from_file(name, model) for name, model in settings.models.items()]
         service = Service(settings, plans, store, until_caught_up=until_caught_up)
+        # A Kafka client makes objects for every message. Collect less often, and never among the imports.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         with service.serving():
             service.run()
         if until_caught_up or as_json or fail_on:
