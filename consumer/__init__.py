@@ -1,1 +1,1 @@
-"""The driftgauge service and its command."""
+"""The pipeline, in the order that an event meets it: kafka, decode, counting, labels, alerts, outputs."""

@@ -8,7 +8,7 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from consumer.settings.load import Settings
+from consumer.config.settings import Settings
 from consumer.times import Duration
 
 PAGE = Path(__file__).with_name("settings.md")

@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.builders import dashboard, prometheus, timeseries
 from grafana_foundation_sdk.models import dashboard as kinds
 
-from consumer.outputs.provision.links import DIAGNOSIS, FORENSICS, PanelId
+from driftgauge.provision.links import DIAGNOSIS, FORENSICS, PanelId
 from grafana import parts
 from grafana.parts import Panel, agreed, chart, dashed, line, now, select
 

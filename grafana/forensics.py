@@ -5,7 +5,7 @@ from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as kinds
 
 from consumer.outputs.metrics import MOST_BINS
-from consumer.outputs.provision.links import FORENSICS, PanelId
+from driftgauge.provision.links import FORENSICS, PanelId
 from grafana import parts
 from grafana.parts import Panel, agreed, chart, dashed, line, now, select
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
+from consumer.config.settings import load_settings
 from consumer.outputs.catalogue import SECTIONS
-from consumer.outputs.provision.files import alerting_files
-from consumer.settings.load import load_settings
+from driftgauge.provision.files import alerting_files
 from grafana import diagnosis, forensics, health
 
 ROOT = Path(__file__).parents[1]

@@ -4,8 +4,8 @@ from grafana_foundation_sdk.builders import common, dashboard, stat
 from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as kinds
 
-from consumer.outputs.provision.links import DIAGNOSIS, HEALTH
 from consumer.outputs.view import LEVELS
+from driftgauge.provision.links import DIAGNOSIS, HEALTH
 from grafana import parts
 from grafana.parts import agreed, line, now
 

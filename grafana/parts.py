@@ -8,7 +8,7 @@ from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as kinds
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from consumer.outputs.provision.files import GENERATED
+from driftgauge.provision.files import GENERATED
 
 Panel: TypeAlias = timeseries.Panel | table.Panel | stat.Panel | barchart.Panel
 

@@ -1,9 +1,9 @@
 """Drift statistics from mergeable counters. No I/O and no clock: numpy and scipy are all it needs."""
 
-from sketches.battery import Statistics
 from sketches.building import Recipe, build_from_chunks, build_reference
 from sketches.reference import Reference
 from sketches.sketch import Series, Sketch, merge
+from sketches.statistics import Statistics
 
 __all__ = [
     "Recipe",

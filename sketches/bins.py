@@ -1,4 +1,4 @@
-"""The ruler: bins cut from the reference alone.
+"""Bins, cut from the reference alone.
 
 Counting uses about a hundred *fine* bins for each feature. PSI uses about ten *coarse* ones, each a run of
 fine bins. In both, the last two are `missing` and `invalid`.
@@ -13,6 +13,14 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 
 from sketches.columns import INVALID, MISSING, Categories, Column, Floats, Indices
+
+MISSING_BIN, INVALID_BIN = -2, -1
+"""The special bins are counted from the end of a feature's bins."""
+VALID = slice(None, MISSING_BIN)
+OTHER_BIN, UNSEEN_BIN = -4, -3
+"""Of a categorical feature."""
+ABOVE_RANGE_BIN = -3
+"""Of a numeric feature. Its first bin lies below the range."""
 
 LARGEST_VALUE = 1e100
 """Anything beyond is invalid, like infinity: its square would overflow a sum."""
@@ -69,7 +77,7 @@ class NumericBins:
     @property
     def coarse_starts(self) -> list[int]:
         """The first fine bin of each coarse bin."""
-        return [0, *(cut + 1 for cut in self.cuts), self.size - 2, self.size - 1]
+        return [0, *(cut + 1 for cut in self.cuts), self.size + MISSING_BIN, self.size + INVALID_BIN]
 
     @property
     def coarse_names(self) -> list[str]:
@@ -83,7 +91,8 @@ class NumericBins:
 
     def index(self, column: Column) -> Indices:
         """The fine bin of each value."""
-        by_fence = np.r_[self.size - 1, np.arange(self.size - 2), self.size - 1, self.size - 2]
+        bins = np.arange(self.size)
+        by_fence = np.r_[bins[INVALID_BIN], bins[VALID], bins[INVALID_BIN], bins[MISSING_BIN]]
         return by_fence[np.searchsorted(self.fences, np.asarray(column), side="right")]  # type: ignore[no-any-return]
 
     def coarse_index(self, column: Column) -> Indices:
@@ -92,7 +101,9 @@ class NumericBins:
         above = values >= self.fences[np.array(self.cuts, np.intp) + 1, np.newaxis]
         index: Indices = above.view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
         special = np.flatnonzero(~(np.abs(values) < LARGEST_VALUE))
-        index[special] = len(self.cuts) + 2 - np.isnan(values[special])
+        index[special] = len(self.coarse_starts) + np.where(
+            np.isnan(values[special]), MISSING_BIN, INVALID_BIN
+        )
         return index
 
 
@@ -109,9 +120,7 @@ class CategoricalBins:
 
     @classmethod
     def fit(cls, column: Categories) -> "CategoricalBins":
-        column = column.compact()
-        seen = dict(zip(column.levels, np.bincount(column.codes).tolist(), strict=True))
-        seen = {level: count for level, count in seen.items() if level not in (MISSING, INVALID)}
+        seen = column.level_counts()
         ranked = sorted(seen, key=seen.__getitem__, reverse=True)
         total = sum(seen.values())
         # Good-Turing: the share of values seen once estimates the chance that the next one is new.
@@ -127,7 +136,9 @@ class CategoricalBins:
 
     @property
     def coarse_starts(self) -> list[int]:
-        return [start for start in range(self.size) if not (self.open_ended and start == self.size - 3)]
+        return [
+            start for start in range(self.size) if not (self.open_ended and start == self.size + UNSEEN_BIN)
+        ]
 
     @property
     def coarse_names(self) -> list[str]:
@@ -140,10 +151,10 @@ class CategoricalBins:
         # A flag saved as 0 and 1 is often sent as false and true, and the other way round.
         is_flag = known.keys() <= _ALIASES.keys()
         aliases = {_ALIASES[level]: position for level, position in known.items()} if is_flag else {}
-        return aliases | known | {MISSING: self.size - 2, INVALID: self.size - 1}
+        return aliases | known | {MISSING: self.size + MISSING_BIN, INVALID: self.size + INVALID_BIN}
 
     def index_levels(self, levels: Sequence[str]) -> Indices:
-        return np.array([self._positions.get(level, self.size - 3) for level in levels], np.intp)
+        return np.array([self._positions.get(level, self.size + UNSEEN_BIN) for level in levels], np.intp)
 
     def index(self, column: Column) -> Indices:
         assert isinstance(column, Categories)

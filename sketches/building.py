@@ -10,7 +10,6 @@ import numpy as np
 
 from sketches.bins import LARGEST_VALUE, CategoricalBins, NumericBins, edge_below
 from sketches.columns import (
-    INVALID,
     MISSING,
     Categories,
     Column,
@@ -18,13 +17,14 @@ from sketches.columns import (
     categories,
     concatenate,
     numbers,
+    raw_values,
     row_count,
-    take,
 )
 from sketches.counting import count
 from sketches.joint import Joint
 from sketches.layout import Feature, Layout, Segment
 from sketches.reference import Origin, Reference
+from sketches.sampling import Sampler, table_rows
 from sketches.sketch import Sketch
 
 MOST_FEATURES = 5000
@@ -54,17 +54,18 @@ class Recipe:
 
 
 def build_reference(data: Any, categorical: Collection[str] = (), **recipe: Any) -> Reference:
-    """A reference from a dict of sequences or a data frame. Keywords are the fields of `Recipe`.
+    """A reference from a dict of sequences, a data frame or an Arrow table. Keywords are `Recipe`'s.
 
     >>> reference = build_reference({"channel": ["web"] * 500 + ["pos"] * 500})
     >>> today = reference.sketch({"channel": ["web"] * 450 + ["pos"] * 450 + ["app"] * 100})
     >>> reference.measure(today).psi.round(4)
     array([0.5377])
     """
-    plan = Recipe(**recipe)
-    forced = {*categorical, *plan.segments}
-    table = {name: _as_column(data[name], name in forced) for name in getattr(data, "columns", data)}
-    return build_from_chunks(lambda: [table], plan)
+    asked = Recipe(**recipe)
+    forced = {*categorical, *asked.segments}
+    names = getattr(data, "column_names", getattr(data, "columns", data))  # Arrow's `columns` are the values.
+    table = {name: _as_column(data[name], name in forced) for name in names}
+    return build_from_chunks(lambda: [table], asked)
 
 
 def build_from_chunks(chunks: Callable[[], Iterable[Table]], recipe: Recipe) -> Reference:
@@ -96,6 +97,7 @@ def _as_column(values: Any, categorical: bool) -> Column:
     kind = getattr(getattr(values, "dtype", None), "kind", "O")
     if isinstance(values, Categories) or categorical:
         return categories(values)
+    values = raw_values(values) if kind == "O" else values
     types: Collection[type] = set(map(type, values)) - {type(None)} if kind == "O" else ()
     numeric = kind in "fiuO" and bool not in types and all(issubclass(t, abstract.Real) for t in types)
     return numbers(values) if numeric else categories(values)
@@ -103,41 +105,22 @@ def _as_column(values: Any, categorical: bool) -> Column:
 
 def _has_values(column: Column) -> bool:
     if isinstance(column, Categories):
-        return bool(set(column.compact().levels) - {MISSING, INVALID})
+        return bool(column.level_counts())
     return bool((np.abs(column) < LARGEST_VALUE).any())
 
 
 def _sample(chunks: Iterable[Table]) -> Table:
     """Every row of a file of usual size. Of a larger one, a seeded sample and each column's extremes."""
-    random = np.random.default_rng(0)
-    parts: list[Table] = []
-    draws: list[np.ndarray] = []
-    extremes: list[Table] = []
-    rate = 1.0
+    sampler, extremes = Sampler(table_rows), list[Table]()
     for chunk in chunks:
         if len(chunk) > MOST_FEATURES:
             raise ValueError(f"{len(chunk)} features are more than the limit of {MOST_FEATURES}")
-        if not row_count(chunk):
-            continue
-        draw = random.random(row_count(chunk))
-        parts.append(chunk if rate == 1 else take(chunk, draw < rate))
-        draws.append(draw[draw < rate])
-        extremes = [_extremes(concatenate([*extremes, _extremes(chunk)]))]
-        while sum(map(len, draws)) > np.clip(_SAMPLE_CELLS // len(chunk), *_SAMPLE_ROWS):
-            rate /= 2
-            for i, kept in enumerate(draw < rate for draw in draws):
-                parts[i], draws[i] = _compact(take(parts[i], kept)), draws[i][kept]
-        if rate < 1:
-            parts[-1] = _compact(parts[-1])
-    if not parts:
+        if rows := row_count(chunk):
+            sampler.add(chunk, rows, int(np.clip(_SAMPLE_CELLS // len(chunk), *_SAMPLE_ROWS)))
+            extremes = [_extremes(concatenate([*extremes, _extremes(chunk)]))]
+    if not sampler.chunks:
         raise ValueError("there are no rows")
-    return concatenate(parts if rate == 1 else parts + extremes)
-
-
-def _compact(table: Table) -> Table:
-    return {
-        name: column.compact() if isinstance(column, Categories) else column for name, column in table.items()
-    }
+    return concatenate(sampler.chunks if sampler.rate == 1 else sampler.chunks + extremes)
 
 
 def _extremes(table: Table) -> Table:

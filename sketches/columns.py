@@ -21,16 +21,17 @@ INVALID = "\0invalid"
 MISSING_SPELLINGS = frozenset(
     ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT", "null", "NULL", "None", "\\N"]
 )
-LONGEST_LABEL = 1000
+LONGEST_CATEGORY = 1000
 """Characters. A longer category is invalid."""
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]+)?")
+_PANDAS_NULLS = ("NAType", "NaTType")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
 @dataclass(frozen=True, slots=True)
 class Categories:
-    """A categorical column: row i holds `levels[codes[i]]`. Levels come from `label`, and may repeat."""
+    """A categorical column: row i holds `levels[codes[i]]`. Levels come from `category`, and may repeat."""
 
     codes: NDArray[np.integer[Any]]
     levels: Sequence[str]
@@ -48,6 +49,12 @@ class Categories:
         recode = np.zeros(len(self.levels), np.int32)
         recode[used] = [position[self.levels[code]] for code in used]
         return Categories(recode[self.codes], list(position))
+
+    def level_counts(self) -> dict[str, int]:
+        """How often each valid value occurs, in the order of their names."""
+        column = self.compact()
+        counts = zip(column.levels, np.bincount(column.codes).tolist(), strict=True)
+        return {level: count for level, count in counts if level not in (MISSING, INVALID)}
 
     def tolist(self) -> list[str]:
         return [self.levels[code] for code in self.codes.tolist()]
@@ -69,20 +76,20 @@ def number(value: object) -> float:
     try:
         return math.nan if value is None else float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
-        return math.inf
+        return math.nan if type(value).__name__ in _PANDAS_NULLS else math.inf
 
 
-def label(value: object) -> str:
+def category(value: object) -> str:
     """One raw value of a categorical column: 2, "2" and 2.0 agree, and so do True, "True" and "TRUE"."""
     if isinstance(value, str):
         text = value.strip()
         if text in MISSING_SPELLINGS:
             return MISSING
-        if len(text) > LONGEST_LABEL:
+        if len(text) > LONGEST_CATEGORY:
             return INVALID
         if text.lower() in _BOOLEANS:
             return text.lower()
-        return label(float(text)) if _NUMBER.fullmatch(text) else unicodedata.normalize("NFC", text)
+        return category(float(text)) if _NUMBER.fullmatch(text) else unicodedata.normalize("NFC", text)
     if value is None:
         return MISSING
     if isinstance(value, bool | np.bool_):
@@ -94,7 +101,13 @@ def label(value: object) -> str:
             return MISSING if math.isnan(value) else INVALID
         # Seven digits, so that float32 and float64 copies of a value agree.
         return str(int(value)) if value == int(value) else f"{value:.7g}"
-    return INVALID if isinstance(value, list | dict | tuple | set | bytes) else label(str(value))
+    return INVALID if isinstance(value, list | dict | tuple | set | bytes) else category(str(value))
+
+
+def raw_values(values: Any) -> Any:
+    """Plain Python values. Arrow's own items are wrappers, in which a null would not be None."""
+    as_list = getattr(values, "to_pylist", None) or getattr(values, "tolist", None)
+    return as_list() if as_list else values
 
 
 def numbers(values: Any) -> Floats:
@@ -103,6 +116,7 @@ def numbers(values: Any) -> Floats:
         return np.asarray(values, np.float64)
     if isinstance(values, Categories):
         return numbers(values.levels).take(values.codes)
+    values = raw_values(values)
     if set(map(type, values)) <= {float, type(None)}:
         return np.array(values, np.float64)
     return np.fromiter(map(number, values), np.float64, len(values))
@@ -112,17 +126,16 @@ def categories(values: Any) -> Categories:
     """Any sequence of raw values as a categorical column."""
     if isinstance(values, Categories):
         return values
-    if hasattr(values, "tolist"):
-        values = values.tolist()
+    values = raw_values(values)
     try:
         distinct = dict.fromkeys(values)
     except TypeError:  # A list or an object stands where a value belongs.
-        return categories(list(map(label, values)))
+        return categories(list(map(category, values)))
     if (0 in distinct or 1 in distinct) and {bool} < set(map(type, values)) - {type(None)}:
-        return categories(list(map(label, values)))  # As keys, True and 1 would be one value.
+        return categories(list(map(category, values)))  # As keys, True and 1 would be one value.
     position = dict(zip(distinct, range(len(distinct)), strict=True))
     codes = np.fromiter(map(position.__getitem__, values), np.int32, len(values))
-    return Categories(codes, list(map(label, distinct)))
+    return Categories(codes, list(map(category, distinct)))
 
 
 def row_count(table: Table) -> int:

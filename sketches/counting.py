@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sketches.bins import Bins, CategoricalBins, NumericBins
+from sketches.bins import INVALID_BIN, MISSING_BIN, VALID, Bins, CategoricalBins, NumericBins
 from sketches.columns import INVALID, MISSING, Categories, Column, Floats, Indices, Integers, Table, row_count
 from sketches.layout import Layout
 from sketches.sketch import Series, Sketch, last_versions
@@ -47,12 +47,12 @@ def count_groups(layout: Layout, table: Table, sizes: Integers, versions: Catego
 
 def _count_sorted(bins: NumericBins, values: Floats, counts: Integers, sums: Floats, moments: Floats) -> None:
     bounds = values.searchsorted(bins.fences)
-    first, stop, present = bounds[0], bounds[-2], bounds[-1]
-    starts = bounds[:-2]
-    counts[:-2] = bounds[1:-1] - starts
-    counts[-2:] = len(values) - present, present - (stop - first)
+    starts, (stop, present) = bounds[VALID], bounds[MISSING_BIN:]
+    first = starts[0]
+    counts[VALID] = bounds[1:-1] - starts
+    counts[MISSING_BIN], counts[INVALID_BIN] = len(values) - present, present - (stop - first)
     if stop > first:
-        filled = counts[:-2].nonzero()[0]
+        filled = counts[VALID].nonzero()[0]
         sums[filled] = by_bin = np.add.reduceat(values[:stop], starts[filled])
         mean = by_bin.sum() / (stop - first)
         deviations = values[first:stop]
@@ -68,10 +68,10 @@ def _count_each(
     counts[:] = np.bincount(cell, minlength=counts.size).reshape(counts.shape)
     if isinstance(column, Categories):
         return
-    is_valid = index < bins.size - 2
+    is_valid = index < bins.size + MISSING_BIN
     values = np.where(is_valid, column, 0.0)
     sums[:] = np.bincount(cell, values, counts.size).reshape(counts.shape)
-    valid = counts[:, :-2].sum(axis=1)
+    valid = counts[:, VALID].sum(axis=1)
     means = sums.sum(axis=1) / np.maximum(valid, 1)
     squares = np.bincount(group, ((values - means[group]) * is_valid) ** 2, len(counts))
     moments[:] = np.array([valid, means, squares]).T

@@ -5,9 +5,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from sketches.bins import Bins, CategoricalBins, NumericBins
+from sketches.bins import MISSING_BIN, VALID, Bins, CategoricalBins, NumericBins
 from sketches.columns import Flags, Floats, Integers
-from sketches.layout import Runs
+from sketches.layout import BinRanges
 from sketches.psi import contributions
 from sketches.reference import Reference
 from sketches.sketch import Sketch
@@ -34,7 +34,7 @@ class Finding:
 def diagnose(bins: Bins, usual: Floats, counts: Integers) -> Finding:
     """From coarse counts, and the counts or shares that are usual."""
     p, q = usual / usual.sum(), counts / max(counts.sum(), 1)
-    parts = contributions(usual, counts, Runs([len(p)]))
+    parts = contributions(usual, counts, BinRanges([len(p)]))
     position = np.arange(len(p))
 
     def finding(what: str, moved: Flags, defect: str | None = None) -> Finding:
@@ -59,15 +59,15 @@ def diagnose(bins: Bins, usual: Floats, counts: Integers) -> Finding:
             return finding(f"of {names[top]!r}", position == top, "stuck at one value")
         name = repr(names[largest]) if largest < len(bins.levels) else f"{names[largest][1:-1]} values"
         return finding(f"of {name}", position == largest)
-    gained_above = np.cumsum((q - p)[-3:0:-1])[::-1]
+    gained_above = np.cumsum((q - p)[VALID][:0:-1])[::-1]
     if len(gained_above) and np.abs(gained_above).max() > 1.2 * abs(q - p)[largest]:
         cut = int(np.argmax(np.abs(gained_above)))
         edge = _figure(bins.edges[bins.cuts[cut]])
         if gained_above[cut] > 0:
-            return finding(f"above {edge}", (position > cut) & (position < len(p) - 2))
+            return finding(f"above {edge}", (position > cut) & (position < len(p) + MISSING_BIN))
         return finding(f"below {edge}", position <= cut)
     name = names[largest]
-    if largest >= len(p) - 2:
+    if largest >= len(p) + MISSING_BIN:
         return finding(f"of {name} values", position == largest)
     return finding(name.replace("= ", "at ") if name[0] in "=ab" else f"from {name}", position == largest)
 
@@ -79,9 +79,9 @@ def refine(finding: Finding, reference: Reference, feature: int, sketch: Sketch)
     if finding.cause == "defect" or not isinstance(bins, NumericBins) or valid < 2:
         return finding
     fine = reference.layout.fine[feature]
-    counts, sums = sketch.counts[fine][:-2], sketch.sums[fine][:-2]
+    counts, sums = sketch.counts[fine][VALID], sketch.sums[fine][VALID]
     rows, usual_mean, usual_squares = baseline.moments[:, feature]
-    p, q = baseline.counts[fine][:-2] / rows, counts / valid
+    p, q = baseline.counts[fine][VALID] / rows, counts / valid
     top = int(np.argmax(q - p))
     outside, moved = top in (0, len(q) - 1), np.abs(q - p).sum() / 2
     deviation, usual_deviation = np.sqrt(squares / valid), np.sqrt(usual_squares / rows)

@@ -3,21 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from sketches.bins import NumericBins
+from sketches.bins import VALID, NumericBins
 from sketches.columns import Floats, Table, row_count
 
 MOST_COLUMNS = 64
 ROWS_PER_COLUMN = 100
 """With fewer, correlations fit the reference's own noise, and fresh data looks drifted."""
 DISTANCE = "joint(all)"
+_DOCUMENT_KEYS = "columns", "scores", "precision", "pairs"
 
 
 @dataclass(frozen=True)
 class Joint:
-    """Values become normal scores z through their bins. With Ω the inverse of the reference's correlations:
+    """Values become normal quantiles z by their bins. With Ω the inverse of the reference's correlations:
 
     - `joint(x)` is (Ωz)ₓ, the part of x that the other columns do not explain;
     - `joint(all)` is zᵀΩz, the squared Mahalanobis distance;
@@ -25,7 +27,7 @@ class Joint:
     """
 
     columns: tuple[str, ...]
-    scores: tuple[tuple[float, ...], ...]
+    quantiles: tuple[tuple[float, ...], ...]
     precision: tuple[tuple[float, ...], ...]
     pairs: tuple[tuple[str, str], ...] = ()
 
@@ -43,18 +45,28 @@ class Joint:
         if len(columns) < 2:
             return None
         normal = np.empty((len(columns), row_count(table)))
-        scores = []
+        quantiles = []
         for row, name in enumerate(columns):
             index = bins[name].index(table[name])
-            scores.append(normal_scores(np.bincount(index, minlength=bins[name].size)).round(6))
-            normal[row] = scores[-1][index]
+            quantiles.append(normal_quantiles(np.bincount(index, minlength=bins[name].size)).round(6))
+            normal[row] = quantiles[-1][index]
         precision = np.linalg.inv(0.99 * np.corrcoef(normal) + 0.01 * np.eye(len(columns))).round(6)
         return cls(
             tuple(columns),
-            tuple(tuple(row.tolist()) for row in scores),
+            tuple(tuple(row.tolist()) for row in quantiles),
             tuple(map(tuple, precision.tolist())),
             tuple(pairs),
         )
+
+    def to_document(self) -> dict[str, Any]:
+        return dict(
+            zip(_DOCUMENT_KEYS, (self.columns, self.quantiles, self.precision, self.pairs), strict=True)
+        )
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> "Joint":
+        columns, *tables = (document[key] for key in _DOCUMENT_KEYS)
+        return cls(tuple(columns), *(tuple(map(tuple, table)) for table in tables))
 
     @cached_property
     def sources(self) -> dict[str, tuple[str, ...]]:
@@ -64,12 +76,12 @@ class Joint:
 
     @cached_property
     def _arrays(self) -> tuple[list[Floats], Floats]:
-        return [np.array(scores) for scores in self.scores], np.array(self.precision)
+        return [np.array(quantiles) for quantiles in self.quantiles], np.array(self.precision)
 
     def derive(self, table: Table, bins: Mapping[str, NumericBins]) -> dict[str, Floats]:
-        scores, precision = self._arrays
+        quantiles, precision = self._arrays
         normal = np.array(
-            [z[bins[name].index(table[name])] for name, z in zip(self.columns, scores, strict=True)]
+            [z[bins[name].index(table[name])] for name, z in zip(self.columns, quantiles, strict=True)]
         )
         residuals = precision @ normal
         products = [normal[self.columns.index(x)] * normal[self.columns.index(y)] for x, y in self.pairs]
@@ -78,10 +90,10 @@ class Joint:
         return dict(zip(self.sources, derived, strict=True))
 
 
-def normal_scores(counts: np.ndarray) -> Floats:
+def normal_quantiles(counts: np.ndarray) -> Floats:
     """The standard normal quantile at the middle of each fine bin; zero for missing and invalid."""
     from scipy.special import ndtri  # Only fitting needs it, and it is slow to import.
 
-    valid = counts[:-2]
+    valid = counts[VALID]
     middle = (np.cumsum(valid) - valid / 2 + 0.5) / (valid.sum() + 1)
     return np.r_[ndtri(middle), 0.0, 0.0]  # type: ignore[no-any-return]

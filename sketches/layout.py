@@ -39,8 +39,8 @@ class Segment:
         return CategoricalBins(self.values).index(column).clip(max=len(self.values))
 
 
-class Runs:
-    """Consecutive runs along an array's last axis, one for each feature."""
+class BinRanges:
+    """Where each feature's bins lie along an array's last axis."""
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self.ends: Indices = np.cumsum(sizes, dtype=np.intp)
@@ -51,6 +51,10 @@ class Runs:
 
     def __getitem__(self, feature: int) -> slice:
         return slice(int(self.starts[feature]), int(self.ends[feature]))
+
+    def at(self, special_bin: int) -> Indices:
+        """Where each feature has this one of the special bins."""
+        return self.ends + special_bin
 
     def sum(self, values: NDArray[Any]) -> NDArray[Any]:
         return np.add.reduceat(values, self.starts, axis=-1)
@@ -98,12 +102,12 @@ class Layout:
         return [name for segment in self.segments for name in segment.names]
 
     @cached_property
-    def fine(self) -> Runs:
-        return Runs([feature.bins.size for feature in self.features])
+    def fine(self) -> BinRanges:
+        return BinRanges([feature.bins.size for feature in self.features])
 
     @cached_property
-    def coarse(self) -> Runs:
-        return Runs([len(feature.bins.coarse_starts) for feature in self.features])
+    def coarse(self) -> BinRanges:
+        return BinRanges([len(feature.bins.coarse_starts) for feature in self.features])
 
     @cached_property
     def coarse_starts(self) -> Indices:
@@ -119,7 +123,7 @@ class Layout:
         return {
             "features": [{"name": f.name, "kind": f.bins.kind} | _fields(f.bins) for f in self.features],
             "segments": [_fields(segment) for segment in self.segments],
-            "joint": self.joint and _fields(self.joint),
+            "joint": self.joint and self.joint.to_document(),
         }
 
     @classmethod
@@ -128,13 +132,7 @@ class Layout:
         return cls(
             tuple(Feature(feature["name"], bins_from_document(feature)) for feature in document["features"]),
             tuple(Segment(segment["column"], tuple(segment["values"])) for segment in document["segments"]),
-            joint
-            and Joint(
-                tuple(joint["columns"]),
-                tuple(map(tuple, joint["scores"])),
-                tuple(map(tuple, joint["precision"])),
-                tuple(map(tuple, joint["pairs"])),
-            ),
+            joint and Joint.from_document(joint),
         )
 
 

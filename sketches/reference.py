@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from sketches.battery import Battery, Statistics
-from sketches.bins import CategoricalBins, edge_below
+from sketches.bins import VALID, CategoricalBins, edge_below
 from sketches.columns import Column, categories, numbers
 from sketches.counting import count
 from sketches.layout import Layout, content_id
 from sketches.psi import SMOOTHING
-from sketches.sketch import Sketch
+from sketches.sketch import Sketch, common_layout
+from sketches.statistics import Comparator, Statistics
 
 FORMAT = "driftgauge-reference"
 FORMAT_VERSION = 1
@@ -68,21 +68,23 @@ class Reference:
         return count(self.layout, table)
 
     def measure(self, sketch: Sketch) -> Statistics:
-        return self._battery.measure(sketch)
+        common_layout(self.layout.id, sketch.layout_id)
+        return self._comparator.measure(sketch)
 
     @cached_property
-    def _battery(self) -> Battery:
-        return Battery(self.layout, self.baseline)
+    def _comparator(self) -> Comparator:
+        return Comparator(self.layout, self.baseline)
 
     def flag_rate(self, sketch: Sketch) -> float | None:
         """The share of decisions that are positive, for a model that makes a yes-or-no decision."""
+        common_layout(self.layout.id, sketch.layout_id)
         by_score = self.threshold is not None and self.prediction not in self.layout.names
         name = self.score if by_score else self.prediction
         if name not in self.layout.names:
             return None
         position = self.layout.names.index(name)
         bins = self.layout.features[position].bins
-        counts = sketch.counts[self.layout.fine[position]][:-2]
+        counts = sketch.counts[self.layout.fine[position]][VALID]
         if isinstance(bins, CategoricalBins):
             if not 0 < len(bins.levels) <= 2:
                 return None
@@ -127,6 +129,7 @@ class Reference:
             whole.sums[fine],
             whole.moments[:, kept],
             whole.slices[rows][:, coarse],
+            layout_id=narrow.id,
         )
         return replace(self, layout=narrow, baseline=baseline)
 
@@ -170,6 +173,7 @@ class Reference:
                 np.array(stored["sums"], np.float64).reshape(layout.fine.size),
                 np.array(stored["moments"], np.float64).reshape(3, len(layout.features)),
                 np.array(stored["slices"], np.int64).reshape(len(layout.slices), layout.coarse.size),
+                layout_id=layout.id,
             )
             plain = ("score", "prediction", "threshold", "left_out", "calibration", "performance")
             return cls(

@@ -26,6 +26,8 @@ class Sketch:
     """By slice and coarse bin."""
     versions: Mapping[str, Integers] = field(default_factory=dict)
     """By model version and coarse bin."""
+    layout_id: str | None = None
+    """The bins that it was counted on. None where the keeper vouches for them, as the store's keys do."""
 
     @classmethod
     def empty(cls, layout: Layout) -> "Sketch":
@@ -45,6 +47,7 @@ class Series:
     moments: Floats
     slices: Integers
     versions: Sequence[Mapping[str, Integers]]
+    layout_id: str | None = None
 
     @classmethod
     def zeros(cls, layout: Layout, length: int) -> "Series":
@@ -55,10 +58,12 @@ class Series:
             np.zeros((length, 3, len(layout.features))),
             np.zeros((length, len(layout.slices), layout.coarse.size), np.int64),
             [{}] * length,
+            layout.id,
         )
 
     @classmethod
     def stack(cls, sketches: Sequence[Sketch]) -> "Series":
+        layout_id = common_layout(*(sketch.layout_id for sketch in sketches))
         return cls(
             np.array([sketch.events for sketch in sketches], np.int64),
             np.array([sketch.counts for sketch in sketches]),
@@ -66,12 +71,14 @@ class Series:
             np.array([sketch.moments for sketch in sketches]),
             np.array([sketch.slices for sketch in sketches]),
             [sketch.versions for sketch in sketches],
+            layout_id,
         )
 
     @classmethod
     def concatenate(cls, parts: Sequence["Series"]) -> "Series":
         arrays = ("events", "counts", "sums", "moments", "slices")
         return cls(
+            layout_id=common_layout(*(part.layout_id for part in parts)),
             **{name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays},
             versions=[versions for part in parts for versions in part.versions],
         )
@@ -87,6 +94,7 @@ class Series:
             self.moments[i],
             self.slices[i],
             self.versions[i],
+            self.layout_id,
         )
 
     def __iter__(self) -> Iterator[Sketch]:
@@ -101,6 +109,7 @@ class Series:
             self.moments[part],
             self.slices[part],
             self.versions[part],
+            self.layout_id,
         )
 
     def total(self) -> Sketch:
@@ -115,7 +124,16 @@ class Series:
             np.array([all_valid, mean, all_squares]),
             self.slices.sum(axis=0),
             merge_versions(self.versions),
+            self.layout_id,
         )
+
+
+def common_layout(*ids: str | None) -> str | None:
+    """Counts on different bins may well have one shape, and would then give figures that mean nothing."""
+    known = set(ids) - {None}
+    if len(known) > 1:
+        raise ValueError("these sketches were counted on different bins: use one reference for them all")
+    return known.pop() if known else None
 
 
 def merge(sketches: Sequence[Sketch]) -> Sketch:

@@ -6,7 +6,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
 from unittest import mock
 
-from consumer.cli.app import main
+from driftgauge.cli.app import main
 
 
 class Outcome(NamedTuple):

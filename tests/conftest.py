@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from consumer.store.connect import open_store
+from tests.consumer.decode.registry import LoopbackRegistry
 from tests.stack import Broker, Kafka, Redis
 
 pytest.register_assert_rewrite("tests.cases", "tests.deployment")
@@ -61,3 +62,9 @@ def store(store_location):
     """An empty store, once for each back end."""
     with closing(open_store(store_location, f"test-{uuid.uuid4().hex}")) as opened:
         yield opened
+
+
+@pytest.fixture
+def registry():
+    with LoopbackRegistry() as server:
+        yield server

@@ -12,17 +12,17 @@ from contextlib import closing
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from consumer.evaluation.reporter import Reporter
-from consumer.reading.kafka.connect import open_producer
-from consumer.reading.references import save_reference
-from consumer.settings.kafka import KafkaSettings
-from consumer.state import journal
+from consumer.config.kafka import KafkaSettings
+from consumer.config.reference_file import save_reference
+from consumer.kafka.connect import open_producer
+from consumer.outputs.reports.reporter import Reporter
+from consumer.state import monitoring_log
 from consumer.store.connect import open_store
 from consumer.store.transaction import Transaction
 from tests import traffic
 from tests.stack import Process, free_port, wait_until
 
-COMMAND = [sys.executable, "-m", "consumer"]
+COMMAND = [sys.executable, "-m", "driftgauge"]
 
 
 def produce(kafka, topic, values, partitions=None, compression=None):
@@ -149,9 +149,9 @@ class Deployment:
                 state = (report := reporter.report()) and report.model_dump(exclude={"windows", "cusum"})
                 raise AssertionError(f"{error}\n{state}\n{logs}") from None
 
-    def journal(self, model="fraud"):
+    def monitoring_log(self, model="fraud"):
         with self.store() as store:
-            return list(journal.entries(Transaction(store, model)))
+            return list(monitoring_log.entries(Transaction(store, model)))
 
     def _write(self):
         draft = self.folder / "draft.yaml"

@@ -5,9 +5,9 @@ import json
 import msgspec
 import numpy as np
 
-from consumer.reading.rows import Rows
-from consumer.settings.model import ModelSettings
-from consumer.state.plan import Plan
+from consumer.config.model import ModelSettings
+from consumer.config.spec import ModelSpec
+from consumer.decode.rows import Rows
 from consumer.times import MINUTE, parse_instant
 from sketches import build_reference
 from sketches.columns import categories, numbers
@@ -38,9 +38,9 @@ def reference(rows=20_000, **recipe):
     )
 
 
-def plan(**settings):
+def spec(**settings):
     defaults = {"reference": "", "fields": {"timestamp": "ts"}, "windows": ["10m", "1h"]}
-    return Plan("fraud", ModelSettings(**defaults | settings), reference())
+    return ModelSpec("fraud", ModelSettings(**defaults | settings), reference())
 
 
 def part(data, rows):

@@ -12,7 +12,7 @@ from benchmarks.detection.datasets import Traffic
 from consumer.times import HOUR
 from sketches import Recipe, Reference, Sketch, Statistics, build_from_chunks
 from sketches.columns import Categories, Flags, Floats, Integers
-from sketches.psi import contributions, sufficient
+from sketches.psi import contributions, events_needed
 
 Episodes = list[tuple[int, int]]
 """The hour in which each page began, and the hour in which it ended."""
@@ -98,7 +98,7 @@ class RollingPsi(Windowed):
         baseline, windows = layout.coarsen(self._reference.baseline.counts), layout.coarsen(counts).cumsum(0)
         windows[self._window :] -= windows[: -self._window].copy()
         psi = layout.coarse.sum(contributions(baseline, windows, layout.coarse))
-        psi *= sufficient(baseline, windows, layout.coarse, 0.25)
+        psi *= layout.coarse.sum(windows) >= events_needed(baseline, layout.coarse, 0.25)
         psi[: self._window - 1] = np.nan
         return psi
 

@@ -14,15 +14,15 @@ from benchmarks.detection.ours import Ours, pages, plan_of
 from benchmarks.detection.real import WATCHED_DAYS, noise
 from benchmarks.detection.rivals import Contestant, episodes, rivals, window_rivals
 from benchmarks.detection.tables import Table
-from consumer.policy.rehearsal import Rehearsal
+from consumer.config.spec import ModelSpec
 from consumer.state.alerts import Alert
-from consumer.state.plan import Plan
 from consumer.times import DAY, HOUR, MINUTE
-from consumer.workflows.calibration import calibrated_on
+from driftgauge.analysis.simulation import Simulation
+from driftgauge.reference.calibration import calibrated_on
 from sketches import Series, build_reference
+from sketches.calibration.history import HistoryBuilder
 from sketches.columns import Floats, Integers
-from sketches.history import History
-from sketches.scores import Scores
+from sketches.cusum.indicators import Indicators
 from sketches.windows import BucketsInMemory
 
 _LEARNED_DAYS = 28
@@ -33,7 +33,7 @@ _STEP = 10 * MINUTE
 class World:
     """Normal features with unit variance. Bucket 0 begins in 1970."""
 
-    plan: Plan
+    spec: ModelSpec
     seed: int
     events: Callable[[Integers], Floats]
     """The mean number in the buckets that begin at these times."""
@@ -41,8 +41,8 @@ class World:
     """By bucket and feature. Default: zero."""
 
     def day(self, day: int) -> Series:
-        layout, random = self.plan.layout, np.random.default_rng([self.seed, day])
-        times = np.arange(day * DAY, (day + 1) * DAY, self.plan.bucket)
+        layout, random = self.spec.layout, np.random.default_rng([self.seed, day])
+        times = np.arange(day * DAY, (day + 1) * DAY, self.spec.bucket)
         series = Series.zeros(layout, len(times))
         series.events[:] = random.poisson(self.events(times))
         means = self.means(times) if self.means else np.zeros((1, len(layout.names)))
@@ -51,29 +51,29 @@ class World:
             series.counts[:, layout.fine[position]][:, :-2] = random.multinomial(series.events, shares)
         return series
 
-    def calibrated(self) -> Plan:
-        plan = self.plan
-        history = History(Scores(plan.watched), plan.bucket)
+    def calibrated(self) -> ModelSpec:
+        spec = self.spec
+        history = HistoryBuilder(Indicators(spec.watched), spec.bucket)
         for day in range(_LEARNED_DAYS):
-            history.add(range(day * DAY // plan.bucket, (day + 1) * DAY // plan.bucket), self.day(day))
-        return Plan(plan.model, plan.settings, calibrated_on(plan, history).reference)
+            history.add(range(day * DAY // spec.bucket, (day + 1) * DAY // spec.bucket), self.day(day))
+        return ModelSpec(spec.model, spec.settings, calibrated_on(spec, history).reference)
 
-    def watch(self, plans: list[Plan], days: range) -> list[list[Alert]]:
-        per_day = DAY // self.plan.bucket
-        rehearsals = [Rehearsal(plan, days[0] * per_day) for plan in plans]
+    def watch(self, specs: list[ModelSpec], days: range) -> list[list[Alert]]:
+        per_day = DAY // self.spec.bucket
+        rehearsals = [Simulation(spec, days[0] * per_day) for spec in specs]
         held: list[Series] = []
         for day in days:
-            held = [*held[-max(self.plan.windows.values()) // per_day :], self.day(day)]
+            held = [*held[-max(self.spec.windows.values()) // per_day :], self.day(day)]
             buckets = BucketsInMemory(
-                self.plan.layout, (day + 1 - len(held)) * per_day, Series.concatenate(held)
+                self.spec.layout, (day + 1 - len(held)) * per_day, Series.concatenate(held)
             )
-            for rehearsal in rehearsals:
-                rehearsal.run(buckets, (day + 1) * per_day)
+            for simulation in rehearsals:
+                simulation.run(buckets, (day + 1) * per_day)
         return [list({alert.id: alert for alert in r.book.changes}.values()) for r in rehearsals]
 
     def hourly(self, days: range) -> Integers:
         return np.vstack(
-            [self.day(day).counts.reshape(24, HOUR // self.plan.bucket, -1).sum(1) for day in days]
+            [self.day(day).counts.reshape(24, HOUR // self.spec.bucket, -1).sum(1) for day in days]
         )
 
 
@@ -91,7 +91,7 @@ def independent() -> Table:
         world = World(
             plan_of(reference, bucket=bucket, windows=windows), seed, partial(np.full_like, fill_value=events)
         )
-        learned, plain = world.watch([world.calibrated(), world.plan], _watched())
+        learned, plain = world.watch([world.calibrated(), world.spec], _watched())
         table.add(
             features,
             bucket,
@@ -126,7 +126,7 @@ def seasonal() -> Table:
     sample = random.normal(means(random.choice(times, 20_000, p=events(times) / events(times).sum())))
     reference = build_reference({f"x{i}": column for i, column in enumerate(sample.T)})
     world = World(plan_of(reference, bucket="10m"), 1, events, means)
-    busy, plan = replace(world, events=lambda times: 10 * events(times)), world.calibrated()
+    busy, spec = replace(world, events=lambda times: 10 * events(times)), world.calibrated()
     starts = (random.integers(_LEARNED_DAYS * 24 + 48, _watched().stop * 24 - 96, 9) * HOUR).tolist()
 
     def shifted(at: int) -> World:
@@ -136,7 +136,7 @@ def seasonal() -> Table:
         return range(at // DAY - 1, at // DAY + 3)
 
     def hours_to(fault: Callable[[int], World], counts: Callable[[Alert], bool]) -> str:
-        found = ((at, fault(at).watch([plan], around(at))[0]) for at in starts)
+        found = ((at, fault(at).watch([spec], around(at))[0]) for at in starts)
         return _median(
             [
                 min((a.fired_at - at for a in alerts if a.fired_at > at and counts(a)), default=np.inf) / HOUR
@@ -150,7 +150,7 @@ def seasonal() -> Table:
         "Seasonal traffic",
         ["Method", *columns, *(f"{c}, volume × 10" for c in columns), "Hours to page on +0.5 sd"],
     )
-    ours = (pages(w.watch([plan], _watched())[0]) for w in (world, busy))
+    ours = (pages(w.watch([spec], _watched())[0]) for w in (world, busy))
     found = (
         [(a.fired_at // HOUR, (a.resolved_at or stop * HOUR) // HOUR) for a in alerts] for alerts in ours
     )

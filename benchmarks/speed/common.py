@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 
 from benchmarks.speed import events
-from consumer.reading.messages import Message, Messages, Partition
-from consumer.reading.rows import Rows
-from consumer.settings.model import ModelSettings
-from consumer.state.plan import Plan
+from consumer.config.model import ModelSettings
+from consumer.config.spec import ModelSpec
+from consumer.decode.rows import Rows
+from consumer.kafka.messages import Message, Messages, Partition
 from sketches import build_reference
 from sketches.columns import categories, numbers
 
@@ -56,12 +56,12 @@ def timed_in_turn(work: Mapping[str, Callable[[], object]], repeats: int) -> dic
     return in_turn({name: partial(cpu_seconds, run) for name, run in work.items()}, repeats)
 
 
-def plan_for(features: int = 20, **settings: Any) -> Plan:
+def plan_for(features: int = 20, **settings: Any) -> ModelSpec:
     data = events.draw(events.REFERENCE_ROWS * 20 // max(features, 20), seed=0, features=features)
     reference = build_reference(
         {name: data[name] for name in events.features_of(data)}, score="score", spare_segments=10, joint=True
     )
-    return Plan(
+    return ModelSpec(
         "model", ModelSettings(**{"reference": "", "fields": {"timestamp": "ts"}} | settings), reference
     )
 

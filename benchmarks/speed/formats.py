@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 
 from benchmarks.speed.common import Line, as_batches, at_least, timed_in_turn
-from consumer.reading.decoding.decoders import make_decoder
-from consumer.reading.messages import Message
-from consumer.settings.events import EventSettings, RegistrySettings
-from tests.decoding import messages as build
-from tests.decoding.dirt import DIRT
-from tests.decoding.registry import LoopbackRegistry, avro_schema_for, protobuf_class_for
+from consumer.config.events import EventSettings, RegistrySettings
+from consumer.decode.decoders import make_decoder
+from consumer.kafka.messages import Message
+from tests.consumer.decode import messages as build
+from tests.consumer.decode.dirt import DIRT
+from tests.consumer.decode.registry import LoopbackRegistry, avro_schema_for, protobuf_class_for
 
 _EVENTS = 30_000
 _AT_ONCE = 500

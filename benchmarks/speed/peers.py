@@ -14,7 +14,7 @@ from scipy import stats
 
 from benchmarks.speed import events, floor
 from benchmarks.speed.common import Line, as_batches, as_json, at_least, cpu_seconds, in_turn, plan_for
-from consumer.reading.decoding.decoders import make_decoder
+from consumer.decode.decoders import make_decoder
 from sketches import Statistics
 from sketches.columns import Table
 from sketches.counting import count
@@ -38,20 +38,20 @@ _ONE_THREAD_AND_NO_TELEMETRY = dict.fromkeys(
 
 
 def peers(repeats: int) -> Iterator[Line]:
-    plan, data = plan_for(), events.draw(_WINDOWS * events.WINDOW_ROWS, seed=1)
+    spec, data = plan_for(), events.draw(_WINDOWS * events.WINDOW_ROWS, seed=1)
     data["feature_1"] = (data["feature_1"] * 1.2).round(4)
-    values, reference = as_json(data), plan.watched
-    decoder, windows = make_decoder(plan.settings, plan.wanted), as_batches(values, events.WINDOW_ROWS)
+    values, reference = as_json(data), spec.watched
+    decoder, windows = make_decoder(spec.settings, spec.drift_columns), as_batches(values, events.WINDOW_ROWS)
     tables, raw = (
         [decoder.decode(window).columns for window in windows],
         [window.values() for window in windows],
     )
-    edges = {name: np.array(bins.edges) for name, bins in plan.layout.numeric.items()}
+    edges = {name: np.array(bins.edges) for name, bins in spec.layout.numeric.items()}
 
     def measure(table: Table) -> Statistics:
-        return reference.measure(count(plan.layout, table))
+        return reference.measure(count(spec.layout, table))
 
-    _check(measure(tables[0]), plan.layout.names, data)
+    _check(measure(tables[0]), spec.layout.names, data)
     ours: dict[str, Callable[[], object]] = {
         "bytes": lambda: [measure(decoder.decode(window).columns) for window in windows],
         "columns": lambda: list(map(measure, tables)),

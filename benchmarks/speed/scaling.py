@@ -18,12 +18,12 @@ from benchmarks.speed.common import (
 )
 from benchmarks.speed.processes import finish
 from benchmarks.speed.service import rig
-from consumer.evaluation.reporter import Reporter
-from consumer.reading.decoding.decoders import make_decoder
-from consumer.reading.messages import Messages
-from consumer.reading.rows import Rows
-from consumer.service.replay import Replay
-from consumer.state.plan import Plan
+from consumer.config.spec import ModelSpec
+from consumer.decode.decoders import make_decoder
+from consumer.decode.rows import Rows
+from consumer.kafka.messages import Messages
+from consumer.outputs.reports.reporter import Reporter
+from consumer.runtime.replay import Replay
 from consumer.store.connect import open_store
 from consumer.times import DAY, HOUR, MINUTE
 from tests.stack import Redis
@@ -56,8 +56,8 @@ def _close_an_hour(replay: Replay, reporter: Reporter, minutes: Iterator[Rows]) 
 
 
 def tenfold(repeats: int) -> Iterator[Line]:
-    def pipeline(plan: Plan, data: events.Data) -> "partial[None]":
-        return partial(_decode_and_replay, plan, as_batches(as_json(data)))
+    def pipeline(spec: ModelSpec, data: events.Data) -> "partial[None]":
+        return partial(_decode_and_replay, spec, as_batches(as_json(data)))
 
     few, many = events.draw(100_000, seed=1), events.draw(100_000, seed=1, features=200)
     wide = plan_for(50)
@@ -91,8 +91,8 @@ def tenfold(repeats: int) -> Iterator[Line]:
         yield at_most(f"Ten times the {what}", ten.cpu_seconds / one.cpu_seconds, 11, "{:.1f}×", memory)
 
 
-def _decode_and_replay(plan: Plan, batches: list[Messages]) -> None:
-    Replay(plan).feed(map(make_decoder(plan.settings, plan.wanted).decode, batches))
+def _decode_and_replay(spec: ModelSpec, batches: list[Messages]) -> None:
+    Replay(spec).feed(map(make_decoder(spec.settings, spec.drift_columns).decode, batches))
 
 
 def stored(_: int) -> Iterator[Line]:

@@ -17,12 +17,13 @@ import numpy as np
 from benchmarks.speed import events
 from benchmarks.speed.common import Line, as_json, as_rows, at_least, at_most, in_turn, plan_for
 from benchmarks.speed.processes import Cost, cpu_so_far, finish
-from consumer.labels.baseline import LABEL, with_baseline
-from consumer.reading.kafka.connect import open_producer
-from consumer.settings.kafka import KafkaSettings
+from consumer.config.columns import LABEL
+from consumer.config.kafka import KafkaSettings
+from consumer.kafka.connect import open_producer
 from consumer.times import wall_clock
+from driftgauge.reference.performance import with_baseline
 from sketches import Reference
-from tests.decoding.dirt import DIRT
+from tests.consumer.decode.dirt import DIRT
 from tests.deployment import Deployment, produce
 from tests.stack import Kafka, Process, Redis
 
@@ -151,10 +152,12 @@ def replicas(repeats: int) -> Iterator[Line]:
 
 
 def labels(repeats: int) -> Iterator[Line]:
-    plan, data = plan_for(fields={"label": "label"}), events.draw(events.REFERENCE_ROWS, seed=0)
+    spec, data = plan_for(fields={"label": "label"}), events.draw(events.REFERENCE_ROWS, seed=0)
     rows = list(as_rows(data | {LABEL: _outcomes(data)}))
     with rig() as plain:
-        servers = replace(plain, reference=with_baseline(plan, lambda: rows))
+        servers = replace(
+            plain, reference=with_baseline(spec.reference, lambda: rows, spec.settings.performance)
+        )
         label_topics = {
             count: servers.kafka.create_topic(partitions=_PARTITIONS) for count in (_FEW, _EVENTS)
         }

@@ -8,14 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from consumer.counting import clock
-from consumer.counting.tallies import tallies
-from consumer.labels.outcomes import Outcomes
-from consumer.reading.rows import Rejection, Rows, Side
-from consumer.state import head, in_force, progress
-from consumer.state.ledger import Ledger, Tally
-from consumer.state.plan import Plan
-from consumer.state.progress import Feed, Position, Totals
+from consumer.config.spec import ModelSpec
+from consumer.counting import outliers
+from consumer.counting.buckets import count_buckets
+from consumer.decode.rows import Rejection, Rows, Side
+from consumer.labels.join import LabelJoin
+from consumer.state import checkpoints, evaluation, in_force
+from consumer.state.checkpoints import Checkpoint, Feed, Totals
+from consumer.state.counters import BucketCounts, Counters
 from consumer.store.transaction import Transaction
 from consumer.times import SECOND
 
@@ -27,27 +27,27 @@ class Batch:
     """The messages of one feed from `before.offset` up to `after.offset`, ready to count."""
 
     feed: Feed
-    before: Position
-    after: Position
+    before: Checkpoint
+    after: Checkpoint
     rows: Rows
     """Without the filtered and the rejected ones."""
     filtered: int
     wants_more: bool
 
     @classmethod
-    def of(cls, plan: Plan, feed: Feed, before: Position, end: int, rows: Rows, now: int) -> "Batch":
-        future, stray, wants_more = clock.judge(rows.times, before.recent, now)
+    def of(cls, spec: ModelSpec, feed: Feed, before: Checkpoint, end: int, rows: Rows, now: int) -> "Batch":
+        future, stray, wants_more = outliers.find_outliers(rows.times, before.recent, now)
         ours = rows.sides != Side.FILTERED
         timely = ~(future | stray)
         after = copy(before)
         after.offset = end
         # A message has one vote on the time, however many rows it holds.
         votes = rows.times[timely & (np.diff(rows.offsets, append=end) > 0)]
-        clock.advance(after, votes, now, live_within=max(plan.lateness + plan.bucket, 10 * SECOND))
+        outliers.advance(after, votes, now, live_within=max(spec.lateness + spec.bucket, 10 * SECOND))
         rejections = [
             *rows.rejections,
-            *(Rejection(offset, clock.FUTURE) for offset in rows.offsets[future & ours].tolist()),
-            *(Rejection(offset, clock.STRAY) for offset in rows.offsets[stray & ours].tolist()),
+            *(Rejection(offset, outliers.FUTURE) for offset in rows.offsets[future & ours].tolist()),
+            *(Rejection(offset, outliers.STRAY) for offset in rows.offsets[stray & ours].tolist()),
         ]
         kept = rows if (timely & ours).all() else rows.take(np.flatnonzero(timely & ours))
         return cls(feed, before, after, replace(kept, rejections=rejections), int((~ours).sum()), wants_more)
@@ -56,34 +56,38 @@ class Batch:
 class Commit:
     """Batches on their way to the store. Call it in a transaction, and again after a conflict."""
 
-    def __init__(self, plan: Plan, outcomes: Outcomes | None, batches: Sequence[Batch], now: int) -> None:
-        self._plan = plan
+    def __init__(
+        self, spec: ModelSpec, outcomes: LabelJoin | None, batches: Sequence[Batch], now: int
+    ) -> None:
+        self._spec = spec
         self._outcomes = outcomes
         self._batches = batches
         self._now = now
-        self._counted: list[dict[int, Tally]] = []
+        self._counted: list[dict[int, BucketCounts]] = []
 
     def __call__(self, transaction: Transaction) -> bool:
         """False, with nothing written, when the batches do not follow on from what the store holds."""
         feeds = [batch.feed for batch in self._batches]
         counted = self._tallies()
-        transaction.get_many([in_force.KEY, head.KEY, progress.TOTALS, *(feed.key for feed in feeds)])
+        transaction.get_many(
+            [in_force.KEY, evaluation.KEY, checkpoints.TOTALS, *(feed.key for feed in feeds)]
+        )
 
         # 1. A zombie, a retry of a commit that did land, or a store that lost its last writes stops here.
-        stored = progress.read_positions(transaction, feeds, guard=True)
+        stored = checkpoints.read_checkpoints(transaction, feeds, guard=True)
         if any(stored.get(batch.feed) != batch.before for batch in self._batches):
             return False
-        if not in_force.is_in_force(transaction, self._plan):
+        if not in_force.is_in_force(transaction, self._spec):
             return False
 
         # 2. The head is guarded, so a bucket cannot close between being found open and being added to.
-        ledger, totals = Ledger(transaction, self._plan), progress.read_totals(transaction)
+        counters, totals = Counters(transaction, self._spec), checkpoints.read_totals(transaction)
         events: Counter[int] = Counter()
         for by_bucket in counted:
-            ledger.add(by_bucket)
+            counters.add(by_bucket)
             events.update({bucket: tally.sketch.events for bucket, tally in by_bucket.items()})
         if events:
-            totals.add_events(events, ledger.head.closed, self._plan.bucket, self._now)
+            totals.add_events(events, counters.head.closed, self._spec.bucket, self._now)
         if self._outcomes:
             if self._predictions is not None:
                 self._outcomes.count_predictions(transaction, self._predictions)
@@ -93,27 +97,27 @@ class Commit:
         # 3. Every other message is accounted for in the same step as the offsets move past it.
         for batch in self._batches:
             _add_others(totals, batch)
-            progress.write_position(transaction, batch.feed, batch.after)
-        progress.write_totals(transaction, totals)
+            checkpoints.write_checkpoint(transaction, batch.feed, batch.after)
+        checkpoints.write_totals(transaction, totals)
         return True
 
     @cached_property
     def _predictions(self) -> Rows | None:
         return self._rows("events")
 
-    def _rows(self, stream: progress.Stream) -> Rows | None:
+    def _rows(self, stream: checkpoints.Stream) -> Rows | None:
         parts = [batch.rows for batch in self._batches if batch.feed.stream == stream and len(batch.rows)]
         return Rows.concatenate(parts) if parts else None
 
-    def _tallies(self) -> Iterable[dict[int, Tally]]:
+    def _tallies(self) -> Iterable[dict[int, BucketCounts]]:
         """Counted before the store is read, to keep conflicts rare, unless that takes much memory."""
         rows = self._predictions
         if self._counted or rows is None:
             return self._counted
         batches = [batch for batch in self._batches if batch.feed.stream == "events"]
         numbers = [batch.feed.partition.number for batch in batches]
-        counted = tallies(self._plan, rows, np.repeat(numbers, [len(batch.rows) for batch in batches]))
-        if np.ptp(rows.times) // self._plan.bucket >= 4 * self._plan.buckets_at_once:
+        counted = count_buckets(self._spec, rows, np.repeat(numbers, [len(batch.rows) for batch in batches]))
+        if np.ptp(rows.times) // self._spec.bucket >= 4 * self._spec.buckets_at_once:
             return counted
         self._counted = list(counted)
         return self._counted

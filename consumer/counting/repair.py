@@ -2,13 +2,20 @@
 
 from msgspec import structs
 
-from consumer.reading.messages import Extent
-from consumer.state import journal
-from consumer.state.progress import Feed, Position, read_positions, read_totals, write_position, write_totals
+from consumer.kafka.messages import Extent
+from consumer.state import monitoring_log
+from consumer.state.checkpoints import (
+    Checkpoint,
+    Feed,
+    read_checkpoints,
+    read_totals,
+    write_checkpoint,
+    write_totals,
+)
 from consumer.store.transaction import Transaction
 
 
-def is_readable(position: Position | None, extent: Extent) -> bool:
+def is_readable(position: Checkpoint | None, extent: Extent) -> bool:
     if position is None:
         return False
     if extent.topic_id == position.replaced_topic_id:  # A broker that has not yet heard of the new topic.
@@ -16,12 +23,12 @@ def is_readable(position: Position | None, extent: Extent) -> bool:
     return extent.topic_id == position.topic_id and extent.first <= position.offset <= extent.end
 
 
-def repair(transaction: Transaction, feed: Feed, seen: Position | None, extent: Extent) -> str | None:
+def repair(transaction: Transaction, feed: Feed, seen: Checkpoint | None, extent: Extent) -> str | None:
     """Move a position that is not readable, unless it changed since it was `seen`. Returns any news."""
-    if read_positions(transaction, [feed], guard=True).get(feed) != seen:
+    if read_checkpoints(transaction, [feed], guard=True).get(feed) != seen:
         return None
     place = f"{feed.partition.topic} partition {feed.partition.number}"
-    position = Position(extent.first, extent.topic_id)
+    position = Checkpoint(extent.first, extent.topic_id)
     if seen is None:
         text = (
             f"{place} starts at offset {extent.first}: Kafka no longer holds the earlier ones"
@@ -47,7 +54,7 @@ def repair(transaction: Transaction, feed: Feed, seen: Position | None, extent: 
             text = (
                 f"{place} has a gap: {lost:,} offsets from {seen.offset} were deleted before they were read"
             )
-    write_position(transaction, feed, position)
+    write_checkpoint(transaction, feed, position)
     if text:
-        journal.append(transaction, "data", text)
+        monitoring_log.append(transaction, "data", text)
     return text

@@ -1,1 +1,1 @@
-"""Delayed labels: the join, performance, and when a model needs a review."""
+"""Delayed labels: the join, and the counters of performance that it fills."""

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consumer.labels import scheme as lines
+from consumer.labels import layout as lines
+from consumer.labels.layout import LabelLayout, Records
 from consumer.labels.pairing import Pairs
-from consumer.labels.scheme import Facts, Scheme
 from consumer.state.packing import pack, unpack
 from consumer.store.transaction import Transaction
 from sketches.columns import Flags, Indices, Integers
@@ -43,7 +43,9 @@ class Entries(NamedTuple):
         return Entries(self.made[rows], self.arrived[rows], line, terms)
 
 
-def entries(scheme: Scheme, facts: Facts, pairs: Pairs | None = None, sign: int = 1) -> Iterator[Entries]:
+def entries(
+    scheme: LabelLayout, facts: Records, pairs: Pairs | None = None, sign: int = 1
+) -> Iterator[Entries]:
     """Of predictions as they are made or, with `pairs`, of their labels. The whole population comes first."""
     if not len(facts):
         return
@@ -77,7 +79,7 @@ def entries(scheme: Scheme, facts: Facts, pairs: Pairs | None = None, sign: int 
 
 
 @dataclass(frozen=True)
-class Series:
+class CounterPages:
     """One sparse record for each page of slots. `pages` lists those that exist, and is changed in place."""
 
     transaction: Transaction
@@ -93,7 +95,7 @@ class Series:
         slots, height, _ = self.shape
         paged = [(slot // slots, slot, part) for slot, part in parts if len(slot)]
         pages = sorted({number for page, _, _ in paged for number in _distinct(page)})
-        for chunk in _stretches(pages, max(_CELLS_AT_ONCE // math.prod(self.shape), 1)):
+        for chunk in _groups(pages, max(_CELLS_AT_ONCE // math.prod(self.shape), 1)):
             counts = np.zeros((chunk[-1] + 1 - chunk[0], *self.shape), np.int64)
             for page, slot, part in paged:
                 if len(chunk) < len(pages):
@@ -142,25 +144,27 @@ class Series:
                 yield counts
 
 
-class Counters:
+class PerformanceCounters:
     """The same entries, kept four ways. Whoever stores `pages` must guard it: it vouches for them all."""
 
     periods_of_history = 4096
 
-    def __init__(self, transaction: Transaction, scheme: Scheme, pages: dict[str, set[int]]) -> None:
-        def series(name: str, span: int, slots: int, height: int) -> Series:
+    def __init__(self, transaction: Transaction, scheme: LabelLayout, pages: dict[str, set[int]]) -> None:
+        def series(name: str, span: int, slots: int, height: int) -> CounterPages:
             shape = slots, height, scheme.scorer.width
-            return Series(transaction, f"{scheme.prefix}{name}/", pages.setdefault(name, set()), span, shape)
+            return CounterPages(
+                transaction, f"{scheme.prefix}{name}/", pages.setdefault(name, set()), span, shape
+            )
 
-        plan = scheme.plan
-        self.buckets = series("bucket", plan.bucket, 32, 1)
+        spec = scheme.spec
+        self.buckets = series("bucket", spec.bucket, 32, 1)
         """The whole population, for the drift windows."""
         self.periods = series("period", scheme.period, 1, scheme.lines)
         self.history = series("history", scheme.period, 32, 1)
         self.arrivals = series("arrival", scheme.step, 1, scheme.lines)
         """By when labels came, until they have been tested. The others are by when predictions were made."""
         self._kept = [
-            (self.buckets, max(plan.windows.values())),
+            (self.buckets, max(spec.windows.values())),
             (self.periods, max(scheme.windows.values())),
             (self.history, self.periods_of_history),
         ]
@@ -192,7 +196,7 @@ def _distinct(numbers: Integers) -> list[int]:
     return found.tolist()  # type: ignore[no-any-return]
 
 
-def _stretches(numbers: list[int], length: int) -> Iterator[list[int]]:
+def _groups(numbers: list[int], length: int) -> Iterator[list[int]]:
     """Rising numbers, in parts that each span less than `length`."""
     while numbers:
         stop = bisect_left(numbers, numbers[0] + length)

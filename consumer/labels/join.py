@@ -1,112 +1,231 @@
-"""From a delivery to entries for the counters: what the new facts change, given those that are held."""
+"""Everything that the pipeline asks of delayed labels.
+
+Any replica leaves what it reads in the inbox, in the transaction that moves its offsets. The one that
+evaluates takes it out in batches, joins it, counts it and tests it, again in one transaction.
+"""
 
 from collections import Counter
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
-import numpy as np
+from msgspec.structs import replace
 
-from consumer.labels.counters import Entries, entries
-from consumer.labels.inbox import Delivery
-from consumer.labels.pairing import Pairing, Pairs, earliness, joined, pair, where
-from consumer.labels.runs import MOST_FACTS_OF_AN_ID, Ids, Runs, Search, is_sampled
-from consumer.labels.scheme import Facts, Scheme
-from consumer.reading.rows import NO_ID
-from sketches.columns import Flags
+from consumer.alerts.performance import DETECTORS, PerformanceMemory, PerformancePolicy
+from consumer.config.spec import ModelSpec
+from consumer.decode.rows import Rows
+from consumer.labels.counters import PerformanceCounters
+from consumer.labels.inbox import Inbox, InboxOffset, InboxRecords
+from consumer.labels.layout import LabelLayout
+from consumer.labels.matching import Matcher
+from consumer.labels.pairing import earliness
+from consumer.labels.runs import SortedRuns
+from consumer.outputs.reports import performance
+from consumer.outputs.reports.labels import LabelsReport, Performance
+from consumer.state.alerts import AlertTracker
+from consumer.state.labels import KEY, NEVER, JoinState, read_join_state, write_join_state
+from consumer.state.packing import pack, unpack
+from consumer.store.transaction import Transaction
+from consumer.times import wall_clock
 
-_IDS_AT_ONCE = 40_000
+Key = TypeVar("Key")
+
+_BATCH_ROWS = 150_000
+_BATCHES_AT_ONCE = 2
+# A search costs time in step with the facts held. So a batch waits until it is a fair part of them, or
+# until enough time has passed for the search to take a percent or so of it.
+_FREE_TO_SEARCH = 50_000
+_HELD_PER_WAITING_ROW = 8
+_HELD_PER_MILLISECOND = 100
 
 
-class Join:
-    """The work on one delivery."""
+class Progress(NamedTuple):
+    """Event times before which everything has been counted, but for late messages."""
 
-    def __init__(self, scheme: Scheme) -> None:
-        self._scheme = scheme
-        self.entries: list[Entries] = []
-        self.totals: Counter[str] = Counter()
-        self.unmatched: Counter[int] = Counter()
-        """The change in the labels without a prediction, by the period of their time."""
+    predictions: int
+    """Drift has been evaluated up to here."""
+    labels: int | None
+    """None without a label topic, or while nothing is known of it."""
+    finishing: bool
+    """The input has ended, as in a backtest: settle what is left."""
 
-    def count_inside(self, delivery: Delivery) -> Facts:
-        """Count the events that hold their own labels. Returns the others, which are yet to be counted."""
-        facts, truths, _ = delivery
-        known = np.isfinite(truths)
-        self.totals.update(joined=int(known.sum()), unknown_label=int(np.isinf(truths).sum()))
-        labelled = where(facts, known)
-        pairs = Pairs(labelled, truths[known], labelled["time"], np.zeros(len(labelled), np.int64))
-        self.entries += entries(self._scheme, labelled, pairs)
-        if self._scheme.plan.settings.labels:
-            self.entries += entries(self._scheme, labelled)
-            return where(facts, ~known)
-        self.totals.update(missing_label=int(np.isnan(truths).sum()))
-        self.entries += entries(self._scheme, facts)
-        return facts[:0]
 
-    def match(
-        self, predictions: Facts, labels: Facts, runs: Runs, rate: float, horizon: int, oldest: int
-    ) -> None:
-        """Hold the new facts, and count what they change."""
-        labels = self._without(labels, np.isnan(labels["truth"]), "missing_label")
-        labels = self._without(labels, np.isinf(labels["truth"]), "unknown_label")
-        labels = self._without(labels, labels["id"] == NO_ID, "missing_id")
-        labels = self._without(labels, ~is_sampled(labels["id"], rate), "not_sampled")
-        predictions = where(predictions, is_sampled(predictions["id"], rate))
-        self.entries += entries(self._scheme, predictions)
-        predictions = self._without(predictions, predictions["id"] == NO_ID, "prediction_without_id")
+class LabelJoin:
+    """Holds no state that the store does not. Each method may be run again after a conflict."""
 
-        touched = [_distinct(labels["id"])]
-        if len(predictions):
-            since = int(predictions["time"].min()) - earliness(horizon)
-            touched.append(runs.labelled(Search(_distinct(predictions["id"])), since))
-        if len(ids := _distinct(np.concatenate(touched))):
-            predictions, labels = self._count_changes(predictions, labels, runs, Search(ids), horizon, oldest)
-        runs.add("predictions", predictions)
-        runs.add("labels", labels)
+    def __init__(self, spec: ModelSpec) -> None:
+        self._scheme = LabelLayout(spec)
+        self._topic = spec.settings.labels
+        self._last_report: tuple[object, LabelsReport] | None = None
 
-    def _count_changes(
-        self, predictions: Facts, labels: Facts, runs: Runs, search: Search, horizon: int, oldest: int
-    ) -> tuple[Facts, Facts]:
-        """Add the pairing of all these ids' facts, and take back that of the old. Returns what to hold."""
-        search.note(labels["id"])
-        involved = predictions.take(search.note(predictions["id"]))
-        held = runs.find("predictions", search, oldest - earliness(horizon))
-        # A label from before all of these predictions is unmatched, before and after.
-        first = min(int(facts["time"].min(initial=2**60)) for facts in (held, involved))
-        old = held, runs.find("labels", search, first - earliness(horizon))
-        if len(overused := search.ids[search.found > MOST_FACTS_OF_AN_ID]):
-            labels = self._without(labels, np.isin(labels["id"], overused), "overused_id")
-            predictions, involved, *rest = (
-                where(facts, ~np.isin(facts["id"], overused)) for facts in (predictions, involved, *old)
+    @classmethod
+    def of(cls, spec: ModelSpec) -> "LabelJoin | None":
+        """None for a model without labels, which pays nothing."""
+        return cls(spec) if spec.baseline else None
+
+    def count_predictions(self, transaction: Transaction, rows: Rows) -> None:
+        """Called in the transaction that counts these rows and moves their offsets."""
+        Inbox(transaction, self._scheme).leave_predictions(*self._scheme.predictions(rows))
+
+    def count_labels(self, transaction: Transaction, rows: Rows) -> None:
+        """The same, for rows of the label topic. `rows.times` is when each label arrived."""
+        Inbox(transaction, self._scheme).leave_labels(self._scheme.labels(rows))
+
+    def advance(self, transaction: Transaction, book: AlertTracker, progress: Progress) -> None:
+        """Called after each span of the drift policy, and about once a second when there is none."""
+        inbox = Inbox(transaction, self._scheme)
+        transaction.get_many([KEY, inbox.key], guard=False)
+        head, end = self._own_head(transaction, book, progress.predictions), inbox.end()
+        counters = PerformanceCounters(transaction, self._scheme, head.pages)
+        runs = SortedRuns(transaction, self._scheme, head.shelf, self._topic.horizon if self._topic else 0)
+        batches = 0
+        while self._is_due(head, end, batches, progress.finishing):
+            if (delivery := inbox.collect(head.taken, end, _BATCH_ROWS)) is None:
+                transaction.discard()  # Another replica took it, or the store went back in time.
+                return
+            self._count(head, delivery, runs, counters, progress.predictions)
+            batches += 1
+        self._settle(head, end, progress)
+        self._watch.note_drift(head.drifts, book)
+        self._test(transaction, head, counters, book, progress)
+        counters.expire(progress.predictions)
+        if self._topic:
+            oldest = head.settled - self._topic.horizon
+            runs.expire(oldest - earliness(self._topic.horizon))
+            runs.keep_under(self._topic.cap, oldest)
+            head.waiting = self._waiting(head, progress.predictions)
+        write_join_state(transaction, head)
+
+    def performance(self, transaction: Transaction, start: int, stop: int) -> Performance | None:
+        """For the predictions of one drift window, between two event times."""
+        buckets = PerformanceCounters(transaction, self._scheme, self._head(transaction).pages).buckets
+        return performance.describe(
+            self._scheme, buckets.total(start // buckets.span, stop // buckets.span)[0]
+        )
+
+    def report(self, transaction: Transaction, now: int) -> LabelsReport | None:
+        """`now` is the event time that drift has been evaluated up to."""
+        scheme, head = self._scheme, self._head(transaction)
+        state = transaction.get(KEY), now
+        if self._last_report is None or self._last_report[0] != state:
+            counters, stop = PerformanceCounters(transaction, scheme, head.pages), -(-now // scheme.period)
+            report = LabelsReport(
+                headline=scheme.scorer.watched[0],
+                reference=performance.reference_performance(scheme.baseline, scheme.limits),
+                windows=performance.windows(scheme, counters, stop),
+                history=performance.history(scheme, counters, stop, now),
+                totals=self._totals(head, now),
+                sampling_rate=head.shelf.lowest_rate,
             )
-            old = rest[0], rest[1]
-        for start in range(0, len(search.ids), _IDS_AT_ONCE):
-            ids = search.ids[start : start + _IDS_AT_ONCE]
-            before, new = ([_within(facts, ids) for facts in both] for both in (old, (involved, labels)))
-            everything = [joined(parts, parts[0].dtype) for parts in zip(before, new, strict=True)]
-            now = pair(everything[0], everything[1], ids, horizon, oldest)
-            self._count(now, 1)
-            if len(before[1]):
-                self._count(pair(before[0], before[1], ids, horizon, oldest), -1)
-            if len(now.witnesses):
-                runs.add("predictions", now.witnesses, int(now.witnesses["time"].max()) + horizon)
-        return predictions, labels
+            self._last_report = state, report
+        return self._last_report[1]
 
-    def _count(self, pairing: Pairing, sign: int) -> None:
-        for pairs, direction in ((pairing.added, sign), (pairing.taken_back, -sign)):
-            self.entries += entries(self._scheme, pairs.predictions, pairs, direction)
-        totals = pairing.totals | {"unmatched": len(pairing.unmatched)}
-        self.totals.update({name: sign * count for name, count in totals.items()})
-        periods, counts = np.unique(pairing.unmatched // self._scheme.period, return_counts=True)
-        self.unmatched.update(dict(zip(periods.tolist(), (sign * counts).tolist(), strict=True)))
+    @cached_property
+    def _watch(self) -> PerformancePolicy:
+        return PerformancePolicy(self._scheme)
 
-    def _without(self, facts: Facts, dropped: Flags, reason: str) -> Facts:
-        self.totals[reason] += int(dropped.sum())
-        return where(facts, ~dropped)
+    def _head(self, transaction: Transaction) -> JoinState:
+        head = read_join_state(transaction)
+        return head if head and head.scheme == self._scheme.id else JoinState(self._scheme.id)
+
+    def _own_head(self, transaction: Transaction, book: AlertTracker, now: int) -> JoinState:
+        """Other bins leave nothing behind. Another baseline keeps the counters, and starts the tests anew."""
+        stored, head = read_join_state(transaction), self._head(transaction)
+        if stored and stored.scheme != head.scheme:
+            keys = transaction.store.keys(transaction.model, "labels/")
+            transaction.delete(key for key in keys if not key.startswith(self._scheme.prefix))
+        if head.watch != self._watch.id:
+            head.watch, head.started = self._watch.id, None
+            for subject in [subject for subject in book.open if subject.detector in DETECTORS]:
+                book.clear(subject, max(now, book.open[subject].fired_at))
+        return head
+
+    def _is_due(self, head: JoinState, end: InboxOffset, batches: int, finishing: bool) -> bool:
+        waiting, held = end.rows - head.taken.rows, head.shelf.rows - _FREE_TO_SEARCH
+        if waiting <= 0 or finishing:
+            return waiting > 0
+        if waiting >= _BATCH_ROWS or batches:
+            return batches < _BATCHES_AT_ONCE and (waiting >= _BATCH_ROWS // 2 or held <= 0)
+        waited = abs(wall_clock() - head.taken_at)
+        return held <= max(waiting * _HELD_PER_WAITING_ROW, waited * _HELD_PER_MILLISECOND)
+
+    def _count(
+        self,
+        head: JoinState,
+        delivery: InboxRecords,
+        runs: SortedRuns,
+        counters: PerformanceCounters,
+        now: int,
+    ) -> None:
+        join = Matcher(self._scheme)
+        unlabelled = join.count_inside(delivery)
+        if topic := self._topic:
+            oldest = head.settled - topic.horizon
+            join.match(unlabelled, delivery.labels, runs, head.shelf.rate, topic.horizon, oldest)
+        counters.add(join.entries, now, head.untested)
+        head.latest = max([head.latest, *(int(part.arrived.max(initial=NEVER)) for part in join.entries)])
+        head.taken_at = wall_clock()
+        head.totals, head.waiting = _added(head.totals, join.totals), _added(head.waiting, join.unmatched)
+
+    def _settle(self, head: JoinState, end: InboxOffset, progress: Progress) -> None:
+        passed = progress.predictions
+        if self._topic:
+            passed = NEVER if progress.labels is None else min(passed, progress.labels)
+        if head.taken.parcels >= end.parcels:
+            head.settled, head.goal = max(head.settled, passed), None
+        elif head.goal is None:
+            head.goal = end.parcels, passed
+        elif head.taken.parcels >= head.goal[0]:  # The inbox may never be empty, but this much is in.
+            head.settled, head.goal = max(head.settled, head.goal[1]), (end.parcels, passed)
+
+    def _test(
+        self,
+        transaction: Transaction,
+        head: JoinState,
+        counters: PerformanceCounters,
+        book: AlertTracker,
+        progress: Progress,
+    ) -> None:
+        """Visit, in order, the settled steps in which labels arrived or a trigger began or ended."""
+        watch, length, key = self._watch, self._scheme.step, f"{self._scheme.prefix}watch"
+        until = max(progress.predictions, head.latest + 1) if progress.finishing else head.settled
+        stop = -(-until // length) if progress.finishing else until // length
+        filled = {step for step in counters.arrivals.pages if step < stop}
+        if stop <= head.untested or (head.started is None and not filled):
+            return
+        record = None if head.started is None else transaction.get(key)
+        memory = (
+            unpack(record, PerformanceMemory) if record else watch.start(min(filled, default=stop) * length)
+        )
+        # Beyond the last prediction, nothing is known of drift.
+        drifts = [
+            drift if drift.lasting_from <= progress.predictions else replace(drift, lasting_from=-NEVER)
+            for drift in head.drifts.values()
+        ]
+        turns = [watch.due(memory.started), *(t for d in drifts for t in (d.lasting_from, d.resolved_at))]
+        turning = {(time - 1) // length for time in turns if time is not None}
+        arrivals = counters.arrivals.read(NEVER, stop)
+        for step in sorted(filled | {step for step in turning if head.untested <= step < stop}):
+            counts = next(arrivals)[1][0] if step in filled else None
+            watch.test(memory, counts, drifts, book, step * length, min((step + 1) * length, until))
+        transaction.put(key, pack(memory))
+        counters.arrivals.forget_before(stop)
+        head.untested, head.started = stop, memory.started
+        head.drifts = {k: d for k, d in head.drifts.items() if d.resolved_at is None or d.resolved_at > until}
+
+    def _waiting(self, head: JoinState, now: int) -> dict[int, int]:
+        oldest = (now - earliness(self._topic.horizon if self._topic else 0)) // self._scheme.period
+        return {period: count for period, count in head.waiting.items() if period >= oldest}
+
+    def _totals(self, head: JoinState, now: int) -> dict[str, int]:
+        totals = dict(head.totals)
+        always = {"joined": 0}
+        if self._topic:
+            waiting = sum(self._waiting(head, now).values())
+            expired = totals.pop("unmatched", 0) - waiting
+            always |= {"waiting": waiting, "duplicate": 0, "corrected": 0, "expired": expired}
+        return always | dict(sorted(totals.items()))
 
 
-def _within(facts: Facts, ids: Ids) -> Facts:
-    return where(facts, (facts["id"] >= ids[0]) & (facts["id"] <= ids[-1]))
-
-
-def _distinct(ids: Ids) -> Ids:
-    """Sorting is many times faster than the hashing in `np.unique`."""
-    ids = np.sort(ids)
-    return ids[np.r_[True, ids[1:] != ids[:-1]]] if len(ids) else ids
+def _added(counts: dict[Key, int], changes: Counter[Key]) -> dict[Key, int]:
+    changes.update(counts)
+    return {key: count for key, count in changes.items() if count}

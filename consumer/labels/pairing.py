@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from consumer.labels.scheme import Facts
+from consumer.labels.layout import Records
 from consumer.times import DAY, SECOND
 from sketches.columns import Floats, Integers
 
@@ -20,7 +20,7 @@ _TIME_ZERO = 2**42
 
 
 class Pairs(NamedTuple):
-    predictions: Facts
+    predictions: Records
     truths: Floats
     arrivals: Integers
     delays: Integers
@@ -33,7 +33,7 @@ class Pairing(NamedTuple):
     totals: dict[str, int]
     unmatched: Integers
     """The times of the labels without a prediction."""
-    witnesses: Facts
+    witnesses: Records
     """Predictions that own a label which a later prediction would claim, were they forgotten first."""
 
 
@@ -42,7 +42,9 @@ def earliness(horizon: int) -> int:
     return min(horizon, DAY)
 
 
-def pair(predictions: Facts, labels: Facts, ids: NDArray[np.uint64], horizon: int, oldest: int) -> Pairing:
+def pair(
+    predictions: Records, labels: Records, ids: NDArray[np.uint64], horizon: int, oldest: int
+) -> Pairing:
     """`ids` holds every id of these facts once, in order. Predictions before `oldest` have expired."""
     predictions, labels = _in_order(predictions), _in_order(labels)
     after = np.searchsorted(_keys(predictions, ids), _keys(labels, ids), side="right")
@@ -71,20 +73,20 @@ def pair(predictions: Facts, labels: Facts, ids: NDArray[np.uint64], horizon: in
     )
 
 
-def joined(parts: Iterable[Facts], kind: np.dtype[np.void]) -> Facts:
+def joined(parts: Iterable[Records], kind: np.dtype[np.void]) -> Records:
     """End to end, and many times faster than numpy's own way with records."""
     return np.frombuffer(b"".join(part.data for part in parts), kind)
 
 
-def where(facts: Facts, kept: NDArray[np.bool_]) -> Facts:
+def where(facts: Records, kept: NDArray[np.bool_]) -> Records:
     return facts if kept.all() else facts.take(np.flatnonzero(kept))
 
 
-def by_id(facts: Facts) -> Facts:
+def by_id(facts: Records) -> Records:
     return facts.take(np.argsort(np.ascontiguousarray(facts["id"])))
 
 
-def _in_order(facts: Facts) -> Facts:
+def _in_order(facts: Records) -> Records:
     """By id, then time, then content, so that no tie is left to chance."""
     facts = by_id(facts)
     repeats = facts["id"][1:] == facts["id"][:-1]
@@ -95,7 +97,7 @@ def _in_order(facts: Facts) -> Facts:
     return facts
 
 
-def _keys(facts: Facts, ids: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _keys(facts: Records, ids: NDArray[np.uint64]) -> NDArray[np.uint64]:
     keys = np.searchsorted(ids, facts["id"]).astype(np.uint64) << np.uint64(_TIME_BITS)
     keys |= (facts["time"] + _TIME_ZERO).clip(0, 2**_TIME_BITS - 1).astype(np.uint64)
     return keys

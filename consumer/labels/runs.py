@@ -11,14 +11,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from consumer.labels.layout import LabelLayout, Records
 from consumer.labels.pairing import by_id, joined, where
-from consumer.labels.scheme import Facts, Scheme
 from consumer.store.transaction import Transaction
 
-Kind: TypeAlias = Literal["predictions", "labels"]
+RecordKind: TypeAlias = Literal["predictions", "labels"]
 Ids: TypeAlias = NDArray[np.uint64]
 
-MOST_FACTS_OF_AN_ID = 32
+MOST_RECORDS_OF_AN_ID = 32
 
 _RUN_ROWS = 65_000
 _EPOCHS_IN_HORIZON = 16
@@ -30,7 +30,7 @@ _FILL = 0.8
 
 class Run(msgspec.Struct, array_like=True):
     number: int
-    kind: Kind
+    kind: RecordKind
     rows: int
     last: int
     """It is kept as long as a fact of this time is needed."""
@@ -38,7 +38,7 @@ class Run(msgspec.Struct, array_like=True):
     """The share of all ids that it sampled."""
 
 
-class Shelf(msgspec.Struct):
+class RunManifest(msgspec.Struct):
     runs: list[Run] = []
     made: int = 0
     rate: float = 1.0
@@ -78,13 +78,15 @@ class Search:
         """Count these facts. Returns those that are sought, but for ids that have too many."""
         rows, places = self.rows_in(ids)
         np.add.at(self.found, places, 1)
-        return rows[self.found[places] <= MOST_FACTS_OF_AN_ID]
+        return rows[self.found[places] <= MOST_RECORDS_OF_AN_ID]
 
 
-class Runs:
+class SortedRuns:
     """Changes `shelf` in place. Whoever stores that must guard it: it vouches for every run that was read."""
 
-    def __init__(self, transaction: Transaction, scheme: Scheme, shelf: Shelf, horizon: int) -> None:
+    def __init__(
+        self, transaction: Transaction, scheme: LabelLayout, shelf: RunManifest, horizon: int
+    ) -> None:
         self._transaction = transaction
         self._prefix = f"{scheme.prefix}run/"
         self._types = {"predictions": scheme.prediction_type, "labels": scheme.label_type}
@@ -99,14 +101,14 @@ class Runs:
             found[search.rows_in(ids)[1]] = True
         return search.ids[found]
 
-    def find(self, kind: Kind, search: Search, since: int) -> Facts:
+    def find(self, kind: RecordKind, search: Search, since: int) -> Records:
         parts = []
         for run, ids in self._ids(self._since(kind, since)):
             if len(rows := search.note(ids)):
                 parts.append(self._rows(run, ids, rows))
         return joined(parts, self._types[kind])
 
-    def add(self, kind: Kind, facts: Facts, last: int | None = None) -> None:
+    def add(self, kind: RecordKind, facts: Records, last: int | None = None) -> None:
         """Small runs of one epoch merge as they grow, so each fact is rewritten a few times at most."""
         times = facts["time"] if last is None else np.full(len(facts), last)
         epochs = times // self._epoch
@@ -152,7 +154,7 @@ class Runs:
             facts = self._take(run)
             self._put(run.kind, where(facts, is_sampled(facts["id"], shelf.rate)), run.last)
 
-    def _since(self, kind: Kind, time: int) -> list[Run]:
+    def _since(self, kind: RecordKind, time: int) -> list[Run]:
         return [run for run in self._shelf.runs if run.kind == kind and run.last >= time]
 
     def _keys(self, run: Run) -> tuple[str, str]:
@@ -174,7 +176,7 @@ class Runs:
         for batch in batches:
             yield from zip(batch, (np.frombuffer(ids, "<u8") for ids in self._read(batch, 0)), strict=True)
 
-    def _rows(self, run: Run, ids: Ids, rows: NDArray[np.intp]) -> Facts:
+    def _rows(self, run: Run, ids: Ids, rows: NDArray[np.intp]) -> Records:
         kind = self._types[run.kind]
         rest = np.frombuffer(self._read([run], 1)[0], np.uint8).reshape(-1, kind.itemsize - 8)
         rows = rows[rows < len(rest)]
@@ -182,13 +184,13 @@ class Runs:
             np.hstack([ids[rows].view(np.uint8).reshape(-1, 8), rest.take(rows, axis=0)]).view(kind).ravel()
         )
 
-    def _take(self, run: Run) -> Facts:
+    def _take(self, run: Run) -> Records:
         [(_, ids)] = self._ids([run])
         facts = self._rows(run, ids, np.arange(len(ids)))
         self._drop(run)
         return facts
 
-    def _put(self, kind: Kind, facts: Facts, last: int) -> None:
+    def _put(self, kind: RecordKind, facts: Records, last: int) -> None:
         if not len(facts):
             return
         run = Run(self._shelf.made, kind, len(facts), last, self._shelf.rate)

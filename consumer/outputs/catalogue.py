@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from consumer.settings.oncall import Lineage
+from consumer.config.oncall import Lineage
 
 
 class Metric(NamedTuple):

@@ -15,7 +15,7 @@ from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollecto
 from consumer.errors import DriftgaugeError
 from consumer.outputs.metrics import DriftCollector
 from consumer.outputs.page import render_live, render_runbook
-from consumer.outputs.watch import Watch
+from consumer.outputs.snapshot import ModelViews
 from consumer.store.interface import Store
 
 _CLIENT_SECONDS = 30
@@ -33,7 +33,7 @@ def serve(
 
     `problems` maps a dependency, or "startup", to one line, and is empty when the service is ready.
     """
-    watch = Watch(store, models, problems)
+    watch = ModelViews(store, models, problems)
 
     class Handler(_Handler):
         registry = CollectorRegistry(auto_describe=False)

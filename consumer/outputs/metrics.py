@@ -6,12 +6,12 @@ from typing import TypeAlias
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from consumer.evaluation.report import ModelReport, SliceReport
-from consumer.labels.report import LabelsReport
+from consumer.decode.reasons import Reason
 from consumer.outputs import catalogue as metric
+from consumer.outputs.reports.labels import LabelsReport
+from consumer.outputs.reports.model import ModelReport, SliceReport
 from consumer.outputs.view import LEVELS, ModelView, Snapshot, measures, populations, telling_windows
-from consumer.reading.decoding.reasons import Reason
-from consumer.state.journal import Entry
+from consumer.state.monitoring_log import LogEntry
 from consumer.times import SECOND, iso
 from sketches.layout import ALL
 
@@ -23,7 +23,7 @@ MOST_ANNOTATIONS = 10
 _ANNOTATED = ("annotation", "version", "reference", "calibration", "settings")
 _LONGEST_ANNOTATION = 300
 
-Sample: TypeAlias = tuple[metric.Metric, Sequence[str], float | None]
+MetricSample: TypeAlias = tuple[metric.Metric, Sequence[str], float | None]
 """Its labels follow the model's name. Without a value it is left out."""
 
 
@@ -46,7 +46,7 @@ class DriftCollector(Collector):
         yield from (family for family in families.values() if family.samples)
 
 
-def _model(view: ModelView | None, problems: Mapping[str, str]) -> Iterator[Sample]:
+def _model(view: ModelView | None, problems: Mapping[str, str]) -> Iterator[MetricSample]:
     yield from ((metric.DEPENDENCY_UP, (name,), name not in problems) for name in DEPENDENCIES)
     yield metric.FRESH, (), bool(view and view.fresh)
     if view is None:
@@ -63,7 +63,7 @@ def _model(view: ModelView | None, problems: Mapping[str, str]) -> Iterator[Samp
             yield from _labels(report.labels)
 
 
-def _alerts(view: ModelView) -> Iterator[Sample]:
+def _alerts(view: ModelView) -> Iterator[MetricSample]:
     report, response = view.report, view.settings.response
     for alert in report.exported_alerts:
         labels = *alert.subject, alert.severity, report.owner
@@ -89,7 +89,7 @@ def _alerts(view: ModelView) -> Iterator[Sample]:
     yield from ((metric.ANNOTATION, note, _seconds(time)) for note, time in notes.items())
 
 
-def _totals(report: ModelReport) -> Iterator[Sample]:
+def _totals(report: ModelReport) -> Iterator[MetricSample]:
     yield metric.EVENTS, (), report.events
     yield metric.LATE, (), report.late
     yield metric.FILTERED, (), report.filtered
@@ -104,7 +104,7 @@ def _totals(report: ModelReport) -> Iterator[Sample]:
         yield metric.REJECTED, (reason,), count
 
 
-def _drift(report: ModelReport) -> Iterator[Sample]:
+def _drift(report: ModelReport) -> Iterator[MetricSample]:
     yield from ((metric.VERSION, (version,), 1) for version in report.versions)
     for segment, cusums in report.cusum.items():
         yield from ((metric.CUSUM, (name, segment), value) for name, value in cusums.items())
@@ -129,7 +129,7 @@ def _drift(report: ModelReport) -> Iterator[Sample]:
                     yield known, (name, length), getattr(feature, field)
 
 
-def _bins(report: ModelReport) -> Iterator[Sample]:
+def _bins(report: ModelReport) -> Iterator[MetricSample]:
     shortest = {
         n: pair for n, pair in telling_windows(report.windows).items() if pair[1].status != "insufficient"
     }
@@ -148,7 +148,7 @@ def _bins(report: ModelReport) -> Iterator[Sample]:
             )
 
 
-def _labels(labels: LabelsReport) -> Iterator[Sample]:
+def _labels(labels: LabelsReport) -> Iterator[MetricSample]:
     yield metric.LABEL_SAMPLING, (), labels.sampling_rate
     yield from ((metric.LABELS, (outcome,), count) for outcome, count in labels.totals.items())
     yield from (
@@ -176,7 +176,7 @@ def _labels(labels: LabelsReport) -> Iterator[Sample]:
             yield metric.PERFORMANCE_BOUND, (length, measure, "upper"), upper
 
 
-def _marked_at(entry: Entry) -> int:
+def _marked_at(entry: LogEntry) -> int:
     """Charts run by the wall clock. Only a note can be dated back by it."""
     return entry.event_time if entry.kind == "annotation" else entry.time
 

@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from consumer.evaluation.board import OVERDUE
-from consumer.evaluation.report import FeatureReport, History, ModelReport, Status, WindowReport
-from consumer.labels.report import LabelsReport, Performance, PerformanceWindow
-from consumer.labels.watch import DETECTORS as PERFORMANCE_DETECTORS
-from consumer.policy.detectors import VOLUME
-from consumer.settings.oncall import OnCallSettings
+from consumer.alerts.active import OVERDUE
+from consumer.alerts.performance import DETECTORS as PERFORMANCE_DETECTORS
+from consumer.alerts.tracks import VOLUME
+from consumer.config.oncall import OnCallSettings
+from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
+from consumer.outputs.reports.model import FeatureReport, ModelReport, PastResults, Status, WindowReport
 from consumer.state.alerts import WHOLE_MODEL, Alert
-from consumer.state.journal import Entry
+from consumer.state.monitoring_log import LogEntry
+from consumer.text import listed
 from consumer.times import MINUTE, SECOND, iso
 
 STALE_AFTER = MINUTE
@@ -35,8 +36,8 @@ _NOT_KNOWN = Light("insufficient", "Not known now")
 @dataclass(frozen=True)
 class ModelView:
     report: ModelReport
-    history: History | None = None
-    entries: Sequence[Entry] = ()
+    history: PastResults | None = None
+    entries: Sequence[LogEntry] = ()
     """Of the monitoring log, oldest first."""
     settings: OnCallSettings = field(default_factory=OnCallSettings)
     now: int | None = None
@@ -82,7 +83,7 @@ class ModelView:
             return None
         worst = [alert for alert in alerts if alert.severity == "red"] or alerts
         names = [a.detector.replace("_", " ") if a.feature == WHOLE_MODEL else a.feature for a in worst]
-        return Light(worst[0].severity, f"Open alert: {_some(names)}")
+        return Light(worst[0].severity, f"Open alert: {listed(names, 2)}")
 
     def _drift(self, aspect: str, names: set[str]) -> Light:
         if light := self._alerted(aspect):
@@ -96,7 +97,7 @@ class ModelView:
         if not (self.fresh and statuses):
             return Light("insufficient", "Too little data") if self.fresh else _NOT_KNOWN
         if over := [name for name, status in statuses if status != "ok"]:
-            return Light("ok", f"No alert; over a threshold for now: {_some(over)}")
+            return Light("ok", f"No alert; over a threshold for now: {listed(over, 2)}")
         return Light("ok", "Like the reference")
 
     def _performance(self, labels: LabelsReport) -> Light:
@@ -155,8 +156,3 @@ def measures(performance: Performance | None) -> dict[str, float]:
 def populations(window: PerformanceWindow) -> dict[str, Performance]:
     """The parts of the traffic that are compared with each other, where the settings name them."""
     return {name: part for name, part in window if isinstance(part, Performance) and name != "overall"}
-
-
-def _some(names: Sequence[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:2]) + (f" and {len(distinct) - 2} more" if len(distinct) > 2 else "")

@@ -1,14 +1,14 @@
 """Alerts, and the book in which the policy opens and closes them."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 from consumer.times import Instant
 from sketches.layout import content_id
+from sketches.psi import Severity
 
-Severity: TypeAlias = Literal["yellow", "red"]
 WHOLE_MODEL = "(model)"
 """The feature of an alert that is about no one feature."""
 
@@ -47,7 +47,7 @@ class Alert(BaseModel):
         return Subject(self.feature, self.segment, self.detector)
 
 
-class AlertBook:
+class AlertTracker:
     def __init__(self, model: str, reference_id: str, open_alerts: Iterable[Alert] = ()) -> None:
         self._model = model
         self._reference_id = reference_id

@@ -7,14 +7,14 @@ import msgspec
 from msgspec.structs import replace
 from pydantic import ValidationError
 
+from consumer.config.model import ModelSettings
+from consumer.config.settings import describe
+from consumer.config.spec import ModelSpec
 from consumer.errors import InputError, UnavailableError
-from consumer.settings.load import describe
-from consumer.settings.model import ModelSettings
-from consumer.state import journal, ledger
-from consumer.state.head import Head, read_head, write_head
+from consumer.state import counters, monitoring_log
+from consumer.state.checkpoints import read_totals, write_totals
+from consumer.state.evaluation import EvaluationState, read_evaluation, write_evaluation
 from consumer.state.packing import pack, unpack
-from consumer.state.plan import Plan
-from consumer.state.progress import read_totals, write_totals
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction, transact
 from consumer.times import wall_clock
@@ -34,7 +34,7 @@ class _InForce(msgspec.Struct):
     bucket: int = 0
 
 
-def plan_in_force(transaction: Transaction, known: Plan | None = None) -> Plan | None:
+def spec_in_force(transaction: Transaction, known: ModelSpec | None = None) -> ModelSpec | None:
     """Returns `known` itself while that is still in force, which makes asking cheap."""
     if known and is_in_force(transaction, known):
         return known
@@ -46,42 +46,42 @@ def plan_in_force(transaction: Transaction, known: Plan | None = None) -> Plan |
     except ValidationError as error:
         raise InputError(f"a newer driftgauge stored its settings, so upgrade: {describe(error)}") from None
     reference = _read_reference(transaction, stored.reference_id)
-    return Plan(transaction.model, settings, reference, revision=transaction.get(KEY))
+    return ModelSpec(transaction.model, settings, reference, revision=transaction.get(KEY))
 
 
-def is_in_force(transaction: Transaction, plan: Plan) -> bool:
-    return plan.revision is not None and transaction.get(KEY) == plan.revision
+def is_in_force(transaction: Transaction, spec: ModelSpec) -> bool:
+    return spec.revision is not None and transaction.get(KEY) == spec.revision
 
 
-def require_plan(transaction: Transaction) -> Plan:
-    plan = plan_in_force(transaction)
-    if plan is None:
+def require_spec(transaction: Transaction) -> ModelSpec:
+    spec = spec_in_force(transaction)
+    if spec is None:
         raise InputError(f"the store holds nothing for {transaction.model} yet: start `driftgauge run`")
-    return plan
+    return spec
 
 
-def adopt(store: Store, plan: Plan, file_id: str | None = None) -> list[journal.Entry]:
+def adopt(store: Store, spec: ModelSpec, file_id: str | None = None) -> list[monitoring_log.LogEntry]:
     """Put a starting replica's settings and reference file in force, and tell what that changed.
 
     A file that was adopted before does not undo a promotion made since. `file_id` is the file's own
     id, where the plan holds such a promoted reference.
     """
-    file_id = file_id or plan.reference.id
+    file_id = file_id or spec.reference.id
 
-    def work(transaction: Transaction) -> list[journal.Entry]:
+    def work(transaction: Transaction) -> list[monitoring_log.LogEntry]:
         old = _read(transaction)
         if old is None:
-            _write(transaction, _InForce(file_id), plan)
-            text = f"reference {plan.reference.id} is in force; counting from the earliest offsets in Kafka"
-            return [journal.append(transaction, "reference", text)]
+            _write(transaction, _InForce(file_id), spec)
+            text = f"reference {spec.reference.id} is in force; counting from the earliest offsets in Kafka"
+            return [monitoring_log.append(transaction, "reference", text)]
         stored, in_use = (
             replace(old, file_reference_id=file_id),
             _read_reference(transaction, old.reference_id),
         )
-        new = Plan(plan.model, plan.settings, in_use) if file_id == old.file_reference_id else plan
-        changes: list[tuple[journal.Kind, str]] = []
+        new = ModelSpec(spec.model, spec.settings, in_use) if file_id == old.file_reference_id else spec
+        changes: list[tuple[monitoring_log.EntryKind, str]] = []
         if new.reference.id != old.reference_id:
-            kind: journal.Kind = (
+            kind: monitoring_log.EntryKind = (
                 "calibration" if new.reference.baseline_id == in_use.baseline_id else "reference"
             )
             changes.append((kind, f"reference {new.reference.id} from the file replaces {old.reference_id}"))
@@ -92,19 +92,21 @@ def adopt(store: Store, plan: Plan, file_id: str | None = None) -> list[journal.
             _write(transaction, stored, new)
         if changes:
             changes[-1] = changes[-1][0], f"{changes[-1][1]}; {_carry_over(transaction, old, new)}"
-        return [journal.append(transaction, kind, text) for kind, text in changes]
+        return [monitoring_log.append(transaction, kind, text) for kind, text in changes]
 
-    return transact(store, plan.model, work)
+    return transact(store, spec.model, work)
 
 
 def switch_reference(
-    store: Store, model: str, reference: Reference, *, kind: journal.Kind, text: str, author: str
-) -> Plan:
-    def work(transaction: Transaction) -> Plan:
-        new, old = Plan(model, require_plan(transaction).settings, reference), _read(transaction)
+    store: Store, model: str, reference: Reference, *, kind: monitoring_log.EntryKind, text: str, author: str
+) -> ModelSpec:
+    def work(transaction: Transaction) -> ModelSpec:
+        new, old = ModelSpec(model, require_spec(transaction).settings, reference), _read(transaction)
         assert old is not None
         _write(transaction, replace(old, earlier=[*old.earlier, old.reference_id]), new)
-        journal.append(transaction, kind, f"{text}: {_replacement(transaction, old, new)}", author=author)
+        monitoring_log.append(
+            transaction, kind, f"{text}: {_replacement(transaction, old, new)}", author=author
+        )
         return new
 
     return transact(store, model, work)
@@ -115,35 +117,35 @@ def previous_reference(transaction: Transaction) -> Reference | None:
     return _read_reference(transaction, stored.earlier[-1]) if stored and stored.earlier else None
 
 
-def revert_reference(store: Store, model: str, author: str) -> Plan:
-    def work(transaction: Transaction) -> Plan:
-        settings, old = require_plan(transaction).settings, _read(transaction)
+def revert_reference(store: Store, model: str, author: str) -> ModelSpec:
+    def work(transaction: Transaction) -> ModelSpec:
+        settings, old = require_spec(transaction).settings, _read(transaction)
         if old is None or (reference := previous_reference(transaction)) is None:
             raise InputError(f"{model} has no earlier reference to go back to")
-        new = Plan(model, settings, reference)
+        new = ModelSpec(model, settings, reference)
         _write(transaction, replace(old, earlier=old.earlier[:-1]), new)
         text = f"went back to the previous reference: {_replacement(transaction, old, new)}"
-        journal.append(transaction, "reference", text, author=author)
+        monitoring_log.append(transaction, "reference", text, author=author)
         return new
 
     return transact(store, model, work)
 
 
-def _replacement(transaction: Transaction, old: _InForce, new: Plan) -> str:
+def _replacement(transaction: Transaction, old: _InForce, new: ModelSpec) -> str:
     return f"{new.reference.id} replaces {old.reference_id}; {_carry_over(transaction, old, new)}"
 
 
-def _carry_over(transaction: Transaction, old: _InForce, new: Plan) -> str:
+def _carry_over(transaction: Transaction, old: _InForce, new: ModelSpec) -> str:
     """Drop the counters if they would mix with different ones, and say what starts afresh."""
     if (new.layout.id, new.bucket) == (old.layout_id, old.bucket):
         return "the counters are kept" + (
             "" if new.reference.id == old.reference_id else ", and CUSUM restarts"
         )
-    head, totals = read_head(transaction), read_totals(transaction)
-    transaction.delete(transaction.store.keys(transaction.model, ledger.PREFIX))
+    head, totals = read_evaluation(transaction), read_totals(transaction)
+    transaction.delete(transaction.store.keys(transaction.model, counters.PREFIX))
     # Never later than now, so that a fresh start also undoes a clock that had run ahead.
     closed = None if head.closed is None else min(head.closed * old.bucket, wall_clock()) // new.bucket
-    write_head(transaction, Head(closed, closed, closed or 0))
+    write_evaluation(transaction, EvaluationState(closed, closed, closed or 0))
     totals.open_buckets = []
     write_totals(transaction, totals)
     changed = "bucket size" if new.layout.id == old.layout_id else "bins, features or segments"
@@ -181,11 +183,11 @@ def _read(transaction: Transaction) -> _InForce | None:
     return msgspec.json.decode(record, type=_InForce) if record else None
 
 
-def _write(transaction: Transaction, stored: _InForce, plan: Plan) -> None:
-    stored.settings, stored.reference_id = _document(plan.settings), plan.reference.id
-    stored.layout_id, stored.bucket = plan.layout.id, int(plan.bucket)
+def _write(transaction: Transaction, stored: _InForce, spec: ModelSpec) -> None:
+    stored.settings, stored.reference_id = _document(spec.settings), spec.reference.id
+    stored.layout_id, stored.bucket = spec.layout.id, int(spec.bucket)
     transaction.put(KEY, msgspec.json.encode(stored))
-    transaction.put(f"reference/{plan.reference.id}", pack(json.dumps(plan.reference.to_document())))
+    transaction.put(f"reference/{spec.reference.id}", pack(json.dumps(spec.reference.to_document())))
 
 
 def _read_reference(transaction: Transaction, reference_id: str) -> Reference:

@@ -59,6 +59,10 @@ class Binary(Scorer):
     def watched(self) -> tuple[str, ...]:
         return ("auc", "accuracy") if self.edges else ("accuracy",)
 
+    @property
+    def reads_numbers(self) -> bool:
+        return bool(self.edges)
+
     def truths(self, labels: Any) -> Floats:
         return positions(labels, self._class_of)
 

@@ -1,18 +1,19 @@
 """Works out the task from a sample of labelled rows, and places the bins of the score."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sketches.bins import LARGEST_VALUE
-from sketches.columns import Categories, Floats, categories, label, number, numbers
+from sketches.bins import LARGEST_VALUE, CategoricalBins, NumericBins
+from sketches.columns import Categories, Floats, categories, category, number, numbers
 from sketches.performance.binary import NO, YES, Binary
 from sketches.performance.multiclass import Multiclass
 from sketches.performance.regression import Regression
-from sketches.performance.scorer import Scorer, Task, finite, level_counts
+from sketches.performance.scorer import Scorer, Task, finite
+from sketches.reference import Reference
 
 _SCORERS: dict[str, type[Scorer]] = {kind.task: kind for kind in (Binary, Multiclass, Regression)}
 _MOST_NUMBERED_CLASSES = 20
@@ -31,10 +32,10 @@ def fit_scorer(
     """Guesses `task` and `positive` if they are not given. Raises ValueError when nothing fits."""
     if score is None and prediction is None:
         raise ValueError("labels need a score or a prediction to be compared with")
-    seen = level_counts(labels)
+    seen = categories(labels).level_counts()
     if not seen:
         raise ValueError("no row has a label")
-    predicted = {} if prediction is None else level_counts(prediction)
+    predicted = {} if prediction is None else categories(prediction).level_counts()
     task = task or ("binary" if positive is not None else _guess_task(seen, predicted))
     if task == "regression":
         return regression_for(numbers(labels))
@@ -65,7 +66,7 @@ def binary_classes(seen: Mapping[str, int], positive: object = None) -> tuple[st
     yes = next((level for level in ranked if level.lower() in YES), None)
     no = next((level for level in ranked if level.lower() in NO), None)
     if positive is not None:
-        chosen = label(positive)
+        chosen = category(positive)
         if (yes or no or not seen) and chosen.lower() in YES | NO:
             return (no or "0", yes or "1") if chosen.lower() in YES else (yes or "1", no or "0")
         if seen and chosen not in seen:
@@ -127,7 +128,7 @@ def _guess_task(seen: Mapping[str, int], predicted: Collection[str]) -> Task:
 def _verdicts(scorer: Binary, prediction: Categories, truths: Floats) -> tuple[tuple[str, int], ...]:
     """A prediction with a name of its own counts as positive if positives are more common under it."""
     prediction = prediction.compact()
-    levels = level_counts(prediction)
+    levels = prediction.level_counts()
     if len(levels) > _MOST_VERDICTS:
         raise ValueError(f"the prediction has {len(levels):,} values and the label two: is it a score?")
     rates = np.bincount(prediction.codes, truths) / np.bincount(prediction.codes)
@@ -141,3 +142,36 @@ def _verdicts(scorer: Binary, prediction: Categories, truths: Floats) -> tuple[t
 
 def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list | tuple) else value
+
+
+def scorer_without_labels(reference: Reference, task: Task | None = None, positive: object = None) -> Scorer:
+    """From the model's outputs, using little of their distribution, which a promotion changes."""
+    bins = {feature.name: feature.bins for feature in reference.layout.features}
+    score, prediction = bins.get(reference.score or ""), bins.get(reference.prediction or "")
+    decisions, rare = (
+        (prediction.levels, prediction.rare) if isinstance(prediction, CategoricalBins) else ((), ())
+    )
+    classes, guessable = sorted((*decisions, *rare)), task is None and positive is None
+    if task == "multiclass" or (guessable and len(classes) > 2):
+        if not classes:
+            raise ValueError("a multiclass task needs a prediction column that is categorical")
+        return Multiclass(tuple(classes))
+    if task == "regression" or (guessable and not classes and reference.threshold is None):
+        output = prediction or score
+        return regression_for(
+            np.array(output.edges if isinstance(output, NumericBins) else [*map(number, classes)])
+        )
+    scorer = _binary_without_labels(decisions, positive, reference.threshold)
+    if not isinstance(score, NumericBins):
+        return scorer
+    is_probability = score.edges[0] > -1e-6 and score.edges[-1] < 1 + 1e-6
+    return with_score_bins(scorer, np.linspace(0, 1, 101) if is_probability else np.array(score.edges))
+
+
+def _binary_without_labels(decisions: Sequence[str], positive: object, threshold: float | None) -> Binary:
+    """`decisions` come commonest first. Labels are spelled like them, unless `positive` is none of them."""
+    ranked = {level: -rank for rank, level in enumerate(decisions)}
+    if positive is None or category(positive) in ranked:
+        return Binary(binary_classes(ranked, positive), threshold=threshold)
+    verdicts = tuple(zip(binary_classes(ranked), (0, 1), strict=True)) if ranked else ()
+    return Binary(binary_classes({}, positive), threshold=threshold, verdicts=verdicts)

@@ -42,6 +42,10 @@ class Multiclass(Scorer):
     def watched(self) -> tuple[str, ...]:
         return ("accuracy",)
 
+    @property
+    def reads_numbers(self) -> bool:
+        return False
+
     def truths(self, labels: Any) -> Floats:
         return positions(labels, self._positions.get)
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sketches.columns import INVALID, MISSING, Floats, Indices, Integers, categories, numbers
+from sketches.columns import MISSING, Floats, Indices, Integers, categories, numbers
 from sketches.performance.estimates import Estimate
 
 Task: TypeAlias = Literal["binary", "multiclass", "regression"]
@@ -55,6 +55,11 @@ class Scorer(ABC):
     @abstractmethod
     def watched(self) -> tuple[str, ...]:
         """The measures that alerts watch, the most telling first."""
+
+    @property
+    def reads_numbers(self) -> bool:
+        """Whether the model's main output is a number, as against a class."""
+        return True
 
     @abstractmethod
     def truths(self, labels: Any) -> Floats:
@@ -137,10 +142,3 @@ def finite(values: Any, precision: str) -> NDArray[np.floating[Any]]:
         rounded = numbers(values).astype(precision)
     rounded[~np.isfinite(rounded)] = np.nan
     return rounded
-
-
-def level_counts(values: Any) -> dict[str, int]:
-    """How often each valid value occurs, in the order of their names."""
-    column = categories(values).compact()
-    counts = zip(column.levels, np.bincount(column.codes).tolist(), strict=True)
-    return {level: count for level, count in counts if level not in (MISSING, INVALID)}

@@ -7,7 +7,7 @@ than the limit" against "as good as allowed", so a chart passes the height h at 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from sketches.performance.binary import Binary
 from sketches.performance.estimates import Estimate, auc_variance, proportion
 from sketches.performance.scorer import LABELLED, PREDICTIONS, Scorer
+from sketches.psi import Severity
 
-Severity: TypeAlias = Literal["yellow", "red"]
 SHIFTS = ("base_rate", "mean_label")
 """Measures of the labels alone, which are watched in both directions."""
 
@@ -35,14 +35,14 @@ _CEILING = 1.5
 """Heights. The evidence stops there, so that a recovery shows soon."""
 
 
-class Limits(NamedTuple):
+class PerformanceThresholds(NamedTuple):
     yellow: float = 0.02
     red: float = 0.05
     shift: float = 0.25
     """Of the base rate, as a share of the rarer outcome's; of a numeric label, in standard deviations."""
 
 
-class Chart(NamedTuple):
+class PerformanceChart(NamedTuple):
     line: int
     measure: str
     severity: Severity
@@ -58,8 +58,8 @@ class Chart(NamedTuple):
 
 
 @dataclass
-class Charts:
-    """Where the charts stand. `Monitor.update` changes it in place."""
+class PerformanceState:
+    """Where the charts stand. `PerformanceCusum.update` changes it in place."""
 
     seen: np.ndarray
     """Counters of the whole population, from the start."""
@@ -87,7 +87,7 @@ def limit_unit(measure: str, reference: Estimate) -> float:
     return reference.value if measure == "mae" else 1.0
 
 
-class Monitor:
+class PerformanceCusum:
     """Watches several lines of counters: the whole population first, then its slices.
 
     Where one outcome is known sooner than the other, the mix of arriving labels follows the traffic. The
@@ -95,7 +95,11 @@ class Monitor:
     """
 
     def __init__(
-        self, scorer: Scorer, references: Sequence[NDArray[Any]], limits: Limits, looks_per_false_alarm: float
+        self,
+        scorer: Scorer,
+        references: Sequence[NDArray[Any]],
+        limits: PerformanceThresholds,
+        looks_per_false_alarm: float,
     ) -> None:
         self._scorer = scorer
         self.charts = [
@@ -110,9 +114,9 @@ class Monitor:
         for i, chart in enumerate(self.charts):
             self._charts_of_heap[-1 if chart.measure in SHIFTS else chart.line].append(i)
 
-    def start(self) -> Charts:
+    def start(self) -> PerformanceState:
         heaps, size = len(self._needed), len(self.charts)
-        return Charts(
+        return PerformanceState(
             seen=np.zeros(self._scorer.width),
             gathered=np.zeros((heaps, self._scorer.width), np.int64),
             since=np.zeros(heaps, np.int64),
@@ -123,7 +127,9 @@ class Monitor:
             value=np.zeros(size),
         )
 
-    def update(self, state: Charts, counts: NDArray[Any], time: int, *, is_early: bool = False) -> None:
+    def update(
+        self, state: PerformanceState, counts: NDArray[Any], time: int, *, is_early: bool = False
+    ) -> None:
         """Add the labels of one step, by line. `is_early` while slow labels cannot have arrived yet."""
         state.since[state.gathered[:, LABELLED] == 0] = time
         state.gathered += counts[self._line_of_heap]
@@ -142,7 +148,7 @@ class Monitor:
                     self._move(state, i, look, *found, is_early)
 
     def _observe(
-        self, chart: Chart, look: NDArray[Any], measures: dict[str, Estimate], is_uneven: bool
+        self, chart: PerformanceChart, look: NDArray[Any], measures: dict[str, Estimate], is_uneven: bool
     ) -> tuple[float, float] | None:
         """The chart's measure in this look, and its variance: the largest that is plausible."""
         scorer, labels, usual = self._scorer, float(look[LABELLED]), chart.reference
@@ -166,7 +172,13 @@ class Monitor:
         return found.value, max(found.error**2, usual.error**2 * chart.labels / labels)
 
     def _move(
-        self, state: Charts, i: int, look: NDArray[Any], value: float, variance: float, is_early: bool
+        self,
+        state: PerformanceState,
+        i: int,
+        look: NDArray[Any],
+        value: float,
+        variance: float,
+        is_early: bool,
     ) -> None:
         chart, labels = self.charts[i], float(look[LABELLED])
         gain = 2 * (chart.slack - chart.allowed) / max(variance, 1e-300) / self._height
@@ -189,13 +201,15 @@ class Monitor:
         state.alarmed[i] = level >= 1 or (state.alarmed[i] and level > 0)
 
 
-def _charts(scorer: Scorer, line: int, references: Sequence[NDArray[Any]], limits: Limits) -> Iterator[Chart]:
+def _charts(
+    scorer: Scorer, line: int, references: Sequence[NDArray[Any]], limits: PerformanceThresholds
+) -> Iterator[PerformanceChart]:
     counts, whole = references[line], scorer.glance(references[0])
     measures, labels = scorer.glance(counts), float(counts[LABELLED])
 
     def chart(
         measure: str, usual: Estimate, direction: int, limit: float, severity: Severity = "yellow"
-    ) -> Chart:
+    ) -> PerformanceChart:
         error = usual.error
         if line and measure in whole and measure != "mae":  # A lucky slice also understates its own error.
             error = max(error, whole[measure].error * math.sqrt(references[0][LABELLED] / labels))
@@ -203,7 +217,7 @@ def _charts(scorer: Scorer, line: int, references: Sequence[NDArray[Any]], limit
         slack = max(_SLACK * limit, passed)
         if severity == "red":
             allowed = max(allowed, min(limit * limits.yellow / limits.red, slack / 2))
-        return Chart(line, measure, severity, usual, labels, direction, allowed, slack)
+        return PerformanceChart(line, measure, severity, usual, labels, direction, allowed, slack)
 
     for name in scorer.watched:
         if name in measures and not math.isnan((usual := measures[name]).error):

@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from consumer.evaluation.reporter import Reporter
-from consumer.state import in_force, journal
-from consumer.state.ledger import PREFIX, Ledger
+from consumer.outputs.reports.reporter import Reporter
+from consumer.state import in_force, monitoring_log
+from consumer.state.counters import PREFIX, Counters
 from consumer.store.transaction import Transaction
 from consumer.times import HOUR
 
@@ -30,10 +30,10 @@ class Oracle:
         """How many increments the store lacks, and how many it has too many."""
         with deployment.store() as store:
             transaction = Transaction(store, "fraud")
-            ledger = Ledger(transaction, in_force.require_plan(transaction))
+            counters = Counters(transaction, in_force.require_spec(transaction))
             errors = np.array(
                 [
-                    ledger.total(60 * hour, 60 * hour + 60).counts - counts
+                    counters.total(60 * hour, 60 * hour + 60).counts - counts
                     for hour, counts in self.hours.items()
                 ]
             )
@@ -51,12 +51,12 @@ def everything(deployment):
     """Each stored counter, window, CUSUM value, past result and alert."""
     with deployment.store() as store:
         transaction, reporter = Transaction(store, "fraud"), Reporter(store, "fraud")
-        plan = in_force.require_plan(transaction)
-        ledger = Ledger(transaction, plan)
+        spec = in_force.require_spec(transaction)
+        counters = Counters(transaction, spec)
         counters = {}
-        for key in store.keys("fraud", f"{PREFIX}{plan.counters_id}/"):
+        for key in store.keys("fraud", f"{PREFIX}{spec.counters_id}/"):
             size, number = map(int, key.split("/")[-2:])
-            sketch = ledger.total(size * number, size * (number + 1))
+            sketch = counters.total(size * number, size * (number + 1))
             versions = {name: counts.tolist() for name, counts in sketch.versions.items()}
             counters[key] = [
                 sketch.events,
@@ -68,9 +68,11 @@ def everything(deployment):
         report = reporter.report().model_dump(exclude=_BY_THE_WALL_CLOCK)
         report["alerts"].sort(key=lambda alert: alert["id"])
         alerts = {
-            f"{e.kind} {e.alert.id}": e.alert.model_dump() for e in journal.entries(transaction) if e.alert
+            f"{e.kind} {e.alert.id}": e.alert.model_dump()
+            for e in monitoring_log.entries(transaction)
+            if e.alert
         }
-        logged = sum(entry.alert is not None for entry in journal.entries(transaction))
+        logged = sum(entry.alert is not None for entry in monitoring_log.entries(transaction))
         return {
             "counters": counters,
             "report": report,

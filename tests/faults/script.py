@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from consumer.labels.baseline import baseline_columns, with_baseline
-from consumer.reading.decoding.decoders import make_decoder
-from consumer.reading.messages import Message, Messages, Partition
-from consumer.settings.model import ModelSettings
-from consumer.state.plan import Plan
+from consumer.config.model import ModelSettings
+from consumer.config.spec import ModelSpec
+from consumer.decode.decoders import make_decoder
+from consumer.kafka.messages import Message, Messages, Partition
 from consumer.times import DAY, MINUTE, SECOND
+from driftgauge.reference.performance import baseline_columns, with_baseline
 from tests import traffic
 
 LABEL_DELAY = 20 * MINUTE
@@ -54,12 +54,12 @@ class Script:
         settings = ModelSettings(
             reference="", fields={"timestamp": "ts", "label": "label"}, segments=["country"]
         )
-        plan = Plan("fraud", settings, traffic.reference())
+        spec = ModelSpec("fraud", settings, traffic.reference())
         messages = Messages(
             Partition("", 0), 0, 20_000, [Message(value) for value in traffic.as_messages(data)]
         )
-        rows = make_decoder(settings, baseline_columns(plan)).decode(messages)
-        return with_baseline(plan, lambda: [rows])
+        rows = make_decoder(settings, baseline_columns(spec.reference)).decode(messages)
+        return with_baseline(spec.reference, lambda: [rows], spec.settings.performance)
 
     def portion(self, number):
         random = np.random.default_rng([self.seed, number])

@@ -12,19 +12,18 @@ from pathlib import Path
 import msgspec
 import zstandard
 
-from consumer.evaluation.reporter import Reporter
-from consumer.labels.outcomes import Outcomes
-from consumer.reading.decoding.decoders import make_decoder
-from consumer.reading.references import save_reference
-from consumer.service.replay import Replay
-from consumer.settings.model import ModelSettings
-from consumer.state import journal
-from consumer.state.plan import Plan
+from consumer.config.model import ModelSettings
+from consumer.config.reference_file import save_reference
+from consumer.config.spec import ModelSpec
+from consumer.decode.decoders import make_decoder
+from consumer.outputs.reports.reporter import Reporter
+from consumer.runtime.replay import Replay
+from consumer.state import monitoring_log
 from consumer.store.connect import open_store
 from consumer.store.transaction import Transaction, transact
-from consumer.workflows.calibration import calibrated
+from driftgauge.reference.calibration import calibrated
 from tests import traffic
-from tests.decoding.messages import batch
+from tests.consumer.decode.messages import batch
 from tests.faults.script import Script
 from tests.stack import Redis
 
@@ -33,10 +32,10 @@ SCRIPT = Script(seed=1, events=20_000, portions=10)
 SETTINGS = ModelSettings(reference="", bucket="5m", **SCRIPT.model_settings("labels"))
 
 
-def feed(plan, store, portions):
-    outcomes, run = Outcomes.of(plan), Replay(plan, store)
-    events = make_decoder(SETTINGS, plan.wanted + outcomes.wanted)
-    labels = make_decoder(SETTINGS.labels, outcomes.wanted_in_labels)
+def feed(spec, store, portions):
+    run = Replay(spec, store)
+    events = make_decoder(SETTINGS, spec.columns)
+    labels = make_decoder(SETTINGS.labels, spec.label_columns)
     for portion in map(SCRIPT.portion, portions):
         run.feed([events.decode(batch(portion.messages))], [labels.decode(batch(portion.labels))])
 
@@ -52,25 +51,25 @@ def figures(store):
         "cusum": {name: round(value, 6) for name, value in report.cusum["all"].items()},
         "history": reporter.history().times,
         "alerts": [alert.id for alert in report.alerts],
-        "log": [[entry.kind, entry.text] for entry in journal.entries(Transaction(store, "fraud"))],
+        "log": [[entry.kind, entry.text] for entry in monitoring_log.entries(Transaction(store, "fraud"))],
     }
 
 
 def write(folder):
     folder.mkdir()
     history = traffic.as_rows(traffic.draw(60_000, seed=5, per_minute=5))
-    reference = calibrated(Plan("fraud", SETTINGS, SCRIPT.reference()), [history]).reference
+    reference = calibrated(ModelSpec("fraud", SETTINGS, SCRIPT.reference()), [history]).reference
     with tempfile.TemporaryDirectory() as scratch, Redis() as redis:
         files = Path(scratch)
         save_reference(reference, files / "reference.json")
         for location in (str(files / "store.db"), redis.url):
             with closing(open_store(location, "sample")) as store:
-                feed(Plan("fraud", SETTINGS, reference), store, range(8))
+                feed(ModelSpec("fraud", SETTINGS, reference), store, range(8))
                 alert = Reporter(store, "fraud").report().alerts[0]
                 transact(
                     store,
                     "fraud",
-                    lambda t, a=alert: journal.record_disposition(t, a.id, "defect", "cents", "ops"),
+                    lambda t, a=alert: monitoring_log.record_disposition(t, a.id, "defect", "cents", "ops"),
                 )
                 expected = figures(store) | {"reference": reference.id}
         hashes = {key: redis.call("HGETALL", key) for key in redis.call("KEYS", "*")}

@@ -7,8 +7,8 @@ import msgspec
 import pytest
 import zstandard
 
-from consumer.reading.references import load_reference
-from consumer.state.plan import Plan
+from consumer.config.reference_file import load_reference
+from consumer.config.spec import ModelSpec
 from consumer.store.connect import open_store
 from sketches.reference import FORMAT_VERSION
 from tests.stored.samples import HERE, SETTINGS, feed, figures
@@ -31,7 +31,7 @@ def test_a_sample_opens_and_goes_on(version, back_end, tmp_path, request):
     reference = load_reference(tmp_path / "reference.json")
     with closing(open_store(location, "sample", create=False)) as store:
         assert figures(store) | {"reference": reference.id} == expected
-        feed(Plan("fraud", SETTINGS, reference), store, [8, 9])
+        feed(ModelSpec("fraud", SETTINGS, reference), store, [8, 9])
         later = figures(store)
     assert later["events"][0] == 20_000
     assert later["log"][: len(expected["log"])] == expected["log"]

@@ -9,7 +9,7 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from consumer.evaluation.report import WindowReport
+from consumer.outputs.reports.model import WindowReport
 from consumer.outputs.view import ModelView, Snapshot
 
 if TYPE_CHECKING:

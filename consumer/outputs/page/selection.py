@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from consumer.evaluation.report import SliceReport, WindowReport
-from consumer.labels.report import LabelsReport, Performance
+from consumer.outputs.reports.labels import LabelsReport, Performance
+from consumer.outputs.reports.model import SliceReport, WindowReport
 from consumer.outputs.view import LEVELS, ModelView, measures, populations, telling_windows
 from consumer.state.alerts import Alert
-from consumer.state.journal import Entry
+from consumer.state.monitoring_log import LogEntry
 
 __all__ = ["telling_windows"]
 
@@ -66,7 +66,7 @@ def ended_alerts(view: ModelView) -> list[Alert]:
     return sorted(ended.values(), key=lambda alert: alert.fired_at, reverse=True)
 
 
-def dispositions(view: ModelView) -> dict[str, Entry]:
+def dispositions(view: ModelView) -> dict[str, LogEntry]:
     return {entry.alert.id: entry for entry in view.entries if entry.verdict and entry.alert}
 
 

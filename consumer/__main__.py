@@ -1,3 +1,0 @@
-from consumer.cli.app import main
-
-main()

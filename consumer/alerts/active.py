@@ -1,0 +1,113 @@
+"""Alerts by the wall clock: which are exported, and which still wait for a disposition."""
+
+from collections.abc import Iterable
+
+from pydantic import BaseModel
+
+from consumer.config.spec import ModelSpec
+from consumer.state import monitoring_log
+from consumer.state.alerts import WHOLE_MODEL, Alert, AlertTracker, Subject
+from consumer.store.transaction import Transaction
+from consumer.times import MINUTE, SECOND
+from sketches.layout import ALL
+
+KEY = "alerts"
+EXPORTED_FOR = 5 * MINUTE
+"""So that no alert falls between two scrapes."""
+OVERDUE = Subject(WHOLE_MODEL, ALL, "overdue")
+
+_CATCH_UP_PATIENCE = 30 * SECOND
+_MOST_AWAITING = 500
+
+
+class _ActiveAlert(BaseModel):
+    alert: Alert
+    raised: int
+    exported: int | None = None
+    was_over: bool = False
+    """It had ended before anyone could have seen it, so it wakes nobody."""
+
+    @property
+    def shown(self) -> Alert:
+        return self.alert.model_copy(update={"severity": "yellow"}) if self.was_over else self.alert
+
+
+class ActiveAlerts(BaseModel):
+    pinned: dict[str, _ActiveAlert] = {}
+    awaiting: dict[str, int] = {}
+    """When each yellow alert without a disposition was raised, oldest first."""
+
+    @classmethod
+    def read(cls, transaction: Transaction) -> "ActiveAlerts":
+        record = transaction.get(KEY)
+        return cls.model_validate_json(record) if record else cls()
+
+    def write(self, transaction: Transaction) -> None:
+        record = self.model_dump_json(exclude_none=True).encode()
+        if record != transaction.get(KEY):
+            transaction.put(KEY, record)
+
+    @property
+    def open(self) -> list[Alert]:
+        return [pinned.alert for pinned in self.pinned.values() if pinned.alert.resolved_at is None]
+
+    def exported(self, now: int) -> list[Alert]:
+        """One for each set of metric labels: the latest."""
+        shown = (
+            pin.shown
+            for pin in self.pinned.values()
+            if pin.exported is not None and not _has_run_out(pin, now)
+        )
+        return list({(alert.subject, alert.severity): alert for alert in shown}.values())
+
+    def update(self, changes: Iterable[Alert], now: int, caught_up: bool) -> None:
+        """During a catch-up a new alert is held back briefly, since the backlog may already hold its end."""
+        last_cleared = None
+        for alert in changes:
+            if alert.resolved_at is not None:
+                pin = self.pinned[alert.id]
+                pin.alert, last_cleared = alert, alert
+                if pin.exported is None:
+                    pin.exported, pin.was_over = now, True
+                continue
+            self.pinned[alert.id] = _ActiveAlert(alert=alert, raised=now)
+            if last_cleared and (last_cleared.subject, last_cleared.resolved_at) == (
+                alert.subject,
+                alert.fired_at,
+            ):
+                self.awaiting.pop(
+                    last_cleared.id, None
+                )  # The alert that took its place is the one to answer.
+            if alert.severity == "yellow" and alert.subject != OVERDUE:
+                self.awaiting[alert.id] = now
+        for pin in self.pinned.values():
+            if pin.exported is None and (caught_up or now - pin.raised >= _CATCH_UP_PATIENCE):
+                pin.exported = now
+        shown = {alert.id for alert in self.exported(now)}
+        self.pinned = {
+            id_: pin for id_, pin in self.pinned.items() if id_ in shown or pin.alert.resolved_at is None
+        }
+        self.awaiting = dict(list(self.awaiting.items())[:_MOST_AWAITING])
+
+    def check_overdue(self, transaction: Transaction, spec: ModelSpec, book: AlertTracker, now: int) -> None:
+        within = spec.settings.response.yellow.within
+        for alert_id, raised in list(self.awaiting.items()):
+            if now - raised < within:
+                break
+            case = monitoring_log.find_alert(transaction, alert_id)
+            if case and case.verdict is None:
+                if OVERDUE not in book.open:
+                    summary = (
+                        f"yellow alerts have had no disposition for {within}, first {alert_id} on "
+                        f"{case.alert.feature}: answer each with `driftgauge ack`"
+                    )
+                    book.fire(
+                        OVERDUE, "yellow", onset=raised + within, at=now, summary=summary, cause="process"
+                    )
+                return
+            del self.awaiting[alert_id]
+        book.clear(OVERDUE, now)
+
+
+def _has_run_out(pin: _ActiveAlert, now: int) -> bool:
+    return pin.alert.resolved_at is not None and now - (pin.exported or now) >= EXPORTED_FOR

@@ -1,0 +1,171 @@
+"""What the evidence says should be done about a model. It only advises."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+
+from numpy.typing import NDArray
+
+from consumer.labels.layout import CHALLENGER_LINE, CHAMPION_LINE, HOLDOUT_LINE, NOVEL_LINE, LabelLayout
+from consumer.text import capitalised, measure_figure, measure_name
+from sketches.layout import ALL, POOLED
+from sketches.performance import Binary, Estimate
+from sketches.performance.scorer import LABELLED
+from sketches.performance.sequential import limit_unit, worse
+
+Recommendation: TypeAlias = Literal["investigate", "recalibrate", "refit", "rebuild", "retire"]
+RECOMMENDATIONS: tuple[Recommendation, ...] = get_args(Recommendation)
+"""From the mildest to the gravest."""
+ONE_SIDED = "labels exist almost only for cases that the model let through"
+
+_SURE = 3.3
+"""Standard errors. The evidence is looked at again and again, so the usual two would not do."""
+_LEAST_LABELS = 30
+_MISPLACED = 0.1
+
+
+class Advice(NamedTuple):
+    recommendation: Recommendation
+    reason: str
+
+
+class Gap(NamedTuple):
+    """How much worse a measure is than another, in the unit of the limits."""
+
+    measure: str
+    now: Estimate
+    before: Estimate
+
+    @property
+    def size(self) -> float:
+        return worse(self.measure) * (self.now.value - self.before.value) / self._unit
+
+    def is_beyond(self, limit: float) -> bool:
+        return self.size >= max(limit, _SURE * math.hypot(self.now.error, self.before.error) / self._unit)
+
+    def __str__(self) -> str:
+        now, before = measure_figure(self.now.value), measure_figure(self.before.value)
+        return f"{measure_name(self.measure)} {now} against {before}"
+
+    @property
+    def _unit(self) -> float:
+        return limit_unit(self.measure, self.before) or 1e-300
+
+
+class PerformanceEvidence:
+    """Counters by line, read against the reference."""
+
+    def __init__(self, scheme: LabelLayout, counts: NDArray[Any]) -> None:
+        self._scheme = scheme
+        self._scorer = scheme.scorer
+        self._counts = counts
+        self._headline = scheme.scorer.watched[0]
+        self._yellow = scheme.limits.yellow
+
+    def advise(self, failing: Mapping[int, Gap]) -> Advice:
+        """`failing` holds, by line, each fall of the headline measure that has set off an alarm."""
+        if lead := self._challenger_lead():
+            return Advice("retire", lead)
+        overall = self._gap(self._counts[0])
+        fallen = dict(failing) | ({0: overall} if overall and overall.is_beyond(self._yellow) else {})
+        if carrier := self._new_rows_carry_loss(overall if 0 in fallen else None):
+            return Advice("rebuild", carrier)
+        if (not fallen or self._scorer.task == "regression") and (moved := self._calibration_moved(overall)):
+            return Advice("recalibrate", moved)
+        if fallen:
+            line, gap = min(fallen.items())
+            what = "ranking" if self._headline == "auc" else "performance"
+            place = f" in {self._scheme.names[line]}" if line else ""
+            warning = f"; take care: {ONE_SIDED}, so a refit on them would be biased" * self._is_one_sided()
+            return Advice("refit", f"{what} has fallen{place}, {gap}{warning}")
+        if overall is None:
+            return Advice("investigate", "there is no evidence of harm, and too few labels to tell")
+        labels = round(float(self._counts[0, LABELLED]))
+        return Advice("investigate", f"no sure loss in the model itself, {overall} on {labels:,} labels")
+
+    def findings(self) -> list[str]:
+        found = [self._challenger_lead(), self._feedback(), ONE_SIDED * self._is_one_sided()]
+        return [f"{capitalised(text)}." for text in found if text]
+
+    def _compare(self, counts: NDArray[Any], others: NDArray[Any], measure: str) -> Gap | None:
+        if min(counts[LABELLED], others[LABELLED]) < _LEAST_LABELS:
+            return None
+        now, before = (
+            self._scorer.glance(self._scorer.without_debts(c)).get(measure) for c in (counts, others)
+        )
+        return (
+            Gap(measure, now, before) if now and before and not math.isnan(now.error + before.error) else None
+        )
+
+    def _gap(self, counts: NDArray[Any], segment: str = ALL) -> Gap | None:
+        return self._compare(counts, self._scheme.baseline.counts_for(segment), self._headline)
+
+    def _challenger_lead(self) -> str | None:
+        """The two are taken as independent, which on the same labels errs towards the live model."""
+        gap = self._compare(self._counts[CHAMPION_LINE], self._counts[CHALLENGER_LINE], self._headline)
+        if gap and gap.is_beyond(self._yellow):
+            return f"the challenger wins on the same labels, where the live model has {gap}"
+        return None
+
+    def _feedback(self) -> str | None:
+        holdout = self._counts[HOLDOUT_LINE]
+        for measure in (self._headline, "base_rate", "mean_label"):
+            gap = self._compare(holdout, self._counts[0] - holdout, measure)
+            if gap and (gap.is_beyond(0) or gap._replace(now=gap.before, before=gap.now).is_beyond(0)):
+                return f"the holdout has {gap} in the rest: the model's decisions may be shaping its labels"
+        return None
+
+    def _is_one_sided(self) -> bool:
+        return isinstance(self._scorer, Binary) and self._scorer.lacks_flagged_labels(self._counts[0])
+
+    def _new_rows_carry_loss(self, fall: Gap | None) -> str | None:
+        whole, usual = self._counts[0], self._scheme.baseline.counts
+        candidates = {"rows with categories that the reference never saw": self._counts[NOVEL_LINE]}
+        for name, counts in zip(self._scheme.names, self._counts, strict=False):
+            if name.endswith(f"={POOLED}") and name in usual:
+                share = usual[name][LABELLED] / usual[ALL][LABELLED]
+                if counts[LABELLED] >= 3 * share * whole[LABELLED]:
+                    candidates[f"new values in {name}"] = counts
+        for name, counts in candidates.items():
+            new = self._gap(counts)
+            rest = new and self._gap(whole - counts)
+            if new is None or (rest and rest.is_beyond(self._yellow)):
+                continue
+            elsewhere = rest.size if rest else 0
+            if (new.is_beyond(self._yellow) and elsewhere < new.size / 3) or (
+                fall and elsewhere < fall.size / 3
+            ):
+                others = f", and {measure_figure(rest.now.value)} in the rest" if rest else ""
+                return f"{name} carry the loss, with {new}{others}"
+        return None
+
+    def _calibration_moved(self, overall: Gap | None) -> str | None:
+        """Only while the model still orders its cases as well as it did."""
+        scorer, baseline, limits = self._scorer, self._scheme.baseline, self._scheme.limits
+        if overall is None:
+            return None
+        counts, usual = scorer.without_debts(self._counts[0]), baseline.counts[ALL]
+        if scorer.task == "regression":
+            now, before = scorer.measure(counts), scorer.measure(usual)
+            spread, usual_spread = (
+                math.sqrt(max(m["rmse"].value ** 2 - m["bias"].value ** 2, 0)) for m in (now, before)
+            )
+            added = now["rmse"].value - before["rmse"].value
+            if overall.is_beyond(limits.yellow) and spread - usual_spread < added / 3:
+                return f"the errors have shifted more than spread, {Gap('bias', now['bias'], before['bias'])}"
+            return None
+        if not isinstance(scorer, Binary) or baseline.chances is None:
+            return None
+        holds = overall.size + 2 * overall.now.error < limits.red
+        moved = scorer.miscalibration(counts, baseline.chances, float(usual[LABELLED]))
+        if not (holds and moved and moved.value >= max(_MISPLACED, _SURE * moved.error)):
+            return None
+        negatives, positives = scorer.by_class(counts)
+        due, seen = (
+            count / (negatives + positives).sum()
+            for count in ((negatives + positives) @ baseline.chances, positives.sum())
+        )
+        return (
+            f"ranking holds, {overall}, but calibration has moved: "
+            f"the scores stand for {due:.1%} positives and {seen:.1%} came"
+        )

@@ -1,0 +1,122 @@
+"""What a model's traffic is measured against: its settings, its reference and its calibration together."""
+
+from functools import cached_property
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from consumer.config.policy import ThresholdSettings
+from consumer.config.spec import ModelSpec
+from consumer.state.alerts import WHOLE_MODEL
+from consumer.times import HOUR, MINUTE, to_datetime
+from sketches.columns import Flags, Floats, Indices, Integers
+from sketches.cusum.charts import TOLERANCE
+from sketches.cusum.detector import PATIENCE, Cusum
+from sketches.psi import YELLOW, events_needed
+from sketches.reference import Reference
+
+_LEAST_IN_SLICE = 50
+_GLITCH = 30 * MINUTE
+"""What lasts this long is no glitch, so long buckets need not wait for three of their kind."""
+_LONGEST_COOL_DOWN = 6 * HOUR
+_QUARTER_HOUR = 15 * MINUTE
+
+
+class PsiThresholds(NamedTuple):
+    """PSI thresholds. Row 0 is the whole population, the other rows are the slices; columns are features."""
+
+    yellow: Floats
+    red: Floats
+
+
+def configured_thresholds(reference: Reference, thresholds: ThresholdSettings | None = None) -> PsiThresholds:
+    """The thresholds of the settings, or the default ones, without any calibration."""
+    layout, thresholds = reference.layout, thresholds or ThresholdSettings()
+    pairs = np.array([thresholds.of(name, name == reference.score) for name in layout.names])
+    return PsiThresholds(*(np.tile(level, (1 + len(layout.slices), 1)) for level in pairs.T))
+
+
+def week_slots(instants: Integers, timezone: str) -> Indices:
+    """The hour of the local week, from 0 at Monday's midnight."""
+    zone = ZoneInfo(timezone)
+    quarters, position = np.unique(instants // _QUARTER_HOUR, return_inverse=True)
+    moments = (to_datetime(quarter * _QUARTER_HOUR).astimezone(zone) for quarter in quarters.tolist())
+    return np.array([24 * moment.weekday() + moment.hour for moment in moments], np.intp)[position]
+
+
+class Thresholds:
+    """Arrays are by cell, as in `sketches.cusum.indicators`. Each is worked out when it is first needed."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+        self.normal, self.volume, self._timezone = spec.calibration
+        self.indicators = self.normal.indicators
+        self.patience = min(PATIENCE, -(-_GLITCH // spec.bucket))
+        self.shortest, *_ = spec.windows
+        *_, self.longest = spec.windows
+        self.cool_down = min(spec.windows[self.shortest], -(-_LONGEST_COOL_DOWN // spec.bucket))
+        """The calm buckets after which CUSUM's alerts end."""
+
+    def slots(self, start: int, stop: int) -> Indices:
+        return week_slots(np.arange(start, stop) * self.spec.bucket, self._timezone)
+
+    def expected_events(self, start: int, stop: int) -> Floats | None:
+        """By bucket."""
+        return self.volume.expected(self.slots(start, stop), self.spec.bucket) if self.volume else None
+
+    @cached_property
+    def seasonal(self) -> Flags:
+        return np.bincount(self.indicators.cell, np.abs(self.normal.pattern).sum(axis=0)) > 0
+
+    @cached_property
+    def configured(self) -> PsiThresholds:
+        yellow, red = configured_thresholds(self.spec.watched, self.spec.settings.thresholds)
+        return PsiThresholds(yellow.ravel(), red.ravel())
+
+    def may_page(self, feature: str) -> bool:
+        key, joint = self.spec.settings.key_features, self.spec.layout.joint
+        about = {feature, *(joint.sources.get(feature, ()) if joint else ())}
+        return not key or not about.isdisjoint([*key, *self.spec.outputs, WHOLE_MODEL])
+
+    def length(self, window: str) -> int:
+        return self.spec.windows[window] * self.spec.bucket
+
+    def limits(self, window: str) -> PsiThresholds:
+        learned = self.normal.range(self.length(window))
+        return PsiThresholds(
+            np.maximum(self.configured.yellow, learned.yellow), np.maximum(self.configured.red, learned.red)
+        )
+
+    @cached_property
+    def enough(self) -> Floats:
+        """The events that a window needs before CUSUM or a defect is believed."""
+        threshold, indicators = np.maximum(self.configured.yellow, YELLOW), self.indicators
+        needed = events_needed(indicators.baseline, indicators.bins, threshold, exact_reference=True)
+        return np.where(indicators.judged, needed, np.inf)
+
+    @cached_property
+    def enough_for_psi(self) -> Floats:
+        """The same for PSI in the longest window, which also shows the reference's own noise."""
+        needed = events_needed(
+            self.indicators.baseline, self.indicators.bins, self.limits(self.longest).yellow
+        )
+        return np.maximum(needed, self.enough)
+
+    def is_sufficient(self, events: Integers | Floats) -> Flags:
+        """For CUSUM, by bucket and cell. It weighs its own evidence, so a thin slice will do."""
+        slices, features = self.indicators.shape
+        whole = np.tile(events[:, :features] >= self.enough[:features], slices)
+        return (events >= self.enough) | (whole & (events >= _LEAST_IN_SLICE) & self.indicators.judged)
+
+    @cached_property
+    def tolerance(self) -> Floats:
+        """Whoever raises a feature's yellow threshold wants CUSUM to bear more of it too."""
+        return TOLERANCE + (np.sqrt(self.configured.yellow) - np.sqrt(YELLOW)).clip(0)  # type: ignore[no-any-return]
+
+    @cached_property
+    def cusum(self) -> Cusum:
+        budget = self.spec.settings.false_page_every / self.spec.bucket
+        return Cusum(
+            self.spec.watched, budget, tolerance=self.tolerance, patience=self.patience, normal=self.normal
+        )

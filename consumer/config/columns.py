@@ -1,0 +1,49 @@
+"""The columns to read from events, and where each lies."""
+
+from typing import Literal, NamedTuple
+
+from consumer.config.events import Fields
+from consumer.config.paths import PathSteps, parse_path
+from consumer.errors import InputError
+from sketches.performance import Scorer
+from sketches.reference import Reference
+
+VERSION, ID, LABEL, CHALLENGER, HOLDOUT = "@version", "@id", "@label", "@challenger", "@holdout"
+Role = Literal["feature", "score", "prediction", "version", "id", "label", "challenger", "holdout"]
+
+
+class ColumnSpec(NamedTuple):
+    """A column to read. Its role, or for a feature its name, finds its place in the settings' `fields`."""
+
+    name: str
+    kind: Literal["numeric", "categorical", "id"]
+    role: Role = "feature"
+
+
+def input_columns(reference: Reference) -> list[ColumnSpec]:
+    """Every column of the reference that events hold, the model's outputs among them."""
+    roles: dict[str | None, Role] = {reference.prediction: "prediction", reference.score: "score"}
+    return [ColumnSpec(f.name, f.bins.kind, roles.get(f.name, "feature")) for f in reference.layout.inputs]
+
+
+def output_columns(reference: Reference) -> list[ColumnSpec]:
+    """The score and the prediction."""
+    return [column for column in input_columns(reference) if column.role != "feature"]
+
+
+def label_column(scorer: Scorer) -> ColumnSpec:
+    return ColumnSpec(LABEL, "numeric" if scorer.task == "regression" else "categorical", "label")
+
+
+def column_path(fields: Fields, column: ColumnSpec) -> PathSteps:
+    if column.role != "feature":
+        path = getattr(fields, column.role)
+        return parse_path(path) if path else (column.name,)
+    if column.name in fields.paths:
+        return parse_path(fields.paths[column.name])
+    holder = parse_path(fields.features) if fields.features else ()
+    if not fields.columns:
+        return (*holder, column.name)
+    if column.name not in fields.columns:
+        raise InputError(f"The feature {column.name!r} is in neither fields.columns nor fields.paths.")
+    return (*holder, fields.columns.index(column.name))

@@ -1,0 +1,70 @@
+"""When drift becomes an alert."""
+
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, field_validator, model_validator
+
+from consumer.config.section import Section
+from consumer.times import DAY, Duration
+
+Psi = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Override(Section):
+    yellow: Psi | None = None
+    """The PSI that opens a ticket. Default: the model's."""
+    red: Psi | None = None
+    """The PSI that pages. Default: the model's."""
+
+
+class ThresholdSettings(Section):
+    yellow: Psi = 0.10
+    """The PSI that opens a ticket. Calibration raises it for a feature that normally moves further."""
+    red: Psi = 0.25
+    """The PSI that pages. Calibration may raise this too."""
+    score: Override = Override()
+    """Other thresholds for the model's score."""
+    features: dict[str, Override] = {}
+    """Other thresholds for single features, by name, as in `amount: {yellow: 0.2, red: 0.5}`."""
+
+    def of(self, feature: str, is_score: bool = False) -> tuple[float, float]:
+        """Yellow and red."""
+        return self._resolve(self.features.get(feature, self.score if is_score else Override()))
+
+    def _resolve(self, own: Override) -> tuple[float, float]:
+        return own.yellow or self.yellow, own.red or self.red
+
+    @model_validator(mode="after")
+    def _yellow_comes_first(self) -> Self:
+        for name, own in [("the model", Override()), ("the score", self.score), *self.features.items()]:
+            yellow, red = self._resolve(own)
+            if yellow > red:
+                raise ValueError(f"for {name}, yellow ({yellow:g}) is above red ({red:g})")
+        return self
+
+
+class PolicySettings(Section):
+    thresholds: ThresholdSettings = ThresholdSettings()
+    key_features: list[str] = []
+    """Only these features, and the model's outputs, may page. The others open tickets. Default: all may."""
+    false_page_every: Duration = Duration("90d")
+    """The budget: one false page in this time, over all features and segments. Calibrate after a change."""
+    timezone: str = "UTC"
+    """Where the daily and weekly pattern is kept, as an IANA name. Calibrate after a change."""
+
+    @field_validator("false_page_every")
+    @classmethod
+    def _at_least_a_day(cls, budget: Duration) -> Duration:
+        if budget < DAY:
+            raise ValueError("the budget must be at least 1d")
+        return budget
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone: write a name such as Europe/Berlin") from None
+        return name

@@ -1,0 +1,143 @@
+"""A model's settings and reference together: all that counting and evaluating need to know."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from consumer.config.columns import (
+    CHALLENGER,
+    HOLDOUT,
+    ID,
+    VERSION,
+    ColumnSpec,
+    column_path,
+    input_columns,
+    label_column,
+    output_columns,
+)
+from consumer.config.model import ModelSettings
+from consumer.config.reference_file import load_reference
+from consumer.errors import InputError
+from sketches.calibration.document import Calibration
+from sketches.layout import Layout, content_id
+from sketches.performance.baseline import Baseline
+from sketches.performance.fitting import scorer_without_labels
+from sketches.reference import Reference
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSpec:
+    model: str
+    settings: ModelSettings
+    reference: Reference
+    """As it was built. `watched` is the part of it that the settings ask for."""
+    revision: bytes | None = None
+    """The store's record of this spec, if it was read from there."""
+
+    @classmethod
+    def from_file(cls, model: str, settings: ModelSettings) -> Self:
+        return cls(model, settings, load_reference(Path(settings.reference)))
+
+    def __post_init__(self) -> None:
+        """The one check that the two fit. No spec exists, and so nothing is written, unless they do."""
+        settings = self.settings
+        try:
+            _ = self.watched, self.calibration, self.baseline
+            named = {"key_features": settings.key_features, "thresholds": settings.thresholds.features}
+            for key, names in named.items():
+                if unknown := [name for name in names if name not in self.layout.names]:
+                    raise ValueError(f"{key} names {unknown[0]!r}, which is not watched")
+        except ValueError as error:
+            raise InputError(f"the settings of {self.model} do not fit its reference: {error}") from None
+        for column in self.columns:
+            column_path(settings.fields, column)
+
+    @cached_property
+    def watched(self) -> Reference:
+        return self.reference.select(self.settings.ignore, self.settings.segments, self.settings.joint)
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return Calibration.of(self.watched)
+
+    @cached_property
+    def baseline(self) -> Baseline | None:
+        """What performance is compared with. None for a model that gets no labels."""
+        settings, asked = self.settings, self.settings.performance
+        if not (settings.labels or settings.fields.label):
+            return None
+        if not output_columns(self.reference):
+            raise ValueError("labels have nothing to be compared with: build it with --score or --prediction")
+        if settings.labels and not settings.fields.id:
+            raise ValueError("labels are joined by the prediction's id: set fields.id")
+        known = Baseline.of(self.reference)
+        if known and asked.task not in (None, known.scorer.task):
+            raise ValueError(
+                f"it was built for a {known.scorer.task} task: build it again, or leave performance.task out"
+            )
+        return known or Baseline(scorer_without_labels(self.reference, asked.task, asked.positive))
+
+    @property
+    def layout(self) -> Layout:
+        return self.watched.layout
+
+    @cached_property
+    def counters_id(self) -> str:
+        """Counters made under different ids never mix."""
+        return content_id([self.layout.id, int(self.bucket)])
+
+    @property
+    def bucket(self) -> int:
+        return self.settings.bucket
+
+    @property
+    def lateness(self) -> int:
+        return self.bucket if self.settings.lateness is None else self.settings.lateness
+
+    @cached_property
+    def windows(self) -> dict[str, int]:
+        """Each window's length in buckets, by name, shortest first."""
+        return {str(window): window // self.bucket for window in sorted(self.settings.windows)}
+
+    @cached_property
+    def buckets_at_once(self) -> int:
+        """How many sketches to hold side by side: enough to share numpy's overhead, and a few megabytes."""
+        width = self.layout.fine.size + len(self.layout.slices) * self.layout.coarse.size
+        return max(1, min(256, 300_000 // width))
+
+    @cached_property
+    def outputs(self) -> list[str]:
+        """The watched columns that the model writes."""
+        return [column.name for column in output_columns(self.watched)]
+
+    @cached_property
+    def drift_columns(self) -> list[ColumnSpec]:
+        version = [ColumnSpec(VERSION, "categorical", "version")] if self.settings.fields.version else []
+        return input_columns(self.watched) + version
+
+    @cached_property
+    def columns(self) -> list[ColumnSpec]:
+        """All that is read from a prediction: for drift, and for performance."""
+        if self.baseline is None:
+            return self.drift_columns
+        fields, scorer = self.settings.fields, self.baseline.scorer
+        optional = [
+            (fields.label, label_column(scorer)),
+            (self.settings.labels, ColumnSpec(ID, "id", "id")),
+            (
+                fields.challenger,
+                ColumnSpec(CHALLENGER, "numeric" if scorer.reads_numbers else "categorical", "challenger"),
+            ),
+            (fields.holdout, ColumnSpec(HOLDOUT, "categorical", "holdout")),
+        ]
+        ignored = [column for column in output_columns(self.reference) if column.name not in self.outputs]
+        return self.drift_columns + ignored + [column for is_set, column in optional if is_set]
+
+    @property
+    def label_columns(self) -> list[ColumnSpec]:
+        """What is read from the label topic."""
+        return [ColumnSpec(ID, "id", "id"), label_column(self.baseline.scorer)] if self.baseline else []
+
+    def version_segment(self, version: str) -> str:
+        return f"{self.settings.fields.version}={version}"

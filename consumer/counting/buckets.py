@@ -1,0 +1,68 @@
+"""From rows to one tally for each bucket."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from consumer.config.columns import VERSION
+from consumer.config.spec import ModelSpec
+from consumer.decode.rows import Rows, Side
+from consumer.state.counters import BucketCounts
+from sketches.columns import Categories, Integers
+from sketches.counting import count_groups
+
+
+def count_buckets(spec: ModelSpec, rows: Rows, partitions: Integers) -> Iterator[dict[int, BucketCounts]]:
+    """Tallies by bucket, a bounded number at a time. A bucket may come more than once."""
+    if not rows.sides.any():
+        yield from _by_bucket(spec, rows, partitions, is_event=True)
+        return
+    for side in np.unique(rows.sides).tolist():
+        chosen = rows.sides == side
+        part = rows.take(chosen)
+        columns = {name: column for name, column in part.columns.items() if _holds(spec, side, name)}
+        yield from _by_bucket(spec, replace(part, columns=columns), partitions[chosen], side != Side.RESPONSE)
+
+
+def _holds(spec: ModelSpec, side: int, name: str) -> bool:
+    return side == Side.WHOLE or name == VERSION or (name in spec.outputs) == (side == Side.RESPONSE)
+
+
+def _by_bucket(
+    spec: ModelSpec, rows: Rows, partitions: Integers, is_event: bool
+) -> Iterator[dict[int, BucketCounts]]:
+    if not len(rows):
+        return
+    buckets = rows.times // spec.bucket
+    if (np.diff(buckets) < 0).any():
+        order = np.argsort(buckets, kind="stable")
+        rows, partitions, buckets = rows.take(order), partitions[order], buckets[order]
+    bounds = np.r_[0, np.flatnonzero(np.diff(buckets)) + 1, len(rows)]
+    for first in range(0, len(bounds) - 1, spec.buckets_at_once):
+        edges = bounds[first : first + spec.buckets_at_once + 1]
+        chosen = slice(edges[0], edges[-1])
+        part = rows.take(chosen)
+        versions = part.columns.get(VERSION)
+        assert versions is None or isinstance(versions, Categories)
+        series = count_groups(spec.layout, part.columns, np.diff(edges), versions)
+        if not is_event:
+            series.events[:] = 0
+        offsets = _offsets(buckets[chosen], partitions[chosen], part.offsets)
+        yield {
+            bucket: BucketCounts(sketch, offsets[bucket])
+            for bucket, sketch in zip(offsets, series, strict=True)
+        }
+
+
+def _offsets(
+    buckets: Integers, partitions: Integers, offsets: Integers
+) -> dict[int, dict[int, tuple[int, int]]]:
+    """Within a bucket, rows are still by partition and then by offset."""
+    starts = np.r_[0, np.flatnonzero(np.diff(buckets) | np.diff(partitions)) + 1]
+    lasts = np.r_[starts[1:], len(buckets)] - 1
+    runs = np.array([buckets[starts], partitions[starts], offsets[starts], offsets[lasts]]).T
+    found: dict[int, dict[int, tuple[int, int]]] = {}
+    for bucket, partition, first, last in runs.tolist():
+        found.setdefault(bucket, {})[partition] = first, last
+    return found

@@ -1,0 +1,186 @@
+"""KServe's inference log: CloudEvents that each hold a request or a response, of protocol V1 or V2.
+
+A body becomes lists of rows, and the settings' paths are followed within each row. The timestamp, `where`
+and the roles that no body holds name attributes of the CloudEvent.
+"""
+
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from consumer.config.columns import ColumnSpec
+from consumer.config.paths import PathSteps, Selector, spell_path
+from consumer.decode.chunks import Chunk, MessageGroup, Part, texts
+from consumer.decode.json_text import parse_json
+from consumer.decode.layout import MessageLayout, Places, spellings
+from consumer.decode.picking import Nodes, Picker
+from consumer.decode.reasons import Reason
+from consumer.decode.rows import Side
+from consumer.decode.tensors import SOLE, UNNAMED, NamedRows, Tensor, split_objects, split_tensors
+from sketches.columns import Integers
+
+SIDES = {
+    "org.kubeflow.serving.inference.request": Side.REQUEST,
+    "org.kubeflow.serving.inference.response": Side.RESPONSE,
+}
+ATTRIBUTE_PREFIX = "ce_"
+ANSWERS = ("score", "prediction", "challenger")
+BODY_KEYS = {Side.REQUEST: ("instances", "inputs"), Side.RESPONSE: ("predictions", "outputs")}
+"""The key of V1's rows, and the key that both protocols use."""
+_ROWS: PathSteps = (UNNAMED, Selector.EACH)
+
+
+class KServeFormat:
+    def __init__(self, layout: MessageLayout) -> None:
+        targets = layout.places().keys()
+        columns = [target for target in targets if isinstance(target, ColumnSpec)]
+        features: Places = {one: _feature_places(layout, one) for one in columns if one.role == "feature"}
+        answers = _answer_places(layout, [column for column in columns if column.role in ANSWERS])
+        # The rows are a target too, so that they are counted even where no column is found.
+        self._pickers = {
+            Side.REQUEST: Picker({**features, _ROWS: [_ROWS]}),
+            Side.RESPONSE: Picker({**answers, _ROWS: [_ROWS]}),
+        }
+        self._attributes = {
+            target: spell_path(layout.path(target)) for target in targets if target not in features | answers
+        }
+        self._tables = not layout.fields.columns
+        self._slots = {
+            name: f"slot{index}" for index, name in enumerate({"type", *self._attributes.values()})
+        }
+        self._bare = _Parser(None)
+        self._wrapped = _Parser(self._slots)
+
+    def read(self, chunk: Chunk) -> Iterator[Part]:
+        kinds = chunk.header(ATTRIBUTE_PREFIX + "type", chunk.batch.members)
+        for kind, batch in chunk.batch.groups(kinds).items():
+            if kind is None:
+                yield from self._read_structured(chunk, batch)
+            elif side := SIDES.get(kind.decode(errors="replace")):
+                yield from self._parts(chunk, self._bodies(chunk, batch), side, None)
+            else:
+                chunk.reject_all(batch, Reason.NOT_AN_INFERENCE)
+
+    def _bodies(self, chunk: Chunk, batch: MessageGroup) -> MessageGroup:
+        bodies = parse_json(chunk, batch, self._bare.decode, Reason.NOT_AN_INFERENCE)
+        if len(bodies.values) < len(batch.values):
+            for member, text in zip(batch.members.tolist(), batch.values, strict=True):
+                if member in chunk.faults and b'"binary_data_size"' in text:
+                    chunk.faults[member] = Reason.UNSUPPORTED
+        return bodies
+
+    def _read_structured(self, chunk: Chunk, batch: MessageGroup) -> Iterator[Part]:
+        batch = parse_json(chunk, batch, self._wrapped.decode, Reason.NOT_AN_INFERENCE)
+        kinds = list(map(str, map(attrgetter(self._slots["type"]), batch.values)))
+        for kind, events in batch.groups(kinds).items():
+            if kind not in SIDES:
+                chunk.reject_all(events, Reason.NOT_AN_INFERENCE)
+                continue
+            envelopes = dict(zip(events.members.tolist(), events.values, strict=True))
+            for inline, (members, alike) in events.groups([bool(e.data) for e in events.values]).items():
+                bodies = MessageGroup(members, [event.data or event.data_base64 or b"{}" for event in alike])
+                if not inline:
+                    bodies = self._bodies(chunk, bodies)
+                yield from self._parts(chunk, bodies, SIDES[kind], envelopes)
+
+    def _parts(
+        self, chunk: Chunk, bodies: MessageGroup, side: Side, envelopes: dict[int, Any] | None
+    ) -> Iterator[Part]:
+        picker = self._pickers[side]
+        if side == Side.REQUEST:
+            lists = [body.instances or body.inputs for body in bodies.values]
+        else:
+            lists = [body.predictions or body.outputs for body in bodies.values]
+        forms = [type(rows[0] if rows and type(rows) is list else rows) for rows in lists]
+        for form, (members, alike) in MessageGroup(bodies.members, lists).groups(forms).items():
+            if form is Tensor:
+                table = split_tensors(alike, picker.root.children)
+            elif form is dict:
+                table = split_objects(alike, self._tables and side == Side.REQUEST)
+            else:
+                table = NamedRows({UNNAMED: alike, SOLE: alike}, {})
+            picked = picker.pick(alike, table.lists)
+            for target, name in self._attributes.items():
+                if envelopes is None:
+                    values = texts(chunk.header(ATTRIBUTE_PREFIX + name, members))
+                else:
+                    values = list(map(attrgetter(self._slots[name]), map(envelopes.get, members.tolist())))
+                if isinstance(target, ColumnSpec) and target.role == "id" and picked.counts is not None:
+                    picked.per_row[target] = _row_ids(values, picked.counts)
+                else:
+                    picked.per_message[target] = values
+            yield Part(members, picked._replace(faults={**picked.faults, **table.faults}), side)
+
+
+class _Parser:
+    """Parses a body, or with `slots` for its attributes a structured CloudEvent around one."""
+
+    def __init__(self, slots: dict[str, str] | None) -> None:
+        self._as_v2, self._as_v1 = (
+            msgspec.json.Decoder(self._type(slots, tensors)).decode for tensors in (list[Tensor] | None, Any)
+        )
+
+    @staticmethod
+    def _type(slots: dict[str, str] | None, tensors: Any) -> Any:
+        fields = [
+            field for v1, both in BODY_KEYS.values() for field in ((v1, Any, None), (both, tensors, None))
+        ]
+        body: Any = msgspec.defstruct("Body", fields, gc=False)
+        if slots is None:
+            return body
+        fields = [("data", body | None, None), ("data_base64", bytes | None, None)]
+        fields += [(slot, Any, None) for slot in slots.values()]
+        return msgspec.defstruct(
+            "Event", fields, rename={slot: name for name, slot in slots.items()}, gc=False
+        )
+
+    def decode(self, text: bytes) -> Any:
+        try:
+            return self._as_v2(text)
+        except msgspec.ValidationError as error:
+            if "out of range" in str(error) or b'"datatype"' in text:
+                raise
+            return self._as_v1(text)
+
+
+def _feature_places(layout: MessageLayout, column: ColumnSpec) -> list[PathSteps]:
+    steps = layout.columns[column]
+    if len(steps) == 1 and isinstance(steps[0], int):
+        alone: list[PathSteps] = (
+            [(SOLE, Selector.EACH, Selector.ONLY)] if len(layout.fields.columns) == 1 else []
+        )
+        return [*_named((column.name,)), (*_ROWS, steps[0]), *alone]
+    return _named(steps)
+
+
+def _answer_places(layout: MessageLayout, columns: list[ColumnSpec]) -> Places:
+    """Without any path in the settings, a response's one value a row is the score, or else the prediction."""
+    places: Places = {column: _named(layout.columns[column]) for column in columns}
+    if columns and not (layout.fields.score or layout.fields.prediction):
+        first = min(columns, key=lambda column: ANSWERS.index(column.role))
+        places[first] += [(SOLE, Selector.EACH, Selector.ONLY)]
+    return places
+
+
+def _named(steps: PathSteps) -> list[PathSteps]:
+    """The first key names a tensor, a key of each instance, or V1's whole list."""
+    places: list[PathSteps] = []
+    for first, *rest in spellings(steps):
+        places += [(first, Selector.EACH, *rest)] if isinstance(first, str) else []
+        places += [(*_ROWS, first, *rest)]
+        places += [(*_ROWS, *rest)] if first in ("instances", "predictions") else []
+    return [(*place, Selector.ONLY) if place[-1] is Selector.EACH else place for place in places]
+
+
+def _row_ids(ids: Nodes, counts: Integers) -> Nodes:
+    """A message's id names its one row. Of several, each is `ID:ROW`."""
+    if np.all(counts == 1):
+        return ids
+    return [
+        own if own is None or count == 1 else f"{own}:{row}"
+        for own, count in zip(ids, counts.tolist(), strict=True)
+        for row in range(count)
+    ]

@@ -1,0 +1,108 @@
+"""The rows in the bodies of KServe's two protocols, as lists by name with one entry for each message."""
+
+import math
+from collections.abc import Container
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from consumer.decode.chunks import MessageGroup
+from consumer.decode.picking import Nodes, flatten, lengths
+from consumer.decode.reasons import Reason
+
+UNNAMED = "\0rows"
+"""V1's instances or predictions, or V2's first tensor."""
+SOLE = "\0sole"
+"""The same rows, if nothing else can be meant: V1's when they are not objects, or V2's only tensor."""
+
+
+class Tensor(msgspec.Struct, gc=False):
+    name: str
+    shape: tuple[int, ...]
+    data: list[Any] | None = None
+
+
+class NamedRows(NamedTuple):
+    lists: dict[str, Nodes]
+    faults: dict[int, Reason]
+
+
+def split_tensors(messages: list[list[Tensor]], names: Container[object]) -> NamedRows:
+    """V2: the first tensor of each message, and those with these names."""
+    table = NamedRows({}, {})
+    batch = MessageGroup(np.arange(len(messages)), messages)
+    for count, (members, group) in batch.groups(lengths(messages).tolist()).items():
+        flat = flatten(group)
+        for slot in range(count):
+            tensors = MessageGroup(members, flat[slot::count])
+            for name, alike in tensors.groups([tensor.name for tensor in tensors.values]).items():
+                keys = [UNNAMED] if slot == 0 else []
+                if name in names:
+                    keys.append(name)
+                elif count == 1:
+                    keys.append(SOLE)
+                rows = _row_lists(alike, table.faults) if keys else []
+                for key in keys:
+                    _place(table.lists, key, alike.members.tolist(), rows, len(messages))
+    return table
+
+
+def _place(lists: dict[str, Nodes], key: str, members: list[int], rows: Nodes, size: int) -> None:
+    if len(members) == size:
+        lists[key] = rows
+        return
+    column = lists[key] = list(lists.get(key) or [None] * size)
+    for member, own in zip(members, rows, strict=True):
+        column[member] = own
+
+
+def _row_lists(tensors: MessageGroup, faults: dict[int, Reason]) -> Nodes:
+    data = [tensor.data for tensor in tensors.values]
+    if all(data):
+        forms = set(zip(map(attrgetter("shape"), tensors.values), map(len, data), strict=True))
+        if all(shape[:1] == (size,) and (len(shape) == 1 or shape[1:] == (1,)) for shape, size in forms):
+            return data
+    rows = list(map(tensor_rows, tensors.values))
+    for member, own in zip(tensors.members.tolist(), rows, strict=True):
+        if isinstance(own, Reason):
+            faults.setdefault(member, own)
+    return rows
+
+
+def tensor_rows(tensor: Tensor) -> list[Any] | Reason:
+    """Data is in row-major order, and may be flat or nested."""
+    data, shape = tensor.data, tensor.shape
+    if data is None:
+        return Reason.UNSUPPORTED  # The binary extension: the values follow the JSON.
+    count = shape[0] if shape else 1
+    if len(data) == count and (not data or type(data[0]) is list):
+        return data
+    width = math.prod(shape[1:9])
+    if len(data) != count * width or width < 1:
+        return Reason.UNEVEN_ROWS
+    if width == 1:
+        return data
+    return [data] if count == 1 else [data[start : start + width] for start in range(0, len(data), width)]
+
+
+def split_objects(messages: Nodes, tables: bool) -> NamedRows:
+    """V1, where instances are objects. With `tables`, one that maps names to lists holds several rows."""
+    faults: dict[int, Reason] = {}
+    rows = [[body] if type(body) is dict else body for body in messages]
+    for position, body in enumerate(rows if tables else ()):
+        if _is_table(body[0]):
+            try:
+                rows[position] = flatten(map(_table_rows, body))
+            except (AttributeError, TypeError, ValueError):
+                faults[position] = Reason.UNEVEN_ROWS
+    return NamedRows({UNNAMED: rows}, faults)
+
+
+def _table_rows(table: dict[str, Any]) -> Nodes:
+    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+
+def _is_table(instance: dict[str, Any]) -> bool:
+    return type(next(iter(instance.values()), None)) is list and set(map(type, instance.values())) == {list}

@@ -1,1 +1,0 @@
-"""Closes buckets, applies the policy to them, and reports the result."""

@@ -1,0 +1,166 @@
+"""The little that each Kafka library has to supply. Everything else is written once, on top of this.
+
+Every method raises `UnavailableError` in place of the library's own errors.
+"""
+
+import re
+import ssl
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from consumer.config.kafka import KafkaSettings
+from consumer.errors import InputError, UnavailableError
+from consumer.kafka.messages import Accessors, Extent, Headers, Partition
+
+CLIENT_ID = "driftgauge"
+ANSWER_SECONDS = 4.0
+"""Brokers that take longer than this to answer are taken to be away."""
+DELIVERY_MS = 30_000
+LARGEST_SENT_BYTES = 16 * 2**20
+METADATA_AGE_MS = 4000
+"""How soon the group hears of new topics and partitions."""
+RECONNECT_MS = 1000
+# Brokers hold a fetch back until they have this much, so a trickle costs two fetches a second.
+FETCH_MIN_BYTES = 16 * 2**10
+FETCH_WAIT_MS = 500
+
+WRONG_PASSWORD = "the user name, password or SASL mechanism is wrong"
+NO_ANSWER = "no answer in time; check the address and security_protocol"
+
+
+class Admin(Protocol):
+    def extents(self, topics: Collection[str]) -> dict[Partition, Extent]: ...
+
+    def create(self, topic: str, partitions: int) -> None:
+        """A topic that already exists is no error."""
+
+    def close(self) -> None: ...
+
+
+class Fetched(NamedTuple):
+    records: Sequence[object]
+    end: int
+    out_of_range: bool = False
+
+
+class Reader(Protocol):
+    """Reads the partitions that it is told to, outside any group."""
+
+    accessors: Accessors
+
+    def start(self, positions: Mapping[Partition, int]) -> None:
+        """These partitions are not being read now."""
+
+    def stop(self, partitions: Collection[Partition]) -> None: ...
+
+    def fetch(self, limit: int, timeout_ms: int) -> dict[Partition, Fetched]:
+        """At most `limit` records in all. Partitions that have not moved may be listed too."""
+
+    def close(self) -> None: ...
+
+
+class Member(Protocol):
+    """Takes part in the group and reads nothing."""
+
+    def poll(self, timeout_ms: int) -> None:
+        """Raises `GroupRefusedError` if the brokers will not have this member."""
+
+    def commit(self, positions: Mapping[Partition, int]) -> None:
+        """Does not wait. What is committed just before `close` still arrives."""
+
+    def close(self) -> None: ...
+
+
+class Sender(Protocol):
+    def send(
+        self,
+        topic: str,
+        value: bytes | None,
+        key: bytes | None,
+        headers: Headers | None,
+        timestamp: int | None,
+        partition: int | None,
+    ) -> None: ...
+
+    def flush(self) -> None:
+        """Raises if any message since the last flush was not delivered."""
+
+    def close(self) -> None: ...
+
+
+class GroupListener(Protocol):
+    def assigned(self, partitions: Collection[Partition]) -> None: ...
+
+    def revoked(self) -> None:
+        """A rebalance begins."""
+
+    def lost(self) -> None:
+        """The session has run out, so the member joins as a newcomer."""
+
+
+class GroupRefusedError(UnavailableError):
+    """Unlike an outage, which any call notices, this shows only when joining."""
+
+
+class Client(ABC):
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.settings = settings
+        self.password = _password(settings)
+        self.tls = _tls_context(settings) if settings.uses_tls else None
+        self.heartbeat_ms = min(1000, settings.session_timeout // 3)
+
+    @abstractmethod
+    def admin(self) -> Admin: ...
+
+    @abstractmethod
+    def reader(self) -> Reader: ...
+
+    @abstractmethod
+    def member(self, topics: Collection[str], listener: GroupListener) -> Member: ...
+
+    @abstractmethod
+    def sender(self, compression: str | None) -> Sender: ...
+
+    def unavailable(self, cause: object) -> UnavailableError:
+        line = " ".join(str(cause).split())
+        return UnavailableError("kafka", f"cannot use Kafka at {self.settings.bootstrap_servers}: {line}")
+
+    def refused(self, cause: object) -> GroupRefusedError:
+        return GroupRefusedError(
+            "kafka",
+            f"Kafka refuses this member of the group {self.settings.group_id}: {cause}; "
+            "check its permissions, group_id and session_timeout",
+        )
+
+
+def check_topic_name(topic: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic) or topic in (".", ".."):
+        raise InputError(f"{topic!r} cannot be a Kafka topic: use up to 249 letters, digits, '.', '_' or '-'")
+
+
+def _password(settings: KafkaSettings) -> str | None:
+    if not settings.password_file:
+        return settings.password.get_secret_value() if settings.password else None
+    try:
+        return settings.password_file.read_text(encoding="utf-8", errors="replace").rstrip("\r\n")
+    except OSError as error:
+        raise InputError(f"cannot read kafka.password_file {error.filename}: {error.strerror}") from None
+
+
+def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
+    """Built for either library, so that a bad file is reported at once and in the same words."""
+    files = f"kafka.ca_file {settings.ca_file}"
+    try:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if settings.ca_file:
+            context.load_verify_locations(settings.ca_file)
+        else:
+            context.load_default_certs()
+        if settings.cert_file:
+            files = f"kafka.cert_file {settings.cert_file} with key_file {settings.key_file}"
+            # With no password at all, OpenSSL would prompt for one.
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except OSError as error:
+        raise InputError(f"cannot load {files}: {error.strerror}") from None
+    return context

@@ -1,0 +1,109 @@
+"""What a spec means for labels: the records to hold, and the lines of counters."""
+
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from consumer.config.columns import CHALLENGER, HOLDOUT, ID, LABEL
+from consumer.config.labels import MOST_STEPS
+from consumer.config.spec import ModelSpec
+from consumer.decode.rows import Rows, Side
+from consumer.times import HOUR, Duration
+from sketches.bins import UNSEEN_BIN, CategoricalBins
+from sketches.columns import Categories, Flags, Floats, Table
+from sketches.layout import ALL, content_id
+from sketches.performance.baseline import model_outputs
+from sketches.performance.binary import YES
+from sketches.performance.scorer import Outputs
+
+Records: TypeAlias = NDArray[Any]
+"""Records of predictions or of labels. Both start with an id and a time, and hold no feature's value."""
+
+NO_SLICE = 255
+IS_NOVEL, IS_HOLDOUT = 1, 2
+_STEPS_IN_PERIOD = 6
+_LONG_PERIOD = 6 * HOUR
+
+NOVEL_LINE, HOLDOUT_LINE, CHAMPION_LINE, CHALLENGER_LINE = range(-4, 0)
+"""After the whole and its slices: rows with a category that the reference never saw; the holdout; and the
+live model and the challenger, on the rows that the challenger scored."""
+
+
+class LabelLayout:
+    def __init__(self, spec: ModelSpec) -> None:
+        settings, topic = spec.settings, spec.settings.labels
+        self.spec = spec
+        self.limits = settings.performance
+        assert spec.baseline
+        self.baseline, self.scorer = spec.baseline, spec.baseline.scorer
+        # The baseline's slices outlive a promotion of the drift reference, which may order them anew.
+        validated = {segment.column: segment for segment in self.baseline.segments}
+        self.segments = [
+            validated.get(segment.column) or replace(segment, values=tuple(sorted(segment.values)))
+            for segment in spec.layout.segments
+        ]
+        self.names = [ALL, *(name for segment in self.segments for name in segment.names)]
+        self.lines = len(self.names) - NOVEL_LINE
+        self.step = -(-self.limits.step // spec.bucket) * spec.bucket
+        self.period = self.step * min(max(_LONG_PERIOD // self.step, 1), _STEPS_IN_PERIOD)
+        self.id = content_id([self.scorer.to_document(), self.names, int(spec.bucket), int(self.step)])
+        self.prefix = f"labels/{self.id}/"
+
+        usual = [Duration("7d"), Duration("30d"), *([Duration.of(2 * topic.horizon)] if topic else [])]
+        fitting = [window for window in usual if window <= MOST_STEPS * self.step]
+        windows = sorted({*(self.limits.windows or fitting or [Duration("1h")])})
+        self.windows = {str(window): -(-window // self.period) for window in windows}
+        """In periods."""
+
+        number, start = self.scorer.precision, [("id", "<u8"), ("time", "<i8")]
+        self.label_type = np.dtype([*start, ("offset", "<u4"), ("truth", number)])
+        outputs = [("score", number), ("decision", "<i2"), ("rival_score", number), ("rival_decision", "<i2")]
+        slices = [(f"slice{i}", "u1") for i in range(len(self.segments))]
+        self.prediction_type = np.dtype([*start, *outputs, ("marks", "u1"), *slices])
+
+    def predictions(self, rows: Rows) -> tuple[Records, Floats]:
+        """With the label that each event holds itself: NaN for none."""
+        if (rows.sides == Side.REQUEST).any():
+            rows = rows.take(rows.sides != Side.REQUEST)
+        columns, facts = rows.columns, np.zeros(len(rows), self.prediction_type)
+        facts["id"], facts["time"] = columns.get(ID, 0), rows.times
+        facts["score"], facts["decision"] = self.scorer.outputs(*model_outputs(self.spec.reference, columns))
+        facts["rival_score"], facts["rival_decision"] = self._rival(columns)
+        facts["marks"] = IS_NOVEL * self._is_novel(columns, len(rows))
+        if isinstance(holdout := columns.get(HOLDOUT), Categories):
+            facts["marks"][
+                np.array([level.lower() in YES for level in holdout.levels], bool)[holdout.codes]
+            ] |= IS_HOLDOUT
+        for i, segment in enumerate(self.segments):  # A response on its own does not say where it belongs.
+            facts[f"slice{i}"] = np.where(
+                rows.sides == Side.RESPONSE, NO_SLICE, segment.index(columns[segment.column])
+            )
+        return facts, self.scorer.truths(columns[LABEL]) if LABEL in columns else np.full(len(rows), np.nan)
+
+    def labels(self, rows: Rows) -> Records:
+        facts = np.zeros(len(rows), self.label_type)
+        facts["id"], facts["time"], facts["offset"] = rows.columns[ID], rows.times, rows.offsets
+        facts["truth"] = self.scorer.truths(rows.columns[LABEL])
+        return facts
+
+    def _rival(self, columns: Table) -> Outputs | tuple[float, int]:
+        if CHALLENGER not in columns:
+            return np.nan, -1
+        column = columns[CHALLENGER]
+        return (
+            self.scorer.outputs(column)
+            if self.scorer.reads_numbers
+            else self.scorer.outputs(prediction=column)
+        )
+
+    def _is_novel(self, columns: Table, rows: int) -> Flags:
+        novel = np.zeros(rows, bool)
+        for feature in self.spec.layout.inputs:
+            bins, column = feature.bins, columns[feature.name]
+            if isinstance(bins, CategoricalBins) and isinstance(column, Categories) and not bins.open_ended:
+                unseen = bins.index_levels(column.levels) == bins.size + UNSEEN_BIN
+                if unseen.any() and feature.name not in self.spec.outputs:
+                    novel |= unseen[column.codes]
+        return novel

@@ -1,0 +1,1 @@
+"""A model's state, read from the store."""

@@ -1,0 +1,128 @@
+"""A model's state, as `status`, the metrics and the page show it. What does not apply is null."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel, Field
+
+from consumer.outputs.reports.labels import LabelsReport, Performance
+from consumer.state.alerts import Alert
+from consumer.times import Instant
+
+Status: TypeAlias = Literal["ok", "yellow", "red", "insufficient"]
+
+
+class BinReport(BaseModel):
+    name: str
+    reference: float
+    """The bin's share of the reference."""
+    current: float
+    contribution: float
+    """Its part of PSI."""
+
+
+class SliceReport(BaseModel):
+    """One feature in one slice of a segment, or in one model version."""
+
+    status: Status
+    events: int
+    psi: float | None
+
+
+class FeatureReport(SliceReport):
+    kind: Literal["numeric", "categorical"]
+    ks: float | None
+    chi2: float | None
+    chi2_p: float | None
+    js: float | None
+    wasserstein: float | None
+    mean: float | None
+    std: float | None
+    missing_rate: float | None
+    invalid_rate: float | None
+    unseen_rate: float | None
+    out_of_range_rate: float | None
+    reference_mean: float | None
+    reference_std: float | None
+    yellow_at: float
+    red_at: float
+    bins: list[BinReport]
+    """The coarse bins that hold anything, on either side."""
+
+
+class WindowReport(BaseModel):
+    events: int
+    start: Instant | None = None
+    end: Instant | None = None
+    expected_events: float | None = None
+    flag_rate: float | None = None
+    reference_flag_rate: float | None = None
+    features: dict[str, FeatureReport]
+    segments: dict[str, dict[str, SliceReport]] = {}
+    """By `column=value`, then by feature."""
+    performance: Performance | None = None
+    left_out: dict[str, str] = {}
+    """Columns that are not compared, each with the reason."""
+
+
+class RejectedMessage(BaseModel):
+    topic: str
+    partition: int
+    offset: int
+    reason: str
+
+
+class ModelReport(BaseModel):
+    events: int
+    """Since the first event, like the other totals."""
+    rejected: int
+    late: int
+    filtered: int
+    lost_offsets: int
+    """Offsets that Kafka's retention removed before they were read."""
+    rejected_by_reason: dict[str, int]
+    recent_rejections: list[RejectedMessage]
+    lag: int | None
+    """Offsets not yet read, at the last heartbeat."""
+    heartbeat: Instant | None
+    """When evaluation last ran, by the wall clock."""
+    last_event_at: Instant | None
+    """When an event was last counted, by the wall clock."""
+    silence_allowed_seconds: float
+    """How long no traffic is still normal."""
+    evaluated_until: Instant | None
+    """The end of the last closed bucket, in event time."""
+    stalled: bool = False
+    """Events are being counted, but their timestamps close no bucket."""
+    owner: str
+    score: str | None
+    outputs: list[str]
+    """The features that the model writes: its score and its prediction."""
+    reference_id: str
+    calibrated: bool
+    versions: list[str]
+    windows: dict[str, WindowReport]
+    """Shortest first."""
+    cusum: dict[str, dict[str, float]]
+    """By segment, then by feature, as a share of its threshold."""
+    labels: LabelsReport | None
+    alerts: list[Alert]
+    exported_alerts: list[Alert] = Field(default=[], exclude=True)
+    """What `driftgauge_alert` shows: each for at least five minutes, as yellow if it was over unseen."""
+
+    def levels(self) -> set[str]:
+        """Each open alert's severity and each feature's status."""
+        statuses = {
+            feature.status for window in self.windows.values() for feature in window.features.values()
+        }
+        return {*statuses, *(alert.severity for alert in self.alerts)}
+
+
+class PastResults(BaseModel):
+    """Past results, for charts. Each list follows `times`; PSI is null where there was too little data."""
+
+    times: list[Instant]
+    events: list[int]
+    """In the shortest window."""
+    psi: dict[str, dict[str, list[float | None]]]
+    """By window, then by feature."""
+    cusum: dict[str, list[float]]

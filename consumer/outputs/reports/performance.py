@@ -1,0 +1,147 @@
+"""From stored counters to the report."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from consumer.alerts.advice import PerformanceEvidence
+from consumer.config.labels import PerformanceSettings
+from consumer.labels.counters import PerformanceCounters
+from consumer.labels.layout import CHALLENGER_LINE, CHAMPION_LINE, HOLDOUT_LINE, LabelLayout
+from consumer.outputs.reports.labels import (
+    Performance,
+    PerformancePoint,
+    PerformanceStatus,
+    PerformanceWindow,
+)
+from sketches.columns import Integers
+from sketches.layout import ALL
+from sketches.performance import Binary, Estimate, Multiclass
+from sketches.performance.baseline import Baseline
+from sketches.performance.scorer import DELAYS, LABELLED, PREDICTIONS
+from sketches.performance.sequential import limit_unit, worse
+
+_MOST_POINTS = 120
+_LEAST_POINTS = 12
+_LABELS_IN_POINT = 500
+_STRIDES = (1, 2, 4, 8, 28, 56, 112, 364)
+"""Periods in a point of the history: by default, from six hours to a quarter."""
+
+
+def describe(
+    scheme: LabelLayout, counts: Integers, segment: str = ALL, *, estimate: bool = True
+) -> Performance:
+    found = performance_report(scheme.baseline, counts, scheme.limits, segment, estimate=estimate)
+    if not scheme.spec.settings.labels:
+        found.mean_delay_seconds = None
+    return found
+
+
+def windows(scheme: LabelLayout, counters: PerformanceCounters, stop: int) -> dict[str, PerformanceWindow]:
+    """Each ends with the period before `stop`."""
+    found, counts, covered = {}, np.zeros((scheme.lines, scheme.scorer.width), np.int64), 0
+    for name, periods in scheme.windows.items():
+        counts += counters.periods.total(stop - periods, stop - covered)
+        found[name], covered = _window(scheme, counts), periods
+    return found
+
+
+def history(
+    scheme: LabelLayout, counters: PerformanceCounters, stop: int, now: int
+) -> list[PerformancePoint]:
+    """Periods are pooled until a point has enough labels to mean something."""
+    series, start = counters.history, stop - counters.periods_of_history
+    filled, labelled = [], 0
+    for first, counts in series.read(start, stop):
+        filled += (first + np.flatnonzero(counts[:, 0, PREDICTIONS])).tolist()
+        labelled += int(counts[:, 0, LABELLED].sum())
+    if not filled:
+        return []
+    points = min(max(labelled // _LABELS_IN_POINT, _LEAST_POINTS), _MOST_POINTS)
+    stride = next(s for s in _STRIDES if s >= min((filled[-1] + 1 - filled[0]) / points, _STRIDES[-1]))
+    pooled: dict[int, Integers] = {}
+    for first, counts in series.read(start, stop):
+        for i in np.flatnonzero(counts[:, 0, PREDICTIONS]).tolist():
+            end = math.ceil((first + i + 1) / stride) * stride
+            pooled[end] = pooled.get(end, 0) + counts[i, 0]
+    return [
+        PerformancePoint(
+            start=(end - stride) * scheme.period,
+            time=min(end * scheme.period, now),
+            performance=describe(scheme, counts).model_copy(update={"calibration_curve": []}),
+        )
+        for end, counts in pooled.items()
+    ]
+
+
+def _window(scheme: LabelLayout, counts: Integers) -> PerformanceWindow:
+    window = PerformanceWindow(
+        overall=describe(scheme, counts[0]),
+        segments={
+            name: describe(scheme, counts[line], name)
+            for line, name in enumerate(scheme.names)
+            if line and counts[line, PREDICTIONS]
+        },
+        findings=PerformanceEvidence(scheme, counts).findings(),
+    )
+    if counts[CHALLENGER_LINE, PREDICTIONS]:
+        window.champion = describe(scheme, counts[CHAMPION_LINE])
+        window.challenger = describe(scheme, counts[CHALLENGER_LINE], estimate=False)
+    if counts[HOLDOUT_LINE, PREDICTIONS]:
+        window.holdout = describe(scheme, counts[HOLDOUT_LINE])
+        window.treated = describe(scheme, counts[0] - counts[HOLDOUT_LINE])
+    return window
+
+
+def _intervals(estimates: Mapping[str, Estimate]) -> dict[str, tuple[float, float]]:
+    return {name: (found.low, found.high) for name, found in estimates.items() if not np.isnan(found.low)}
+
+
+def _verdict(
+    measure: str, current: Mapping[str, Estimate], usual: Mapping[str, Estimate], limits: PerformanceSettings
+) -> PerformanceStatus:
+    now, before = current.get(measure), usual.get(measure)
+    if not (now and before and (now.high < before.low or now.low > before.high)):
+        return "not known yet"
+    fall, unit = worse(measure) * (now.value - before.value), limit_unit(measure, before)
+    return "red" if fall >= limits.red * unit else "yellow" if fall >= limits.yellow * unit else "ok"
+
+
+def performance_report(
+    baseline: Baseline,
+    counts: Integers,
+    limits: PerformanceSettings,
+    segment: str = ALL,
+    *,
+    estimate: bool = True,
+) -> Performance:
+    scorer = baseline.scorer
+    counts = scorer.without_debts(counts)
+    predictions, labelled = int(counts[PREDICTIONS]), int(counts[LABELLED])
+    measures = scorer.measure(counts)
+    figures: dict[str, Any] = {name: found.value for name, found in measures.items()}
+    if isinstance(scorer, Binary):
+        figures["calibration_curve"] = scorer.calibration_curve(counts)
+        if estimate and baseline.chances is not None:
+            figures |= {f"estimated_{k}": v for k, v in scorer.estimate(counts, baseline.chances).items()}
+    if isinstance(scorer, Multiclass):
+        recalls = scorer.recalls(counts)
+        figures["class_recall"] = {name: found.value for name, found in recalls.items()}
+        figures["class_recall_intervals"] = _intervals(recalls)
+    return Performance(
+        labelled=labelled,
+        coverage=min(labelled / predictions, 1) if predictions else None,
+        mean_delay_seconds=int(counts[DELAYS].sum()) / labelled if labelled else None,
+        verdict=_verdict(scorer.watched[0], measures, scorer.measure(baseline.counts_for(segment)), limits),
+        intervals=_intervals(measures),
+        **figures,
+    )
+
+
+def reference_performance(baseline: Baseline, limits: PerformanceSettings) -> Performance | None:
+    if not baseline.counts:
+        return None
+    found = performance_report(baseline, baseline.counts[ALL], limits)
+    return found.model_copy(update={"verdict": "ok", "mean_delay_seconds": None})

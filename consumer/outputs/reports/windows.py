@@ -1,0 +1,100 @@
+"""One window against the reference, as a report."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from consumer.alerts.thresholds import PsiThresholds, configured_thresholds
+from consumer.outputs.reports.model import BinReport, FeatureReport, SliceReport, WindowReport
+from sketches.columns import Floats, Integers
+from sketches.psi import contributions, events_needed
+from sketches.reference import Reference
+from sketches.sketch import Sketch
+
+_MEASURES = (
+    *("ks", "chi2", "chi2_p", "js", "wasserstein", "mean", "std"),
+    *("missing_rate", "invalid_rate", "unseen_rate", "out_of_range_rate"),
+)
+
+
+def window_report(
+    reference: Reference,
+    sketch: Sketch,
+    limits: PsiThresholds | None = None,
+    version_column: str | None = None,
+) -> WindowReport:
+    layout, baseline = reference.layout, reference.baseline
+    yellow, red = limits or configured_thresholds(reference)
+    expected, current = layout.coarsen(baseline.counts), layout.coarsen(sketch.counts)
+    overall = _judge(reference, expected, current, yellow[0], red[0])
+    statistics = reference.measure(sketch)
+    valid, means, squares = baseline.moments
+    columns = {name: _nullable(getattr(statistics, name)) for name in _MEASURES} | {
+        "reference_mean": _nullable(np.where(valid > 0, means, np.nan)),
+        "reference_std": _nullable(np.where(valid > 1, np.sqrt(squares / np.maximum(valid - 1, 1)), np.nan)),
+        "yellow_at": yellow[0].tolist(),
+        "red_at": red[0].tolist(),
+    }
+    shares = [
+        counts / layout.coarse.spread(np.maximum(layout.coarse.sum(counts), 1))
+        for counts in (expected, current)
+    ]
+    by_bin = np.array([*shares, statistics.contributions]).T.tolist()
+    features = {
+        feature.name: FeatureReport(
+            **dict(overall[feature.name]),
+            kind=feature.bins.kind,
+            **{name: values[i] for name, values in columns.items()},
+            bins=[
+                BinReport(name=name, reference=p, current=q, contribution=part)
+                for name, (p, q, part) in zip(
+                    feature.bins.coarse_names, by_bin[layout.coarse[i]], strict=True
+                )
+                if p or q
+            ],
+        )
+        for i, feature in enumerate(layout.features)
+    }
+    segments = {}
+    sliced_by = [segment.column for segment in layout.segments for _ in segment.names]
+    for row, name in enumerate(layout.slices):
+        if baseline.slices[row].any() or sketch.slices[row].any():
+            segments[name] = _judge(
+                reference, baseline.slices[row], sketch.slices[row], yellow[row + 1], red[row + 1]
+            )
+            segments[name].pop(sliced_by[row], None)  # It is constant within its own slice.
+    for version, counts in sketch.versions.items():
+        segments[f"{version_column}={version}"] = _judge(reference, expected, counts, yellow[0], red[0])
+    return WindowReport(
+        events=sketch.events,
+        flag_rate=reference.flag_rate(sketch),
+        reference_flag_rate=reference.flag_rate(baseline),
+        features=features,
+        segments=segments,
+        left_out=dict(reference.left_out),
+    )
+
+
+def _judge(
+    reference: Reference, expected: Integers, current: Integers, yellow: Floats, red: Floats
+) -> dict[str, SliceReport]:
+    ranges = reference.layout.coarse
+    events = ranges.sum(current)
+    psi = np.where(
+        (events > 0) & (ranges.sum(expected) > 0),
+        ranges.sum(contributions(expected, current, ranges)),
+        np.nan,
+    )
+    status = np.select(
+        [events < events_needed(expected, ranges, yellow), psi >= red, psi >= yellow],
+        ["insufficient", "red", "yellow"],
+        "ok",
+    )
+    rows = zip(reference.layout.names, status.tolist(), events.tolist(), _nullable(psi), strict=True)
+    return {name: SliceReport(status=level, events=count, psi=value) for name, level, count, value in rows}
+
+
+def _nullable(values: NDArray[Any]) -> list[Any]:
+    return [value if math.isfinite(value) else None for value in values.tolist()]

@@ -1,1 +1,0 @@
-"""The one place where drift becomes an alert."""

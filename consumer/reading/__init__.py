@@ -1,1 +1,0 @@
-"""From topics and files to columns."""

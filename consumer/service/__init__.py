@@ -1,1 +1,0 @@
-"""The long-lived process: sources, the pipeline and HTTP in one loop."""

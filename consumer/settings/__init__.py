@@ -1,1 +1,0 @@
-"""What users write in driftgauge.yaml."""

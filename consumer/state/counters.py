@@ -1,0 +1,191 @@
+"""The stored counters.
+
+Each bucket is one record. As buckets close they are also merged into longer blocks, so that a window of any
+length is the sum of a few records, and hourly blocks can outlive the buckets as history.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from consumer.config.spec import ModelSpec
+from consumer.state.evaluation import read_evaluation, write_evaluation
+from consumer.state.packing import pack, unpack
+from consumer.store.transaction import Transaction
+from consumer.times import HOUR
+from sketches.sketch import Series, Sketch, merge
+
+PREFIX = "counters/"
+Offsets: TypeAlias = Mapping[int, tuple[int, int]]
+"""The first and last offset of some events, by partition."""
+
+
+class _Stored(NamedTuple):
+    events: int
+    counts: np.ndarray
+    filled_sums: np.ndarray
+    """An empty bin's sum is zero, and small buckets are mostly empty."""
+    moments: np.ndarray
+    slices: np.ndarray
+    versions: Mapping[str, np.ndarray]
+    offsets: Offsets
+
+
+class BucketCounts(NamedTuple):
+    sketch: Sketch
+    offsets: Offsets
+
+
+class Block(NamedTuple):
+    """The buckets from `size × number` up to `size × (number + 1)`."""
+
+    size: int
+    number: int
+
+
+class Counters:
+    """A view for one transaction. Whatever it reads, the transaction guards."""
+
+    def __init__(self, transaction: Transaction, spec: ModelSpec) -> None:
+        self._transaction = transaction
+        self._spec = spec
+        self._decoded: dict[Block, BucketCounts | None] = {}
+        self.head = read_evaluation(transaction)
+        self.coarse_span = math.ceil(HOUR / spec.bucket)
+        """The buckets in one block of history."""
+        self._sizes = _block_sizes(self.coarse_span)
+
+    def series(self, start: int, stop: int) -> Series:
+        return self._stack([Block(1, number) for number in range(start, stop)])
+
+    def total(self, start: int, stop: int) -> Sketch:
+        """Exact within the longest window. Further back, the ends must be multiples of `coarse_span`."""
+        return (_combine(self._read(list(self._cover(start, stop)))) or self._empty).sketch
+
+    def history(self, start: int, stop: int) -> tuple[int, Series]:
+        """The whole blocks of history that are kept between two buckets, and where the first one begins."""
+        size = self.coarse_span
+        first = max(-(-start // size), self.head.kept_from.get(size, 0), (self.head.first or 0) // size)
+        last = min(stop, self.head.closed or 0) // size
+        return first * size, self._stack([Block(size, number) for number in range(first, last)])
+
+    def offsets(self, start: int, stop: int) -> Offsets:
+        """Where the events of these buckets lie in the topic. Other events lie among them."""
+        if start < self.head.kept_from.get(1, start):
+            start, stop = start - start % self.coarse_span, stop + -stop % self.coarse_span
+        return (_combine(self._read(list(self._cover(start, stop)))) or self._empty).offsets
+
+    def add(self, tallies: Mapping[int, BucketCounts]) -> None:
+        """Add to buckets and, for late events, to the blocks that those are already part of."""
+        closed = self.head.closed
+        additions: dict[Block, list[BucketCounts]] = {}
+        for bucket, tally in tallies.items():
+            for size in self._sizes:
+                number = bucket // size
+                if size > 1 and (closed is None or (number + 1) * size > closed):
+                    break
+                if number >= self.head.kept_from.get(size, number):
+                    additions.setdefault(Block(size, number), []).append(tally)
+        for (block, added), stored in zip(additions.items(), self._read(list(additions)), strict=True):
+            self._write(block, _combine([stored, *added]))
+        self._decoded.clear()
+
+    def close(self, stop: int, *, empty: bool = False) -> None:
+        """Close the buckets up to `stop`: roll them up, and expire what is no longer needed."""
+        start = self.head.closed
+        assert start is not None
+        reach = start if empty else stop
+        for smaller, size in pairwise(self._sizes):
+            for number in range(start // size, min(stop // size, reach // size + 1)):
+                parts = range(number * size // smaller, (number + 1) * size // smaller)
+                self._write(
+                    Block(size, number), _combine(self._read([Block(smaller, part) for part in parts]))
+                )
+        longest = max(self._spec.windows.values())
+        history = self._spec.settings.history // self._spec.bucket
+        for size, larger in zip(self._sizes, [*self._sizes[1:], 0], strict=True):
+            keep = max(longest, larger, history if size >= self.coarse_span else 0)
+            was = self.head.kept_from.get(size, (start - keep) // size)
+            self.head.kept_from[size] = now = max(was, (stop - keep) // size)
+            expired = range(was, min(now, reach // size + 1))
+            self._transaction.delete(self._key(Block(size, number)) for number in expired)
+        self.head.closed = stop
+        write_evaluation(self._transaction, self.head)
+
+    def _cover(self, start: int, stop: int) -> Iterator[Block]:
+        """The fewest stored blocks that make up a range of buckets."""
+        sealed = min(stop, start if self.head.closed is None else self.head.closed)
+        while start < stop:
+            size = next((s for s in reversed(self._sizes) if start % s == 0 and start + s <= sealed), 1)
+            yield Block(size, start // size)
+            start += size
+
+    def _stack(self, blocks: Sequence[Block]) -> Series:
+        tallies = self._read(blocks)
+        if not any(tallies):
+            return Series.zeros(self._spec.layout, len(blocks))
+        return Series.stack([(tally or self._empty).sketch for tally in tallies])
+
+    @cached_property
+    def _empty(self) -> BucketCounts:
+        return BucketCounts(Sketch.empty(self._spec.layout), {})
+
+    def _key(self, block: Block) -> str:
+        return f"{PREFIX}{self._spec.counters_id}/{block.size}/{block.number}"
+
+    def _read(self, blocks: Sequence[Block]) -> list[BucketCounts | None]:
+        unread = [block for block in blocks if block not in self._decoded]
+        for block, record in zip(
+            unread, self._transaction.get_many(list(map(self._key, unread))), strict=True
+        ):
+            self._decoded[block] = _decode(record) if record else None
+        return [self._decoded[block] for block in blocks]
+
+    def _write(self, block: Block, tally: BucketCounts | None) -> None:
+        self._decoded[block] = tally
+        if tally:
+            self._transaction.put(self._key(block), _encode(tally))
+
+
+def _block_sizes(hour: int) -> list[int]:
+    """Each divides the next. For minute buckets: 1, 6, 60, 360 and 1,440."""
+    sizes = [hour * 24, hour * 6, hour]
+    while (size := sizes[-1]) > 1:
+        sizes.append(
+            size // next((ratio for ratio in range(min(size, 10), 1, -1) if size % ratio == 0), size)
+        )
+    return sizes[::-1]
+
+
+def _combine(parts: Iterable[BucketCounts | None]) -> BucketCounts | None:
+    tallies = [tally for tally in parts if tally]
+    if len(tallies) < 2:
+        return tallies[0] if tallies else None
+    offsets: dict[int, tuple[int, int]] = {}
+    for tally in tallies:
+        for partition, (first, last) in tally.offsets.items():
+            low, high = offsets.get(partition, (first, last))
+            offsets[partition] = min(low, first), max(high, last)
+    return BucketCounts(merge([tally.sketch for tally in tallies]), offsets)
+
+
+def _encode(tally: BucketCounts) -> bytes:
+    sketch = tally.sketch
+    sums = sketch.sums[sketch.counts > 0]
+    return pack(
+        _Stored(
+            sketch.events, sketch.counts, sums, sketch.moments, sketch.slices, sketch.versions, tally.offsets
+        )
+    )
+
+
+def _decode(record: bytes) -> BucketCounts:
+    stored = unpack(record, _Stored)
+    sums = np.zeros(len(stored.counts))
+    sums[stored.counts > 0] = stored.filled_sums
+    sketch = Sketch(stored.events, stored.counts, sums, stored.moments, stored.slices, stored.versions)
+    return BucketCounts(sketch, stored.offsets)

@@ -1,0 +1,26 @@
+"""How far evaluation has come. Every commit checks this record, so a closed bucket is known to be closed."""
+
+import msgspec
+
+from consumer.store.transaction import Transaction
+
+KEY = "head"
+
+
+class EvaluationState(msgspec.Struct):
+    closed: int | None = None
+    """Buckets below this number have been evaluated."""
+    first: int | None = None
+    filled_until: int = 0
+    """The end of the last closed bucket that held an event."""
+    kept_from: dict[int, int] = {}
+    """For each size of block, the first one that has not expired."""
+
+
+def read_evaluation(transaction: Transaction) -> EvaluationState:
+    record = transaction.get(KEY)
+    return msgspec.msgpack.decode(record, type=EvaluationState) if record else EvaluationState()
+
+
+def write_evaluation(transaction: Transaction, head: EvaluationState) -> None:
+    transaction.put(KEY, msgspec.msgpack.encode(head))

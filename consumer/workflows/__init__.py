@@ -1,1 +1,0 @@
-"""What the one-off commands do, apart from their arguments and printing."""

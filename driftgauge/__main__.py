@@ -1,0 +1,3 @@
+from driftgauge.cli.app import main
+
+main()

@@ -1,0 +1,224 @@
+"""A fire drill: faults are injected into the end of a file's traffic, and the real policy is run on each."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from operator import itemgetter
+
+import numpy as np
+from pydantic import BaseModel
+
+from consumer.alerts.thresholds import Thresholds
+from consumer.alerts.tracks import VOLUME
+from consumer.config.spec import ModelSpec
+from consumer.decode.rows import Rows, Side
+from consumer.errors import InputError
+from consumer.state.alerts import WHOLE_MODEL, Alert
+from consumer.times import DAY, HOUR, SECOND, Duration, Instant
+from driftgauge.analysis.drill_faults import faults, is_unchanged
+from driftgauge.analysis.simulation import Simulation
+from driftgauge.terminal.progress import tracked
+from sketches.columns import Integers, Table, take
+from sketches.counting import count_groups
+from sketches.sketch import Series
+from sketches.windows import BucketsInMemory
+
+_MOST_VALUES = 40_000_000
+_MOST_BUCKETS = 40_000
+_DELAY = 4 * HOUR
+
+
+class FaultResult(BaseModel):
+    """Delays are medians over the trials, in seconds from the onset; null where most trials missed it."""
+
+    paged: int
+    """In how many trials."""
+    alerted: int
+    """With a page or a ticket."""
+    seconds_to_page: float | None
+    seconds_to_alert: float | None
+    summary: str | None
+    """What one of the alerts said."""
+
+
+class Drill(BaseModel):
+    calibrated: bool
+    onsets: list[Instant]
+    horizon_seconds: float
+    features: dict[str, dict[str, FaultResult]]
+    """By feature, then by fault. A fault that would change no value is left out."""
+
+
+def run_drill(
+    spec: ModelSpec,
+    chunks: Iterable[Rows],
+    features: Sequence[str] = (),
+    trials: int = 3,
+    horizon: int | None = None,
+) -> Drill:
+    """`chunks` come in time order. The horizon, in milliseconds, is by default twice the longest window."""
+    names = [feature.name for feature in spec.layout.inputs]
+    if unknown := [name for name in features if name not in names]:
+        raise InputError(f"{unknown[0]!r} is not a watched feature")
+    warm_up = max(spec.windows.values())
+    length = -(-horizon // spec.bucket) if horizon else 2 * warm_up
+    spread = max(DAY // spec.bucket, trials)  # So that trials begin at different times of day.
+    if warm_up + spread + length > _MOST_BUCKETS:
+        spread = warm_up
+    if warm_up + spread + length > _MOST_BUCKETS:
+        raise InputError(
+            f"a drill holds up to {_MOST_BUCKETS:,} buckets: use longer ones, or a shorter --horizon"
+        )
+    rows = _latest(chunks, (warm_up + spread + length) * spec.bucket)
+    start, stop = (
+        (int(rows.times[0]) // spec.bucket, int(rows.times[-1]) // spec.bucket + 1) if len(rows) else (0, 0)
+    )
+    if stop - start < (least := 2 * min(spec.windows.values())):
+        raise InputError(
+            f"a drill needs traffic for twice the shortest window, {Duration.of(least * spec.bucket)}, "
+            f"and the file's last {_MOST_VALUES:,} values span {Duration.of((stop - start) * spec.bucket)}"
+        )
+    warm_up = min(warm_up, (stop - start) // 2)
+    length = min(length, stop - start - warm_up)
+    room = min(spread, stop - start - warm_up - length)
+    onsets = sorted({stop - length - room * trial // trials for trial in range(trials)})
+    ground = _DrillTraffic(Thresholds(spec), rows, start, stop, onsets, length)
+    watched = [*(features or names), *([] if features else [WHOLE_MODEL])]
+    steps = (((i + 1) / len(watched), name, ground.drill(name)) for i, name in enumerate(watched))
+    return Drill(
+        calibrated=spec.reference.calibration is not None,
+        onsets=[onset * spec.bucket for onset in onsets],
+        horizon_seconds=length * spec.bucket / SECOND,
+        features={name: found for _, name, found in tracked(steps, "Drilling", itemgetter(0))},
+    )
+
+
+def _latest(chunks: Iterable[Rows], duration: int) -> Rows:
+    held: deque[Rows] = deque()
+    values = 0
+    for chunk in chunks:
+        if len(rows := chunk.take(chunk.sides == Side.WHOLE)):
+            held.append(rows)
+            values += len(rows) * len(rows.columns)
+            while len(held) > 1 and (values > _MOST_VALUES or held[0].times[-1] <= rows.times[-1] - duration):
+                values -= len(held[0]) * len(held.popleft().columns)
+    if not held:
+        raise InputError("the file holds no events of this model")
+    rows = Rows.concatenate(list(held))
+    return rows.take(rows.times > rows.times[-1] - duration)
+
+
+@dataclass(frozen=True)
+class _DrillTraffic:
+    """The traffic of buckets `start` to `stop`. A fault lasts from an onset for `length` buckets."""
+
+    thresholds: Thresholds
+    rows: Rows
+    start: int
+    stop: int
+    onsets: list[int]
+    length: int
+
+    def drill(self, name: str) -> dict[str, FaultResult]:
+        spec = self._narrowed(name)
+        columns = {feature.name: self.rows.columns[feature.name] for feature in spec.layout.inputs}
+        clean = _count(spec, self.rows.times, columns, self.start, self.stop)
+        simulation, forks = Simulation(spec, self.start), []
+        for stop in [*self.onsets, self.stop]:
+            simulation.run(BucketsInMemory(spec.layout, self.start, clean), stop)
+            forks.append(simulation.fork())
+        anyway = {alert.id for alert in simulation.book.changes}
+        found: dict[str, list[list[Alert]]] = {}
+        for onset, fork in zip(self.onsets, forks, strict=False):
+            part = slice(
+                *np.searchsorted(self.rows.times, [onset * spec.bucket, (onset + self.length) * spec.bucket])
+            )
+            for fault, times, spoiled in _spoiled(spec, name, self.rows.times[part], take(columns, part)):
+                alerts = self._trial(fork.fork(), clean, times, spoiled, name, anyway)
+                found.setdefault(fault, []).append(alerts)
+        return {
+            fault: self._outcome(name, runs) for fault, runs in found.items() if len(runs) == len(self.onsets)
+        }
+
+    def _narrowed(self, name: str) -> ModelSpec:
+        """Watches one feature, which is far quicker, and holds it to the same thresholds as before."""
+        spec = self.thresholds.spec
+        settings, joint = spec.settings, spec.layout.joint
+        related = joint.columns if joint and name in joint.columns else ()
+        kept = {spec.layout.names[0] if name == WHOLE_MODEL else name, *related, *settings.segments}
+        own = {feature: limits for feature, limits in settings.thresholds.features.items() if feature in kept}
+        changes = {
+            "ignore": [feature.name for feature in spec.reference.layout.inputs if feature.name not in kept],
+            "joint": bool(related),
+            "key_features": [],
+            "thresholds": settings.thresholds.model_copy(update={"features": own}),
+        }
+        narrow = replace(spec, settings=settings.model_copy(update=changes))
+        fewer = len(self.thresholds.cusum.charts) / max(len(Thresholds(narrow).cusum.charts), 1)
+        budget = Duration(f"{min(round(settings.false_page_every * fewer / HOUR), 10**9 - 1)}h")
+        return replace(spec, settings=narrow.settings.model_copy(update={"false_page_every": budget}))
+
+    def _trial(
+        self,
+        simulation: Simulation,
+        clean: Series,
+        times: Integers,
+        columns: Table,
+        name: str,
+        anyway: set[str],
+    ) -> list[Alert]:
+        """The fault's alerts, up to its first page. Most come early, so the buckets are counted in stages."""
+        spec, onset = simulation.spec, simulation.closed
+        series = clean.between(0, onset - self.start)
+        alerts: list[Alert] = []
+        for stop in sorted({onset + max(self.length // parts, 1) for parts in (32, 8, 3, 1)}):
+            series = Series.concatenate([series, _count(spec, times, columns, simulation.closed, stop)])
+            raised = simulation.run(BucketsInMemory(spec.layout, self.start, series), stop)
+            alerts += [alert for alert in raised if alert.id not in anyway and _is_about(spec, alert, name)]
+            if any(alert.severity == "red" for alert in alerts):
+                break
+        return alerts
+
+    def _outcome(self, name: str, runs: list[list[Alert]]) -> FaultResult:
+        pages = [
+            [a for a in alerts if a.severity == "red" and self.thresholds.may_page(name)] for alerts in runs
+        ]
+
+        def delay(runs: list[list[Alert]]) -> float | None:
+            onsets = (onset * self.thresholds.spec.bucket for onset in self.onsets)
+            delays = [
+                run[0].fired_at - onset if run else np.inf for run, onset in zip(runs, onsets, strict=True)
+            ]
+            return float(median) / SECOND if np.isfinite(median := np.median(delays)) else None
+
+        return FaultResult(
+            paged=sum(map(bool, pages)),
+            alerted=sum(map(bool, runs)),
+            seconds_to_page=delay(pages),
+            seconds_to_alert=delay(runs),
+            summary=next((alerts[0].summary for alerts in (*pages, *runs) if alerts), None),
+        )
+
+
+def _spoiled(
+    spec: ModelSpec, name: str, times: Integers, columns: Table
+) -> Iterator[tuple[str, Integers, Table]]:
+    if name == WHOLE_MODEL:
+        yield "halved", times[::2], take(columns, slice(None, None, 2))
+        yield "delayed", times + _DELAY, columns
+    elif len(times):
+        progress = (times - times[0]) / max(times[-1] - times[0], 1)
+        for fault, spoil in faults(columns[name], progress, is_joint=spec.settings.joint):
+            if not is_unchanged(columns[name], column := spoil()):
+                yield fault, times, {**columns, name: column}
+
+
+def _is_about(spec: ModelSpec, alert: Alert, name: str) -> bool:
+    if name == WHOLE_MODEL:
+        return alert.detector == VOLUME
+    return alert.feature == name or alert.feature in (spec.layout.joint.sources if spec.layout.joint else ())
+
+
+def _count(spec: ModelSpec, times: Integers, columns: Table, start: int, stop: int) -> Series:
+    bounds = np.searchsorted(times, np.arange(start, stop + 1) * spec.bucket)
+    return count_groups(spec.layout, take(columns, slice(bounds[0], bounds[-1])), np.diff(bounds))

@@ -1,0 +1,36 @@
+"""The policy over buckets in memory, with no store: for drills, benchmarks and notebooks."""
+
+from copy import copy
+
+from consumer.alerts.drift import DriftPolicy
+from consumer.alerts.span import Span
+from consumer.config.spec import ModelSpec
+from consumer.state.alerts import Alert, AlertTracker
+from sketches.windows import Buckets
+
+
+class Simulation:
+    def __init__(self, spec: ModelSpec, start: int) -> None:
+        self.spec = spec
+        self.policy = DriftPolicy(spec)
+        self.closed = start
+        """The next bucket to evaluate."""
+        self.saved: bytes | None = None
+        self.book = AlertTracker(spec.model, "")
+
+    def run(self, buckets: Buckets, stop: int) -> list[Alert]:
+        """Evaluate up to `stop`, and return the alerts raised on the way, as they stand at the end."""
+        known = len(self.book.changes)
+        while self.closed < stop:
+            span = Span(self.spec, buckets, self.closed, min(self.closed + self.spec.buckets_at_once, stop))
+            self.saved, _ = self.policy.advance(self.saved, span, self.book)
+            self.closed = span.stop
+        changes = self.book.changes[known:]
+        latest = {alert.id: alert for alert in changes}
+        return [latest[alert.id] for alert in changes if alert.resolved_at is None]
+
+    def fork(self) -> "Simulation":
+        """A copy that can go on with other buckets."""
+        other = copy(self)
+        other.book = AlertTracker(self.spec.model, "", self.book.open.values())
+        return other

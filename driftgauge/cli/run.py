@@ -1,0 +1,37 @@
+"""`driftgauge run`."""
+
+import gc
+from typing import Annotated
+
+import typer
+
+from driftgauge.cli.common import DEFAULT_SETTINGS, AsJson, FailOn, SettingsFile, settings_and_store
+from driftgauge.cli.status import show_status
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+def run(
+    config: SettingsFile = DEFAULT_SETTINGS,
+    until_caught_up: Annotated[
+        bool, typer.Option("--until-caught-up", help="Read to the end of the topics, evaluate, and exit.")
+    ] = False,
+    as_json: AsJson = False,
+    fail_on: FailOn = None,
+) -> None:
+    """Run the service: count the topic's events, evaluate them, and serve the metrics."""
+    from consumer.config.spec import ModelSpec
+    from consumer.runtime.logs import start_logging
+    from consumer.runtime.service import Service
+
+    with settings_and_store(config, create=True) as (settings, store):
+        start_logging(settings.log_format)
+        specs = [ModelSpec.from_file(name, model) for name, model in settings.models.items()]
+        service = Service(settings, specs, store, until_caught_up=until_caught_up)
+        # A Kafka client makes objects for every message. Collect less often, and never among the imports.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        with service.serving():
+            service.run()
+        if until_caught_up or as_json or fail_on:
+            show_status(settings, store, None, as_json, fail_on)

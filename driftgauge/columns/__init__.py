@@ -1,0 +1,1 @@
+"""What each column of a data set is, and which part it plays."""

@@ -1,0 +1,216 @@
+"""What each column of a file is: a numeric feature, a categorical one, or nothing worth watching."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow.compute as pc
+from pyarrow import types
+
+from consumer.decode.timestamps import UNREADABLE, instants
+from consumer.times import parse_instant
+from driftgauge.columns.calendar import encodes_date, words
+from driftgauge.files.cells import as_categories, is_text
+from driftgauge.files.data_file import DataFile
+from driftgauge.files.dates import looks_like_date
+from driftgauge.files.source import quoted
+from sketches.building import EMPTY
+from sketches.columns import INVALID, MISSING, Floats, Integers, numbers
+
+FeatureKind: TypeAlias = Literal["numeric", "categorical"]
+
+A_TIME = "a date or a time"
+AN_ID = "an id"
+A_ROW_NUMBER = "a row number"
+THE_DATE = "only encodes the date"
+UNREADABLE_VALUES = "holds lists, objects or very long texts"
+
+_ID_WORDS = {"id", "uuid", "guid", "key", "pk", "hash"}
+_ROW_NAME = re.compile(r"index|idx|row( (no|nr|num|number))?|(unnamed|index level|level) \d+|column 1")
+_TIME_WORDS = {"ts", "time", "timestamp", "date", "datetime", "at", "epoch", "created", "updated"}
+_RECENT = parse_instant("1990-01-01"), parse_instant("2100-01-01")
+_WITH_UNIT = re.compile(r"[-+]?[\d.,]+ ?[^\d\s.,][^\d]{0,11}")
+_FLAG = r"(?i)^\s*(true|false)\s*$"
+_CODE = r"^\s*0\d+\d\s*$"
+_MANY = 50
+"""Fewer values than this cannot show that a column is unique."""
+
+
+class InferredColumns(NamedTuple):
+    kinds: dict[str, FeatureKind]
+    left_out: dict[str, str]
+
+
+def infer_columns(
+    data: DataFile, names: Collection[str], timestamp: str | None = None, others: int = 0
+) -> InferredColumns:
+    """Judges these columns. `others` is the number of features that the user has named already."""
+    profiles = [ColumnProfile(data, name) for name in names]
+    times = _sampled_times(data, timestamp, profiles)
+    reasons = {profile.name: profile.reason_to_leave_out(times) for profile in profiles}
+    features = others + list(reasons.values()).count(None)
+    for profile in profiles:
+        # Beside few features or none, what looks like an id is more likely the very thing to compare.
+        needed = 2 if reasons[profile.name] == A_ROW_NUMBER and not profile.is_named_like_id else 1
+        if features < needed and reasons[profile.name] not in (EMPTY, A_TIME, UNREADABLE_VALUES):
+            reasons[profile.name] = None
+    kinds = {profile.name: profile.kind for profile in profiles if reasons[profile.name] is None}
+    return InferredColumns(kinds, {name: reason for name, reason in reasons.items() if reason})
+
+
+def columns_of(data: DataFile) -> list[str]:
+    """All but the traces of a stray separator, or of a value that is nested in only some rows."""
+    filled = {name: len(cells) - cells.null_count for name, cells in data.sample.columns.items()}
+    traces = {name for name in filled if name.startswith("(column ") and not filled[name]}
+    for name in filled if data.is_nested else ():
+        holder = name.rpartition(".")[0]
+        if holder in filled and not filled[holder]:
+            traces.add(holder)
+        elif holder in filled and filled[name] * 20 < filled[holder]:
+            traces.add(name)
+    return [name for name in filled if name not in traces]
+
+
+@dataclass
+class ColumnProfile:
+    """One column of the sample."""
+
+    data: DataFile
+    name: str
+
+    def __post_init__(self) -> None:
+        self._cells = self.data.sample.columns[self.name]
+        self._words = words(self.name)
+
+    @cached_property
+    def kind(self) -> FeatureKind:
+        if types.is_boolean(self._cells.type) or not self._is_numbers:
+            return "categorical"
+        return "categorical" if self._is_whole and self.is_named_like_id else "numeric"
+
+    @property
+    def is_classes(self) -> bool:
+        """Whether a model that writes this column picks a class, as against a quantity."""
+        return self.kind == "categorical" or (self._is_whole and len(np.unique(self._valid)) <= 20)
+
+    @cached_property
+    def is_named_like_id(self) -> bool:
+        is_index = _ROW_NAME.fullmatch(" ".join(self._words))
+        is_prefixed = self._words[:1] == ["id"] and not self._words[-1].isdecimal()
+        return bool(is_index or is_prefixed or _ID_WORDS.intersection(self._words[-1:]))
+
+    @cached_property
+    def is_time(self) -> bool:
+        if types.is_temporal(self._cells.type):
+            return True
+        if self.kind == "categorical":
+            texts = list(self._labels)[:: len(self._labels) // 100 + 1]
+            dated = sum(looks_like_date(text) or _is_iso(text) for text in texts)
+            return dated > 0.8 * len(texts)
+        if not len(self._valid):
+            return False
+        if _TIME_WORDS & set(self._words) or (self._valid.min() > 9e8 and self._rises):
+            low, high = np.quantile(self._valid, [0.01, 0.99])
+            as_days = (29221 <= low <= high <= 73051) or (19900101 <= low <= high <= 21001231)
+            as_instants = instants(np.array([low, high]))
+            is_epoch = _RECENT[0] < as_instants.min() and as_instants.max() < _RECENT[1]
+            return bool(is_epoch or (as_days and {"date", "day"} & set(self._words)))
+        return False
+
+    def reason_to_leave_out(self, times: Integers | None) -> str | None:
+        if self._cells.null_count == len(self._cells):
+            return None if self._is_rare else EMPTY
+        if self.is_time:
+            return A_TIME
+        if self._is_numbers and self._is_whole and self._counts_rows:
+            return A_ROW_NUMBER
+        if self.kind == "categorical" and (reason := self._too_many_values()):
+            return reason
+        values = self._numbers if self.kind == "numeric" else as_categories(self._cells)
+        return THE_DATE if encodes_date(self.name, values, times) else None
+
+    @property
+    def _is_rare(self) -> bool:
+        """Empty in the sample, but perhaps not in the file. Building the reference will tell."""
+        return len(self._cells) < self.data.sample.rows and not types.is_null(self._cells.type)
+
+    def _too_many_values(self) -> str | None:
+        present, levels = sum(self._labels.values()), len(self._labels)
+        if not present:
+            return UNREADABLE_VALUES if INVALID in as_categories(self._cells).levels else EMPTY
+        if self.is_named_like_id and levels > 0.5 * present and levels > 10:
+            return AN_ID
+        if levels < _MANY:
+            return None
+        if sum(bool(_WITH_UNIT.fullmatch(text)) for text in self._labels) > 0.9 * levels > 0.2 * present:
+            return f"numbers with a unit, such as {quoted(next(iter(self._labels)))}: remove the unit"
+        if levels > 0.3 * present and sum(text.count(" ") for text in self._labels) >= 3 * levels:
+            return "free text"
+        return f"{AN_ID}: nearly every value is different" if levels > 0.95 * present else None
+
+    @cached_property
+    def _labels(self) -> dict[str, int]:
+        column = as_categories(self._cells).compact()
+        counts = zip(column.levels, np.bincount(column.codes).tolist(), strict=True)
+        return {level: count for level, count in counts if level not in (MISSING, INVALID)}
+
+    @cached_property
+    def _numbers(self) -> Floats:
+        return self.data.numbers(self.name, self._cells)
+
+    @cached_property
+    def _valid(self) -> Floats:
+        return self._numbers[np.isfinite(self._numbers)]
+
+    @cached_property
+    def _is_numbers(self) -> bool:
+        """Numbers with a few bad cells are. Flags, codes with leading zeros and ranks among words are not."""
+        if not is_text(self._cells):
+            return not types.is_temporal(self._cells.type) and not types.is_boolean(self._cells.type)
+        first = self._cells.drop_null()[:1000]
+        flags, codes = (pc.match_substring_regex(first, form).true_count for form in (_FLAG, _CODE))
+        if flags > 0.02 * len(first) or codes > 0.02 * len(first):
+            return False
+        bad = as_categories(self._cells.filter(np.isinf(self._numbers))).tolist()
+        bad = [text for text in bad if text != INVALID and text[0] != "#" and "inf" not in text.lower()]
+        good = len(self._valid)
+        return good > 0 and (
+            len(bad) * 20 <= good or (len(bad) <= good and len(set(bad)) * 5 <= len(np.unique(self._valid)))
+        )
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        return bool((self._valid == np.rint(self._valid)).all())
+
+    @cached_property
+    def _rises(self) -> bool:
+        return len(self._valid) >= _MANY and bool((np.diff(self._valid) > 0).all())
+
+    @cached_property
+    def _counts_rows(self) -> bool:
+        """Each value occurs once, and they rise with the rows, or fill their range as after a shuffle."""
+        if len(self._valid) < max(len(self._cells), 2) or len(np.unique(self._valid)) < len(self._valid):
+            return False
+        fill = self.data.sample.rows / (np.ptp(self._valid) + 1)
+        if self.is_named_like_id:
+            return bool(fill > 0.5 and _ROW_NAME.fullmatch(" ".join(self._words)))
+        return len(self._valid) >= _MANY and bool(0.99 < fill < 1.01 or (self._rises and fill > 0.1))
+
+
+def _is_iso(text: str) -> bool:
+    return bool(len(text) >= 10 and np.isinf(numbers([text])[0]) and instants([text])[0] != UNREADABLE)
+
+
+def _sampled_times(data: DataFile, timestamp: str | None, profiles: list[ColumnProfile]) -> Integers | None:
+    """By the column that was named, or else by the only one that plainly holds times."""
+    if timestamp:
+        return data.times(timestamp, data.sample.columns[timestamp])
+    clocks = [data.sample.columns[profile.name] for profile in profiles if profile.is_time]
+    if len(clocks) != 1:
+        return None
+    column = as_categories(clocks[0])
+    times = instants(list(column.levels))[column.codes]
+    return times if (times != UNREADABLE).mean() > 0.9 else None

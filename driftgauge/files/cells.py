@@ -1,0 +1,90 @@
+"""From raw cells to columns. Arrow does what is plain; every other value is read by `sketches.columns`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import types
+
+from consumer.decode.rows import identifiers
+from driftgauge.files.source import Cells
+from sketches.columns import MISSING_SPELLINGS, Categories, Floats, category, numbers
+
+_PLAIN_NUMBER = r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
+_WHOLE_FLOATS = 2**53
+
+
+def is_text(cells: Cells) -> bool:
+    return bool(types.is_string(cells.type) or types.is_dictionary(cells.type))
+
+
+def distinct(cells: Cells) -> tuple[list[Any], NDArray[np.int32]]:
+    """The values that occur, with None last, and each row's position among them."""
+    if types.is_temporal(cells.type):
+        cells = cells.cast(pa.string())
+    if types.is_null(cells.type):
+        return [None], np.zeros(len(cells), np.int32)
+    if types.is_dictionary(cells.type) and len(cells.dictionary) > len(cells):
+        cells = cells.dictionary_decode()
+    encoded = cells.dictionary_encode()
+    codes = encoded.indices.cast(pa.int32())
+    if codes.null_count:
+        codes = codes.fill_null(len(encoded.dictionary))
+    return [*encoded.dictionary.to_pylist(), None], np.asarray(codes)
+
+
+def as_categories(cells: Cells) -> Categories:
+    values, codes = distinct(cells)
+    return Categories(codes, list(map(category, values)))
+
+
+def as_identifiers(cells: Cells) -> NDArray[np.uint64]:
+    values, codes = distinct(cells)
+    return identifiers(values)[codes]
+
+
+def as_numbers(cells: Cells, respell: Callable[[str], str] = str, *, trust_points: bool = True) -> Floats:
+    """`respell` rewrites the texts that are not plain numbers: all of them, unless points can be trusted."""
+    if types.is_temporal(cells.type):
+        return np.where(np.asarray(cells.is_valid()), np.inf, np.nan)
+    if not is_text(cells):
+        return _floats(cells)
+    if types.is_dictionary(cells.type) or not trust_points:
+        return _read_each(cells, respell)
+    missing = pc.is_in(cells, pa.array(MISSING_SPELLINGS))
+    cells = pc.if_else(missing, None, cells) if missing.true_count else cells
+    try:
+        _floats(cells[:100])  # A cast that fails is slow, so a column of words is found out early.
+        return _floats(cells)
+    except pa.ArrowInvalid:
+        plain = pc.match_substring_regex(cells, _PLAIN_NUMBER).fill_null(True)
+    values = _floats(pc.if_else(plain, cells, None)).copy()
+    values[~np.asarray(plain)] = _read_each(cells.filter(pc.invert(plain)), respell)
+    return values
+
+
+def as_raw(cells: Cells, read: Floats | None = None) -> NDArray[np.object_]:
+    """Values for a JSON message. Texts that were `read` as numbers become numbers; the others stay."""
+    if not is_text(cells) and not types.is_temporal(cells.type):
+        raw = np.fromiter(cells.to_pylist(), object, len(cells))
+        raw[np.isinf(_floats(cells))] = "Infinity"  # JSON has none, and null would read as missing.
+        return raw
+    values, codes = distinct(cells)
+    raw = np.array([None if value in MISSING_SPELLINGS else value for value in values], object)[codes]
+    if read is not None:
+        whole = (np.abs(read) < _WHOLE_FLOATS) & (read == np.rint(read))
+        raw[np.isfinite(read)] = read[np.isfinite(read)]
+        raw[whole] = read[whole].astype(np.int64)
+    return raw
+
+
+def _floats(cells: Cells) -> Floats:
+    return np.asarray(cells.cast(pa.float64(), safe=False))
+
+
+def _read_each(cells: Cells, respell: Callable[[str], str]) -> Floats:
+    values, codes = distinct(cells)
+    return numbers([value and respell(value) for value in values])[codes]

@@ -1,0 +1,171 @@
+"""A data file as the rows that its events would be, for every command that replays one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from consumer.config.columns import ColumnSpec
+from consumer.config.events import EventSettings, Fields
+from consumer.config.paths import Selector, parse_path
+from consumer.config.spec import ModelSpec
+from consumer.decode.reasons import Reason
+from consumer.decode.rows import Rejection, Rows, Side
+from consumer.decode.timestamps import UNREADABLE
+from consumer.errors import InputError
+from driftgauge.files.cells import as_categories
+from driftgauge.files.data_file import DataFile
+from driftgauge.files.source import CellBatch, Cells, FileStyle, quoted
+from driftgauge.files.time_order import in_time_order
+from driftgauge.terminal.progress import note, tracked
+from sketches.columns import MISSING, Column, category
+
+OPTIONAL_ROLES = ("id", "label", "challenger", "holdout")
+"""A file may lack these columns: they are then missing in every row."""
+
+ColumnReader = Callable[[str, Cells, str], Column]
+"""From a column's name, cells and kind to its values."""
+
+
+def open_file(path: Path, style: FileStyle | None = None) -> DataFile:
+    """With its progress and notes on standard error."""
+    track = partial(tracked, description=f"Reading {path.name}", done=attrgetter("done"))
+    return DataFile(path, style, note, track)
+
+
+def read_rows(
+    path: Path | DataFile, spec: ModelSpec, wanted: Sequence[ColumnSpec], style: FileStyle | None = None
+) -> Iterator[Rows]:
+    """In time order, with consecutive offsets. The last chunk carries the rejections.
+
+    For several passes over one file, open it once with `open_file`.
+    """
+    data = path if isinstance(path, DataFile) else open_file(path, style)
+    if not spec.settings.fields.timestamp:
+        raise InputError(f"the settings of {spec.model} name no column of times: set fields.timestamp")
+    return FileRows(data, spec.settings, wanted).in_time_order()
+
+
+class FileRows:
+    """Finds a model's columns in a file, by their paths in the settings or by their plain names."""
+
+    def __init__(
+        self,
+        data: DataFile,
+        events: EventSettings,
+        wanted: Sequence[ColumnSpec],
+        read: ColumnReader | None = None,
+        *,
+        lenient: bool = False,
+    ) -> None:
+        """With `lenient`, a column that the file lacks is missing in every row, as it would be in events."""
+        self._data = data
+        self._read = read or data.column
+        timestamp = events.fields.timestamp
+        self._clock = timestamp and data.require(*spellings(timestamp), purpose="for the time")
+        self._sources = {column: find_column(data, events.fields, column, lenient) for column in wanted}
+        found = {data.find(*spellings(path)): category(value) for path, value in events.where.items()}
+        self._where = {name: value for name, value in found.items() if name}
+        self.names = {name for name in (self._clock, *self._sources.values(), *self._where) if name}
+        """The file's columns that are read."""
+        self._rejected = dict.fromkeys([Reason.NO_TIMESTAMP, Reason.BAD_TIMESTAMP], 0)
+        self._unreadable = ""
+
+    def in_file_order(self) -> Iterator[Rows]:
+        """Offsets are row numbers. A time that is not known is `UNREADABLE`."""
+        first = 0
+        for batch in self._data.batches(self.names):
+            yield self._rows(batch, first)
+            first += batch.rows
+
+    def with_times(self) -> Iterator[Rows]:
+        """In file order, without the rows whose time cannot be read."""
+        for rows in self.in_file_order():
+            readable = rows.times != UNREADABLE
+            yield rows if readable.all() else rows.take(readable)
+
+    def in_time_order(self) -> Iterator[Rows]:
+        offset, last = 0, None
+        for rows in in_time_order(self.with_times()):
+            if last:
+                yield last
+            last = replace(rows, offsets=np.arange(offset, offset + len(rows)))
+            offset += len(rows)
+        if last is None:
+            raise self.no_times()
+        self.note_unreadable_times("are rejected")
+        counts = self._rejected | {Reason.BROKEN_BODY: self._data.broken_lines}
+        reasons = (reason.value for reason, count in counts.items() for _ in range(count))
+        yield replace(last, rejections=[Rejection(*pair) for pair in enumerate(reasons, offset)])
+
+    def no_times(self) -> InputError:
+        problem = f"{self._data.path}: {quoted(self._clock)} is empty"
+        if self._unreadable:
+            problem = f"{self._data.locate(self._unreadable)}: {quoted(self._unreadable)} is not a time"
+        return InputError(f"{problem}; write times as ISO 8601, such as 2026-03-01T12:00:00Z, or since 1970")
+
+    def note_absent_features(self) -> None:
+        absent = [column.name for column, name in self._sources.items() if name is None]
+        if absent and len(absent) == len(self._sources) and self._data.names:
+            self._data.require(absent[0], purpose="nor any other of the reference")
+        for name in absent:
+            self._data.note(f"there is no column {quoted(name)}, so it counts as missing in every row")
+
+    def note_unreadable_times(self, fate: str) -> None:
+        if count := sum(self._rejected.values()):
+            example = f", such as {quoted(self._unreadable)}," if self._unreadable else ""
+            self._data.note(f"rows without a readable time{example} {fate}: {count:,}")
+
+    def _rows(self, batch: CellBatch, first: int) -> Rows:
+        sides = np.zeros(batch.rows, np.uint8)
+        for name, value in self._where.items():
+            found = as_categories(batch.columns[name])
+            sides[np.array([level != value for level in found.levels])[found.codes]] = Side.FILTERED
+        times = np.full(batch.rows, UNREADABLE)
+        if self._clock:
+            times = self._data.times(self._clock, batch.columns[self._clock])
+            self._count_unreadable(batch.columns[self._clock].filter(times == UNREADABLE))
+        columns = {
+            column.name: self._read(
+                name or "", batch.columns[name] if name else pa.nulls(batch.rows), column.kind
+            )
+            for column, name in self._sources.items()
+        }
+        return Rows(times, np.arange(first, first + batch.rows), sides, columns)
+
+    def _count_unreadable(self, cells: Cells) -> None:
+        present = [text for text in as_categories(cells).tolist() if text != MISSING]
+        self._rejected[Reason.BAD_TIMESTAMP] += len(present)
+        self._rejected[Reason.NO_TIMESTAMP] += len(cells) - len(present)
+        self._unreadable = self._unreadable or next(iter(present), "")
+
+
+def spellings(path: str) -> list[str]:
+    """What a file may call the value at a path: all of it with dots, then ever less of its start."""
+    try:
+        steps = [step for step in parse_path(path) if not isinstance(step, Selector)]
+    except ValueError:  # An option gave a column's own name.
+        return [path]
+    starts = [i for i, step in enumerate(steps) if isinstance(step, str)]
+    return [*(".".join(map(str, steps[i:])) for i in starts), path]
+
+
+def find_column(data: DataFile, fields: Fields, column: ColumnSpec, lenient: bool) -> str | None:
+    if column.role == "feature":
+        path = fields.paths.get(column.name)
+        place = str(fields.columns.index(column.name)) if column.name in fields.columns else column.name
+        holders = spellings(fields.features) if fields.features else []
+        places = spellings(path)[:1] if path else [f"{holder}.{place}" for holder in holders]
+        if (found := data.find(*places, column.name)) or lenient:
+            return found
+        return data.require(column.name, purpose="for that feature of the reference")
+    path = getattr(fields, column.role)
+    whole, *shorter = spellings(path) if path else [column.name.removeprefix("@")]
+    names = [whole, column.name, *shorter]
+    if lenient or column.role in OPTIONAL_ROLES:
+        return data.find(*names)
+    return data.require(*names, purpose=f"for the {column.role}")

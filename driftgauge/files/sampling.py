@@ -1,0 +1,50 @@
+"""A seeded sample of a file's raw cells, from which its columns are judged."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from driftgauge.files.source import CellBatch, Cells
+from sketches.columns import Indices
+from sketches.sampling import Sampler
+
+_ROWS = 20_000
+_CELLS = 2_000_000
+
+
+class RowSample(NamedTuple):
+    rows: int
+    """In the whole file."""
+    columns: dict[str, Cells]
+
+
+def draw_sample(batches: Iterable[CellBatch]) -> RowSample:
+    sampler, rows = Sampler(_rows_of), 0
+    for batch in batches:
+        rows += batch.rows
+        sampler.add(batch, batch.rows, min(_ROWS, max(_CELLS // max(len(batch.columns), 1), 1000)))
+    parts = sampler.chunks
+    names = dict.fromkeys(name for part in parts for name in part.columns)
+    columns = {
+        name: _joined([_decoded(p.columns.get(name, pa.nulls(p.rows))) for p in parts]) for name in names
+    }
+    return RowSample(rows, columns)
+
+
+def _rows_of(batch: CellBatch, rows: Indices) -> CellBatch:
+    kept = pa.array(rows)
+    return CellBatch(
+        len(rows), {name: _decoded(cells.take(kept)) for name, cells in batch.columns.items()}, 0
+    )
+
+
+def _decoded(cells: Cells) -> Cells:
+    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+
+
+def _joined(parts: list[Cells]) -> Cells:
+    """In JSON, a column's type can differ from batch to batch. Text can hold them all."""
+    kinds = {part.type for part in parts} - {pa.null()}
+    kind = kinds.pop() if len(kinds) == 1 else pa.string()
+    return pa.concat_arrays([part.cast(kind) for part in parts])

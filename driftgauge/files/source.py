@@ -1,0 +1,74 @@
+"""What the reader of each file format is given, and what it delivers."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from consumer.errors import InputError
+
+Cells: TypeAlias = Any
+"""A pyarrow array of raw values: text, numbers, booleans, times or nulls, and nothing nested."""
+
+MOST_COLUMNS = 10_000
+MOST_PARTS = 4096
+"""A longer list, or an object with more keys, is one invalid value and not that many columns."""
+BATCH_CELLS = 1_500_000
+
+_MOST_BROKEN_SHARE = 0.05
+_FEW_BROKEN = 3
+
+
+@dataclass(frozen=True)
+class FileStyle:
+    """What a user can say about a file that leaves it open."""
+
+    decimal: Literal["point", "comma"] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    encoding: str = "utf-8"
+
+
+class CellBatch(NamedTuple):
+    rows: int
+    columns: dict[str, Cells]
+    """A column that no row of this batch has may be absent."""
+    done: float
+    """The share of the file that has been read."""
+
+
+class BrokenLines:
+    """The lines of one pass that are not rows. A few are skipped; many mean that the file is misread."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.first = ""
+
+    def add(self, description: str) -> None:
+        self.count += 1
+        self.first = self.first or description
+
+    def check(self, file: str, rows: int) -> None:
+        if self.count > max(_FEW_BROKEN if rows else 0, _MOST_BROKEN_SHARE * rows):
+            raise InputError(f"{file}: too many lines cannot be read. The first: {self.first}")
+
+
+class FileFormat(Protocol):
+    has_fixed_columns: bool
+    """Whether every batch has every column."""
+    broken: BrokenLines
+    """Of the latest pass."""
+    notes: list[str]
+    """What was passed over, for the user to know."""
+
+    def batches(self, names: Collection[str] | None) -> Iterator[CellBatch]:
+        """At least these columns, or all of them."""
+
+
+def quoted(value: object) -> str:
+    """A cell, short and inert enough for a message."""
+    text = str(value).strip()
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def holders(names: Collection[str]) -> set[str]:
+    """Each dotted name, and every name that it may be nested in."""
+    return {name[:end] for name in names for end, mark in enumerate(f"{name}.") if mark == "."}

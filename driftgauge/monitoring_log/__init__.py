@@ -1,0 +1,1 @@
+"""Reading the monitoring log, and writing verdicts and notes to it."""

@@ -1,0 +1,37 @@
+"""The files that `provision` writes, by their names."""
+
+from importlib.resources import files
+
+import yaml
+
+from consumer.config.settings import Settings
+from driftgauge.provision.routes import alertmanager_file
+from driftgauge.provision.rules import rule_file
+
+GENERATED = "Written by driftgauge"
+"""Stands in every file, so that a file without it is known to be someone's own."""
+RULES = "driftgauge.rules.yml"
+ALERTMANAGER = "alertmanager.yml"
+
+
+def alerting_files(settings: Settings) -> dict[str, str]:
+    return {RULES: _yaml(rule_file(settings)), ALERTMANAGER: _yaml(alertmanager_file(settings.alerting))}
+
+
+def dashboard_files() -> dict[str, str]:
+    """They find models, features, windows and thresholds in the metrics, and so fit any settings."""
+    folder = files(__package__) / "dashboards"
+    return {f"dashboards/{file.name}": file.read_text("utf-8") for file in sorted(folder.iterdir(), key=str)}
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style="|" if "\n" in data else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _yaml(document: object) -> str:
+    header = f"# {GENERATED} provision. Change the settings, not this file.\n"
+    return header + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)

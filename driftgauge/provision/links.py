@@ -1,0 +1,48 @@
+"""Where an alert sends its reader. The dashboards' generator gives these ids to its dashboards and panels."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Self
+
+from consumer.config.settings import Settings
+
+HEALTH = "driftgauge-health"
+DIAGNOSIS = "driftgauge-diagnosis"
+FORENSICS = "driftgauge-forensics"
+
+
+class PanelId(IntEnum):
+    PSI = 101
+    CUSUM = 102
+    PERFORMANCE = 103
+    TRAFFIC = 104
+    LAG = 105
+    REJECTED = 106
+    SERVICE = 107
+
+
+@dataclass(frozen=True)
+class Links:
+    page: str
+    runbook: str
+    grafana: str | None
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        alerting = settings.alerting
+        host, _, port = settings.listen.rpartition(":")
+        host = "localhost" if host in ("0.0.0.0", "[::]") else host
+        page = (alerting.page_url or f"http://{host}:{port}").rstrip("/")
+        grafana = alerting.grafana_url and alerting.grafana_url.rstrip("/")
+        return cls(page, alerting.runbook_url or f"{page}/runbook", grafana)
+
+    def annotations(self, alert: str, dashboard: str, query: str, anchor: str = "") -> dict[str, str]:
+        """Prometheus templates. `query` follows the model in the dashboard's address."""
+        model = "{{ $labels.model | urlquery }}"
+        links = {
+            "page_url": f"{self.page}/?model={model}{anchor}",
+            "runbook_url": f"{self.runbook}#{alert.lower()}",
+        }
+        if self.grafana:
+            links["dashboard_url"] = f"{self.grafana}/d/{dashboard}?var-model={model}&{query}"
+        return links

@@ -1,0 +1,1 @@
+"""A reference's life: build, calibrate, promote, revert."""

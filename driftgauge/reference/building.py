@@ -1,0 +1,143 @@
+"""A reference from rows, whether a file or a topic holds them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from consumer.config.columns import ColumnSpec, Role
+from consumer.config.events import EventSettings
+from consumer.config.model import ModelSettings
+from consumer.config.spec import ModelSpec
+from consumer.counting.buckets import count_buckets
+from consumer.decode.rows import Rows, Side
+from consumer.decode.timestamps import UNREADABLE
+from consumer.errors import InputError
+from driftgauge.files.data_file import DataFile
+from driftgauge.files.rows import FileRows
+from driftgauge.files.source import quoted
+from driftgauge.reference.traffic import Traffic, TrafficRecorder
+from sketches.building import Recipe, build_from_chunks
+from sketches.columns import Table
+from sketches.reference import Reference
+from sketches.sketch import Sketch
+
+_SPARE_SEGMENTS = 4
+_CHEAP_CELLS = 25_000_000
+_CHEAP_FEATURES = 200
+
+
+class TrainingData(Protocol):
+    """The events that a reference is to describe."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def size(self) -> int:
+        """About how many there are."""
+
+    def rows(self, events: EventSettings, wanted: Sequence[ColumnSpec]) -> Iterator[Rows]:
+        """One pass, in any order. A time that is not known is `UNREADABLE`."""
+
+    def sha256(self) -> str | None: ...
+
+
+@dataclass(frozen=True)
+class TrainingFile:
+    data: DataFile
+
+    @property
+    def name(self) -> str:
+        return self.data.path.name
+
+    @property
+    def size(self) -> int:
+        return self.data.sample.rows
+
+    def rows(self, events: EventSettings, wanted: Sequence[ColumnSpec]) -> Iterator[Rows]:
+        source, is_timed = FileRows(self.data, events, wanted), False
+        for rows in source.in_file_order():
+            is_timed = is_timed or bool((rows.times != UNREADABLE).any())
+            yield without_filtered(rows)
+        if events.fields.timestamp and not is_timed:
+            raise source.no_times()
+        source.note_unreadable_times("still count in the reference")
+
+    def sha256(self) -> str:
+        return self.data.sha256()
+
+
+class ReferencePlan(NamedTuple):
+    wanted: list[ColumnSpec]
+    recipe: Recipe
+    left_out: Mapping[str, str]
+
+
+class Built(NamedTuple):
+    reference: Reference
+    timeline: Traffic | None
+
+
+def plan_like(old: Reference, settings: ModelSettings) -> ReferencePlan:
+    """For a new reference with the same columns."""
+    joint = old.layout.joint
+    roles: dict[str | None, Role] = {old.prediction: "prediction", old.score: "score"}
+    wanted = [ColumnSpec(f.name, f.bins.kind, roles.get(f.name, "feature")) for f in old.layout.inputs]
+    recipe = Recipe(old.score, old.prediction, old.threshold, old.origin.bins, settings.segments)
+    return ReferencePlan(
+        wanted, replace(recipe, joint=settings.joint, pairs=joint.pairs if joint else ()), old.left_out
+    )
+
+
+def without_filtered(rows: Rows) -> Rows:
+    return rows.take(rows.sides != Side.FILTERED) if rows.sides.any() else rows
+
+
+def build(
+    training: TrainingData, events: EventSettings, blueprint: ReferencePlan, *, lasting: bool = True
+) -> Built:
+    """A `lasting` reference records its file's hash and, where that is cheap, holds more than was asked."""
+    wanted, recipe, left_out = blueprint
+    if lasting and len(wanted) <= _CHEAP_FEATURES and len(wanted) * training.size <= _CHEAP_CELLS:
+        recipe = replace(recipe, joint=True, spare_segments=_SPARE_SEGMENTS)
+    recorder, passes, has_halves = TrafficRecorder(), 0, False
+
+    def chunks() -> Iterator[Table]:
+        nonlocal passes, has_halves
+        passes += 1
+        for rows in training.rows(events, wanted):
+            has_halves = has_halves or bool(rows.sides.any())
+            if passes == 1:
+                recorder.add(rows.times[rows.sides != Side.RESPONSE])
+            yield rows.columns
+
+    try:
+        reference = build_from_chunks(chunks, recipe)
+    except ValueError as error:
+        raise InputError(f"{training.name}: {error}") from None
+    if recipe.score and recipe.score not in reference.layout.names:
+        raise InputError(f"{training.name}: the score, {quoted(recipe.score)}, holds no numbers")
+    baseline = _recount(reference, training.rows(events, wanted)) if has_halves else reference.baseline
+    sha256, timeline = training.sha256() if lasting else None, recorder.timeline()
+    origin = replace(reference.origin, source=training.name, sha256=sha256, rows=baseline.events)
+    if timeline:
+        first, last, gap, *_ = timeline
+        origin = replace(origin, first_time=first, last_time=last, longest_gap=gap)
+    left_out = {**left_out, **reference.left_out}
+    return Built(replace(reference, baseline=baseline, origin=origin, left_out=left_out), timeline)
+
+
+def _recount(reference: Reference, chunks: Iterator[Rows]) -> Sketch:
+    """Where requests and responses are separate rows, neither half may count as missing in the other."""
+    layout = reference.layout
+    segments = [segment.column for segment in layout.segments]
+    spec = ModelSpec("", ModelSettings(reference="", segments=segments, joint=bool(layout.joint)), reference)
+    total = Sketch.empty(layout)
+    for rows in chunks:
+        zeros = np.zeros(len(rows), np.int64)
+        total = sum(
+            (part[0].sketch for part in count_buckets(spec, replace(rows, times=zeros), zeros)), total
+        )
+    return total

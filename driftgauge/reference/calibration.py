@@ -1,0 +1,236 @@
+"""Calibration of a model, from rows or from stored counters."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from pydantic import BaseModel
+from rich.console import Group, RenderableType
+
+from consumer.alerts.thresholds import Thresholds, week_slots
+from consumer.config.spec import ModelSpec
+from consumer.counting.buckets import count_buckets
+from consumer.decode.rows import Rows
+from consumer.errors import InputError
+from consumer.text import listed
+from consumer.times import DAY, HOUR, Instant, iso, minute
+from driftgauge.terminal.reports import plain, table
+from sketches.calibration.document import Calibration
+from sketches.calibration.history import History, HistoryBuilder, block_length
+from sketches.calibration.learning import LEAST_EVENTS, CalibrationGoal, Calibrator
+from sketches.cusum.indicators import IndicatorKind, Indicators
+from sketches.psi import YELLOW, psi
+from sketches.reference import Reference
+from sketches.sketch import Series
+
+_LEAST_DAYS = 7
+_ADVISED_DAYS = 28
+_LEAST_BLOCKS = 28
+_USUAL_WINDOWS = (HOUR, 6 * HOUR, DAY, 7 * DAY)
+"""Learned besides the settings' own, so that trying other windows needs no new calibration."""
+_MOST_EXCLUDED = 8
+
+
+class HistoryTooShortError(InputError):
+    """There is too little history to calibrate on."""
+
+
+class Sensitivity(BaseModel):
+    """What a calibrated feature will catch, if it lasts. Null where no such shift can be caught."""
+
+    shift_sd: float | None
+    """Of a numeric feature's location, in standard deviations of its normal scores."""
+    shift_share: float | None
+    """Of the share of a categorical feature's most common value."""
+    missing_share: float | None
+    seasonal: bool
+    yellow: float
+    """The PSI thresholds of the longest window."""
+    red: float
+
+    @property
+    def smallest_shift(self) -> str:
+        if self.shift_share:
+            return f"{100 * self.shift_share:.1f} points"
+        return f"{self.shift_sd:.2f} sd" if self.shift_sd else "none"
+
+
+class CalibrationSummary(BaseModel):
+    reference_id: str
+    start: Instant
+    end: Instant
+    days: float
+    events: int
+    timezone: str
+    false_page_every: str
+    margin: float
+    features: dict[str, Sensitivity]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """Print it with rich as it is."""
+
+    reference: Reference
+    summary: CalibrationSummary
+
+    def __rich__(self) -> RenderableType:
+        summary = self.summary
+        heading = (
+            f"Calibrated on {summary.days:.0f} days ({summary.events:,} events) "
+            f"up to {minute(summary.end)} UTC, for one false page in {summary.false_page_every}."
+        )
+        features = table(
+            "feature", ">smallest shift caught", ">missing caught from", "pattern", ">PSI yellow", ">PSI red"
+        )
+        for name, own in summary.features.items():
+            features.add_row(
+                plain(name),
+                own.smallest_shift,
+                f"{own.missing_share:.1%}" if own.missing_share else "none",
+                "by time" if own.seasonal else "flat",
+                f"{own.yellow:.2f}",
+                f"{own.red:.2f}",
+            )
+        warnings = (plain(f"warning: {warning}", "yellow") for warning in summary.warnings)
+        return Group(plain(heading, "bold"), features, *warnings)
+
+
+def calibrated(
+    spec: ModelSpec, chunks: Iterable[Rows], exclude: Sequence[tuple[int, int]] = ()
+) -> Calibrated:
+    """Learn from rows in any order, but for the excluded periods. Raises HistoryTooShortError."""
+    indicators = Indicators(spec.watched)
+    builder = HistoryBuilder(indicators, block_length(indicators, spec.bucket), exclude)
+    for rows in chunks:
+        # Each block is counted as its first bucket.
+        rows = replace(rows, times=rows.times // builder.block * builder.block)
+        for by_bucket in count_buckets(spec, rows, np.zeros(len(rows), np.int64)):
+            numbers = (bucket * spec.bucket // builder.block for bucket in by_bucket)
+            builder.add(numbers, Series.stack([tally.sketch for tally in by_bucket.values()]))
+    return calibrated_on(spec, builder)
+
+
+def calibrated_on(spec: ModelSpec, builder: HistoryBuilder) -> Calibrated:
+    settings = spec.settings
+    history = builder.build(partial(week_slots, timezone=settings.timezone))
+    _require_enough(history)
+    windows = [*settings.windows, *_USUAL_WINDOWS]
+    goal = CalibrationGoal(settings.false_page_every, spec.bucket, windows, Thresholds(spec).tolerance)
+    learned = Calibrator(builder.indicators, history, goal)
+    start, end = int(history.starts[0]), int(history.starts[-1]) + builder.block
+    document = {
+        "start": iso(start),
+        "end": iso(end),
+        "excluded": [[iso(first), iso(last)] for first, last in builder.exclude],
+        "false_page_every": str(settings.false_page_every),
+        **Calibration(learned.normal, learned.volume, settings.timezone).to_document(),
+    }
+    reference = replace(spec.reference, calibration=document)
+    thresholds = Thresholds(ModelSpec(spec.model, settings, reference))
+    summary = CalibrationSummary(
+        reference_id=reference.id,
+        start=start,
+        end=end,
+        days=round(history.days, 1),
+        events=int(history.events.sum()),
+        timezone=settings.timezone,
+        false_page_every=str(settings.false_page_every),
+        margin=round(learned.margin, 2),
+        features=_sensitivities(thresholds),
+        warnings=_warnings(learned, history, thresholds),
+    )
+    return Calibrated(reference, summary)
+
+
+def _require_enough(history: History) -> None:
+    filled, events = history.starts[history.events > 0], history.events.sum()
+    days = history.days if len(filled) else 0
+    if days < _LEAST_DAYS - 0.5:
+        problem = f"{_LEAST_DAYS} days of history, and has {days:.2g}"
+    elif events < LEAST_EVENTS:
+        problem = f"{LEAST_EVENTS} events, and has {events}"
+    elif len(filled) < _LEAST_BLOCKS:
+        problem = f"events in {_LEAST_BLOCKS} buckets, and has them in {len(filled)}"
+    else:
+        return
+    raise HistoryTooShortError(f"calibration needs {problem}")
+
+
+def _sensitivities(thresholds: Thresholds) -> dict[str, Sensitivity]:
+    indicators, charts, normal = thresholds.indicators, thresholds.cusum.charts, thresholds.normal
+    least = np.full((indicators.size, 2), np.inf)
+    np.minimum.at(least, (charts.indicator, charts.side), charts.allowance)
+    limits = thresholds.limits(thresholds.longest)
+
+    def figure(value: float) -> float | None:
+        return float(f"{value:.3g}") if np.isfinite(value) else None
+
+    def of(cell: int) -> Sensitivity:
+        bins, location = indicators.bins[cell], indicators.moments.start + 2 * cell
+        missing = bins.start + int(np.argmax(indicators.kind[bins] == IndicatorKind.MISSING))
+        either_way = np.where(np.isfinite(least).all(axis=1), least.max(axis=1), least.min(axis=1))
+        deviation, top = np.sqrt(indicators.variances[location]), bins.start + np.argmax(normal.means[bins])
+        varies = deviation > 0.1  # A category, or a nearly constant number, has no location to speak of.
+        return Sensitivity(
+            shift_sd=figure(either_way[location] / deviation) if varies else None,
+            shift_share=None if varies else figure(either_way[top]),
+            missing_share=figure(normal.means[missing] + least[missing, 0]),
+            seasonal=bool(thresholds.seasonal[cell]),
+            yellow=limits.yellow[cell],
+            red=limits.red[cell],
+        )
+
+    return {name: of(cell) for cell, name in enumerate(indicators.layout.names) if normal.calibrated[cell]}
+
+
+def _warnings(learned: Calibrator, history: History, thresholds: Thresholds) -> list[str]:
+    indicators, normal = learned.normal.indicators, learned.normal
+    warnings = []
+    if history.days < _ADVISED_DAYS - 7:
+        warnings.append(
+            f"{history.days:.0f} days show little of what is normal, so thresholds are less sure: "
+            f"calibrate again with {_ADVISED_DAYS}"
+        )
+    if learned.odd_days:
+        days = [iso(odd.day * DAY)[:10] for odd in learned.odd_days]
+        moved = dict.fromkeys(name for odd in learned.odd_days for name in odd.features)
+        options = " ".join(f"--exclude {day}" for day in days[:_MOST_EXCLUDED])
+        warnings.append(
+            f"{listed(days)} may hold an incident in {listed(moved)}, whose like will now count as "
+            f"normal: if so, run `driftgauge calibrate` with {options}"
+        )
+    if (holes := history.gaps).any():
+        first = minute(int(history.starts[holes][0]))
+        warnings.append(
+            f"{holes.sum() * history.block / HOUR:.3g} hours without events, from {first} UTC, were left out"
+        )
+    skewed = [
+        name
+        for cell, name in enumerate(indicators.layout.names)
+        if psi(
+            indicators.baseline[indicators.bins[cell]],
+            normal.means[indicators.bins[cell]] * normal.rows[cell],
+        )
+        > YELLOW
+    ]
+    if skewed:
+        warnings.append(
+            f"the history already differs from the reference in {listed(skewed)} (PSI above {YELLOW}), "
+            "which will now count as normal"
+        )
+    busiest = thresholds.normal.range(thresholds.length(thresholds.longest)).events
+    thin = {
+        "too few events to calibrate": indicators.judged & ~normal.calibrated,
+        f"a window of {thresholds.longest} holds too few events ever to judge": normal.calibrated
+        & ~thresholds.is_sufficient(busiest[np.newaxis])[0],
+    }
+    for problem, cells in thin.items():
+        names = dict.fromkeys(
+            indicators.name(c)[c >= indicators.shape[1]] for c in np.flatnonzero(cells).tolist()
+        )
+        if names:
+            warnings.append(f"{problem} {listed(names)}")
+    return warnings

@@ -1,0 +1,132 @@
+"""An accepted stretch of production traffic as the new reference."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from consumer.config.settings import Settings
+from consumer.config.spec import ModelSpec
+from consumer.errors import InputError
+from consumer.state.counters import Counters
+from consumer.state.in_force import require_spec
+from consumer.store.transaction import Transaction
+from consumer.times import iso
+from driftgauge.reference.building import build, plan_like
+from driftgauge.terminal.progress import note
+from driftgauge.topics.reading import TrainingTopic, as_ranges, open_topic, size
+from sketches.bins import OTHER_BIN, UNSEEN_BIN, VALID, CategoricalBins
+from sketches.reference import Reference
+from sketches.sketch import Sketch
+
+LEAST_EVENTS = 1000
+_MOSTLY = 0.5
+_MORE_THAN_BEFORE = 0.25
+
+
+class Period(NamedTuple):
+    since: int | None = None
+    until: int | None = None
+    length: int | None = None
+
+
+def promoted(
+    settings: Settings, transaction: Transaction, period: Period, rebuild: bool | None
+) -> tuple[Reference, str]:
+    """The new reference, and a line for the log. Without `rebuild`, the window itself decides."""
+    spec = require_spec(transaction)
+    counters = Counters(transaction, spec)
+    start, stop = _buckets(spec, counters, period)
+    times = start * spec.bucket, stop * spec.bucket
+    window = f"{iso(times[0])} to {iso(times[1])}"
+    sketch = counters.total(start, stop)
+    if sketch.events < LEAST_EVENTS:
+        raise InputError(
+            f"{window} holds {sketch.events:,} events, and a reference needs {LEAST_EVENTS:,}: "
+            "choose a longer period with --last or --since"
+        )
+    outgrown = _outgrown(spec.watched, sketch)
+    if not (bool(outgrown) if rebuild is None else rebuild):
+        reference = _with_counts(spec, sketch)
+        origin = replace(
+            reference.origin,
+            source=f"production, {window}",
+            sha256=None,
+            rows=sketch.events,
+            first_time=times[0],
+            last_time=times[1],
+        )
+        return replace(
+            reference, origin=origin
+        ), f"promoted {window} ({sketch.events:,} events) from the counters"
+    why = f"{', '.join(outgrown)} had outgrown the bins" if outgrown else "as asked"
+    ranges = as_ranges(counters.offsets(start, stop))
+    with open_topic(settings.kafka, spec.settings.topic) as reader:
+        retained = reader.retained(ranges)
+        if removed := size(ranges) - size(retained):
+            gone = f"Kafka's retention has removed {removed:,} of the period's {size(ranges):,} messages"
+            if size(retained) < min(LEAST_EVENTS, size(ranges) / 2):
+                raise InputError(f"the bins are to be rebuilt ({why}), but {gone}: wait, or add --keep-bins")
+            note(f"{gone}, so the reference is made of the rest")
+        topic = TrainingTopic(reader, retained, settings.schema_registry, times)
+        reference = build(topic, spec.settings, plan_like(spec.reference, spec.settings)).reference
+    # A short period seldom holds a weekend's silence, which must not become an outage.
+    gap = max(reference.origin.longest_gap or 0, spec.reference.origin.longest_gap or 0)
+    reference = replace(
+        reference, origin=replace(reference.origin, longest_gap=gap), performance=spec.reference.performance
+    )
+    return reference, f"promoted {window} ({reference.origin.rows:,} events) with new bins from Kafka, {why}"
+
+
+def _buckets(spec: ModelSpec, counters: Counters, period: Period) -> tuple[int, int]:
+    """The closed buckets of the period. Beyond the longest window, counters are kept by the hour."""
+    head, span = counters.head, counters.coarse_span
+    if head.closed is None or head.first is None:
+        raise InputError(f"no bucket of {spec.model} has closed yet")
+    if period.since is not None and period.length is not None:
+        raise InputError("give --since or --last, not both")
+    stop = head.closed if period.until is None else min(period.until // spec.bucket, head.closed)
+    length = period.length or max(spec.settings.windows)
+    start = stop - length // spec.bucket if period.since is None else -(-period.since // spec.bucket)
+    start = max(start, head.first, head.kept_from.get(span, head.first // span) * span)
+    by_bucket_from = head.kept_from.get(1, start)
+    if start < by_bucket_from:
+        start = start - start % span if start == head.first else start + -start % span
+    if stop < by_bucket_from or stop - stop % span < by_bucket_from:
+        stop -= stop % span
+    if start >= stop:
+        raise InputError(
+            f"no counters are kept for that period; they end at {iso(head.closed * spec.bucket)}"
+        )
+    return start, stop
+
+
+def _outgrown(reference: Reference, sketch: Sketch) -> list[str]:
+    """The features that now sit mostly in bins which cannot tell their values apart."""
+    layout = reference.layout
+    names = []
+    for position, feature in enumerate(layout.inputs):
+        is_categorical = isinstance(feature.bins, CategoricalBins)
+        shares = []
+        for counts in (reference.baseline.counts, sketch.counts):
+            valid = layout.coarsen(counts)[layout.coarse[position]][VALID]
+            blind = (
+                counts[layout.fine[position]][[OTHER_BIN, UNSEEN_BIN]] if is_categorical else valid[[0, -1]]
+            )
+            shares.append(blind.sum() / max(valid.sum(), 1))
+        if shares[1] > max(_MOSTLY, shares[0] + _MORE_THAN_BEFORE):
+            names.append(feature.name)
+    return names
+
+
+def _with_counts(spec: ModelSpec, sketch: Sketch) -> Reference:
+    """Nothing was counted for spare slices, which go, nor for ignored features, which stay as they were."""
+    whole = spec.reference.select((), spec.settings.segments, spec.settings.joint)
+    layout, old = whole.layout, whole.baseline
+    watched = np.array([name in spec.layout.names for name in layout.names])
+    counts, sums, moments, slices = old.counts.copy(), old.sums.copy(), old.moments.copy(), old.slices.copy()
+    counts[watched[layout.fine.owner]] = sketch.counts
+    sums[watched[layout.fine.owner]] = sketch.sums
+    moments[:, watched] = sketch.moments
+    slices[:, watched[layout.coarse.owner]] = sketch.slices
+    return replace(whole, baseline=Sketch(sketch.events, counts, sums, moments, slices), calibration=None)

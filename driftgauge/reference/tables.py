@@ -1,0 +1,79 @@
+"""A reference, and what `init` chose, for a terminal."""
+
+from rich.console import Group, RenderableType
+
+from consumer.config.spec import ModelSpec
+from consumer.errors import InputError
+from consumer.times import minute
+from driftgauge.reference.init import Initialised
+from driftgauge.reference.lifecycle import ReferenceSummary
+from driftgauge.terminal.reports import plain, spaced, table
+from sketches.bins import CategoricalBins
+from sketches.reference import Reference
+
+_LEVELS_SHOWN = 4
+
+
+def init_tables(spec: ModelSpec, result: Initialised) -> RenderableType:
+    rate = f"{result.events_a_day:,.0f} events a day" if result.events_a_day else "an unknown rate"
+    lines = [
+        f"Buckets of {result.bucket} and windows of {' and '.join(map(str, result.windows))}, for {rate}.",
+        *result.notes,
+    ]
+    ending = [
+        plain(f"Wrote {result.settings_file} and {result.reference_file}.", "bold"),
+        plain("Next: `driftgauge peek` checks the settings against the topic, and `driftgauge run` starts."),
+    ]
+    return Group(spaced([reference_tables(spec.watched), Group(*map(plain, lines))]), *ending)
+
+
+def stored_reference_tables(reference: Reference) -> RenderableType:
+    facts = [f"reference {reference.id}", "calibrated" if reference.calibration else "not calibrated"]
+    facts += ["with labels"] if reference.performance else []
+    facts += [f"the data's SHA-256 is {reference.origin.sha256}"] if reference.origin.sha256 else []
+    return Group(plain(", ".join(facts)), reference_tables(reference))
+
+
+def bins_table(reference: ReferenceSummary, feature: str) -> RenderableType:
+    if feature not in reference.features:
+        raise InputError(f"the reference has no feature {feature!r}")
+    bins = reference.features[feature]["bins"]
+    total = max(sum(part["rows"] for part in bins), 1)
+    result = table("bin", ">rows", ">share", title=feature)
+    for part in bins:
+        result.add_row(plain(part["name"]), f"{part['rows']:,}", f"{part['rows'] / total:.1%}")
+    return result
+
+
+def reference_tables(reference: Reference) -> RenderableType:
+    origin, layout = reference.origin, reference.layout
+    heading = f"{origin.source}: {origin.rows:,} rows"
+    if origin.first_time is not None:
+        heading += f", {minute(origin.first_time)} to {minute(origin.last_time)} UTC"
+    statistics = reference.measure(reference.baseline)
+    features = table("feature", "kind", ">missing", ">invalid", "values")
+    roles = {reference.score: ", the score", reference.prediction: ", the prediction"}
+    for i, feature in enumerate(layout.inputs):
+        rates = statistics.missing_rate[i], statistics.invalid_rate[i]
+        features.add_row(
+            plain(feature.name),
+            feature.bins.kind + roles.get(feature.name, ""),
+            *("" if not rate else f"{rate:.1%}" if rate >= 0.001 else "<0.1%" for rate in rates),
+            plain(_values(reference, i)),
+        )
+    lines = [plain(f"segment {segment.column}: {', '.join(segment.values)}") for segment in layout.segments]
+    if layout.joint:
+        lines.append(plain(f"drift between {len(layout.joint.columns)} numeric features"))
+    lines += [plain(f"left out: {name} ({reason})", "dim") for name, reason in reference.left_out.items()]
+    return Group(plain(heading, "bold"), features, *lines)
+
+
+def _values(reference: Reference, position: int) -> str:
+    bins = reference.layout.features[position].bins
+    if isinstance(bins, CategoricalBins):
+        shown = [level[:30] for level in bins.levels[:_LEVELS_SHOWN]]
+        more = len(bins.levels) + len(bins.rare) - len(shown)
+        listed = ", ".join([*shown, f"{more:,} {'more' if shown else 'rare ones'}"] if more else shown)
+        return listed + ("; new ones are normal" if bins.open_ended else "")
+    low, high = (round(edge, 9) + 0.0 for edge in (bins.edges[0], bins.edges[-1]))
+    return f"{low:.5g} to {high:.5g}, mean {reference.baseline.moments[1, position]:.4g}"

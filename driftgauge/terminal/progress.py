@@ -1,0 +1,51 @@
+"""Progress and notes, on standard error so that results stay clean."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from consumer.text import printable
+
+T = TypeVar("T")
+_QUIET_SECONDS = 0.5
+_LOG_EVERY_SECONDS = 10
+
+
+def note(text: str) -> None:
+    print("note:", printable(text), file=sys.stderr)
+
+
+def tracked(items: Iterable[T], description: str, done: Callable[[T], float]) -> Iterator[T]:
+    """Passes the items on. `done` gives the share of the work, from 0 to 1, that an item completes.
+
+    Quick work shows nothing. Longer work shows a bar on a terminal, and a line now and then elsewhere.
+    """
+    remaining = iter(items)
+    on_terminal = sys.stderr.isatty()
+    due = time.monotonic() + (_QUIET_SECONDS if on_terminal else _LOG_EVERY_SECONDS)
+    for item in remaining:
+        yield item
+        if time.monotonic() < due:
+            continue
+        if on_terminal:
+            yield from _with_bar(remaining, description, done, done(item))
+        else:
+            print(f"{description}: {done(item):.0%}", file=sys.stderr)
+            due = time.monotonic() + _LOG_EVERY_SECONDS
+
+
+def _with_bar(items: Iterator[T], description: str, done: Callable[[T], float], start: float) -> Iterator[T]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    console = Console(stderr=True, markup=False, highlight=False)
+    with Progress(
+        *columns, TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(description, total=1)
+        bar.update(task, completed=start)
+        for item in items:
+            yield item
+            bar.update(task, completed=done(item))

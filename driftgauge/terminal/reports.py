@@ -1,0 +1,157 @@
+"""Reports as tables for a terminal."""
+
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from consumer.outputs.reports.model import FeatureReport, ModelReport, WindowReport
+from consumer.state.alerts import Alert
+from consumer.text import printable
+from consumer.times import MINUTE, Duration, minute, wall_clock
+
+STYLES = {"ok": "green", "yellow": "bold yellow", "red": "bold red", "insufficient": "dim"}
+_ORDER = ["red", "yellow", "insufficient", "ok"]
+_MOST_SEGMENT_ROWS = 15
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def table(*columns: str, title: str | None = None) -> Table:
+    """A column whose heading starts with `>` is aligned right."""
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, title=title and plain(title, "bold"))
+    result.title_justify = "left"
+    for column in columns:
+        result.add_column(
+            column.lstrip(">"), justify="right" if column[:1] == ">" else "left", overflow="fold"
+        )
+    return result
+
+
+def window_table(window: WindowReport, title: str = "") -> RenderableType:
+    """The features, worst first, then any segment that has drifted."""
+    heading = f"{title}{': ' if title else ''}{window.events:,} events"
+    if window.flag_rate is not None and window.reference_flag_rate is not None:
+        heading += f", {window.flag_rate:.1%} flagged (reference {window.reference_flag_rate:.1%})"
+    features = table("feature", "status", ">PSI", ">KS", ">missing", ">invalid", "moved most")
+    ranked = sorted(
+        window.features.items(), key=lambda item: (_ORDER.index(item[1].status), -(item[1].psi or 0))
+    )
+    for name, feature in ranked:
+        features.add_row(
+            plain(name),
+            _status(feature.status),
+            _figure(feature.psi, ".4f"),
+            _figure(feature.ks, ".3f"),
+            _figure(feature.missing_rate or None, ".1%"),
+            _figure(feature.invalid_rate or None, ".1%"),
+            plain(_moved_most(feature)),
+        )
+    notes = [plain(f"left out: {name} ({reason})", "dim") for name, reason in window.left_out.items()]
+    return Group(plain(heading, "bold"), features, *_segment_table(window), *notes)
+
+
+def alerts_table(alerts: Iterable[Alert]) -> RenderableType:
+    result = table("id", "severity", "fired (UTC)", "cleared", "detector", "what happened")
+    for alert in alerts:
+        cleared = minute(alert.resolved_at) or "open"
+        result.add_row(
+            alert.id,
+            _status(alert.severity),
+            minute(alert.fired_at),
+            cleared,
+            alert.detector,
+            plain(alert.summary),
+        )
+    return result if result.row_count else Text("No alerts.", "green")
+
+
+def model_tables(name: str, report: ModelReport) -> RenderableType:
+    parts = [model_summary(name, report), alerts_table(report.alerts)]
+    parts += [window_table(window, f"Last {length}") for length, window in report.windows.items()]
+    if report.recent_rejections:
+        parts.append(_rejections_table(report))
+    return spaced(parts)
+
+
+def spaced(parts: Iterable[RenderableType]) -> RenderableType:
+    return Group(*(line for part in parts for line in (part, Text())))
+
+
+def model_summary(name: str, report: ModelReport) -> RenderableType:
+    counts = {"events": report.events, "rejected": report.rejected, "late": report.late}
+    counts |= {
+        key: n for key, n in (("filtered out", report.filtered), ("offsets lost", report.lost_offsets)) if n
+    }
+    lines = [
+        Text.assemble(
+            plain(name, "bold underline"), "  ", ", ".join(f"{n:,} {key}" for key, n in counts.items())
+        ),
+        Text(
+            f"reference {report.reference_id}, {'calibrated' if report.calibrated else 'not calibrated'}; "
+            + (
+                f"evaluated up to {minute(report.evaluated_until)} UTC"
+                if report.evaluated_until
+                else "no bucket has closed yet"
+            )
+            + (f"; {report.lag:,} messages behind" if report.lag else ""),
+            "dim",
+        ),
+    ]
+    if report.heartbeat and (age := wall_clock() - report.heartbeat) > MINUTE:
+        lines.append(Text(f"The service last evaluated this model {Duration.about(age)} ago.", "yellow"))
+    if report.stalled:
+        lines.append(
+            Text("Events arrive, but their timestamps close no bucket: try `driftgauge peek`.", "red")
+        )
+    if report.rejected:
+        lines.append(
+            Text("rejected: " + ", ".join(f"{n:,} {why}" for why, n in report.rejected_by_reason.items()))
+        )
+    return Group(*lines)
+
+
+def _rejections_table(report: ModelReport) -> RenderableType:
+    result = table("topic", ">partition", ">offset", "reason", title="Latest rejections")
+    for message in report.recent_rejections[-5:]:
+        result.add_row(plain(message.topic), str(message.partition), str(message.offset), message.reason)
+    return result
+
+
+def _segment_table(window: WindowReport) -> list[RenderableType]:
+    drifted = [
+        (report.psi or 0, segment, name, report.status)
+        for segment, features in window.segments.items()
+        for name, report in features.items()
+        if report.status in ("yellow", "red")
+    ]
+    result = table("segment", "feature", "status", ">PSI")
+    for psi, segment, name, status in sorted(drifted, reverse=True)[:_MOST_SEGMENT_ROWS]:
+        result.add_row(plain(segment), plain(name), _status(status), f"{psi:.4f}")
+    more = len(drifted) - _MOST_SEGMENT_ROWS
+    return (
+        [Text(), result, *([Text(f"and {more} more: see --json", "dim")] if more > 0 else [])]
+        if drifted
+        else []
+    )
+
+
+def _moved_most(feature: FeatureReport) -> str:
+    if feature.status not in ("yellow", "red"):
+        return ""
+    grown = max(
+        (part for part in feature.bins if part.current > part.reference), key=lambda part: part.contribution
+    )
+    return f"{grown.name}: {grown.reference:.0%} to {grown.current:.0%}"
+
+
+def _status(status: str) -> Text:
+    return Text(status, STYLES[status])
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)

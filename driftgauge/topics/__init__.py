@@ -1,0 +1,1 @@
+"""One-off work on a topic: peek, send, inspect."""

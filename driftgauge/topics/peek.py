@@ -1,0 +1,190 @@
+"""Reads a topic's latest messages as the service would, and reports what would read more of them."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from consumer.config.columns import ColumnSpec
+from consumer.config.events import EventSettings, RegistrySettings
+from consumer.config.paths import spell_path
+from consumer.decode.decoders import make_decoder
+from consumer.decode.kserve import ANSWERS
+from consumer.decode.layout import MessageLayout
+from consumer.decode.reasons import MEANINGS, Reason
+from consumer.decode.rows import Rows, Side
+from consumer.errors import InputError
+from consumer.kafka.messages import Messages, Source
+from consumer.times import iso
+from driftgauge.topics.peek_advice import advise, explain_invalid, guess_columns
+from driftgauge.topics.sample import sample
+from sketches.columns import INVALID, MISSING, Categories
+
+_PATIENCE_SECONDS = 10
+_EXAMPLES = 3
+
+
+@dataclass
+class ColumnReading:
+    name: str
+    kind: str
+    path: str
+    read: int
+    missing: int
+    invalid: int
+    latest: list[float] | list[str]
+
+
+@dataclass
+class Rejected:
+    reason: str
+    count: int
+    meaning: str
+    example: str
+    """Partition and offset."""
+
+
+@dataclass
+class Reading:
+    """What some settings make of the messages."""
+
+    events: int = 0
+    filtered: int = 0
+    first_time: str | None = None
+    last_time: str | None = None
+    rejected: list[Rejected] = field(default_factory=list)
+    columns: list[ColumnReading] = field(default_factory=list)
+
+
+@dataclass
+class Peek:
+    topic: str
+    messages: int
+    looks_like: str | None = None
+    reading: Reading = field(default_factory=Reading)
+    """By the present settings, or where there are none by the suggested ones."""
+    advice: list[str] = field(default_factory=list)
+    settings: dict[str, Any] | None = None
+    """The model's settings that would read the topic, if they differ from the present ones."""
+
+
+def latest_messages(source: Source, topic: str, count: int) -> list[Messages]:
+    """About `count` messages from the ends of the partitions."""
+    extents = source.extents([topic])
+    if not extents:
+        raise InputError(f"there is no topic {topic!r}")
+    ends = {partition: extent.end for partition, extent in extents.items() if extent.end > extent.first}
+    # At least a few from each, since the last offsets may be a transaction's markers.
+    share = max(-(-count // max(len(ends), 1)), min(count, 5))
+    source.follow({partition: max(extents[partition].first, end - share) for partition, end in ends.items()})
+    batches: list[Messages] = []
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while ends and time.monotonic() < deadline:
+        for batch in source.poll(200):
+            if (end := ends.get(batch.partition)) is not None:
+                records = batch.records[: int((batch.offsets() < end).sum())]
+                batches.append(replace(batch, end=min(batch.end, end), records=records))
+                if batch.end >= end:
+                    del ends[batch.partition]
+    return [batch for batch in batches if batch.records]
+
+
+def examine(
+    batches: Sequence[Messages],
+    events: EventSettings,
+    wanted: Sequence[ColumnSpec] | None,
+    registry: RegistrySettings | None,
+    model: str | None = None,
+) -> Peek:
+    """Without `wanted`, there are no settings yet, and the columns are guessed from the messages."""
+    peek = Peek(events.topic, sum(len(batch.records) for batch in batches))
+    if not batches:
+        peek.advice.append("The topic holds no messages yet.")
+        return peek
+    found = sample(batches, registry)
+    peek.looks_like = found.description
+    if found.problem:
+        peek.advice.append(found.problem)
+        return peek
+    columns = guess_columns(found) if wanted is None else wanted
+    present = EventSettings(**{name: getattr(events, name) for name in EventSettings.model_fields})
+    formatted = present.model_copy(update={"format": found.format})
+    if formatted != present and wanted is not None:
+        peek.advice.append(
+            f"The settings say {present.format}, and the messages are {found.format}: set format."
+        )
+
+    # Without the clock and the filter, which would hide whether the columns can be found.
+    untimed = formatted.fields.model_copy(update={"timestamp": None})
+    bare = _read(batches, formatted.model_copy(update={"fields": untimed, "where": {}}), columns, registry)
+    lacking = {column.name for column in bare.columns if not column.read}
+    timed = _read(batches, formatted, columns, registry)
+    timeless = any(one.reason in (Reason.NO_TIMESTAMP, Reason.BAD_TIMESTAMP) for one in timed.rejected)
+    if wanted is None or (timeless and not timed.events):
+        lacking.add("timestamp")
+
+    advice = advise(found, formatted, columns, lacking, model)
+    peek.advice += advice.reasons
+    advised = _read(batches, advice.events, columns, registry)
+    peek.advice += [
+        explain_invalid(found, column, reading.invalid)
+        for column, reading in zip(columns, advised.columns, strict=True)
+        if reading.invalid
+    ]
+    if wanted is None:
+        peek.reading = replace(advised, columns=[column for column in advised.columns if column.read])
+    elif registry or present.format in ("json", "kserve"):
+        peek.reading = _read(batches, present, columns, registry)
+    if wanted is None or advice.events != present:
+        peek.settings = {"topic": events.topic, "format": found.format}
+        peek.settings |= advice.events.model_dump(exclude_defaults=True)
+    return peek
+
+
+def _read(
+    batches: Sequence[Messages],
+    events: EventSettings,
+    wanted: Sequence[ColumnSpec],
+    registry: RegistrySettings | None,
+) -> Reading:
+    decoder = make_decoder(events, wanted, registry)
+    parts = [decoder.decode(batch) for batch in batches]
+    rows = Rows.concatenate(parts)
+    examples = {
+        reason: f"{batch.partition.number}:{offset}"
+        for batch, part in zip(batches, parts, strict=True)
+        for offset, reason in part.rejections
+    }
+    reasons = Counter(rejection.reason for rejection in rows.rejections)
+    ours = rows.take(np.flatnonzero(rows.sides != Side.FILTERED))
+    ours = ours.take(np.argsort(ours.times, kind="stable"))
+    return Reading(
+        events=int((ours.sides != Side.RESPONSE).sum()),
+        filtered=len(rows) - len(ours),
+        first_time=iso(ours.times[0]) if len(ours) else None,
+        last_time=iso(ours.times[-1]) if len(ours) else None,
+        rejected=[
+            Rejected(reason, count, MEANINGS[reason], examples[reason])
+            for reason, count in reasons.most_common()
+        ],
+        columns=[
+            _column(ours, column, spell_path(path))
+            for column, path in MessageLayout.of(events, wanted).columns.items()
+        ],
+    )
+
+
+def _column(rows: Rows, column: ColumnSpec, path: str) -> ColumnReading:
+    other_side = Side.REQUEST if column.role in ANSWERS else Side.RESPONSE
+    values = rows.columns[column.name][rows.sides != other_side]
+    good: list[Any]
+    if isinstance(values, Categories):
+        labels = values.tolist()
+        missing, good = labels.count(MISSING), [text for text in labels if text not in (MISSING, INVALID)]
+    else:
+        missing, good = int(np.isnan(values).sum()), values[np.isfinite(values)].tolist()
+    invalid = len(values) - len(good) - missing
+    return ColumnReading(column.name, column.kind, path, len(good), missing, invalid, good[-_EXAMPLES:])

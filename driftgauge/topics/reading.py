@@ -1,0 +1,151 @@
+"""Reads given stretches of a topic, outside the consumer group and without committing anything."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from consumer.config.columns import ColumnSpec
+from consumer.config.events import EventSettings, RegistrySettings
+from consumer.config.kafka import KafkaSettings
+from consumer.decode.assembly import NEVER
+from consumer.decode.decoders import make_decoder
+from consumer.decode.rows import Rows, Side
+from consumer.errors import InputError, UnavailableError
+from consumer.kafka.connect import open_source
+from consumer.kafka.messages import Messages, Partition, Source
+from consumer.state.counters import Offsets
+from consumer.times import iso
+from driftgauge.terminal.progress import tracked
+
+OffsetRanges: TypeAlias = Mapping[int, range]
+"""Offsets, by partition."""
+
+_POLL_MS = 200
+_STALL_SECONDS = 30
+_PROBE = 15
+
+
+def size(ranges: OffsetRanges) -> int:
+    return sum(map(len, ranges.values()))
+
+
+def as_ranges(offsets: Offsets) -> OffsetRanges:
+    return {partition: range(first, last + 1) for partition, (first, last) in offsets.items()}
+
+
+def newest(ranges: OffsetRanges, most: int) -> OffsetRanges:
+    """The same share of each partition, so that they reach about equally far back."""
+    share = min(most / max(size(ranges), 1), 1)
+    return {
+        partition: offsets[len(offsets) - round(len(offsets) * share) :]
+        for partition, offsets in ranges.items()
+    }
+
+
+@contextmanager
+def open_topic(kafka: KafkaSettings, topic: str) -> Iterator["TopicReader"]:
+    with closing(open_source(kafka, [topic], grouped=False)) as source:
+        yield TopicReader(source, topic)
+
+
+class TopicReader:
+    def __init__(self, source: Source, topic: str) -> None:
+        self._source = source
+        self.topic = topic
+
+    def retained(self, asked: OffsetRanges | None = None) -> OffsetRanges:
+        """What the topic still holds, of these offsets or of all."""
+        held = {p.number: range(e.first, e.end) for p, e in self._source.extents([self.topic]).items()}
+        if not held:
+            raise InputError(f"the topic {self.topic} does not exist")
+        if asked is None:
+            return held
+        return {
+            number: range(max(offsets.start, held[number].start), min(offsets.stop, held[number].stop))
+            for number, offsets in asked.items()
+            if number in held
+        }
+
+    def read(self, ranges: OffsetRanges) -> Iterator[Messages]:
+        total = max(size(ranges), 1)
+        progress = tracked(self._read(ranges), f"Reading {self.topic}", lambda step: 1 - step[1] / total)
+        return (messages for messages, _ in progress)
+
+    def _read(self, ranges: OffsetRanges) -> Iterator[tuple[Messages, int]]:
+        """Each batch, and how many offsets are left after it."""
+        left = {Partition(self.topic, number): offsets for number, offsets in ranges.items() if offsets}
+        deadline = time.monotonic() + _STALL_SECONDS
+        while left:
+            self._source.follow({partition: offsets.start for partition, offsets in left.items()})
+            for messages in self._source.poll(_POLL_MS):
+                stop = left.pop(messages.partition).stop
+                if messages.end < stop:
+                    left[messages.partition] = range(messages.end, stop)
+                elif messages.end > stop:
+                    kept = int(np.searchsorted(messages.offsets(), stop))
+                    messages = replace(messages, end=stop, records=messages.records[:kept])
+                yield messages, sum(map(len, left.values()))
+                deadline = time.monotonic() + _STALL_SECONDS
+            if time.monotonic() > deadline:
+                raise UnavailableError("kafka", f"{self.topic} stopped delivering messages: try again")
+
+
+@dataclass(frozen=True)
+class TrainingTopic:
+    """The events at some offsets, as the makings of a reference."""
+
+    reader: TopicReader
+    ranges: OffsetRanges
+    registry: RegistrySettings | None = None
+    period: tuple[int, int] | None = None
+    """Keep only the events from the first of these times up to the second."""
+
+    @property
+    def name(self) -> str:
+        period = f", {iso(self.period[0])} to {iso(self.period[1])}" if self.period else ""
+        return f"the topic {self.reader.topic}{period}"
+
+    @property
+    def size(self) -> int:
+        return size(self.ranges)
+
+    def rows(self, events: EventSettings, wanted: Sequence[ColumnSpec]) -> Iterator[Rows]:
+        return (rows for _, rows in self.decoded(events, wanted))
+
+    def decoded(self, events: EventSettings, wanted: Sequence[ColumnSpec]) -> Iterator[tuple[Messages, Rows]]:
+        decoder = make_decoder(events, wanted, self.registry)
+        for messages in self.reader.read(self.ranges):
+            rows = decoder.decode(messages)
+            kept = rows.sides != Side.FILTERED
+            if self.period:
+                kept &= (rows.times >= self.period[0]) & (rows.times < self.period[1])
+            yield messages, rows.take(kept)
+
+    def narrowed(self, events: EventSettings, slack: int) -> "TrainingTopic":
+        """Without the offsets well before and after the period, found by bisection on event time."""
+        assert self.period
+        before, after = (self._around(events, instant, slack) for instant in self.period)
+        return replace(self, ranges={n: range(before[n].start, after[n].stop) for n in self.ranges})
+
+    def _around(self, events: EventSettings, instant: int, slack: int) -> OffsetRanges:
+        found = dict(self.ranges)
+        while wide := {n: offsets for n, offsets in found.items() if len(offsets) > max(slack, _PROBE)}:
+            probes = {n: offsets[len(offsets) // 2 :][:_PROBE] for n, offsets in wide.items()}
+            times: dict[int, list[int]] = {n: [] for n in wide}
+            decoder = make_decoder(events, [], self.registry)
+            for messages in self.reader.read(probes):
+                read = decoder.decode(messages).times
+                times[messages.partition.number] += read[read != NEVER].tolist()
+            if not all(times.values()):  # A probe met only broken messages, or a gap.
+                break
+            for n, offsets in wide.items():
+                half = len(offsets) // 2
+                found[n] = offsets[half:] if np.median(times[n]) < instant else offsets[:half]
+        return found
+
+    def sha256(self) -> None:
+        return None

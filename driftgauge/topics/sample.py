@@ -1,0 +1,156 @@
+"""Recognises a topic's format, and lists the places that its messages hold, for `peek`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from consumer.config.events import Fields, RegistrySettings
+from consumer.config.paths import PathSteps, Selector
+from consumer.decode.chunks import Chunk, texts
+from consumer.decode.decoders import make_format
+from consumer.decode.frames import SCHEMA_HEADER, read_frame
+from consumer.decode.kserve import ATTRIBUTE_PREFIX, BODY_KEYS, SIDES
+from consumer.decode.layout import MessageLayout
+from consumer.decode.rows import Side
+from consumer.decode.tensors import UNNAMED, Tensor, split_objects, tensor_rows
+from consumer.errors import InputError, UnavailableError
+from consumer.kafka.messages import Messages
+
+ValuesByPath = dict[PathSteps, list[Any]]
+"""The values that were seen at each place. A list of plain values counts as one value."""
+
+_DEEPEST = 8
+_FIRST_ROWS = 5
+_MOST_PLACES = 5000
+
+
+@dataclass
+class MessageSample:
+    format: str
+    """The value for the setting `format`."""
+    description: str
+    inputs: ValuesByPath = field(default_factory=dict)
+    """Where features may be."""
+    outputs: ValuesByPath = field(default_factory=dict)
+    """Where the score and the prediction may be."""
+    context: ValuesByPath = field(default_factory=dict)
+    """Where the time and the model's name may be."""
+    problem: str | None = None
+
+
+def sample(batches: Sequence[Messages], registry: RegistrySettings | None) -> MessageSample:
+    documents = list(_documents(batches, "json", None))
+    headers = [dict(own or ()) for batch in batches for own in batch.headers()]
+    kinds = texts([own.get(ATTRIBUTE_PREFIX + "type") for own in headers])
+    if SIDES.keys() & set(kinds):
+        return _kserve(documents, "binary")
+    if any(isinstance(body, dict) and str(body.get("type")) in SIDES for body, _ in documents):
+        return _kserve(documents, "structured")
+    values = [value for batch in batches for value in batch.values()]
+    framed = sum(
+        bool(read_frame(own.get(SCHEMA_HEADER) or value or b"", indexed=False))
+        for own, value in zip(headers, values, strict=True)
+    )
+    if framed <= len(values) / 2:
+        return _plain("json", "plain JSON" if documents else "no format that driftgauge reads", documents)
+    if len(documents) > framed / 2:
+        return _plain("json", "JSON with a Schema Registry id", documents)
+    return _framed(batches, registry)
+
+
+def _framed(batches: Sequence[Messages], registry: RegistrySettings | None) -> MessageSample:
+    try:
+        read = {name: list(_documents(batches, name, registry)) for name in ("avro", "protobuf") if registry}
+    except (InputError, UnavailableError) as error:
+        problem = str(error)
+    else:
+        if any(read.values()):
+            name = max(read, key=lambda name: len(read[name]))
+            return _plain(name, f"{name.title()} with a Schema Registry id", read[name])
+        problem = (
+            "The registry has no schema that reads these messages: check schema_registry.url."
+            if registry
+            else "Their schemas are in a registry: set schema_registry.url, or pass --registry."
+        )
+    return MessageSample("", "Avro or Protobuf with a Schema Registry id", problem=problem)
+
+
+def _documents(
+    batches: Sequence[Messages], format_name: str, registry: RegistrySettings | None
+) -> Iterator[tuple[Any, ValuesByPath]]:
+    """Each message that the format can parse, whole, and what lies outside its body."""
+    reader = make_format(format_name, MessageLayout(Fields(), {}, None, {(): None}), registry)
+    for batch in batches:
+        headers = batch.headers()
+        for part in reader.read(Chunk(batch)):
+            for member, body in zip(part.members.tolist(), part.picked.per_message.get((), ()), strict=False):
+                outside: ValuesByPath = {
+                    (Selector.HEADERS, name): texts([value]) for name, value in headers[member] or ()
+                }
+                yield body, outside | ({(Selector.TYPE,): [part.type_name]} if part.type_name else {})
+
+
+def _plain(format_name: str, description: str, documents: list[tuple[Any, ValuesByPath]]) -> MessageSample:
+    inside: ValuesByPath = {}
+    outside: ValuesByPath = defaultdict(list)
+    for body, envelope in documents:
+        _gather(body, (), inside)
+        for steps, values in envelope.items():
+            outside[steps] += values
+    return MessageSample(format_name, description, inside, inside, inside | outside)
+
+
+def _gather(node: Any, steps: PathSteps, places: ValuesByPath) -> None:
+    if isinstance(node, dict) and len(steps) < _DEEPEST:
+        for key, value in node.items():
+            _gather(value, (*steps, key), places)
+    elif isinstance(node, list) and node and isinstance(node[0], dict | list) and Selector.EACH not in steps:
+        for row in node[:_FIRST_ROWS]:
+            _gather(row, (*steps, Selector.EACH), places)
+    elif steps in places or len(places) < _MOST_PLACES:
+        places.setdefault(steps, []).append(node)
+
+
+def _kserve(documents: list[tuple[Any, ValuesByPath]], mode: str) -> MessageSample:
+    found = MessageSample("kserve", "")
+    protocols: Counter[str] = Counter()
+    for body, envelope in documents:
+        attributes = {
+            str(steps[1]).removeprefix(ATTRIBUTE_PREFIX): values[0]
+            for steps, values in envelope.items()
+            if str(steps[1]).startswith(ATTRIBUTE_PREFIX)
+        }
+        if not attributes and isinstance(body, dict):
+            attributes, body = body, body.pop("data", None)
+        side = SIDES.get(str(attributes.get("type")))
+        if side is None or not isinstance(body, dict):
+            continue
+        _gather(attributes, (), found.context)
+        protocols[_gather_rows(body, side, found.inputs if side == Side.REQUEST else found.outputs)] += 1
+    found.description = (
+        f"KServe's inference log ({mode} CloudEvents, protocol {' and '.join(protocols) or 'unknown'})"
+    )
+    return found
+
+
+def _gather_rows(body: dict[str, Any], side: Side, places: ValuesByPath) -> str:
+    v1, both = BODY_KEYS[side]
+    with suppress(msgspec.ValidationError):
+        for tensor in msgspec.convert(body.get(both), list[Tensor]):
+            if isinstance(own := tensor_rows(tensor), list):
+                places.setdefault((tensor.name,), []).extend(map(_unwrapped, own[:_FIRST_ROWS]))
+        return "V2"
+    rows = body.get(v1) or body.get(both)
+    if isinstance(rows[0] if rows and isinstance(rows, list) else rows, dict):
+        rows = split_objects([rows], tables=side == Side.REQUEST).lists[UNNAMED][0]
+    for row in rows[:_FIRST_ROWS] if isinstance(rows, list) else ():
+        _gather(_unwrapped(row), () if isinstance(row, dict) else (v1,), places)
+    return "V1"
+
+
+def _unwrapped(row: Any) -> Any:
+    return row[0] if isinstance(row, list) and len(row) == 1 else row

@@ -1,0 +1,179 @@
+"""A file's rows as messages on a model's topic."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from consumer.config.columns import ColumnSpec, Role
+from consumer.config.events import EventSettings, Fields
+from consumer.config.kafka import KafkaSettings
+from consumer.config.spec import ModelSpec
+from consumer.decode.rows import Rows
+from consumer.errors import InputError
+from consumer.kafka.connect import open_producer
+from consumer.times import Instant, wall_clock
+from driftgauge.columns.inference import ColumnProfile, columns_of
+from driftgauge.columns.roles import ROLES
+from driftgauge.files.data_file import DataFile
+from driftgauge.files.rows import FileRows, spellings
+from driftgauge.files.source import quoted
+from driftgauge.files.time_order import in_time_order
+from driftgauge.reference.building import plan_like, without_filtered
+from driftgauge.reference.learning import label_column
+from driftgauge.terminal.progress import tracked
+from driftgauge.topics.template import MessageTemplate
+
+_FURTHER_ROLES: tuple[Role, ...] = ("version", "id", "label", "challenger", "holdout")
+_STEP_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class SendOptions:
+    """Which rows to send, and how."""
+
+    labels: bool = False
+    timestamp: str | None = None
+    """The file's column of times, where the settings name none or another."""
+    since: int | None = None
+    until: int | None = None
+    delay: int = 0
+    rate: float | None = None
+    partitions: int = 1
+
+
+class Sent(BaseModel):
+    topic: str
+    created: bool
+    messages: int = 0
+    first_time: Instant | None = None
+    last_time: Instant | None = None
+
+
+class _Shape(NamedTuple):
+    on_topic: EventSettings
+    in_file: EventSettings
+    wanted: list[ColumnSpec]
+
+
+def send_file(data: DataFile, spec: ModelSpec, kafka: KafkaSettings, order: SendOptions) -> Sent:
+    shape = (_labels if order.labels else _predictions)(data, spec, order.timestamp)
+    is_timed = shape.in_file.fields.timestamp is not None
+    if not is_timed and (order.since is not None or order.until is not None or order.delay):
+        raise InputError("--since, --until and --delay need a column of times: name it with --timestamp")
+    template = MessageTemplate(shape.on_topic, shape.wanted)
+    source = FileRows(data, shape.in_file, shape.wanted, data.raw, lenient=True)
+    source.note_absent_features()
+    # Kafka's retention would soon delete a message with an old timestamp, so it gets one only if it must.
+    stamp = is_timed and not shape.on_topic.fields.timestamp
+    with closing(open_producer(kafka)) as producer:
+        topic = shape.on_topic.topic
+        sent = Sent(topic=topic, created=producer.ensure_topic(topic, order.partitions))
+        for rows in _paced(_chosen(source, order, is_timed), order.rate):
+            times = rows.times + order.delay if is_timed else np.full(len(rows), wall_clock())
+            for message, instant in zip(template.messages(rows.columns, times), times.tolist(), strict=True):
+                producer.send(topic, message.value, message.key, message.headers, instant if stamp else None)
+            if is_timed:
+                sent.first_time = sent.first_time if sent.messages else int(times[0])
+                sent.last_time = int(times[-1])
+            sent.messages += len(rows)
+        producer.flush()
+    return sent
+
+
+def _chosen(source: FileRows, order: SendOptions, is_timed: bool) -> Iterator[Rows]:
+    total = 0
+
+    def wanted_rows() -> Iterator[Rows]:
+        nonlocal total
+        for rows in map(without_filtered, source.with_times() if is_timed else source.in_file_order()):
+            kept = np.ones(len(rows), np.bool_)
+            if order.since is not None:
+                kept &= rows.times >= order.since
+            if order.until is not None:
+                kept &= rows.times < order.until
+            if order.labels:
+                for column in rows.columns.values():
+                    kept &= np.not_equal(column, None)  # type: ignore[call-overload]
+            total += int(kept.sum())
+            yield rows.take(kept)
+        source.note_unreadable_times("are not sent")
+
+    def with_progress() -> Iterator[tuple[Rows, float]]:
+        done = 0
+        for rows in in_time_order(wanted_rows()):
+            for start in range(0, len(rows), _STEP_ROWS):
+                step = rows.take(slice(start, start + _STEP_ROWS))
+                done += len(step)
+                yield step, done / total
+
+    if not is_timed:
+        return wanted_rows()
+    return (rows for rows, _ in tracked(with_progress(), "Sending", lambda step: step[1]))
+
+
+def _paced(chunks: Iterator[Rows], rate: float | None) -> Iterator[Rows]:
+    """About twenty steps a second."""
+    if rate is None:
+        yield from chunks
+        return
+    step, due = max(int(rate / 20), 1), None
+    for rows in chunks:
+        for start in range(0, len(rows), step):
+            due = due or time.monotonic()
+            time.sleep(max(due - time.monotonic(), 0))
+            part = rows.take(slice(start, start + step))
+            due += len(part) / rate
+            yield part
+
+
+def _predictions(data: DataFile, spec: ModelSpec, timestamp: str | None) -> _Shape:
+    settings, fields = spec.settings, spec.settings.fields
+    wanted = plan_like(spec.reference, settings).wanted
+    for role in _FURTHER_ROLES:
+        path = getattr(fields, role)
+        if path and not (role == "label" and settings.labels) and (name := data.find(*spellings(path))):
+            kind = "categorical" if role in ("id", "version") else ColumnProfile(data, name).kind
+            wanted.append(ColumnSpec(f"@{role}", kind, role))
+    timestamp = timestamp or fields.timestamp
+    if timestamp == fields.timestamp and timestamp and not data.find(*spellings(timestamp)):
+        data.note(f"there is no column {quoted(timestamp)}, so each event gets the time of its sending")
+        timestamp = None
+    in_file = settings.model_copy(update={"fields": fields.model_copy(update={"timestamp": timestamp})})
+    if not (fields.features or fields.columns or data.is_nested):  # A flat event has room for the whole row.
+        used = FileRows(data, in_file, wanted, lenient=True).names | {_label_column(data, spec)}
+        paths = [*fields.paths.values(), *settings.where, *(getattr(fields, r) for r in ROLES)]
+        keys = {spellings(path)[0].partition(".")[0] for path in paths if path}
+        others = (name for name in columns_of(data) if name not in used and name not in keys)
+        wanted += [ColumnSpec(name, ColumnProfile(data, name).kind) for name in others]
+    return _Shape(settings, in_file, wanted)
+
+
+def _labels(data: DataFile, spec: ModelSpec, timestamp: str | None) -> _Shape:
+    labels, fields = spec.settings.labels, spec.settings.fields
+    if labels is None:
+        raise InputError(f"--labels needs a label topic: add `labels:` to the settings of {spec.model}")
+    ids = data.require(*_spellings(fields.id, labels.fields.id), purpose="for the id")
+    outcome = _label_column(data, spec) or data.require(
+        *_spellings(labels.fields.label), purpose="for the label"
+    )
+    timestamp = timestamp or data.find(*_spellings(labels.fields.timestamp, fields.timestamp))
+    in_file = EventSettings(fields=Fields.model_construct(id=ids, label=outcome, timestamp=timestamp))
+    wanted = [
+        ColumnSpec("@id", "categorical", "id"),
+        ColumnSpec("@label", ColumnProfile(data, outcome).kind, "label"),
+    ]
+    return _Shape(labels, in_file, wanted)
+
+
+def _label_column(data: DataFile, spec: ModelSpec) -> str | None:
+    on_topic = spec.settings.labels.fields.label if spec.settings.labels else None
+    return data.find(*_spellings(on_topic, spec.settings.fields.label, label_column(spec.reference)))
+
+
+def _spellings(*paths: str | None) -> list[str]:
+    return [name for path in paths if path for name in spellings(path)]

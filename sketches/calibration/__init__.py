@@ -1,0 +1,1 @@
+"""Learns from a history how far traffic moves when nothing is wrong."""

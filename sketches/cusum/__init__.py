@@ -1,0 +1,5 @@
+"""CUSUM on counters."""
+
+from sketches.cusum.detector import Change, Cusum
+
+__all__ = ["Change", "Cusum"]

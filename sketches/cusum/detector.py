@@ -1,0 +1,179 @@
+"""Two-sided CUSUM on counters, for every feature and slice at once, with the onset of what it finds.
+
+>>> import numpy as np
+>>> from sketches import Series, build_reference
+>>> random = np.random.default_rng(0)
+>>> reference = build_reference({"x": random.normal(size=20_000)})
+>>> buckets = [reference.sketch({"x": random.normal(-0.5 * (i >= 60), 1, 100)}) for i in range(100)]
+>>> Cusum(reference).detect(Series.stack(buckets))
+[Change(feature='x', segment='all', onset=60, fired=62)]
+
+Page (1954), "Continuous inspection schemes". `sketches.cusum.charts` says how the charts are chosen.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sketches.columns import Floats, Indices, Integers
+from sketches.cusum.charts import TOLERANCE, Charts
+from sketches.cusum.indicators import Indicators
+from sketches.cusum.normal_range import NormalRange
+from sketches.reference import Reference
+from sketches.sketch import Series, common_layout
+
+FULL = 2**24
+"""The level at which a chart fires. Levels are whole numbers, so no way of adding them up differs."""
+PATIENCE = 3
+_LARGEST_STEP = 2**16
+_STEPS_AT_ONCE = 500_000
+
+
+@dataclass(frozen=True)
+class CusumState:
+    """All that charts remember."""
+
+    level: np.ndarray
+    excess: np.ndarray
+    """What the caps have kept out of the level since it was last zero."""
+    onset: np.ndarray
+    """The bucket in which the level left zero."""
+
+    @classmethod
+    def zeros(cls, charts: int) -> "CusumState":
+        return cls(*np.zeros((3, charts), np.int64))
+
+
+class CusumPath:
+    """Charts as they pass through a run of buckets.
+
+    A level stops at the threshold, so recovery does not depend on how long a shift lasted.
+    """
+
+    def __init__(self, before: CusumState, steps: Floats, start: int, patience: int) -> None:
+        """`steps`, by bucket and chart, are shares of the threshold. Firing takes `patience` buckets."""
+        self._before, self._start = before, start
+        self._steps = np.rint(steps.clip(-_LARGEST_STEP, _LARGEST_STEP) * FULL).astype(np.int64)
+        self.levels: Integers = np.minimum(self._steps, -(-FULL // patience))
+        previous, floor, ceiling = before.level, np.zeros_like(before.level), np.full_like(before.level, FULL)
+        for level in self.levels:
+            level += previous
+            previous = np.minimum(np.maximum(level, floor, out=level), ceiling, out=level)
+
+    def after(self, step: int, charts: Indices | None = None) -> CusumState:
+        """The state of some or all of the charts, once the bucket at position `step` is in."""
+        level = self.levels[step] if charts is None else self.levels[step, charts]
+        risen = np.flatnonzero(level)
+        which = risen if charts is None else charts[risen]
+        at_zero = self.levels[step::-1, which] == 0
+        age = np.where(at_zero.any(axis=0), at_zero.argmax(axis=0), step + 1)
+        added = (self._steps[step::-1, which] * (np.arange(step + 1)[:, np.newaxis] < age)).sum(axis=0)
+        carried = (age > step) & (self._before.level[which] > 0)
+        excess, onset = np.zeros((2, len(level)), np.int64)
+        excess[risen] = added + carried * (self._before.level + self._before.excess)[which] - level[risen]
+        onset[risen] = np.where(carried, self._before.onset[which], self._start + step + 1 - age)
+        return CusumState(level.copy(), excess, onset)
+
+    def onset(self, step: int, charts: Indices) -> int | None:
+        """When the chart with the most evidence left zero. None if all are at zero."""
+        state = self.after(step, charts)
+        return int(state.onset[np.argmax(state.level + state.excess)]) if state.level.any() else None
+
+
+def evidence_needed(charts: int, buckets_between_false_alarms: float) -> float:
+    """The log-likelihood ratio h that fires. A chart starts a false run in a bucket with chance exp(−h)."""
+    return round(math.log(max(charts, 2) * max(buckets_between_false_alarms, 1)), 6)
+
+
+class Change(NamedTuple):
+    feature: str
+    segment: str
+    onset: int
+    fired: int
+
+
+class Cusum:
+    def __init__(
+        self,
+        reference: Reference,
+        buckets_between_false_alarms: float = 90 * 24 * 60,
+        *,
+        tolerance: float | Floats = TOLERANCE,
+        patience: int = PATIENCE,
+        normal: NormalRange | None = None,
+    ) -> None:
+        """`tolerance` is a shift, as √PSI, that is of no interest: one figure, or one for each cell.
+
+        Without a learned `normal`, the rate of false alarms holds only if events are independent.
+        """
+        self.normal = normal or NormalRange(Indicators(reference))
+        self.indicators = self.normal.indicators
+        self.patience = patience
+        self._tolerance = np.broadcast_to(tolerance, self.indicators.cells)
+        self._budget = buckets_between_false_alarms
+
+    @cached_property
+    def charts(self) -> Charts:
+        return self.normal.design(self._tolerance)
+
+    @cached_property
+    def evidence(self) -> float:
+        return evidence_needed(len(self.charts), self._budget)
+
+    @cached_property
+    def thresholds(self) -> Floats:
+        """By chart, in the unit of its indicator."""
+        charts = self.charts
+        learned = self.normal.peaks[charts.indicator, charts.side, charts.gap]
+        return np.maximum(self.evidence / charts.slope, learned)
+
+    @property
+    def stride(self) -> int:
+        """How many buckets to walk at a time."""
+        return max(_STEPS_AT_ONCE // max(len(self.charts), self.indicators.layout.fine.size), 1)
+
+    def steps(
+        self,
+        tallies: Floats | Integers,
+        events: Integers,
+        means: Floats,
+        charts: Indices | slice = slice(None),
+    ) -> Floats:
+        """What buckets add to charts, from their indicators, each cell's events, and the means expected."""
+        bank = self.charts
+        counted = events.take(self.indicators.cell[: tallies.shape[-1]], axis=1)
+        steps: Floats = (tallies - counted * means).take(bank.indicator[charts], axis=1)
+        steps *= (bank.sign / self.thresholds)[charts]
+        steps -= events.take(bank.cell[charts], axis=1) * (bank.allowance / self.thresholds)[charts]
+        return steps
+
+    def charts_of(self, cell: int) -> Indices:
+        return np.arange(*np.searchsorted(self.charts.cell, [cell, cell + 1]))
+
+    def peaks(self, levels: Integers, charts: Indices | slice = slice(None)) -> Floats:
+        """The highest level in each cell, as a share of the threshold, along the last axis."""
+        cell = self.charts.cell[charts]
+        starts = np.flatnonzero(np.diff(cell, prepend=-1))
+        peaks = np.zeros((*levels.shape[:-1], self.indicators.cells))
+        peaks[..., cell[starts]] = np.maximum.reduceat(levels, starts, axis=-1) / FULL
+        return peaks
+
+    def detect(self, series: Series) -> list[Change]:
+        """The first change in each feature and slice. Buckets are numbered from zero."""
+        common_layout(self.indicators.layout.id, series.layout_id)
+        changes: dict[int, Change] = {}
+        state = CusumState.zeros(len(self.charts))
+        for start in range(0, len(series), self.stride):
+            part = series.between(start, start + self.stride)
+            events = self.indicators.bins.sum(self.indicators.coarse(part))
+            steps = self.steps(self.indicators.tally(part), events, self.normal.means)
+            path = CusumPath(state, steps, start, self.patience)
+            for step, cell in np.argwhere(self.peaks(path.levels) >= 1).tolist():
+                if cell not in changes:
+                    onset = path.onset(step, self.charts_of(cell)) or 0
+                    changes[cell] = Change(*self.indicators.name(cell), onset, start + step)
+            state = path.after(len(part) - 1)
+        return list(changes.values())

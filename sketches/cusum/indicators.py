@@ -1,0 +1,219 @@
+"""Indicators: the sums over a bucket's events that CUSUM watches, for every feature in every slice at once.
+
+A *cell* is one feature in one row: row 0 is the whole population, and the other rows are the slices.
+Indicators lie in one flat array, in three parts:
+
+1. a count for each coarse bin of each cell;
+2. the location and the spread of each cell, as sums of normal quantiles and of their squares;
+3. a count for each tail of each feature, in row 0 only, since slices have no fine bins.
+
+Weights are whole multiples of a binary fraction, so every sum is exact whatever its order.
+"""
+
+from enum import IntEnum
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from sketches.bins import MISSING_BIN, UNSEEN_BIN, VALID, NumericBins
+from sketches.columns import Flags, Floats, Indices, Integers
+from sketches.joint import normal_quantiles
+from sketches.layout import ALL, BinRanges
+from sketches.reference import Reference
+
+LEAST_ROWS = 100
+"""A slice with fewer rows in the reference is not judged."""
+
+_GRID = 1024
+_OTHER_UNIT = 8
+"""Values this many times above or below the median, and in a 1% tail, suggest another unit."""
+
+
+class IndicatorKind(IntEnum):
+    BIN = 0
+    LOCATION = 1
+    SPREAD = 2
+    TAIL = 3
+    MISSING = 4
+    INVALID = 5
+    UNSEEN = 6
+    OUT_OF_RANGE = 7
+    OTHER_UNIT = 8
+
+
+_TAILS = [IndicatorKind.TAIL, IndicatorKind.TAIL, IndicatorKind.OUT_OF_RANGE, IndicatorKind.OTHER_UNIT] * 2
+
+
+class Counted(Protocol):
+    """A sketch, a series or a rolling window."""
+
+    @property
+    def counts(self) -> Integers: ...
+
+    @property
+    def slices(self) -> Integers: ...
+
+
+class Indicators:
+    def __init__(self, reference: Reference) -> None:
+        self.reference = reference
+        self.layout = layout = reference.layout
+        self.segments = [ALL, *layout.slices]
+        self.shape = rows, features = len(self.segments), len(layout.features)
+        self.cells = rows * features
+        self.bins = BinRanges(np.tile(layout.coarse.ends - layout.coarse.starts, rows).tolist())
+        """Where each cell's coarse bins lie among the indicators."""
+        self.baseline = self.coarse(reference.baseline)
+        self.rows: Integers = self.bins.sum(self.baseline)
+        """Each cell's rows in the reference."""
+        self.moments = slice(self.bins.size, self.bins.size + 2 * self.cells)
+        self.cell: Indices = np.r_[
+            self.bins.owner, np.repeat(np.arange(self.cells), 2), np.repeat(np.arange(features), len(_TAILS))
+        ]
+        self.size = len(self.cell)
+
+    def name(self, cell: int) -> tuple[str, str]:
+        """The cell's feature and segment."""
+        row, feature = divmod(cell, self.shape[1])
+        return self.layout.names[feature], self.segments[row]
+
+    @cached_property
+    def numeric(self) -> Flags:
+        """By cell."""
+        return np.tile([name in self.layout.numeric for name in self.layout.names], self.shape[0])
+
+    @cached_property
+    def is_input(self) -> Flags:
+        """By cell: read from events, as against derived from other features."""
+        inputs = {feature.name for feature in self.layout.inputs}
+        return np.tile([name in inputs for name in self.layout.names], self.shape[0])
+
+    @cached_property
+    def judged(self) -> Flags:
+        """By cell. A segment's own column is constant within each of its slices."""
+        columns = [None, *(segment.column for segment in self.layout.segments for _ in segment.names)]
+        own = np.array([name == column for column in columns for name in self.layout.names])
+        whole = np.arange(self.cells) < self.shape[1]
+        return ~own & (self.rows >= np.where(whole, 1, LEAST_ROWS))  # type: ignore[no-any-return]
+
+    @cached_property
+    def kind(self) -> Integers:
+        coarse = np.full(self.layout.coarse.size, IndicatorKind.BIN, np.int64)
+        for end, feature in zip(self.layout.coarse.ends, self.layout.features, strict=True):
+            coarse[end + MISSING_BIN : end] = IndicatorKind.MISSING, IndicatorKind.INVALID
+            if not isinstance(feature.bins, NumericBins) and not feature.bins.open_ended:
+                coarse[end + UNSEEN_BIN] = IndicatorKind.UNSEEN
+        moments = np.tile([IndicatorKind.LOCATION, IndicatorKind.SPREAD], self.cells)
+        return np.concatenate([np.tile(coarse, self.shape[0]), moments, np.tile(_TAILS, self.shape[1])])
+
+    @cached_property
+    def is_moment(self) -> Flags:
+        """By indicator. The others are counts, so their means are shares."""
+        return np.isin(self.kind, [IndicatorKind.LOCATION, IndicatorKind.SPREAD])
+
+    @cached_property
+    def usable(self) -> Flags:
+        """By indicator. Only numeric features have a location, a spread and tails."""
+        return self.judged[self.cell] & (self.numeric[self.cell] | (np.arange(self.size) < self.bins.size))
+
+    @cached_property
+    def means(self) -> Floats:
+        """Each indicator's mean for one event of the reference."""
+        return self.tally(self.reference.baseline) / np.maximum(self.rows, 1)[self.cell]
+
+    @cached_property
+    def variances(self) -> Floats:
+        """By indicator, for one event of the reference. Only locations and spreads have one here."""
+        variances = np.zeros(self.size)
+        rows = np.maximum(self.rows, 1)
+        by_power = variances[self.moments].reshape(self.cells, 2).T
+        by_power[:] = self.bins.sum(self.baseline * (self._coarse_weights / _GRID) ** 2) / rows
+        fine = self.reference.baseline.counts * (self._fine_weights / _GRID) ** 2
+        by_power[:, : self.shape[1]] = self.layout.fine.sum(fine) / rows[: self.shape[1]]
+        return variances
+
+    def coarse(self, counted: Counted) -> Integers:
+        """The first part of the indicators. `bins.sum` of it is each cell's number of events."""
+        slices = counted.slices.reshape(*counted.counts.shape[:-1], self.bins.size - self.layout.coarse.size)
+        return np.concatenate([self.layout.coarsen(counted.counts), slices], axis=-1)
+
+    def tails(self, counts: Integers) -> Integers:
+        """The last part of the indicators, from fine counts."""
+        below = np.zeros((*counts.shape[:-1], counts.shape[-1] + 1), np.int64)
+        np.cumsum(counts, axis=-1, out=below[..., 1:])
+        return below[..., self._tail_ranges[1]] - below[..., self._tail_ranges[0]]
+
+    def tally(self, counted: Counted) -> Floats:
+        """All indicators, along the last axis."""
+        coarse = self.coarse(counted)
+        tallies = np.empty((*coarse.shape[:-1], self.size))
+        tallies[..., : self.bins.size] = coarse
+        moments, whole = tallies[..., self.moments], 2 * self.shape[1]
+        for power in range(2):
+            moments[..., power::2] = self.bins.sum(coarse * self._coarse_weights[power])
+            moments[..., power:whole:2] = self.layout.fine.sum(counted.counts * self._fine_weights[power])
+        moments /= _GRID
+        tallies[..., self.moments.stop :] = self.tails(counted.counts)
+        return tallies
+
+    def distributions(self, cells: Indices) -> tuple[Floats, Floats]:
+        """For numeric cells, all in row 0 or all in slices: each bin's share, and both its weights.
+
+        Both are padded with zeros to one width. An empty bin takes half a row.
+        """
+        if cells[0] < self.shape[1]:
+            ranges, counts, weights = self.layout.fine, self.reference.baseline.counts, self._fine_weights
+        else:
+            ranges, counts, weights = self.bins, self.baseline, self._coarse_weights
+        at = ranges.starts[cells, np.newaxis] + np.arange((ranges.ends - ranges.starts)[cells].max())
+        inside = at < ranges.ends[cells, np.newaxis]
+        at = np.where(inside, at, 0)
+        rows = np.maximum(counts[at], 0.5) * inside
+        return rows / rows.sum(axis=1, keepdims=True), (weights[:, at] * inside / _GRID).swapaxes(0, 1)
+
+    @cached_property
+    def _fine_weights(self) -> Integers:
+        return _weights(self.layout.fine, self.reference.baseline.counts, self.numeric[: self.shape[1]])
+
+    @cached_property
+    def _coarse_weights(self) -> Integers:
+        return _weights(self.bins, self.baseline, self.numeric)
+
+    @cached_property
+    def _tail_ranges(self) -> Indices:
+        """The first fine bin of each tail, and the one after its last."""
+        ranges = np.zeros((self.shape[1], len(_TAILS), 2), np.intp)
+        for position, feature in enumerate(self.layout.features):
+            if isinstance(feature.bins, NumericBins):
+                fine = self.layout.fine[position]
+                ranges[position] = fine.start + _tails(
+                    feature.bins, self.reference.baseline.counts[fine][VALID]
+                )
+        return ranges.reshape(-1, 2).T
+
+
+def _weights(ranges: BinRanges, counts: Integers, numeric: Flags) -> Integers:
+    """Centred on the valid values, so that a surge of missing ones is not also read as a shift."""
+    weights = np.zeros((2, ranges.size))
+    for run in map(ranges.__getitem__, np.flatnonzero(numeric).tolist()):
+        valid = counts[run][VALID]
+        z = normal_quantiles(counts[run])[VALID]
+        for power, values in enumerate([z, z * z / 2]):
+            weights[power, run][VALID] = values - (values * valid).sum() / max(valid.sum(), 1)
+    return np.rint(weights * _GRID).astype(np.int64)
+
+
+def _tails(bins: NumericBins, valid: Integers) -> Indices:
+    shares = valid / max(valid.sum(), 1)
+    # A little over 1% and 0.1%, because the edges were cut at those quantiles of a sample.
+    low, high = (np.searchsorted(np.cumsum(s), [0.0125, 0.0015]).clip(1) for s in (shares, shares[::-1]))
+    edges = np.array(bins.edges)
+    median = edges.take(np.searchsorted(np.cumsum(shares), 0.5), mode="clip")
+    far_low = far_high = 0
+    if edges.take(low[0], mode="clip") >= -1e-9 and median > 1e-9:
+        far_low = min(low[0], (edges <= median / _OTHER_UNIT).sum())
+        far_high = min(high[0], (edges >= median * _OTHER_UNIT).sum())
+    lower = [(0, size) for size in (*low, 1, far_low)]
+    upper = [(len(valid) - size, len(valid)) for size in (*high, 1, far_high)]
+    return np.array(lower + upper, np.intp)

@@ -1,0 +1,112 @@
+"""Performance on the reference's own labels: what later performance is compared with."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from sketches.columns import Column, Floats, Integers, Table, concatenate, row_count
+from sketches.layout import ALL, Segment
+from sketches.performance.binary import Binary
+from sketches.performance.fitting import fit_scorer, scorer_from_document
+from sketches.performance.scorer import LABELLED, Scorer, Task
+from sketches.reference import Reference
+from sketches.sampling import Sampler, table_rows
+
+_SAMPLE_ROWS = 500_000
+_LEAST_SLICE_LABELS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """Of a reference without labels, only the scorer is known."""
+
+    scorer: Scorer
+    counts: Mapping[str, Integers] = field(default_factory=dict)
+    """For `all`, and for each slice by its name."""
+    segments: tuple[Segment, ...] = ()
+    chances: Floats | None = None
+    """The calibrated chance of a positive in each bin of the score."""
+
+    @classmethod
+    def fit(
+        cls,
+        reference: Reference,
+        chunks: Callable[[], Iterable[Table]],
+        label: str,
+        task: Task | None,
+        positive: object,
+    ) -> Self:
+        """Reads `chunks()` twice: for a sample that settles task and bins, then to count every row."""
+        sampler, names = Sampler(table_rows), (reference.score, reference.prediction, label)
+        for table in chunks():
+            sampler.add(
+                {name: table[name] for name in table if name in names}, row_count(table), _SAMPLE_ROWS
+            )
+        sample = concatenate(sampler.chunks or [{}])
+        outputs = model_outputs(reference, sample)
+        scorer = fit_scorer(
+            sample.get(label, []), *outputs, threshold=reference.threshold, task=task, positive=positive
+        )
+        segments = reference.layout.segments
+        counts = count_labelled(scorer, reference, chunks(), label, segments)
+        has_scores = isinstance(scorer, Binary) and scorer.by_class(counts[ALL]).any()
+        chances = scorer.calibrate(counts[ALL]) if isinstance(scorer, Binary) and has_scores else None
+        return cls(scorer, counts, segments, chances)
+
+    @classmethod
+    def of(cls, reference: Reference) -> Self | None:
+        """None for a reference that had no labels."""
+        if (document := reference.performance) is None:
+            return None
+        try:
+            scorer, chances = scorer_from_document(document["scorer"]), document["chances"]
+            return cls(
+                scorer,
+                {
+                    name: np.array(row, np.int64).reshape(scorer.width)
+                    for name, row in document["counts"].items()
+                },
+                tuple(Segment(column, tuple(values)) for column, values in document["segments"]),
+                None if chances is None else np.array(chances, np.float64),
+            )
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise ValueError("the reference's performance is damaged: build the reference again") from None
+
+    def to_document(self) -> dict[str, Any]:
+        return {
+            "scorer": self.scorer.to_document(),
+            "counts": {name: counts.tolist() for name, counts in self.counts.items()},
+            "segments": [[segment.column, list(segment.values)] for segment in self.segments],
+            "chances": None if self.chances is None else self.chances.tolist(),
+        }
+
+    def counts_for(self, segment: str = ALL) -> Integers:
+        """A slice that the reference hardly had is compared with the whole."""
+        own = self.counts.get(segment)
+        if own is not None and own[LABELLED] >= _LEAST_SLICE_LABELS:
+            return own
+        return self.counts.get(ALL, np.zeros(self.scorer.width, np.int64))
+
+
+def model_outputs(reference: Reference, table: Table) -> tuple[Column | None, Column | None]:
+    """The score and the prediction."""
+    return table.get(reference.score or ""), table.get(reference.prediction or "")
+
+
+def count_labelled(
+    scorer: Scorer,
+    reference: Reference,
+    chunks: Iterable[Table],
+    label: str,
+    segments: tuple[Segment, ...] = (),
+) -> dict[str, Integers]:
+    names = [ALL, *(name for segment in segments for name in segment.names)]
+    counts = np.zeros((len(names), scorer.width), np.int64)
+    for table in chunks:
+        truths, outputs = scorer.truths(table[label]), scorer.outputs(*model_outputs(reference, table))
+        groups = [(np.zeros(len(truths), np.intp), 1)]
+        groups += [(segment.index(table[segment.column]), len(segment.names)) for segment in segments]
+        counts += np.concatenate([scorer.count_groups(truths, outputs, *group) for group in groups])
+    return dict(zip(names, counts, strict=True))

@@ -1,0 +1,110 @@
+import re
+import subprocess
+import sys
+import time
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from consumer.outputs.page import render_comparison, render_live, render_models
+from consumer.outputs.view import Snapshot
+from consumer.state import monitoring_log
+from consumer.store.transaction import transact
+from consumer.times import wall_clock
+from tests.consumer.outputs.scenario import HOSTILE, MODEL, replayed, served, view_of
+from tests.stack import require
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=require("chromium"))
+
+
+@pytest.fixture
+def tab(browser):
+    """The content security policy is off, so that only escaping keeps a name from running."""
+    context = browser.new_context(bypass_csp=True, viewport={"width": 1280, "height": 800})
+    yield context.new_page()
+    context.close()
+
+
+@pytest.fixture(scope="module")
+def hostile():
+    told = {"action": HOSTILE}
+    store = replayed(
+        first=HOSTILE,
+        segments=(HOSTILE, "x" * 200),
+        owner=HOSTILE,
+        response={"red": told, "yellow": told},
+        lineage={"training_data": HOSTILE},
+    )
+    transact(store, MODEL, lambda t: monitoring_log.append(t, "annotation", HOSTILE, author=HOSTILE))
+    return view_of(store, now=wall_clock())
+
+
+@pytest.mark.parametrize("kind", ["live", "backtest", "comparison"])
+def test_hostile_names_stay_text_and_nothing_is_fetched(tab, tmp_path, hostile, kind):
+    render = {
+        "live": lambda: render_live(MODEL, Snapshot({MODEL: hostile}, {"kafka": HOSTILE})),
+        "backtest": lambda: render_models(HOSTILE, {MODEL: hostile}),
+        "comparison": lambda: render_comparison(HOSTILE, hostile.report.windows["1h"]),
+    }
+    file, requests = tmp_path / "page.html", []
+    file.write_text(render[kind](), encoding="utf-8")
+    tab.on("request", lambda request: requests.append(request.url))
+    tab.goto(file.as_uri())
+    assert tab.title().endswith("driftgauge")
+    assert tab.locator("img").count() == 0
+    assert tab.locator("script").count() == (kind == "live")
+    assert HOSTILE in tab.locator("figure h3").all_text_contents()
+    assert HOSTILE in tab.locator(".bins td").all_text_contents()
+    assert requests == [file.as_uri()]
+    for width in (1280, 380):
+        tab.set_viewport_size({"width": width, "height": 800})
+        assert tab.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_served_page_leads_with_the_alert_and_draws_its_charts(browser):
+    store, tab, complaints = replayed(), browser.new_page(), []
+    red = next(alert for alert in view_of(store).report.alerts if alert.severity == "red")
+    tab.on("console", lambda message: complaints.append(message.text))
+    tab.clock.install()
+    with served(store) as address:
+        tab.goto(f"http://{address}/?model={MODEL}#alert-{red.id}")
+        assert red.summary in tab.locator(":target").inner_text()
+        assert f"driftgauge ack {red.id}" in tab.locator(":target").inner_text()
+        assert tab.locator(".light b").all_inner_texts() == ["Red", "OK", "OK"]
+        drifted, threshold = (tab.locator(f"svg .{c} path").first.bounding_box() for c in ("c0", "c6"))
+        assert drifted["y"] < threshold["y"] < drifted["y"] + drifted["height"]
+
+        transact(
+            store, MODEL, lambda t: monitoring_log.record_disposition(t, red.id, "defect", "cents", "on-call")
+        )
+        with tab.expect_navigation():
+            tab.clock.fast_forward("00:11")
+        assert "Judged defect by on-call" in tab.locator(f"#alert-{red.id}").inner_text()
+    assert complaints == []
+
+
+def test_200_features_are_quick_and_the_drifted_one_comes_first(tab):
+    view = view_of(replayed(200, rows=6000))
+    started = time.process_time()
+    html = render_models("history.csv", {MODEL: view})
+    assert time.process_time() - started < 3
+    tab.set_content(html)
+    assert tab.locator("figure:has(.bins) h3").first.inner_text() == "amount"
+    assert tab.locator("figure:has(.bins)").count() == 202
+    assert tab.evaluate("document.documentElement.scrollHeight") < 3500
+
+
+def test_too_little_data_shows_nothing_green():
+    view = view_of(replayed(rows=60))
+    for html in (render_models("", {MODEL: view}), render_comparison("", view.report.windows["1h"])):
+        assert "too few" in html
+        assert not re.search(r'class="[^"]*\bok\b', html)
+
+
+def test_serving_does_not_import_the_template_engine_or_the_charts():
+    code = "import sys, consumer.outputs.http; print({'jinja2', 'pygal'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

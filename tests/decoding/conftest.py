@@ -1,9 +1,0 @@
-import pytest
-
-from tests.decoding.registry import LoopbackRegistry
-
-
-@pytest.fixture
-def registry():
-    with LoopbackRegistry() as server:
-        yield server

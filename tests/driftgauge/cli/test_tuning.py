@@ -1,0 +1,115 @@
+import csv
+import json
+from contextlib import closing
+
+import pytest
+from typer.testing import CliRunner
+
+from consumer.config.reference_file import load_reference, save_reference
+from consumer.config.settings import load_settings
+from consumer.config.spec import ModelSpec
+from consumer.errors import InputError
+from consumer.runtime.replay import replay
+from consumer.state import in_force, monitoring_log
+from consumer.store.connect import open_store
+from consumer.store.transaction import Transaction
+from consumer.times import DAY, HOUR, parse_instant
+from driftgauge.analysis.drill import run_drill
+from driftgauge.cli.app import build_app
+from driftgauge.reference import calibrate
+from driftgauge.reference.calibration import calibrated
+from tests.consumer.alerts.traffic import MONDAY, alerts_of, day_and_night, pages, payments, plan_for, rows_of
+
+TIMES = day_and_night(MONDAY, 15, per_hour=60, seed=0)
+COLUMNS = {name: payments(TIMES, seed=0, swing=0.3)[name] for name in ("amount", "daily", "country")}
+PLAN = plan_for(COLUMNS, bucket="1h", windows=["6h", "24h"])
+SETTINGS = "models: {m: {reference: m.json, bucket: 1h, windows: [6h, 24h], fields: {timestamp: ts}}}"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "driftgauge.yaml").write_text(SETTINGS)
+    save_reference(PLAN.reference, tmp_path / "m.json")
+    with (tmp_path / "data.csv").open("w", newline="") as file:
+        rows = zip(TIMES.tolist(), *(column.tolist() for column in COLUMNS.values()), strict=True)
+        csv.writer(file).writerows([["ts", *COLUMNS], *rows])
+    return tmp_path
+
+
+def call(*arguments):
+    return CliRunner().invoke(build_app(), arguments, catch_exceptions=False).stdout
+
+
+def test_calibrate_saves_the_file_unless_it_is_a_dry_run(folder):
+    assert "Nothing was saved" in call("calibrate", "data.csv", "--dry-run")
+    assert load_reference(folder / "m.json").calibration is None
+    summary = json.loads(call("calibrate", "data.csv", "--exclude", "2026-01-07", "--json"))["models"]["m"]
+    assert summary["reference_id"] == load_reference(folder / "m.json").id
+    assert summary["events"] == ((TIMES - MONDAY) // DAY != 2).sum()
+
+
+def test_calibrate_switches_a_model_that_has_run(folder):
+    settings = load_settings(folder / "driftgauge.yaml")
+    with closing(open_store(settings.store, settings.kafka.group_id)) as store:
+        in_force.adopt(store, ModelSpec.from_file("m", settings.models["m"]))
+        assert "It is in force" in call("calibrate", "data.csv", "--author", "ml-team")
+        transaction = Transaction(store, "m")
+        assert in_force.require_spec(transaction).reference.id == load_reference(folder / "m.json").id
+        *_, entry = monitoring_log.entries(transaction)
+    assert (entry.kind, entry.author) == ("calibration", "ml-team")
+    assert "the counters are kept" in entry.text
+
+
+def test_stored_counters_teach_what_the_file_teaches():
+    rows = rows_of(TIMES, COLUMNS)
+    stored = calibrate.from_counters(replay(PLAN, [rows]), "m", PLAN.settings, [])
+    assert stored.reference.id == calibrated(PLAN, [rows]).reference.id
+
+
+@pytest.mark.parametrize(
+    ("text", "period"),
+    [
+        ("2026-01-07", ("2026-01-07", "2026-01-08")),
+        ("2026-01-07..2026-01-09", ("2026-01-07", "2026-01-10")),
+        ("2026-01-07T10:00..2026-01-07T12:00", ("2026-01-07T10:00", "2026-01-07T12:00")),
+    ],
+)
+def test_periods(text, period):
+    assert calibrate.parse_period(text) == tuple(map(parse_instant, period))
+
+
+@pytest.mark.parametrize("text", ["", "soon", "2026-01-07T10:00", "2026-01-09..2026-01-07"])
+def test_what_is_no_period_is_refused(text):
+    with pytest.raises(InputError):
+        calibrate.parse_period(text)
+
+
+def test_drill_shows_what_calibration_gains(folder):
+    before = json.loads(call("drill", "data.csv", "--json", "--trials", "1"))["models"]["m"]["features"]
+    call("calibrate", "data.csv")
+    after = json.loads(call("drill", "data.csv", "--json", "--trials", "1"))["models"]["m"]["features"]
+    assert after["amount"]["unit"]["seconds_to_page"] < before["amount"]["unit"]["seconds_to_page"]
+    assert (before["(model)"]["halved"]["alerted"], after["(model)"]["halved"]["alerted"]) == (0, 1)
+    assert "unseen values" in after["country"]["renamed"]["summary"]
+    assert "truncation" not in after["country"]  # Its labels have two characters already.
+    assert "rounding" in call("drill", "data.csv", "--feature", "amount", "--trials", "1", "--horizon", "6h")
+
+
+def test_a_drill_foretells_the_whole_policy():
+    rows = rows_of(TIMES, COLUMNS)
+    spec = ModelSpec("m", PLAN.settings, calibrated(PLAN, [rows]).reference)
+    drill = run_drill(spec, [rows], ["amount"], trials=1)
+    spoiled = COLUMNS | {"amount": COLUMNS["amount"] * (1 + 0.609 * (drill.onsets[0] <= TIMES))}
+    [page] = pages(alerts_of(spec, TIMES, spoiled))
+    assert page.fired_at - drill.onsets[0] == 1000 * drill.features["amount"]["unit"].seconds_to_page
+
+
+def test_a_drill_refuses_what_it_cannot_do():
+    rows = rows_of(TIMES, COLUMNS)
+    with pytest.raises(InputError, match="twice the shortest window"):
+        run_drill(PLAN, [rows.take(slice(60))])
+    brief = run_drill(PLAN, [rows.take(TIMES < MONDAY + 32 * HOUR)], ["amount"], 1)
+    assert brief.features["amount"]["unit"].alerted
+    with pytest.raises(InputError, match="'nope' is not"):
+        run_drill(PLAN, [rows], ["nope"])

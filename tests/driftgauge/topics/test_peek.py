@@ -1,0 +1,76 @@
+import pytest
+
+from consumer.config.events import EventSettings
+from driftgauge.cli.peek import _show
+from driftgauge.topics.peek import examine
+from tests import traffic
+from tests.consumer.decode.messages import START, batch
+from tests.consumer.decode.topics import SETTINGS, messages_in
+
+WANTED = traffic.spec().drift_columns
+EVENT = {"ts": START, "amount": 20, "age": 40, "visits": 2, "country": "DE", "score": 0.3}
+
+
+def peek(messages, wanted=WANTED, registry=None, model=None, **settings):
+    return examine([batch(messages)], EventSettings(**settings), wanted, registry, model)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_it_finds_the_settings_of_every_format(registry, name):
+    messages = messages_in(name, registry, 50)
+    found = peek(messages, registry=registry.settings, fields={"timestamp": "when"})
+    assert found.settings == {"topic": "predictions", "format": "json"} | SETTINGS[name]
+    again = peek(messages, registry=registry.settings, **found.settings)
+    assert (again.settings, again.advice, again.reading.events) == (None, [], 50)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_without_settings_it_guesses_the_columns(registry, name):
+    reading = peek(messages_in(name, registry, 50), None, registry.settings).reading
+    assert reading.events == 50
+    assert [column.kind for column in reading.columns] == [*["numeric"] * 3, "categorical", "numeric"]
+    assert all(column.read > 40 for column in reading.columns)
+
+
+def test_it_counts_what_is_missing_invalid_and_rejected():
+    found = peek([EVENT, EVENT | {"age": None}, EVENT | {"age": "old"}, b"{"], fields={"timestamp": "ts"})
+    age = next(column for column in found.reading.columns if column.name == "age")
+    assert (age.read, age.missing, age.invalid, age.latest) == (1, 1, 1, [40])
+    assert [(one.reason, one.example) for one in found.reading.rejected] == [("broken_json", "0:3")]
+
+
+def test_it_tells_a_moved_feature_from_an_absent_or_unreadable_one():
+    found = peek([{"amount": "12,50", "user": {"Age": 40}, "country": "DE", "score": 0.3}])
+    assert found.settings["fields"] == {"paths": {"age": "user.Age"}}
+    assert "No message holds visits: send them, or list them under ignore." in found.advice
+    assert "amount is numeric, and 1 of its values are not, such as '12,50'." in found.advice
+
+
+def test_it_notices_a_shared_topic_and_a_filter_that_matches_nothing():
+    messages = [EVENT | {"model": name} for name in ("churn", "churn", "fraud")]
+    assert peek(messages, model="fraud").settings["where"] == {"model": "fraud"}
+    assert peek(messages, where={"model": "Fraud"}).advice == [
+        "No message matches `where`: at `model` they hold churn, fraud."
+    ]
+    assert (
+        peek(messages, where={"name": "fraud"}).advice[0] == "No message matches `where`: none holds `name`."
+    )
+
+
+def test_it_asks_for_the_registry(registry):
+    found = peek(messages_in("avro", registry, 5), None)
+    assert "Avro or Protobuf" in found.looks_like and "schema_registry.url" in found.advice[0]
+
+
+@pytest.mark.parametrize("wanted", [WANTED, None])
+@pytest.mark.parametrize(
+    "message", [b"\xff\xfe", None, b"7", {}, [], [[]], {"": {"a[": [[1]]}}, {"ts": "soon"}]
+)
+def test_odd_topics_give_a_report(message, wanted):
+    assert peek([message] * 3, wanted).messages == 3
+
+
+def test_text_from_the_topic_cannot_steer_the_terminal(capsys):
+    _show(peek([{"\x1b[2Jkey": "[bold]\x1b[31mred", "other": 1}], None), "model")
+    printed = capsys.readouterr().out
+    assert "\x1b" not in printed and "[bold]" in printed
