@@ -15,7 +15,7 @@ help: ## List these targets
 demo: $(DEMO)/installed ## Watch an incident on simulated traffic; needs no servers
 	@$(DEMO)/bin/driftgauge demo $(ARGS)
 
-test: $(DEV)/installed ## Run the tests against real servers; ARGS="tests/store -x" narrows them
+test: $(DEV)/installed ## Run the tests against real servers; ARGS="tests/sketches -x" narrows them
 	$(DEV)/bin/pytest --numprocesses $(WORKERS) $(ARGS)
 
 lint: $(DEV)/installed ## Check style, types and the direction of imports

@@ -46,6 +46,11 @@ class Rolling:
     slices: Integers
     versions: Mapping[str, Integers]
 
+    def between(self, start: int, stop: int) -> "Rolling":
+        part = slice(start, stop)
+        versions = {name: counts[part] for name, counts in self.versions.items()}
+        return Rolling(self.events[part], self.counts[part], self.slices[part], versions)
+
 
 def roll(buckets: Buckets, start: int, entering: Series, length: int) -> Rolling:
     """The window of `length` buckets, as it ends with each bucket of `entering`, which begins at `start`.

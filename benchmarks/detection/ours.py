@@ -52,7 +52,7 @@ class Ours:
         for mark in [*marks, stop]:
             simulation.run(self._buckets, mark)
             self._forks[mark] = simulation.fork()
-        self.alerts = list({alert.id: alert for alert in simulation.book.changes}.values())
+        self.alerts = list({alert.id: alert for alert in simulation.tracker.changes}.values())
         return [
             (a.fired_at // HOUR - 1, (a.resolved_at or stop * HOUR) // HOUR - 1) for a in pages(self.alerts)
         ]

@@ -4,17 +4,16 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
-from consumer.config.spec import ModelSpec
+from consumer.alerts.detectors.overdue import OverdueDetector, Unanswered
 from consumer.state import monitoring_log
-from consumer.state.alerts import WHOLE_MODEL, Alert, AlertTracker, Subject
+from consumer.state.alerts import Alert
 from consumer.store.transaction import Transaction
 from consumer.times import MINUTE, SECOND
-from sketches.layout import ALL
 
 KEY = "alerts"
 EXPORTED_FOR = 5 * MINUTE
 """So that no alert falls between two scrapes."""
-OVERDUE = Subject(WHOLE_MODEL, ALL, "overdue")
+OVERDUE = OverdueDetector.subject()
 
 _CATCH_UP_PATIENCE = 30 * SECOND
 _MOST_AWAITING = 500
@@ -71,13 +70,9 @@ class ActiveAlerts(BaseModel):
                     pin.exported, pin.was_over = now, True
                 continue
             self.pinned[alert.id] = _ActiveAlert(alert=alert, raised=now)
-            if last_cleared and (last_cleared.subject, last_cleared.resolved_at) == (
-                alert.subject,
-                alert.fired_at,
-            ):
-                self.awaiting.pop(
-                    last_cleared.id, None
-                )  # The alert that took its place is the one to answer.
+            ended = last_cleared and (last_cleared.subject, last_cleared.resolved_at)
+            if last_cleared and ended == (alert.subject, alert.fired_at):
+                self.awaiting.pop(last_cleared.id, None)  # Its successor is the one to answer.
             if alert.severity == "yellow" and alert.subject != OVERDUE:
                 self.awaiting[alert.id] = now
         for pin in self.pinned.values():
@@ -89,24 +84,16 @@ class ActiveAlerts(BaseModel):
         }
         self.awaiting = dict(list(self.awaiting.items())[:_MOST_AWAITING])
 
-    def check_overdue(self, transaction: Transaction, spec: ModelSpec, book: AlertTracker, now: int) -> None:
-        within = spec.settings.response.yellow.within
+    def longest_overdue(self, transaction: Transaction, within: int, now: int) -> Unanswered | None:
+        """Forgets the answered ones that it meets on the way."""
         for alert_id, raised in list(self.awaiting.items()):
             if now - raised < within:
                 break
-            case = monitoring_log.find_alert(transaction, alert_id)
-            if case and case.verdict is None:
-                if OVERDUE not in book.open:
-                    summary = (
-                        f"yellow alerts have had no disposition for {within}, first {alert_id} on "
-                        f"{case.alert.feature}: answer each with `driftgauge ack`"
-                    )
-                    book.fire(
-                        OVERDUE, "yellow", onset=raised + within, at=now, summary=summary, cause="process"
-                    )
-                return
+            record = monitoring_log.find_alert(transaction, alert_id)
+            if record and record.verdict is None:
+                return Unanswered(record.alert, raised + within)
             del self.awaiting[alert_id]
-        book.clear(OVERDUE, now)
+        return None
 
 
 def _has_run_out(pin: _ActiveAlert, now: int) -> bool:

@@ -55,12 +55,12 @@ class Gap(NamedTuple):
 class PerformanceEvidence:
     """Counters by line, read against the reference."""
 
-    def __init__(self, scheme: LabelLayout, counts: NDArray[Any]) -> None:
-        self._scheme = scheme
-        self._scorer = scheme.scorer
+    def __init__(self, layout: LabelLayout, counts: NDArray[Any]) -> None:
+        self._layout = layout
+        self._scorer = layout.scorer
         self._counts = counts
-        self._headline = scheme.scorer.watched[0]
-        self._yellow = scheme.limits.yellow
+        self._headline = layout.scorer.watched[0]
+        self._yellow = layout.limits.yellow
 
     def advise(self, failing: Mapping[int, Gap]) -> Advice:
         """`failing` holds, by line, each fall of the headline measure that has set off an alarm."""
@@ -75,7 +75,7 @@ class PerformanceEvidence:
         if fallen:
             line, gap = min(fallen.items())
             what = "ranking" if self._headline == "auc" else "performance"
-            place = f" in {self._scheme.names[line]}" if line else ""
+            place = f" in {self._layout.names[line]}" if line else ""
             warning = f"; take care: {ONE_SIDED}, so a refit on them would be biased" * self._is_one_sided()
             return Advice("refit", f"{what} has fallen{place}, {gap}{warning}")
         if overall is None:
@@ -98,7 +98,7 @@ class PerformanceEvidence:
         )
 
     def _gap(self, counts: NDArray[Any], segment: str = ALL) -> Gap | None:
-        return self._compare(counts, self._scheme.baseline.counts_for(segment), self._headline)
+        return self._compare(counts, self._layout.baseline.counts_for(segment), self._headline)
 
     def _challenger_lead(self) -> str | None:
         """The two are taken as independent, which on the same labels errs towards the live model."""
@@ -119,9 +119,9 @@ class PerformanceEvidence:
         return isinstance(self._scorer, Binary) and self._scorer.lacks_flagged_labels(self._counts[0])
 
     def _new_rows_carry_loss(self, fall: Gap | None) -> str | None:
-        whole, usual = self._counts[0], self._scheme.baseline.counts
+        whole, usual = self._counts[0], self._layout.baseline.counts
         candidates = {"rows with categories that the reference never saw": self._counts[NOVEL_LINE]}
-        for name, counts in zip(self._scheme.names, self._counts, strict=False):
+        for name, counts in zip(self._layout.names, self._counts, strict=False):
             if name.endswith(f"={POOLED}") and name in usual:
                 share = usual[name][LABELLED] / usual[ALL][LABELLED]
                 if counts[LABELLED] >= 3 * share * whole[LABELLED]:
@@ -141,7 +141,7 @@ class PerformanceEvidence:
 
     def _calibration_moved(self, overall: Gap | None) -> str | None:
         """Only while the model still orders its cases as well as it did."""
-        scorer, baseline, limits = self._scorer, self._scheme.baseline, self._scheme.limits
+        scorer, baseline, limits = self._scorer, self._layout.baseline, self._layout.limits
         if overall is None:
             return None
         counts, usual = scorer.without_debts(self._counts[0]), baseline.counts[ALL]

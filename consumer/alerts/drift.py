@@ -1,16 +1,18 @@
-"""Decides the drift alerts of one model."""
+"""Runs the detectors on closed buckets, and decides the drift alerts of one model."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 
+import msgspec
 import numpy as np
 
-from consumer.alerts.detectors.quality import Defects
-from consumer.alerts.incidents import Dispatcher, IncidentState, Signal
+from consumer.alerts.detectors import ON_BUCKETS
+from consumer.alerts.detectors.cusum import CusumDetector
+from consumer.alerts.detectors.on_buckets import BucketDetector
+from consumer.alerts.incidents import Dispatcher, IncidentState
+from consumer.alerts.scan import ClosedBucket, DetectorState, Scan
 from consumer.alerts.span import Span
-from consumer.alerts.stretch import Stretch
 from consumer.alerts.thresholds import PsiThresholds, Thresholds
-from consumer.alerts.tracks import CUSUM, Detectors, DetectorState, Track
 from consumer.config.spec import ModelSpec
 from consumer.state.alerts import AlertTracker
 from consumer.state.packing import pack, unpack
@@ -18,12 +20,11 @@ from sketches.columns import Floats
 from sketches.layout import content_id
 
 
-@dataclass
-class _Saved:
+class _Saved(msgspec.Struct):
     basis: str
-    """The detectors' memory is of use only with the same charts."""
-    memory: DetectorState = field(default_factory=DetectorState)
-    told: IncidentState = field(default_factory=IncidentState)
+    """The detectors' state is of use only with the same charts."""
+    detectors: DetectorState = msgspec.field(default_factory=DetectorState, name="memory")
+    incidents: IncidentState = msgspec.field(default_factory=IncidentState, name="told")
 
 
 class DriftPolicy:
@@ -33,30 +34,34 @@ class DriftPolicy:
         self._spec = spec
         self._thresholds = Thresholds(spec)
 
-    def advance(self, saved: bytes | None, span: Span, book: AlertTracker) -> tuple[bytes, Floats]:
+    def advance(self, saved: bytes | None, span: Span, alerts: AlertTracker) -> tuple[bytes, Floats]:
         """Raise and clear alerts. Returns what to save, and CUSUM by bucket and feature (1 fires)."""
         thresholds, state = self._thresholds, self._restore(saved)
-        dispatcher = Dispatcher(thresholds, span.buckets, book, state.told)
-        shares = np.zeros((span.stop - span.start, thresholds.indicators.shape[1]))
-        for start in range(span.start, span.stop, thresholds.cusum.stride):
-            stretch = Stretch(
-                thresholds.indicators, span, start, min(start + thresholds.cusum.stride, span.stop)
-            )
-            detectors = Detectors(thresholds, self._defects, stretch, state.memory, book)
-            _dispatch(list(detectors.tracks()), start, dispatcher)
-            shares[start - span.start : stretch.stop - span.start] = detectors.peaks[:, : shares.shape[1]]
-        return pack(state), shares
+        dispatcher, stride = Dispatcher(thresholds, alerts, state.incidents), thresholds.cusum.stride
+        shares = []
+        for start in range(span.start, span.stop, stride):
+            scan = Scan(thresholds, span, start, min(start + stride, span.stop), state.detectors, alerts)
+            scan.start_charts(self._detectors[CusumDetector.name].cells)
+            scan.tracks = {name: list(detector.tracks(scan)) for name, detector in self._detectors.items()}
+            changed = np.any([track.changed for own in scan.tracks.values() for track in own], axis=0)
+            for step, has_changed in enumerate(changed.tolist()):
+                if has_changed or dispatcher.is_due(start + step):
+                    bucket = ClosedBucket(scan, step)
+                    signals = (s for detector in self._detectors.values() for s in detector.detect(bucket))
+                    dispatcher.decide(bucket, {signal.subject: signal for signal in signals})
+            shares.append(scan.peaks[:, : thresholds.indicators.shape[1]])
+        return pack(state), np.concatenate(shares)
 
     def cusum(self, saved: bytes | None) -> Floats:
         """CUSUM as a share of its threshold, shaped like `PsiThresholds`."""
         shape = self._thresholds.indicators.shape
-        sums = self._restore(saved).memory.sums.get(CUSUM)
-        return self._thresholds.cusum.peaks(sums.level).reshape(shape) if sums else np.zeros(shape)
+        charts = self._restore(saved).detectors.cusum.get(CusumDetector.name)
+        return self._thresholds.cusum.peaks(charts.level).reshape(shape) if charts else np.zeros(shape)
 
     def limits(self, window: str) -> PsiThresholds:
         """The thresholds in force."""
         shape = self._thresholds.indicators.shape
-        return PsiThresholds(*(limit.reshape(shape) for limit in self._thresholds.limits(window)))
+        return PsiThresholds(*(limit.reshape(shape) for limit in self._thresholds.psi(window)))
 
     def expected_events(self, start: int, stop: int) -> float | None:
         """How many events the learned pattern expects in these buckets."""
@@ -64,8 +69,8 @@ class DriftPolicy:
         return None if expected is None else float(expected.sum())
 
     @cached_property
-    def _defects(self) -> Defects:
-        return Defects(self._thresholds)
+    def _detectors(self) -> dict[str, BucketDetector]:
+        return {name: kind(self._thresholds) for name, kind in ON_BUCKETS.items()}
 
     @cached_property
     def _basis(self) -> str:
@@ -77,20 +82,8 @@ class DriftPolicy:
 
     def _restore(self, saved: bytes | None) -> _Saved:
         state = unpack(saved, _Saved) if saved else _Saved(self._basis)
-        return state if state.basis == self._basis else _Saved(self._basis, told=replace(state.told, due=0))
-
-
-def _dispatch(tracks: list[Track], start: int, dispatcher: Dispatcher) -> None:
-    changed = np.any([track.changed for track in tracks], axis=0)
-    for step, has_changed in enumerate(changed.tolist()):
-        if has_changed or dispatcher.is_due(start + step):
-            signals = {
-                track.subject(cell): Signal(
-                    int(track.levels[step, cell]),
-                    bool(track.pressing[step, cell]),
-                    partial(track.origin, step, cell),
-                )
-                for track in tracks
-                for cell in np.flatnonzero(track.levels[step]).tolist()
-            }
-            dispatcher.decide(start + step, signals)
+        return (
+            state
+            if state.basis == self._basis
+            else _Saved(self._basis, incidents=replace(state.incidents, due=0))
+        )

@@ -6,15 +6,21 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from consumer.alerts import active, results
+from consumer.alerts import active
+from consumer.alerts.detectors.interface import reconcile
+from consumer.alerts.detectors.overdue import OverdueDetector
 from consumer.alerts.drift import DriftPolicy
+from consumer.alerts.performance import PerformancePolicy
+from consumer.alerts.results import record_results
 from consumer.alerts.span import Span
 from consumer.config.spec import ModelSpec
-from consumer.labels.join import LabelJoin, Progress
-from consumer.state import checkpoints, evaluation, in_force, monitoring_log
+from consumer.counting.watermark import Watermark
+from consumer.labels.join import LabelJoin
+from consumer.state import evaluation, in_force, monitoring_log
 from consumer.state.alerts import AlertTracker
-from consumer.state.checkpoints import Checkpoint, Feed
+from consumer.state.checkpoints import Checkpoint, Feed, read_checkpoints
 from consumer.state.counters import PREFIX, Counters
+from consumer.state.totals import TOTALS, read_totals
 from consumer.store.transaction import Transaction
 from consumer.times import DAY
 
@@ -24,7 +30,6 @@ HEARTBEAT = "heartbeat"
 _VERSIONS = "versions"
 _KNOWN_VERSIONS = 50
 _EVENTS_OF_A_VERSION = 20
-_BUCKETS_AHEAD = 10
 _LONGEST_SILENCE = 8 * DAY
 _MOST_SILENT_BUCKETS = 12_000
 
@@ -35,19 +40,6 @@ class Heartbeat(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Watermark:
-    """How far the topics have been read."""
-
-    positions: Mapping[Feed, Checkpoint]
-    """What the times below were worked out from."""
-    events: int | None
-    labels: int | None = None
-    caught_up: bool = False
-    finishing: bool = False
-    lag: int = 0
-
-
-@dataclass(frozen=True)
 class Evaluation:
     more: bool = False
     """Further buckets are ready to close."""
@@ -55,79 +47,57 @@ class Evaluation:
 
 
 class Evaluator:
-    def __init__(
-        self, spec: ModelSpec, outcomes: LabelJoin | None, *, keep_all_results: bool = False
-    ) -> None:
+    def __init__(self, spec: ModelSpec, join: LabelJoin | None, *, keep_all_results: bool = False) -> None:
         self._spec = spec
-        self._outcomes = outcomes
+        self._performance = PerformancePolicy(join) if join else None
         self._results_kept = None if keep_all_results else spec.settings.history
         self._policy = DriftPolicy(spec)
         self._silence = max(
             *spec.windows.values(), min(_LONGEST_SILENCE // spec.bucket, _MOST_SILENT_BUCKETS)
         )
 
-    def step(self, transaction: Transaction, horizon: Watermark, now: int) -> Evaluation:
+    def step(self, transaction: Transaction, watermark: Watermark, now: int) -> Evaluation:
         """Close the next span of buckets, if there is one, and keep the alerts' wall-clock duties."""
         spec = self._spec
-        transaction.get_many(
-            [in_force.KEY, evaluation.KEY, active.KEY, checkpoints.TOTALS, POLICY], guard=False
-        )
+        transaction.get_many([in_force.KEY, evaluation.KEY, active.KEY, TOTALS, POLICY], guard=False)
         if not in_force.is_in_force(transaction, spec):
             return Evaluation()
-        counters, alerts = Counters(transaction, spec), active.ActiveAlerts.read(transaction)
-        book = AlertTracker(spec.model, spec.reference.id, alerts.open)
+        counters, shown = Counters(transaction, spec), active.ActiveAlerts.read(transaction)
+        alerts = AlertTracker(spec.model, spec.reference.id, shown.open)
         before = counters.head.closed
-        target = self._target(transaction, horizon, before, now)
-        logged = [] if target is None else self._close(transaction, counters, book, target)
+        target = watermark.first_open_bucket(spec, read_totals(transaction, guard=False), before, now)
+        logged = [] if target is None else self._close(transaction, counters, alerts, target)
         closed = counters.head.closed
-        if closed != before and _has_rewound(transaction, horizon.positions):
+        if closed != before and _has_rewound(transaction, watermark.checkpoints):
             transaction.discard()
             return Evaluation()
         more = closed is not None and target is not None and closed < target
-        if self._outcomes and closed is not None:
-            labels = None if horizon.labels is None else horizon.labels - spec.lateness
-            self._outcomes.advance(
-                transaction, book, Progress(closed * spec.bucket, labels, horizon.finishing and not more)
-            )
-        alerts.check_overdue(transaction, spec, book, now)
-        logged += [monitoring_log.record_alert(transaction, alert) for alert in book.changes]
-        alerts.update(book.changes, now, horizon.caught_up and not more)
-        alerts.write(transaction)
-        transaction.put(HEARTBEAT, msgspec.msgpack.encode(Heartbeat(now, horizon.lag)))
+        labels = None if closed is None else watermark.for_labels(spec, closed, more)
+        if self._performance and labels and not self._performance.advance(transaction, alerts, labels):
+            transaction.discard()
+            return Evaluation(more=True)
+        within = spec.settings.response.yellow.within
+        reconcile(alerts, OverdueDetector(within), shown.longest_overdue(transaction, within, now), now)
+        logged += [monitoring_log.record_alert(transaction, alert) for alert in alerts.changes]
+        shown.update(alerts.changes, now, watermark.caught_up and not more)
+        shown.write(transaction)
+        transaction.put(HEARTBEAT, msgspec.msgpack.encode(Heartbeat(now, watermark.lag)))
         return Evaluation(more, tuple(logged))
 
-    def _target(
-        self, transaction: Transaction, horizon: Watermark, closed: int | None, now: int
-    ) -> int | None:
-        """The first bucket that must stay open."""
-        spec = self._spec
-        if horizon.events is None:
-            return None
-        filled = checkpoints.read_totals(transaction, guard=False).open_from(closed)
-        if horizon.finishing:
-            return max(
-                (b + 1 for b in filled if b * spec.bucket <= horizon.events + spec.lateness), default=None
-            )
-        # A burst of early timestamps must not close buckets that have yet to happen. A stream that keeps
-        # ahead of the wall clock, as local times east of Greenwich do, is believed.
-        present = now // spec.bucket
-        keeps_ahead = (closed or 0) > present or sum(b > present for b in filled) >= _BUCKETS_AHEAD
-        return ((horizon.events if keeps_ahead else min(horizon.events, now)) - spec.lateness) // spec.bucket
-
     def _close(
-        self, transaction: Transaction, counters: Counters, book: AlertTracker, target: int
+        self, transaction: Transaction, counters: Counters, alerts: AlertTracker, target: int
     ) -> list[monitoring_log.LogEntry]:
         state = counters.head
-        filled = checkpoints.read_totals(transaction, guard=False).open_from(state.closed)
+        filled = read_totals(transaction, guard=False).open_from(state.closed)
         next_filled = min([*filled[:1], target])
         quiet_from = state.filled_until + self._silence
         if state.closed is None:
             if next_filled == target:
                 return []
             state.closed = state.first = state.filled_until = quiet_from = next_filled
-            checkpoints.read_totals(transaction)  # No earlier bucket may be filled meanwhile.
+            read_totals(transaction)  # No earlier bucket may be filled meanwhile.
         elif quiet_from <= state.closed < next_filled:
-            checkpoints.read_totals(transaction)  # Nor may a skipped one.
+            read_totals(transaction)  # Nor may a skipped one.
             counters.close(next_filled, empty=True)
             return []
         stop = min(target, state.closed + self._spec.buckets_at_once)
@@ -137,9 +107,9 @@ class Evaluator:
             return []
 
         span = Span(self._spec, counters, state.closed, stop)
-        saved, cusum = self._policy.advance(transaction.get(POLICY), span, book)
+        saved, cusum = self._policy.advance(transaction.get(POLICY), span, alerts)
         transaction.put(POLICY, saved)
-        results.record(transaction, span, self._policy, cusum, self._results_kept)
+        record_results(transaction, span, self._policy, cusum, self._results_kept)
         logged = self._note_versions(transaction, span)
         if len(rows := np.flatnonzero(span.series.counts.any(axis=1))):
             state.filled_until = span.start + int(rows[-1]) + 1
@@ -167,11 +137,9 @@ class Evaluator:
 
 
 def _has_rewound(transaction: Transaction, seen: Mapping[Feed, Checkpoint]) -> bool:
-    """Whether the store lost writes after the positions were read, and so perhaps before the buckets were.
+    """Whether the store lost writes after the checkpoints were read, and so perhaps before the buckets were.
 
     A loss after this check changes the buckets' tokens, and fails the commit.
     """
-    now = checkpoints.read_checkpoints(
-        Transaction(transaction.store, transaction.model), list(seen), guard=False
-    )
-    return any(feed not in now or now[feed].offset < position.offset for feed, position in seen.items())
+    now = read_checkpoints(Transaction(transaction.store, transaction.model), list(seen), guard=False)
+    return any(feed not in now or now[feed].offset < checkpoint.offset for feed, checkpoint in seen.items())

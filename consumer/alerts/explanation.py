@@ -8,10 +8,9 @@ from scipy.special import rel_entr
 
 from consumer.alerts.thresholds import Thresholds
 from consumer.state.alerts import WHOLE_MODEL, Subject
-from consumer.text import listed
 from consumer.times import to_datetime
 from sketches.columns import Floats, Integers
-from sketches.diagnosis import concentration, diagnose, percent, refine, refine_slice
+from sketches.diagnosis import concentration, diagnose, refine, refine_slice
 from sketches.layout import ALL
 from sketches.windows import Buckets
 
@@ -24,10 +23,16 @@ class DriftEvidence:
         start = max(min(onset, stop - 1), stop - self._spec.windows[thresholds.longest])
         self._sketch = buckets.total(start, stop)
         self._coarse = self._indicators.coarse(self._sketch)
-        self._expected = thresholds.expected_events(start, stop)
+        moment = to_datetime(onset * self._spec.bucket).astimezone(ZoneInfo(self._spec.settings.timezone))
+        self.since = f"since {moment.day} {moment:%b %H:%M %Z}"
+        expected = thresholds.expected_events(start, stop)
+        self.events, self.expected_events = (
+            self._sketch.events,
+            0.0 if expected is None else float(expected.sum()),
+        )
         self._usual = thresholds.normal.means
-        if self._expected is not None and self._expected.any():
-            by_slot = np.bincount(thresholds.slots(start, stop), self._expected / self._expected.sum())
+        if expected is not None and expected.any():
+            by_slot = np.bincount(thresholds.slots(start, stop), expected / expected.sum())
             self._usual = (by_slot[:, np.newaxis] * thresholds.normal.expected(np.arange(len(by_slot)))).sum(
                 0
             )
@@ -54,28 +59,8 @@ class DriftEvidence:
         least = max(self.strength(leader) / 4, 2 * self._thresholds.cusum.evidence)
         return sorted((name for name in strengths if strengths[name] >= least), key=lambda n: -strengths[n])
 
-    def explain(self, subject: Subject, onset: int, others: Sequence[str]) -> tuple[str, str]:
+    def shift(self, subject: Subject) -> tuple[str, str]:
         """The sentence, and the kind of cause."""
-        moment = to_datetime(onset * self._spec.bucket).astimezone(ZoneInfo(self._spec.settings.timezone))
-        since = f"since {moment.day} {moment:%b %H:%M %Z}"
-        if subject.feature == WHOLE_MODEL:
-            sentence, cause = self._traffic(since), "volume"
-        else:
-            sentence, cause = self._shift(subject, since)
-        if others:
-            sentence += f"; also moved: {listed(others)}"
-        return f"{sentence}.", cause
-
-    def _traffic(self, since: str) -> str:
-        assert self._expected is not None
-        events, expected = self._sketch.events, float(self._expected.sum())
-        counts = f"{events:,} events where {expected:,.0f} are usual"
-        if events < expected:
-            share = percent(events / expected)
-            return f"traffic fell to {share} of its pattern {since} ({counts}); likely lost or held up"
-        return f"traffic rose above its pattern {since} ({counts}); likely a new source or a replay"
-
-    def _shift(self, subject: Subject, since: str) -> tuple[str, str]:
         layout = self._indicators.layout
         position = layout.names.index(subject.feature)
         usual, counts = self._counts(subject.feature, subject.segment)
@@ -99,7 +84,7 @@ class DriftEvidence:
         likely, cause = finding.likely, str(finding.cause)
         if sources:
             likely, cause = f"a change in how {_related(sources)}", "relation"
-        return f"{subject.feature}{where}: {finding.text} {since}{mostly}; likely {likely}", cause
+        return f"{subject.feature}{where}: {finding.text} {self.since}{mostly}; likely {likely}", cause
 
     def _counts(self, feature: str, segment: str) -> tuple[Floats, Integers]:
         """A cell's usual coarse counts at this time of the week, and its present ones."""

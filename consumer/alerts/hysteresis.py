@@ -9,13 +9,11 @@ from sketches.columns import Flags, Integers
 YELLOW, RED = 1, 2
 CLEARS_AT = 0.8
 """The share of its threshold under which an alert ends."""
-STANDS_OUT = 1.5
-"""A slice that has moved less than this many times as far as the whole is only a part of the whole's move."""
 
 
 @dataclass(frozen=True)
 class Hysteresis:
-    """A yellow and a red gate for each cell. Every array is shaped (2, cells)."""
+    """A yellow and a red latch for each cell. Every array is shaped (2, cells)."""
 
     on: np.ndarray
     breached: np.ndarray
@@ -38,9 +36,9 @@ class Hysteresis:
     def advance(
         self, breach: Flags, calm: Flags, heard: Flags, fire_after: int, clear_after: int
     ) -> tuple["Hysteresis", Integers]:
-        """The gates after some buckets, and the level of each cell in each bucket.
+        """The state after some buckets, and the level of each cell in each bucket.
 
-        `breach` and `calm` are by bucket, gate and cell. Only a bucket in which a cell is `heard` from counts
+        `breach` and `calm` are by bucket, latch and cell. Only a bucket in which a cell is `heard` from counts
         toward clearing it: silence ends nothing.
         """
         levels = np.zeros(heard.shape, np.int64)

@@ -1,223 +1,138 @@
-"""Tests labels in the order that they arrive, and raises the alerts on performance, base rate and review.
+"""Runs the detectors on labels, in the order that the labels arrive.
 
 Each step is tested once, when both topics have passed it, so the alerts do not depend on when that is.
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from consumer.alerts.advice import RECOMMENDATIONS, Gap, PerformanceEvidence
-from consumer.labels.layout import LabelLayout
-from consumer.state.alerts import WHOLE_MODEL, Alert, AlertTracker, Subject
-from consumer.text import measure_figure, measure_name
-from consumer.times import Duration, iso
+from consumer.alerts.detectors import ON_LABELS
+from consumer.alerts.detectors.base_rate import BaseRateDetector
+from consumer.alerts.detectors.interface import reconcile
+from consumer.alerts.detectors.on_labels import LabelStep, PerformanceMemory
+from consumer.alerts.detectors.performance import PerformanceDetector
+from consumer.alerts.detectors.review import ReviewDetector
+from consumer.counting.watermark import LabelWatermark
+from consumer.labels.counters import PerformanceCounters
+from consumer.labels.join import LabelJoin
+from consumer.state.alerts import Alert, AlertTracker
+from consumer.state.labels import NEVER, DriftEpisode, JoinState, write_join_state
+from consumer.state.packing import pack, unpack
+from consumer.store.transaction import Transaction
 from sketches.columns import Integers
-from sketches.layout import ALL, content_id
-from sketches.performance import Estimate
+from sketches.layout import content_id
 from sketches.performance.scorer import LABELLED
-from sketches.performance.sequential import SHIFTS, PerformanceCusum, PerformanceState, PerformanceThresholds
-from sketches.psi import Severity
-
-DETECTORS = ("performance", "base_rate", "review")
-REVIEW = Subject(WHOLE_MODEL, ALL, "review")
-_BASE_RATE = Subject(WHOLE_MODEL, ALL, "base_rate")
+from sketches.performance.sequential import PerformanceCusum, PerformanceThresholds
 
 _BUDGET_SHARE = 0.2
 """Of the model's false pages. The rest is for drift."""
 _CALM = 0.25
 """While every chart is under this level and nothing calls for a review, no evidence is kept."""
 _EVIDENCE_LABELS = 20_000
-_STANDS_OUT = 1.75
-
-
-class DriftEpisode(msgspec.Struct):
-    """A drift alert, remembered until the labels of its time have been tested."""
-
-    feature: str
-    onset: int
-    lasting_from: int
-    resolved_at: int | None
-    defect_from: int | None = None
-    """When it paged as a likely data defect in an input."""
-
-    def is_open(self, since: int | None, at: int) -> bool:
-        return since is not None and since <= at and (self.resolved_at is None or at < self.resolved_at)
-
-
-class PerformanceMemory(msgspec.Struct):
-    id: str
-    started: int
-    """When this baseline came into use."""
-    charts: PerformanceState
-    evidence: np.ndarray
-
-
-class Trigger(NamedTuple):
-    onset: int
-    text: str
-    patience: int = 0
-    """Until then, a review waits for enough labels to say more than `investigate`."""
 
 
 class PerformancePolicy:
-    def __init__(self, scheme: LabelLayout) -> None:
-        self._scheme = scheme
-        settings, limits = scheme.spec.settings, scheme.limits
-        references = [scheme.baseline.counts_for(name) for name in scheme.names]
-        looks = settings.false_page_every / scheme.step / _BUDGET_SHARE
-        self._monitor = PerformanceCusum(
-            scheme.scorer,
-            references,
-            PerformanceThresholds(limits.yellow, limits.red, limits.base_rate_shift),
-            looks,
-        )
-        self.id = content_id([scheme.id, [counts.tolist() for counts in references]])
-        self._lasting = max(settings.windows) if limits.lasting_drift is None else limits.lasting_drift
-        self._key_features = {*(settings.key_features or scheme.spec.layout.names), *scheme.spec.outputs}
+    def __init__(self, join: LabelJoin) -> None:
+        self._join, self._layout = join, join.layout
+        layout, spec, limits = join.layout, join.layout.spec, join.layout.limits
+        references = [layout.baseline.counts_for(name) for name in layout.names]
+        looks = spec.settings.false_page_every / layout.step / _BUDGET_SHARE
+        thresholds = PerformanceThresholds(limits.yellow, limits.red, limits.base_rate_shift)
+        self._cusum = PerformanceCusum(layout.scorer, references, thresholds, looks)
+        self._baseline_id = content_id([layout.id, [counts.tolist() for counts in references]])
+        self._key_features = {*(spec.settings.key_features or spec.layout.names), *spec.outputs}
+        self._on_charts = PerformanceDetector(layout), BaseRateDetector(layout)
+        self._review = ReviewDetector(layout)
 
-    def start(self, time: int) -> PerformanceMemory:
-        evidence = np.zeros((self._scheme.lines, self._scheme.scorer.width))
-        return PerformanceMemory(self.id, time, self._monitor.start(), evidence)
+    def advance(self, transaction: Transaction, alerts: AlertTracker, watermark: LabelWatermark) -> bool:
+        """Joins what has come, and tests it. False if the store changed meanwhile: then write nothing."""
+        if (state := self._join.advance(transaction, watermark)) is None:
+            return False
+        if state.baseline_id != self._baseline_id:  # The counters are kept, and the tests start anew.
+            state.baseline_id, state.started = self._baseline_id, None
+            for alert in [alert for alert in alerts.open.values() if alert.detector in ON_LABELS]:
+                alerts.clear(alert.subject, max(watermark.predictions, alert.fired_at))
+        self._note_drift(state.drifts, alerts)
+        self._test_steps(transaction, state, alerts, watermark)
+        write_join_state(transaction, state)
+        return True
 
-    def note_drift(self, drifts: dict[str, DriftEpisode], book: AlertTracker) -> None:
-        for alert in (*book.changes, *book.open.values()):
+    def _note_drift(self, drifts: dict[str, DriftEpisode], alerts: AlertTracker) -> None:
+        for alert in (*alerts.changes, *alerts.open.values()):
             if alert.feature not in self._key_features:
                 continue
-            drift = drifts[alert.id] = drifts.get(alert.id) or self._new_drift(alert, drifts.values())
-            drift.resolved_at = alert.resolved_at
-            if drift.resolved_at is not None and drift.resolved_at <= (
-                drift.defect_from or drift.lasting_from
-            ):
+            drift = drifts[alert.id] = drifts.get(alert.id) or self._episode(alert, drifts.values())
+            drift.resolved_at, matters_from = alert.resolved_at, drift.defect_from or drift.lasting_from
+            if drift.resolved_at is not None and drift.resolved_at <= matters_from:
                 del drifts[alert.id]
 
-    def _new_drift(self, alert: Alert, known: Iterable[DriftEpisode]) -> DriftEpisode:
+    def _episode(self, alert: Alert, known: Iterable[DriftEpisode]) -> DriftEpisode:
         """An onset may lie far back, so the alert itself must last a little, unless it carries on another."""
+        spec = self._layout.spec
         carries_on = any((d.feature, d.resolved_at) == (alert.feature, alert.fired_at) for d in known)
-        lasting_from = max(alert.onset + self._lasting, alert.fired_at + self._lasting // 4)
-        drift = DriftEpisode(alert.feature, alert.onset, alert.fired_at if carries_on else lasting_from, None)
-        if (alert.cause, alert.severity) == (
-            "defect",
-            "red",
-        ) and alert.feature not in self._scheme.spec.outputs:
-            drift.defect_from = alert.fired_at
-        return drift
+        lasting = spec.settings.lasting_drift
+        lasting_from = (
+            alert.fired_at if carries_on else max(alert.onset + lasting, alert.fired_at + lasting // 4)
+        )
+        is_defect = (alert.cause, alert.severity) == ("defect", "red") and alert.feature not in spec.outputs
+        return DriftEpisode(
+            alert.feature, alert.onset, lasting_from, None, alert.fired_at if is_defect else None
+        )
 
-    def due(self, started: int) -> int | None:
-        """When the model's validation will be too old."""
-        after = self._scheme.limits.revalidate_after
-        return None if after is None else started + after
-
-    def test(
-        self,
-        memory: PerformanceMemory,
-        counts: Integers | None,
-        drifts: list[DriftEpisode],
-        book: AlertTracker,
-        start: int,
-        at: int,
+    def _test_steps(
+        self, transaction: Transaction, state: JoinState, alerts: AlertTracker, watermark: LabelWatermark
     ) -> None:
-        """One step, which began at `start`. `counts` holds the labels that arrived in it, if any did."""
-        scheme, topic = self._scheme, self._scheme.spec.settings.labels
+        """Visit, in order, the settled steps in which labels arrived or a trigger began or ended."""
+        layout, length, key = self._layout, self._layout.step, f"{self._layout.prefix}watch"
+        arrivals = PerformanceCounters(transaction, layout, state.pages).arrivals
+        until = max(watermark.predictions, state.latest + 1) if watermark.finishing else state.settled
+        stop = -(-until // length) if watermark.finishing else until // length
+        filled = {step for step in arrivals.pages if step < stop}
+        if stop <= state.untested or (state.started is None and not filled):
+            return
+        if state.started is not None and (record := transaction.get(key)):
+            memory = unpack(record, PerformanceMemory)
+        else:
+            started, evidence = (
+                min(filled, default=stop) * length,
+                np.zeros((layout.lines, layout.scorer.width)),
+            )
+            memory = PerformanceMemory(self._baseline_id, started, self._cusum.start(), evidence)
+        # Beyond the last prediction, nothing is known of drift.
+        drifts = [
+            drift if drift.lasting_from <= watermark.predictions else replace(drift, lasting_from=-NEVER)
+            for drift in state.drifts.values()
+        ]
+        turns = [
+            self._review.due(memory.started),
+            *(t for d in drifts for t in (d.lasting_from, d.resolved_at)),
+        ]
+        turning = {(time - 1) // length for time in turns if time is not None}
+        pages = arrivals.read(NEVER, stop)
+        for step in sorted(filled | {step for step in turning if state.untested <= step < stop}):
+            seen = LabelStep(min((step + 1) * length, until), self._cusum.charts, memory, drifts, alerts.open)
+            self._test(seen, next(pages)[1][0] if step in filled else None, step * length, alerts)
+        transaction.put(key, pack(memory))
+        arrivals.forget_before(stop)
+        state.untested, state.started = stop, memory.started
+        state.drifts = {
+            k: d for k, d in state.drifts.items() if d.resolved_at is None or d.resolved_at > until
+        }
+
+    def _test(self, step: LabelStep, counts: Integers | None, start: int, alerts: AlertTracker) -> None:
+        """`counts` holds the labels that arrived in the step, if any did."""
+        memory, topic = step.memory, self._layout.spec.settings.labels
         if counts is not None:
             is_early = topic is not None and start < memory.started + topic.horizon
-            self._monitor.update(memory.charts, counts[: len(scheme.names)], start, is_early=is_early)
+            self._cusum.update(memory.charts, counts[: len(self._layout.names)], start, is_early=is_early)
             if memory.evidence[0, LABELLED] > _EVIDENCE_LABELS:
                 memory.evidence /= 2  # Old labels fade.
             memory.evidence += counts
-            self._alert(memory.charts, book, at)
-        triggers = self._triggers(memory, drifts, book, at)
-        if triggers:
-            self._review(
-                memory, triggers, [d.feature for d in drifts if d.is_open(d.defect_from, at)], book, at
-            )
-        else:
-            book.clear(REVIEW, at)
-            has_looked = counts is not None and not memory.charts.gathered[0, LABELLED]
-            if has_looked and memory.charts.level.max(initial=0) < _CALM:
-                memory.evidence[:] = 0
-
-    def _alert(self, state: PerformanceState, book: AlertTracker, at: int) -> None:
-        """One alert for each segment, from its gravest chart."""
-        charts, worst = self._monitor.charts, dict[Subject, int]()
-        for i in sorted(np.flatnonzero(state.alarmed).tolist(), key=lambda i: charts[i].severity != "red"):
-            fall = Subject(WHOLE_MODEL, self._scheme.names[charts[i].line], "performance")
-            worst.setdefault(_BASE_RATE if charts[i].measure in SHIFTS else fall, i)
-        for subject in [s for s in book.open if s.detector in DETECTORS and s != REVIEW and s not in worst]:
-            book.clear(subject, at)
-        for subject, i in worst.items():
-            chart, known = charts[i], book.open.get(subject)
-            whole = book.open.get(subject._replace(segment=ALL))
-            has_paged = (
-                chart.line and whole and whole.severity == "red" and not (known and known.severity == "red")
-            )
-            severity: Severity = "yellow" if has_paged else chart.severity
-            if (known and known.severity == severity) or (not known and self._follows_whole(state, i)):
-                continue
-            name = measure_name(chart.measure) if chart.outcome is None else f"the share of {chart.outcome}"
-            summary = (
-                f"{name[0].upper()}{name[1:]} {'rose' if chart.direction > 0 else 'fell'} from "
-                f"{measure_figure(chart.reference.value)} to {measure_figure(state.value[i])}"
-                f"{f' in {subject.segment}' if chart.line else ''}, "
-                f"over {state.labels[i]:,.0f} labels that arrived since {iso(state.onset[i])}."
-            )
-            cause = "population" if subject == _BASE_RATE else "degradation"
-            book.fire(subject, severity, onset=state.onset[i], at=at, summary=summary, cause=cause)
-
-    def _follows_whole(self, state: PerformanceState, i: int) -> bool:
-        """A slice that has only fallen with the whole population needs no alert of its own."""
-        charts = self._monitor.charts
-        own, fall = charts[i], np.abs(state.value - [chart.reference.value for chart in charts])
-        whole = [j for j, chart in enumerate(charts) if chart.line == 0 and chart.severity == own.severity]
-        is_known = any(state.alarmed[j] and charts[j].measure not in SHIFTS for j in whole)
-        usual = max((fall[j] for j in whole if charts[j].measure == own.measure), default=0)
-        return bool(own.line and is_known and fall[i] < _STANDS_OUT * usual)
-
-    def _triggers(
-        self, memory: PerformanceMemory, drifts: list[DriftEpisode], book: AlertTracker, at: int
-    ) -> list[Trigger]:
-        triggers = [
-            Trigger(drift.onset, f"{drift.feature} has been drifting since {iso(drift.onset)}.")
-            for drift in drifts
-            if drift.is_open(drift.lasting_from, at)
-        ]
-        triggers += [
-            Trigger(alert.onset, alert.summary, alert.fired_at + self._lasting)
-            for subject, alert in book.open.items()
-            if subject == _BASE_RATE or (subject.detector == "performance" and alert.severity == "red")
-        ]
-        if (due := self.due(memory.started)) is not None and due <= at:
-            age = Duration.about(due - memory.started)
-            triggers.append(Trigger(due, f"The model has gone {age} without being validated again."))
-        return triggers
-
-    def _review(
-        self,
-        memory: PerformanceMemory,
-        triggers: list[Trigger],
-        defects: list[str],
-        book: AlertTracker,
-        at: int,
-    ) -> None:
-        """A review stays as it is, unless further labels call for a graver response."""
-        headline, charts = self._scheme.scorer.watched[0], self._monitor.charts
-        failing = {
-            chart.line: Gap(headline, Estimate(value), chart.reference)
-            for chart, value, alarmed in zip(charts, memory.charts.value, memory.charts.alarmed, strict=True)
-            if alarmed and chart.measure == headline
-        }
-        recommendation, reason = PerformanceEvidence(self._scheme, memory.evidence).advise(failing)
-        if defects and recommendation in ("refit", "retire"):
-            recommendation, reason = (
-                "investigate",
-                f"mend the data in {min(defects)} before judging the model",
-            )
-        is_thin = recommendation == "investigate" and memory.evidence[0, LABELLED] < _EVIDENCE_LABELS / 4
-        if is_thin and all(at < trigger.patience for trigger in triggers):
-            return
-        known, first = book.open.get(REVIEW), min(triggers)
-        if known is None or known.cause in RECOMMENDATIONS[: RECOMMENDATIONS.index(recommendation)]:
-            summary = f"{recommendation.capitalize()}: {reason}. {first.text}"
-            book.fire(REVIEW, "yellow", onset=first.onset, at=at, summary=summary, cause=recommendation)
+            for detector in self._on_charts:
+                reconcile(alerts, detector, step, step.at)
+        reconcile(alerts, self._review, step, step.at)
+        has_looked = counts is not None and not memory.charts.gathered[0, LABELLED]
+        if has_looked and memory.charts.level.max(initial=0) < _CALM and not self._review.triggers(step):
+            memory.evidence[:] = 0

@@ -1,4 +1,4 @@
-"""What a model's traffic is measured against: its settings, its reference and its calibration together."""
+"""The thresholds in force for drift: from a model's settings, its reference and its calibration together."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -82,7 +82,7 @@ class Thresholds:
     def length(self, window: str) -> int:
         return self.spec.windows[window] * self.spec.bucket
 
-    def limits(self, window: str) -> PsiThresholds:
+    def psi(self, window: str) -> PsiThresholds:
         learned = self.normal.range(self.length(window))
         return PsiThresholds(
             np.maximum(self.configured.yellow, learned.yellow), np.maximum(self.configured.red, learned.red)
@@ -98,9 +98,7 @@ class Thresholds:
     @cached_property
     def enough_for_psi(self) -> Floats:
         """The same for PSI in the longest window, which also shows the reference's own noise."""
-        needed = events_needed(
-            self.indicators.baseline, self.indicators.bins, self.limits(self.longest).yellow
-        )
+        needed = events_needed(self.indicators.baseline, self.indicators.bins, self.psi(self.longest).yellow)
         return np.maximum(needed, self.enough)
 
     def is_sufficient(self, events: Integers | Floats) -> Flags:

@@ -33,6 +33,11 @@ class ModelSettings(OnCallSettings, LabelSettings, PolicySettings, EventSettings
     dead_letter_topic: str | None = None
     """Copy each rejected message to this topic, with its reason and origin in headers."""
 
+    @property
+    def lasting_drift(self) -> int:
+        asked = self.performance.lasting_drift
+        return max(self.windows) if asked is None else asked
+
     @model_validator(mode="after")
     def _windows_fit_buckets(self) -> Self:
         if self.bucket <= 0:

@@ -1,4 +1,4 @@
-"""From rows to one tally for each bucket."""
+"""From rows to the counts of each bucket."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +14,7 @@ from sketches.counting import count_groups
 
 
 def count_buckets(spec: ModelSpec, rows: Rows, partitions: Integers) -> Iterator[dict[int, BucketCounts]]:
-    """Tallies by bucket, a bounded number at a time. A bucket may come more than once."""
+    """Counts by bucket, a bounded number at a time. A bucket may come more than once."""
     if not rows.sides.any():
         yield from _by_bucket(spec, rows, partitions, is_event=True)
         return

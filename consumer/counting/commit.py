@@ -1,7 +1,7 @@
 """The one path by which events reach the store: counters and offsets together, or neither."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,15 +11,19 @@ import numpy as np
 from consumer.config.spec import ModelSpec
 from consumer.counting import outliers
 from consumer.counting.buckets import count_buckets
+from consumer.counting.watermark import advance_clock, note_delivery
 from consumer.decode.rows import Rejection, Rows, Side
-from consumer.labels.join import LabelJoin
-from consumer.state import checkpoints, evaluation, in_force
-from consumer.state.checkpoints import Checkpoint, Feed, Totals
+from consumer.state import evaluation, in_force
+from consumer.state.checkpoints import Checkpoint, Feed, Stream, read_checkpoints, write_checkpoint
 from consumer.state.counters import BucketCounts, Counters
+from consumer.state.totals import TOTALS, Totals, read_totals, write_totals
 from consumer.store.transaction import Transaction
 from consumer.times import SECOND
 
 RECENT_REJECTIONS = 20
+
+ToJoin = Callable[[Transaction, Stream, Rows], None]
+"""Hands rows to the label join."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Batch:
         after.offset = end
         # A message has one vote on the time, however many rows it holds.
         votes = rows.times[timely & (np.diff(rows.offsets, append=end) > 0)]
-        outliers.advance(after, votes, now, live_within=max(spec.lateness + spec.bucket, 10 * SECOND))
+        advance_clock(after, votes, now, live_within=max(spec.lateness + spec.bucket, 10 * SECOND))
         rejections = [
             *rows.rejections,
             *(Rejection(offset, outliers.FUTURE) for offset in rows.offsets[future & ours].tolist()),
@@ -56,11 +60,9 @@ class Batch:
 class Commit:
     """Batches on their way to the store. Call it in a transaction, and again after a conflict."""
 
-    def __init__(
-        self, spec: ModelSpec, outcomes: LabelJoin | None, batches: Sequence[Batch], now: int
-    ) -> None:
+    def __init__(self, spec: ModelSpec, to_join: ToJoin | None, batches: Sequence[Batch], now: int) -> None:
         self._spec = spec
-        self._outcomes = outcomes
+        self._to_join = to_join
         self._batches = batches
         self._now = now
         self._counted: list[dict[int, BucketCounts]] = []
@@ -68,48 +70,47 @@ class Commit:
     def __call__(self, transaction: Transaction) -> bool:
         """False, with nothing written, when the batches do not follow on from what the store holds."""
         feeds = [batch.feed for batch in self._batches]
-        counted = self._tallies()
-        transaction.get_many(
-            [in_force.KEY, evaluation.KEY, checkpoints.TOTALS, *(feed.key for feed in feeds)]
-        )
+        counted = self._count()
+        transaction.get_many([in_force.KEY, evaluation.KEY, TOTALS, *(feed.key for feed in feeds)])
 
         # 1. A zombie, a retry of a commit that did land, or a store that lost its last writes stops here.
-        stored = checkpoints.read_checkpoints(transaction, feeds, guard=True)
+        stored = read_checkpoints(transaction, feeds, guard=True)
         if any(stored.get(batch.feed) != batch.before for batch in self._batches):
             return False
         if not in_force.is_in_force(transaction, self._spec):
             return False
 
-        # 2. The head is guarded, so a bucket cannot close between being found open and being added to.
-        counters, totals = Counters(transaction, self._spec), checkpoints.read_totals(transaction)
+        # 2. What is read is guarded, so a bucket cannot close between being found open and being added to.
+        counters, totals = Counters(transaction, self._spec), read_totals(transaction)
         events: Counter[int] = Counter()
         for by_bucket in counted:
             counters.add(by_bucket)
-            events.update({bucket: tally.sketch.events for bucket, tally in by_bucket.items()})
+            events.update({bucket: counts.sketch.events for bucket, counts in by_bucket.items()})
         if events:
-            totals.add_events(events, counters.head.closed, self._spec.bucket, self._now)
-        if self._outcomes:
+            totals.add_events(events, counters.head.closed, self._now)
+            note_delivery(totals, events, counters.head.closed, self._spec.bucket, self._now)
+        if self._to_join:
             if self._predictions is not None:
-                self._outcomes.count_predictions(transaction, self._predictions)
+                self._to_join(transaction, "events", self._predictions)
             if (labels := self._rows("labels")) is not None:
-                self._outcomes.count_labels(transaction, labels)
+                self._to_join(transaction, "labels", labels)
 
         # 3. Every other message is accounted for in the same step as the offsets move past it.
         for batch in self._batches:
             _add_others(totals, batch)
-            checkpoints.write_checkpoint(transaction, batch.feed, batch.after)
-        checkpoints.write_totals(transaction, totals)
+            write_checkpoint(transaction, batch.feed, batch.after)
+        write_totals(transaction, totals)
         return True
 
     @cached_property
     def _predictions(self) -> Rows | None:
         return self._rows("events")
 
-    def _rows(self, stream: checkpoints.Stream) -> Rows | None:
+    def _rows(self, stream: Stream) -> Rows | None:
         parts = [batch.rows for batch in self._batches if batch.feed.stream == stream and len(batch.rows)]
         return Rows.concatenate(parts) if parts else None
 
-    def _tallies(self) -> Iterable[dict[int, BucketCounts]]:
+    def _count(self) -> Iterable[dict[int, BucketCounts]]:
         """Counted before the store is read, to keep conflicts rare, unless that takes much memory."""
         rows = self._predictions
         if self._counted or rows is None:

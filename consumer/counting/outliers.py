@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from consumer.state.checkpoints import Checkpoint
 from consumer.times import DAY
 from sketches.columns import Flags, Floats, Integers
 
@@ -69,14 +68,3 @@ def fences(times: Floats) -> tuple[Floats, Floats]:
     rows = np.arange(len(ordered))
     lower, upper = ordered[rows, last // 4], ordered[rows, last - last // 4]
     return lower - 3 * (upper - lower), upper + 3 * (upper - lower)
-
-
-def advance(position: Checkpoint, times: Integers, now: int, live_within: int) -> None:
-    """Move a partition's clock over the times of its next messages."""
-    if not len(times):
-        return
-    newest = times[-NEIGHBOURS:].tolist()
-    for time in newest:
-        position.live = min(position.live + 1, NEIGHBOURS) if abs(now - time) <= live_within else 0
-    position.recent = (position.recent + newest)[-NEIGHBOURS:]
-    position.arrived = now

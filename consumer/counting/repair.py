@@ -1,34 +1,28 @@
-"""Gives each partition a position to read from, whatever has happened to its topic."""
+"""Gives each partition a checkpoint to read from, whatever has happened to its topic."""
 
 from msgspec import structs
 
 from consumer.kafka.messages import Extent
 from consumer.state import monitoring_log
-from consumer.state.checkpoints import (
-    Checkpoint,
-    Feed,
-    read_checkpoints,
-    read_totals,
-    write_checkpoint,
-    write_totals,
-)
+from consumer.state.checkpoints import Checkpoint, Feed, read_checkpoints, write_checkpoint
+from consumer.state.totals import read_totals, write_totals
 from consumer.store.transaction import Transaction
 
 
-def is_readable(position: Checkpoint | None, extent: Extent) -> bool:
-    if position is None:
+def is_readable(checkpoint: Checkpoint | None, extent: Extent) -> bool:
+    if checkpoint is None:
         return False
-    if extent.topic_id == position.replaced_topic_id:  # A broker that has not yet heard of the new topic.
+    if extent.topic_id == checkpoint.replaced_topic_id:  # A broker that has not yet heard of the new topic.
         return True
-    return extent.topic_id == position.topic_id and extent.first <= position.offset <= extent.end
+    return extent.topic_id == checkpoint.topic_id and extent.first <= checkpoint.offset <= extent.end
 
 
 def repair(transaction: Transaction, feed: Feed, seen: Checkpoint | None, extent: Extent) -> str | None:
-    """Move a position that is not readable, unless it changed since it was `seen`. Returns any news."""
+    """Move a checkpoint that is not readable, unless it changed since it was `seen`. Returns any news."""
     if read_checkpoints(transaction, [feed], guard=True).get(feed) != seen:
         return None
     place = f"{feed.partition.topic} partition {feed.partition.number}"
-    position = Checkpoint(extent.first, extent.topic_id)
+    checkpoint = Checkpoint(extent.first, extent.topic_id)
     if seen is None:
         text = (
             f"{place} starts at offset {extent.first}: Kafka no longer holds the earlier ones"
@@ -38,23 +32,23 @@ def repair(transaction: Transaction, feed: Feed, seen: Checkpoint | None, extent
     elif (seen.topic_id and extent.topic_id not in ("", seen.topic_id)) or (
         seen.offset > extent.end and not extent.topic_id
     ):
-        position.replaced_topic_id = seen.topic_id or None
+        checkpoint.replaced_topic_id = seen.topic_id or None
         text = f"{place} was deleted and made again: reading it from its start, and keeping the counters"
     else:
-        position = structs.replace(
+        checkpoint = structs.replace(
             seen, offset=min(max(seen.offset, extent.first), extent.end), topic_id=extent.topic_id
         )
         text = None
         if seen.offset > extent.end:
             text = f"{place} went back from offset {seen.offset} to {extent.end}: Kafka lost counted messages"
-        elif lost := position.offset - seen.offset:
+        elif lost := checkpoint.offset - seen.offset:
             totals = read_totals(transaction)
             totals.lost_offsets += lost
             write_totals(transaction, totals)
             text = (
                 f"{place} has a gap: {lost:,} offsets from {seen.offset} were deleted before they were read"
             )
-    write_checkpoint(transaction, feed, position)
+    write_checkpoint(transaction, feed, checkpoint)
     if text:
         monitoring_log.append(transaction, "data", text)
     return text

@@ -44,38 +44,38 @@ class Entries(NamedTuple):
 
 
 def entries(
-    scheme: LabelLayout, facts: Records, pairs: Pairs | None = None, sign: int = 1
+    layout: LabelLayout, records: Records, pairs: Pairs | None = None, sign: int = 1
 ) -> Iterator[Entries]:
     """Of predictions as they are made or, with `pairs`, of their labels. The whole population comes first."""
-    if not len(facts):
+    if not len(records):
         return
-    made = np.ascontiguousarray(facts["time"])
+    made = np.ascontiguousarray(records["time"])
 
     def of(outputs: Outputs) -> Entries:
         if pairs is None:
-            return Entries(made, made, 0, scheme.scorer.prediction_terms(outputs))
-        terms = [*scheme.scorer.label_terms(outputs, pairs.truths), delay_term(pairs.truths, pairs.delays)]
+            return Entries(made, made, 0, layout.scorer.prediction_terms(outputs))
+        terms = [*layout.scorer.label_terms(outputs, pairs.truths), delay_term(pairs.truths, pairs.delays)]
         return Entries(
             made, pairs.arrivals, 0, terms if sign > 0 else [Term(c, -amount) for c, amount in terms]
         )
 
-    whole, first = of(Outputs(facts["score"], facts["decision"])), 1
+    whole, first = of(Outputs(records["score"], records["decision"])), 1
     yield whole
-    for i, segment in enumerate(scheme.segments):
-        slices = facts[f"slice{i}"].astype(np.intp)
+    for i, segment in enumerate(layout.segments):
+        slices = records[f"slice{i}"].astype(np.intp)
         yield whole._replace(line=first + slices).where(slices != lines.NO_SLICE)
         first += len(segment.names)
-    rival = Outputs(facts["rival_score"], facts["rival_decision"])
+    rival = Outputs(records["rival_score"], records["rival_decision"])
     has_rival = ~np.isnan(rival.score) | (rival.decision >= 0)
     for line, kept in (
-        (lines.NOVEL_LINE, facts["marks"] & lines.IS_NOVEL > 0),
-        (lines.HOLDOUT_LINE, facts["marks"] & lines.IS_HOLDOUT > 0),
+        (lines.NOVEL_LINE, records["marks"] & lines.IS_NOVEL > 0),
+        (lines.HOLDOUT_LINE, records["marks"] & lines.IS_HOLDOUT > 0),
         (lines.CHAMPION_LINE, has_rival),
         (lines.CHALLENGER_LINE, has_rival),
     ):
         if kept.any():
             source = of(rival) if line == lines.CHALLENGER_LINE else whole
-            yield source._replace(line=scheme.lines + line).where(kept)
+            yield source._replace(line=layout.lines + line).where(kept)
 
 
 @dataclass(frozen=True)
@@ -149,23 +149,23 @@ class PerformanceCounters:
 
     periods_of_history = 4096
 
-    def __init__(self, transaction: Transaction, scheme: LabelLayout, pages: dict[str, set[int]]) -> None:
+    def __init__(self, transaction: Transaction, layout: LabelLayout, pages: dict[str, set[int]]) -> None:
         def series(name: str, span: int, slots: int, height: int) -> CounterPages:
-            shape = slots, height, scheme.scorer.width
+            shape = slots, height, layout.scorer.width
             return CounterPages(
-                transaction, f"{scheme.prefix}{name}/", pages.setdefault(name, set()), span, shape
+                transaction, f"{layout.prefix}{name}/", pages.setdefault(name, set()), span, shape
             )
 
-        spec = scheme.spec
+        spec = layout.spec
         self.buckets = series("bucket", spec.bucket, 32, 1)
         """The whole population, for the drift windows."""
-        self.periods = series("period", scheme.period, 1, scheme.lines)
-        self.history = series("history", scheme.period, 32, 1)
-        self.arrivals = series("arrival", scheme.step, 1, scheme.lines)
+        self.periods = series("period", layout.period, 1, layout.lines)
+        self.history = series("history", layout.period, 32, 1)
+        self.arrivals = series("arrival", layout.step, 1, layout.lines)
         """By when labels came, until they have been tested. The others are by when predictions were made."""
         self._kept = [
             (self.buckets, max(spec.windows.values())),
-            (self.periods, max(scheme.windows.values())),
+            (self.periods, max(layout.windows.values())),
             (self.history, self.periods_of_history),
         ]
 

@@ -67,26 +67,28 @@ class LabelLayout:
         """With the label that each event holds itself: NaN for none."""
         if (rows.sides == Side.REQUEST).any():
             rows = rows.take(rows.sides != Side.REQUEST)
-        columns, facts = rows.columns, np.zeros(len(rows), self.prediction_type)
-        facts["id"], facts["time"] = columns.get(ID, 0), rows.times
-        facts["score"], facts["decision"] = self.scorer.outputs(*model_outputs(self.spec.reference, columns))
-        facts["rival_score"], facts["rival_decision"] = self._rival(columns)
-        facts["marks"] = IS_NOVEL * self._is_novel(columns, len(rows))
+        columns, records = rows.columns, np.zeros(len(rows), self.prediction_type)
+        records["id"], records["time"] = columns.get(ID, 0), rows.times
+        records["score"], records["decision"] = self.scorer.outputs(
+            *model_outputs(self.spec.reference, columns)
+        )
+        records["rival_score"], records["rival_decision"] = self._rival(columns)
+        records["marks"] = IS_NOVEL * self._is_novel(columns, len(rows))
         if isinstance(holdout := columns.get(HOLDOUT), Categories):
-            facts["marks"][
+            records["marks"][
                 np.array([level.lower() in YES for level in holdout.levels], bool)[holdout.codes]
             ] |= IS_HOLDOUT
         for i, segment in enumerate(self.segments):  # A response on its own does not say where it belongs.
-            facts[f"slice{i}"] = np.where(
+            records[f"slice{i}"] = np.where(
                 rows.sides == Side.RESPONSE, NO_SLICE, segment.index(columns[segment.column])
             )
-        return facts, self.scorer.truths(columns[LABEL]) if LABEL in columns else np.full(len(rows), np.nan)
+        return records, self.scorer.truths(columns[LABEL]) if LABEL in columns else np.full(len(rows), np.nan)
 
     def labels(self, rows: Rows) -> Records:
-        facts = np.zeros(len(rows), self.label_type)
-        facts["id"], facts["time"], facts["offset"] = rows.columns[ID], rows.times, rows.offsets
-        facts["truth"] = self.scorer.truths(rows.columns[LABEL])
-        return facts
+        records = np.zeros(len(rows), self.label_type)
+        records["id"], records["time"], records["offset"] = rows.columns[ID], rows.times, rows.offsets
+        records["truth"] = self.scorer.truths(rows.columns[LABEL])
+        return records
 
     def _rival(self, columns: Table) -> Outputs | tuple[float, int]:
         if CHALLENGER not in columns:

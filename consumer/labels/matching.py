@@ -1,4 +1,4 @@
-"""From a delivery to entries for the counters: what the new facts change, given those that are held."""
+"""From the inbox to entries for the counters: what the new records change, given those that are held."""
 
 from collections import Counter
 
@@ -16,40 +16,40 @@ _IDS_AT_ONCE = 40_000
 
 
 class Matcher:
-    """The work on one delivery."""
+    """The work on one load of the inbox."""
 
-    def __init__(self, scheme: LabelLayout) -> None:
-        self._scheme = scheme
+    def __init__(self, layout: LabelLayout) -> None:
+        self._layout = layout
         self.entries: list[Entries] = []
         self.totals: Counter[str] = Counter()
         self.unmatched: Counter[int] = Counter()
         """The change in the labels without a prediction, by the period of their time."""
 
-    def count_inside(self, delivery: InboxRecords) -> Records:
+    def count_inside(self, arrived: InboxRecords) -> Records:
         """Count the events that hold their own labels. Returns the others, which are yet to be counted."""
-        facts, truths, _ = delivery
+        records, truths, _ = arrived
         known = np.isfinite(truths)
         self.totals.update(joined=int(known.sum()), unknown_label=int(np.isinf(truths).sum()))
-        labelled = where(facts, known)
+        labelled = where(records, known)
         pairs = Pairs(labelled, truths[known], labelled["time"], np.zeros(len(labelled), np.int64))
-        self.entries += entries(self._scheme, labelled, pairs)
-        if self._scheme.spec.settings.labels:
-            self.entries += entries(self._scheme, labelled)
-            return where(facts, ~known)
+        self.entries += entries(self._layout, labelled, pairs)
+        if self._layout.spec.settings.labels:
+            self.entries += entries(self._layout, labelled)
+            return where(records, ~known)
         self.totals.update(missing_label=int(np.isnan(truths).sum()))
-        self.entries += entries(self._scheme, facts)
-        return facts[:0]
+        self.entries += entries(self._layout, records)
+        return records[:0]
 
     def match(
         self, predictions: Records, labels: Records, runs: SortedRuns, rate: float, horizon: int, oldest: int
     ) -> None:
-        """Hold the new facts, and count what they change."""
+        """Hold the new records, and count what they change."""
         labels = self._without(labels, np.isnan(labels["truth"]), "missing_label")
         labels = self._without(labels, np.isinf(labels["truth"]), "unknown_label")
         labels = self._without(labels, labels["id"] == NO_ID, "missing_id")
         labels = self._without(labels, ~is_sampled(labels["id"], rate), "not_sampled")
         predictions = where(predictions, is_sampled(predictions["id"], rate))
-        self.entries += entries(self._scheme, predictions)
+        self.entries += entries(self._layout, predictions)
         predictions = self._without(predictions, predictions["id"] == NO_ID, "prediction_without_id")
 
         touched = [_distinct(labels["id"])]
@@ -70,22 +70,22 @@ class Matcher:
         horizon: int,
         oldest: int,
     ) -> tuple[Records, Records]:
-        """Add the pairing of all these ids' facts, and take back that of the old. Returns what to hold."""
+        """Add the pairing of all these ids' records, and take back that of the old. Returns what to hold."""
         search.note(labels["id"])
         involved = predictions.take(search.note(predictions["id"]))
         held = runs.find("predictions", search, oldest - earliness(horizon))
         # A label from before all of these predictions is unmatched, before and after.
-        first = min(int(facts["time"].min(initial=2**60)) for facts in (held, involved))
+        first = min(int(records["time"].min(initial=2**60)) for records in (held, involved))
         old = held, runs.find("labels", search, first - earliness(horizon))
         if len(overused := search.ids[search.found > MOST_RECORDS_OF_AN_ID]):
             labels = self._without(labels, np.isin(labels["id"], overused), "overused_id")
             predictions, involved, *rest = (
-                where(facts, ~np.isin(facts["id"], overused)) for facts in (predictions, involved, *old)
+                where(records, ~np.isin(records["id"], overused)) for records in (predictions, involved, *old)
             )
             old = rest[0], rest[1]
         for start in range(0, len(search.ids), _IDS_AT_ONCE):
             ids = search.ids[start : start + _IDS_AT_ONCE]
-            before, new = ([_within(facts, ids) for facts in both] for both in (old, (involved, labels)))
+            before, new = ([_within(records, ids) for records in both] for both in (old, (involved, labels)))
             everything = [joined(parts, parts[0].dtype) for parts in zip(before, new, strict=True)]
             now = pair(everything[0], everything[1], ids, horizon, oldest)
             self._count(now, 1)
@@ -97,19 +97,19 @@ class Matcher:
 
     def _count(self, pairing: Pairing, sign: int) -> None:
         for pairs, direction in ((pairing.added, sign), (pairing.taken_back, -sign)):
-            self.entries += entries(self._scheme, pairs.predictions, pairs, direction)
+            self.entries += entries(self._layout, pairs.predictions, pairs, direction)
         totals = pairing.totals | {"unmatched": len(pairing.unmatched)}
         self.totals.update({name: sign * count for name, count in totals.items()})
-        periods, counts = np.unique(pairing.unmatched // self._scheme.period, return_counts=True)
+        periods, counts = np.unique(pairing.unmatched // self._layout.period, return_counts=True)
         self.unmatched.update(dict(zip(periods.tolist(), (sign * counts).tolist(), strict=True)))
 
-    def _without(self, facts: Records, dropped: Flags, reason: str) -> Records:
+    def _without(self, records: Records, dropped: Flags, reason: str) -> Records:
         self.totals[reason] += int(dropped.sum())
-        return where(facts, ~dropped)
+        return where(records, ~dropped)
 
 
-def _within(facts: Records, ids: Ids) -> Records:
-    return where(facts, (facts["id"] >= ids[0]) & (facts["id"] <= ids[-1]))
+def _within(records: Records, ids: Ids) -> Records:
+    return where(records, (records["id"] >= ids[0]) & (records["id"] <= ids[-1]))
 
 
 def _distinct(ids: Ids) -> Ids:

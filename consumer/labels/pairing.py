@@ -1,4 +1,4 @@
-"""Which label belongs to which prediction: a function of the facts alone, never of the order of reading.
+"""Which label belongs to which prediction: a function of the records alone, never of the order of reading.
 
 A label belongs to the latest prediction with its id at or before its own time, within the horizon. Failing
 that, it belongs to the next one within a day, since clocks and loggers differ. Of a prediction's labels the
@@ -45,7 +45,7 @@ def earliness(horizon: int) -> int:
 def pair(
     predictions: Records, labels: Records, ids: NDArray[np.uint64], horizon: int, oldest: int
 ) -> Pairing:
-    """`ids` holds every id of these facts once, in order. Predictions before `oldest` have expired."""
+    """`ids` holds every id of these records once, in order. Predictions before `oldest` have expired."""
     predictions, labels = _in_order(predictions), _in_order(labels)
     after = np.searchsorted(_keys(predictions, ids), _keys(labels, ids), side="right")
     # One place more at each end, which no label's id matches.
@@ -78,26 +78,26 @@ def joined(parts: Iterable[Records], kind: np.dtype[np.void]) -> Records:
     return np.frombuffer(b"".join(part.data for part in parts), kind)
 
 
-def where(facts: Records, kept: NDArray[np.bool_]) -> Records:
-    return facts if kept.all() else facts.take(np.flatnonzero(kept))
+def where(records: Records, kept: NDArray[np.bool_]) -> Records:
+    return records if kept.all() else records.take(np.flatnonzero(kept))
 
 
-def by_id(facts: Records) -> Records:
-    return facts.take(np.argsort(np.ascontiguousarray(facts["id"])))
+def by_id(records: Records) -> Records:
+    return records.take(np.argsort(np.ascontiguousarray(records["id"])))
 
 
-def _in_order(facts: Records) -> Records:
+def _in_order(records: Records) -> Records:
     """By id, then time, then content, so that no tie is left to chance."""
-    facts = by_id(facts)
-    repeats = facts["id"][1:] == facts["id"][:-1]
+    records = by_id(records)
+    repeats = records["id"][1:] == records["id"][:-1]
     if repeats.any():
         places = np.flatnonzero(np.r_[repeats, False] | np.r_[False, repeats])
-        tied = facts.take(places)
-        facts[places] = tied.take(np.lexsort([tied[name] for name in reversed(facts.dtype.names or ())]))
-    return facts
+        tied = records.take(places)
+        records[places] = tied.take(np.lexsort([tied[name] for name in reversed(records.dtype.names or ())]))
+    return records
 
 
-def _keys(facts: Records, ids: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    keys = np.searchsorted(ids, facts["id"]).astype(np.uint64) << np.uint64(_TIME_BITS)
-    keys |= (facts["time"] + _TIME_ZERO).clip(0, 2**_TIME_BITS - 1).astype(np.uint64)
+def _keys(records: Records, ids: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    keys = np.searchsorted(ids, records["id"]).astype(np.uint64) << np.uint64(_TIME_BITS)
+    keys |= (records["time"] + _TIME_ZERO).clip(0, 2**_TIME_BITS - 1).astype(np.uint64)
     return keys

@@ -1,21 +1,20 @@
-"""The facts held for the join: immutable runs, each sorted by id, which expire whole.
+"""The records held for the join: immutable runs, each sorted by id, which expire whole.
 
-A run's ids are one record and the rest of its rows another, so a search reads eight bytes for each fact
+A run's ids are one record and the rest of its rows another, so a search reads eight bytes for each record
 held, and rows only where it finds something. Nothing is kept in memory between transactions.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from consumer.labels.layout import LabelLayout, Records
 from consumer.labels.pairing import by_id, joined, where
+from consumer.state.labels import RecordKind, Run, RunManifest
 from consumer.store.transaction import Transaction
 
-RecordKind: TypeAlias = Literal["predictions", "labels"]
 Ids: TypeAlias = NDArray[np.uint64]
 
 MOST_RECORDS_OF_AN_ID = 32
@@ -28,30 +27,6 @@ _FILL = 0.8
 """Sampling aims at this share of the cap, so that the rate seldom has to change."""
 
 
-class Run(msgspec.Struct, array_like=True):
-    number: int
-    kind: RecordKind
-    rows: int
-    last: int
-    """It is kept as long as a fact of this time is needed."""
-    rate: float
-    """The share of all ids that it sampled."""
-
-
-class RunManifest(msgspec.Struct):
-    runs: list[Run] = []
-    made: int = 0
-    rate: float = 1.0
-
-    @property
-    def rows(self) -> int:
-        return sum(run.rows for run in self.runs)
-
-    @property
-    def lowest_rate(self) -> float:
-        return min([self.rate, *(run.rate for run in self.runs)])
-
-
 def is_sampled(ids: Ids, rate: float) -> NDArray[np.bool_]:
     return ids <= np.uint64(min(int(rate * 2**64), 2**64 - 1))
 
@@ -62,7 +37,7 @@ class Search:
     def __init__(self, ids: Ids) -> None:
         self.ids = ids
         self.found = np.zeros(len(ids), np.int64)
-        """How many facts each id has so far."""
+        """How many records each id has so far."""
         self._shift = np.uint64(max(int(ids[-1]).bit_length() - (16 * len(ids)).bit_length(), 1))
         self._table = np.zeros(int(ids[-1] >> self._shift) + 2, bool)
         self._table[(ids >> self._shift).view(np.int64)] = True
@@ -75,23 +50,23 @@ class Search:
         return rows[hit], places[hit]
 
     def note(self, ids: Ids) -> NDArray[np.intp]:
-        """Count these facts. Returns those that are sought, but for ids that have too many."""
+        """Count these records. Returns those that are sought, but for ids that have too many."""
         rows, places = self.rows_in(ids)
         np.add.at(self.found, places, 1)
         return rows[self.found[places] <= MOST_RECORDS_OF_AN_ID]
 
 
 class SortedRuns:
-    """Changes `shelf` in place. Whoever stores that must guard it: it vouches for every run that was read."""
+    """Changes `manifest` in place. Whoever stores that must guard it: it vouches for every run read."""
 
     def __init__(
-        self, transaction: Transaction, scheme: LabelLayout, shelf: RunManifest, horizon: int
+        self, transaction: Transaction, layout: LabelLayout, manifest: RunManifest, horizon: int
     ) -> None:
         self._transaction = transaction
-        self._prefix = f"{scheme.prefix}run/"
-        self._types = {"predictions": scheme.prediction_type, "labels": scheme.label_type}
-        self._shelf = shelf
-        self._stored = shelf.made
+        self._prefix = f"{layout.prefix}run/"
+        self._types = {"predictions": layout.prediction_type, "labels": layout.label_type}
+        self._manifest = manifest
+        self._stored = manifest.made
         self._epoch = max(horizon // _EPOCHS_IN_HORIZON, 1)
 
     def labelled(self, search: Search, since: int) -> Ids:
@@ -108,16 +83,18 @@ class SortedRuns:
                 parts.append(self._rows(run, ids, rows))
         return joined(parts, self._types[kind])
 
-    def add(self, kind: RecordKind, facts: Records, last: int | None = None) -> None:
-        """Small runs of one epoch merge as they grow, so each fact is rewritten a few times at most."""
-        times = facts["time"] if last is None else np.full(len(facts), last)
+    def add(self, kind: RecordKind, records: Records, last: int | None = None) -> None:
+        """Small runs of one epoch merge as they grow, so each record is rewritten a few times at most."""
+        times = records["time"] if last is None else np.full(len(records), last)
         epochs = times // self._epoch
         for epoch in np.unique(epochs).tolist():
-            parts, newest = [where(facts, epochs == epoch)], int(times[epochs == epoch].max())
-            peers = (run for run in self._shelf.runs if run.kind == kind and run.last // self._epoch == epoch)
+            parts, newest = [where(records, epochs == epoch)], int(times[epochs == epoch].max())
+            peers = (
+                run for run in self._manifest.runs if run.kind == kind and run.last // self._epoch == epoch
+            )
             for run in sorted(peers, key=lambda run: run.rows):
                 rows = sum(map(len, parts))
-                if run.rate == self._shelf.rate and run.rows <= min(2 * rows, _RUN_ROWS - rows):
+                if run.rate == self._manifest.rate and run.rows <= min(2 * rows, _RUN_ROWS - rows):
                     parts.append(self._take(run))
                     newest = max(newest, run.last)
             merged = by_id(joined(parts, self._types[kind]))
@@ -125,13 +102,13 @@ class SortedRuns:
                 self._put(kind, part, newest)
 
     def expire(self, before: int) -> None:
-        for run in [run for run in self._shelf.runs if run.last < before]:
+        for run in [run for run in self._manifest.runs if run.last < before]:
             self._drop(run)
 
     def keep_under(self, cap: int, oldest: int) -> None:
         """Choose the sampling rate, and thin some of the runs that were sampled at a higher one."""
-        shelf = self._shelf
-        live = [run for run in shelf.runs if run.last // self._epoch * self._epoch >= oldest]
+        manifest = self._manifest
+        live = [run for run in manifest.runs if run.last // self._epoch * self._epoch >= oldest]
 
         def load(rows_of: Callable[[Run], float]) -> float:
             """In predictions, each of which has room for two labels."""
@@ -141,21 +118,21 @@ class SortedRuns:
             return max(sizes["predictions"], sizes["labels"] / 2)
 
         whole = load(lambda run: run.rows / run.rate)
-        once_thinned = load(lambda run: run.rows * min(shelf.rate / run.rate, 1))
+        once_thinned = load(lambda run: run.rows * min(manifest.rate / run.rate, 1))
         fitting = 1.0 if whole <= cap * (_FILL + 1) / 2 else _FILL * cap / whole
-        # The rate rises only after thinning, so that no id is left with just some of its facts.
-        is_thinned = all(run.rate <= shelf.rate for run in shelf.runs)
-        if once_thinned > cap or (is_thinned and fitting >= min(shelf.rate / _FILL, 1)):
-            shelf.rate = fitting
+        # The rate rises only after thinning, so that no id is left with just some of its records.
+        is_thinned = all(run.rate <= manifest.rate for run in manifest.runs)
+        if once_thinned > cap or (is_thinned and fitting >= min(manifest.rate / _FILL, 1)):
+            manifest.rate = fitting
         budget = _ROWS_THINNED_AT_ONCE
-        for run in [run for run in shelf.runs if run.rate > shelf.rate]:
+        for run in [run for run in manifest.runs if run.rate > manifest.rate]:
             if (budget := budget - run.rows) < 0:
                 break
-            facts = self._take(run)
-            self._put(run.kind, where(facts, is_sampled(facts["id"], shelf.rate)), run.last)
+            records = self._take(run)
+            self._put(run.kind, where(records, is_sampled(records["id"], manifest.rate)), run.last)
 
     def _since(self, kind: RecordKind, time: int) -> list[Run]:
-        return [run for run in self._shelf.runs if run.kind == kind and run.last >= time]
+        return [run for run in self._manifest.runs if run.kind == kind and run.last >= time]
 
     def _keys(self, run: Run) -> tuple[str, str]:
         return f"{self._prefix}{run.number}/ids", f"{self._prefix}{run.number}/rows"
@@ -186,20 +163,20 @@ class SortedRuns:
 
     def _take(self, run: Run) -> Records:
         [(_, ids)] = self._ids([run])
-        facts = self._rows(run, ids, np.arange(len(ids)))
+        records = self._rows(run, ids, np.arange(len(ids)))
         self._drop(run)
-        return facts
+        return records
 
-    def _put(self, kind: RecordKind, facts: Records, last: int) -> None:
-        if not len(facts):
+    def _put(self, kind: RecordKind, records: Records, last: int) -> None:
+        if not len(records):
             return
-        run = Run(self._shelf.made, kind, len(facts), last, self._shelf.rate)
-        self._shelf.made += 1
-        self._shelf.runs.append(run)
+        run = Run(self._manifest.made, kind, len(records), last, self._manifest.rate)
+        self._manifest.made += 1
+        self._manifest.runs.append(run)
         ids, rest = self._keys(run)
-        self._transaction.put(ids, facts["id"].tobytes())
-        self._transaction.put(rest, facts.view(np.uint8).reshape(len(facts), -1)[:, 8:].tobytes())
+        self._transaction.put(ids, records["id"].tobytes())
+        self._transaction.put(rest, records.view(np.uint8).reshape(len(records), -1)[:, 8:].tobytes())
 
     def _drop(self, run: Run) -> None:
-        self._shelf.runs.remove(run)
+        self._manifest.runs.remove(run)
         self._transaction.delete(self._keys(run))

@@ -33,7 +33,7 @@ def serve(
 
     `problems` maps a dependency, or "startup", to one line, and is empty when the service is ready.
     """
-    watch = ModelViews(store, models, problems)
+    views = ModelViews(store, models, problems)
 
     class Handler(_Handler):
         registry = CollectorRegistry(auto_describe=False)
@@ -58,10 +58,10 @@ def serve(
             if model not in models:
                 self.answer(HTTPStatus.NOT_FOUND, f"The models are: {', '.join(models)}\n")
                 return
-            snapshot = watch.look(history_of=model)
+            snapshot = views.look(history_of=model)
             self.answer(HTTPStatus.OK, render_live(model, snapshot), "text/html")
 
-    Handler.registry.register(DriftCollector(watch.look))
+    Handler.registry.register(DriftCollector(views.look))
     ProcessCollector(registry=Handler.registry)
     host, _, port = listen.rpartition(":")
     try:

@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from consumer.alerts.active import OVERDUE
-from consumer.alerts.performance import DETECTORS as PERFORMANCE_DETECTORS
-from consumer.alerts.tracks import VOLUME
+from consumer.alerts.detectors import ASPECTS
 from consumer.config.oncall import OnCallSettings
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
-from consumer.outputs.reports.model import FeatureReport, ModelReport, PastResults, Status, WindowReport
+from consumer.outputs.reports.model import FeatureReport, ModelReport, Status, WindowReport
 from consumer.state.alerts import WHOLE_MODEL, Alert
 from consumer.state.monitoring_log import LogEntry
+from consumer.state.results import PastResults
 from consumer.text import listed
 from consumer.times import MINUTE, SECOND, iso
 
@@ -69,12 +68,8 @@ class ModelView:
         return lights
 
     def _aspect(self, alert: Alert) -> str | None:
-        if alert.subject == OVERDUE:  # It is about people, not about the model.
-            return None
-        if alert.detector in PERFORMANCE_DETECTORS:
-            return "performance"
-        if alert.detector == VOLUME:
-            return "freshness"
+        if (aspect := ASPECTS.get(alert.detector)) != "drift":
+            return aspect
         return "score" if alert.feature in self.report.outputs else "inputs"
 
     def _alerted(self, aspect: str) -> Light | None:

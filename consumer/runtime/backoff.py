@@ -13,7 +13,7 @@ _LONGEST_WAIT_SECONDS = 5.0
 class Backoff:
     def __init__(self) -> None:
         self.error: UnavailableError | None = None
-        """From the last attempt that could have ended the trouble, or a later one."""
+        """From the last attempt that could have ended the outage, or a later one."""
         self._wait = _FIRST_WAIT_SECONDS
         self._retry_at = 0.0
 
@@ -23,7 +23,7 @@ class Backoff:
 
     @contextmanager
     def attempt(self, *, is_proof: bool = True) -> Iterator[None]:
-        """Swallows an `UnavailableError`. Without `is_proof`, success shows too little to end the trouble."""
+        """Swallows an `UnavailableError`. Without `is_proof`, success shows too little to end the outage."""
         try:
             yield
         except UnavailableError as error:

@@ -3,7 +3,9 @@
 import json
 import logging
 import sys
+from collections.abc import Iterable
 
+from consumer.state.monitoring_log import LogEntry
 from consumer.text import printable
 from consumer.times import iso
 
@@ -37,3 +39,17 @@ def start_logging(log_format: str, level: int = logging.INFO) -> None:
     handler.setFormatter(_Text() if as_text else _JsonLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     log.setLevel(level)
+
+
+def log_entries(model: str, entries: Iterable[LogEntry]) -> None:
+    """Repeat what has entered the monitoring log."""
+    for entry in entries:
+        level, text, extra = (
+            logging.WARNING if entry.kind in ("data", "raised") else logging.INFO,
+            entry.text,
+            {},
+        )
+        if alert := entry.alert:
+            text = f"{alert.severity} alert {alert.id} {entry.kind}: {text}"
+            extra = {"alert": alert.id, "severity": alert.severity}
+        log.log(level, "%s", text, extra={"model": model, **extra})

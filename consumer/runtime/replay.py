@@ -1,17 +1,16 @@
-"""The service's own commit and evaluation, fed from memory: what a backtest runs on."""
+"""The service's own pipeline, fed from memory: what a backtest runs on."""
 
 import heapq
 from collections.abc import Iterable, Iterator
 from functools import partial
 from operator import itemgetter
 
-from consumer.alerts.evaluator import Evaluator, Watermark
 from consumer.config.spec import ModelSpec
-from consumer.counting.commit import Batch, Commit
-from consumer.counting.watermark import last_time
+from consumer.counting.commit import Batch
+from consumer.counting.watermark import replay_watermark
 from consumer.decode.rows import Rows
 from consumer.kafka.messages import Partition
-from consumer.labels.join import LabelJoin
+from consumer.runtime.pipeline import Pipeline
 from consumer.state import in_force
 from consumer.state.checkpoints import Checkpoint, Feed, Stream, write_checkpoint
 from consumer.store.connect import open_store
@@ -35,12 +34,11 @@ class Replay:
         """A store of its own, in memory, keeps all past results, for a report on the whole history."""
         self.store = store or open_store(":memory:", "replay")
         in_force.adopt(self.store, spec)
-        self._spec = transact(self.store, spec.model, in_force.require_spec)
-        self._outcomes = LabelJoin.of(self._spec)
-        self._evaluator = Evaluator(self._spec, self._outcomes, keep_all_results=store is None)
-        self._positions = {feed: Checkpoint(0) for feed in _FEEDS.values()}
-        for feed, position in self._positions.items():
-            transact(self.store, spec.model, partial(write_checkpoint, feed=feed, position=position))
+        spec = transact(self.store, spec.model, in_force.require_spec)
+        self._pipeline = Pipeline(self.store, spec, keep_all_results=store is None)
+        self._checkpoints = {feed: Checkpoint(0) for feed in _FEEDS.values()}
+        for feed, checkpoint in self._checkpoints.items():
+            transact(self.store, spec.model, partial(write_checkpoint, feed=feed, checkpoint=checkpoint))
 
     def feed(self, chunks: Iterable[Rows], labels: Iterable[Rows] = ()) -> None:
         """Both come in time order."""
@@ -52,21 +50,15 @@ class Replay:
 
     def count(self, rows: Rows, stream: Stream = "events") -> None:
         feed, now = _FEEDS[stream], wall_clock()
-        before = self._positions[feed]
-        batch = Batch.of(
-            self._spec, feed, before, before.offset + len(rows) + len(rows.rejections), rows, now
-        )
-        transact(self.store, self._spec.model, Commit(self._spec, self._outcomes, [batch], now))
-        self._positions[feed] = batch.after
+        before = self._checkpoints[feed]
+        end = before.offset + len(rows) + len(rows.rejections)
+        batch = Batch.of(self._pipeline.spec, feed, before, end, rows, now)
+        self._pipeline.commit([batch], now)
+        self._checkpoints[feed] = batch.after
 
     def evaluate(self, *, finishing: bool = False) -> None:
-        events, labels = (last_time([p]) if finishing else p.clock for p in self._positions.values())
-        step = partial(
-            self._evaluator.step,
-            horizon=Watermark({}, events, labels, finishing, finishing),
-            now=wall_clock(),
-        )
-        while transact(self.store, self._spec.model, step).more:
+        events, labels = self._checkpoints.values()
+        for _ in self._pipeline.evaluate(replay_watermark(events, labels, finishing)):
             pass
 
 

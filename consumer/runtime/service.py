@@ -10,8 +10,7 @@ from typing import Protocol
 from consumer.config.kafka import KafkaSettings
 from consumer.config.settings import Settings
 from consumer.config.spec import ModelSpec
-from consumer.counting.watermark import GRACE
-from consumer.errors import DriftgaugeError, UnavailableError
+from consumer.errors import UnavailableError
 from consumer.kafka.connect import open_source
 from consumer.kafka.messages import Partition, Source
 from consumer.outputs.http import serve
@@ -20,7 +19,6 @@ from consumer.runtime.dead_letters import DeadLetters
 from consumer.runtime.logs import log
 from consumer.runtime.model_consumer import ModelConsumer
 from consumer.runtime.readers import Readers
-from consumer.state.checkpoints import Feed
 from consumer.store.interface import Store
 from consumer.times import wall_clock
 
@@ -53,15 +51,15 @@ class Service:
         self._store = store
         self._open_source = open_source
         self._until_caught_up = until_caught_up
-        grace = 0 if until_caught_up else GRACE
-        self._pipelines = [ModelConsumer(store, spec, settings.schema_registry, grace) for spec in specs]
+        self._models = [
+            ModelConsumer(store, spec, settings.schema_registry, until_caught_up) for spec in specs
+        ]
         self._dead_letters = DeadLetters(settings.kafka)
         self._readers: Readers | None = None
         self._topics: set[str] = set()
         self._absent_topics: set[str] = set()
         self._assigned: set[Partition] = set()
         self._committed: dict[Partition, int] = {}
-        self._goals: dict[ModelConsumer, dict[Feed, int]] = {}
         self._problems: dict[str, str] = {"startup": "starting"}
         self._last_turn = time.monotonic()
 
@@ -77,7 +75,7 @@ class Service:
         """Serve HTTP, and take SIGTERM and Ctrl-C as a request to stop. Yields the page's address."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.stopping.set())
-        models = [pipeline.stages.spec.model for pipeline in self._pipelines]
+        models = [model.model for model in self._models]
         with serve(self._listen, self._store, models, self.problems, self.is_alive) as address:
             log.info("the page is at http://%s/ and the metrics at http://%s/metrics", address, address)
             yield f"http://{address}/"
@@ -113,38 +111,27 @@ class Service:
     def _round(self, *, last: bool = False) -> bool:
         """Commit and evaluate every model. True when nothing is left to do but read."""
         looked = []
-        for pipeline in self._pipelines:
+        for model in self._models:
             self._last_turn = time.monotonic()  # Each model may wait seconds for a store that hangs.
-            if not pipeline.troubles["store"].is_waiting and (last or not self.stopping.is_set()):
-                with pipeline.troubles["store"].attempt(is_proof=False):  # A full store can still be read.
-                    pipeline.look()
-                    looked.append(pipeline)
+            if (last or not self.stopping.is_set()) and model.look():
+                looked.append(model)
         readers = self._connect()
         observed_at, extents = wall_clock(), readers.group.extents(self._topics)
         self._note_absent(self._topics - {partition.topic for partition in extents})
         self._assigned = set(readers.group.assignment())
-        is_idle, finished = True, 0
-        for pipeline in looked:
-            with pipeline.troubles["store"].attempt():
-                is_idle &= pipeline.place(extents, self._assigned)
-                pipeline.commit(self._dead_letters.send, last=last)
-                finishing = self._until_caught_up and self._has_caught_up(pipeline)
-                if not last and (finishing or pipeline.is_evaluator(self._assigned)):
-                    has_more = pipeline.evaluate(observed_at, finishing=finishing)
-                    is_idle &= not has_more
-                    finished += finishing and not has_more
-        if finished == len(self._pipelines):
+        idle = [
+            model.advance(extents, self._assigned, observed_at, self._dead_letters.send, last=last)
+            for model in looked
+        ]
+        if all(model.is_finished for model in self._models):
             self.stopping.set()
-        readers.follow(want for pipeline in self._pipelines for want in pipeline.wants())
+        readers.follow(want for model in self._models for want in model.wants())
         self._tell_group(readers)
-        return is_idle
+        return all(idle)
 
     def _errors(self, *others: Backoff) -> list[UnavailableError]:
-        troubles = [
-            *(trouble for pipeline in self._pipelines for trouble in pipeline.troubles.values()),
-            *others,
-        ]
-        return [trouble.error for trouble in troubles if trouble.error]
+        errors = [error for model in self._models for error in model.errors]
+        return errors + [backoff.error for backoff in others if backoff.error]
 
     def _read(self, seconds: float) -> None:
         """Until the next round is due."""
@@ -152,15 +139,12 @@ class Service:
         while not self.stopping.is_set():
             batches = readers.poll(_POLL_MS if seconds else 0)
             for messages in batches:
-                for pipeline in self._pipelines:
-                    pipeline.accept(messages)
-            cursors = [
-                (p.extents[feed].end, cursor) for p in self._pipelines for feed, cursor in p.cursors.items()
-            ]
-            is_drained = all(cursor.next >= end for end, cursor in cursors)
+                for model in self._models:
+                    model.accept(messages)
+            is_drained = all(model.is_drained for model in self._models)
             if (
                 time.monotonic() >= deadline
-                or sum(cursor.cells for _, cursor in cursors) >= _ROUND_CELLS
+                or sum(model.cells_held for model in self._models) >= _ROUND_CELLS
                 or set(readers.group.assignment()) != self._assigned
                 or (self._until_caught_up and is_drained and batches)
             ):
@@ -169,7 +153,7 @@ class Service:
                 self.stopping.wait(_POLL_MS / 1000)  # A fetch for every single event would keep a core busy.
 
     def _connect(self) -> Readers:
-        topics = {topic for pipeline in self._pipelines for topic in pipeline.stages.topics.values()}
+        topics = {topic for model in self._models for topic in model.topics}
         if self._readers and topics != self._topics:
             self._readers.close()
             self._readers = None
@@ -181,25 +165,12 @@ class Service:
 
     def _tell_group(self, readers: Readers) -> None:
         """Lag tools see the model that is furthest behind."""
-        offsets = (
-            (feed.partition, c.stored.offset) for p in self._pipelines for feed, c in p.cursors.items()
+        slowest = dict(
+            sorted((own for model in self._models for own in model.stored_offsets()), reverse=True)
         )
-        slowest = dict(sorted(offsets, reverse=True))
         if slowest != self._committed:
             readers.group.commit(slowest)
             self._committed = slowest
-
-    def _has_caught_up(self, pipeline: ModelConsumer) -> bool:
-        """With the ends that the topics had at the start, so that steady traffic cannot keep it running."""
-        if (topic := pipeline.stages.topics["events"]) in self._absent_topics:
-            raise DriftgaugeError(f"the topic {topic} does not exist")
-        goals = self._goals.setdefault(
-            pipeline, {feed: extent.end for feed, extent in pipeline.extents.items()}
-        )
-        return all(
-            feed in pipeline.positions and pipeline.offset(feed) >= min(goals.get(feed, 0), extent.end)
-            for feed, extent in pipeline.extents.items()
-        )
 
     def _note_absent(self, topics: set[str]) -> None:
         for topic in sorted(topics - self._absent_topics):

@@ -1,4 +1,4 @@
-"""Alerts, and the book in which the policy opens and closes them."""
+"""Alerts, and the tracker through which they are opened and closed."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

@@ -79,17 +79,17 @@ class Counters:
             start, stop = start - start % self.coarse_span, stop + -stop % self.coarse_span
         return (_combine(self._read(list(self._cover(start, stop)))) or self._empty).offsets
 
-    def add(self, tallies: Mapping[int, BucketCounts]) -> None:
+    def add(self, found: Mapping[int, BucketCounts]) -> None:
         """Add to buckets and, for late events, to the blocks that those are already part of."""
         closed = self.head.closed
         additions: dict[Block, list[BucketCounts]] = {}
-        for bucket, tally in tallies.items():
+        for bucket, part in found.items():
             for size in self._sizes:
                 number = bucket // size
                 if size > 1 and (closed is None or (number + 1) * size > closed):
                     break
                 if number >= self.head.kept_from.get(size, number):
-                    additions.setdefault(Block(size, number), []).append(tally)
+                    additions.setdefault(Block(size, number), []).append(part)
         for (block, added), stored in zip(additions.items(), self._read(list(additions)), strict=True):
             self._write(block, _combine([stored, *added]))
         self._decoded.clear()
@@ -125,10 +125,10 @@ class Counters:
             start += size
 
     def _stack(self, blocks: Sequence[Block]) -> Series:
-        tallies = self._read(blocks)
-        if not any(tallies):
+        found = self._read(blocks)
+        if not any(found):
             return Series.zeros(self._spec.layout, len(blocks))
-        return Series.stack([(tally or self._empty).sketch for tally in tallies])
+        return Series.stack([(part or self._empty).sketch for part in found])
 
     @cached_property
     def _empty(self) -> BucketCounts:
@@ -145,10 +145,10 @@ class Counters:
             self._decoded[block] = _decode(record) if record else None
         return [self._decoded[block] for block in blocks]
 
-    def _write(self, block: Block, tally: BucketCounts | None) -> None:
-        self._decoded[block] = tally
-        if tally:
-            self._transaction.put(self._key(block), _encode(tally))
+    def _write(self, block: Block, part: BucketCounts | None) -> None:
+        self._decoded[block] = part
+        if part:
+            self._transaction.put(self._key(block), _encode(part))
 
 
 def _block_sizes(hour: int) -> list[int]:
@@ -162,23 +162,23 @@ def _block_sizes(hour: int) -> list[int]:
 
 
 def _combine(parts: Iterable[BucketCounts | None]) -> BucketCounts | None:
-    tallies = [tally for tally in parts if tally]
-    if len(tallies) < 2:
-        return tallies[0] if tallies else None
+    found = [part for part in parts if part]
+    if len(found) < 2:
+        return found[0] if found else None
     offsets: dict[int, tuple[int, int]] = {}
-    for tally in tallies:
-        for partition, (first, last) in tally.offsets.items():
+    for part in found:
+        for partition, (first, last) in part.offsets.items():
             low, high = offsets.get(partition, (first, last))
             offsets[partition] = min(low, first), max(high, last)
-    return BucketCounts(merge([tally.sketch for tally in tallies]), offsets)
+    return BucketCounts(merge([part.sketch for part in found]), offsets)
 
 
-def _encode(tally: BucketCounts) -> bytes:
-    sketch = tally.sketch
+def _encode(part: BucketCounts) -> bytes:
+    sketch = part.sketch
     sums = sketch.sums[sketch.counts > 0]
     return pack(
         _Stored(
-            sketch.events, sketch.counts, sums, sketch.moments, sketch.slices, sketch.versions, tally.offsets
+            sketch.events, sketch.counts, sums, sketch.moments, sketch.slices, sketch.versions, part.offsets
         )
     )
 

@@ -12,9 +12,9 @@ from consumer.config.settings import describe
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError, UnavailableError
 from consumer.state import counters, monitoring_log
-from consumer.state.checkpoints import read_totals, write_totals
 from consumer.state.evaluation import EvaluationState, read_evaluation, write_evaluation
 from consumer.state.packing import pack, unpack
+from consumer.state.totals import read_totals, write_totals
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction, transact
 from consumer.times import wall_clock
@@ -64,7 +64,7 @@ def adopt(store: Store, spec: ModelSpec, file_id: str | None = None) -> list[mon
     """Put a starting replica's settings and reference file in force, and tell what that changed.
 
     A file that was adopted before does not undo a promotion made since. `file_id` is the file's own
-    id, where the plan holds such a promoted reference.
+    id, where the spec holds such a promoted reference.
     """
     file_id = file_id or spec.reference.id
 

@@ -8,8 +8,8 @@ from operator import itemgetter
 import numpy as np
 from pydantic import BaseModel
 
+from consumer.alerts.detectors.volume import VolumeDetector
 from consumer.alerts.thresholds import Thresholds
-from consumer.alerts.tracks import VOLUME
 from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows, Side
 from consumer.errors import InputError
@@ -127,7 +127,7 @@ class _DrillTraffic:
         for stop in [*self.onsets, self.stop]:
             simulation.run(BucketsInMemory(spec.layout, self.start, clean), stop)
             forks.append(simulation.fork())
-        anyway = {alert.id for alert in simulation.book.changes}
+        anyway = {alert.id for alert in simulation.tracker.changes}
         found: dict[str, list[list[Alert]]] = {}
         for onset, fork in zip(self.onsets, forks, strict=False):
             part = slice(
@@ -215,7 +215,7 @@ def _spoiled(
 
 def _is_about(spec: ModelSpec, alert: Alert, name: str) -> bool:
     if name == WHOLE_MODEL:
-        return alert.detector == VOLUME
+        return alert.detector == VolumeDetector.name
     return alert.feature == name or alert.feature in (spec.layout.joint.sources if spec.layout.joint else ())
 
 

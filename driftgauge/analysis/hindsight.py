@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from consumer.alerts.detectors.performance import PerformanceDetector
 from consumer.outputs.reports.labels import LabelsReport, PerformancePoint
 from consumer.state.alerts import WHOLE_MODEL, Alert
 from consumer.times import Instant
@@ -45,9 +46,9 @@ def hindsight(alerts: Iterable[Alert], report: LabelsReport, least_fall: float =
     """Points of the history count whole, so an alert shorter than one is blurred with its surroundings."""
     measure, by_feature, falls = report.headline, defaultdict(list), []
     for alert in sorted(alerts, key=lambda alert: alert.fired_at):
-        if alert.detector == "performance":
+        if alert.detector == PerformanceDetector.name:
             falls.append(alert)
-        elif alert.feature != WHOLE_MODEL and alert.detector != "overdue":
+        elif alert.feature != WHOLE_MODEL:
             by_feature[alert.feature].append(alert)
     usual = report.reference and _pooled([PerformancePoint(time=0, performance=report.reference)], measure)
     signals, foreseen = [], set()

@@ -16,21 +16,21 @@ class Simulation:
         self.closed = start
         """The next bucket to evaluate."""
         self.saved: bytes | None = None
-        self.book = AlertTracker(spec.model, "")
+        self.tracker = AlertTracker(spec.model, "")
 
     def run(self, buckets: Buckets, stop: int) -> list[Alert]:
         """Evaluate up to `stop`, and return the alerts raised on the way, as they stand at the end."""
-        known = len(self.book.changes)
+        known = len(self.tracker.changes)
         while self.closed < stop:
             span = Span(self.spec, buckets, self.closed, min(self.closed + self.spec.buckets_at_once, stop))
-            self.saved, _ = self.policy.advance(self.saved, span, self.book)
+            self.saved, _ = self.policy.advance(self.saved, span, self.tracker)
             self.closed = span.stop
-        changes = self.book.changes[known:]
+        changes = self.tracker.changes[known:]
         latest = {alert.id: alert for alert in changes}
         return [latest[alert.id] for alert in changes if alert.resolved_at is None]
 
     def fork(self) -> "Simulation":
         """A copy that can go on with other buckets."""
         other = copy(self)
-        other.book = AlertTracker(self.spec.model, "", self.book.open.values())
+        other.tracker = AlertTracker(self.spec.model, "", self.tracker.open.values())
         return other

@@ -7,8 +7,9 @@ Users' text reaches an alert as the labels of a series, never as part of a templ
 from collections.abc import Iterator
 from typing import Any
 
-from consumer.alerts.performance import DETECTORS as PERFORMANCE_DETECTORS
-from consumer.alerts.tracks import CUSUM, VOLUME
+from consumer.alerts.detectors import ON_LABELS
+from consumer.alerts.detectors.cusum import CusumDetector
+from consumer.alerts.detectors.volume import VolumeDetector
 from consumer.config.oncall import AlertingSettings, Lineage
 from consumer.config.settings import Settings
 from consumer.outputs import catalogue as metric
@@ -104,9 +105,9 @@ def _drift(severity: Severity, links: Links) -> Rule:
         "Record the verdict: driftgauge ack {{ .id }} --model {{ .model }} --verdict VERDICT --note TEXT"
     )  # fmt: skip
     panels = {
-        "|".join(PERFORMANCE_DETECTORS): PanelId.PERFORMANCE,
-        CUSUM: PanelId.CUSUM,
-        VOLUME: PanelId.TRAFFIC,
+        "|".join(ON_LABELS): PanelId.PERFORMANCE,
+        CusumDetector.name: PanelId.CUSUM,
+        VolumeDetector.name: PanelId.TRAFFIC,
     }
     by_detector = "{{ else ".join(f'if match "^({d})$" $labels.detector }}}}{p}' for d, p in panels.items())
     panel = (

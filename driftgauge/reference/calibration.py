@@ -163,7 +163,7 @@ def _sensitivities(thresholds: Thresholds) -> dict[str, Sensitivity]:
     indicators, charts, normal = thresholds.indicators, thresholds.cusum.charts, thresholds.normal
     least = np.full((indicators.size, 2), np.inf)
     np.minimum.at(least, (charts.indicator, charts.side), charts.allowance)
-    limits = thresholds.limits(thresholds.longest)
+    limits = thresholds.psi(thresholds.longest)
 
     def figure(value: float) -> float | None:
         return float(f"{value:.3g}") if np.isfinite(value) else None

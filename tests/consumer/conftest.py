@@ -1,7 +1,8 @@
 import pytest
 
-from consumer.alerts.evaluator import Evaluator, Watermark
+from consumer.alerts.evaluator import Evaluator
 from consumer.counting.commit import Batch, Commit
+from consumer.counting.watermark import Watermark
 from consumer.kafka.messages import Partition
 from consumer.outputs.reports.reporter import Reporter
 from consumer.state import in_force, monitoring_log

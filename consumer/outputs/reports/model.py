@@ -115,14 +115,3 @@ class ModelReport(BaseModel):
             feature.status for window in self.windows.values() for feature in window.features.values()
         }
         return {*statuses, *(alert.severity for alert in self.alerts)}
-
-
-class PastResults(BaseModel):
-    """Past results, for charts. Each list follows `times`; PSI is null where there was too little data."""
-
-    times: list[Instant]
-    events: list[int]
-    """In the shortest window."""
-    psi: dict[str, dict[str, list[float | None]]]
-    """By window, then by feature."""
-    cusum: dict[str, list[float]]

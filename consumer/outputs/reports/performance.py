@@ -1,4 +1,4 @@
-"""From stored counters to the report."""
+"""From the counters of performance to its report."""
 
 import math
 from collections.abc import Mapping
@@ -9,13 +9,16 @@ import numpy as np
 from consumer.alerts.advice import PerformanceEvidence
 from consumer.config.labels import PerformanceSettings
 from consumer.labels.counters import PerformanceCounters
+from consumer.labels.join import LabelJoin
 from consumer.labels.layout import CHALLENGER_LINE, CHAMPION_LINE, HOLDOUT_LINE, LabelLayout
 from consumer.outputs.reports.labels import (
+    LabelsReport,
     Performance,
     PerformancePoint,
     PerformanceStatus,
     PerformanceWindow,
 )
+from consumer.store.transaction import Transaction
 from sketches.columns import Integers
 from sketches.layout import ALL
 from sketches.performance import Binary, Estimate, Multiclass
@@ -30,26 +33,46 @@ _STRIDES = (1, 2, 4, 8, 28, 56, 112, 364)
 """Periods in a point of the history: by default, from six hours to a quarter."""
 
 
-def describe(
-    scheme: LabelLayout, counts: Integers, segment: str = ALL, *, estimate: bool = True
+def labels_report(transaction: Transaction, join: LabelJoin, now: int) -> LabelsReport:
+    """`now` is the event time that drift has been evaluated up to."""
+    layout, state = join.layout, join.state(transaction)
+    counters, stop = PerformanceCounters(transaction, layout, state.pages), -(-now // layout.period)
+    return LabelsReport(
+        headline=layout.scorer.watched[0],
+        reference=reference_performance(layout.baseline, layout.limits),
+        windows=_windows(layout, counters, stop),
+        history=_history(layout, counters, stop, now),
+        totals=join.totals(state, now),
+        sampling_rate=state.manifest.lowest_rate,
+    )
+
+
+def between(transaction: Transaction, join: LabelJoin, start: int, stop: int) -> Performance:
+    """For the predictions of one drift window, between two event times."""
+    buckets = PerformanceCounters(transaction, join.layout, join.state(transaction).pages).buckets
+    return _describe(join.layout, buckets.total(start // buckets.span, stop // buckets.span)[0])
+
+
+def _describe(
+    layout: LabelLayout, counts: Integers, segment: str = ALL, *, estimate: bool = True
 ) -> Performance:
-    found = performance_report(scheme.baseline, counts, scheme.limits, segment, estimate=estimate)
-    if not scheme.spec.settings.labels:
+    found = performance_report(layout.baseline, counts, layout.limits, segment, estimate=estimate)
+    if not layout.spec.settings.labels:
         found.mean_delay_seconds = None
     return found
 
 
-def windows(scheme: LabelLayout, counters: PerformanceCounters, stop: int) -> dict[str, PerformanceWindow]:
+def _windows(layout: LabelLayout, counters: PerformanceCounters, stop: int) -> dict[str, PerformanceWindow]:
     """Each ends with the period before `stop`."""
-    found, counts, covered = {}, np.zeros((scheme.lines, scheme.scorer.width), np.int64), 0
-    for name, periods in scheme.windows.items():
+    found, counts, covered = {}, np.zeros((layout.lines, layout.scorer.width), np.int64), 0
+    for name, periods in layout.windows.items():
         counts += counters.periods.total(stop - periods, stop - covered)
-        found[name], covered = _window(scheme, counts), periods
+        found[name], covered = _window(layout, counts), periods
     return found
 
 
-def history(
-    scheme: LabelLayout, counters: PerformanceCounters, stop: int, now: int
+def _history(
+    layout: LabelLayout, counters: PerformanceCounters, stop: int, now: int
 ) -> list[PerformancePoint]:
     """Periods are pooled until a point has enough labels to mean something."""
     series, start = counters.history, stop - counters.periods_of_history
@@ -68,30 +91,30 @@ def history(
             pooled[end] = pooled.get(end, 0) + counts[i, 0]
     return [
         PerformancePoint(
-            start=(end - stride) * scheme.period,
-            time=min(end * scheme.period, now),
-            performance=describe(scheme, counts).model_copy(update={"calibration_curve": []}),
+            start=(end - stride) * layout.period,
+            time=min(end * layout.period, now),
+            performance=_describe(layout, counts).model_copy(update={"calibration_curve": []}),
         )
         for end, counts in pooled.items()
     ]
 
 
-def _window(scheme: LabelLayout, counts: Integers) -> PerformanceWindow:
+def _window(layout: LabelLayout, counts: Integers) -> PerformanceWindow:
     window = PerformanceWindow(
-        overall=describe(scheme, counts[0]),
+        overall=_describe(layout, counts[0]),
         segments={
-            name: describe(scheme, counts[line], name)
-            for line, name in enumerate(scheme.names)
+            name: _describe(layout, counts[line], name)
+            for line, name in enumerate(layout.names)
             if line and counts[line, PREDICTIONS]
         },
-        findings=PerformanceEvidence(scheme, counts).findings(),
+        findings=PerformanceEvidence(layout, counts).findings(),
     )
     if counts[CHALLENGER_LINE, PREDICTIONS]:
-        window.champion = describe(scheme, counts[CHAMPION_LINE])
-        window.challenger = describe(scheme, counts[CHALLENGER_LINE], estimate=False)
+        window.champion = _describe(layout, counts[CHAMPION_LINE])
+        window.challenger = _describe(layout, counts[CHALLENGER_LINE], estimate=False)
     if counts[HOLDOUT_LINE, PREDICTIONS]:
-        window.holdout = describe(scheme, counts[HOLDOUT_LINE])
-        window.treated = describe(scheme, counts[0] - counts[HOLDOUT_LINE])
+        window.holdout = _describe(layout, counts[HOLDOUT_LINE])
+        window.treated = _describe(layout, counts[0] - counts[HOLDOUT_LINE])
     return window
 
 

@@ -1,121 +1,109 @@
 """Reads a model's state from the store. Needs nothing else, so every replica and `status` agree."""
 
 import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 
-from consumer.alerts import active, results
+from consumer.alerts import active
 from consumer.alerts.drift import DriftPolicy
 from consumer.alerts.evaluator import HEARTBEAT, POLICY, Heartbeat
 from consumer.config.spec import ModelSpec
 from consumer.labels.join import LabelJoin
-from consumer.outputs.reports.model import ModelReport, PastResults, RejectedMessage, WindowReport
+from consumer.outputs.reports import performance
+from consumer.outputs.reports.model import ModelReport, RejectedMessage, WindowReport
 from consumer.outputs.reports.windows import window_report
-from consumer.state import checkpoints, evaluation, in_force
+from consumer.state import evaluation, in_force, labels, monitoring_log
 from consumer.state.counters import Counters
+from consumer.state.results import PastResults, read_results
+from consumer.state.totals import TOTALS, read_totals
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import HOUR, MINUTE, SECOND, wall_clock
 from sketches.layout import ALL
 from sketches.sketch import Sketch
 
+T = TypeVar("T")
+
 _ATTEMPTS = 5
+_LATEST_ENTRIES = 200
 _SILENCE_WITHOUT_TIMES = HOUR
 _LEAST_SILENCE = 15 * MINUTE
 
 
 class Reporter:
-    def __init__(self, store: Store, model: str) -> None:
-        self._store = store
-        self._model = model
-        self._lock = threading.Lock()
-        self._view: _View | None = None
+    """Safe to share between threads."""
 
-    @property
-    def spec(self) -> ModelSpec | None:
+    def __init__(self, store: Store, model: str) -> None:
+        self._store, self._model = store, model
+        self._lock = threading.Lock()
+        self._cache: dict[str, tuple[object, Any]] = {}
+        self.spec: ModelSpec | None = None
         """As of the last report."""
-        return self._view.spec if self._view else None
 
     def report(self) -> ModelReport | None:
         """None for a model that has never run."""
         with self._lock:
-            for attempts_left in reversed(range(_ATTEMPTS)):
+            for _ in range(_ATTEMPTS):
                 transaction = Transaction(self._store, self._model)
-                transaction.get_many(
-                    [in_force.KEY, evaluation.KEY, checkpoints.TOTALS, active.KEY, HEARTBEAT, POLICY]
-                )
-                spec = in_force.spec_in_force(transaction, self.spec)
-                if spec is None:
+                transaction.get_many([in_force.KEY, evaluation.KEY, TOTALS, active.KEY, HEARTBEAT, POLICY])
+                if (spec := in_force.spec_in_force(transaction, self.spec)) is None:
                     return None
-                if self._view is None or self._view.spec is not spec:
-                    self._view = _View(spec)
-                if self._view.refresh(transaction, insist=not attempts_left):
+                if spec is not self.spec:
+                    self.spec, self._cache = spec, {}
+                report = self._report(transaction, spec)
+                # Buckets that close during the reading expire the oldest ones.
+                if Transaction(self._store, self._model).get(evaluation.KEY) == transaction.get(
+                    evaluation.KEY
+                ):
                     break
-            assert self._view is not None
-            return self._view.report(transaction)
+            return report
 
     def history(self) -> PastResults:
         transaction = Transaction(self._store, self._model)
         spec = in_force.spec_in_force(transaction, self.spec)
-        return results.read(transaction, spec) if spec else PastResults(times=[], events=[], psi={}, cusum={})
+        return read_results(transaction, spec) if spec else PastResults(times=[], events=[], psi={}, cusum={})
 
-
-class _View:
-    """Keeps the windows, which change only when a bucket closes or a late event comes."""
-
-    def __init__(self, spec: ModelSpec) -> None:
-        self.spec = spec
-        self._policy = DriftPolicy(spec)
-        self._outcomes = LabelJoin.of(spec)
-        self._as_of: tuple[bytes | None, int] | None = None
-        self._windows: dict[str, WindowReport] = {}
-        self._versions: list[str] = []
-
-    def refresh(self, transaction: Transaction, insist: bool) -> bool:
-        """False when buckets closed during the reading, since that expires the oldest ones."""
-        spec = self.spec
-        as_of = transaction.get(evaluation.KEY), checkpoints.read_totals(transaction).late_commits
-        if as_of == self._as_of:
-            return True
-        counters = Counters(transaction, spec)
-        closed = counters.head.closed
-        sketches = {
-            name: Sketch.empty(spec.layout) if closed is None else counters.total(closed - size, closed)
-            for name, size in spec.windows.items()
-        }
-        steady = Transaction(transaction.store, transaction.model).get(evaluation.KEY) == as_of[0]
-        if not (steady or insist):
-            return False
-        self._as_of = as_of if steady else None
-        self._versions = list(
-            dict.fromkeys(version for sketch in sketches.values() for version in sketch.versions)
-        )
-        self._windows = {}
-        for name, sketch in sketches.items():
-            window = window_report(
-                spec.watched, sketch, self._policy.limits(name), spec.settings.fields.version
+    def latest_entries(self) -> list[monitoring_log.LogEntry]:
+        transaction = Transaction(self._store, self._model)
+        with self._lock:
+            length = monitoring_log.length(transaction)
+            return self._cached(
+                "log", length, lambda: list(monitoring_log.entries(transaction, -_LATEST_ENTRIES))
             )
-            if closed is not None:
-                start = closed - spec.windows[name]
-                window.start, window.end = start * spec.bucket, closed * spec.bucket
-                window.expected_events = self._policy.expected_events(start, closed)
-            self._windows[name] = window
-        return True
 
-    def report(self, transaction: Transaction) -> ModelReport:
-        spec, outcomes = self.spec, self._outcomes
-        totals, alerts = checkpoints.read_totals(transaction), active.ActiveAlerts.read(transaction)
+    def _cached(self, part: str, as_of: object, compute: Callable[[], T]) -> T:
+        """The one cache of reports: a part is worked out again when what it rests on has changed."""
+        if part not in self._cache or self._cache[part][0] != as_of:
+            self._cache[part] = as_of, compute()
+        return self._cache[part][1]  # type: ignore[no-any-return]
+
+    def _report(self, transaction: Transaction, spec: ModelSpec) -> ModelReport:
+        policy, join = self._cached(
+            "stages", None, lambda: (DriftPolicy(spec), spec.baseline and LabelJoin(spec))
+        )
+        totals, alerts = read_totals(transaction), active.ActiveAlerts.read(transaction)
         closed = evaluation.read_evaluation(transaction).closed
         until = None if closed is None else closed * spec.bucket
         record = transaction.get(HEARTBEAT)
         heartbeat = msgspec.msgpack.decode(record, type=Heartbeat) if record else None
-        windows = dict(self._windows)
-        for name, window in windows.items():
-            if outcomes and window.start is not None and window.end is not None:
-                performance = outcomes.performance(transaction, window.start, window.end)
-                windows[name] = window.model_copy(update={"performance": performance})
+        as_of = transaction.get(evaluation.KEY), totals.late_commits
+        windows, versions = self._cached(
+            "windows", as_of, lambda: _windows(Counters(transaction, spec), spec, policy)
+        )
+        labelled = None
+        if join and until is not None:
+            labelled, windows = self._cached(
+                "labels",
+                (as_of, transaction.get(labels.KEY)),
+                lambda: (
+                    performance.labels_report(transaction, join, until),
+                    _with_performance(transaction, join, windows),
+                ),
+            )
         gap = spec.reference.origin.longest_gap
-        cusum = self._policy.cusum(transaction.get(POLICY)).tolist()
+        cusum = policy.cusum(transaction.get(POLICY)).tolist()
         return ModelReport(
             events=totals.events,
             rejected=sum(totals.rejected.values()),
@@ -139,13 +127,40 @@ class _View:
             outputs=spec.outputs,
             reference_id=spec.reference.id,
             calibrated=spec.reference.calibration is not None,
-            versions=self._versions,
+            versions=versions,
             windows=windows,
             cusum={
                 segment: dict(zip(spec.layout.names, row, strict=True))
                 for segment, row in zip([ALL, *spec.layout.slices], cusum, strict=True)
             },
-            labels=outcomes.report(transaction, until) if outcomes and until is not None else None,
+            labels=labelled,
             alerts=alerts.open,
             exported_alerts=alerts.exported(wall_clock()),
         )
+
+
+def _windows(
+    counters: Counters, spec: ModelSpec, policy: DriftPolicy
+) -> tuple[dict[str, WindowReport], list[str]]:
+    """With the model versions that they hold."""
+    closed, windows, versions = counters.head.closed, {}, dict[str, object]()
+    for name, size in spec.windows.items():
+        sketch = Sketch.empty(spec.layout) if closed is None else counters.total(closed - size, closed)
+        versions |= sketch.versions
+        window = windows[name] = window_report(
+            spec.watched, sketch, policy.limits(name), spec.settings.fields.version
+        )
+        if closed is not None:
+            window.start, window.end = (closed - size) * spec.bucket, closed * spec.bucket
+            window.expected_events = policy.expected_events(closed - size, closed)
+    return windows, list(versions)
+
+
+def _with_performance(
+    transaction: Transaction, join: LabelJoin, windows: dict[str, WindowReport]
+) -> dict[str, WindowReport]:
+    found = (performance.between(transaction, join, w.start or 0, w.end or 0) for w in windows.values())
+    return {
+        name: windows[name].model_copy(update={"performance": own})
+        for name, own in zip(windows, found, strict=True)
+    }

@@ -148,7 +148,7 @@ def test_any_cut_into_spans_gives_the_same_bytes(spec, live):
             if position % 20 == 3:
                 simulation.policy = DriftPolicy(spec)  # Another replica takes over.
             simulation.run(buckets, min(buckets.first + int(cut), stop))
-        outcomes.append((simulation.saved, simulation.book.changes))
+        outcomes.append((simulation.saved, simulation.tracker.changes))
     assert outcomes[0] == outcomes[1] == outcomes[2]
     assert len(outcomes[0][1]) > 10
     assert len(outcomes[0][0]) < 5000
@@ -158,16 +158,16 @@ def test_a_restart_keeps_open_alerts_ends_unwatched_ones_and_leaves_others_alone
     live["a"][AFTER] = live["b"][AFTER] = np.nan
     simulation = Simulation(PLAIN, TODAY // spec.bucket)
     simulation.run(buckets_of(PLAIN, TIMES, live), (ONSET + 2 * HOUR) // spec.bucket)
-    labels = simulation.book.fire(Subject("b", "all", "auc"), "red", onset=0, at=0, summary="", cause="")
-    page = simulation.book.open[Subject("a", "all", "quality")]
+    labels = simulation.tracker.fire(Subject("b", "all", "auc"), "red", onset=0, at=0, summary="", cause="")
+    page = simulation.tracker.open[Subject("a", "all", "quality")]
     assert page.severity == "red"
     narrow = with_settings(spec, ignore=["b"], segments=[])
     simulation.spec, simulation.policy = narrow, DriftPolicy(narrow)
     assert not simulation.policy.cusum(simulation.saved).any()
     assert not pages(simulation.run(buckets_of(narrow, TIMES, live), (ONSET + 2 * DAY) // spec.bucket))
     assert simulation.policy.cusum(simulation.saved)[0, narrow.layout.names.index("a")] == 1
-    assert [alert for alert in simulation.book.open.values() if alert.severity == "red"] == [page, labels]
-    assert {subject.feature for subject in simulation.book.open if subject.detector != "auc"} == {"a"}
+    assert [alert for alert in simulation.tracker.open.values() if alert.severity == "red"] == [page, labels]
+    assert {subject.feature for subject in simulation.tracker.open if subject.detector != "auc"} == {"a"}
 
 
 def test_what_was_not_calibrated_behaves_as_uncalibrated(live):

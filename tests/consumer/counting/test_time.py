@@ -3,9 +3,18 @@
 import numpy as np
 import pytest
 
-from consumer.counting.outliers import advance, find_outliers
-from consumer.counting.watermark import GRACE, WatermarkTracker, last_time
-from consumer.state.checkpoints import Checkpoint, Totals
+from consumer.counting.outliers import find_outliers
+from consumer.counting.watermark import (
+    GRACE,
+    WatermarkTracker,
+    advance_clock,
+    delivery_allowance,
+    last_time,
+    note_delivery,
+    partition_clock,
+)
+from consumer.state.checkpoints import Checkpoint
+from consumer.state.totals import Totals
 from consumer.times import DAY, HOUR, MINUTE, SECOND, parse_instant
 from tests import traffic
 from tests.traffic import START
@@ -42,8 +51,8 @@ def test_sparse_shuffled_and_late_events_are_kept():
 
 def test_one_early_timestamp_does_not_move_the_clock():
     position = Checkpoint(0)
-    advance(position, np.r_[STEADY, START + 20 * HOUR], NOW, MINUTE)
-    assert STEADY[-15] <= position.clock <= STEADY[-1]
+    advance_clock(position, np.r_[STEADY, START + 20 * HOUR], NOW, MINUTE)
+    assert STEADY[-15] <= partition_clock(position) <= STEADY[-1]
 
 
 def at(offset, clock, **fields):
@@ -90,13 +99,25 @@ def test_the_wall_clock_waits_for_producers_after_an_outage():
 
 def test_the_wall_clock_learns_to_wait_for_a_producer_that_sends_in_batches():
     totals, minute = Totals(), NOW // MINUTE
-    totals.add_events({minute - 30: 1}, minute, MINUTE, NOW)
-    assert totals.patience(NOW) == 0
-    totals.add_events(dict.fromkeys(range(minute - 5, minute), 100), minute - 1, MINUTE, NOW)
-    assert (totals.late, totals.patience(NOW), totals.patience(NOW + DAY)) == (401, 5 * MINUTE, 0)
+
+    def deliver(by_bucket, closed):
+        totals.add_events(by_bucket, closed, NOW)
+        note_delivery(totals, by_bucket, closed, MINUTE, NOW)
+
+    deliver({minute - 30: 1}, minute)
+    assert delivery_allowance(totals, NOW) == 0
+    deliver(dict.fromkeys(range(minute - 5, minute), 100), minute - 1)
+    assert (totals.late, delivery_allowance(totals, NOW), delivery_allowance(totals, NOW + DAY)) == (
+        401,
+        5 * MINUTE,
+        0,
+    )
     positions = {"only": at(3, NOW, arrived=NOW, live=3)}
     assert (
-        WatermarkTracker().observe({"only": 3}, positions, NOW + 4 * MINUTE, totals.patience(NOW)).time == NOW
+        WatermarkTracker()
+        .observe({"only": 3}, positions, NOW + 4 * MINUTE, delivery_allowance(totals, NOW))
+        .time
+        == NOW
     )
 
 

@@ -9,11 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from consumer.alerts.performance import PerformancePolicy
 from consumer.config.spec import ModelSpec
+from consumer.counting.watermark import LabelWatermark
 from consumer.decode.rows import NO_ID, Side, identifiers
 from consumer.errors import InputError
-from consumer.labels import join as outcomes_module
-from consumer.labels.join import LabelJoin, Progress
+from consumer.labels import join as join_module
+from consumer.labels.join import LabelJoin
+from consumer.outputs.reports import performance
 from consumer.state.alerts import AlertTracker
 from consumer.store.connect import open_store
 from consumer.store.transaction import Transaction, transact
@@ -43,7 +46,8 @@ class Service:
 
     def __init__(self, spec, store=None):
         self.spec, self.store, self.alerts = spec, store or open_store(":memory:", "test"), []
-        self.outcomes = LabelJoin.of(spec)
+        self.join = LabelJoin(spec)
+        self.policy = PerformancePolicy(self.join)
 
     def _do(self, work, crash):
         if crash:
@@ -51,10 +55,10 @@ class Service:
         return transact(self.store, "model", work)
 
     def predictions(self, rows, crash=False):
-        self._do(lambda transaction: self.outcomes.count_predictions(transaction, rows), crash)
+        self._do(lambda transaction: self.join.receive(transaction, "events", rows), crash)
 
     def labels(self, rows, crash=False):
-        self._do(lambda transaction: self.outcomes.count_labels(transaction, rows), crash)
+        self._do(lambda transaction: self.join.receive(transaction, "labels", rows), crash)
 
     def advance(self, predictions, labels, finishing=False, crash=False):
         def work(transaction):
@@ -62,14 +66,14 @@ class Service:
             book = AlertTracker(
                 "model", "reference", [alert for alert in latest if alert.resolved_at is None]
             )
-            self.outcomes.advance(transaction, book, Progress(predictions, labels, finishing))
+            self.policy.advance(transaction, book, LabelWatermark(predictions, labels, finishing))
             return book.changes
 
         self.alerts += self._do(work, crash)
 
     def finish(self, now):
         self.advance(now, now, finishing=True)
-        return LabelJoin.of(self.spec).report(Transaction(self.store, "model"), now)
+        return performance.labels_report(Transaction(self.store, "model"), LabelJoin(self.spec), now)
 
     def bytes_held(self, part=""):
         keys = [key for key in self.store.keys("model", "labels/") if part in key]
@@ -201,8 +205,8 @@ def test_report_and_alerts_do_not_depend_on_the_pace_of_either_topic(size, lead)
 
 def test_an_inbox_that_is_never_empty_still_gets_tested(monkeypatch):
     expected = read_at_pace(300, 0)
-    monkeypatch.setattr(outcomes_module, "_BATCH_ROWS", 100)
-    monkeypatch.setattr(outcomes_module, "_BATCHES_AT_ONCE", 1)
+    monkeypatch.setattr(join_module, "_BATCH_ROWS", 100)
+    monkeypatch.setattr(join_module, "_BATCHES_AT_ONCE", 1)
     service = Service(usual_plan(labels={"horizon": "3d"}, segments=["country"]))
     predictions, labels = (in_chunks(rows, 1000) for rows in decaying_traffic())
     end = START + 17 * DAY
@@ -224,7 +228,7 @@ def test_two_evaluators_count_a_parcel_once():
     service.labels(labels_of([1], [START], [1]))
     rivals = [Transaction(service.store, "model") for _ in range(2)]
     for transaction in rivals:
-        service.outcomes.advance(transaction, AlertTracker("model", "r"), Progress(START, START, False))
+        service.policy.advance(transaction, AlertTracker("model", "r"), LabelWatermark(START, START, False))
     service.labels(labels_of([1], [START + 1], [1]))  # A counting replica is in nobody's way.
     assert [transaction.commit() for transaction in rivals] == [True, False]
     totals = service.finish(START + HOUR).totals
@@ -252,7 +256,8 @@ def test_a_label_counts_in_the_bucket_of_its_prediction():
     service.finish(START + 6 * HOUR)
     transaction = Transaction(service.store, "model")
     found = [
-        service.outcomes.performance(transaction, START + n * HOUR, START + (n + 1) * HOUR) for n in (0, 1, 5)
+        performance.between(transaction, service.join, START + n * HOUR, START + (n + 1) * HOUR)
+        for n in (0, 1, 5)
     ]
     assert [(p.accuracy, p.mean_delay_seconds) for p in found] == [(1, 18_000), (0, 14_400), (None, None)]
 
@@ -328,7 +333,7 @@ def test_only_responses_are_predictions_when_requests_come_apart():
 def test_a_model_without_labels_pays_nothing():
     spec = small_plan()
     plain = spec.settings.model_copy(update={"labels": None})
-    assert LabelJoin.of(ModelSpec("model", plain, spec.reference)) is None
+    assert ModelSpec("model", plain, spec.reference).baseline is None
 
 
 @pytest.mark.parametrize(
@@ -341,7 +346,7 @@ def test_a_model_without_labels_pays_nothing():
 )
 def test_settings_that_cannot_work_are_refused_at_once(options, problem):
     with pytest.raises(InputError, match=problem):
-        LabelJoin.of(plan_for(Traffic.of(0, 1, 500).columns(), labels={}, **options))
+        LabelJoin(plan_for(Traffic.of(0, 1, 500).columns(), labels={}, **options))
 
 
 def test_a_prediction_and_its_label_cost_under_100_bytes_in_redis(redis_server):

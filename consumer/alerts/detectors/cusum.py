@@ -1,0 +1,55 @@
+"""A lasting shift, as soon as the evidence suffices. It pages only where the model is calibrated."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from consumer.alerts.detectors.on_buckets import CUSUM_CLEARS_AT, BucketDetector
+from consumer.alerts.scan import Cells, Scan, Track
+from sketches.columns import Flags, Floats, Indices
+from sketches.cusum.detector import CusumPath
+
+
+class CusumDetector(BucketDetector):
+    name = "cusum"
+
+    def tracks(self, scan: Scan) -> Iterator[Track]:
+        yield self._track(
+            scan, self.cells, scan.path, scan.peaks, self._cusum.charts.cell, scan.sufficient, scan.heard
+        )
+        ranges, features = self._indicators.layout.coarse, self._indicators.shape[1]
+        for version in scan.versions:
+            charts = np.flatnonzero(self._cusum.charts.indicator < ranges.size)
+            cells, owners = self.cells._replace(segments=[version.segment]), self._cusum.charts.cell[charts]
+            steps = self._cusum.steps(
+                version.counts, ranges.sum(version.counts), scan.means[..., : ranges.size], charts
+            )
+            path = scan.advance_charts(
+                cells, np.where(version.retired[:, owners], -1, scan.tempered(steps, charts))
+            )
+            peaks = self._cusum.peaks(path.levels, charts)[:, :features]
+            sufficient = (
+                ranges.sum(version.in_longest) >= self._thresholds.enough[:features]
+            ) | version.retired
+            yield self._track(scan, cells, path, peaks, owners, sufficient, version.heard)
+
+    def _track(
+        self,
+        scan: Scan,
+        cells: Cells,
+        path: CusumPath,
+        peaks: Floats,
+        owners: Indices,
+        sufficient: Flags,
+        heard: Flags,
+    ) -> Track:
+        """`owners` holds each chart's cell."""
+        fired, calm = (peaks >= 1) & sufficient, peaks < CUSUM_CLEARS_AT
+        return scan.track(
+            cells,
+            [fired, fired & self._thresholds.normal.calibrated[: heard.shape[1]]],
+            [calm, calm],
+            heard & sufficient,
+            lambda step, cell: (scan.onset(step, np.flatnonzero(owners == cell), path), None),
+            clear_after=self._thresholds.cool_down,
+        )

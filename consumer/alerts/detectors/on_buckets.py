@@ -1,0 +1,46 @@
+"""What the detectors on closed buckets share: each judges a whole scan at once, as tracks of levels."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from consumer.alerts.detectors.interface import Detector, Signal
+from consumer.alerts.explanation import DriftEvidence
+from consumer.alerts.hysteresis import RED
+from consumer.alerts.scan import Cells, ClosedBucket, Scan, Track
+from consumer.alerts.thresholds import Thresholds
+from consumer.state.alerts import Subject
+
+CUSUM_CLEARS_AT = 0.5
+
+
+class BucketDetector(Detector[ClosedBucket]):
+    def __init__(self, thresholds: Thresholds) -> None:
+        self._thresholds, self._indicators, self._cusum = thresholds, thresholds.indicators, thresholds.cusum
+        self.cells = Cells(self.name, self._indicators.segments, self._indicators.layout.names)
+
+    @abstractmethod
+    def tracks(self, scan: Scan) -> Iterator[Track]: ...
+
+    def explain(self, subject: Subject, evidence: DriftEvidence) -> tuple[str, str]:
+        return evidence.shift(subject)
+
+    def detect(self, evidence: ClosedBucket) -> Iterator[Signal]:
+        step, length = evidence.step, self._thresholds.spec.bucket
+
+        def onset(track: Track, cell: int) -> tuple[int, str | None]:
+            bucket, window = track.onset(step, cell)
+            return bucket * length, window
+
+        def explain(subject: Subject, since: int) -> tuple[str, str]:
+            return self.explain(subject, evidence.since(since // length))
+
+        for track in evidence.scan.tracks[self.name]:
+            for cell in np.flatnonzero(track.levels[step]).tolist():
+                subject, is_red = track.cells.subject(cell), track.levels[step, cell] == RED
+                details = partial(onset, track, cell), partial(explain, subject)
+                yield Signal(
+                    subject, "red" if is_red else "yellow", *details, not track.breaches_red[step, cell]
+                )

@@ -1,0 +1,44 @@
+"""Traffic against its weekly pattern. Traffic that all but stops pages, and other changes open a ticket."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from consumer.alerts.detectors.on_buckets import CUSUM_CLEARS_AT, BucketDetector
+from consumer.alerts.explanation import DriftEvidence
+from consumer.alerts.scan import Cells, Scan, Track
+from consumer.state.alerts import WHOLE_MODEL, Subject
+from sketches.calibration.volume import RATIOS, STOPS
+from sketches.cusum.detector import FULL
+from sketches.diagnosis import percent
+from sketches.layout import ALL
+
+
+class VolumeDetector(BucketDetector):
+    name = "volume"
+    aspect = "freshness"
+
+    def tracks(self, scan: Scan) -> Iterator[Track]:
+        volume, events = self._thresholds.volume, scan.series.events
+        expected = self._thresholds.expected_events(scan.start, scan.stop)
+        if volume is None or expected is None:
+            return
+        cells = Cells(self.name, [ALL], [WHOLE_MODEL])
+        path = scan.advance_charts(cells, volume.steps(events, expected, self._cusum.evidence))
+        peaks = [path.levels.max(axis=1, keepdims=True) / FULL, path.levels[:, [STOPS]] / FULL]
+        yield scan.track(
+            cells,
+            [peak >= 1 for peak in peaks],
+            [peak < CUSUM_CLEARS_AT for peak in peaks],
+            (events > 0)[:, np.newaxis],
+            lambda step, _: (scan.onset(step, np.arange(len(RATIOS)), path), None),
+            clear_after=self._thresholds.cool_down,
+        )
+
+    def explain(self, subject: Subject, evidence: DriftEvidence) -> tuple[str, str]:
+        events, expected = evidence.events, evidence.expected_events
+        detail = f"{evidence.since} ({events:,} events where {expected:,.0f} are usual)"
+        if events < expected:
+            share = percent(events / expected)
+            return f"traffic fell to {share} of its pattern {detail}; likely lost or held up", "volume"
+        return f"traffic rose above its pattern {detail}; likely a new source or a replay", "volume"

@@ -1,0 +1,197 @@
+"""One pass of the drift detectors over part of a span: the arrays that they share, and their memory."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from consumer.alerts.explanation import DriftEvidence
+from consumer.alerts.hysteresis import RED, YELLOW, Hysteresis
+from consumer.alerts.span import Span
+from consumer.alerts.thresholds import Thresholds
+from consumer.state.alerts import WHOLE_MODEL, AlertTracker, Subject
+from sketches.columns import Flags, Floats, Indices, Integers
+from sketches.cusum.detector import CusumPath, CusumState
+from sketches.layout import ALL
+
+_BUSIEST = 1.25
+
+
+class DetectorState(msgspec.Struct):
+    """By detector, and for a model version by detector and segment. What is at rest is left out."""
+
+    hysteresis: dict[str, Hysteresis] = msgspec.field(default_factory=dict, name="gates")
+    cusum: dict[str, CusumState] = msgspec.field(default_factory=dict, name="sums")
+
+
+class Cells(NamedTuple):
+    """Subjects that are judged side by side: each of these features in each of these segments."""
+
+    detector: str
+    segments: Sequence[str]
+    features: Sequence[str]
+
+    @property
+    def key(self) -> str:
+        return self.detector if self.segments[0] == ALL else f"{self.detector}/{self.segments[0]}"
+
+    def subject(self, cell: int) -> Subject:
+        row, feature = divmod(cell, len(self.features))
+        return Subject(self.features[feature], self.segments[row], self.detector)
+
+
+class Track(NamedTuple):
+    """Levels, by bucket and cell."""
+
+    cells: Cells
+    levels: Integers
+    breaches_red: Flags
+    changed: Flags
+    """By bucket: whether any level differs from the bucket before."""
+    onset: Callable[[int, int], tuple[int, str | None]]
+    """From a position in the scan and a cell: the bucket of the onset, and the window that shows it."""
+
+
+class VersionCounts(NamedTuple):
+    """A model version's coarse counts, which are judged like the whole population's."""
+
+    segment: str
+    counts: Integers
+    in_shortest: Integers
+    in_longest: Integers
+    retired: Flags
+    """By feature, like `heard`: the longest window holds enough, and none of it is this version's."""
+    heard: Flags
+
+
+class Scan:
+    """The first axis of every array is the bucket. Updates `state`."""
+
+    def __init__(
+        self,
+        thresholds: Thresholds,
+        span: Span,
+        start: int,
+        stop: int,
+        state: DetectorState,
+        alerts: AlertTracker,
+    ) -> None:
+        self.thresholds, self.buckets, self.start, self.stop = thresholds, span.buckets, start, stop
+        self._state, self._alerts = state, alerts
+        indicators, part = thresholds.indicators, (start - span.start, stop - span.start)
+        self.series = span.series.between(*part)
+        self.windows = {name: window.between(*part) for name, window in span.windows.items()}
+        self.events: Integers = indicators.bins.sum(indicators.coarse(self.series))
+        """By cell: a feature may be counted in fewer events than the model."""
+        self.heard = self.events > 0
+        self.coarse_in = {name: indicators.coarse(window) for name, window in self.windows.items()}
+        self.events_in = {name: indicators.bins.sum(coarse) for name, coarse in self.coarse_in.items()}
+        self.sufficient = thresholds.is_sufficient(self.events_in[thresholds.longest])
+        normal = thresholds.normal
+        self.means = normal.expected(thresholds.slots(start, stop)) if normal.pattern.any() else normal.means
+        self.tracks: dict[str, list[Track]] = {}
+        """By detector."""
+
+    def start_charts(self, cells: Cells) -> None:
+        """Runs CUSUM on the whole and its slices. The other detectors date their onsets by it."""
+        cusum = self.thresholds.cusum
+        steps = cusum.steps(cusum.indicators.tally(self.series), self.events, self.means)
+        self.path = self.advance_charts(cells, self.tempered(steps, slice(None)))
+        self.peaks = cusum.peaks(self.path.levels)
+        """As a share of the threshold, by cell."""
+
+    def advance_charts(self, cells: Cells, steps: Floats) -> CusumPath:
+        before = self._state.cusum.pop(cells.key, None) or CusumState.zeros(steps.shape[1])
+        path = CusumPath(before, steps, self.start, self.thresholds.patience)
+        if path.levels[-1].any():
+            self._state.cusum[cells.key] = path.after(len(steps) - 1)
+        return path
+
+    def tempered(self, steps: Floats, charts: Indices | slice) -> Floats:
+        """More traffic does not make normal swings smaller, so it counts for no more than was learned on."""
+        thresholds, weight = self.thresholds, np.ones(self.heard.shape)
+        for window, events in self.events_in.items():
+            busiest = _BUSIEST * thresholds.normal.range(thresholds.length(window)).events
+            weight = np.minimum(weight, np.where(busiest > 0, busiest / np.maximum(events, 1), 1))
+        return (
+            steps * weight.take(thresholds.cusum.charts.cell[charts], axis=1) if weight.min() < 1 else steps
+        )
+
+    def onset(self, step: int, charts: Indices, path: CusumPath | None = None) -> int:
+        onset = (path or self.path).onset(step, charts)
+        return self.start + step if onset is None else onset
+
+    def track(
+        self,
+        cells: Cells,
+        breach: Sequence[Flags],
+        calm: Sequence[Flags],
+        heard: Flags,
+        onset: Callable[[int, int], tuple[int, str | None]],
+        fire_after: int = 1,
+        clear_after: int = 1,
+    ) -> Track:
+        """`breach` and `calm` are for yellow, then red."""
+        before = self._state.hysteresis.pop(cells.key, None) or Hysteresis.at(self._open_levels(cells))
+        after, levels = before.advance(np.stack(breach, 1), np.stack(calm, 1), heard, fire_after, clear_after)
+        if not after.idle:
+            self._state.hysteresis[cells.key] = after
+        changed = np.diff(levels, axis=0, prepend=[before.levels]).astype(bool).max(axis=1)
+        return Track(cells, levels, breach[1], changed, onset)
+
+    def _open_levels(self, cells: Cells) -> Integers:
+        """After a restart, an open alert stays open until the data says that it is over."""
+        detector, segments, features = cells
+        levels = np.zeros((len(segments), len(features)), np.int64)
+        for subject, alert in self._alerts.open.items():
+            if subject.detector == detector and subject.segment in segments and subject.feature in features:
+                at = segments.index(subject.segment), features.index(subject.feature)
+                levels[at] = RED if alert.severity == "red" else YELLOW
+        return levels.ravel()
+
+    @cached_property
+    def versions(self) -> list[VersionCounts]:
+        """Those that are serving or remembered. One that is a slice as well is judged as that."""
+        thresholds, spec = self.thresholds, self.thresholds.spec
+        if not spec.settings.fields.version:
+            return []
+        segments = {key.partition("/")[2] for key in (*self._state.hysteresis, *self._state.cusum)}
+        segments |= {subject.segment for subject in self._alerts.open if subject.feature != WHOLE_MODEL}
+        segments |= set(map(spec.version_segment, self.windows[thresholds.longest].versions))
+        own = sorted(segments - set(thresholds.indicators.segments))
+        return [self._version(segment) for segment in own if segment.startswith(spec.version_segment(""))]
+
+    def _version(self, segment: str) -> VersionCounts:
+        thresholds, ranges = self.thresholds, self.thresholds.spec.layout.coarse
+        name = segment.removeprefix(thresholds.spec.version_segment(""))
+        none = np.zeros((len(self.series), ranges.size), np.int64)
+        counts = np.array([versions.get(name, none[0]) for versions in self.series.versions])
+        recent, held = (
+            self.windows[w].versions.get(name, none) for w in (thresholds.shortest, thresholds.longest)
+        )
+        retired = (ranges.sum(held) == 0) & self.sufficient[:, : thresholds.indicators.shape[1]]
+        return VersionCounts(segment, counts, recent, held, retired, (ranges.sum(counts) > 0) | retired)
+
+
+@dataclass
+class ClosedBucket:
+    """What a drift detector is shown: one bucket of a scan, as it closes."""
+
+    scan: Scan
+    step: int
+    _evidence: dict[int, DriftEvidence] = field(default_factory=dict)
+
+    @property
+    def number(self) -> int:
+        return self.scan.start + self.step
+
+    def since(self, onset: int) -> DriftEvidence:
+        """The counters from one bucket up to this one."""
+        if onset not in self._evidence:
+            self._evidence[onset] = DriftEvidence(
+                self.scan.thresholds, self.scan.buckets, onset, self.number + 1
+            )
+        return self._evidence[onset]

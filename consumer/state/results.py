@@ -1,0 +1,78 @@
+"""Past results, for charts, in pages."""
+
+from bisect import bisect_right
+from typing import Any
+
+import msgspec
+import numpy as np
+from pydantic import BaseModel
+
+from consumer.config.spec import ModelSpec
+from consumer.state import counters
+from consumer.state.packing import pack, unpack
+from consumer.store.transaction import Transaction
+from consumer.times import Instant
+
+_INDEX = f"{counters.PREFIX}results"
+_PAGE_POINTS = 48
+
+
+class ResultPoint(msgspec.Struct, array_like=True):
+    time: int
+    events: int
+    psi: dict[str, bytes]
+    """Float32 by feature, for each window."""
+    cusum: bytes
+
+
+class PastResults(BaseModel):
+    """Past results, for charts. Each list follows `times`; PSI is null where there was too little data."""
+
+    times: list[Instant]
+    events: list[int]
+    """In the shortest window."""
+    psi: dict[str, dict[str, list[float | None]]]
+    """By window, then by feature."""
+    cusum: dict[str, list[float]]
+
+
+def read_results(transaction: Transaction, spec: ModelSpec) -> PastResults:
+    pages = transaction.get_many([_key(start) for start in _starts(transaction)], guard=False)
+    points = [point for page in pages if page for point in unpack(page, list[ResultPoint])]
+    names = spec.layout.names
+    unknown = np.full(len(names), np.nan, "<f4").tobytes()
+
+    def by_feature(rows: list[bytes]) -> dict[str, list[Any]]:
+        table = np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), len(names)).T.astype(float).round(5)
+        return dict(zip(names, np.where(np.isnan(table), np.array(None), table).tolist(), strict=True))
+
+    return PastResults.model_construct(
+        times=[point.time for point in points],
+        events=[point.events for point in points],
+        psi={
+            window: by_feature([point.psi.get(window, unknown) for point in points])
+            for window in spec.windows
+        },
+        cusum=by_feature([point.cusum for point in points]),
+    )
+
+
+def append_results(transaction: Transaction, points: list[ResultPoint], oldest: float) -> None:
+    starts = _starts(transaction)
+    if starts and (last := transaction.get(_key(starts.pop()))):
+        points = unpack(last, list[ResultPoint]) + points
+    for first in range(0, len(points), _PAGE_POINTS):
+        starts.append(points[first].time)
+        transaction.put(_key(starts[-1]), pack(points[first : first + _PAGE_POINTS]))
+    expired = max(bisect_right(starts, oldest) - 1, 0)
+    transaction.delete(map(_key, starts[:expired]))
+    transaction.put(_INDEX, pack(starts[expired:]))
+
+
+def _starts(transaction: Transaction) -> list[int]:
+    index = transaction.get(_INDEX)
+    return unpack(index, list[int]) if index else []
+
+
+def _key(start: int) -> str:
+    return f"{_INDEX}/{start}"

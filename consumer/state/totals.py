@@ -1,0 +1,71 @@
+"""What has become of a model's messages, and which of its buckets are open."""
+
+from bisect import bisect_left
+from collections.abc import Mapping
+
+import msgspec
+
+from consumer.store.transaction import Transaction
+from consumer.times import MINUTE
+
+TOTALS = "totals"
+_STALLED_EVENTS = 200
+_STALLED_AFTER = 10 * MINUTE
+
+
+class Totals(msgspec.Struct):
+    events: int = 0
+    late: int = 0
+    filtered: int = 0
+    lost_offsets: int = 0
+    rejected: dict[str, int] = {}
+    recent_rejections: list[tuple[str, int, int, str]] = []
+    """Topic, partition, offset and reason."""
+    last_event_at: int | None = None
+    late_commits: int = 0
+    """Changes whenever a closed bucket does."""
+    open_buckets: list[int] = []
+    """The buckets that hold events, in order. The first few may have closed since."""
+
+    waiting: tuple[int | None, int, int] = (None, 0, 0)
+    """The first open bucket, the wall time of the first commit that found it so, and the events since."""
+    slow_delivery: tuple[int, int] = (0, 0)
+    """How long a batch of events took that came too late, and when that was."""
+
+    def add_events(self, by_bucket: Mapping[int, int], closed: int | None, now: int) -> None:
+        events = sum(by_bucket.values())
+        self.events += events
+        self.last_event_at = now
+        self.open_buckets = sorted(by_bucket.keys() | self.open_buckets)
+        self.open_buckets = self.open_from(closed)
+        was_closed, since, waiting = self.waiting
+        self.waiting = (
+            (closed, since, waiting + events) if waiting and was_closed == closed else (closed, now, events)
+        )
+        if closed is not None and min(by_bucket) < closed:
+            self.late += sum(count for bucket, count in by_bucket.items() if bucket < closed)
+            self.late_commits += 1
+
+    def is_stalled(self, closed: int | None, usual_wait: int) -> bool:
+        """Whether events keep coming while no bucket closes, as when their timestamps are stuck."""
+        was_closed, since, waiting = self.waiting
+        waited = (self.last_event_at or 0) - since
+        return (
+            was_closed == closed and waiting >= _STALLED_EVENTS and waited > 2 * usual_wait + _STALLED_AFTER
+        )
+
+    def open_from(self, closed: int | None) -> list[int]:
+        return (
+            self.open_buckets
+            if closed is None
+            else self.open_buckets[bisect_left(self.open_buckets, closed) :]
+        )
+
+
+def read_totals(transaction: Transaction, *, guard: bool = True) -> Totals:
+    record = transaction.get(TOTALS, guard=guard)
+    return msgspec.msgpack.decode(record, type=Totals) if record else Totals()
+
+
+def write_totals(transaction: Transaction, totals: Totals) -> None:
+    transaction.put(TOTALS, msgspec.msgpack.encode(totals))
