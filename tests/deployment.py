@@ -149,7 +149,7 @@ class Deployment:
                 state = (report := reporter.report()) and report.model_dump(exclude={"windows", "cusum"})
                 raise AssertionError(f"{error}\n{state}\n{logs}") from None
 
-    def monitoring_log(self, model="fraud"):
+    def log(self, model="fraud"):
         with self.store() as store:
             return list(monitoring_log.entries(Transaction(store, model)))
 

@@ -38,8 +38,8 @@ class Hysteresis:
     ) -> tuple["Hysteresis", Integers]:
         """The state after some buckets, and the level of each cell in each bucket.
 
-        `breach` and `calm` are by bucket, latch and cell. Only a bucket in which a cell is `heard` from counts
-        toward clearing it: silence ends nothing.
+        `breach` and `calm` are by bucket, latch and cell. Only a bucket in which a cell is `heard` from
+        counts toward clearing it: silence ends nothing.
         """
         levels = np.zeros(heard.shape, np.int64)
         after = Hysteresis.at(levels[0])

@@ -53,12 +53,12 @@ def everything(deployment):
         transaction, reporter = Transaction(store, "fraud"), Reporter(store, "fraud")
         spec = in_force.require_spec(transaction)
         counters = Counters(transaction, spec)
-        counters = {}
+        stored = {}
         for key in store.keys("fraud", f"{PREFIX}{spec.counters_id}/"):
             size, number = map(int, key.split("/")[-2:])
             sketch = counters.total(size * number, size * (number + 1))
             versions = {name: counts.tolist() for name, counts in sketch.versions.items()}
-            counters[key] = [
+            stored[key] = [
                 sketch.events,
                 sketch.counts.tolist(),
                 sketch.slices.tolist(),
@@ -74,7 +74,7 @@ def everything(deployment):
         }
         logged = sum(entry.alert is not None for entry in monitoring_log.entries(transaction))
         return {
-            "counters": counters,
+            "counters": stored,
             "report": report,
             "history": reporter.history().model_dump(),
             "alerts": alerts,
