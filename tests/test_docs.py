@@ -25,10 +25,20 @@ def test_links_lead_somewhere(page):
             assert anchor in {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
 
 
-def test_the_notebook_example_runs():
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_every_python_example_runs(page, tmp_path, monkeypatch):
+    """A page's examples follow on from each other, as a notebook's cells do."""
+    monkeypatch.chdir(tmp_path)
     names = {}
-    exec(
-        re.search(r"```python\n(.*?)```", (ROOT / "docs/statistics.md").read_text("utf-8"), re.DOTALL)[1],
-        names,
-    )
+    for example in examples(page):
+        exec(example, names)
+
+
+def test_the_notebook_example_finds_its_shift():
+    names = {}
+    exec(examples(ROOT / "docs/statistics.md")[0], names)
     assert names["result"].psi[0] > 0.25

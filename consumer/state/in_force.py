@@ -41,12 +41,18 @@ def spec_in_force(transaction: Transaction, known: ModelSpec | None = None) -> M
     stored = _read(transaction)
     if stored is None:
         return None
-    try:
-        settings = ModelSettings.model_validate(stored.settings)
-    except ValidationError as error:
-        raise InputError(f"a newer driftgauge stored its settings, so upgrade: {describe(error)}") from None
     reference = _read_reference(transaction, stored.reference_id)
-    return ModelSpec(transaction.model, settings, reference, revision=transaction.get(KEY))
+    return ModelSpec(transaction.model, _settings(stored), reference, revision=transaction.get(KEY))
+
+
+def reference_in_force(transaction: Transaction) -> Reference | None:
+    """Whether or not it fits the stored settings, so that one that does not can be replaced."""
+    stored = _read(transaction)
+    return _read_reference(transaction, stored.reference_id) if stored else None
+
+
+def require_settings(transaction: Transaction) -> ModelSettings:
+    return _settings(_require(transaction))
 
 
 def is_in_force(transaction: Transaction, spec: ModelSpec) -> bool:
@@ -54,9 +60,9 @@ def is_in_force(transaction: Transaction, spec: ModelSpec) -> bool:
 
 
 def require_spec(transaction: Transaction) -> ModelSpec:
+    _require(transaction)
     spec = spec_in_force(transaction)
-    if spec is None:
-        raise InputError(f"the store holds nothing for {transaction.model} yet: start `driftgauge run`")
+    assert spec is not None
     return spec
 
 
@@ -98,41 +104,28 @@ def adopt(store: Store, spec: ModelSpec, file_id: str | None = None) -> list[mon
 
 
 def switch_reference(
-    store: Store, model: str, reference: Reference, *, kind: monitoring_log.EntryKind, text: str, author: str
-) -> ModelSpec:
-    def work(transaction: Transaction) -> ModelSpec:
-        new, old = ModelSpec(model, require_spec(transaction).settings, reference), _read(transaction)
-        assert old is not None
-        _write(transaction, replace(old, earlier=[*old.earlier, old.reference_id]), new)
-        monitoring_log.append(
-            transaction, kind, f"{text}: {_replacement(transaction, old, new)}", author=author
-        )
-        return new
+    store: Store,
+    model: str,
+    reference: Reference | None,
+    *,
+    kind: monitoring_log.EntryKind,
+    text: str,
+    author: str,
+) -> tuple[ModelSpec, str]:
+    """To this reference, or without one back to the previous. Returns the new spec, and the log's line."""
 
-    return transact(store, model, work)
-
-
-def previous_reference(transaction: Transaction) -> Reference | None:
-    stored = _read(transaction)
-    return _read_reference(transaction, stored.earlier[-1]) if stored and stored.earlier else None
-
-
-def revert_reference(store: Store, model: str, author: str) -> ModelSpec:
-    def work(transaction: Transaction) -> ModelSpec:
-        settings, old = require_spec(transaction).settings, _read(transaction)
-        if old is None or (reference := previous_reference(transaction)) is None:
+    def work(transaction: Transaction) -> tuple[ModelSpec, str]:
+        old = _require(transaction)
+        if not (reference or old.earlier):
             raise InputError(f"{model} has no earlier reference to go back to")
-        new = ModelSpec(model, settings, reference)
-        _write(transaction, replace(old, earlier=old.earlier[:-1]), new)
-        text = f"went back to the previous reference: {_replacement(transaction, old, new)}"
-        monitoring_log.append(transaction, "reference", text, author=author)
-        return new
+        new = ModelSpec(model, _settings(old), reference or _read_reference(transaction, old.earlier[-1]))
+        earlier = [*old.earlier, old.reference_id] if reference else old.earlier[:-1]
+        _write(transaction, replace(old, earlier=earlier), new)
+        line = f"{text}: {new.reference.id} replaces {old.reference_id}; {_carry_over(transaction, old, new)}"
+        monitoring_log.append(transaction, kind, line, author=author)
+        return new, line
 
     return transact(store, model, work)
-
-
-def _replacement(transaction: Transaction, old: _InForce, new: ModelSpec) -> str:
-    return f"{new.reference.id} replaces {old.reference_id}; {_carry_over(transaction, old, new)}"
 
 
 def _carry_over(transaction: Transaction, old: _InForce, new: ModelSpec) -> str:
@@ -181,6 +174,19 @@ def _differences(old: dict[str, Any], new: dict[str, Any], path: str = "") -> li
 def _read(transaction: Transaction) -> _InForce | None:
     record = transaction.get(KEY)
     return msgspec.json.decode(record, type=_InForce) if record else None
+
+
+def _require(transaction: Transaction) -> _InForce:
+    if (stored := _read(transaction)) is None:
+        raise InputError(f"the store holds nothing for {transaction.model} yet: start `driftgauge run`")
+    return stored
+
+
+def _settings(stored: _InForce) -> ModelSettings:
+    try:
+        return ModelSettings.model_validate(stored.settings)
+    except ValidationError as error:
+        raise InputError(f"a newer driftgauge stored its settings, so upgrade: {describe(error)}") from None
 
 
 def _write(transaction: Transaction, stored: _InForce, spec: ModelSpec) -> None:

@@ -1,31 +1,48 @@
 """A history through the service's own pipeline."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
-from rich.console import RenderableType
+from pydantic import BaseModel
+from rich.console import Group, RenderableType
 from rich.text import Text
 
 from consumer.config.model import ModelSettings
-from consumer.config.settings import describe
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from consumer.outputs.page import ModelView, render_models
 from consumer.outputs.reports.model import ModelReport
 from consumer.outputs.reports.reporter import Reporter
+from consumer.outputs.view import telling_windows
 from consumer.runtime.replay import replay
 from consumer.state import monitoring_log
 from consumer.state.alerts import Alert
 from consumer.state.evaluation import read_evaluation
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
-from consumer.times import DAY, Duration
+from consumer.text import measure_figure, measure_name
+from consumer.times import DAY, Duration, minute
 from driftgauge.analysis.hindsight import Hindsight, hindsight
-from driftgauge.files.data_file import DataFile
-from driftgauge.files.rows import read_rows
-from driftgauge.terminal.performance import hindsight_table, performance_table
-from driftgauge.terminal.reports import alerts_table, model_summary, spaced, table
+from driftgauge.analysis.result import Result, worst
+from driftgauge.files.dataset import Dataset
+from driftgauge.files.rows import open_dataset, read_rows
+from driftgauge.options import FileStyle
+from driftgauge.project import refusing
+from driftgauge.terminal.performance import optional_figure, performance_table
+from driftgauge.terminal.reports import (
+    STYLES,
+    alerts_table,
+    model_summary,
+    plain,
+    rough_duration,
+    spaced,
+    table,
+)
+
+_ModelReport = TypeVar("_ModelReport", bound=ModelReport)
+_HARM_STYLES = {"harm": STYLES["red"], "no harm": STYLES["ok"]}
 
 
 class Noise(BaseModel):
@@ -51,26 +68,52 @@ class Backtest(ModelReport):
 
 
 def run_backtest(
-    spec: ModelSpec, data: DataFile, other_windows: Sequence[str] = (), html: Path | None = None
-) -> Backtest:
+    spec: ModelSpec, source: object, style: FileStyle, other_windows: Sequence[str], html: Path | str | None
+) -> Result[Backtest]:
+    data = open_dataset(source, style)
     if not spec.settings.fields.timestamp:
         raise InputError(
             "a backtest needs the events' times: set fields.timestamp, or run init with --timestamp"
         )
     others = [_with_longest_window(spec, window) for window in other_windows]
     store = _replay(spec, data)
-    reporter = Reporter(store, spec.model)
-    report = reporter.report()
+    report = Reporter(store, spec.model).report()
     assert report is not None
     noise = [_noise(spec, store), *(_noise(other, _replay(other, data)) for other in others)]
     alerts = _alerts(spec, store)
     later = report.labels and hindsight(alerts, report.labels, spec.settings.performance.yellow)
     result = Backtest(**dict(report) | {"alerts": alerts}, noise=noise, hindsight=later)
-    if html:
+    # A backtest is judged by what it raised, not by where its last windows happen to stand.
+    title, tables = f"Backtest of {data.short_name}", partial(backtest_tables, spec.model, result)
+    return model_result(title, spec, store, result, tables, alerts_alone=True).written_to(html)
+
+
+def model_result(
+    title: str,
+    spec: ModelSpec,
+    store: Store,
+    report: _ModelReport,
+    tables: Callable[[], RenderableType],
+    *,
+    alerts_alone: bool = False,
+) -> Result[_ModelReport]:
+    """A feature has the figures of its shortest window with enough data, and the worst of its verdicts."""
+    features = {}
+    for name, (_, found) in telling_windows(report.windows).items():
+        judged = {window.features[name].status for window in report.windows.values()} - {"insufficient"}
+        of_windows = "insufficient" if not judged else "ok" if alerts_alone else worst(judged)
+        status = worst([of_windows, *(alert.severity for alert in report.alerts if alert.feature == name)])
+        features[name] = found.model_copy(update={"status": status})
+
+    def page() -> str:
         entries = list(monitoring_log.entries(Transaction(store, spec.model)))
-        view = ModelView(result, reporter.history(), entries, spec.settings)
-        html.write_text(render_models(f"Backtest of {data.path.name}", {spec.model: view}), "utf-8")
-    return result
+        view = ModelView(report, Reporter(store, spec.model).history(), entries, spec.settings)
+        return render_models(title, {spec.model: view})
+
+    status = worst([*(found.status for found in features.values()), *(a.severity for a in report.alerts)])
+    return Result(
+        title, status, features, report, report.alerts, {"models": {spec.model: report}}, tables, page
+    )
 
 
 def backtest_tables(name: str, result: Backtest) -> RenderableType:
@@ -87,19 +130,36 @@ def backtest_tables(name: str, result: Backtest) -> RenderableType:
     return spaced([*parts, note])
 
 
-def _replay(spec: ModelSpec, data: DataFile) -> Store:
+def hindsight_table(found: Hindsight) -> RenderableType:
+    name = measure_name(found.measure)
+    against = "" if found.reference is None else f" (reference {name} {measure_figure(found.reference)})"
+    headings = "feature", ">alerts", "first (UTC)", ">labels", f">{name} during", ">otherwise", "verdict"
+    result = table(*headings, ">warning", title=f"Drift beside performance{against}")
+    for signal in found.signals:
+        result.add_row(
+            plain(signal.feature),
+            str(signal.alerts),
+            minute(signal.first_fired_at),
+            f"{signal.labelled:,}",
+            optional_figure(signal.during),
+            optional_figure(signal.otherwise),
+            Text(signal.verdict, _HARM_STYLES.get(signal.verdict, "dim")),
+            rough_duration(signal.lead_seconds),
+        )
+    signals = result if found.signals else Text("No drift alert to set beside performance.")
+    unforeseen = Text(f"Performance fell with no drift alert open: {', '.join(found.unforeseen)}.", "yellow")
+    return Group(signals, unforeseen) if found.unforeseen else signals
+
+
+def _replay(spec: ModelSpec, data: Dataset) -> Store:
     return replay(spec, read_rows(data, spec, spec.columns))
 
 
 def _with_longest_window(spec: ModelSpec, window: str) -> ModelSpec:
-    try:
+    with refusing("--window: "):
         longest = Duration(window)
         windows = [*(shorter for shorter in spec.settings.windows if shorter < longest), longest]
         settings = ModelSettings.model_validate(spec.settings.model_dump(mode="json") | {"windows": windows})
-    except ValueError as error:
-        raise InputError(
-            f"--window: {describe(error) if isinstance(error, ValidationError) else error}"
-        ) from None
     return ModelSpec(spec.model, settings, spec.reference)
 
 

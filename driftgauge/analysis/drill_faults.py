@@ -12,7 +12,7 @@ MEANINGS = {
     "rounding": "to the power of ten nearest the standard deviation",
     "nulls": "in 10% of events",
     "renamed": "the most common category",
-    "truncation": "values capped at their 80th percentile, or labels cut to two characters",
+    "truncation": "values capped at their 80th percentile, or categories cut to two characters",
     "stuck": "at the median, or the most common category",
     "mix": "a quarter of events take values from the top fifth, or from the less common categories",
     "ramp": "a rise that reaches one standard deviation, or that mix, at the horizon",

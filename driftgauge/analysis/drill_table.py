@@ -5,9 +5,7 @@ from rich.text import Text
 
 from driftgauge.analysis.drill import Drill, FaultResult
 from driftgauge.analysis.drill_faults import MEANINGS
-from driftgauge.terminal.reports import plain, table
-
-_UNITS = ("d", 86_400), ("h", 3600), ("m", 60)
+from driftgauge.terminal.reports import plain, rough_duration, table
 
 
 def drill_table(drill: Drill) -> RenderableType:
@@ -17,7 +15,7 @@ def drill_table(drill: Drill) -> RenderableType:
         result.add_row(plain(name), *(_cell(found.get(fault)) for fault in tried))
     heading = (
         f"Time to a page, or (to a ticket): the median of {len(drill.onsets)} trials, "
-        f"each watched for {_about(drill.horizon_seconds)}."
+        f"each watched for {rough_duration(drill.horizon_seconds)}."
     )
     notes = [f"{fault}: {MEANINGS[fault]}" for fault in tried]
     if not drill.calibrated:
@@ -31,13 +29,7 @@ def _cell(outcome: FaultResult | None) -> Text:
     if outcome is None:
         return Text()
     if outcome.seconds_to_page is not None:
-        return Text(_about(outcome.seconds_to_page), "green")
+        return Text(rough_duration(outcome.seconds_to_page), "green")
     if outcome.seconds_to_alert is not None:
-        return Text(f"({_about(outcome.seconds_to_alert)})", "yellow")
+        return Text(f"({rough_duration(outcome.seconds_to_alert)})", "yellow")
     return Text("missed", "red")
-
-
-def _about(seconds: float) -> str:
-    fitting = ((unit, size) for unit, size in _UNITS if seconds >= 3 * size or seconds % size == 0)
-    unit, size = next(fitting, ("s", 1))
-    return f"{seconds / size:.0f}{unit}"

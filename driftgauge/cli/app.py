@@ -1,19 +1,21 @@
-"""The entry point: finds the commands, and turns errors into one line and an exit status."""
+"""The entry point: lists the commands, and turns errors into one line and an exit status."""
 
 import os
 import sys
-from importlib import import_module
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from consumer.errors import DriftgaugeError, InputError
+from driftgauge.cli import analysis, demo, monitoring_log, provision, reference, run, status, topics, training
+from driftgauge.cli.common import Command
 
-_COMMANDS = {
-    "Get started": ["demo", "init", "compare", "send", "peek"],
-    "Serve": ["run", "status", "provision"],
-    "Tune": ["backtest", "calibrate", "drill", "reference"],
-    "Respond": ["log", "ack", "annotate", "inspect"],
+_COMMANDS: dict[str, list[Command | typer.Typer]] = {
+    "Get started": [demo.demo, training.init, analysis.compare, topics.send, topics.peek],
+    "Serve": [run.run, status.status, provision.provision],
+    "Tune": [analysis.backtest, training.calibrate, analysis.drill, reference.reference],
+    "Respond": [monitoring_log.log, monitoring_log.ack, monitoring_log.annotate, topics.inspect],
 }
 
 
@@ -26,15 +28,12 @@ def _show_version(asked: bool) -> None:
 
 
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
     """Streaming drift detection for ML models: Kafka in, Prometheus out."""
 
 
 def build_app() -> typer.Typer:
-    """Each command is a function, or a group of commands, named like its module."""
     app = typer.Typer(
         callback=_options,
         no_args_is_help=True,
@@ -42,13 +41,12 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for panel, names in _COMMANDS.items():
-        for name in names:
-            command = getattr(import_module(f"driftgauge.cli.{name}"), name)
+    for panel, commands in _COMMANDS.items():
+        for command in commands:
             if isinstance(command, typer.Typer):
-                app.add_typer(command, name=name, rich_help_panel=panel)
+                app.add_typer(command, rich_help_panel=panel)
             else:
-                app.command(name, rich_help_panel=panel)(command)
+                app.command(rich_help_panel=panel)(command)
     return app
 
 

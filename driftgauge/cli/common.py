@@ -1,34 +1,65 @@
 """Options and printing that commands share."""
 
+import inspect
 import json
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from enum import StrEnum
+from collections.abc import Callable, Iterable
+from dataclasses import Field, fields, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer import Option
+
+from driftgauge.options import AlertLevel
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from consumer.config.settings import Settings
-    from consumer.store.interface import Store
-
-DEFAULT_SETTINGS = Path("driftgauge.yaml")
 DRIFT_EXIT_STATUS = 3
 
+SettingsFile = Annotated[Path, Option("-c", "--config", metavar="FILE", help="The settings file.")]
+Model = Annotated[str | None, Option(help="The model, where the settings have several.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
+FailOn = Annotated[AlertLevel | None, Option(help="Exit with 3 on drift of this level or worse.")]
+Author = Annotated[str | None, Option(help="Who says so. Default: your login name.")]
+Since = Annotated[str | None, Option(metavar="TIME", help="From this event time, such as 2026-03-01.")]
+Until = Annotated[str | None, Option(metavar="TIME", help="Up to this event time, and without it.")]
 
-class Level(StrEnum):
-    yellow = "yellow"
-    red = "red"
+Command = Callable[..., None]
 
 
-SettingsFile = Annotated[Path, typer.Option("-c", "--config", metavar="FILE", help="The settings file.")]
-ModelOption = Annotated[str | None, typer.Option(help="The model, where the settings have several.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-FailOn = Annotated[Level | None, typer.Option(help="Exit with 3 on drift of this level or worse.")]
+def with_option_groups(*without: str) -> Callable[[Command], Command]:
+    """A parameter whose type is a dataclass of `driftgauge.options` becomes a flag for each of its fields."""
+
+    def decorate(command: Command) -> Command:
+        own = inspect.signature(command).parameters
+        groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+        flags = {name: [_flag(f) for f in fields(groups[name]) if f.name not in without] for name in groups}
+
+        @wraps(command)
+        def call(**values: Any) -> None:
+            for name, group in groups.items():
+                given = {flag.name: values.pop(flag.name) for flag in flags[name]}
+                values[name] = group(**{key: value for key, value in given.items() if value is not None})
+            command(**values)
+
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for name in own for p in flags.get(name, [own[name]])]
+        call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return call
+
+    return decorate
+
+
+def _flag(option: Field[Any]) -> inspect.Parameter:
+    kind, default = (list[str] | None, None) if option.default == () else (option.type, option.default)
+    flag = Option(f"--{option.name}".replace("_", "-"), **option.metadata)
+    annotation = Annotated[kind, flag]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -46,21 +77,17 @@ def print_json(document: object) -> None:
     print(json.dumps(to_jsonable_python(document, inf_nan_mode="null"), allow_nan=False))
 
 
-def exit_on_drift(fail_on: Level | None, levels: Iterable[str]) -> None:
-    if fail_on and {fail_on.value, "red"} & set(levels):
+def show(as_json: bool, document: object, *parts: object) -> None:
+    """The document as JSON, or else the parts: tables, and sentences that may hold users' text."""
+    from consumer.text import printable
+
+    if as_json:
+        print_json(document)
+        return
+    for part in parts:
+        console().print(printable(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str))
+
+
+def exit_on_drift(fail_on: AlertLevel | None, levels: Iterable[str]) -> None:
+    if fail_on and {fail_on, "red"} & set(levels):
         raise typer.Exit(DRIFT_EXIT_STATUS)
-
-
-@contextmanager
-def settings_and_store(path: Path, *, create: bool = False) -> Iterator[tuple["Settings", "Store"]]:
-    from consumer.config.settings import load_settings
-    from consumer.store.connect import open_store
-
-    settings = load_settings(path)
-    password = settings.store_password and settings.store_password.get_secret_value()
-    if settings.store_password_file:
-        password = settings.store_password_file.read_text().strip()
-    with closing(
-        open_store(settings.store, settings.kafka.group_id, password=password or None, create=create)
-    ) as store:
-        yield settings, store

@@ -5,20 +5,21 @@ import tempfile
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
-from driftgauge.cli.common import DEFAULT_SETTINGS, SettingsFile, console
+from driftgauge.cli.common import SettingsFile, console
+from driftgauge.options import DEFAULT_SETTINGS
 
 
 def demo(
-    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Default: 127.0.0.1:9464.")] = None,
-    speed: Annotated[float, typer.Option(min=1, help="Simulated seconds in each real one.")] = 1800,
-    seconds: Annotated[float | None, typer.Option(min=0, help="Stop after this long.")] = None,
+    listen: Annotated[str | None, Option(metavar="HOST:PORT", help="Default: 127.0.0.1:9464.")] = None,
+    speed: Annotated[float, Option(min=1, help="Simulated seconds in each real one.")] = 1800,
+    seconds: Annotated[float | None, Option(min=0, help="Stop after this long.")] = None,
     write: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Only write the demo's settings and reference there.")
+        Path | None, Option(metavar="DIR", help="Only write the demo's settings and reference there.")
     ] = None,
     send: Annotated[
-        bool, typer.Option("--send", help="Only produce the traffic, to the Kafka that the settings name.")
+        bool, Option("--send", help="Only produce the traffic, to the Kafka that the settings name.")
     ] = False,
     config: SettingsFile = DEFAULT_SETTINGS,
 ) -> None:

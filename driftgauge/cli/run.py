@@ -3,10 +3,11 @@
 import gc
 from typing import Annotated
 
-import typer
+from typer import Option
 
-from driftgauge.cli.common import DEFAULT_SETTINGS, AsJson, FailOn, SettingsFile, settings_and_store
+from driftgauge.cli.common import AsJson, FailOn, SettingsFile
 from driftgauge.cli.status import show_status
+from driftgauge.options import DEFAULT_SETTINGS
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
@@ -14,7 +15,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 def run(
     config: SettingsFile = DEFAULT_SETTINGS,
     until_caught_up: Annotated[
-        bool, typer.Option("--until-caught-up", help="Read to the end of the topics, evaluate, and exit.")
+        bool, Option("--until-caught-up", help="Read to the end of the topics, evaluate, and exit.")
     ] = False,
     as_json: AsJson = False,
     fail_on: FailOn = None,
@@ -23,8 +24,9 @@ def run(
     from consumer.config.spec import ModelSpec
     from consumer.runtime.logs import start_logging
     from consumer.runtime.service import Service
+    from driftgauge.project import open_project
 
-    with settings_and_store(config, create=True) as (settings, store):
+    with open_project(config, create=True) as (settings, store):
         start_logging(settings.log_format)
         specs = [ModelSpec.from_file(name, model) for name, model in settings.models.items()]
         service = Service(settings, specs, store, until_caught_up=until_caught_up)

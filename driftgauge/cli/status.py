@@ -2,18 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from driftgauge.cli.common import (
-    DEFAULT_SETTINGS,
-    AsJson,
-    FailOn,
-    Level,
-    ModelOption,
-    SettingsFile,
-    console,
-    exit_on_drift,
-    print_json,
-    settings_and_store,
-)
+from driftgauge.cli.common import AsJson, FailOn, Model, SettingsFile, exit_on_drift, show
+from driftgauge.options import DEFAULT_SETTINGS
 
 if TYPE_CHECKING:
     from consumer.config.settings import Settings
@@ -22,23 +12,24 @@ if TYPE_CHECKING:
 
 def status(
     config: SettingsFile = DEFAULT_SETTINGS,
-    model: ModelOption = None,
+    model: Model = None,
     as_json: AsJson = False,
     fail_on: FailOn = None,
 ) -> None:
     """Show the current state, read from the store."""
-    with settings_and_store(config) as (settings, store):
+    from driftgauge.project import open_project
+
+    with open_project(config) as (settings, store):
         show_status(settings, store, model, as_json, fail_on)
 
 
 def show_status(
-    settings: "Settings", store: "Store", model: str | None, as_json: bool, fail_on: Level | None
+    settings: "Settings", store: "Store", model: str | None, as_json: bool, fail_on: FailOn
 ) -> None:
     from consumer.config.spec import ModelSpec
     from consumer.outputs.reports.reporter import Reporter
     from consumer.runtime.replay import replay
-    from driftgauge.terminal.performance import performance_table
-    from driftgauge.terminal.reports import model_tables
+    from driftgauge.terminal.performance import status_tables
 
     reports = {}
     for name in [settings.model_name(model)] if model else settings.models:
@@ -49,11 +40,5 @@ def show_status(
         )
         assert report is not None
         reports[name] = report
-    if as_json:
-        print_json({"models": reports})
-    else:
-        for name, report in reports.items():
-            console().print(model_tables(name, report))
-            if report.labels:
-                console().print(performance_table(report.labels))
+    show(as_json, {"models": reports}, *(status_tables(*pair) for pair in reports.items()))
     exit_on_drift(fail_on, (level for report in reports.values() for level in report.levels()))

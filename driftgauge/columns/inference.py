@@ -1,4 +1,4 @@
-"""What each column of a file is: a numeric feature, a categorical one, or nothing worth watching."""
+"""What each column of a data set is: a numeric feature, a categorical one, or nothing worth watching."""
 
 import re
 from collections.abc import Collection
@@ -14,11 +14,11 @@ from consumer.decode.timestamps import UNREADABLE, instants
 from consumer.times import parse_instant
 from driftgauge.columns.calendar import encodes_date, words
 from driftgauge.files.cells import as_categories, is_text
-from driftgauge.files.data_file import DataFile
+from driftgauge.files.dataset import Dataset
 from driftgauge.files.dates import looks_like_date
 from driftgauge.files.source import quoted
 from sketches.building import EMPTY
-from sketches.columns import INVALID, MISSING, Floats, Integers, numbers
+from sketches.columns import INVALID, Floats, Integers, numbers
 
 FeatureKind: TypeAlias = Literal["numeric", "categorical"]
 
@@ -31,7 +31,7 @@ UNREADABLE_VALUES = "holds lists, objects or very long texts"
 _ID_WORDS = {"id", "uuid", "guid", "key", "pk", "hash"}
 _ROW_NAME = re.compile(r"index|idx|row( (no|nr|num|number))?|(unnamed|index level|level) \d+|column 1")
 _TIME_WORDS = {"ts", "time", "timestamp", "date", "datetime", "at", "epoch", "created", "updated"}
-_RECENT = parse_instant("1990-01-01"), parse_instant("2100-01-01")
+PLAUSIBLE_TIMES = parse_instant("1990-01-01"), parse_instant("2100-01-01")
 _WITH_UNIT = re.compile(r"[-+]?[\d.,]+ ?[^\d\s.,][^\d]{0,11}")
 _FLAG = r"(?i)^\s*(true|false)\s*$"
 _CODE = r"^\s*0\d+\d\s*$"
@@ -45,7 +45,7 @@ class InferredColumns(NamedTuple):
 
 
 def infer_columns(
-    data: DataFile, names: Collection[str], timestamp: str | None = None, others: int = 0
+    data: Dataset, names: Collection[str], timestamp: str | None = None, others: int = 0
 ) -> InferredColumns:
     """Judges these columns. `others` is the number of features that the user has named already."""
     profiles = [ColumnProfile(data, name) for name in names]
@@ -61,7 +61,7 @@ def infer_columns(
     return InferredColumns(kinds, {name: reason for name, reason in reasons.items() if reason})
 
 
-def columns_of(data: DataFile) -> list[str]:
+def columns_of(data: Dataset) -> list[str]:
     """All but the traces of a stray separator, or of a value that is nested in only some rows."""
     filled = {name: len(cells) - cells.null_count for name, cells in data.sample.columns.items()}
     traces = {name for name in filled if name.startswith("(column ") and not filled[name]}
@@ -78,7 +78,7 @@ def columns_of(data: DataFile) -> list[str]:
 class ColumnProfile:
     """One column of the sample."""
 
-    data: DataFile
+    data: Dataset
     name: str
 
     def __post_init__(self) -> None:
@@ -107,7 +107,7 @@ class ColumnProfile:
         if types.is_temporal(self._cells.type):
             return True
         if self.kind == "categorical":
-            texts = list(self._labels)[:: len(self._labels) // 100 + 1]
+            texts = list(self._levels)[:: len(self._levels) // 100 + 1]
             dated = sum(looks_like_date(text) or _is_iso(text) for text in texts)
             return dated > 0.8 * len(texts)
         if not len(self._valid):
@@ -116,7 +116,7 @@ class ColumnProfile:
             low, high = np.quantile(self._valid, [0.01, 0.99])
             as_days = (29221 <= low <= high <= 73051) or (19900101 <= low <= high <= 21001231)
             as_instants = instants(np.array([low, high]))
-            is_epoch = _RECENT[0] < as_instants.min() and as_instants.max() < _RECENT[1]
+            is_epoch = PLAUSIBLE_TIMES[0] < as_instants.min() and as_instants.max() < PLAUSIBLE_TIMES[1]
             return bool(is_epoch or (as_days and {"date", "day"} & set(self._words)))
         return False
 
@@ -138,24 +138,22 @@ class ColumnProfile:
         return len(self._cells) < self.data.sample.rows and not types.is_null(self._cells.type)
 
     def _too_many_values(self) -> str | None:
-        present, levels = sum(self._labels.values()), len(self._labels)
+        present, levels = sum(self._levels.values()), len(self._levels)
         if not present:
             return UNREADABLE_VALUES if INVALID in as_categories(self._cells).levels else EMPTY
         if self.is_named_like_id and levels > 0.5 * present and levels > 10:
             return AN_ID
         if levels < _MANY:
             return None
-        if sum(bool(_WITH_UNIT.fullmatch(text)) for text in self._labels) > 0.9 * levels > 0.2 * present:
-            return f"numbers with a unit, such as {quoted(next(iter(self._labels)))}: remove the unit"
-        if levels > 0.3 * present and sum(text.count(" ") for text in self._labels) >= 3 * levels:
+        if sum(bool(_WITH_UNIT.fullmatch(text)) for text in self._levels) > 0.9 * levels > 0.2 * present:
+            return f"numbers with a unit, such as {quoted(next(iter(self._levels)))}: remove the unit"
+        if levels > 0.3 * present and sum(text.count(" ") for text in self._levels) >= 3 * levels:
             return "free text"
         return f"{AN_ID}: nearly every value is different" if levels > 0.95 * present else None
 
     @cached_property
-    def _labels(self) -> dict[str, int]:
-        column = as_categories(self._cells).compact()
-        counts = zip(column.levels, np.bincount(column.codes).tolist(), strict=True)
-        return {level: count for level, count in counts if level not in (MISSING, INVALID)}
+    def _levels(self) -> dict[str, int]:
+        return as_categories(self._cells).level_counts()
 
     @cached_property
     def _numbers(self) -> Floats:
@@ -204,7 +202,7 @@ def _is_iso(text: str) -> bool:
     return bool(len(text) >= 10 and np.isinf(numbers([text])[0]) and instants([text])[0] != UNREADABLE)
 
 
-def _sampled_times(data: DataFile, timestamp: str | None, profiles: list[ColumnProfile]) -> Integers | None:
+def _sampled_times(data: Dataset, timestamp: str | None, profiles: list[ColumnProfile]) -> Integers | None:
     """By the column that was named, or else by the only one that plainly holds times."""
     if timestamp:
         return data.times(timestamp, data.sample.columns[timestamp])

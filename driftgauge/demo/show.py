@@ -8,8 +8,6 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from consumer.config.settings import load_settings
-from consumer.config.spec import ModelSpec
 from consumer.outputs.reports.model import ModelReport
 from consumer.outputs.reports.reporter import Reporter
 from consumer.runtime.service import Service
@@ -18,15 +16,15 @@ from consumer.times import HOUR, minute, wall_clock
 from driftgauge.demo.delivery import SimulatedTopics
 from driftgauge.demo.project import MODEL
 from driftgauge.demo.traffic import INCIDENT, Story
+from driftgauge.project import load_spec
 from driftgauge.terminal.reports import STYLES, plain
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
 def show(path: Path, console: Console, listen: str | None, speed: float, seconds: float | None) -> None:
-    settings = load_settings(path)
+    settings, spec = load_spec(path, MODEL)
     settings = settings.model_copy(update={"listen": listen or settings.listen})
-    spec = ModelSpec.from_file(MODEL, settings.models[MODEL])
     story = Story(wall_clock(), speed)
     # Never the store that the environment names, which may be a real one.
     with closing(open_store(str(path.with_name("driftgauge.db")), settings.kafka.group_id)) as store:
@@ -60,7 +58,7 @@ class Narrator:
         self._story = story
         self._settings = settings
         self._hour: int | None = None
-        self._told: set[str] = set()
+        self._said: set[str] = set()
 
     def tell(self, report: ModelReport) -> None:
         now = report.evaluated_until
@@ -80,14 +78,14 @@ class Narrator:
                 self._console.print(
                     f"\nLook at the page. Then, in another terminal, answer it:\n  {ack}\n", soft_wrap=True
                 )
-        hour = now // (HOUR if "advice" not in self._told else 4 * HOUR)
+        hour = now // (HOUR if "advice" not in self._said else 4 * HOUR)
         if hour != self._hour:
             self._hour = hour
             self._say(now, _pulse(report))
 
     def _first_time(self, what: str) -> bool:
-        is_new = what not in self._told
-        self._told.add(what)
+        is_new = what not in self._said
+        self._said.add(what)
         return is_new
 
     def _say(self, instant: int, text: Text) -> None:

@@ -1,6 +1,6 @@
 """From raw cells to columns. Arrow does what is plain; every other value is read by `sketches.columns`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 from pyarrow import types
 
 from consumer.decode.rows import identifiers
-from driftgauge.files.source import Cells
-from sketches.columns import MISSING_SPELLINGS, Categories, Floats, category, numbers
+from driftgauge.files.source import RawCells
+from sketches.columns import INVALID, MISSING_SPELLINGS, Categories, Floats, category, numbers
 
 _PLAIN_NUMBER = r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
 _WHOLE_FLOATS = 2**53
 
 
-def is_text(cells: Cells) -> bool:
+def is_text(cells: RawCells) -> bool:
     return bool(types.is_string(cells.type) or types.is_dictionary(cells.type))
 
 
-def distinct(cells: Cells) -> tuple[list[Any], NDArray[np.int32]]:
+def distinct(cells: RawCells) -> tuple[list[Any], NDArray[np.int32]]:
     """The values that occur, with None last, and each row's position among them."""
     if types.is_temporal(cells.type):
         cells = cells.cast(pa.string())
@@ -36,17 +36,17 @@ def distinct(cells: Cells) -> tuple[list[Any], NDArray[np.int32]]:
     return [*encoded.dictionary.to_pylist(), None], np.asarray(codes)
 
 
-def as_categories(cells: Cells) -> Categories:
+def as_categories(cells: RawCells) -> Categories:
     values, codes = distinct(cells)
     return Categories(codes, list(map(category, values)))
 
 
-def as_identifiers(cells: Cells) -> NDArray[np.uint64]:
+def as_identifiers(cells: RawCells) -> NDArray[np.uint64]:
     values, codes = distinct(cells)
     return identifiers(values)[codes]
 
 
-def as_numbers(cells: Cells, respell: Callable[[str], str] = str, *, trust_points: bool = True) -> Floats:
+def as_numbers(cells: RawCells, respell: Callable[[str], str] = str, *, trust_points: bool = True) -> Floats:
     """`respell` rewrites the texts that are not plain numbers: all of them, unless points can be trusted."""
     if types.is_temporal(cells.type):
         return np.where(np.asarray(cells.is_valid()), np.inf, np.nan)
@@ -66,7 +66,7 @@ def as_numbers(cells: Cells, respell: Callable[[str], str] = str, *, trust_point
     return values
 
 
-def as_raw(cells: Cells, read: Floats | None = None) -> NDArray[np.object_]:
+def as_raw(cells: RawCells, read: Floats | None = None) -> NDArray[np.object_]:
     """Values for a JSON message. Texts that were `read` as numbers become numbers; the others stay."""
     if not is_text(cells) and not types.is_temporal(cells.type):
         raw = np.fromiter(cells.to_pylist(), object, len(cells))
@@ -81,10 +81,21 @@ def as_raw(cells: Cells, read: Floats | None = None) -> NDArray[np.object_]:
     return raw
 
 
-def _floats(cells: Cells) -> Floats:
+def as_text_cells(values: Iterable[object]) -> RawCells:
+    """Text can hold a mix of types, and each value is still read as what it was."""
+
+    def text(value: object) -> bytes | None:
+        if isinstance(value, dict | list | np.ndarray) or (isinstance(value, float) and np.isinf(value)):
+            value = INVALID
+        return None if value is None else str(value).encode(errors="replace")
+
+    return pa.array(list(map(text, values)), pa.string())
+
+
+def _floats(cells: RawCells) -> Floats:
     return np.asarray(cells.cast(pa.float64(), safe=False))
 
 
-def _read_each(cells: Cells, respell: Callable[[str], str]) -> Floats:
+def _read_each(cells: RawCells, respell: Callable[[str], str]) -> Floats:
     values, codes = distinct(cells)
     return numbers([value and respell(value) for value in values])[codes]

@@ -19,17 +19,15 @@ _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 
 
 class Content:
-    def __init__(self, path: Path, encoding: str, held: bytes | None = None) -> None:
-        """With `held`, those are the bytes, and the path is only their name."""
+    def __init__(self, path: Path, encoding: str) -> None:
         self.name = str(path)
         self.path = path
-        self._held = held
         try:
             io.TextIOWrapper(io.BytesIO(), encoding)  # Refuses codecs that are not for text, too.
             self.encoding = codecs.lookup(encoding).name
         except LookupError:
             raise InputError(f"there is no encoding {encoding!r}: try cp1252, latin-1 or utf-16") from None
-        if held is None and not path.is_file():  # A pipe can be read only once.
+        if not path.is_file():  # A pipe can be read only once.
             with path.open("rb") as pipe:
                 self._copy(pipe)
         if self._magic().startswith(_ZIP):
@@ -43,7 +41,7 @@ class Content:
     def stream(self) -> Iterator[Any]:
         """A pyarrow stream. Faults of the file that show while it is read become errors for the user."""
         compression = "gzip" if self._magic().startswith(_GZIP) else None
-        self._file = pa.OSFile(bytes(self.path)) if self._held is None else pa.BufferReader(self._held)
+        self._file = pa.OSFile(bytes(self.path))
         try:
             yield pa.input_stream(self._file, compression)
         except (UnicodeError, OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
@@ -74,8 +72,6 @@ class Content:
                 self._copy(stream)
 
     def _magic(self) -> bytes:
-        if self._held is not None:
-            return self._held[:4]
         with self.path.open("rb") as file:
             return file.read(4)
 

@@ -12,7 +12,7 @@ from consumer.decode.timestamps import UNREADABLE, instants
 from consumer.errors import InputError
 from consumer.times import DAY, SECOND
 from driftgauge.files.cells import as_numbers, distinct, is_text
-from driftgauge.files.source import Cells, quoted
+from driftgauge.files.source import RawCells, quoted
 from sketches.columns import Floats, Integers
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -42,7 +42,7 @@ def looks_like_date(text: str) -> bool:
 class TimeColumn:
     def __init__(
         self,
-        column: Callable[[], Iterable[Cells]],
+        column: Callable[[], Iterable[RawCells]],
         date_order: str | None,
         locate: Callable[[str], str],
         tell: Callable[[str], None],
@@ -52,7 +52,7 @@ class TimeColumn:
         self._locate, self._tell = locate, tell
         self._counts: tuple[float, float] | None = None
 
-    def read(self, cells: Cells) -> Integers:
+    def read(self, cells: RawCells) -> Integers:
         """`UNREADABLE` for a cell that is no time."""
         if types.is_temporal(cells.type):
             ticks = {"us": 1000, "ns": 1_000_000}.get(getattr(cells.type, "unit", ""), 1)
@@ -74,7 +74,7 @@ class TimeColumn:
         times[odd] = instants([self._as_iso(values[i]) for i in odd])
         return times.take(codes)
 
-    def _counts_lie_in(self, cells: Cells, bounds: tuple[int, int]) -> bool:
+    def _counts_lie_in(self, cells: RawCells, bounds: tuple[int, int]) -> bool:
         """The first numbers that the column holds decide for all of it."""
         if self._counts is None and cells.null_count < len(cells):
             counts = as_numbers(cells.drop_null()[:2000], lambda text: text.replace(",", "."))

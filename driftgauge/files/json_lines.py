@@ -1,7 +1,6 @@
 """JSON Lines. Arrow's own JSON reader fails a whole block for one odd value, so msgspec parses the lines."""
 
 import json
-import math
 from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import Any
@@ -10,8 +9,17 @@ import msgspec
 import pyarrow as pa
 
 from consumer.errors import InputError
+from driftgauge.files.cells import as_text_cells
 from driftgauge.files.content import Content
-from driftgauge.files.source import MOST_COLUMNS, MOST_PARTS, BrokenLines, CellBatch, Cells, holders, quoted
+from driftgauge.files.source import (
+    MOST_COLUMNS,
+    MOST_PARTS,
+    BrokenLines,
+    CellBatch,
+    RawCells,
+    holders,
+    quoted,
+)
 from sketches.columns import INVALID
 
 _BLOCK_CHARACTERS = 4 << 20
@@ -48,7 +56,8 @@ class JsonLines:
                 records = self._records(lines, number)
                 rows, number = rows + len(records), number + len(lines)
                 self.broken.check(self._content.name, rows)
-                yield CellBatch(len(records), self._columns(records, needed), self._content.done)
+                columns = record_columns(records, self._content.name, needed)
+                yield CellBatch(len(records), columns, self._content.done)
 
     def _records(self, lines: list[str], first_number: int) -> list[dict[str, Any]]:
         records = []
@@ -62,15 +71,19 @@ class JsonLines:
                 self.broken.add(f"line {number}, {quoted(line)}, is not one JSON object")
         return records
 
-    def _columns(self, records: list[dict[str, Any]], needed: set[str] | None) -> dict[str, Cells]:
-        keys = dict.fromkeys(chain.from_iterable(records))
-        columns: dict[str, Cells] = {}
-        for key in keys:
-            if max(len(keys), len(columns)) > MOST_COLUMNS:
-                raise InputError(f"{self._content.name} has more than the limit of {MOST_COLUMNS:,} columns")
-            if needed is None or key in needed:
-                columns.update(_flatten(key, [record.get(key) for record in records], needed))
-        return columns
+
+def record_columns(
+    records: list[dict[str, Any]], source: str, needed: set[str] | None
+) -> dict[str, RawCells]:
+    """Objects and lists become columns with dotted names."""
+    keys = dict.fromkeys(chain.from_iterable(records))
+    columns: dict[str, RawCells] = {}
+    for key in keys:
+        if max(len(keys), len(columns)) > MOST_COLUMNS:
+            raise InputError(f"{source} has more than the limit of {MOST_COLUMNS:,} columns")
+        if needed is None or key in needed:
+            columns.update(_flatten(key, [record.get(key) for record in records], needed))
+    return columns
 
 
 def _parse(line: str) -> object:
@@ -83,7 +96,7 @@ def _parse(line: str) -> object:
             return INVALID
 
 
-def _flatten(name: str, values: list[Any], needed: set[str] | None) -> Iterator[tuple[str, Cells]]:
+def _flatten(name: str, values: list[Any], needed: set[str] | None) -> Iterator[tuple[str, RawCells]]:
     kinds = set(map(type, values)) - {type(None)}
     keys: Collection[Any] = ()
     if kinds & {dict, list} and name.count(".") < _DEEPEST:
@@ -101,14 +114,8 @@ def _flatten(name: str, values: list[Any], needed: set[str] | None) -> Iterator[
         yield name, _cells(values, frozenset(kinds))
 
 
-def _cells(values: list[Any], kinds: frozenset[type]) -> Cells:
+def _cells(values: list[Any], kinds: frozenset[type]) -> RawCells:
     try:
         return pa.array(values, _TYPES[kinds], from_pandas=False)
     except (KeyError, ValueError, OverflowError):  # Mixed types, a huge integer or a lone surrogate.
-        return pa.array(list(map(_as_text, values)), pa.string())
-
-
-def _as_text(value: object) -> bytes | None:
-    if isinstance(value, dict | list) or value in (math.inf, -math.inf):
-        value = INVALID
-    return None if value is None else str(value).encode(errors="replace")
+        return as_text_cells(values)

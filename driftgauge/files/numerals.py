@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from consumer.errors import InputError
 from driftgauge.files.cells import as_numbers, is_text
-from driftgauge.files.source import Cells, quoted
+from driftgauge.files.source import RawCells, quoted
 from sketches.columns import Floats
 
 _ROWS_SEEN = 5000
@@ -35,15 +35,15 @@ class Numerals:
     """A column has one decimal mark: the one that its values prove, or else that of the other columns."""
 
     def __init__(
-        self, head: Mapping[str, Cells], separator: str, decimal: str | None, locate: Callable[[str], str]
+        self, head: Mapping[str, RawCells], separator: str, decimal: str | None, locate: Callable[[str], str]
     ) -> None:
         self._head, self._separator = head, separator
-        self._told = _NAMES.get(decimal or "")
+        self._declared = _NAMES.get(decimal or "")
         self._locate = locate
         self._proven: dict[str, str | None] = {}
 
-    def read(self, name: str, cells: Cells) -> Floats:
-        mark = self._told or self._proof(name) or self._common_mark
+    def read(self, name: str, cells: RawCells) -> Floats:
+        mark = self._declared or self._proof(name) or self._common_mark
         if mark is None and is_text(cells) and pc.match_substring(cells, ",").true_count:
             # Nothing near the top of the file tells, but these rows may.
             mark = self._proven[name] = _proven_mark(cells, len(cells))
@@ -53,7 +53,7 @@ class Numerals:
         """Whether a column has decimal commas as others do, and so is no mere list such as `1,2`."""
         if self._proof(name) != ",":
             return False
-        return self._told == "," or [self._proof(other) for other in self._head].count(",") > 1
+        return self._declared == "," or [self._proof(other) for other in self._head].count(",") > 1
 
     def _proof(self, name: str) -> str | None:
         if name not in self._proven:
@@ -84,7 +84,7 @@ class Numerals:
         return f"{'-' if negative else ''}{plain}{match['exponent'] or ''}"
 
 
-def _proven_mark(cells: Cells, rows: int) -> str | None:
+def _proven_mark(cells: RawCells, rows: int) -> str | None:
     """The mark that most of the telling values need. `1,234` tells nothing, and nor does a stray value."""
     if not is_text(cells):
         return None

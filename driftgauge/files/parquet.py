@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pyarrow import parquet, types
 
 from driftgauge.files.content import Content
-from driftgauge.files.source import BATCH_CELLS, MOST_PARTS, BrokenLines, CellBatch, Cells, holders
+from driftgauge.files.source import BATCH_CELLS, MOST_PARTS, BrokenLines, CellBatch, RawCells, holders
 from sketches.columns import INVALID
 
 _BUFFER_BYTES = 1 << 16
@@ -30,7 +30,7 @@ class Parquet:
         needed = set(self._schema.names) if names is None else holders(names)
         fields = [field for field in self._schema if field.name in needed]
         texts = [field.name for field in fields if field.type in (pa.string(), pa.large_string())]
-        size = int(np.clip(BATCH_CELLS // self._metadata.num_columns, 2048, 65536))
+        size = batch_rows(self._metadata.num_columns)
         rows = 0
         with self._content.stream() as stream:
             file = parquet.ParquetFile(
@@ -42,9 +42,7 @@ class Parquet:
             )
             for block in file.iter_batches(size, columns=[field.name for field in fields], use_threads=False):
                 rows += len(block)
-                named = zip(block.schema.names, block.columns, strict=True)
-                columns = dict(column for name, cells in named for column in _flatten(name.strip(), cells))
-                yield CellBatch(len(block), columns, rows / self._metadata.num_rows)
+                yield CellBatch(len(block), flat_columns(block), rows / self._metadata.num_rows)
 
     def _repeats(self, name: str) -> bool:
         """Whether a text column takes so little room that its dictionary must be small."""
@@ -55,7 +53,16 @@ class Parquet:
         return any(c.path_in_schema == name and c.total_uncompressed_size < 3 * c.num_values for c in chunks)
 
 
-def _flatten(name: str, cells: Cells) -> Iterator[tuple[str, Cells]]:
+def batch_rows(columns: int) -> int:
+    return int(np.clip(BATCH_CELLS // max(columns, 1), 2048, 65536))
+
+
+def flat_columns(block: pa.RecordBatch) -> dict[str, RawCells]:
+    named = zip(block.schema.names, block.columns, strict=True)
+    return dict(column for name, cells in named for column in _flatten(name.strip(), cells))
+
+
+def _flatten(name: str, cells: RawCells) -> Iterator[tuple[str, RawCells]]:
     kind = cells.type
     if not types.is_nested(kind):
         yield name, _simple(cells)
@@ -73,14 +80,14 @@ def _flatten(name: str, cells: Cells) -> Iterator[tuple[str, Cells]]:
         yield name, pc.if_else(cells.is_valid(), INVALID, None)
 
 
-def _lengths(lists: Cells) -> np.ndarray:
+def _lengths(lists: RawCells) -> np.ndarray:
     return np.asarray(lists.value_lengths().fill_null(0))
 
 
-def _simple(cells: Cells) -> Cells:
+def _simple(cells: RawCells) -> RawCells:
     kind = cells.type
     if types.is_dictionary(kind):
-        return cells if kind.value_type == pa.string() else _simple(cells.dictionary_decode())
+        return cells if kind.value_type == pa.string() else _simple(cells.dictionary).take(cells.indices)
     if types.is_duration(kind):
         return cells.cast(pa.int64())
     if types.is_float16(kind):
@@ -90,5 +97,5 @@ def _simple(cells: Cells) -> Cells:
     if types.is_primitive(kind) or kind in (pa.string(), pa.null()):
         return cells
     values = cells.to_pylist()  # Bytes, which older writers use for text, and UUIDs.
-    texts = (v.decode(errors="backslashreplace") if isinstance(v, bytes) else v and str(v) for v in values)
-    return pa.array(texts, pa.string())
+    texts = (v.decode(errors="backslashreplace") if isinstance(v, bytes) else v for v in values)
+    return pa.array([None if text is None else str(text) for text in texts], pa.string())

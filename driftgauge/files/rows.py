@@ -1,9 +1,10 @@
-"""A data file as the rows that its events would be, for every command that replays one."""
+"""A data set as the rows that its events would be, for every command that replays one."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -18,44 +19,44 @@ from consumer.decode.rows import Rejection, Rows, Side
 from consumer.decode.timestamps import UNREADABLE
 from consumer.errors import InputError
 from driftgauge.files.cells import as_categories
-from driftgauge.files.data_file import DataFile
-from driftgauge.files.source import CellBatch, Cells, FileStyle, quoted
+from driftgauge.files.dataset import Dataset
+from driftgauge.files.in_memory import from_table
+from driftgauge.files.source import CellBatch, RawCells, quoted
 from driftgauge.files.time_order import in_time_order
+from driftgauge.options import FileStyle
 from driftgauge.terminal.progress import note, tracked
 from sketches.columns import MISSING, Column, category
 
 OPTIONAL_ROLES = ("id", "label", "challenger", "holdout")
 """A file may lack these columns: they are then missing in every row."""
 
-ColumnReader = Callable[[str, Cells, str], Column]
+ColumnReader = Callable[[str, RawCells, str], Column]
 """From a column's name, cells and kind to its values."""
 
 
-def open_file(path: Path, style: FileStyle | None = None) -> DataFile:
-    """With its progress and notes on standard error."""
-    track = partial(tracked, description=f"Reading {path.name}", done=attrgetter("done"))
-    return DataFile(path, style, note, track)
+def open_dataset(data: object, style: FileStyle | None = None, name: str = "the table") -> Dataset:
+    """A path, or a table that messages call `name`. Its progress and notes go to standard error."""
+    source = Path(data) if isinstance(data, str | PathLike) else from_table(data, name)
+    track = partial(tracked, description=f"Reading {source.name}", done=attrgetter("done"))
+    return Dataset(source, style, note, track)
 
 
-def read_rows(
-    path: Path | DataFile, spec: ModelSpec, wanted: Sequence[ColumnSpec], style: FileStyle | None = None
-) -> Iterator[Rows]:
-    """In time order, with consecutive offsets. The last chunk carries the rejections.
-
-    For several passes over one file, open it once with `open_file`.
-    """
-    data = path if isinstance(path, DataFile) else open_file(path, style)
+def read_rows(data: Dataset, spec: ModelSpec, wanted: Sequence[ColumnSpec]) -> Iterator[Rows]:
     if not spec.settings.fields.timestamp:
         raise InputError(f"the settings of {spec.model} name no column of times: set fields.timestamp")
-    return FileRows(data, spec.settings, wanted).in_time_order()
+    return DatasetRows(data, spec.settings, wanted).in_time_order()
 
 
-class FileRows:
+def without_filtered(rows: Rows) -> Rows:
+    return rows.take(rows.sides != Side.FILTERED) if rows.sides.any() else rows
+
+
+class DatasetRows:
     """Finds a model's columns in a file, by their paths in the settings or by their plain names."""
 
     def __init__(
         self,
-        data: DataFile,
+        data: Dataset,
         events: EventSettings,
         wanted: Sequence[ColumnSpec],
         read: ColumnReader | None = None,
@@ -88,8 +89,9 @@ class FileRows:
             readable = rows.times != UNREADABLE
             yield rows if readable.all() else rows.take(readable)
 
-    def in_time_order(self) -> Iterator[Rows]:
-        offset, last = 0, None
+    def in_time_order(self, offset: int = 0) -> Iterator[Rows]:
+        """With consecutive offsets from this one. The last chunk carries the rejections."""
+        last = None
         for rows in in_time_order(self.with_times()):
             if last:
                 yield last
@@ -103,14 +105,15 @@ class FileRows:
         yield replace(last, rejections=[Rejection(*pair) for pair in enumerate(reasons, offset)])
 
     def no_times(self) -> InputError:
-        problem = f"{self._data.path}: {quoted(self._clock)} is empty"
+        problem = f"{self._data.name}: {quoted(self._clock)} is empty"
         if self._unreadable:
             problem = f"{self._data.locate(self._unreadable)}: {quoted(self._unreadable)} is not a time"
         return InputError(f"{problem}; write times as ISO 8601, such as 2026-03-01T12:00:00Z, or since 1970")
 
     def note_absent_features(self) -> None:
-        absent = [column.name for column, name in self._sources.items() if name is None]
-        if absent and len(absent) == len(self._sources) and self._data.names:
+        expected = {column.name: name for column, name in self._sources.items() if column.role != "label"}
+        absent = [column.removeprefix("@") for column, name in expected.items() if name is None]
+        if absent and len(absent) == len(expected) and self._data.names:
             self._data.require(absent[0], purpose="nor any other of the reference")
         for name in absent:
             self._data.note(f"there is no column {quoted(name)}, so it counts as missing in every row")
@@ -137,15 +140,19 @@ class FileRows:
         }
         return Rows(times, np.arange(first, first + batch.rows), sides, columns)
 
-    def _count_unreadable(self, cells: Cells) -> None:
+    def _count_unreadable(self, cells: RawCells) -> None:
         present = [text for text in as_categories(cells).tolist() if text != MISSING]
         self._rejected[Reason.BAD_TIMESTAMP] += len(present)
         self._rejected[Reason.NO_TIMESTAMP] += len(cells) - len(present)
         self._unreadable = self._unreadable or next(iter(present), "")
 
 
-def spellings(path: str) -> list[str]:
-    """What a file may call the value at a path: all of it with dots, then ever less of its start."""
+def spellings(*paths: str | None) -> list[str]:
+    """What a file may call the value at each path: all of it with dots, then ever less of its start."""
+    return [name for path in paths if path for name in _spellings(path)]
+
+
+def _spellings(path: str) -> list[str]:
     try:
         steps = [step for step in parse_path(path) if not isinstance(step, Selector)]
     except ValueError:  # An option gave a column's own name.
@@ -154,12 +161,13 @@ def spellings(path: str) -> list[str]:
     return [*(".".join(map(str, steps[i:])) for i in starts), path]
 
 
-def find_column(data: DataFile, fields: Fields, column: ColumnSpec, lenient: bool) -> str | None:
+def find_column(data: Dataset, fields: Fields, column: ColumnSpec, lenient: bool) -> str | None:
     if column.role == "feature":
         path = fields.paths.get(column.name)
         place = str(fields.columns.index(column.name)) if column.name in fields.columns else column.name
-        holders = spellings(fields.features) if fields.features else []
-        places = spellings(path)[:1] if path else [f"{holder}.{place}" for holder in holders]
+        places = (
+            spellings(path)[:1] if path else [f"{holder}.{place}" for holder in spellings(fields.features)]
+        )
         if (found := data.find(*places, column.name)) or lenient:
             return found
         return data.require(column.name, purpose="for that feature of the reference")

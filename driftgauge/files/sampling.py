@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from driftgauge.files.source import CellBatch, Cells
+from driftgauge.files.source import CellBatch, RawCells
 from sketches.columns import Indices
 from sketches.sampling import Sampler
 
@@ -16,7 +16,7 @@ _CELLS = 2_000_000
 class RowSample(NamedTuple):
     rows: int
     """In the whole file."""
-    columns: dict[str, Cells]
+    columns: dict[str, RawCells]
 
 
 def draw_sample(batches: Iterable[CellBatch]) -> RowSample:
@@ -39,11 +39,11 @@ def _rows_of(batch: CellBatch, rows: Indices) -> CellBatch:
     )
 
 
-def _decoded(cells: Cells) -> Cells:
+def _decoded(cells: RawCells) -> RawCells:
     return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
 
 
-def _joined(parts: list[Cells]) -> Cells:
+def _joined(parts: list[RawCells]) -> RawCells:
     """In JSON, a column's type can differ from batch to batch. Text can hold them all."""
     kinds = {part.type for part in parts} - {pa.null()}
     kind = kinds.pop() if len(kinds) == 1 else pa.string()

@@ -1,12 +1,11 @@
 """What the reader of each file format is given, and what it delivers."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from consumer.errors import InputError
 
-Cells: TypeAlias = Any
+RawCells: TypeAlias = Any
 """A pyarrow array of raw values: text, numbers, booleans, times or nulls, and nothing nested."""
 
 MOST_COLUMNS = 10_000
@@ -18,18 +17,9 @@ _MOST_BROKEN_SHARE = 0.05
 _FEW_BROKEN = 3
 
 
-@dataclass(frozen=True)
-class FileStyle:
-    """What a user can say about a file that leaves it open."""
-
-    decimal: Literal["point", "comma"] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
-    encoding: str = "utf-8"
-
-
 class CellBatch(NamedTuple):
     rows: int
-    columns: dict[str, Cells]
+    columns: dict[str, RawCells]
     """A column that no row of this batch has may be absent."""
     done: float
     """The share of the file that has been read."""

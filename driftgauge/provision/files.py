@@ -1,10 +1,12 @@
-"""The files that `provision` writes, by their names."""
+"""The files that `provision` writes, for Prometheus, Alertmanager and Grafana."""
 
 from importlib.resources import files
+from pathlib import Path
 
 import yaml
 
 from consumer.config.settings import Settings
+from consumer.errors import InputError
 from driftgauge.provision.routes import alertmanager_file
 from driftgauge.provision.rules import rule_file
 
@@ -22,6 +24,18 @@ def dashboard_files() -> dict[str, str]:
     """They find models, features, windows and thresholds in the metrics, and so fit any settings."""
     folder = files(__package__) / "dashboards"
     return {f"dashboards/{file.name}": file.read_text("utf-8") for file in sorted(folder.iterdir(), key=str)}
+
+
+def write_files(settings: Settings, folder: Path, *, force: bool = False) -> list[Path]:
+    """Writes nothing if that would replace a file that driftgauge did not write."""
+    texts = {folder / name: text for name, text in (alerting_files(settings) | dashboard_files()).items()}
+    for path in texts:
+        if not force and path.exists() and GENERATED.encode() not in path.read_bytes():
+            raise InputError(f"{path} was not written by driftgauge: choose another folder, or give --force")
+    for path, text in texts.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    return list(texts)
 
 
 class _Dumper(yaml.SafeDumper):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from consumer.config.oncall import AlertingSettings, Receiver, Route
+from consumer.config.settings import Settings
 from consumer.state.alerts import WHOLE_MODEL
 from driftgauge.provision.rules import DEPENDENCY_DOWN, DRIFT, NO_TRAFFIC, SERVICE_DOWN, STALE
 from sketches.psi import Severity
@@ -23,6 +24,24 @@ _OTHERS = "{{ if gt (len .Alerts.Firing) 1 }} ({{ len .Alerts.Firing }} alerts i
 def receiver_for(alerting: AlertingSettings, owner: str, severity: Severity) -> Receiver | None:
     own: Receiver | None = getattr(alerting.routes.get(owner, Route()), severity)
     return own or getattr(alerting.default, severity)
+
+
+def routing_gaps(settings: Settings) -> list[str]:
+    """Alerts that would reach nobody, and routes that no alert would take."""
+    alerting = settings.alerting
+    owners = dict.fromkeys(model.owner for model in settings.models.values())
+    unheard = [
+        f"{severity} alerts of the owner {owner!r} reach nobody: set alerting.default.{severity}"
+        for owner in owners
+        for severity in DRIFT
+        if receiver_for(alerting, owner, severity) is None
+    ]
+    unused = [
+        f"alerting.routes has {owner!r}, which owns no model"
+        for owner in alerting.routes
+        if owner not in owners
+    ]
+    return unheard + unused
 
 
 def alertmanager_file(alerting: AlertingSettings) -> dict[str, Any]:

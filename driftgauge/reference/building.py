@@ -1,12 +1,12 @@
-"""A reference from rows, whether a file or a topic holds them."""
+"""A reference from rows, whether a file, a table or a topic holds them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from consumer.config.columns import ColumnSpec, Role
+from consumer.config.columns import ColumnSpec, input_columns
 from consumer.config.events import EventSettings
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
@@ -14,8 +14,9 @@ from consumer.counting.buckets import count_buckets
 from consumer.decode.rows import Rows, Side
 from consumer.decode.timestamps import UNREADABLE
 from consumer.errors import InputError
-from driftgauge.files.data_file import DataFile
-from driftgauge.files.rows import FileRows
+from driftgauge.columns.roles import ReferenceColumns
+from driftgauge.files.dataset import Dataset
+from driftgauge.files.rows import DatasetRows, without_filtered
 from driftgauge.files.source import quoted
 from driftgauge.reference.traffic import Traffic, TrafficRecorder
 from sketches.building import Recipe, build_from_chunks
@@ -45,19 +46,19 @@ class TrainingData(Protocol):
 
 
 @dataclass(frozen=True)
-class TrainingFile:
-    data: DataFile
+class TrainingDataset:
+    data: Dataset
 
     @property
     def name(self) -> str:
-        return self.data.path.name
+        return self.data.short_name
 
     @property
     def size(self) -> int:
         return self.data.sample.rows
 
     def rows(self, events: EventSettings, wanted: Sequence[ColumnSpec]) -> Iterator[Rows]:
-        source, is_timed = FileRows(self.data, events, wanted), False
+        source, is_timed = DatasetRows(self.data, events, wanted), False
         for rows in source.in_file_order():
             is_timed = is_timed or bool((rows.times != UNREADABLE).any())
             yield without_filtered(rows)
@@ -65,41 +66,28 @@ class TrainingFile:
             raise source.no_times()
         source.note_unreadable_times("still count in the reference")
 
-    def sha256(self) -> str:
+    def sha256(self) -> str | None:
         return self.data.sha256()
-
-
-class ReferencePlan(NamedTuple):
-    wanted: list[ColumnSpec]
-    recipe: Recipe
-    left_out: Mapping[str, str]
 
 
 class Built(NamedTuple):
     reference: Reference
-    timeline: Traffic | None
+    traffic: Traffic | None
 
 
-def plan_like(old: Reference, settings: ModelSettings) -> ReferencePlan:
+def columns_like(old: Reference, settings: ModelSettings) -> ReferenceColumns:
     """For a new reference with the same columns."""
     joint = old.layout.joint
-    roles: dict[str | None, Role] = {old.prediction: "prediction", old.score: "score"}
-    wanted = [ColumnSpec(f.name, f.bins.kind, roles.get(f.name, "feature")) for f in old.layout.inputs]
     recipe = Recipe(old.score, old.prediction, old.threshold, old.origin.bins, settings.segments)
-    return ReferencePlan(
-        wanted, replace(recipe, joint=settings.joint, pairs=joint.pairs if joint else ()), old.left_out
-    )
-
-
-def without_filtered(rows: Rows) -> Rows:
-    return rows.take(rows.sides != Side.FILTERED) if rows.sides.any() else rows
+    recipe = replace(recipe, joint=settings.joint, pairs=joint.pairs if joint else ())
+    return ReferenceColumns(input_columns(old), recipe, old.left_out)
 
 
 def build(
-    training: TrainingData, events: EventSettings, blueprint: ReferencePlan, *, lasting: bool = True
+    training: TrainingData, events: EventSettings, columns: ReferenceColumns, *, lasting: bool = True
 ) -> Built:
     """A `lasting` reference records its file's hash and, where that is cheap, holds more than was asked."""
-    wanted, recipe, left_out = blueprint
+    wanted, recipe, left_out = columns
     if lasting and len(wanted) <= _CHEAP_FEATURES and len(wanted) * training.size <= _CHEAP_CELLS:
         recipe = replace(recipe, joint=True, spare_segments=_SPARE_SEGMENTS)
     recorder, passes, has_halves = TrafficRecorder(), 0, False
@@ -120,13 +108,13 @@ def build(
     if recipe.score and recipe.score not in reference.layout.names:
         raise InputError(f"{training.name}: the score, {quoted(recipe.score)}, holds no numbers")
     baseline = _recount(reference, training.rows(events, wanted)) if has_halves else reference.baseline
-    sha256, timeline = training.sha256() if lasting else None, recorder.timeline()
+    sha256, traffic = training.sha256() if lasting else None, recorder.traffic()
     origin = replace(reference.origin, source=training.name, sha256=sha256, rows=baseline.events)
-    if timeline:
-        first, last, gap, *_ = timeline
+    if traffic:
+        first, last, gap, *_ = traffic
         origin = replace(origin, first_time=first, last_time=last, longest_gap=gap)
     left_out = {**left_out, **reference.left_out}
-    return Built(replace(reference, baseline=baseline, origin=origin, left_out=left_out), timeline)
+    return Built(replace(reference, baseline=baseline, origin=origin, left_out=left_out), traffic)
 
 
 def _recount(reference: Reference, chunks: Iterator[Rows]) -> Sketch:

@@ -1,12 +1,11 @@
 """`calibrate`: finds the history, and puts what was learned in force."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from consumer.config.model import ModelSettings
-from consumer.config.reference_file import save_reference
 from consumer.config.spec import ModelSpec
-from consumer.decode.timestamps import UNREADABLE
 from consumer.errors import InputError, UnavailableError
 from consumer.state import in_force
 from consumer.state.counters import Counters
@@ -14,13 +13,15 @@ from consumer.state.evaluation import read_evaluation
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import DAY, iso
-from driftgauge.files.rows import FileRows, open_file
-from driftgauge.files.source import FileStyle
-from driftgauge.monitoring_log.entries import parse_time
+from driftgauge.files.rows import DatasetRows, open_dataset
+from driftgauge.monitoring_log.entries import author_or_login, parse_time
+from driftgauge.options import FileStyle
 from driftgauge.reference.calibration import Calibrated, calibrated, calibrated_on
+from driftgauge.reference.lifecycle import put_in_force
 from driftgauge.terminal.progress import note
 from sketches.calibration.history import HistoryBuilder
 from sketches.cusum.indicators import Indicators
+from sketches.reference import Reference
 
 
 def parse_period(text: str) -> tuple[int, int]:
@@ -36,20 +37,27 @@ def parse_period(text: str) -> tuple[int, int]:
     return start, stop
 
 
+def uncalibrated(model: str, settings: ModelSettings, reference: Reference) -> ModelSpec:
+    """The old calibration may be damaged, which is one reason to make a new one."""
+    return ModelSpec(model, settings, replace(reference, calibration=None))
+
+
 def from_file(
     spec: ModelSpec, data: Path, style: FileStyle, exclude: Sequence[tuple[int, int]]
 ) -> Calibrated:
     if not spec.settings.fields.timestamp:
         raise InputError("calibration from a file needs the events' times: set fields.timestamp")
-    chunks = FileRows(open_file(data, style), spec.settings, spec.drift_columns).in_file_order()
-    return calibrated(spec, (rows.take(rows.times != UNREADABLE) for rows in chunks), exclude)
+    rows = DatasetRows(open_dataset(data, style), spec.settings, spec.drift_columns)
+    return calibrated(spec, rows.with_times(), exclude)
 
 
 def from_counters(
     store: Store, model: str, settings: ModelSettings, exclude: Sequence[tuple[int, int]]
 ) -> Calibrated:
-    running = in_force.require_spec(Transaction(store, model))
-    spec = ModelSpec(model, settings, running.reference)
+    transaction = Transaction(store, model)
+    stored, reference = in_force.require_settings(transaction), in_force.reference_in_force(transaction)
+    assert reference is not None
+    spec, running = uncalibrated(model, settings, reference), uncalibrated(model, stored, reference)
     if spec.counters_id != running.counters_id:
         raise InputError(
             f"the counters of {model} were made with another bucket, other features or other segments than "
@@ -67,23 +75,23 @@ def from_counters(
     return calibrated_on(spec, history)
 
 
-def put_in_force(result: Calibrated, on_file: ModelSpec, store: Store | None, author: str) -> str:
-    """Saves it wherever the same baseline is, and says what happened."""
-    reference, path = result.reference, Path(on_file.settings.reference)
-    done = []
+def save(result: Calibrated, on_file: ModelSpec, store: Store | None, author: str | None) -> str:
+    """Puts it in force wherever the same baseline is, and says what happened."""
+    reference, model, path = result.reference, on_file.model, Path(on_file.settings.reference)
+    author = author_or_login(author)
+    file = path if on_file.reference.baseline_id == reference.baseline_id else None
+    text = f"calibrated on {iso(result.summary.start)} to {iso(result.summary.end)}"
     try:
-        running = store and in_force.spec_in_force(Transaction(store, on_file.model))
-        if store and running and running.reference.baseline_id == reference.baseline_id:
-            text = f"calibrated on {iso(result.summary.start)} to {iso(result.summary.end)}"
-            in_force.switch_reference(
-                store, on_file.model, reference, kind="calibration", text=text, author=author
-            )
-            done.append("It is in force: the counters are kept, and CUSUM restarts.")
+        running = store and in_force.reference_in_force(Transaction(store, model))
+        store = store if running and running.baseline_id == reference.baseline_id else None
+        change = put_in_force(store, model, file, reference, text, author, "calibration")
     except UnavailableError as error:
-        if on_file.reference.baseline_id != reference.baseline_id:
+        if not file:
             raise
         note(f"the store was not told: {error}")
-    if on_file.reference.baseline_id != reference.baseline_id:
+        store, change = None, put_in_force(None, model, file, reference, text, author)
+    done = ["It is in force: the counters are kept, and CUSUM restarts."] if store else []
+    if not file:
         return " ".join([*done, f"{path} holds another reference, and was left alone."])
-    save_reference(reference, path)
-    return " ".join([f"Saved in {path}.", *(done or ["It comes into force when `driftgauge run` starts."])])
+    saved = [f"Saved in {path}."] if change.file else []
+    return " ".join([*saved, *(done or ["It comes into force when `driftgauge run` starts."])])

@@ -1,8 +1,7 @@
 """From a data file to a settings file and a reference that are ready to run."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +12,17 @@ from consumer.config.events import EventSettings
 from consumer.config.kafka import KafkaSettings
 from consumer.config.model import ModelSettings
 from consumer.config.reference_file import save_reference
-from consumer.config.settings import ModelName, describe
+from consumer.config.settings import ModelName
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from consumer.text import listed
 from consumer.times import DAY, Duration
 from driftgauge.columns.inference import A_TIME
 from driftgauge.columns.roles import ColumnRoles, is_model_version
+from driftgauge.options import WindowOptions
+from driftgauge.project import refusing
+from driftgauge.reference.baselines import with_baselines
 from driftgauge.reference.building import TrainingData, build
-from driftgauge.reference.learning import with_baselines
 from driftgauge.reference.settings_text import settings_text
 from driftgauge.reference.traffic import Traffic, choose_windows
 from sketches.bins import CategoricalBins
@@ -42,16 +43,14 @@ class InitTarget:
     config: Path
     model: str
     topic: str = "predictions"
-    bucket: str | None = None
-    windows: Sequence[str] = ()
-    timezone: str = "UTC"
+    windows: WindowOptions = field(default_factory=WindowOptions)
     force: bool = False
 
     @property
     def reference_file(self) -> Path:
         return self.config.with_name(f"{self.model}.reference.json")
 
-    def check(self) -> None:
+    def __post_init__(self) -> None:
         """What can be refused before the data is read."""
         try:
             TypeAdapter(ModelName).validate_python(self.model)
@@ -59,24 +58,23 @@ class InitTarget:
             raise InputError("--model takes up to 100 letters, digits, `_`, `.` and `-`") from None
         if not re.fullmatch(r"[\w.-]{1,249}", self.topic, re.ASCII):
             raise InputError("--topic takes up to 249 letters, digits, `_`, `.` and `-`")
-        self.settings(None, 0)
+        choose_settings(self.windows, None, 0)
         for path in (self.config, self.reference_file):
             if path.exists() and not self.force:
                 raise InputError(f"{path} exists already: add --force to replace it, or name another with -c")
 
-    def settings(self, timeline: Traffic | None, least_events: float, **more: Any) -> ModelSettings:
-        try:
-            bucket, windows = (
-                Duration(self.bucket) if self.bucket else None,
-                list(map(Duration, self.windows)),
-            )
-            if 0 in (bucket, *windows):
-                raise ValueError("a bucket or a window must be at least 1s")
-            bucket, windows = choose_windows(timeline, least_events, bucket, windows)
-            own = {"topic": self.topic, "reference": self.reference_file.name, "timezone": self.timezone}
-            return ModelSettings.model_validate(own | {"bucket": bucket, "windows": windows} | more)
-        except ValueError as error:
-            raise InputError(describe(error) if isinstance(error, ValidationError) else str(error)) from None
+
+def choose_settings(
+    given: WindowOptions, traffic: Traffic | None, least: float, **more: Any
+) -> ModelSettings:
+    """With the bucket and windows that were given, or else those that suit the traffic."""
+    with refusing():
+        bucket, windows = Duration(given.bucket) if given.bucket else None, list(map(Duration, given.window))
+        if 0 in (bucket, *windows):
+            raise ValueError("a bucket or a window must be at least 1s")
+        bucket, windows = choose_windows(traffic, least, bucket, windows)
+        chosen = {"reference": "", "timezone": given.timezone, "bucket": bucket, "windows": windows}
+        return ModelSettings.model_validate(chosen | more)
 
 
 class Initialised(BaseModel):
@@ -100,23 +98,25 @@ def default_model_name(path: Path) -> str:
     return re.sub(r"[^\w-]+", "_", path.name.partition(".")[0]).strip("_-")[:100] or "model"
 
 
+def first_spec(
+    training: TrainingData, roles: ColumnRoles, model: str, windows: WindowOptions, **more: Any
+) -> tuple[ModelSpec, Traffic | None, list[str]]:
+    """The reference and the settings that suit the data, and what to tell the user. Writes nothing."""
+    reference, traffic = build(training, EventSettings(fields=roles.fields), roles.columns)
+    least = events_for_a_verdict(reference)
+    more |= {"fields": roles.fields, "segments": roles.columns.recipe.segments, "joint": roles.options.joint}
+    settings = choose_settings(windows, traffic, least, **more)
+    spec, learned = with_baselines(model, settings, reference, training)
+    small = [*_small_windows(spec, traffic, least), *_small_slices(spec, traffic, least)]
+    return spec, traffic, [*_small_reference(reference), *small, *learned, *_hints(spec)]
+
+
 def initialise(
-    training: TrainingData, cast: ColumnRoles, target: InitTarget, kafka: KafkaSettings
+    training: TrainingData, roles: ColumnRoles, target: InitTarget, kafka: KafkaSettings
 ) -> tuple[ModelSpec, Initialised]:
-    reference, timeline = build(training, EventSettings(fields=cast.fields), cast.blueprint)
-    least = _least_events(reference)
-    usual = max([_USUAL_LEAST_EVENTS, *(events for events in least.values() if events < _HOPELESS_EVENTS)])
-    settings = target.settings(
-        timeline, usual, fields=cast.fields, segments=cast.blueprint.recipe.segments, joint=cast.choices.joint
-    )
-    spec = ModelSpec(target.model, settings, reference)
-    notes = [
-        *_small_reference(least),
-        *_small_windows(spec, timeline, usual),
-        *_small_slices(spec, timeline, usual),
-    ]
-    spec, learned = with_baselines(spec, training)
-    notes += [*learned, *_hints(spec)]
+    places = {"topic": target.topic, "reference": target.reference_file.name}
+    spec, traffic, notes = first_spec(training, roles, target.model, target.windows, **places)
+    settings, reference = spec.settings, spec.reference
     target.config.parent.mkdir(parents=True, exist_ok=True)
     save_reference(spec.reference, target.reference_file)
     target.config.write_text(settings_text(spec.model, settings, spec.reference, kafka), "utf-8")
@@ -129,12 +129,18 @@ def initialise(
         features={feature.name: feature.bins.kind for feature in spec.layout.features},
         left_out=dict(reference.left_out),
         segments={segment.column: list(segment.values) for segment in spec.layout.segments},
-        events_a_day=timeline.events_a_day if timeline else None,
+        events_a_day=traffic.events_a_day if traffic else None,
         bucket=settings.bucket,
         windows=settings.windows,
         calibrated=spec.reference.calibration is not None,
         notes=notes,
     )
+
+
+def events_for_a_verdict(reference: Reference) -> float:
+    """What a window needs to judge all the features for which there is hope."""
+    needs = _least_events(reference).values()
+    return max([_USUAL_LEAST_EVENTS, *(events for events in needs if events < _HOPELESS_EVENTS)])
 
 
 def _least_events(reference: Reference) -> dict[str, float]:
@@ -144,26 +150,26 @@ def _least_events(reference: Reference) -> dict[str, float]:
     return {feature.name: events for feature, events in zip(layout.inputs, least, strict=False)}
 
 
-def _small_reference(least: dict[str, float]) -> list[str]:
-    hopeless = [name for name, events in least.items() if events == np.inf]
+def _small_reference(reference: Reference) -> list[str]:
+    hopeless = [name for name, events in _least_events(reference).items() if events == np.inf]
     text = f"The file has too few rows to ever judge {listed(hopeless)}: use a few thousand or more."
     return [text] if hopeless else []
 
 
-def _expected(timeline: Traffic, window: int) -> float:
-    return timeline.events_a_day * window / DAY
+def _expected(traffic: Traffic, window: int) -> float:
+    return traffic.events_a_day * window / DAY
 
 
-def _small_windows(spec: ModelSpec, timeline: Traffic | None, least: float) -> list[str]:
+def _small_windows(spec: ModelSpec, traffic: Traffic | None, least: float) -> list[str]:
     return [
-        f"At the file's rate, {window} holds about {_expected(timeline, window):,.0f} events, and a verdict "
+        f"At the file's rate, {window} holds about {_expected(traffic, window):,.0f} events, and a verdict "
         f"needs {least:,.0f}: that window will often be `insufficient`."
         for window in spec.settings.windows
-        if timeline and _expected(timeline, window) < least
+        if traffic and _expected(traffic, window) < least
     ]
 
 
-def _small_slices(spec: ModelSpec, timeline: Traffic | None, least: float) -> list[str]:
+def _small_slices(spec: ModelSpec, traffic: Traffic | None, least: float) -> list[str]:
     layout, baseline, longest = spec.layout, spec.watched.baseline, max(spec.settings.windows)
     notes = []
     for segment in layout.segments:
@@ -175,8 +181,8 @@ def _small_slices(spec: ModelSpec, timeline: Traffic | None, least: float) -> li
                 f"many, and share {segment.names[-1]}: {listed(pooled)}."
             )
     shares = baseline.slices[:, layout.coarse[0]].sum(axis=1) / baseline.events
-    if timeline:
-        events = dict(zip(layout.slices, shares * _expected(timeline, longest), strict=True))
+    if traffic:
+        events = dict(zip(layout.slices, shares * _expected(traffic, longest), strict=True))
         if thin := [name for name, expected in events.items() if 0 < expected < least]:
             notes.append(f"These slices are too small for PSI even in {longest}: {listed(thin)}.")
     return notes

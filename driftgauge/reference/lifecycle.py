@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from consumer.config.reference_file import save_reference
-from consumer.config.settings import Settings
 from consumer.state import in_force, monitoring_log
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
+from consumer.text import capitalised
 from consumer.times import Instant
 from driftgauge.monitoring_log.entries import author_or_login
 from driftgauge.terminal.progress import note
@@ -23,6 +23,11 @@ class ReferenceChange(BaseModel):
     """As the log has it."""
     calibrated: bool
     notes: list[str] = []
+    file: Path | None = Field(exclude=True)
+    """Where it was saved."""
+
+    def sentences(self) -> list[str]:
+        return [f"{capitalised(self.text)}.", *self.notes]
 
 
 class ReferenceSummary(BaseModel):
@@ -63,41 +68,38 @@ def summarise(reference: Reference) -> ReferenceSummary:
 
 
 def put_in_force(
-    settings: Settings, store: Store | None, model: str, reference: Reference, text: str, author: str | None
+    store: Store | None,
+    model: str,
+    file: Path | None,
+    reference: Reference | None,
+    text: str,
+    author: str | None,
+    kind: monitoring_log.EntryKind = "reference",
 ) -> ReferenceChange:
-    """A model that has never run has only its file; the log begins when it starts."""
-    if store is None or in_force.spec_in_force(Transaction(store, model)) is None:
-        save_reference(reference, Path(settings.models[model].reference))
-        return _change(model, reference, f"{text}: {reference.id} is in force once `driftgauge run` starts")
-    in_force.switch_reference(
-        store, model, reference, kind="reference", text=text, author=author_or_login(author)
-    )
-    return _after_switch(settings, store, model, reference)
+    """Tells the store, then the file, so that an emptied store does not bring the old reference back.
 
-
-def revert(settings: Settings, store: Store, model: str, author: str | None) -> ReferenceChange:
-    return _after_switch(
-        settings, store, model, in_force.revert_reference(store, model, author_or_login(author)).reference
-    )
-
-
-def _after_switch(settings: Settings, store: Store, model: str, reference: Reference) -> ReferenceChange:
-    """The file follows the store, so that an emptied store does not bring the old reference back."""
-    path = Path(settings.models[model].reference)
+    Without a reference, it goes back to the previous one. A model that has never run has only its file.
+    """
+    has_run = store and (reference is None or in_force.reference_in_force(Transaction(store, model)))
+    if store and has_run:
+        by = author_or_login(author)
+        spec, text = in_force.switch_reference(store, model, reference, kind=kind, text=text, author=by)
+        reference = spec.reference
+    else:
+        assert reference is not None
+        text = f"{text}: {reference.id} is in force once `driftgauge run` starts"
     try:
-        save_reference(reference, path)
+        if file:
+            save_reference(reference, file)
     except OSError as error:
+        if not has_run:
+            raise
         note(
-            f"{path} cannot be written ({error.strerror}), so an emptied store would undo this: "
+            f"{file} cannot be written ({error.strerror}), so an emptied store would undo this: "
             "save the reference with `driftgauge reference show --save FILE`"
         )
-    latest = [
-        entry for entry in monitoring_log.entries(Transaction(store, model), -50) if entry.kind == "reference"
-    ]
-    return _change(model, reference, latest[-1].text if latest else f"{reference.id} is in force")
-
-
-def _change(model: str, reference: Reference, text: str) -> ReferenceChange:
+        file = None
+    calibrated = reference.calibration is not None
     return ReferenceChange(
-        model=model, reference_id=reference.id, text=text, calibrated=reference.calibration is not None
+        model=model, reference_id=reference.id, text=text, calibrated=calibrated, file=file
     )

@@ -1,4 +1,4 @@
-"""An accepted stretch of production traffic as the new reference."""
+"""An accepted period of production traffic as the new reference."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from consumer.state.counters import Counters
 from consumer.state.in_force import require_spec
 from consumer.store.transaction import Transaction
 from consumer.times import iso
-from driftgauge.reference.building import build, plan_like
+from driftgauge.reference.building import build, columns_like
 from driftgauge.terminal.progress import note
 from driftgauge.topics.reading import TrainingTopic, as_ranges, open_topic, size
 from sketches.bins import OTHER_BIN, UNSEEN_BIN, VALID, CategoricalBins
@@ -56,9 +56,8 @@ def promoted(
             first_time=times[0],
             last_time=times[1],
         )
-        return replace(
-            reference, origin=origin
-        ), f"promoted {window} ({sketch.events:,} events) from the counters"
+        text = f"promoted {window} ({sketch.events:,} events) from the counters"
+        return replace(reference, origin=origin), text
     why = f"{', '.join(outgrown)} had outgrown the bins" if outgrown else "as asked"
     ranges = as_ranges(counters.offsets(start, stop))
     with open_topic(settings.kafka, spec.settings.topic) as reader:
@@ -69,7 +68,7 @@ def promoted(
                 raise InputError(f"the bins are to be rebuilt ({why}), but {gone}: wait, or add --keep-bins")
             note(f"{gone}, so the reference is made of the rest")
         topic = TrainingTopic(reader, retained, settings.schema_registry, times)
-        reference = build(topic, spec.settings, plan_like(spec.reference, spec.settings)).reference
+        reference = build(topic, spec.settings, columns_like(spec.reference, spec.settings)).reference
     # A short period seldom holds a weekend's silence, which must not become an outage.
     gap = max(reference.origin.longest_gap or 0, spec.reference.origin.longest_gap or 0)
     reference = replace(

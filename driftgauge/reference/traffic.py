@@ -59,7 +59,7 @@ class TrafficRecorder:
         if len(self._minutes) > _MERGE_EVERY:
             self._minutes = [_by_minute(self._minutes)]
 
-    def timeline(self) -> Traffic | None:
+    def traffic(self) -> Traffic | None:
         """A few times far from all others, such as a 1970, count as mistakes and not as a long silence."""
         if not self._minutes:
             return None
@@ -82,15 +82,15 @@ def _by_minute(parts: list[Integers]) -> Integers:
 
 
 def choose_windows(
-    timeline: Traffic | None, least_events: float, bucket: Duration | None, windows: Sequence[Duration]
+    traffic: Traffic | None, least_events: float, bucket: Duration | None, windows: Sequence[Duration]
 ) -> tuple[Duration, list[Duration]]:
     """Whichever of the two the user left open. A window needs `least_events` for a verdict."""
-    resolution = timeline.resolution if timeline and timeline.last > timeline.first else 1
+    resolution = traffic.resolution if traffic and traffic.last > traffic.first else 1
     if windows:
         return bucket or _bucket_for(windows, resolution), sorted(windows)
     shortest = max(resolution, bucket or 0)
-    if timeline and timeline.last > timeline.first:
-        shortest = max(shortest, int(_MARGIN * least_events / timeline.events_a_day * DAY))
+    if traffic and traffic.last > traffic.first:
+        shortest = max(shortest, int(_MARGIN * least_events / traffic.events_a_day * DAY))
     finest, *pair = next((rung for rung in _LADDER if rung[1] >= shortest), _LADDER[-1])
     bucket = bucket or next(size for size in _BUCKETS if size >= finest and size % resolution == 0)
     sizes = {min(-(-window // bucket), MOST_BUCKETS_IN_WINDOW) * bucket for window in pair}

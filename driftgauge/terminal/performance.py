@@ -6,17 +6,19 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
+from consumer.outputs.reports.model import ModelReport
 from consumer.text import measure_figure, measure_name
-from consumer.times import SECOND, Duration, minute
-from driftgauge.analysis.hindsight import Hindsight
-from driftgauge.terminal.reports import STYLES, plain, table
+from driftgauge.terminal.reports import model_tables, plain, rough_duration, rows_left_out, status_text, table
 
 _MEASURES = (
     *("auc", "accuracy", "precision", "recall", "f1", "brier", "log_loss", "calibration_error", "base_rate"),
     *("mae", "rmse", "bias", "mean_label", "estimated_auc", "estimated_accuracy"),
 )
 _MOST_ROWS = 20
-_HARM_STYLES = {"harm": STYLES["red"], "no harm": STYLES["ok"]}
+
+
+def status_tables(name: str, report: ModelReport) -> RenderableType:
+    return Group(model_tables(name, report), *([performance_table(report.labels)] if report.labels else []))
 
 
 def performance_table(report: LabelsReport) -> RenderableType:
@@ -42,60 +44,27 @@ def measures_table(columns: dict[str, Performance], headline: str | None = None)
     result.add_row("labels", *(f"{part.labelled:,}" for part in shown))
     result.add_row("coverage", *("" if part.coverage is None else f"{part.coverage:.1%}" for part in shown))
     if any(part.mean_delay_seconds is not None for part in shown):
-        result.add_row("mean delay", *(_duration(part.mean_delay_seconds) for part in shown))
+        result.add_row("mean delay", *(rough_duration(part.mean_delay_seconds) for part in shown))
     measures = [name for name in _MEASURES if any(getattr(part, name) is not None for part in shown)]
     for name in measures:
-        title = f"{measure_name(name.removeprefix('estimated_'))}"
+        title = measure_name(name.removeprefix("estimated_"))
         result.add_row(
             f"estimated {title}*" if name.startswith("estimated_") else title,
-            *(_figure(getattr(part, name)) for part in shown),
+            *(optional_figure(getattr(part, name)) for part in shown),
         )
         if name == (headline or measures[0]):
             result.add_row("  95% interval", *(_interval(part, name) for part in shown), style="dim")
     for name in list(dict.fromkeys(name for part in shown for name in part.class_recall))[:_MOST_ROWS]:
-        result.add_row(plain(f"recall of {name}"), *(_figure(part.class_recall.get(name)) for part in shown))
-    result.add_row("verdict", *("" if name == "reference" else _verdict(p) for name, p in columns.items()))
+        result.add_row(
+            plain(f"recall of {name}"), *(optional_figure(part.class_recall.get(name)) for part in shown)
+        )
+    result.add_row(
+        "verdict", *("" if name == "reference" else status_text(p.verdict) for name, p in columns.items())
+    )
     if not any(name.startswith("estimated_") for name in measures):
         return result
     note = "* From scores alone: blind to a change in the relation between inputs and outcome."
     return Group(result, Text(note, "dim"))
-
-
-def hindsight_table(found: Hindsight) -> RenderableType:
-    name = measure_name(found.measure)
-    against = "" if found.reference is None else f" (reference {name} {measure_figure(found.reference)})"
-    result = table(
-        *(
-            "feature",
-            ">alerts",
-            "first (UTC)",
-            ">labels",
-            f">{name} during",
-            ">otherwise",
-            "verdict",
-            ">warning",
-        ),
-        title=f"Drift beside performance{against}",
-    )
-    for signal in found.signals:
-        result.add_row(
-            plain(signal.feature),
-            str(signal.alerts),
-            minute(signal.first_fired_at),
-            f"{signal.labelled:,}",
-            _figure(signal.during),
-            _figure(signal.otherwise),
-            Text(signal.verdict, _HARM_STYLES.get(signal.verdict, "dim")),
-            _duration(signal.lead_seconds),
-        )
-    parts: list[RenderableType] = [
-        result if found.signals else Text("No drift alert to set beside performance.")
-    ]
-    if found.unforeseen:
-        parts.append(
-            Text(f"Performance fell with no drift alert open: {', '.join(found.unforeseen)}.", "yellow")
-        )
-    return Group(*parts)
 
 
 def _parts_table(length: str, window: PerformanceWindow, measure: str) -> Iterator[RenderableType]:
@@ -111,25 +80,16 @@ def _parts_table(length: str, window: PerformanceWindow, measure: str) -> Iterat
         f"last {length}", ">labels", ">coverage", f">{measure_name(measure)}", ">95% interval", "verdict"
     )
     for name, part in rows[:_MOST_ROWS]:
-        figures = f"{part.labelled:,}", f"{part.coverage or 0:.1%}", _figure(getattr(part, measure))
-        result.add_row(plain(name), *figures, _interval(part, measure), _verdict(part))
+        figures = f"{part.labelled:,}", f"{part.coverage or 0:.1%}", optional_figure(getattr(part, measure))
+        result.add_row(plain(name), *figures, _interval(part, measure), status_text(part.verdict))
     if rows:
         yield from (Text(), result)
-    if len(rows) > _MOST_ROWS:
-        yield Text(f"and {len(rows) - _MOST_ROWS} more: see --json", "dim")
+    yield from rows_left_out(len(rows) - _MOST_ROWS)
 
 
-def _figure(value: float | None) -> str:
+def optional_figure(value: float | None) -> str:
     return "" if value is None else measure_figure(value)
 
 
 def _interval(part: Performance, measure: str) -> str:
     return "–".join(map(measure_figure, part.intervals.get(measure, ())))
-
-
-def _duration(seconds: float | None) -> str:
-    return "" if seconds is None else str(Duration.about(round(seconds * SECOND)))
-
-
-def _verdict(part: Performance) -> Text:
-    return Text(part.verdict, STYLES.get(part.verdict, "dim"))

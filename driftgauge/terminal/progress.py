@@ -36,15 +36,12 @@ def tracked(items: Iterable[T], description: str, done: Callable[[T], float]) ->
 
 
 def _with_bar(items: Iterator[T], description: str, done: Callable[[T], float], start: float) -> Iterator[T]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+    from rich import console, markup, progress
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    console = Console(stderr=True, markup=False, highlight=False)
-    with Progress(
-        *columns, TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False
+    with progress.Progress(
+        console=console.Console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
-        task = bar.add_task(description, total=1)
+        task = bar.add_task(markup.escape(description), total=1)
         bar.update(task, completed=start)
         for item in items:
             yield item

@@ -1,16 +1,17 @@
 """Reports as tables for a terminal."""
 
 from collections.abc import Iterable
+from io import StringIO
 
 from rich import box
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from consumer.outputs.reports.model import FeatureReport, ModelReport, WindowReport
 from consumer.state.alerts import Alert
 from consumer.text import printable
-from consumer.times import MINUTE, Duration, minute, wall_clock
+from consumer.times import MINUTE, SECOND, Duration, minute, wall_clock
 
 STYLES = {"ok": "green", "yellow": "bold yellow", "red": "bold red", "insufficient": "dim"}
 _ORDER = ["red", "yellow", "insufficient", "ok"]
@@ -32,6 +33,16 @@ def table(*columns: str, title: str | None = None) -> Table:
     return result
 
 
+def as_text(*parts: RenderableType) -> str:
+    text = StringIO()
+    Console(file=text, width=120, markup=False, color_system=None, force_jupyter=False).print(Group(*parts))
+    return text.getvalue().rstrip()
+
+
+def rough_duration(seconds: float | None) -> str:
+    return "" if seconds is None else str(Duration.about(round(seconds * SECOND)))
+
+
 def window_table(window: WindowReport, title: str = "") -> RenderableType:
     """The features, worst first, then any segment that has drifted."""
     heading = f"{title}{': ' if title else ''}{window.events:,} events"
@@ -44,7 +55,7 @@ def window_table(window: WindowReport, title: str = "") -> RenderableType:
     for name, feature in ranked:
         features.add_row(
             plain(name),
-            _status(feature.status),
+            status_text(feature.status),
             _figure(feature.psi, ".4f"),
             _figure(feature.ks, ".3f"),
             _figure(feature.missing_rate or None, ".1%"),
@@ -58,15 +69,8 @@ def window_table(window: WindowReport, title: str = "") -> RenderableType:
 def alerts_table(alerts: Iterable[Alert]) -> RenderableType:
     result = table("id", "severity", "fired (UTC)", "cleared", "detector", "what happened")
     for alert in alerts:
-        cleared = minute(alert.resolved_at) or "open"
-        result.add_row(
-            alert.id,
-            _status(alert.severity),
-            minute(alert.fired_at),
-            cleared,
-            alert.detector,
-            plain(alert.summary),
-        )
+        times = minute(alert.fired_at), minute(alert.resolved_at) or "open"
+        result.add_row(alert.id, status_text(alert.severity), *times, alert.detector, plain(alert.summary))
     return result if result.row_count else Text("No alerts.", "green")
 
 
@@ -87,21 +91,12 @@ def model_summary(name: str, report: ModelReport) -> RenderableType:
     counts |= {
         key: n for key, n in (("filtered out", report.filtered), ("offsets lost", report.lost_offsets)) if n
     }
-    lines = [
-        Text.assemble(
-            plain(name, "bold underline"), "  ", ", ".join(f"{n:,} {key}" for key, n in counts.items())
-        ),
-        Text(
-            f"reference {report.reference_id}, {'calibrated' if report.calibrated else 'not calibrated'}; "
-            + (
-                f"evaluated up to {minute(report.evaluated_until)} UTC"
-                if report.evaluated_until
-                else "no bucket has closed yet"
-            )
-            + (f"; {report.lag:,} messages behind" if report.lag else ""),
-            "dim",
-        ),
-    ]
+    totals = ", ".join(f"{n:,} {key}" for key, n in counts.items())
+    state = f"reference {report.reference_id}, {'calibrated' if report.calibrated else 'not calibrated'}; "
+    until = minute(report.evaluated_until)
+    state += f"evaluated up to {until} UTC" if until else "no bucket has closed yet"
+    state += f"; {report.lag:,} messages behind" if report.lag else ""
+    lines = [Text.assemble(plain(name, "bold underline"), "  ", totals), Text(state, "dim")]
     if report.heartbeat and (age := wall_clock() - report.heartbeat) > MINUTE:
         lines.append(Text(f"The service last evaluated this model {Duration.about(age)} ago.", "yellow"))
     if report.stalled:
@@ -131,13 +126,12 @@ def _segment_table(window: WindowReport) -> list[RenderableType]:
     ]
     result = table("segment", "feature", "status", ">PSI")
     for psi, segment, name, status in sorted(drifted, reverse=True)[:_MOST_SEGMENT_ROWS]:
-        result.add_row(plain(segment), plain(name), _status(status), f"{psi:.4f}")
-    more = len(drifted) - _MOST_SEGMENT_ROWS
-    return (
-        [Text(), result, *([Text(f"and {more} more: see --json", "dim")] if more > 0 else [])]
-        if drifted
-        else []
-    )
+        result.add_row(plain(segment), plain(name), status_text(status), f"{psi:.4f}")
+    return [Text(), result, *rows_left_out(len(drifted) - _MOST_SEGMENT_ROWS)] if drifted else []
+
+
+def rows_left_out(count: int) -> list[Text]:
+    return [Text(f"and {count} more: see --json", "dim")] if count > 0 else []
 
 
 def _moved_most(feature: FeatureReport) -> str:
@@ -149,8 +143,8 @@ def _moved_most(feature: FeatureReport) -> str:
     return f"{grown.name}: {grown.reference:.0%} to {grown.current:.0%}"
 
 
-def _status(status: str) -> Text:
-    return Text(status, STYLES[status])
+def status_text(status: str) -> Text:
+    return Text(status, STYLES.get(status, "dim"))
 
 
 def _figure(value: float | None, form: str) -> str:

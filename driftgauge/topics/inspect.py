@@ -1,7 +1,7 @@
 """From an alert back to its events. The store holds only their offsets; the events come from Kafka."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -61,10 +61,12 @@ class Inspection(BaseModel):
 
 
 def inspect_alert(
-    settings: Settings, store: Store, models: Sequence[str], alert_id: str, limit: int, scan: int
+    settings: Settings, store: Store, model: str, alert_id: str, limit: int, scan: int
 ) -> Inspection:
-    transaction, alert = _find(store, models, alert_id)
-    spec = require_spec(transaction)
+    transaction = Transaction(store, model)
+    if (record := find_alert(transaction, alert_id)) is None:
+        raise InputError(f"there is no alert {alert_id!r}: `driftgauge log` lists them")
+    alert, spec = record.alert, require_spec(transaction)
     stop = -(-alert.fired_at // spec.bucket)
     start = min(alert.onset // spec.bucket, stop - 1)
     ranges = as_ranges(Counters(transaction, spec).offsets(start, stop))
@@ -78,9 +80,7 @@ def inspect_alert(
     with open_topic(settings.kafka, spec.settings.topic) as reader:
         retained = reader.retained(ranges)
         whole = TrainingTopic(reader, retained, settings.schema_registry, period)
-        if (
-            whole.size > scan
-        ):  # Offsets of older events are kept by the hour, so most may be of other minutes.
+        if whole.size > scan:  # Offsets of older events are kept by the hour: most may be of other minutes.
             whole = whole.narrowed(spec.settings, slack=scan // (8 * len(retained)))
         topic = replace(whole, ranges=newest(whole.ranges, scan))
         for messages, rows in topic.decoded(spec.settings, spec.drift_columns):
@@ -122,14 +122,6 @@ def inspection_tables(result: Inspection) -> RenderableType:
     return spaced(
         [alerts_table([result.alert]), Group(*map(plain, lines)), *([events] if result.events else [])]
     )
-
-
-def _find(store: Store, models: Sequence[str], alert_id: str) -> tuple[Transaction, Alert]:
-    for model in models:
-        transaction = Transaction(store, model)
-        if case := find_alert(transaction, alert_id):
-            return transaction, case.alert
-    raise InputError(f"there is no alert {alert_id!r}: `driftgauge log` lists them")
 
 
 class _Picker:
@@ -178,9 +170,8 @@ class _Picker:
                 return chosen
         versions = rows.columns.get(VERSION)
         if name != ALL and isinstance(versions, Categories):
-            chosen &= np.array([spec.version_segment(v) == name for v in versions.levels], bool)[
-                versions.codes
-            ]
+            is_named = np.array([spec.version_segment(level) == name for level in versions.levels], bool)
+            chosen &= is_named[versions.codes]
         return chosen
 
     def _bins(self, rows: Rows) -> Indices:

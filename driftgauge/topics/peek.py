@@ -1,12 +1,14 @@
 """Reads a topic's latest messages as the service would, and reports what would read more of them."""
 
-import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import yaml
+from rich.console import Console
+from rich.table import Table
 
 from consumer.config.columns import ColumnSpec
 from consumer.config.events import EventSettings, RegistrySettings
@@ -16,15 +18,18 @@ from consumer.decode.kserve import ANSWERS
 from consumer.decode.layout import MessageLayout
 from consumer.decode.reasons import MEANINGS, Reason
 from consumer.decode.rows import Rows, Side
-from consumer.errors import InputError
-from consumer.kafka.messages import Messages, Source
+from consumer.kafka.messages import Messages
+from consumer.text import printable
 from consumer.times import iso
-from driftgauge.topics.peek_advice import advise, explain_invalid, guess_columns
+from driftgauge.topics.columns import guess_columns
+from driftgauge.topics.peek_advice import advise, explain_invalid
+from driftgauge.topics.reading import TopicReader
 from driftgauge.topics.sample import sample
 from sketches.columns import INVALID, MISSING, Categories
 
 _PATIENCE_SECONDS = 10
 _EXAMPLES = 3
+_WIDEST_VALUE = 24
 
 
 @dataclass
@@ -48,7 +53,7 @@ class Rejected:
 
 
 @dataclass
-class Reading:
+class TopicReading:
     """What some settings make of the messages."""
 
     events: int = 0
@@ -64,31 +69,19 @@ class Peek:
     topic: str
     messages: int
     looks_like: str | None = None
-    reading: Reading = field(default_factory=Reading)
+    reading: TopicReading = field(default_factory=TopicReading)
     """By the present settings, or where there are none by the suggested ones."""
     advice: list[str] = field(default_factory=list)
     settings: dict[str, Any] | None = None
     """The model's settings that would read the topic, if they differ from the present ones."""
 
 
-def latest_messages(source: Source, topic: str, count: int) -> list[Messages]:
+def latest_messages(reader: TopicReader, count: int) -> list[Messages]:
     """About `count` messages from the ends of the partitions."""
-    extents = source.extents([topic])
-    if not extents:
-        raise InputError(f"there is no topic {topic!r}")
-    ends = {partition: extent.end for partition, extent in extents.items() if extent.end > extent.first}
+    filled = {number: offsets for number, offsets in reader.retained().items() if offsets}
     # At least a few from each, since the last offsets may be a transaction's markers.
-    share = max(-(-count // max(len(ends), 1)), min(count, 5))
-    source.follow({partition: max(extents[partition].first, end - share) for partition, end in ends.items()})
-    batches: list[Messages] = []
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while ends and time.monotonic() < deadline:
-        for batch in source.poll(200):
-            if (end := ends.get(batch.partition)) is not None:
-                records = batch.records[: int((batch.offsets() < end).sum())]
-                batches.append(replace(batch, end=min(batch.end, end), records=records))
-                if batch.end >= end:
-                    del ends[batch.partition]
+    share = max(-(-count // max(len(filled), 1)), min(count, 5))
+    batches = reader.read({n: offsets[-share:] for n, offsets in filled.items()}, _PATIENCE_SECONDS)
     return [batch for batch in batches if batch.records]
 
 
@@ -149,7 +142,7 @@ def _read(
     events: EventSettings,
     wanted: Sequence[ColumnSpec],
     registry: RegistrySettings | None,
-) -> Reading:
+) -> TopicReading:
     decoder = make_decoder(events, wanted, registry)
     parts = [decoder.decode(batch) for batch in batches]
     rows = Rows.concatenate(parts)
@@ -161,7 +154,7 @@ def _read(
     reasons = Counter(rejection.reason for rejection in rows.rejections)
     ours = rows.take(np.flatnonzero(rows.sides != Side.FILTERED))
     ours = ours.take(np.argsort(ours.times, kind="stable"))
-    return Reading(
+    return TopicReading(
         events=int((ours.sides != Side.RESPONSE).sum()),
         filtered=len(rows) - len(ours),
         first_time=iso(ours.times[0]) if len(ours) else None,
@@ -182,9 +175,42 @@ def _column(rows: Rows, column: ColumnSpec, path: str) -> ColumnReading:
     values = rows.columns[column.name][rows.sides != other_side]
     good: list[Any]
     if isinstance(values, Categories):
-        labels = values.tolist()
-        missing, good = labels.count(MISSING), [text for text in labels if text not in (MISSING, INVALID)]
+        texts = values.tolist()
+        missing, good = texts.count(MISSING), [text for text in texts if text not in (MISSING, INVALID)]
     else:
         missing, good = int(np.isnan(values).sum()), values[np.isfinite(values)].tolist()
     invalid = len(values) - len(good) - missing
     return ColumnReading(column.name, column.kind, path, len(good), missing, invalid, good[-_EXAMPLES:])
+
+
+def print_peek(out: Console, result: Peek, model: str) -> None:
+    reading = result.reading
+    if result.looks_like:
+        out.print(f"{result.topic} holds {result.looks_like}. Latest messages read: {result.messages:,}.")
+    if reading.columns or reading.rejected:
+        span = f" from {reading.first_time} to {reading.last_time}" if reading.first_time else ""
+        rejected = sum(one.count for one in reading.rejected)
+        out.print(
+            f"Events: {reading.events:,}{span}. Filtered out: {reading.filtered:,}. Rejected: {rejected:,}."
+        )
+    for one in reading.rejected:
+        out.print(f"  {one.count:,} {one.reason}, as at {one.example}. {one.meaning}", style="yellow")
+    if reading.first_time:
+        table = Table("column", "kind", "path", "read", "missing", "invalid", "latest values", box=None)
+        for heading in table.columns[3:6]:
+            heading.justify = "right"
+        for column in reading.columns:
+            style = "red" if not column.read else "yellow" if column.invalid else None
+            table.add_row(*_cells(column), style=style)
+        out.print("", table)
+    if result.advice:
+        out.print("", *map(printable, result.advice), sep="\n")
+    if result.settings:
+        document = yaml.safe_dump({"models": {model: result.settings}}, sort_keys=False, allow_unicode=True)
+        out.print(f"\nSettings for these messages:\n\n{document}", end="", soft_wrap=True)
+
+
+def _cells(column: ColumnReading) -> list[str]:
+    values = (value[:_WIDEST_VALUE] if isinstance(value, str) else f"{value:.6g}" for value in column.latest)
+    counts = (f"{count:,}" for count in (column.read, column.missing, column.invalid))
+    return list(map(printable, (column.name, column.kind, column.path, *counts, ", ".join(values))))

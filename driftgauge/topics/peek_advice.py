@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from consumer.config.columns import ColumnSpec, Role
+from consumer.config.columns import ColumnSpec
 from consumer.config.events import EventSettings
-from consumer.config.paths import PathSteps, Selector, parse_path, spell_path
+from consumer.config.paths import PathSteps, Selector, spell_path
 from consumer.decode.timestamps import instants
 from consumer.text import listed
-from consumer.times import parse_instant
+from driftgauge.columns.inference import PLAUSIBLE_TIMES
+from driftgauge.columns.roles import is_path
 from driftgauge.topics.sample import MessageSample, ValuesByPath
-from sketches.columns import INVALID, category, number, numbers
+from sketches.columns import INVALID, category, number
 
 _USUAL_NAMES = {
     "timestamp": r"(ce)?(event|prediction)?(ts|time|timestamp|datetime)|.*(time|timestamp|edat)",
     "score": r".*scores?|.*probas?|.*probs?|.*probabilit(y|ies)|confidence|predictions",
     "prediction": r"prediction|predicted(class|label)?|decision",
     "model": r"(ce)?(model(name|id)?|inferenceservicename)",
-    "bookkeeping": r"(event|request|prediction|trace)?(id|uuid)|(model)?version",
+    "id": r"(event|request|prediction|trace)?(id|uuid)",
 }
-_PLAUSIBLE = parse_instant("1990-01-01"), parse_instant("2100-01-01")
 
 
 @dataclass
@@ -41,35 +41,6 @@ class SettingsAdvice:
     def set_where(self, path: PathSteps, value: object, reason: str) -> None:
         self.events = self.events.model_copy(update={"where": self.events.where | {spell_path(path): value}})
         self.reasons.append(f"{reason}: set where.")
-
-
-def guess_columns(sample: MessageSample) -> list[ColumnSpec]:
-    """What a reference might hold, where there is none yet."""
-    roles: list[Role] = ["score", "prediction"]
-    outputs = {role: path for role in roles if (path := _by_usual_name(sample.outputs, role))}
-    if sample.format == "kserve" and sample.outputs and not outputs:
-        outputs["score"] = next(iter(sample.outputs))
-    others = {
-        path: values
-        for path, values in sample.inputs.items()
-        if path not in outputs.values() and not any(_is_usual(path, name) for name in _USUAL_NAMES)
-    }
-    plain = [
-        path for path, values in others.items() if path and isinstance(path[-1], str) and not _width(values)
-    ]
-    holder = _commonest(path[:-1] for path in plain)
-    columns = {str(path[-1]): others[path] for path in plain if path[:-1] == holder}
-    vector = max(others.values(), key=_width, default=[])
-    if _width(vector) > len(columns):
-        rows = [row for row in vector if isinstance(row, list) and len(row) == _width(vector)]
-        columns = {f"column_{index}": list(values) for index, values in enumerate(zip(*rows, strict=True))}
-    wanted = [
-        ColumnSpec(name, "numeric" if _is_numeric(values) else "categorical")
-        for name, values in columns.items()
-    ]
-    return wanted + [
-        ColumnSpec(role, "numeric" if role == "score" else "categorical", role) for role in outputs
-    ]
 
 
 def advise(
@@ -114,7 +85,7 @@ def _find_model(advice: SettingsAdvice, sample: MessageSample, model: str | None
                 advice.reasons.append(
                     f"No message matches `where`: at `{spell_path(path)}` they hold {seen}."
                 )
-        elif len(names) > 1 and (path == (Selector.TYPE,) or _is_usual(path, "model")):
+        elif len(names) > 1 and (path == (Selector.TYPE,) or is_usual(path, "model")):
             choice = model if model in names else names.most_common(1)[0][0]
             advice.set_where(path, choice, f"The topic is shared by {seen}")
         elif sample.format == "kserve" and path == ("component",) and "predictor" in names and len(names) > 1:
@@ -122,12 +93,10 @@ def _find_model(advice: SettingsAdvice, sample: MessageSample, model: str | None
 
 
 def _find_timestamp(advice: SettingsAdvice, places: ValuesByPath) -> None:
-    times = {
-        path: values
-        for path, values in places.items()
-        if _is_usual(path, "timestamp") and _PLAUSIBLE[0] < np.median(instants(values)) < _PLAUSIBLE[1]
-    }
-    path = _by_usual_name(times, "timestamp")
+    earliest, latest = PLAUSIBLE_TIMES
+    named = (path for path in places if is_usual(path, "timestamp"))
+    times = [path for path in named if earliest < np.median(instants(places[path])) < latest]
+    path = by_usual_name(times, "timestamp")
     if path and spell_path(path) != advice.events.fields.timestamp:
         advice.set_field("timestamp", spell_path(path), f"The time is at `{spell_path(path)}`")
     elif not path and advice.events.fields.timestamp:
@@ -139,7 +108,7 @@ def _find_features(
 ) -> None:
     fields = advice.events.fields
     paths = _by_name(sample.inputs, names)
-    vectors = [path for path, values in sample.inputs.items() if _width(values) == len(names) > 1]
+    vectors = [path for path, values in sample.inputs.items() if list_width(values) == len(names) > 1]
     if len(paths) < len(names) / 2 and vectors and lacking.issuperset(names):
         place = (
             None if sample.format == "kserve" and len(sample.inputs) == 1 else spell_path(vectors[0]) or None
@@ -152,7 +121,7 @@ def _find_features(
     holders = {
         name: path.removesuffix(name).removesuffix(".") for name, path in paths.items() if _ends(path, name)
     }
-    holder = _commonest(holders.values()) if holders and not fields.columns else fields.features or ""
+    holder = commonest(holders.values()) if holders and not fields.columns else fields.features or ""
     if holder != (fields.features or ""):
         place = f"under `{holder}`" if holder else "at the top level"
         advice.set_field("features", holder or None, f"The features are {place}")
@@ -173,25 +142,20 @@ def _find_features(
 def _find_output(advice: SettingsAdvice, sample: MessageSample, column: ColumnSpec) -> None:
     places = sample.outputs
     named = _by_name(places, [column.name]).get(column.name)
-    path = next((path for path in places if spell_path(path) == named), None) or _by_usual_name(
+    path = next((path for path in places if spell_path(path) == named), None) or by_usual_name(
         places, column.role
     )
     if path is None and column.role == "score":
-        holders = (path for path in places if _is_usual(path[:-1], "score"))
+        holders = (path for path in places if is_usual(path[:-1], "score"))
         path = max(
             holders, key=spell_path, default=next(iter(places), None) if sample.format == "kserve" else None
         )
     if path is None:
         advice.reasons.append(f"No message holds the {column.role}, {column.name}.")
         return
-    if width := _width(places[path]):
-        path += (
-            (Selector.ARGMAX,)
-            if column.role == "prediction"
-            else (Selector.MAX,)
-            if width > 2
-            else (width - 1,)
-        )
+    if width := list_width(places[path]):
+        of_score = Selector.MAX if width > 2 else width - 1
+        path += (Selector.ARGMAX if column.role == "prediction" else of_score,)
     if spell_path(path) != (getattr(advice.events.fields, column.role) or column.name):
         advice.set_field(
             column.role, spell_path(path), f"The {column.role} seems to be at `{spell_path(path)}`"
@@ -202,28 +166,20 @@ def _by_name(places: ValuesByPath, names: Iterable[str]) -> dict[str, str]:
     """For each name, the shortest path that ends in it, or failing that in another spelling of it."""
     exact: dict[str, str] = {}
     similar: dict[str, str] = {}
-    for path in sorted(filter(_is_path, map(spell_path, places)), key=len, reverse=True):
+    for path in sorted(filter(is_path, map(spell_path, places)), key=len, reverse=True):
         keys = path.split(".")
         exact |= {".".join(keys[start:]): path for start in range(len(keys))}
         similar[_squeezed(keys[-1])] = path
     return {name: found for name in names if (found := exact.get(name) or similar.get(_squeezed(name)))}
 
 
-def _by_usual_name(places: ValuesByPath, role: str) -> PathSteps | None:
-    usual = (path for path in places if _is_usual(path, role) and _is_path(spell_path(path)))
+def by_usual_name(places: Iterable[PathSteps], role: str) -> PathSteps | None:
+    usual = (path for path in places if is_usual(path, role) and is_path(spell_path(path)))
     return min(usual, key=lambda path: len(spell_path(path)), default=None)
 
 
-def _is_usual(path: PathSteps, role: str) -> bool:
+def is_usual(path: PathSteps, role: str) -> bool:
     return bool(path and re.fullmatch(_USUAL_NAMES[role], _squeezed(str(path[-1]))))
-
-
-def _is_path(text: str) -> bool:
-    try:
-        parse_path(text)
-    except ValueError:
-        return False
-    return True
 
 
 def _ends(path: str, name: str) -> bool:
@@ -234,16 +190,10 @@ def _squeezed(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
-def _width(values: list[Any]) -> int:
+def list_width(values: list[Any]) -> int:
     """The usual length of the lists at a place, or zero where it holds plain values."""
-    return _commonest(len(value) if isinstance(value, list) else 0 for value in values) or 0
+    return commonest(len(value) if isinstance(value, list) else 0 for value in values) or 0
 
 
-def _is_numeric(values: list[Any]) -> bool:
-    return not any(isinstance(value, bool) for value in values) and bool(
-        np.isinf(numbers(values)).mean() < 0.5
-    )
-
-
-def _commonest(items: Iterable[Any]) -> Any:
+def commonest(items: Iterable[Any]) -> Any:
     return next((item for item, _ in Counter(items).most_common(1)), None)

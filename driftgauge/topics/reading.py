@@ -1,5 +1,6 @@
-"""Reads given stretches of a topic, outside the consumer group and without committing anything."""
+"""Reads given offset ranges of a topic, outside the consumer group and without committing anything."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -61,7 +62,7 @@ class TopicReader:
         """What the topic still holds, of these offsets or of all."""
         held = {p.number: range(e.first, e.end) for p, e in self._source.extents([self.topic]).items()}
         if not held:
-            raise InputError(f"the topic {self.topic} does not exist")
+            raise InputError(f"there is no topic {self.topic!r}")
         if asked is None:
             return held
         return {
@@ -70,16 +71,17 @@ class TopicReader:
             if number in held
         }
 
-    def read(self, ranges: OffsetRanges) -> Iterator[Messages]:
-        total = max(size(ranges), 1)
-        progress = tracked(self._read(ranges), f"Reading {self.topic}", lambda step: 1 - step[1] / total)
+    def read(self, ranges: OffsetRanges, patience_seconds: float | None = None) -> Iterator[Messages]:
+        """A topic that stalls is an error, unless a patience is given: then what has come will do."""
+        total, batches = max(size(ranges), 1), self._read(ranges, patience_seconds)
+        progress = tracked(batches, f"Reading {self.topic}", lambda step: 1 - step[1] / total)
         return (messages for messages, _ in progress)
 
-    def _read(self, ranges: OffsetRanges) -> Iterator[tuple[Messages, int]]:
+    def _read(self, ranges: OffsetRanges, patience_seconds: float | None) -> Iterator[tuple[Messages, int]]:
         """Each batch, and how many offsets are left after it."""
         left = {Partition(self.topic, number): offsets for number, offsets in ranges.items() if offsets}
-        deadline = time.monotonic() + _STALL_SECONDS
-        while left:
+        began = delivered = time.monotonic()
+        while left and time.monotonic() - began < (patience_seconds or math.inf):
             self._source.follow({partition: offsets.start for partition, offsets in left.items()})
             for messages in self._source.poll(_POLL_MS):
                 stop = left.pop(messages.partition).stop
@@ -89,8 +91,8 @@ class TopicReader:
                     kept = int(np.searchsorted(messages.offsets(), stop))
                     messages = replace(messages, end=stop, records=messages.records[:kept])
                 yield messages, sum(map(len, left.values()))
-                deadline = time.monotonic() + _STALL_SECONDS
-            if time.monotonic() > deadline:
+                delivered = time.monotonic()
+            if time.monotonic() - delivered > _STALL_SECONDS:
                 raise UnavailableError("kafka", f"{self.topic} stopped delivering messages: try again")
 
 

@@ -43,7 +43,7 @@ class MessageSample:
 
 
 def sample(batches: Sequence[Messages], registry: RegistrySettings | None) -> MessageSample:
-    documents = list(_documents(batches, "json", None))
+    documents = list(parsed_messages(batches, "json", None))
     headers = [dict(own or ()) for batch in batches for own in batch.headers()]
     kinds = texts([own.get(ATTRIBUTE_PREFIX + "type") for own in headers])
     if SIDES.keys() & set(kinds):
@@ -64,7 +64,9 @@ def sample(batches: Sequence[Messages], registry: RegistrySettings | None) -> Me
 
 def _framed(batches: Sequence[Messages], registry: RegistrySettings | None) -> MessageSample:
     try:
-        read = {name: list(_documents(batches, name, registry)) for name in ("avro", "protobuf") if registry}
+        read = {
+            name: list(parsed_messages(batches, name, registry)) for name in ("avro", "protobuf") if registry
+        }
     except (InputError, UnavailableError) as error:
         problem = str(error)
     else:
@@ -79,7 +81,7 @@ def _framed(batches: Sequence[Messages], registry: RegistrySettings | None) -> M
     return MessageSample("", "Avro or Protobuf with a Schema Registry id", problem=problem)
 
 
-def _documents(
+def parsed_messages(
     batches: Sequence[Messages], format_name: str, registry: RegistrySettings | None
 ) -> Iterator[tuple[Any, ValuesByPath]]:
     """Each message that the format can parse, whole, and what lies outside its body."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from consumer.config.columns import ColumnSpec, Role
-from consumer.config.events import EventSettings, Fields
+from consumer.config.columns import ColumnSpec, Role, input_columns
+from consumer.config.events import EventSettings
 from consumer.config.kafka import KafkaSettings
 from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows
@@ -18,15 +18,14 @@ from consumer.errors import InputError
 from consumer.kafka.connect import open_producer
 from consumer.times import Instant, wall_clock
 from driftgauge.columns.inference import ColumnProfile, columns_of
-from driftgauge.columns.roles import ROLES
-from driftgauge.files.data_file import DataFile
-from driftgauge.files.rows import FileRows, spellings
+from driftgauge.columns.roles import find_label, label_fields
+from driftgauge.files.dataset import Dataset
+from driftgauge.files.rows import DatasetRows, spellings, without_filtered
 from driftgauge.files.source import quoted
 from driftgauge.files.time_order import in_time_order
-from driftgauge.reference.building import plan_like, without_filtered
-from driftgauge.reference.learning import label_column
+from driftgauge.options import ROLES
 from driftgauge.terminal.progress import tracked
-from driftgauge.topics.template import MessageTemplate
+from driftgauge.topics.encoding import MessageTemplate
 
 _FURTHER_ROLES: tuple[Role, ...] = ("version", "id", "label", "challenger", "holdout")
 _STEP_ROWS = 5000
@@ -60,21 +59,21 @@ class _Shape(NamedTuple):
     wanted: list[ColumnSpec]
 
 
-def send_file(data: DataFile, spec: ModelSpec, kafka: KafkaSettings, order: SendOptions) -> Sent:
-    shape = (_labels if order.labels else _predictions)(data, spec, order.timestamp)
+def send_file(data: Dataset, spec: ModelSpec, kafka: KafkaSettings, options: SendOptions) -> Sent:
+    shape = (_labels if options.labels else _predictions)(data, spec, options.timestamp)
     is_timed = shape.in_file.fields.timestamp is not None
-    if not is_timed and (order.since is not None or order.until is not None or order.delay):
+    if not is_timed and (options.since is not None or options.until is not None or options.delay):
         raise InputError("--since, --until and --delay need a column of times: name it with --timestamp")
     template = MessageTemplate(shape.on_topic, shape.wanted)
-    source = FileRows(data, shape.in_file, shape.wanted, data.raw, lenient=True)
+    source = DatasetRows(data, shape.in_file, shape.wanted, data.raw, lenient=True)
     source.note_absent_features()
     # Kafka's retention would soon delete a message with an old timestamp, so it gets one only if it must.
     stamp = is_timed and not shape.on_topic.fields.timestamp
     with closing(open_producer(kafka)) as producer:
         topic = shape.on_topic.topic
-        sent = Sent(topic=topic, created=producer.ensure_topic(topic, order.partitions))
-        for rows in _paced(_chosen(source, order, is_timed), order.rate):
-            times = rows.times + order.delay if is_timed else np.full(len(rows), wall_clock())
+        sent = Sent(topic=topic, created=producer.ensure_topic(topic, options.partitions))
+        for rows in _paced(_chosen(source, options, is_timed), options.rate):
+            times = rows.times + options.delay if is_timed else np.full(len(rows), wall_clock())
             for message, instant in zip(template.messages(rows.columns, times), times.tolist(), strict=True):
                 producer.send(topic, message.value, message.key, message.headers, instant if stamp else None)
             if is_timed:
@@ -85,18 +84,18 @@ def send_file(data: DataFile, spec: ModelSpec, kafka: KafkaSettings, order: Send
     return sent
 
 
-def _chosen(source: FileRows, order: SendOptions, is_timed: bool) -> Iterator[Rows]:
+def _chosen(source: DatasetRows, options: SendOptions, is_timed: bool) -> Iterator[Rows]:
     total = 0
 
     def wanted_rows() -> Iterator[Rows]:
         nonlocal total
         for rows in map(without_filtered, source.with_times() if is_timed else source.in_file_order()):
             kept = np.ones(len(rows), np.bool_)
-            if order.since is not None:
-                kept &= rows.times >= order.since
-            if order.until is not None:
-                kept &= rows.times < order.until
-            if order.labels:
+            if options.since is not None:
+                kept &= rows.times >= options.since
+            if options.until is not None:
+                kept &= rows.times < options.until
+            if options.labels:
                 for column in rows.columns.values():
                     kept &= np.not_equal(column, None)  # type: ignore[call-overload]
             total += int(kept.sum())
@@ -131,9 +130,9 @@ def _paced(chunks: Iterator[Rows], rate: float | None) -> Iterator[Rows]:
             yield part
 
 
-def _predictions(data: DataFile, spec: ModelSpec, timestamp: str | None) -> _Shape:
+def _predictions(data: Dataset, spec: ModelSpec, timestamp: str | None) -> _Shape:
     settings, fields = spec.settings, spec.settings.fields
-    wanted = plan_like(spec.reference, settings).wanted
+    wanted = input_columns(spec.reference)
     for role in _FURTHER_ROLES:
         path = getattr(fields, role)
         if path and not (role == "label" and settings.labels) and (name := data.find(*spellings(path))):
@@ -145,7 +144,7 @@ def _predictions(data: DataFile, spec: ModelSpec, timestamp: str | None) -> _Sha
         timestamp = None
     in_file = settings.model_copy(update={"fields": fields.model_copy(update={"timestamp": timestamp})})
     if not (fields.features or fields.columns or data.is_nested):  # A flat event has room for the whole row.
-        used = FileRows(data, in_file, wanted, lenient=True).names | {_label_column(data, spec)}
+        used = DatasetRows(data, in_file, wanted, lenient=True).names | {find_label(data, spec)}
         paths = [*fields.paths.values(), *settings.where, *(getattr(fields, r) for r in ROLES)]
         keys = {spellings(path)[0].partition(".")[0] for path in paths if path}
         others = (name for name in columns_of(data) if name not in used and name not in keys)
@@ -153,27 +152,11 @@ def _predictions(data: DataFile, spec: ModelSpec, timestamp: str | None) -> _Sha
     return _Shape(settings, in_file, wanted)
 
 
-def _labels(data: DataFile, spec: ModelSpec, timestamp: str | None) -> _Shape:
-    labels, fields = spec.settings.labels, spec.settings.fields
+def _labels(data: Dataset, spec: ModelSpec, timestamp: str | None) -> _Shape:
+    labels = spec.settings.labels
     if labels is None:
         raise InputError(f"--labels needs a label topic: add `labels:` to the settings of {spec.model}")
-    ids = data.require(*_spellings(fields.id, labels.fields.id), purpose="for the id")
-    outcome = _label_column(data, spec) or data.require(
-        *_spellings(labels.fields.label), purpose="for the label"
-    )
-    timestamp = timestamp or data.find(*_spellings(labels.fields.timestamp, fields.timestamp))
-    in_file = EventSettings(fields=Fields.model_construct(id=ids, label=outcome, timestamp=timestamp))
-    wanted = [
-        ColumnSpec("@id", "categorical", "id"),
-        ColumnSpec("@label", ColumnProfile(data, outcome).kind, "label"),
-    ]
-    return _Shape(labels, in_file, wanted)
-
-
-def _label_column(data: DataFile, spec: ModelSpec) -> str | None:
-    on_topic = spec.settings.labels.fields.label if spec.settings.labels else None
-    return data.find(*_spellings(on_topic, spec.settings.fields.label, label_column(spec.reference)))
-
-
-def _spellings(*paths: str | None) -> list[str]:
-    return [name for path in paths if path for name in spellings(path)]
+    fields = label_fields(data, spec, timestamp)
+    kind = ColumnProfile(data, fields.label or "").kind
+    wanted = [ColumnSpec("@id", "categorical", "id"), ColumnSpec("@label", kind, "label")]
+    return _Shape(labels, EventSettings(fields=fields), wanted)

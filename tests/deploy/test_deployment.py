@@ -11,7 +11,7 @@ import yaml
 from consumer.config.kafka import KafkaSettings
 from consumer.config.settings import Settings, load_settings
 from driftgauge.demo.project import write_project
-from driftgauge.provision.writing import routing_gaps
+from driftgauge.provision.routes import routing_gaps
 from tests.consumer.outputs.scenario import get, replayed, served
 from tests.stack import Process, free_port, wait_until
 from tests.stack.programs import from_conda_forge

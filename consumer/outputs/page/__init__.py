@@ -3,6 +3,7 @@
 The template engine and the chart library are imported late, since most replicas never render.
 """
 
+import html
 import re
 from collections.abc import Mapping
 from functools import cache
@@ -15,7 +16,7 @@ from consumer.outputs.view import ModelView, Snapshot
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-__all__ = ["ModelView", "render_comparison", "render_live", "render_models", "render_runbook"]
+__all__ = ["ModelView", "in_notebook", "render_comparison", "render_live", "render_models", "render_runbook"]
 
 
 def render_live(shown: str, snapshot: Snapshot) -> str:
@@ -29,6 +30,14 @@ def render_models(title: str, models: Mapping[str, ModelView]) -> str:
 
 def render_comparison(title: str, window: WindowReport) -> str:
     return _environment().get_template("comparison.html").render(title=title, window=window)
+
+
+def in_notebook(page: str) -> str:
+    """In a frame of its own, so that the page's styles and the notebook's never meet."""
+    # Without a base, a link within the page would load the notebook into the frame.
+    page = html.escape(page.replace("<head>", '<head><base href="about:srcdoc">', 1))
+    style = "width: 100%; height: 720px; border: 0; resize: vertical"
+    return f'<iframe sandbox title="driftgauge report" style="{style}" srcdoc="{page}"></iframe>'
 
 
 def render_runbook() -> str:

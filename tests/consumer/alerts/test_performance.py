@@ -7,9 +7,10 @@ from sklearn import metrics
 
 from consumer.runtime.replay import replay
 from consumer.times import DAY, HOUR
+from driftgauge.analysis.backtest import hindsight_table
 from driftgauge.analysis.hindsight import hindsight
 from driftgauge.reference.performance import file_performance
-from driftgauge.terminal.performance import hindsight_table, performance_table
+from driftgauge.terminal.performance import performance_table
 from sketches.columns import Categories
 from sketches.performance.baseline import Baseline
 from tests.consumer.labels.world import (

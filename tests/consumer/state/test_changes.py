@@ -64,6 +64,10 @@ def test_a_plain_restart_changes_nothing(model):
     assert go_on(model) == (4000, 4000)
 
 
+def go_back(model):
+    return in_force.switch_reference(model.store, "fraud", None, kind="reference", text="back", author="ops")
+
+
 def test_a_restart_does_not_undo_a_promotion_but_going_back_does(model):
     first = model.spec.reference.id
     in_force.switch_reference(
@@ -71,14 +75,10 @@ def test_a_restart_does_not_undo_a_promotion_but_going_back_does(model):
     )
     assert model.start(traffic.spec()) == []
     assert model.report().reference_id == OTHER_BINS.id
-    assert (
-        in_force.revert_reference(model.store, "fraud", "ops").reference.id
-        == model.report().reference_id
-        == first
-    )
+    assert go_back(model)[0].reference.id == model.report().reference_id == first
     assert [entry.author for entry in model.log()] == ["driftgauge", "ops", "ops"]
     with pytest.raises(InputError, match="no earlier reference"):
-        in_force.revert_reference(model.store, "fraud", "ops")
+        go_back(model)
 
 
 def test_settings_that_a_newer_release_stored_can_be_rolled_back(model):

@@ -26,7 +26,7 @@ def init(columns, *options, suffix="csv"):
     return result("init", write(Path(f"train.{suffix}"), columns), "--force", *options)
 
 
-def written_plan(config="driftgauge.yaml"):
+def written_spec(config="driftgauge.yaml"):
     ((name, settings),) = load_settings(Path(config)).models.items()
     return ModelSpec.from_file(name, settings)
 
@@ -83,7 +83,7 @@ def test_the_user_has_the_last_word_on_columns():
     assert [chosen["features"].get(name) for name in ("row", "visits", "age", "tier", "model_version")] == [
         *("numeric", "categorical", None, "categorical", None)
     ]
-    spec = written_plan()
+    spec = written_spec()
     assert (spec.settings.segments, spec.settings.fields.version) == (["tier"], "model_version")
     assert (spec.reference.threshold, len(spec.layout.numeric["amount"].cuts)) == (0.7, 4)
 
@@ -109,14 +109,14 @@ def test_bucket_and_windows_suit_the_rate(times, options, bucket, windows):
     timed = [] if times is None else ["--timestamp", "ts"]
     chosen = init(data if times is None else data | {"ts": times}, *timed, *options, suffix="parquet")
     assert (chosen["bucket"], chosen["windows"]) == (bucket, windows)
-    assert list(written_plan().windows) == windows
+    assert list(written_spec().windows) == windows
 
 
 def test_the_reference_records_its_origin_whatever_the_order():
     times = every(MINUTE, 2000) + 3 * HOUR * (np.arange(2000) >= 700)
     data = traffic.part(traffic.draw(2000) | {"ts": times}, np.random.default_rng(0).permutation(2000))
     init(data, "--timestamp", "ts")
-    origin = written_plan().reference.origin
+    origin = written_spec().reference.origin
     assert (origin.source, origin.rows) == ("train.csv", 2000)
     assert origin.sha256 == hashlib.sha256(Path("train.csv").read_bytes()).hexdigest()
     assert (origin.first_time, origin.last_time, origin.longest_gap) == (times[0], times[-1], 181 * MINUTE)
@@ -125,7 +125,7 @@ def test_the_reference_records_its_origin_whatever_the_order():
 def test_it_calibrates_where_there_is_history_and_says_so_where_not():
     data = traffic.draw(15_000, per_minute=1)
     assert init(data, "--timestamp", "ts", "--timezone", "Asia/Tokyo", suffix="parquet")["calibrated"]
-    assert written_plan().reference.calibration["timezone"] == "Asia/Tokyo"
+    assert written_spec().reference.calibration["timezone"] == "Asia/Tokyo"
     text = run("init", "train.parquet", "--force").out
     assert "uncalibrated" in text
     assert "--timestamp ts" in text
@@ -135,14 +135,14 @@ def test_the_offers_in_the_settings_work_once_uncommented():
     init(traffic.draw(3000) | {"id": range(3000)}, "--id", "id", "--score", "score")
     text = Path("driftgauge.yaml").read_text()
     Path("driftgauge.yaml").write_text(text.replace("\n    # ", "\n    ").replace("\n      # ", "\n      "))
-    spec = written_plan()
+    spec = written_spec()
     assert (spec.layout.slices[0], spec.settings.labels.topic) == ("country=DE", "labels")
     assert "joint(all)" in spec.layout.names
 
 
 def test_pairs_repeat():
     init(traffic.draw(3000), "--pair", "amount,age", "--pair", "age,visits")
-    assert {"joint(amount*age)", "joint(age*visits)"} <= set(written_plan().layout.names)
+    assert {"joint(amount*age)", "joint(age*visits)"} <= set(written_spec().layout.names)
 
 
 @pytest.mark.parametrize(
@@ -152,14 +152,14 @@ def test_names_stay_text(name):
     write(Path("train.jsonl"), {name: ["a", "b"] * 500, "x": range(1000)})
     outcome = run("init", "train.jsonl", "--segment", name, "--model", "1.10", "--topic", "on")
     assert (outcome.status, "\x1b" in outcome.out) == (0, False)
-    spec = written_plan()
+    spec = written_spec()
     assert (spec.model, spec.settings.topic, spec.settings.segments) == ("1.10", "on", [name])
 
 
 def test_lists_get_paths_into_the_event():
     vectors = np.random.default_rng(0).random((1000, 2)).tolist()
     init({"v": vectors, "proba": vectors}, "--score", "proba.1", "--ignore", "proba.0", suffix="jsonl")
-    fields = written_plan().settings.fields
+    fields = written_spec().settings.fields
     assert (fields.score, fields.paths) == ("proba[1]", {"v.0": "v[0]", "v.1": "v[1]"})
 
 
@@ -179,13 +179,13 @@ def test_labels_give_a_baseline_and_are_no_feature():
     }
     chosen = init(data, *("--score", "score", "--label", "y", "--challenger", "shadow", "--id", "key"))
     assert set(chosen["features"]) == set(traffic.FEATURES)
-    spec = written_plan()
+    spec = written_spec()
     assert (spec.settings.fields.label, spec.settings.fields.challenger) == ("y", "shadow")
     found = reference_performance(Baseline.of(spec.reference), spec.settings.performance)
     assert found.auc == pytest.approx(roc_auc_score(data["y"], data["score"]), abs=0.002)
 
     init(data, "--label", "y")
-    assert written_plan().settings.fields.label is None
+    assert written_spec().settings.fields.label is None
 
 
 def test_nothing_is_overwritten_silently():

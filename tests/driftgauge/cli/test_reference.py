@@ -1,6 +1,7 @@
 """`driftgauge reference`, against a real broker."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,10 @@ import yaml
 from consumer.config.reference_file import load_reference
 from consumer.config.settings import load_settings
 from consumer.config.spec import ModelSpec
+from consumer.state.packing import pack
+from consumer.store.transaction import transact
 from consumer.times import HOUR, MINUTE, iso
+from sketches import build_reference
 from tests import traffic
 from tests.cases import write
 from tests.command import refusal, result, run
@@ -64,7 +68,10 @@ def test_a_promotion_reaches_a_running_replica_survives_an_emptied_store_and_can
     replica.stop()
 
     assert result("reference", "revert", "--author", "ben")["reference_id"] == first.id == in_file(site).id
-    assert [entry.author for entry in site.log() if entry.kind == "reference"][-2:] == ["ana", "ben"]
+    assert [entry.author for entry in site.monitoring_log() if entry.kind == "reference"][-2:] == [
+        "ana",
+        "ben",
+    ]
     assert "no earlier reference" in refusal("reference", "revert")
 
     again = result("reference", "promote", "--since", iso(traffic.START + 30 * MINUTE))["reference_id"]
@@ -160,7 +167,7 @@ def test_with_settings_a_build_reads_only_the_models_own_events_or_a_new_file(si
     change = result("reference", "build", retrained, "--author", "ana")
     assert site.report().reference_id == change["reference_id"]
     assert set(site.report().windows["1h"].features) == {"amount", "age", "country", "score", "new"}
-    assert "retrained.parquet" in next(entry.text for entry in site.log() if entry.author == "ana")
+    assert "retrained.parquet" in next(entry.text for entry in site.monitoring_log() if entry.author == "ana")
 
 
 def test_show_needs_no_store(tmp_path, monkeypatch):
@@ -203,3 +210,28 @@ def test_a_first_reference_from_requests_and_responses_counts_each_prediction_on
         ["amount", "country", "score"],
     )
     np.testing.assert_equal(built.baseline.counts, built.sketch(data).counts)
+
+
+def test_a_reference_in_force_that_does_not_fit_the_settings_can_be_reverted(site):
+    site.feed(two_hours())
+    first = site.catch_up()["reference_id"]
+    promoted = result("reference", "promote")["reference_id"]
+    unfit = pack(json.dumps(build_reference({"other": [1, 2] * 500}).to_document()))
+    with site.store() as store:
+        transact(store, "fraud", lambda transaction: transaction.put(f"reference/{promoted}", unfit))
+    assert "do not fit" in refusal("status")
+    assert result("reference", "revert")["reference_id"] == first == site.report().reference_id
+
+
+def test_calibrate_mends_a_damaged_calibration_and_outlives_a_file_that_cannot_be_written(site):
+    site.feed(traffic.draw(100))
+    site.catch_up()
+    history = write(site.folder / "history.parquet", traffic.draw(14_400, per_minute=1))
+    site.use_reference(replace(in_file(site), calibration={"normal": "damaged"}))
+    (obstacle := site.folder / ".fraud.reference.json.draft").mkdir()
+    outcome = run("calibrate", history)
+    assert (outcome.status, site.report().calibrated) == (0, True)
+    assert "cannot be written" in outcome.err and "Saved" not in outcome.out
+    obstacle.rmdir()
+    assert "Saved" in run("calibrate", history).out
+    assert in_file(site).id == site.report().reference_id

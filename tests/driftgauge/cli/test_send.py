@@ -13,9 +13,8 @@ from consumer.config.events import EventSettings
 from consumer.config.kafka import KafkaSettings
 from consumer.config.reference_file import save_reference
 from consumer.times import DAY, iso, parse_instant, wall_clock
-from driftgauge.topics.encoding import make_encoder
+from driftgauge.topics.encoding import MessageTemplate, make_encoder
 from driftgauge.topics.reading import open_topic
-from driftgauge.topics.template import MessageTemplate
 from tests import traffic
 from tests.cases import write
 from tests.command import refusal, result

@@ -22,7 +22,7 @@ from tests.consumer.alerts.traffic import MONDAY, alerts_of, day_and_night, page
 
 TIMES = day_and_night(MONDAY, 15, per_hour=60, seed=0)
 COLUMNS = {name: payments(TIMES, seed=0, swing=0.3)[name] for name in ("amount", "daily", "country")}
-PLAN = plan_for(COLUMNS, bucket="1h", windows=["6h", "24h"])
+SPEC = plan_for(COLUMNS, bucket="1h", windows=["6h", "24h"])
 SETTINGS = "models: {m: {reference: m.json, bucket: 1h, windows: [6h, 24h], fields: {timestamp: ts}}}"
 
 
@@ -30,7 +30,7 @@ SETTINGS = "models: {m: {reference: m.json, bucket: 1h, windows: [6h, 24h], fiel
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "driftgauge.yaml").write_text(SETTINGS)
-    save_reference(PLAN.reference, tmp_path / "m.json")
+    save_reference(SPEC.reference, tmp_path / "m.json")
     with (tmp_path / "data.csv").open("w", newline="") as file:
         rows = zip(TIMES.tolist(), *(column.tolist() for column in COLUMNS.values()), strict=True)
         csv.writer(file).writerows([["ts", *COLUMNS], *rows])
@@ -63,8 +63,8 @@ def test_calibrate_switches_a_model_that_has_run(folder):
 
 def test_stored_counters_teach_what_the_file_teaches():
     rows = rows_of(TIMES, COLUMNS)
-    stored = calibrate.from_counters(replay(PLAN, [rows]), "m", PLAN.settings, [])
-    assert stored.reference.id == calibrated(PLAN, [rows]).reference.id
+    stored = calibrate.from_counters(replay(SPEC, [rows]), "m", SPEC.settings, [])
+    assert stored.reference.id == calibrated(SPEC, [rows]).reference.id
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_drill_shows_what_calibration_gains(folder):
 
 def test_a_drill_foretells_the_whole_policy():
     rows = rows_of(TIMES, COLUMNS)
-    spec = ModelSpec("m", PLAN.settings, calibrated(PLAN, [rows]).reference)
+    spec = ModelSpec("m", SPEC.settings, calibrated(SPEC, [rows]).reference)
     drill = run_drill(spec, [rows], ["amount"], trials=1)
     spoiled = COLUMNS | {"amount": COLUMNS["amount"] * (1 + 0.609 * (drill.onsets[0] <= TIMES))}
     [page] = pages(alerts_of(spec, TIMES, spoiled))
@@ -108,8 +108,8 @@ def test_a_drill_foretells_the_whole_policy():
 def test_a_drill_refuses_what_it_cannot_do():
     rows = rows_of(TIMES, COLUMNS)
     with pytest.raises(InputError, match="twice the shortest window"):
-        run_drill(PLAN, [rows.take(slice(60))])
-    brief = run_drill(PLAN, [rows.take(TIMES < MONDAY + 32 * HOUR)], ["amount"], 1)
+        run_drill(SPEC, [rows.take(slice(60))])
+    brief = run_drill(SPEC, [rows.take(TIMES < MONDAY + 32 * HOUR)], ["amount"], 1)
     assert brief.features["amount"]["unit"].alerted
     with pytest.raises(InputError, match="'nope' is not"):
-        run_drill(PLAN, [rows], ["nope"])
+        run_drill(SPEC, [rows], ["nope"])

@@ -1,11 +1,11 @@
 """Whole columns of small files."""
 
-from driftgauge.files.data_file import DataFile
-from driftgauge.files.source import FileStyle
+from driftgauge.files.dataset import Dataset
+from driftgauge.options import FileStyle
 
 
 def columns(path, kind, notes=None, **style):
-    data = DataFile(path, FileStyle(**style), [].append if notes is None else notes.append)
+    data = Dataset(path, FileStyle(**style), [].append if notes is None else notes.append)
     batches = list(data.batches(data.names))
     return {
         name: [value for batch in batches for value in data.column(name, batch.columns[name], kind).tolist()]
@@ -14,5 +14,5 @@ def columns(path, kind, notes=None, **style):
 
 
 def times(path, **style):
-    data = DataFile(path, FileStyle(**style))
+    data = Dataset(path, FileStyle(**style))
     return [time for batch in data.batches() for time in data.times("ts", batch.columns["ts"]).tolist()]

@@ -20,7 +20,7 @@ from consumer.decode.timestamps import UNREADABLE
 from consumer.errors import InputError
 from consumer.times import parse_instant
 from driftgauge.files.cells import as_categories, as_numbers
-from driftgauge.files.data_file import DataFile
+from driftgauge.files.dataset import Dataset
 from sketches.columns import INVALID, category, number
 from tests.cases import write
 from tests.command import result
@@ -167,4 +167,4 @@ def _parquet_bytes():
 def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, cause):
     (path := tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=cause):
-        list(DataFile(path).batches())
+        list(Dataset(path).batches())

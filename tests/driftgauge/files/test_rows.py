@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from consumer.config.columns import ColumnSpec
 from consumer.decode.rows import NO_ID, Rows, Side
 from consumer.errors import InputError
-from driftgauge.files.rows import read_rows
+from driftgauge.files.rows import open_dataset, read_rows
 from driftgauge.files.time_order import in_time_order
 from sketches.columns import categories
 from tests import traffic
@@ -51,7 +51,9 @@ def test_rows_come_in_time_order_and_unreadable_times_are_rejections(tmp_path):
     spoiled = {name: [*column.tolist(), *column[:2].tolist()] for name, column in shuffled.items()}
     spoiled["ts"][-2:] = None, "yesterday"
     spec = traffic.spec()
-    rows = Rows.concatenate(list(read_rows(write(tmp_path / "a.csv", spoiled), spec, spec.drift_columns)))
+    rows = Rows.concatenate(
+        list(read_rows(open_dataset(write(tmp_path / "a.csv", spoiled)), spec, spec.drift_columns))
+    )
     assert rows.offsets.tolist() == list(range(1000))
     np.testing.assert_equal([rows.times, rows.columns["age"]], [data["ts"], data["age"]])
     assert rows.rejections == [(1000, "no_timestamp"), (1001, "bad_timestamp")]
@@ -72,7 +74,7 @@ def test_columns_are_found_by_their_paths_or_by_their_plain_names(tmp_path):
     flat = {name.upper(): [value] * 2 for name, value in (inputs | {"score": 0.1, "v": 3}).items()}
     flat |= {"at": [10, 20], "model": ["fraud", "churn"]}
     for path in write(tmp_path / "a.jsonl", nested), write(tmp_path / "a.csv", flat):
-        (rows,) = read_rows(path, spec, [*spec.drift_columns, ColumnSpec("@id", "id", "id")])
+        (rows,) = read_rows(open_dataset(path), spec, [*spec.drift_columns, ColumnSpec("@id", "id", "id")])
         first = {name: column.tolist()[0] for name, column in rows.columns.items()}
         assert first == inputs | {"score": 0.1, "@version": "3", "@id": NO_ID}
         assert (rows.times.tolist(), rows.sides.tolist()) == ([10_000, 20_000], [Side.WHOLE, Side.FILTERED])
@@ -90,4 +92,4 @@ def test_a_file_that_does_not_fit_the_model_names_the_cause(tmp_path, change, ca
     columns = {name: values for name, values in (traffic.draw(1) | change).items() if values is not None}
     spec = traffic.spec()
     with pytest.raises(InputError, match=cause):
-        list(read_rows(write(tmp_path / "a.csv", columns), spec, spec.drift_columns))
+        list(read_rows(open_dataset(write(tmp_path / "a.csv", columns)), spec, spec.drift_columns))

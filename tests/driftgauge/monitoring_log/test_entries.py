@@ -86,9 +86,9 @@ def test_text_stays_text_in_a_terminal(store):
 
 
 def test_the_review_finds_noise_and_silence(store):
-    book = AlertTracker(MODEL, "reference")
+    tracker = AlertTracker(MODEL, "reference")
     for at, verdicts in enumerate([["noise"], ["defect", "noise"], ["skew"], []]):
-        alert = book.fire(Subject("score", "all", "psi"), "yellow", onset=at, at=at, summary="", cause="")
+        alert = tracker.fire(Subject("score", "all", "psi"), "yellow", onset=at, at=at, summary="", cause="")
         transact(store, MODEL, lambda t, alert=alert: monitoring_log.record_alert(t, alert))
         for verdict in verdicts:
             driftgauge("ack", alert.id, "--verdict", verdict)

@@ -12,7 +12,8 @@ from hatchling.builders.wheel import WheelBuilder
 from consumer.config.settings import Settings
 from consumer.errors import InputError
 from consumer.outputs.page import render_runbook
-from driftgauge.provision.writing import routing_gaps, write_files
+from driftgauge.provision.files import write_files
+from driftgauge.provision.routes import routing_gaps
 from grafana.generate import ROOT, generated
 from tests.consumer.outputs.scenario import HOSTILE, MODEL, replayed, served, view_of
 from tests.monitoring import PAGE, TICKET, monitoring

@@ -1,8 +1,8 @@
 import pytest
 
 from consumer.config.events import EventSettings
-from driftgauge.cli.peek import _show
-from driftgauge.topics.peek import examine
+from driftgauge.cli.common import console
+from driftgauge.topics.peek import examine, print_peek
 from tests import traffic
 from tests.consumer.decode.messages import START, batch
 from tests.consumer.decode.topics import SETTINGS, messages_in
@@ -71,6 +71,23 @@ def test_odd_topics_give_a_report(message, wanted):
 
 
 def test_text_from_the_topic_cannot_steer_the_terminal(capsys):
-    _show(peek([{"\x1b[2Jkey": "[bold]\x1b[31mred", "other": 1}], None), "model")
+    print_peek(console(), peek([{"\x1b[2Jkey": "[bold]\x1b[31mred", "other": 1}], None), "model")
     printed = capsys.readouterr().out
     assert "\x1b" not in printed and "[bold]" in printed
+
+
+def test_it_judges_columns_as_init_does():
+    def event(i):
+        features = {
+            "zip": f"0{i % 7}123",
+            "response_time": i % 9 / 10,
+            "session": f"s-{i}",
+            "day": "2025-03-01",
+        }
+        return {"order_id": i, "user_id": i % 5, "version": "v1", "features": features}
+
+    columns = peek([event(i) for i in range(100)], None).reading.columns
+    assert {column.name: column.kind for column in columns} == {
+        "zip": "categorical",
+        "response_time": "numeric",
+    }

@@ -1,4 +1,4 @@
-"""A CSV, JSON Lines or Parquet file, read in batches as often as needed."""
+"""A CSV, JSON Lines or Parquet file, or a table in memory, read in batches as often as needed."""
 
 import difflib
 import hashlib
@@ -17,11 +17,13 @@ from driftgauge.files.cells import as_categories, as_identifiers, as_numbers, as
 from driftgauge.files.content import Content
 from driftgauge.files.dates import TimeColumn
 from driftgauge.files.delimited import Delimited
+from driftgauge.files.in_memory import InMemory
 from driftgauge.files.json_lines import JsonLines
 from driftgauge.files.numerals import Numerals
 from driftgauge.files.parquet import Parquet
 from driftgauge.files.sampling import RowSample, draw_sample
-from driftgauge.files.source import CellBatch, Cells, FileFormat, FileStyle, quoted
+from driftgauge.files.source import CellBatch, FileFormat, RawCells, quoted
+from driftgauge.options import FileStyle
 from sketches.columns import Column, Floats, Integers, categories
 
 _KEPT_BYTES = 128 << 20
@@ -30,28 +32,32 @@ _JSON_START = re.compile(r"\s*(?:(?://|```)[^\r\n]*\s*)*(?:\[\s*)?(?:\{\s*[\"}]|
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 
-class DataFile:
+class NoRowsError(InputError):
+    pass
+
+
+class Dataset:
     """`tell` gets each note on what was skipped, once. `track` may show the progress of a pass."""
 
     def __init__(
         self,
-        path: Path,
+        source: Path | InMemory,
         style: FileStyle | None = None,
         tell: Callable[[str], None] = lambda note: None,
         track: Callable[[Iterable[CellBatch]], Iterable[CellBatch]] = iter,
-        held: bytes | None = None,
     ) -> None:
-        self.path = path
+        self._source, self.short_name = source, source.name
+        self.name = str(source) if isinstance(source, Path) else source.name
         self._style = style or FileStyle()
         self._tell, self._track = tell, track
-        self._told: set[str] = set()
-        self._content = Content(path, self._style.encoding, held)
-        self._format = _format(self._content, path)
+        self._noted: set[str] = set()
+        self._content = Content(source, self._style.encoding) if isinstance(source, Path) else None
+        self._format = self._reader()
         self._kept: list[CellBatch] | None = None
         self._clocks: dict[str, TimeColumn] = {}
         head = next((batch for batch in self._format.batches(None) if batch.rows), None)
         if head is None:
-            raise InputError(f"{path} has no rows")
+            raise NoRowsError(f"{self.name} has no rows")
         self.first_names = list(head.columns)
         self._numerals = None
         if isinstance(self._format, Delimited):
@@ -85,7 +91,7 @@ class DataFile:
         near = difflib.get_close_matches(spellings[-1], self.names, n=1)
         hint = f"did you mean {quoted(near[0])}?" if near else f"it has {listed(map(quoted, self.names), 12)}"
         raise InputError(
-            f"{self.path} has no column {quoted(spellings[0])}{purpose and ' '}{purpose}: {hint}"
+            f"{self.name} has no column {quoted(spellings[0])}{purpose and ' '}{purpose}: {hint}"
         )
 
     def batches(self, names: Collection[str] | None = None) -> Iterator[CellBatch]:
@@ -94,7 +100,7 @@ class DataFile:
             absent = {name: pa.nulls(batch.rows) for name in names or () if name not in batch.columns}
             yield batch._replace(columns=batch.columns | absent)
 
-    def column(self, name: str, cells: Cells, kind: str) -> Column:
+    def column(self, name: str, cells: RawCells, kind: str) -> Column:
         if kind == "numeric":
             return self.numbers(name, cells)
         if kind == "id":
@@ -103,17 +109,17 @@ class DataFile:
             return categories(self.raw(name, cells, "numeric"))
         return as_categories(cells)
 
-    def numbers(self, name: str, cells: Cells) -> Floats:
+    def numbers(self, name: str, cells: RawCells) -> Floats:
         return self._numerals.read(name, cells) if self._numerals and is_text(cells) else as_numbers(cells)
 
-    def raw(self, name: str, cells: Cells, kind: str) -> NDArray[Any]:
+    def raw(self, name: str, cells: RawCells, kind: str) -> NDArray[Any]:
         """Values as the file has them. CSV has no types: there, a numeric column gives numbers."""
         untyped = name and self._numerals and (kind == "numeric" or self._numerals.has_commas(name))
         return as_raw(cells, self.numbers(name, cells) if untyped else None)
 
-    def times(self, name: str, cells: Cells) -> Integers:
-        def column() -> Iterator[Cells]:
-            own = _format(self._content, self.path)  # Another pass may be under way.
+    def times(self, name: str, cells: RawCells) -> Integers:
+        def column() -> Iterator[RawCells]:
+            own = self._reader()  # Another pass may be under way.
             return (batch.columns[name] for batch in own.batches([name]) if name in batch.columns)
 
         if name not in self._clocks:
@@ -122,21 +128,29 @@ class DataFile:
 
     def locate(self, value: str) -> str:
         """The file and the first line that holds this text, for a message."""
-        if isinstance(self._format, Parquet):
-            return str(self.path)
+        if self._content is None or isinstance(self._format, Parquet):
+            return self.name
         whole = re.compile(rf"(?<![\w.]){re.escape(value.strip())}(?![\w.])")
         with self._content.text() as text:
             number = next((i for i, line in enumerate(text, 1) if whole.search(line)), None)
-        return f"{self.path}, line {number}" if number else str(self.path)
+        return f"{self.name}, line {number}" if number else self.name
 
-    def sha256(self) -> str:
-        with (self.path if self.path.is_file() else self._content.path).open("rb") as file:
+    def sha256(self) -> str | None:
+        if self._content is None:
+            return None
+        with (Path(self.name) if Path(self.name).is_file() else self._content.path).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     def note(self, text: str) -> None:
-        if text not in self._told:
-            self._told.add(text)
-            self._tell(f"{self.path}: {text}")
+        if text not in self._noted:
+            self._noted.add(text)
+            self._tell(f"{self.name}: {text}")
+
+    def _reader(self) -> FileFormat:
+        if isinstance(self._source, InMemory):
+            return self._source
+        assert self._content
+        return _format(self._content, self._source)
 
     def _parse(self, names: Collection[str] | None) -> Iterator[CellBatch]:
         kept: list[CellBatch] | None = [] if names is None else None

@@ -1,0 +1,82 @@
+"""What `compare`, `backtest` and a `Monitor` give back."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, Self, TypeVar
+
+import pyarrow as pa
+from pydantic_core import to_jsonable_python
+from rich.console import RenderableType
+
+from consumer.outputs.page import in_notebook
+from consumer.outputs.reports.model import FeatureReport, Status
+from consumer.state.alerts import Alert
+from consumer.text import listed, printable
+from driftgauge.terminal.reports import as_text
+
+Report = TypeVar("Report", covariant=True)
+_BEST_FIRST: tuple[Status, ...] = ("ok", "insufficient", "yellow", "red")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result(Mapping[str, FeatureReport], Generic[Report]):
+    """A verdict by feature name. It prints as the command's tables, and a notebook shows it as the report."""
+
+    title: str
+    status: Status
+    """The worst verdict of all. Too little data is `insufficient`, and never `ok`."""
+    features: Mapping[str, FeatureReport]
+    report: Report
+    """All that `to_dict` holds, as attributes."""
+    alerts: Sequence[Alert]
+    _document: object
+    _tables: Callable[[], RenderableType]
+    _page: Callable[[], str]
+
+    def __getitem__(self, feature: str) -> FeatureReport:
+        if feature not in self.features:
+            raise KeyError(f"{feature!r} is not watched; the features are {listed(self.features, 12)}")
+        return self.features[feature]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.features)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the command prints with --json."""
+        return dict(to_jsonable_python(self._document, inf_nan_mode="null"))
+
+    def to_arrow(self) -> pa.Table:
+        """A row for each feature. Go on with `.to_pandas()` or `polars.from_arrow`."""
+        rows = [{"feature": name} | found.model_dump(exclude={"bins"}) for name, found in self.items()]
+        return pa.Table.from_pylist(rows)
+
+    def to_html(self) -> str:
+        """The report, as one self-contained page."""
+        return self._page()
+
+    def written_to(self, html: Path | str | None) -> Self:
+        if html:
+            Path(html).write_text(self.to_html(), "utf-8")
+        return self
+
+    def _repr_html_(self) -> str:
+        return in_notebook(self.to_html())
+
+    def __rich__(self) -> RenderableType:
+        return self._tables()
+
+    def __str__(self) -> str:
+        return as_text(self)
+
+    def __repr__(self) -> str:
+        drifted = [name for name, found in self.items() if found.status in ("yellow", "red")]
+        return printable(f"<{self.title}: {self.status}; drifted: {listed(drifted) or 'no feature'}>")
+
+
+def worst(statuses: Iterable[str]) -> Status:
+    found = set(statuses)
+    return next((status for status in reversed(_BEST_FIRST) if status in found), "ok")

@@ -1,0 +1,90 @@
+"""`compare`, `backtest` and `build_reference`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from consumer.errors import DriftgaugeError, InputError
+from consumer.outputs.reports.model import WindowReport
+from driftgauge.analysis.backtest import Backtest, run_backtest
+from driftgauge.analysis.compare import run_comparison
+from driftgauge.analysis.result import Report, Result
+from driftgauge.api.keywords import called_with, reworded
+from driftgauge.api.model_reference import ModelReference
+from driftgauge.columns.roles import assign_roles
+from driftgauge.files.rows import open_dataset
+from driftgauge.options import (
+    DEFAULT_SETTINGS,
+    ONLY_FOR_THE_SERVICE,
+    AlertLevel,
+    ColumnOptions,
+    FileStyle,
+    WindowOptions,
+)
+from driftgauge.project import load_spec
+from driftgauge.reference.building import TrainingDataset
+from driftgauge.reference.init import choose_settings, first_spec
+
+
+class DriftError(DriftgaugeError):
+    """The drift reached the level of `fail_on`."""
+
+    def __init__(self, result: Result[Any]) -> None:
+        super().__init__(repr(result)[1:-1])
+        self.result = result
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Reporting(FileStyle):
+    html: Path | str | None = None
+    fail_on: AlertLevel | None = None
+
+    def passed(self, result: Result[Report]) -> Result[Report]:
+        if self.fail_on and result.status in (self.fail_on, "red"):
+            raise DriftError(result)
+        return result
+
+
+@dataclass(frozen=True)
+class _CompareCall(_Reporting, ColumnOptions):
+    reference: object
+    current: object
+
+
+@dataclass(frozen=True)
+class _BacktestCall(_Reporting):
+    data: object
+    settings: Path | str = DEFAULT_SETTINGS
+    model: str | None = field(default=None, kw_only=True)
+    window: Sequence[str] = field(default=(), kw_only=True)
+
+
+@dataclass(frozen=True)
+class _BuildCall(FileStyle, WindowOptions, ColumnOptions):
+    data: object
+
+
+@called_with(_CompareCall)
+def compare(call: _CompareCall) -> Result[WindowReport]:
+    """Compare two data frames, Arrow tables, dicts of sequences or files. The first may be a reference."""
+    if unused := [role for role in ONLY_FOR_THE_SERVICE if role in call.roles]:
+        raise InputError(f"a comparison has no {unused[0]}: leave that column out with ignore=")
+    first, second = (x.built if isinstance(x, ModelReference) else x for x in (call.reference, call.current))
+    return call.passed(run_comparison(first, second, call, call, call.html))
+
+
+@called_with(_BacktestCall)
+def backtest(call: _BacktestCall) -> Result[Backtest]:
+    """What the policy in the settings file would have raised on a time-stamped history."""
+    _, spec = load_spec(Path(call.settings), call.model)
+    return call.passed(run_backtest(spec, call.data, call, call.window, call.html))
+
+
+@called_with(_BuildCall)
+def build_reference(call: _BuildCall) -> ModelReference:
+    """As `init` builds it: calibrated, and with the model's performance, where the data allows."""
+    choose_settings(call, None, 0)  # Wrong windows are refused before the data is read.
+    data = open_dataset(call.data, call)
+    spec, _, notes = first_spec(TrainingDataset(data), assign_roles(data, call), "the model", call)
+    return ModelReference(spec.reference, list(map(reworded, notes)))

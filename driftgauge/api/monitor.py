@@ -1,0 +1,141 @@
+"""The service's own pipeline, in the caller's process."""
+
+import inspect
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from consumer.config.columns import output_columns
+from consumer.config.events import EventSettings
+from consumer.config.model import ModelSettings
+from consumer.config.spec import ModelSpec
+from consumer.decode.rows import Rows
+from consumer.errors import InputError
+from consumer.outputs.reports.model import ModelReport
+from consumer.outputs.reports.reporter import Reporter
+from consumer.runtime.replay import Replay
+from consumer.state import monitoring_log
+from consumer.state.alerts import Alert
+from consumer.store.connect import open_store
+from consumer.store.transaction import Transaction
+from consumer.times import DAY
+from driftgauge.analysis.backtest import model_result
+from driftgauge.analysis.result import Result
+from driftgauge.api.keywords import checked, for_python
+from driftgauge.api.model_reference import ModelReference
+from driftgauge.columns.roles import label_fields, role_columns
+from driftgauge.files.dataset import NoRowsError
+from driftgauge.files.rows import DatasetRows, open_dataset
+from driftgauge.options import DEFAULT_SETTINGS, ROLES, ColumnOptions, FileStyle, WindowOptions, keyword
+from driftgauge.project import load_spec
+from driftgauge.reference.init import choose_settings, events_for_a_verdict
+from driftgauge.reference.traffic import Traffic
+from driftgauge.terminal.performance import status_tables
+from sketches.reference import Reference
+
+_Options = TypeVar("_Options")
+
+
+class Monitor:
+    """Is fed tables, and gives the windows and alerts that the service would. Its state is in memory."""
+
+    def __init__(
+        self,
+        settings: Path | str | ModelReference = DEFAULT_SETTINGS,
+        *,
+        model: str | None = None,
+        **keys: Any,
+    ) -> None:
+        """From a settings file, or from a reference with `init`'s options and a model's settings."""
+        with for_python():
+            self._style = _taken(FileStyle, keys)
+            if isinstance(settings, ModelReference):
+                spec = ModelSpec(model or "model", _settings_for(settings.built, keys), settings.built)
+            elif keys or not isinstance(settings, str | PathLike):
+                raise TypeError("give Monitor a settings file alone, or a reference and keywords")
+            else:
+                _, spec = load_spec(Path(settings), model)
+        if not spec.settings.fields.timestamp:
+            raise InputError("a monitor needs the events' times: give timestamp=, or set fields.timestamp")
+        # With a store that is given, past results expire as in the service, so memory stays bounded.
+        self._spec, self._replay = spec, Replay(spec, open_store(":memory:", "monitor"))
+        self._reporter = Reporter(self._replay.store, spec.model)
+        self._offset = self._logged = self._latest = 0
+
+    def feed(self, data: object) -> list[Alert]:
+        """Count a table of predictions, and return the alerts that this raised."""
+        with for_python(), suppress(NoRowsError):
+            dataset = open_dataset(data, self._style)
+            rows = DatasetRows(dataset, self._spec.settings, self._spec.columns, lenient=True)
+            rows.note_absent_features()
+            self._replay.feed(self._followed(rows.in_time_order(self._offset)))
+        return self._raised()
+
+    def feed_labels(self, data: object) -> list[Alert]:
+        """Join a table of ids and late labels. Without a column of times, they came with the latest event."""
+        if not self._spec.settings.labels:
+            raise InputError("late labels need the predictions' ids: give id=, or set labels in the settings")
+        with for_python(), suppress(NoRowsError):
+            dataset = open_dataset(data, self._style)
+            events = EventSettings(fields=label_fields(dataset, self._spec))
+            source = DatasetRows(dataset, events, self._spec.label_columns)
+            untimed = (replace(r, times=np.full(len(r), self._latest)) for r in source.in_file_order())
+            self._replay.feed([], source.in_time_order() if events.fields.timestamp else untimed)
+        return self._raised()
+
+    def finish(self) -> list[Alert]:
+        """Close the last buckets, as `run --until-caught-up` does. Events for them are late from now on."""
+        self._replay.evaluate(finishing=True)
+        return self._raised()
+
+    def status(self) -> Result[ModelReport]:
+        """The windows and the open alerts, as the `status` command shows them."""
+        name, report = self._spec.model, self._reporter.report()
+        assert report is not None
+        tables = partial(status_tables, name, report)
+        return model_result(f"Monitor of {name}", self._spec, self._replay.store, report, tables)
+
+    def _followed(self, chunks: Iterable[Rows]) -> Iterator[Rows]:
+        for rows in chunks:
+            self._offset += len(rows) + len(rows.rejections)
+            self._latest = max(self._latest, int(np.median(rows.times[-9:])))  # One wrong time is no clock.
+            yield rows
+
+    def _raised(self) -> list[Alert]:
+        transaction = Transaction(self._replay.store, self._spec.model)
+        entries = list(monitoring_log.entries(transaction, self._logged))
+        self._logged += len(entries)
+        return [entry.alert for entry in entries if entry.alert and entry.kind == "raised"]
+
+
+def _settings_for(reference: Reference, keys: dict[str, Any]) -> ModelSettings:
+    """What the keywords leave open is what `init` would choose for the reference's own data."""
+    if "windows" in keys:  # The settings' name for it. The bucket is chosen to fit them all the same.
+        keys["window"] = keys.pop("windows")
+    windows = _taken(WindowOptions, keys)
+    options = _taken(ColumnOptions, keys, *map(keyword, ROLES), "segment", "ignore")
+    roles = role_columns(reference) | options.roles
+    if not output_columns(reference):  # There is nothing that a label could judge.
+        roles.pop("label", None)
+    own: dict[str, Any] = {"fields": roles, "segments": options.segment, "ignore": options.ignore}
+    if "id" in roles and output_columns(reference):
+        own["labels"] = {}
+    traffic, origin = None, reference.origin
+    if origin.first_time is not None and origin.last_time is not None:
+        span, gap = origin.last_time - origin.first_time, origin.longest_gap or 1
+        step = math.gcd(span, gap, DAY)
+        traffic = Traffic(origin.first_time, origin.last_time, gap, origin.rows * DAY / (span + step), step)
+    return choose_settings(windows, traffic, events_for_a_verdict(reference), **own | keys)
+
+
+def _taken(group: type[_Options], keys: dict[str, Any], *only: str) -> _Options:
+    """Takes a group's options out of the keywords."""
+    names = only or inspect.signature(group).parameters
+    return group(**checked(group, {name: keys.pop(name) for name in names if name in keys}))

@@ -1,0 +1,72 @@
+"""`init` and `calibrate`: the commands that learn from a history."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from driftgauge.cli.common import AsJson, Author, Model, SettingsFile, show, with_option_groups
+from driftgauge.options import DEFAULT_SETTINGS, ColumnOptions, FileStyle, WindowOptions
+
+
+@with_option_groups()
+def init(
+    data: Annotated[Path, Argument(help="What the model was validated on: CSV, JSON Lines or Parquet.")],
+    columns: ColumnOptions,
+    windows: WindowOptions,
+    style: FileStyle,
+    config: SettingsFile = DEFAULT_SETTINGS,
+    model: Annotated[str | None, Option(help="The model's name. Default: the file's.")] = None,
+    topic: Annotated[str, Option(help="The topic of its predictions.")] = "predictions",
+    force: Annotated[bool, Option("--force", help="Replace files that exist.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write the settings and the reference from a data file. Columns not named here are features."""
+    from consumer.config.kafka import KafkaSettings
+    from driftgauge.columns.roles import assign_roles
+    from driftgauge.files.rows import open_dataset
+    from driftgauge.reference.building import TrainingDataset
+    from driftgauge.reference.init import InitTarget, default_model_name, initialise
+    from driftgauge.reference.tables import init_tables
+
+    target = InitTarget(config, model or default_model_name(data), topic, windows, force)
+    file = open_dataset(data, style)
+    spec, result = initialise(TrainingDataset(file), assign_roles(file, columns), target, KafkaSettings())
+    show(as_json, result, init_tables(spec, result))
+
+
+@with_option_groups()
+def calibrate(
+    style: FileStyle,
+    data: Annotated[
+        Path | None,
+        Argument(help="A time-stamped file of normal traffic. Default: the stored counters."),
+    ] = None,
+    config: SettingsFile = DEFAULT_SETTINGS,
+    model: Model = None,
+    exclude: Annotated[
+        list[str] | None,
+        Option(metavar="PERIOD", help="Leave out a day (2026-03-01, in UTC) or FROM..TO. Repeats."),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what it learns, and save nothing.")] = False,
+    author: Author = None,
+    as_json: AsJson = False,
+) -> None:
+    """Learn what is normal, so that CUSUM may page within the budget of false pages."""
+    from consumer.config.reference_file import load_reference
+    from driftgauge.project import connect, connect_if_any, load_model
+    from driftgauge.reference import calibrate as work
+
+    settings, name = load_model(config, model)
+    own = settings.models[name]
+    spec = work.uncalibrated(name, own, load_reference(Path(own.reference)))
+    periods = [work.parse_period(period) for period in exclude or []]
+    with (connect_if_any if data else connect)(settings) as store:
+        if data:
+            result = work.from_file(spec, data, style, periods)
+        else:
+            assert store is not None
+            result = work.from_counters(store, name, own, periods)
+        outcome = "Nothing was saved." if dry_run else work.save(result, spec, store, author)
+    document = result.summary.model_dump(mode="json") | {"outcome": outcome}
+    show(as_json, {"models": {name: document}}, result, outcome)

@@ -1,0 +1,100 @@
+"""The options that the commands and the Python API share, each declared once.
+
+A field is both a keyword and a `--flag`; its metadata is the flag's help. `--help` imports this module,
+so it needs only the standard library.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias
+
+from consumer.errors import InputError
+
+AlertLevel: TypeAlias = Literal["yellow", "red"]
+
+DEFAULT_SETTINGS = Path("driftgauge.yaml")
+ROLES = ("score", "prediction", "timestamp", "label", "id", "challenger", "holdout", "version")
+"""The parts that a column can play, as the settings' `fields` name them."""
+ONLY_FOR_THE_SERVICE = ("challenger", "holdout")
+"""A single comparison has no use for these."""
+
+
+def _option(default: object, help_text: str, **flag: object) -> Any:
+    return field(default=default, metadata={"help": help_text, **flag})
+
+
+def _column(help_text: str, default: object = None) -> Any:
+    return _option(default, help_text, metavar="COLUMN", rich_help_panel="Columns")
+
+
+def _spelling(default: object, help_text: str) -> Any:
+    return _option(default, help_text, rich_help_panel="Where a file is ambiguous")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileStyle:
+    """What a user can say about a file that leaves it open."""
+
+    decimal: Literal["point", "comma"] | None = _spelling(
+        None, "The decimal mark: is 1,234 a thousand or one?"
+    )
+    date_order: Literal["dmy", "mdy"] | None = _spelling(
+        None, "Day or month first: is 03/04/2026 in April or in March?"
+    )
+    encoding: str = _spelling("utf-8", "The text's encoding, such as cp1252.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnOptions:
+    """They name columns, or shape the reference."""
+
+    timestamp: str | None = _column("The time of each prediction.")
+    score: str | None = _column("The model's score.")
+    prediction: str | None = _column("The model's decision or class.")
+    label: str | None = _column("The true outcome.")
+    id: str | None = _column("The prediction's id, which later labels will name.")
+    challenger: str | None = _column("A shadow model's score.")
+    holdout: str | None = _column("True for cases that the model's decision does not touch.")
+    model_version: str | None = _column("The model's version.")
+    segment: Sequence[str] = _column("Also compare each slice of this column. Repeats.", ())
+    ignore: Sequence[str] = _column("Do not watch this column. Repeats.", ())
+    categorical: Sequence[str] = _column("Watch this column as categories. Repeats.", ())
+    numeric: Sequence[str] = _column("Watch this column as numbers. Repeats.", ())
+    bins: int = _option(10, "The number of quantile bins for PSI.", min=2, max=100)
+    threshold: float | None = _option(None, "The score from which a case is flagged. Default: 0.5.")
+    joint: bool = _option(False, "Also watch for drift between the numeric features.")
+    pair: Sequence[str | tuple[str, str]] = _option(
+        (), "Also watch how these two features move together. Implies --joint. Repeats.", metavar="A,B"
+    )
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.threshold or 0):
+            raise InputError("--threshold must be a finite number")
+        if wrong := [pair for pair in self.pair if isinstance(pair, str) and pair.count(",") != 1]:
+            raise InputError(f"--pair {wrong[0]}: name two features, as in --pair amount,age")
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        parts = (pair.split(",") if isinstance(pair, str) else pair for pair in dict.fromkeys(self.pair))
+        return [(x.strip(), y.strip()) for x, y in parts]
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The column of each role that has one."""
+        return {role: name for role in ROLES if (name := getattr(self, keyword(role)))}
+
+    def with_roles(self, roles: Mapping[str, Any]) -> Self:
+        return replace(self, **{keyword(role): name for role, name in roles.items()})
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowOptions:
+    bucket: str | None = _option(None, "The step of event time, such as 1m. Default: by the rate.")
+    window: Sequence[str] = _option((), "A rolling window, such as 24h. Repeats.")
+    timezone: str = _option("UTC", "Where the daily pattern is kept, such as Europe/Berlin.")
+
+
+def keyword(role: str) -> str:
+    return "model_version" if role == "version" else role

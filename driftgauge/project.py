@@ -1,0 +1,69 @@
+"""From a settings file to what a command works on: a model's spec, and the store."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from consumer.config.kafka import KafkaSettings
+from consumer.config.model import ModelSettings
+from consumer.config.settings import Settings, describe, load_settings
+from consumer.config.spec import ModelSpec
+from consumer.errors import InputError
+from consumer.store.connect import open_store
+from consumer.store.interface import Store
+
+
+def load_model(config: Path, model: str | None) -> tuple[Settings, str]:
+    """The settings, and the name of the model that is meant."""
+    settings = load_settings(config)
+    return settings, settings.model_name(model)
+
+
+def load_spec(config: Path, model: str | None) -> tuple[Settings, ModelSpec]:
+    settings, name = load_model(config, model)
+    return settings, ModelSpec.from_file(name, settings.models[name])
+
+
+def settings_from_environment(model: str) -> Settings:
+    """For a command that needs no settings file."""
+    with refusing():
+        return Settings(models={model: ModelSettings(reference="")})
+
+
+def with_brokers(settings: Settings, bootstrap_servers: str | None) -> KafkaSettings:
+    """The option comes before the settings and the environment."""
+    with refusing():
+        servers = bootstrap_servers or settings.kafka.bootstrap_servers
+        return KafkaSettings(**dict(settings.kafka) | {"bootstrap_servers": servers})
+
+
+@contextmanager
+def refusing(prefix: str = "") -> Iterator[None]:
+    """A value that cannot be parsed or validated inside the block is the user's mistake."""
+    try:
+        yield
+    except ValueError as error:
+        problem = describe(error) if isinstance(error, ValidationError) else error
+        raise InputError(f"{prefix}{problem}") from None
+
+
+def connect(settings: Settings, *, create: bool = False) -> AbstractContextManager[Store]:
+    password = settings.store_password and settings.store_password.get_secret_value()
+    if settings.store_password_file:
+        password = settings.store_password_file.read_text().strip()
+    store = open_store(settings.store, settings.kafka.group_id, password=password or None, create=create)
+    return closing(store)
+
+
+@contextmanager
+def open_project(config: Path, *, create: bool = False) -> Iterator[tuple[Settings, Store]]:
+    settings = load_settings(config)
+    with connect(settings, create=create) as store:
+        yield settings, store
+
+
+def connect_if_any(settings: Settings) -> AbstractContextManager[Store | None]:
+    """Gives None while the embedded store does not exist."""
+    return connect(settings) if "://" in settings.store or Path(settings.store).exists() else nullcontext()

@@ -1,0 +1,67 @@
+"""What a reference knows besides its bins: the model's performance, and the normal range."""
+
+from consumer.config.columns import output_columns
+from consumer.config.model import ModelSettings
+from consumer.config.spec import ModelSpec
+from consumer.outputs.reports.performance import reference_performance
+from consumer.text import measure_name
+from consumer.times import DAY
+from driftgauge.columns.roles import role_columns
+from driftgauge.files.time_order import in_time_order
+from driftgauge.reference.building import TrainingData, TrainingDataset
+from driftgauge.reference.calibration import HistoryTooShortError, calibrated
+from driftgauge.reference.performance import baseline_columns, with_baseline
+from sketches.performance.baseline import Baseline
+from sketches.reference import Reference
+
+_WORTH_A_PASS = 4 * DAY
+
+
+def with_baselines(
+    model: str, settings: ModelSettings, reference: Reference, training: TrainingData
+) -> tuple[ModelSpec, list[str]]:
+    """A spec whose reference knows both, where the data allows, and what to tell the user."""
+    notes = []
+    has_new_labels = "label" in role_columns(reference) and not reference.performance
+    if has_new_labels and output_columns(reference):
+        # Before the spec is made: without a baseline, it would guess the task and might refuse the settings.
+        reference = with_performance(reference, settings, training)
+        baseline = Baseline.of(reference)
+        if found := baseline and reference_performance(baseline, settings.performance):
+            figures = ((name, getattr(found, name)) for name in ("auc", "accuracy", "mae"))
+            measures = (f"{measure_name(name)} {value:.4g}" for name, value in figures if value is not None)
+            notes.append(f"On {found.labelled:,} labels: {', '.join(measures)}.")
+    elif has_new_labels:
+        notes.append("The label is left out and not used: performance needs --score or --prediction.")
+    spec, learned = _with_calibration(ModelSpec(model, settings, reference), training)
+    return spec, notes + learned
+
+
+def with_performance(reference: Reference, settings: ModelSettings, training: TrainingData) -> Reference:
+    label, columns = role_columns(reference)["label"], baseline_columns(reference)
+    events = settings.model_copy(update={"fields": settings.fields.model_copy(update={"label": label})})
+    return with_baseline(reference, lambda: training.rows(events, columns), settings.performance, label)
+
+
+def _with_calibration(spec: ModelSpec, training: TrainingData) -> tuple[ModelSpec, list[str]]:
+    first, last = spec.reference.origin.first_time, spec.reference.origin.last_time
+    try:
+        if first is None or last is None:
+            raise HistoryTooShortError("calibration needs a column of times")
+        if last - first < _WORTH_A_PASS:
+            raise HistoryTooShortError("calibration needs a week of history")
+        everything = training.rows(spec.settings, spec.drift_columns)
+        chunks = (rows.take((rows.times >= first) & (rows.times <= last)) for rows in everything)
+        # In a shuffled file every chunk touches every hour, which costs far more than sorting.
+        result = calibrated(spec, in_time_order(chunks) if isinstance(training, TrainingDataset) else chunks)
+    except HistoryTooShortError as error:
+        return spec, [
+            f"The model is uncalibrated ({error}): CUSUM opens tickets only, and a lasting red PSI pages. "
+            "Run `driftgauge calibrate` when there is history."
+        ]
+    summary = result.summary
+    heading = f"Calibrated on {summary.days:.0f} days, for one false page in {summary.false_page_every}."
+    shifts = ", ".join(f"{name} {own.smallest_shift}" for name, own in summary.features.items())
+    warnings = (f"Warning: {warning}." for warning in summary.warnings)
+    notes = [heading, f"Smallest shifts caught: {shifts}.", *warnings]
+    return ModelSpec(spec.model, spec.settings, result.reference), notes

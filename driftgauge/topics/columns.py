@@ -1,0 +1,101 @@
+"""A topic's messages as a table in memory, so that their columns are judged as a file's are."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from consumer.config.columns import ColumnSpec, Role
+from consumer.config.events import EventSettings
+from consumer.config.paths import PathSteps, spell_path
+from consumer.errors import InputError
+from driftgauge.columns.inference import ColumnProfile, infer_columns
+from driftgauge.columns.roles import is_model_version
+from driftgauge.files.cells import as_text_cells
+from driftgauge.files.dataset import Dataset
+from driftgauge.files.in_memory import InMemory
+from driftgauge.files.json_lines import record_columns
+from driftgauge.files.source import CellBatch
+from driftgauge.topics.peek_advice import by_usual_name, commonest, is_usual, list_width
+from driftgauge.topics.reading import TrainingTopic, newest
+from driftgauge.topics.sample import MessageSample, parsed_messages, sample
+
+_OUTPUTS: tuple[Role, ...] = ("score", "prediction")
+_SAMPLE_MESSAGES = 20_000
+_SAMPLE_BYTES = 64 << 20
+
+
+def guess_columns(found: MessageSample, *, keep_all: bool = False) -> list[ColumnSpec]:
+    """What a reference might hold. With `keep_all`, also the ids and times that stand among the features."""
+    outputs = [role for role in _OUTPUTS if by_usual_name(found.outputs, role)]
+    if found.format == "kserve" and found.outputs and not outputs:
+        outputs = ["score"]
+    others = {path: values for path, values in found.inputs.items() if not _has_a_role(path)}
+    named = (path for path in others if path and isinstance(path[-1], str))
+    plain = {path: others[path] for path in named if not list_width(others[path])}
+    features = _named_features(plain, keep_all)
+    vector = max(others.values(), key=list_width, default=[])
+    if (width := list_width(vector)) > len(features):
+        rows = [row for row in vector if isinstance(row, list) and len(row) == width]
+        data = _dataset({str(i): [row[i] for row in rows] for i in range(width)})
+        features = [ColumnSpec(f"column_{i}", ColumnProfile(data, str(i)).kind) for i in range(width)]
+    return features + [ColumnSpec(r, "numeric" if r == "score" else "categorical", r) for r in outputs]
+
+
+def _has_a_role(path: PathSteps) -> bool:
+    """What `init` is told by its options, this must guess from the name."""
+    is_version = bool(path) and is_model_version(str(path[-1]))
+    return is_version or any(is_usual(path, role) for role in (*_OUTPUTS, "model", "id"))
+
+
+def _named_features(places: Mapping[PathSteps, list[Any]], keep_all: bool) -> list[ColumnSpec]:
+    """Those of the object that holds the most. Ids have no vote, since a few messages cannot prove one."""
+    if not places:
+        return []
+    paths = {spell_path(path): path for path in places}
+    data = _dataset({name: places[path] for name, path in paths.items()})
+    profiles, kinds = {name: ColumnProfile(data, name) for name in paths}, infer_columns(data, paths).kinds
+    holder = commonest(paths[name][:-1] for name in kinds if not profiles[name].is_named_like_id)
+    chosen = (name for name in (paths if keep_all else kinds) if paths[name][:-1] == holder)
+    return [ColumnSpec(str(paths[name][-1]), profiles[name].kind) for name in chosen]
+
+
+def _dataset(columns: Mapping[str, list[Any]]) -> Dataset:
+    """A place that only some messages hold is missing in the rest."""
+    rows = max(map(len, columns.values()))
+    cells = {name: as_text_cells(values + [None] * (rows - len(values))) for name, values in columns.items()}
+    return Dataset(InMemory("the messages", [CellBatch(rows, cells, 1)]))
+
+
+def topic_dataset(topic: TrainingTopic, events: EventSettings) -> Dataset:
+    """The model's latest messages. JSON is taken whole; of other formats, the columns that `peek` finds."""
+    latest = replace(topic, ranges=newest(topic.ranges, _SAMPLE_MESSAGES))
+    batches, size = [], 0
+    for batch in (_json_batches if events.format == "json" else _decoded_batches)(latest, events):
+        batches.append(batch)
+        if (size := size + sum(cells.nbytes for cells in batch.columns.values())) > _SAMPLE_BYTES:
+            break
+    if not any(batch.rows for batch in batches):
+        raise InputError(
+            f"none of the latest messages of {topic.reader.topic} can be read: see `driftgauge peek`"
+        )
+    return Dataset(InMemory(topic.name, batches))
+
+
+def _json_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellBatch]:
+    for messages, rows in topic.decoded(events, []):
+        own = np.flatnonzero(np.isin(messages.offsets(), rows.offsets)).tolist()
+        kept = [replace(messages, records=[messages.records[i] for i in own])] if own else []
+        records = [body for body, _ in parsed_messages(kept, "json", None) if isinstance(body, dict)]
+        yield CellBatch(len(records), record_columns(records, topic.name, None), 1)
+
+
+def _decoded_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellBatch]:
+    fields, found = events.fields, sample(list(topic.reader.read(newest(topic.ranges, 200))), topic.registry)
+    features = fields.columns or [c.name for c in guess_columns(found, keep_all=True) if c.role == "feature"]
+    wanted = [ColumnSpec(name, "categorical") for name in dict.fromkeys([*features, *fields.paths])]
+    wanted += [ColumnSpec(role, "categorical", role) for role in _OUTPUTS if getattr(fields, role)]
+    for rows in topic.rows(events, wanted):
+        cells = {name: as_text_cells(v or None for v in c.tolist()) for name, c in rows.columns.items()}
+        yield CellBatch(len(rows), cells, 1)
