@@ -24,7 +24,7 @@ def capitalised(text: str) -> str:
 
 
 def measure_name(measure: str) -> str:
-    return _MEASURES.get(measure, measure.replace("_", " "))
+    return " ".join(_MEASURES.get(word, word) for word in measure.split("_"))
 
 
 def measure_figure(value: float) -> str:

@@ -1,7 +1,7 @@
 """Mergeable counters. Counts are exact; sums and moments are merged, and never subtracted."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from sketches.columns import Floats, Integers
 from sketches.layout import Layout
 
 MOST_VERSIONS = 8
+_ARRAYS = "events", "counts", "sums", "moments", "slices"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,53 +65,27 @@ class Series:
     @classmethod
     def stack(cls, sketches: Sequence[Sketch]) -> "Series":
         layout_id = common_layout(*(sketch.layout_id for sketch in sketches))
-        return cls(
-            np.array([sketch.events for sketch in sketches], np.int64),
-            np.array([sketch.counts for sketch in sketches]),
-            np.array([sketch.sums for sketch in sketches]),
-            np.array([sketch.moments for sketch in sketches]),
-            np.array([sketch.slices for sketch in sketches]),
-            [sketch.versions for sketch in sketches],
-            layout_id,
-        )
+        arrays = {name: np.array([getattr(sketch, name) for sketch in sketches]) for name in _ARRAYS}
+        return cls(**arrays, versions=[sketch.versions for sketch in sketches], layout_id=layout_id)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Series"]) -> "Series":
-        arrays = ("events", "counts", "sums", "moments", "slices")
-        return cls(
-            layout_id=common_layout(*(part.layout_id for part in parts)),
-            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays},
-            versions=[versions for part in parts for versions in part.versions],
-        )
+        layout_id = common_layout(*(part.layout_id for part in parts))
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
+        return cls(**arrays, versions=[own for part in parts for own in part.versions], layout_id=layout_id)
 
     def __len__(self) -> int:
         return len(self.events)
 
     def __getitem__(self, i: int) -> Sketch:
-        return Sketch(
-            int(self.events[i]),
-            self.counts[i],
-            self.sums[i],
-            self.moments[i],
-            self.slices[i],
-            self.versions[i],
-            self.layout_id,
-        )
+        arrays = self.counts[i], self.sums[i], self.moments[i], self.slices[i]
+        return Sketch(int(self.events[i]), *arrays, self.versions[i], self.layout_id)
 
     def __iter__(self) -> Iterator[Sketch]:
         return map(self.__getitem__, range(len(self)))
 
     def between(self, start: int, stop: int) -> "Series":
-        part = slice(start, stop)
-        return Series(
-            self.events[part],
-            self.counts[part],
-            self.sums[part],
-            self.moments[part],
-            self.slices[part],
-            self.versions[part],
-            self.layout_id,
-        )
+        return replace(self, **{name: getattr(self, name)[start:stop] for name in (*_ARRAYS, "versions")})
 
     def total(self) -> Sketch:
         valid, means, squares = self.moments.transpose(1, 0, 2)

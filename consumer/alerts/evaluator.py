@@ -9,9 +9,8 @@ import numpy as np
 from consumer.alerts import active
 from consumer.alerts.detectors.interface import reconcile
 from consumer.alerts.detectors.overdue import OverdueDetector
-from consumer.alerts.drift import DriftPolicy
+from consumer.alerts.drift import DriftPolicy, record_results
 from consumer.alerts.performance import PerformancePolicy
-from consumer.alerts.results import record_results
 from consumer.alerts.span import Span
 from consumer.config.spec import ModelSpec
 from consumer.counting.watermark import Watermark
@@ -81,7 +80,7 @@ class Evaluator:
         logged += [monitoring_log.record_alert(transaction, alert) for alert in alerts.changes]
         shown.update(alerts.changes, now, watermark.caught_up and not more)
         shown.write(transaction)
-        transaction.put(HEARTBEAT, msgspec.msgpack.encode(Heartbeat(now, watermark.lag)))
+        transaction.save(HEARTBEAT, Heartbeat(now, watermark.lag))
         return Evaluation(more, tuple(logged))
 
     def _close(
@@ -120,7 +119,7 @@ class Evaluator:
         """Log each model version once it has served more than a few stray events."""
         if not self._spec.settings.fields.version:
             return []
-        known = msgspec.msgpack.decode(transaction.get(_VERSIONS) or b"\x90", type=list[str])
+        known = transaction.load(_VERSIONS, list[str]) or []
         logged = []
         for version, counts in next(iter(span.windows.values())).versions.items():
             served = np.flatnonzero(self._spec.layout.coarse.sum(counts).max(axis=1) >= _EVENTS_OF_A_VERSION)
@@ -132,7 +131,7 @@ class Evaluator:
                         transaction, "version", f"model version {version} is serving", event_time=time
                     )
                 )
-                transaction.put(_VERSIONS, msgspec.msgpack.encode(known[-_KNOWN_VERSIONS:]))
+                transaction.save(_VERSIONS, known[-_KNOWN_VERSIONS:])
         return logged
 
 

@@ -14,7 +14,7 @@ from consumer.counting.buckets import count_buckets
 from consumer.counting.watermark import advance_clock, note_delivery
 from consumer.decode.rows import Rejection, Rows, Side
 from consumer.state import evaluation, in_force
-from consumer.state.checkpoints import Checkpoint, Feed, Stream, read_checkpoints, write_checkpoint
+from consumer.state.checkpoints import STREAMS, Checkpoint, Feed, Stream, read_checkpoints, write_checkpoint
 from consumer.state.counters import BucketCounts, Counters
 from consumer.state.totals import TOTALS, Totals, read_totals, write_totals
 from consumer.store.transaction import Transaction
@@ -89,11 +89,9 @@ class Commit:
         if events:
             totals.add_events(events, counters.head.closed, self._now)
             note_delivery(totals, events, counters.head.closed, self._spec.bucket, self._now)
-        if self._to_join:
-            if self._predictions is not None:
-                self._to_join(transaction, "events", self._predictions)
-            if (labels := self._rows("labels")) is not None:
-                self._to_join(transaction, "labels", labels)
+        for stream, rows in self._rows.items():
+            if self._to_join:
+                self._to_join(transaction, stream, rows)
 
         # 3. Every other message is accounted for in the same step as the offsets move past it.
         for batch in self._batches:
@@ -103,16 +101,13 @@ class Commit:
         return True
 
     @cached_property
-    def _predictions(self) -> Rows | None:
-        return self._rows("events")
-
-    def _rows(self, stream: Stream) -> Rows | None:
-        parts = [batch.rows for batch in self._batches if batch.feed.stream == stream and len(batch.rows)]
-        return Rows.concatenate(parts) if parts else None
+    def _rows(self) -> dict[Stream, Rows]:
+        parts = {s: [b.rows for b in self._batches if b.feed.stream == s and len(b.rows)] for s in STREAMS}
+        return {stream: Rows.concatenate(own) for stream, own in parts.items() if own}
 
     def _count(self) -> Iterable[dict[int, BucketCounts]]:
         """Counted before the store is read, to keep conflicts rare, unless that takes much memory."""
-        rows = self._predictions
+        rows = self._rows.get("events")
         if self._counted or rows is None:
             return self._counted
         batches = [batch for batch in self._batches if batch.feed.stream == "events"]

@@ -37,8 +37,7 @@ class Inbox:
         self.key = f"{layout.prefix}inbox"
 
     def end(self, *, guard: bool = False) -> InboxOffset:
-        record = self._transaction.get(self.key, guard=guard)
-        return msgspec.msgpack.decode(record, type=InboxOffset) if record else InboxOffset()
+        return self._transaction.load(self.key, InboxOffset, guard=guard) or InboxOffset()
 
     def leave_predictions(self, records: Records, truths: Floats) -> None:
         for start in range(0, len(records), _BATCH_ROWS):
@@ -75,5 +74,5 @@ class Inbox:
 
     def _leave(self, batch: _InboxBatch, rows: int) -> None:
         end = self.end(guard=True)
-        self._transaction.put(f"{self.key}/{end.batches}", msgspec.msgpack.encode(batch))
-        self._transaction.put(self.key, msgspec.msgpack.encode(InboxOffset(end.batches + 1, end.rows + rows)))
+        self._transaction.save(f"{self.key}/{end.batches}", batch)
+        self._transaction.save(self.key, InboxOffset(end.batches + 1, end.rows + rows))

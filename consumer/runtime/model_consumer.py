@@ -30,7 +30,7 @@ from consumer.runtime.logs import log, log_entries
 from consumer.runtime.mismatch import MismatchCheck
 from consumer.runtime.pipeline import Pipeline
 from consumer.state import evaluation, in_force, monitoring_log
-from consumer.state.checkpoints import Checkpoint, Feed, Stream, read_checkpoints
+from consumer.state.checkpoints import STREAMS, Checkpoint, Feed, Stream, read_checkpoints
 from consumer.state.totals import TOTALS, read_totals
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction, transact
@@ -56,9 +56,7 @@ class ModelConsumer:
         self._file_id = spec.reference.id
         self._log = logging.LoggerAdapter(log, {"model": spec.model})
         self._backoffs = {"store": Backoff(), "registry": Backoff()}
-        self._trackers = {
-            stream: WatermarkTracker(0 if until_caught_up else GRACE) for stream in ("events", "labels")
-        }
+        self._trackers = {stream: WatermarkTracker(0 if until_caught_up else GRACE) for stream in STREAMS}
         self._checkpoints: dict[Feed, Checkpoint] = {}
         self._extents: dict[Feed, Extent] = {}
         self._goals: dict[Feed, int] | None = None

@@ -12,13 +12,13 @@ from consumer.decode.rows import Rows
 from consumer.kafka.messages import Partition
 from consumer.runtime.pipeline import Pipeline
 from consumer.state import in_force
-from consumer.state.checkpoints import Checkpoint, Feed, Stream, write_checkpoint
+from consumer.state.checkpoints import STREAMS, Checkpoint, Feed, Stream, write_checkpoint
 from consumer.store.connect import open_store
 from consumer.store.interface import Store
 from consumer.store.transaction import transact
 from consumer.times import wall_clock
 
-_FEEDS: dict[Stream, Feed] = {stream: Feed(stream, Partition("file", 0)) for stream in ("events", "labels")}
+_FEEDS: dict[Stream, Feed] = {stream: Feed(stream, Partition("file", 0)) for stream in STREAMS}
 
 
 def replay(spec: ModelSpec, chunks: Iterable[Rows], labels: Iterable[Rows] = ()) -> Store:

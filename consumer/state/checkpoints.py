@@ -9,6 +9,7 @@ from consumer.kafka.messages import Partition
 from consumer.store.transaction import Transaction
 
 Stream: TypeAlias = Literal["events", "labels"]
+STREAMS: tuple[Stream, ...] = "events", "labels"
 
 
 class Feed(NamedTuple):
@@ -39,13 +40,9 @@ def read_checkpoints(
     transaction: Transaction, feeds: Sequence[Feed], *, guard: bool
 ) -> dict[Feed, Checkpoint]:
     """Feeds that were never read are left out."""
-    records = transaction.get_many([feed.key for feed in feeds], guard=guard)
-    return {
-        feed: msgspec.msgpack.decode(record, type=Checkpoint)
-        for feed, record in zip(feeds, records, strict=True)
-        if record
-    }
+    transaction.get_many([feed.key for feed in feeds], guard=guard)
+    return {feed: found for feed in feeds if (found := transaction.load(feed.key, Checkpoint, guard=guard))}
 
 
 def write_checkpoint(transaction: Transaction, feed: Feed, checkpoint: Checkpoint) -> None:
-    transaction.put(feed.key, msgspec.msgpack.encode(checkpoint))
+    transaction.save(feed.key, checkpoint)

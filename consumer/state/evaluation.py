@@ -18,9 +18,8 @@ class EvaluationState(msgspec.Struct):
 
 
 def read_evaluation(transaction: Transaction) -> EvaluationState:
-    record = transaction.get(KEY)
-    return msgspec.msgpack.decode(record, type=EvaluationState) if record else EvaluationState()
+    return transaction.load(KEY, EvaluationState) or EvaluationState()
 
 
 def write_evaluation(transaction: Transaction, head: EvaluationState) -> None:
-    transaction.put(KEY, msgspec.msgpack.encode(head))
+    transaction.save(KEY, head)

@@ -81,10 +81,9 @@ class JoinState(msgspec.Struct):
 
 
 def read_join_state(transaction: Transaction) -> JoinState | None:
-    record = transaction.get(KEY)
-    return msgspec.msgpack.decode(record, type=JoinState) if record else None
+    return transaction.load(KEY, JoinState)
 
 
 def write_join_state(transaction: Transaction, state: JoinState) -> None:
     if state != read_join_state(transaction):
-        transaction.put(KEY, msgspec.msgpack.encode(state))
+        transaction.save(KEY, state)

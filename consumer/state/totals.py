@@ -63,9 +63,8 @@ class Totals(msgspec.Struct):
 
 
 def read_totals(transaction: Transaction, *, guard: bool = True) -> Totals:
-    record = transaction.get(TOTALS, guard=guard)
-    return msgspec.msgpack.decode(record, type=Totals) if record else Totals()
+    return transaction.load(TOTALS, Totals, guard=guard) or Totals()
 
 
 def write_totals(transaction: Transaction, totals: Totals) -> None:
-    transaction.put(TOTALS, msgspec.msgpack.encode(totals))
+    transaction.save(TOTALS, totals)

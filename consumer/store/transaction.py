@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
+import msgspec
+
 from consumer.errors import UnavailableError
 from consumer.store.interface import ABSENT, TOKEN_BYTES, Store
 
@@ -37,6 +39,14 @@ class Transaction:
 
     def put(self, key: str, payload: bytes) -> None:
         self._writes[key] = payload
+
+    def load(self, key: str, kind: type[T], *, guard: bool = True) -> T | None:
+        """A small record, of any type that msgspec decodes."""
+        record = self.get(key, guard=guard)
+        return msgspec.msgpack.decode(record, type=kind) if record else None
+
+    def save(self, key: str, value: object) -> None:
+        self.put(key, msgspec.msgpack.encode(value))
 
     def delete(self, keys: Iterable[str]) -> None:
         self._writes.update(dict.fromkeys(keys))

@@ -5,11 +5,11 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
-from consumer.times import to_datetime
+from consumer.text import capitalised, measure_name
+from consumer.times import minute
 
 _NOTHING = "–"
 _STATUS = {"ok": "OK", "insufficient": "No verdict", "yellow": "Yellow", "red": "Red"}
-_MEASURES = {"auc": "AUC", "f1": "F1", "mae": "MAE", "rmse": "RMSE", "estimated_auc": "Estimated AUC"}
 
 
 def fixed(value: float | None, digits: int = 3) -> str:
@@ -31,16 +31,12 @@ def percent(share: float | None) -> str:
     return f"{share:.1%}".replace("100.0", "100")
 
 
-def moment(instant: int | None) -> str:
-    return _NOTHING if instant is None else f"{to_datetime(instant):%Y-%m-%d %H:%M}"
-
-
 FILTERS: dict[str, Callable[..., Any]] = {
     "fixed": fixed,
     "number": number,
     "percent": percent,
-    "moment": moment,
+    "moment": lambda instant: minute(instant) or _NOTHING,
     "sha256": lambda text: base64.b64encode(hashlib.sha256(text.encode()).digest()).decode(),
     "status": _STATUS.__getitem__,
-    "measure": lambda name: _MEASURES.get(name, name.replace("_", " ").capitalize()),
+    "measure": lambda name: capitalised(measure_name(name)),
 }

@@ -4,8 +4,6 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import msgspec
-
 from consumer.alerts import active
 from consumer.alerts.drift import DriftPolicy
 from consumer.alerts.evaluator import HEARTBEAT, POLICY, Heartbeat
@@ -86,8 +84,7 @@ class Reporter:
         totals, alerts = read_totals(transaction), active.ActiveAlerts.read(transaction)
         closed = evaluation.read_evaluation(transaction).closed
         until = None if closed is None else closed * spec.bucket
-        record = transaction.get(HEARTBEAT)
-        heartbeat = msgspec.msgpack.decode(record, type=Heartbeat) if record else None
+        heartbeat = transaction.load(HEARTBEAT, Heartbeat)
         as_of = transaction.get(evaluation.KEY), totals.late_commits
         windows, versions = self._cached(
             "windows", as_of, lambda: _windows(Counters(transaction, spec), spec, policy)
