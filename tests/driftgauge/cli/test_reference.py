@@ -17,6 +17,7 @@ from sketches import build_reference
 from tests import traffic
 from tests.cases import write
 from tests.command import refusal, result, run
+from tests.consumer.decode.topics import SETTINGS, messages_in, publish
 from tests.deployment import Deployment, produce
 
 
@@ -235,3 +236,16 @@ def test_calibrate_mends_a_damaged_calibration_and_outlives_a_file_that_cannot_b
     obstacle.rmdir()
     assert "Saved" in run("calibrate", history).out
     assert in_file(site).id == site.report().reference_id
+
+
+@pytest.mark.parametrize("name", ["json schema", "avro", "protobuf"])
+def test_a_first_reference_from_a_registrys_format_has_the_columns_of_plain_json(site, kafka, registry, name):
+    publish(kafka.address, site.model["topic"], messages_in(name, registry, 1200))
+    site.model |= SETTINGS[name] | {"fields": {"timestamp": "ts", "score": "score", "id": "id"}}
+    site.settings["schema_registry"] = {"url": registry.settings.url}
+    (site.folder / "driftgauge.yaml").write_text(yaml.safe_dump(site.settings))
+    (site.folder / "fraud.reference.json").unlink()
+    result("reference", "build")
+    built = in_file(site).select()
+    assert (built.origin.rows, built.layout.names) == (1200, list(traffic.FEATURES))
+    np.testing.assert_equal(built.baseline.counts, built.sketch(traffic.draw(1200)).counts)
