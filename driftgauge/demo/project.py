@@ -1,5 +1,6 @@
 """The demo's settings and reference: what `init` would write for its training data."""
 
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -15,43 +16,15 @@ from driftgauge.reference.rebuilding import rebuilt
 
 MODEL = "fraud"
 _HISTORY_HOURS = 14 * 24
-_SETTINGS = """\
-# A fraud model on simulated card payments.
-models:
-  fraud:
-    topic: predictions
-    reference: fraud.reference.json
-    fields:
-      timestamp: ts
-      features: features
-      score: score
-      version: version
-      id: id
-      challenger: challenger_score
-    labels:
-      topic: labels
-      fields: {timestamp: ts, label: fraud}
-      horizon: 2d
-    performance:
-      step: 30m
-      windows: [24h, 7d]
-    bucket: 5m
-    windows: [1h, 12h]
-    segments: [country]
-    owner: fraud-team
-    lineage:
-      training_data: 14 days of simulated payments
-      rollback_target: v7
-"""
 
 
 def write_project(folder: Path) -> Path:
     """Returns the settings file."""
-    path = folder / "driftgauge.yaml"
-    if path.exists() and path.read_text() != _SETTINGS:
+    path, text = folder / "driftgauge.yaml", (files(__package__) / "settings.yaml").read_text("utf-8")
+    if path.exists() and path.read_text() != text:
         raise InputError(f"{path} exists and is not the demo's: choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
-    path.write_text(_SETTINGS)
+    path.write_text(text)
     settings = load_settings(path)
     if (file := Path(settings.models[MODEL].reference)).exists():
         return path

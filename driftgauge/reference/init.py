@@ -23,8 +23,8 @@ from driftgauge.options import WindowOptions
 from driftgauge.project import refusing
 from driftgauge.reference.baselines import with_baselines
 from driftgauge.reference.building import TrainingData, build
-from driftgauge.reference.settings_text import settings_text
 from driftgauge.reference.traffic import Traffic, choose_windows
+from driftgauge.yaml_template import render
 from sketches.bins import CategoricalBins
 from sketches.building import LEAST_SLICE_ROWS
 from sketches.psi import events_needed
@@ -33,6 +33,7 @@ from sketches.reference import Reference
 _USUAL_LEAST_EVENTS = 300
 _HOPELESS_EVENTS = 3000
 """A feature that needs more suffers from a small reference, which longer windows do not cure."""
+_COMMENT_COLUMN = 38
 _EARLY = 3 * 365 * DAY
 
 
@@ -119,7 +120,7 @@ def initialise(
     settings, reference = spec.settings, spec.reference
     target.config.parent.mkdir(parents=True, exist_ok=True)
     save_reference(spec.reference, target.reference_file)
-    target.config.write_text(settings_text(spec.model, settings, spec.reference, kafka), "utf-8")
+    target.config.write_text(_settings_text(spec, kafka), "utf-8")
     return spec, Initialised(
         model=spec.model,
         settings_file=target.config,
@@ -135,6 +136,12 @@ def initialise(
         calibrated=spec.reference.calibration is not None,
         notes=notes,
     )
+
+
+def _settings_text(spec: ModelSpec, kafka: KafkaSettings) -> str:
+    values = {"model": spec.model, "settings": spec.settings, "layout": spec.reference.layout}
+    text = render(__package__, "settings.yaml.jinja", kafka=kafka, **values)
+    return re.sub(r"(.*)\t", lambda line: f"{line[1]:<{_COMMENT_COLUMN - 2}}  ", text)
 
 
 def events_for_a_verdict(reference: Reference) -> float:
