@@ -5,9 +5,8 @@ Every method raises `UnavailableError` in place of the library's own errors.
 
 import re
 import ssl
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeAlias
 
 from consumer.config.kafka import KafkaSettings
 from consumer.errors import InputError, UnavailableError
@@ -72,16 +71,12 @@ class Member(Protocol):
     def close(self) -> None: ...
 
 
+Outgoing: TypeAlias = tuple[str, bytes | None, bytes | None, Headers | None, int | None, int | None]
+"""The arguments of `Producer.send`. A plain tuple is the cheapest to make for every message."""
+
+
 class Sender(Protocol):
-    def send(
-        self,
-        topic: str,
-        value: bytes | None,
-        key: bytes | None,
-        headers: Headers | None,
-        timestamp: int | None,
-        partition: int | None,
-    ) -> None: ...
+    def send(self, message: Outgoing) -> None: ...
 
     def flush(self) -> None:
         """Raises if any message since the last flush was not delivered."""
@@ -103,24 +98,31 @@ class GroupRefusedError(UnavailableError):
     """Unlike an outage, which any call notices, this shows only when joining."""
 
 
-class Client(ABC):
-    def __init__(self, settings: KafkaSettings) -> None:
-        self.settings = settings
+class Library(NamedTuple):
+    admin: Callable[["Client"], Admin]
+    reader: Callable[["Client"], Reader]
+    member: Callable[["Client", Collection[str], GroupListener], Member]
+    sender: Callable[["Client", str | None], Sender]
+
+
+class Client:
+    def __init__(self, settings: KafkaSettings, library: Library) -> None:
+        self.settings, self._library = settings, library
         self.password = _password(settings)
         self.tls = _tls_context(settings) if settings.uses_tls else None
         self.heartbeat_ms = min(1000, settings.session_timeout // 3)
 
-    @abstractmethod
-    def admin(self) -> Admin: ...
+    def admin(self) -> Admin:
+        return self._library.admin(self)
 
-    @abstractmethod
-    def reader(self) -> Reader: ...
+    def reader(self) -> Reader:
+        return self._library.reader(self)
 
-    @abstractmethod
-    def member(self, topics: Collection[str], listener: GroupListener) -> Member: ...
+    def member(self, topics: Collection[str], listener: GroupListener) -> Member:
+        return self._library.member(self, topics, listener)
 
-    @abstractmethod
-    def sender(self, compression: str | None) -> Sender: ...
+    def sender(self, compression: str | None) -> Sender:
+        return self._library.sender(self, compression)
 
     def unavailable(self, cause: object) -> UnavailableError:
         line = " ".join(str(cause).split())

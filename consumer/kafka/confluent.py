@@ -22,8 +22,8 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 from confluent_kafka.cimpl import NewTopic
 
 from consumer.kafka import client as shared
-from consumer.kafka.client import Client, Fetched, GroupListener
-from consumer.kafka.messages import Accessors, Extent, Headers, Partition
+from consumer.kafka.client import Client, Fetched, GroupListener, Library, Outgoing
+from consumer.kafka.messages import Accessors, Extent, Partition
 
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE, KafkaError._LOG_TRUNCATION)
 _DELETED = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError.UNKNOWN_TOPIC_ID)
@@ -36,20 +36,6 @@ _REFUSALS = (
 )
 
 _silent = logging.Logger("librdkafka", logging.CRITICAL + 1)
-
-
-class Confluent(Client):
-    def admin(self) -> "_ConfluentAdmin":
-        return _ConfluentAdmin(self)
-
-    def reader(self) -> "_ConfluentReader":
-        return _ConfluentReader(self)
-
-    def member(self, topics: Collection[str], listener: GroupListener) -> "_ConfluentMember":
-        return _ConfluentMember(self, topics, listener)
-
-    def sender(self, compression: str | None) -> "_ConfluentSender":
-        return _ConfluentSender(self, compression)
 
 
 def _options(client: Client, own: Mapping[str, Any]) -> dict[str, Any]:
@@ -259,23 +245,12 @@ class _ConfluentSender:
         with _translated(client):
             self._library = Producer(_options(client, options))
 
-    def send(
-        self,
-        topic: str,
-        value: bytes | None,
-        key: bytes | None,
-        headers: Headers | None,
-        timestamp: int | None,
-        partition: int | None,
-    ) -> None:
+    def send(self, message: Outgoing) -> None:
+        topic, value, key, headers, timestamp, partition = message
+        place = -1 if partition is None else partition
         try:
             self._library.produce(
-                topic,
-                value,
-                key,
-                -1 if partition is None else partition,
-                timestamp=timestamp or 0,
-                headers=list(headers or ()),
+                topic, value, key, place, timestamp=timestamp or 0, headers=[*(headers or ())]
             )
         except KafkaException as error:
             raise self._client.unavailable(error.args[0].str()) from None
@@ -310,3 +285,6 @@ def _identity(topic_id: Any) -> str:
     """Spelled as kafka-python spells it, so that a change of client does not look like a new topic."""
     high, low = topic_id.get_most_significant_bits() % 2**64, topic_id.get_least_significant_bits() % 2**64
     return str(uuid.UUID(int=high << 64 | low)) if high or low else ""
+
+
+CONFLUENT = Library(_ConfluentAdmin, _ConfluentReader, _ConfluentMember, _ConfluentSender)

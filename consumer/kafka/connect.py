@@ -22,13 +22,13 @@ def open_producer(settings: KafkaSettings, *, compression: str | None = None) ->
 
 def _client(settings: KafkaSettings) -> Client:
     if settings.client == "kafka-python":
-        from consumer.kafka.kafka_python.library import KafkaPython
+        from consumer.kafka.kafka_python.library import KAFKA_PYTHON
 
-        return KafkaPython(settings)
+        return Client(settings, KAFKA_PYTHON)
     try:
-        from consumer.kafka.confluent import Confluent
+        from consumer.kafka.confluent import CONFLUENT
     except ModuleNotFoundError:
         raise InputError(
             'kafka.client: confluent needs the extra `fast`: run `pip install ".[fast]"` in a clone'
         ) from None
-    return Confluent(settings)
+    return Client(settings, CONFLUENT)

@@ -49,7 +49,7 @@ class Producer:
         if topic not in self._existing and not self._exists(topic):
             raise self._client.unavailable(f"the topic {topic} does not exist")
         self._sender = self._sender or self._client.sender(self._compression)
-        self._sender.send(topic, value, key, headers, timestamp, partition)
+        self._sender.send((topic, value, key, headers, timestamp, partition))
         self._unflushed += _BYTES_PER_MESSAGE + len(value or b"")
         if self._unflushed > _UNFLUSHED_BYTES:
             self.flush()

@@ -9,26 +9,12 @@ from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from consumer.kafka import client as shared
-from consumer.kafka.client import Client, Fetched, GroupListener
+from consumer.kafka.client import Client, Fetched, GroupListener, Library, Outgoing
 from consumer.kafka.kafka_python.admin import PythonAdmin
 from consumer.kafka.kafka_python.connection import Connection
-from consumer.kafka.messages import Accessors, Headers, Partition
+from consumer.kafka.messages import Accessors, Partition
 
 _REJOIN_POLL_MS = 100
-
-
-class KafkaPython(Client):
-    def admin(self) -> PythonAdmin:
-        return PythonAdmin(self)
-
-    def reader(self) -> "_PythonReader":
-        return _PythonReader(self)
-
-    def member(self, topics: Collection[str], listener: GroupListener) -> "_PythonMember":
-        return _PythonMember(self, topics, listener)
-
-    def sender(self, compression: str | None) -> "_PythonSender":
-        return _PythonSender(self, compression)
 
 
 class _PythonReader(Connection):
@@ -145,15 +131,8 @@ class _PythonSender(Connection):
         )
         self._deliveries: list[Any] = []
 
-    def send(
-        self,
-        topic: str,
-        value: bytes | None,
-        key: bytes | None,
-        headers: Headers | None,
-        timestamp: int | None,
-        partition: int | None,
-    ) -> None:
+    def send(self, message: Outgoing) -> None:
+        topic, value, key, headers, timestamp, partition = message
         # The library refuses a null header, and a message with neither key nor value.
         if headers is not None:
             headers = [(name, content or b"") for name, content in headers]
@@ -179,3 +158,6 @@ class _PythonSender(Connection):
 
 def _out_of_range(partitions: Collection[Any]) -> dict[Partition, Fetched]:
     return {Partition(*partition): Fetched((), 0, out_of_range=True) for partition in partitions}
+
+
+KAFKA_PYTHON = Library(PythonAdmin, _PythonReader, _PythonMember, _PythonSender)
