@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.speed.common import Line, as_batches, at_least, timed_in_turn
 from consumer.config.events import EventSettings, RegistrySettings
-from consumer.decode.decoders import make_decoder
+from consumer.decode.decoders import Decoder
 from consumer.kafka.messages import Message
 from tests.consumer.decode import messages as build
 from tests.consumer.decode.dirt import DIRT
@@ -90,7 +90,7 @@ def awkward(repeats: int) -> Iterator[Line]:
 def _ours(
     values: list[Any], registry: RegistrySettings | None = None, **settings: Any
 ) -> Callable[[], object]:
-    decoder, batches = make_decoder(EventSettings(**settings), _WANTED, registry), as_batches(values)
+    decoder, batches = Decoder(EventSettings(**settings), _WANTED, registry), as_batches(values)
     assert len(decoder.decode(batches[0])) > 0.8 * len(batches[0].records)
     return lambda: [len(decoder.decode(batch)) for batch in batches]
 

@@ -14,7 +14,7 @@ from scipy import stats
 
 from benchmarks.speed import events, floor
 from benchmarks.speed.common import Line, as_batches, as_json, at_least, cpu_seconds, in_turn, plan_for
-from consumer.decode.decoders import make_decoder
+from consumer.decode.decoders import Decoder
 from sketches import Statistics
 from sketches.columns import Table
 from sketches.counting import count
@@ -41,7 +41,7 @@ def peers(repeats: int) -> Iterator[Line]:
     spec, data = plan_for(), events.draw(_WINDOWS * events.WINDOW_ROWS, seed=1)
     data["feature_1"] = (data["feature_1"] * 1.2).round(4)
     values, reference = as_json(data), spec.watched
-    decoder, windows = make_decoder(spec.settings, spec.drift_columns), as_batches(values, events.WINDOW_ROWS)
+    decoder, windows = Decoder(spec.settings, spec.drift_columns), as_batches(values, events.WINDOW_ROWS)
     tables, raw = (
         [decoder.decode(window).columns for window in windows],
         [window.values() for window in windows],

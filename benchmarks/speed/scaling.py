@@ -19,7 +19,7 @@ from benchmarks.speed.common import (
 from benchmarks.speed.processes import finish
 from benchmarks.speed.service import rig
 from consumer.config.spec import ModelSpec
-from consumer.decode.decoders import make_decoder
+from consumer.decode.decoders import Decoder
 from consumer.decode.rows import Rows
 from consumer.kafka.messages import Messages
 from consumer.outputs.reports.reporter import Reporter
@@ -92,7 +92,7 @@ def tenfold(repeats: int) -> Iterator[Line]:
 
 
 def _decode_and_replay(spec: ModelSpec, batches: list[Messages]) -> None:
-    Replay(spec).feed(map(make_decoder(spec.settings, spec.drift_columns).decode, batches))
+    Replay(spec).feed(map(Decoder(spec.settings, spec.drift_columns).decode, batches))
 
 
 def stored(_: int) -> Iterator[Line]:

@@ -14,7 +14,7 @@ from consumer.decode.chunks import Chunk, MessageFormat
 from consumer.decode.json_format import JsonFormat
 from consumer.decode.kserve import KServeFormat
 from consumer.decode.layout import MessageLayout
-from consumer.decode.rows import Decoder, Rejection, Rows
+from consumer.decode.rows import Rejection, Rows
 from consumer.decode.values import column_reader
 from consumer.errors import InputError
 from consumer.kafka.messages import Messages
@@ -22,13 +22,6 @@ from sketches.columns import take
 
 _CHUNK_VALUES = 40_000
 _FEWEST_IN_CHUNK = 400
-
-
-def make_decoder(
-    events: EventSettings, wanted: Sequence[ColumnSpec], registry: RegistrySettings | None = None
-) -> Decoder:
-    layout = MessageLayout.of(events, wanted)
-    return _Decoder(layout, make_format(events.format, layout, registry))
 
 
 def make_format(name: str, layout: MessageLayout, registry: RegistrySettings | None) -> MessageFormat:
@@ -40,16 +33,15 @@ def make_format(name: str, layout: MessageLayout, registry: RegistrySettings | N
         from consumer.decode.avro import AvroReader
         from consumer.decode.protobuf import ProtobufReader
         from consumer.decode.registry import Registry
-        from consumer.decode.registry_format import RegistryFormat
+        from consumer.decode.registry_format import RegistryFormat, SchemaReader
     except ImportError as error:
         raise InputError(
             f'`format: {name}` needs the extra `registry`: run `pip install ".[registry]"` in a clone'
         ) from error
     if registry is None:
         raise InputError(f"`format: {name}` needs the registry's address: set schema_registry.url.")
-    return RegistryFormat(
-        Registry(registry), AvroReader if name == "avro" else ProtobufReader, layout.places()
-    )
+    reader: type[SchemaReader] = AvroReader if name == "avro" else ProtobufReader
+    return RegistryFormat(Registry(registry), reader, layout.places())
 
 
 @contextmanager
@@ -64,9 +56,12 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-class _Decoder:
-    def __init__(self, layout: MessageLayout, format_: MessageFormat) -> None:
-        self._format = format_
+class Decoder:
+    def __init__(
+        self, events: EventSettings, wanted: Sequence[ColumnSpec], registry: RegistrySettings | None = None
+    ) -> None:
+        layout = MessageLayout.of(events, wanted)
+        self._format = make_format(events.format, layout, registry)
         self._assembler = Assembler(layout)
         self._chunk_size = max(_FEWEST_IN_CHUNK, _CHUNK_VALUES // (len(layout.columns) + 4))
         blank = {column.name: column_reader(column)([None]) for column in layout.columns}
@@ -75,6 +70,7 @@ class _Decoder:
 
     @_without_collection()
     def decode(self, messages: Messages) -> Rows:
+        """Every wanted column, for any input. Raises only `UnavailableError`, when the registry is away."""
         parts: list[Rows] = []
         rejections: list[Rejection] = []
         offsets, size = messages.offsets(), self._chunk_size

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from consumer.kafka.messages import Messages
 from sketches.columns import MISSING, Integers, Selection, Table, category, concatenate, take
 
 
@@ -57,11 +56,6 @@ class Rows:
             concatenate(part.columns for part in parts),
             [rejection for part in parts for rejection in part.rejections],
         )
-
-
-class Decoder(Protocol):
-    def decode(self, messages: Messages) -> Rows:
-        """Every wanted column, for any input. Raises only `UnavailableError`, when the registry is away."""
 
 
 NO_ID = 0

@@ -13,7 +13,7 @@ log = logging.getLogger("driftgauge")
 _FIELDS = ("model", "dependency", "alert", "severity")
 
 
-class _JsonLines(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": iso(int(record.created * 1000)),
@@ -26,7 +26,7 @@ class _JsonLines(logging.Formatter):
         return json.dumps(line)
 
 
-class _Text(logging.Formatter):
+class _TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         model = f"{record.model}: " if hasattr(record, "model") else ""
         time = self.formatTime(record, "%H:%M:%S")
@@ -36,7 +36,7 @@ class _Text(logging.Formatter):
 def start_logging(log_format: str, level: int = logging.INFO) -> None:
     handler = logging.StreamHandler()
     as_text = log_format == "text" or (log_format == "auto" and sys.stderr.isatty())
-    handler.setFormatter(_Text() if as_text else _JsonLines())
+    handler.setFormatter(_TextFormatter() if as_text else _JsonFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     log.setLevel(level)
 

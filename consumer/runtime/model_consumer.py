@@ -20,8 +20,8 @@ from consumer.counting.watermark import (
     last_time,
     partition_clock,
 )
-from consumer.decode.decoders import make_decoder
-from consumer.decode.rows import Decoder, Rejection, Rows
+from consumer.decode.decoders import Decoder
+from consumer.decode.rows import Rejection, Rows
 from consumer.errors import DriftgaugeError, UnavailableError
 from consumer.kafka.messages import Extent, Messages, Partition
 from consumer.runtime.backoff import Backoff
@@ -71,11 +71,11 @@ class ModelConsumer:
         self._cursors: dict[Feed, Cursor] = {}
         self._topics: dict[Stream, str] = {"events": spec.settings.topic}
         self._decoders: dict[Stream, Decoder] = {
-            "events": make_decoder(spec.settings, spec.columns, self._registry)
+            "events": Decoder(spec.settings, spec.columns, self._registry)
         }
         if labels := spec.settings.labels:
             self._topics["labels"] = labels.topic
-            self._decoders["labels"] = make_decoder(labels, spec.label_columns, self._registry)
+            self._decoders["labels"] = Decoder(labels, spec.label_columns, self._registry)
 
     @property
     def topics(self) -> Collection[str]:

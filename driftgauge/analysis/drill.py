@@ -82,9 +82,9 @@ def run_drill(
     length = min(length, stop - start - warm_up)
     room = min(spread, stop - start - warm_up - length)
     onsets = sorted({stop - length - room * trial // trials for trial in range(trials)})
-    ground = _DrillTraffic(Thresholds(spec), rows, start, stop, onsets, length)
+    traffic = _DrillTraffic(Thresholds(spec), rows, start, stop, onsets, length)
     watched = [*(features or names), *([] if features else [WHOLE_MODEL])]
-    steps = (((i + 1) / len(watched), name, ground.drill(name)) for i, name in enumerate(watched))
+    steps = (((i + 1) / len(watched), name, traffic.drill(name)) for i, name in enumerate(watched))
     return Drill(
         calibrated=spec.reference.calibration is not None,
         onsets=[onset * spec.bucket for onset in onsets],

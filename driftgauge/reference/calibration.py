@@ -40,7 +40,7 @@ class Sensitivity(BaseModel):
     """What a calibrated feature will catch, if it lasts. Null where no such shift can be caught."""
 
     shift_sd: float | None
-    """Of a numeric feature's location, in standard deviations of its normal scores."""
+    """Of a numeric feature's location, in standard deviations of its normal quantiles."""
     shift_share: float | None
     """Of the share of a categorical feature's most common value."""
     missing_share: float | None

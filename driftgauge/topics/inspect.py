@@ -76,7 +76,7 @@ def inspect_alert(
             f"the store has no offsets from {iso(period[0])} to {iso(period[1])}: there were no events, "
             "the history has expired, or the counters have started afresh since"
         )
-    picker = _Picker(spec, alert, limit)
+    by_bin = _EventsByBin(spec, alert, limit)
     with open_topic(settings.kafka, spec.settings.topic) as reader:
         retained = reader.retained(ranges)
         whole = TrainingTopic(reader, retained, settings.schema_registry, period)
@@ -84,15 +84,15 @@ def inspect_alert(
             whole = whole.narrowed(spec.settings, slack=scan // (8 * len(retained)))
         topic = replace(whole, ranges=newest(whole.ranges, scan))
         for messages, rows in topic.decoded(spec.settings, spec.drift_columns):
-            picker.add(messages, rows)
-    bins, events = picker.result()
+            by_bin.add(messages, rows)
+    bins, events = by_bin.result()
     return Inspection(
         model=spec.model,
         alert=alert,
         topic=spec.settings.topic,
         start=period[0],
         end=period[1],
-        events_read=int(picker.counts.sum()),
+        events_read=int(by_bin.counts.sum()),
         offsets_removed=size(ranges) - size(retained),
         offsets_skipped=whole.size - topic.size,
         bins=bins,
@@ -124,7 +124,7 @@ def inspection_tables(result: Inspection) -> RenderableType:
     )
 
 
-class _Picker:
+class _EventsByBin:
     """Counts the alert's slice by bin, and keeps the first few events of each bin."""
 
     def __init__(self, spec: ModelSpec, alert: Alert, limit: int) -> None:

@@ -13,7 +13,7 @@ from rich.table import Table
 from consumer.config.columns import ColumnSpec
 from consumer.config.events import EventSettings, RegistrySettings
 from consumer.config.paths import spell_path
-from consumer.decode.decoders import make_decoder
+from consumer.decode.decoders import Decoder
 from consumer.decode.kserve import ANSWERS
 from consumer.decode.layout import MessageLayout
 from consumer.decode.reasons import MEANINGS, Reason
@@ -143,7 +143,7 @@ def _read(
     wanted: Sequence[ColumnSpec],
     registry: RegistrySettings | None,
 ) -> TopicReading:
-    decoder = make_decoder(events, wanted, registry)
+    decoder = Decoder(events, wanted, registry)
     parts = [decoder.decode(batch) for batch in batches]
     rows = Rows.concatenate(parts)
     examples = {

@@ -13,7 +13,7 @@ from consumer.config.columns import ColumnSpec
 from consumer.config.events import EventSettings, RegistrySettings
 from consumer.config.kafka import KafkaSettings
 from consumer.decode.assembly import NEVER
-from consumer.decode.decoders import make_decoder
+from consumer.decode.decoders import Decoder
 from consumer.decode.rows import Rows, Side
 from consumer.errors import InputError, UnavailableError
 from consumer.kafka.connect import open_source
@@ -119,7 +119,7 @@ class TrainingTopic:
         return (rows for _, rows in self.decoded(events, wanted))
 
     def decoded(self, events: EventSettings, wanted: Sequence[ColumnSpec]) -> Iterator[tuple[Messages, Rows]]:
-        decoder = make_decoder(events, wanted, self.registry)
+        decoder = Decoder(events, wanted, self.registry)
         for messages in self.reader.read(self.ranges):
             rows = decoder.decode(messages)
             kept = rows.sides != Side.FILTERED
@@ -138,7 +138,7 @@ class TrainingTopic:
         while wide := {n: offsets for n, offsets in found.items() if len(offsets) > max(slack, _PROBE)}:
             probes = {n: offsets[len(offsets) // 2 :][:_PROBE] for n, offsets in wide.items()}
             times: dict[int, list[int]] = {n: [] for n in wide}
-            decoder = make_decoder(events, [], self.registry)
+            decoder = Decoder(events, [], self.registry)
             for messages in self.reader.read(probes):
                 read = decoder.decode(messages).times
                 times[messages.partition.number] += read[read != NEVER].tolist()

@@ -6,7 +6,7 @@ import numpy as np
 
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
-from consumer.decode.decoders import make_decoder
+from consumer.decode.decoders import Decoder
 from consumer.kafka.messages import Message, Messages, Partition
 from consumer.times import DAY, MINUTE, SECOND
 from driftgauge.reference.performance import baseline_columns, with_baseline
@@ -58,7 +58,7 @@ class Script:
         messages = Messages(
             Partition("", 0), 0, 20_000, [Message(value) for value in traffic.as_messages(data)]
         )
-        rows = make_decoder(settings, baseline_columns(spec.reference)).decode(messages)
+        rows = Decoder(settings, baseline_columns(spec.reference)).decode(messages)
         return with_baseline(spec.reference, lambda: [rows], spec.settings.performance)
 
     def portion(self, number):

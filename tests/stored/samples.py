@@ -15,7 +15,7 @@ import zstandard
 from consumer.config.model import ModelSettings
 from consumer.config.reference_file import save_reference
 from consumer.config.spec import ModelSpec
-from consumer.decode.decoders import make_decoder
+from consumer.decode.decoders import Decoder
 from consumer.outputs.reports.reporter import Reporter
 from consumer.runtime.replay import Replay
 from consumer.state import monitoring_log
@@ -34,8 +34,8 @@ SETTINGS = ModelSettings(reference="", bucket="5m", **SCRIPT.model_settings("lab
 
 def feed(spec, store, portions):
     run = Replay(spec, store)
-    events = make_decoder(SETTINGS, spec.columns)
-    labels = make_decoder(SETTINGS.labels, spec.label_columns)
+    events = Decoder(SETTINGS, spec.columns)
+    labels = Decoder(SETTINGS.labels, spec.label_columns)
     for portion in map(SCRIPT.portion, portions):
         run.feed([events.decode(batch(portion.messages))], [labels.decode(batch(portion.labels))])
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from consumer.config.columns import ColumnSpec
 from consumer.config.events import EventSettings
-from consumer.decode.decoders import make_decoder
+from consumer.decode.decoders import Decoder
 from consumer.kafka.messages import Message, Messages, Partition
 from consumer.times import parse_instant, to_datetime
 from sketches.columns import Categories
@@ -56,7 +56,7 @@ def batch(items, start=0):
 
 
 def decode(items, wanted, registry=None, **settings):
-    return make_decoder(EventSettings(**settings), wanted, registry).decode(batch(items))
+    return Decoder(EventSettings(**settings), wanted, registry).decode(batch(items))
 
 
 def plain(column):

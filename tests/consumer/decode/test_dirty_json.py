@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from consumer.config.columns import ColumnSpec
 from consumer.config.events import EventSettings
-from consumer.decode.decoders import make_decoder
+from consumer.decode.decoders import Decoder
 from consumer.decode.reasons import DEEPEST_NESTING, LARGEST_MESSAGE, MEANINGS, Reason
 from consumer.decode.rows import Rows
 from consumer.decode.values import Vocabulary, quick_numbers
@@ -124,7 +124,7 @@ def oracle(text):
 @given(st.lists(texts(), max_size=8), st.integers(0, 8))
 def test_any_messages_in_any_batches_agree_with_json_loads(messages, cut):
     wanted = [ColumnSpec("n", "numeric"), ColumnSpec("f.n", "numeric"), ColumnSpec("c", "categorical")]
-    decoder, raw = make_decoder(EventSettings(), wanted), [text.encode() for text in messages]
+    decoder, raw = Decoder(EventSettings(), wanted), [text.encode() for text in messages]
     rows = Rows.concatenate([decoder.decode(batch(raw[:cut])), decoder.decode(batch(raw[cut:], cut))])
     expected = dict(enumerate(map(oracle, messages)))
     found = dict(zip(rows.offsets.tolist(), map(list, zip(*table(rows).values(), strict=True)), strict=True))
@@ -160,7 +160,7 @@ def test_a_long_dirty_stream_reads_the_same_in_any_batches():
         for event in typical_events(4000)
     ]
     events = EventSettings(fields={"timestamp": "ts"})
-    whole, decoder = make_decoder(events, wanted).decode(batch(messages)), make_decoder(events, wanted)
+    whole, decoder = Decoder(events, wanted).decode(batch(messages)), Decoder(events, wanted)
     pieces = Rows.concatenate(
         [decoder.decode(batch(messages[at : at + 23], at)) for at in range(0, 4000, 23)]
     )

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from consumer.config.columns import ColumnSpec
 from consumer.config.events import EventSettings
 from consumer.decode.assembly import NEVER
-from consumer.decode.decoders import make_decoder
+from consumer.decode.decoders import Decoder
 from consumer.decode.rows import NO_ID, Side, identifiers
 from consumer.errors import InputError
 from consumer.kafka.messages import Message
@@ -159,7 +159,7 @@ def test_settings_that_cannot_work_say_why():
 
 def test_what_a_decoder_has_seen_before_changes_no_result():
     wanted = [ColumnSpec("kind", "categorical"), ColumnSpec("x", "numeric")]
-    seasoned = make_decoder(EventSettings(), wanted)
+    seasoned = Decoder(EventSettings(), wanted)
     usual = [{"kind": "ab"[i % 2], "x": 1.0} for i in range(200)]
     odd = [{"kind": kind, "x": 2.0} for kind in ("c", 'q"\\', 2, 2.0, True, None, [1], {}, "x" * 2000)]
     many = [{"kind": f"new-{i}"} for i in range(400)]

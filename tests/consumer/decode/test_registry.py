@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from consumer.config.columns import ColumnSpec
 from consumer.config.events import EventSettings, RegistrySettings
-from consumer.decode.decoders import make_decoder
+from consumer.decode.decoders import Decoder
 from consumer.decode.rows import Side
 from consumer.errors import InputError, UnavailableError
 from tests.consumer.decode.messages import START, batch, decode, table
@@ -46,7 +46,7 @@ def write(registry, format_name, events=EVENTS, **options):
 def test_the_id_may_be_in_the_prefix_or_in_a_header(registry, format_name):
     prefixed, headed = write(registry, format_name), write(registry, format_name, in_header=True)
     assert prefixed[0].value.endswith(headed[0].value) and headed[0].headers
-    decoder = make_decoder(
+    decoder = Decoder(
         EventSettings(format=format_name, fields={"timestamp": "ts"}), WANTED, registry.settings
     )
     for messages in (prefixed, headed, [headed[0], prefixed[1]]):
@@ -155,7 +155,7 @@ def test_another_protobuf_type_is_rejected_unless_where_names_ours(registry, cla
 def test_bad_messages_are_rejected_alone(registry, format_name, other):
     good, foreign = write(registry, format_name)[0].value, write(registry, other)[0].value
     unknown = b"\0\0\0\0\x63" + good[5:]
-    decoder = make_decoder(EventSettings(format=format_name), WANTED, registry.settings)
+    decoder = Decoder(EventSettings(format=format_name), WANTED, registry.settings)
     messages = batch([b"{}", good[:-2], good + b"\xff", unknown, foreign, None, b"", good])
     rows, lookups = decoder.decode(messages), registry.lookups
     reasons = ["no_schema_id", *["broken_body"] * 2, *["unknown_schema"] * 2, "tombstone", "no_schema_id"]
@@ -166,7 +166,7 @@ def test_bad_messages_are_rejected_alone(registry, format_name, other):
 @pytest.mark.parametrize("format_name", ["avro", "protobuf"])
 def test_any_bytes_after_a_good_prefix_are_accounted_for(registry, format_name):
     good = write(registry, format_name)[0].value
-    decoder = make_decoder(EventSettings(format=format_name), WANTED, registry.settings)
+    decoder = Decoder(EventSettings(format=format_name), WANTED, registry.settings)
 
     @given(st.integers(5, len(good)), st.binary(max_size=12))
     def check(at, patch):
@@ -180,7 +180,7 @@ def test_any_bytes_after_a_good_prefix_are_accounted_for(registry, format_name):
 @pytest.mark.parametrize("status", [404, 429, 500, 503])
 def test_while_the_registry_is_away_nothing_is_rejected(registry, status):
     messages = batch(write(registry, "avro"))
-    decoder = make_decoder(EventSettings(format="avro"), WANTED, registry.settings)
+    decoder = Decoder(EventSettings(format="avro"), WANTED, registry.settings)
     registry.outage = status
     with pytest.raises(UnavailableError, match=f"HTTP {status}"):
         decoder.decode(messages)
