@@ -101,9 +101,8 @@ class NumericBins:
         above = values >= self.fences[np.array(self.cuts, np.intp) + 1, np.newaxis]
         index: Indices = above.view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
         special = np.flatnonzero(~(np.abs(values) < LARGEST_VALUE))
-        index[special] = len(self.coarse_starts) + np.where(
-            np.isnan(values[special]), MISSING_BIN, INVALID_BIN
-        )
+        from_end = np.where(np.isnan(values[special]), MISSING_BIN, INVALID_BIN)
+        index[special] = len(self.coarse_starts) + from_end
         return index
 
 
@@ -136,9 +135,8 @@ class CategoricalBins:
 
     @property
     def coarse_starts(self) -> list[int]:
-        return [
-            start for start in range(self.size) if not (self.open_ended and start == self.size + UNSEEN_BIN)
-        ]
+        pooled = self.size + UNSEEN_BIN if self.open_ended else None
+        return [start for start in range(self.size) if start != pooled]
 
     @property
     def coarse_names(self) -> list[str]:

@@ -1,9 +1,9 @@
 """Builds a reference from data, in memory that does not grow with the number of rows."""
 
 import numbers as abstract
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -143,19 +143,14 @@ def _threshold(sample: Table, recipe: Recipe) -> float | None:
 
 
 def _segments(sample: Table, features: Sequence[Feature], recipe: Recipe) -> tuple[Segment, ...]:
-    bins: Mapping[str, CategoricalBins] = {
-        f.name: f.bins for f in features if isinstance(f.bins, CategoricalBins)
-    }
+    bins = {f.name: f.bins for f in features if isinstance(f.bins, CategoricalBins)}
     for name in recipe.segments:
         if name not in bins:
             raise ValueError(f"{name!r} cannot be a segment: it is not a categorical feature with values")
 
     def segment(name: str) -> Segment:
         rows = np.bincount(bins[name].index(sample[name]))
-        large = [
-            level for level, size in zip(bins[name].levels, rows, strict=False) if size >= LEAST_SLICE_ROWS
-        ]
-        return Segment(name, tuple(large[:MOST_SLICES]))
+        return Segment(name, tuple(compress(bins[name].levels, rows >= LEAST_SLICE_ROWS))[:MOST_SLICES])
 
     others = (segment(name) for name in bins if name not in (*recipe.segments, recipe.prediction))
     spare = islice((candidate for candidate in others if len(candidate.values) > 1), recipe.spare_segments)
@@ -164,9 +159,8 @@ def _segments(sample: Table, features: Sequence[Feature], recipe: Recipe) -> tup
 
 def _with_joint(layout: Layout, sample: Table, recipe: Recipe) -> Layout:
     outputs = (recipe.score, recipe.prediction)
-    joint = Joint.fit(
-        sample, {n: bins for n, bins in layout.numeric.items() if n not in outputs}, recipe.pairs
-    )
+    inputs = {name: bins for name, bins in layout.numeric.items() if name not in outputs}
+    joint = Joint.fit(sample, inputs, recipe.pairs)
     if joint is None or joint.sources.keys() & set(layout.names):
         return layout
     derived = joint.derive(sample, layout.numeric)

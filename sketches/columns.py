@@ -50,6 +50,9 @@ class Categories:
         recode[used] = [position[self.levels[code]] for code in used]
         return Categories(recode[self.codes], list(position))
 
+    def holds(self, level: str) -> Flags:
+        return np.array([own == level for own in self.levels], np.bool_).take(self.codes)
+
     def level_counts(self) -> dict[str, int]:
         """How often each valid value occurs, in the order of their names."""
         column = self.compact()
@@ -144,6 +147,11 @@ def row_count(table: Table) -> int:
 
 def take(table: Table, rows: Selection) -> dict[str, Column]:
     return {name: column[rows] for name, column in table.items()}
+
+
+def compacted(table: Table) -> Table:
+    """Without the levels that no row holds."""
+    return {name: c.compact() if isinstance(c, Categories) else c for name, c in table.items()}
 
 
 def concatenate(tables: Iterable[Table]) -> dict[str, Column]:

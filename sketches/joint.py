@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from sketches.bins import VALID, NumericBins
 from sketches.columns import Floats, Table, row_count
@@ -59,9 +60,8 @@ class Joint:
         )
 
     def to_document(self) -> dict[str, Any]:
-        return dict(
-            zip(_DOCUMENT_KEYS, (self.columns, self.quantiles, self.precision, self.pairs), strict=True)
-        )
+        values = self.columns, self.quantiles, self.precision, self.pairs
+        return dict(zip(_DOCUMENT_KEYS, values, strict=True))
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> "Joint":
@@ -80,9 +80,8 @@ class Joint:
 
     def derive(self, table: Table, bins: Mapping[str, NumericBins]) -> dict[str, Floats]:
         quantiles, precision = self._arrays
-        normal = np.array(
-            [z[bins[name].index(table[name])] for name, z in zip(self.columns, quantiles, strict=True)]
-        )
+        indices = (bins[name].index(table[name]) for name in self.columns)
+        normal = np.array([z[index] for z, index in zip(quantiles, indices, strict=True)])
         residuals = precision @ normal
         products = [normal[self.columns.index(x)] * normal[self.columns.index(y)] for x, y in self.pairs]
         # Rounded, so that the order of additions inside the matrix product cannot change a bin.
@@ -92,8 +91,6 @@ class Joint:
 
 def normal_quantiles(counts: np.ndarray) -> Floats:
     """The standard normal quantile at the middle of each fine bin; zero for missing and invalid."""
-    from scipy.special import ndtri  # Only fitting needs it, and it is slow to import.
-
     valid = counts[VALID]
     middle = (np.cumsum(valid) - valid / 2 + 0.5) / (valid.sum() + 1)
     return np.r_[ndtri(middle), 0.0, 0.0]  # type: ignore[no-any-return]

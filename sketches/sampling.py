@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from sketches.columns import Categories, Floats, Indices, Table, take
+from sketches.columns import Floats, Indices, Table, compacted, take
 
 Chunk = TypeVar("Chunk")
 
@@ -37,5 +37,4 @@ class Sampler(Generic[Chunk]):
 
 
 def table_rows(table: Table, rows: Indices) -> Table:
-    """These rows, without the levels of the others."""
-    return {name: c.compact() if isinstance(c, Categories) else c for name, c in take(table, rows).items()}
+    return compacted(take(table, rows))

@@ -63,6 +63,7 @@ class Comparator:
         events = coarse.sum(current)
         terms = contributions(self._coarse, current, coarse)
         valid, mean, squares = sketch.moments
+        outside = counts[fine.starts] + counts[fine.at(ABOVE_RANGE_BIN)]
         ks, wasserstein = self._distances(sketch)
         with np.errstate(divide="ignore", invalid="ignore"):
             chi2, chi2_p, js = self._divergences(current)
@@ -81,9 +82,7 @@ class Comparator:
                 missing_rate=counts[fine.at(MISSING_BIN)] / events,
                 invalid_rate=counts[fine.at(INVALID_BIN)] / events,
                 unseen_rate=np.where(self._numeric, 0, counts[fine.at(UNSEEN_BIN)]) / events,
-                out_of_range_rate=np.where(
-                    self._numeric, (counts[fine.starts] + counts[fine.at(ABOVE_RANGE_BIN)]) / events, np.nan
-                ),
+                out_of_range_rate=np.where(self._numeric, outside / events, np.nan),
             )
 
     def _distribution(self, sketch: Sketch) -> tuple[Floats, Floats]:

@@ -90,12 +90,11 @@ class PerformanceEvidence:
     def _compare(self, counts: NDArray[Any], others: NDArray[Any], measure: str) -> Gap | None:
         if min(counts[LABELLED], others[LABELLED]) < _LEAST_LABELS:
             return None
-        now, before = (
-            self._scorer.glance(self._scorer.without_debts(c)).get(measure) for c in (counts, others)
-        )
-        return (
-            Gap(measure, now, before) if now and before and not math.isnan(now.error + before.error) else None
-        )
+        scorer = self._scorer
+        now, before = (scorer.glance(scorer.without_debts(own)).get(measure) for own in (counts, others))
+        if now and before and not math.isnan(now.error + before.error):
+            return Gap(measure, now, before)
+        return None
 
     def _gap(self, counts: NDArray[Any], segment: str = ALL) -> Gap | None:
         return self._compare(counts, self._layout.baseline.counts_for(segment), self._headline)
@@ -132,9 +131,8 @@ class PerformanceEvidence:
             if new is None or (rest and rest.is_beyond(self._yellow)):
                 continue
             elsewhere = rest.size if rest else 0
-            if (new.is_beyond(self._yellow) and elsewhere < new.size / 3) or (
-                fall and elsewhere < fall.size / 3
-            ):
+            stands_out = new.is_beyond(self._yellow) and elsewhere < new.size / 3
+            if stands_out or (fall and elsewhere < fall.size / 3):
                 others = f", and {measure_figure(rest.now.value)} in the rest" if rest else ""
                 return f"{name} carry the loss, with {new}{others}"
         return None
@@ -161,10 +159,8 @@ class PerformanceEvidence:
         if not (holds and moved and moved.value >= max(_MISPLACED, _SURE * moved.error)):
             return None
         negatives, positives = scorer.by_class(counts)
-        due, seen = (
-            count / (negatives + positives).sum()
-            for count in ((negatives + positives) @ baseline.chances, positives.sum())
-        )
+        labels = negatives + positives
+        due, seen = labels @ baseline.chances / labels.sum(), positives.sum() / labels.sum()
         return (
             f"ranking holds, {overall}, but calibration has moved: "
             f"the scores stand for {due:.1%} positives and {seen:.1%} came"

@@ -1,7 +1,7 @@
 """Where a model's events are, and how to read them."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import FiniteFloat, SecretStr
 
@@ -44,6 +44,9 @@ class EventSettings(Section):
     fields: Fields = Fields()
     where: dict[EventPath, str | int | FiniteFloat | bool] = {}
     """Read only the messages with these values at these paths, for a topic that models share."""
+
+    def with_fields(self, **paths: object) -> Self:
+        return self.model_copy(update={"fields": self.fields.model_copy(update=paths)})
 
 
 class RegistrySettings(Section):

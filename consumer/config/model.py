@@ -51,9 +51,7 @@ class ModelSettings(OnCallSettings, LabelSettings, PolicySettings, EventSettings
                 )
         if len(set(self.windows)) < len(self.windows):
             raise ValueError("two windows have the same length")
-        if self.dead_letter_topic and self.dead_letter_topic in (
-            self.topic,
-            self.labels and self.labels.topic,
-        ):
+        read = self.topic, self.labels and self.labels.topic
+        if self.dead_letter_topic and self.dead_letter_topic in read:
             raise ValueError("dead_letter_topic must not be a topic that is read")
         return self

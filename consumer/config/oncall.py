@@ -1,4 +1,4 @@
-"""Who is told of an alert, and what they agreed to do."""
+"""Who gets an alert, and what they agreed to do."""
 
 from typing import Annotated, Self
 

@@ -23,7 +23,7 @@ class Assembler:
     def __init__(self, layout: MessageLayout) -> None:
         self._layout = layout
         self._readers = {column: column_reader(column) for column in layout.columns}
-        self._filters = {steps: _Filter(expected) for steps, expected in layout.where.items()}
+        self._filters = {steps: (Vocabulary(), category(value)) for steps, value in layout.where.items()}
 
     def rows(self, chunk: Chunk, part: Part) -> Rows:
         """The part's rows. Its messages that give none are added to `chunk.faults`."""
@@ -63,9 +63,8 @@ class Assembler:
             return None
         members = np.array(sorted(chunk.faults))
         view = View(self._layout, chunk, Part(members, Picked({}, {})))
-        foreign = self._foreign(
-            view, [steps for steps in self._filters if steps[0] in (Selector.KEY, Selector.HEADERS)]
-        )
+        outside = [steps for steps in self._filters if steps[0] in (Selector.KEY, Selector.HEADERS)]
+        foreign = self._foreign(view, outside)
         if any(steps[0] not in OUTSIDE_BODY for steps in self._filters):
             foreign |= [chunk.faults[member] in _WELL_FORMED for member in members.tolist()]
         for member in members[foreign].tolist():
@@ -75,7 +74,8 @@ class Assembler:
     def _foreign(self, view: "View", paths: list[PathSteps]) -> Flags:
         foreign = np.full(len(view.owners), view.part.side == Side.FILTERED)
         for steps in paths:
-            foreign |= view.read(steps, self._filters[steps].differs)
+            vocabulary, expected = self._filters[steps]
+            foreign |= ~view.read(steps, vocabulary.read).holds(expected)
         return foreign
 
 
@@ -107,16 +107,6 @@ class View:
         if steps[:1] == (Selector.HEADERS,):
             return texts(self._chunk.header(str(steps[1]), self.part.members))
         return [self.part.type_name if steps == (Selector.TYPE,) else None]
-
-
-class _Filter:
-    def __init__(self, expected: object) -> None:
-        self._expected = category(expected)
-        self._vocabulary = Vocabulary()
-
-    def differs(self, values: Nodes) -> Flags:
-        column = self._vocabulary.read(values)
-        return np.array([level != self._expected for level in column.levels], np.bool_).take(column.codes)
 
 
 def _boxed(values: Nodes) -> Any:

@@ -9,17 +9,17 @@ from fastavro import parse_schema, schemaless_reader
 
 from consumer.decode.layout import Places
 from consumer.decode.picking import Picker
-from consumer.decode.registry import SchemaSource
+from consumer.decode.registry import SchemaSources
 
 
 class AvroReader:
     KIND: ClassVar[str] = "AVRO"
     fits = True
 
-    def __init__(self, sources: Sequence[SchemaSource], indexes: Sequence[int], places: Places) -> None:
+    def __init__(self, sources: SchemaSources, indexes: Sequence[int], places: Places) -> None:
         named: dict[str, Any] = {}
-        for source in sources:
-            self._schema: Any = parse_schema(json.loads(source.text, object_hook=_plain_times), named)
+        for text in sources.values():
+            self._schema: Any = parse_schema(json.loads(text, object_hook=_plain_times), named)
         _least_bytes(self._schema, named, {})
         self.type_name: str | None = self._schema.get("name") if isinstance(self._schema, dict) else None
         self.picker = Picker(places)

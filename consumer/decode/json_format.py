@@ -61,10 +61,8 @@ class JsonFormat:
             order = list(_key_order(self._picker.root, msgspec.json.decode(sample), ()))
             self._key_order = max(self._key_order, order, key=len)
         columns = picked.per_message | picked.per_row
-        usual = {
-            target: _with_strings(known, columns.get(target, [])) for target, known in self._usual.items()
-        }
-        self._usual = {target: strings for target, strings in usual.items() if strings is not None}
+        grown = {key: _with_strings(known, columns.get(key, [])) for key, known in self._usual.items()}
+        self._usual = {target: strings for target, strings in grown.items() if strings is not None}
         if (self._key_order, self._usual) != before:
             self._compile()
 
@@ -81,9 +79,8 @@ def _with_strings(known: frozenset[str], values: Nodes) -> frozenset[str] | None
 def _unframed(batch: MessageGroup) -> MessageGroup:
     """JSON Schema messages start with a zero byte and a schema id, which JSON can do without."""
     if batch.values and min(batch.values) < b"\1":
-        return MessageGroup(
-            batch.members, [text[_PREFIX_BYTES:] if text < b"\1" else text for text in batch.values]
-        )
+        bodies = [text[_PREFIX_BYTES:] if text < b"\1" else text for text in batch.values]
+        return MessageGroup(batch.members, bodies)
     return batch
 
 

@@ -31,6 +31,7 @@ ANSWERS = ("score", "prediction", "challenger")
 BODY_KEYS = {Side.REQUEST: ("instances", "inputs"), Side.RESPONSE: ("predictions", "outputs")}
 """The key of V1's rows, and the key that both protocols use."""
 _ROWS: PathSteps = (UNNAMED, Selector.EACH)
+_SOLE_VALUE: PathSteps = (SOLE, Selector.EACH, Selector.ONLY)
 
 
 class KServeFormat:
@@ -48,9 +49,7 @@ class KServeFormat:
             target: spell_path(layout.path(target)) for target in targets if target not in features | answers
         }
         self._tables = not layout.fields.columns
-        self._slots = {
-            name: f"slot{index}" for index, name in enumerate({"type", *self._attributes.values()})
-        }
+        self._slots = {name: f"slot{i}" for i, name in enumerate({"type", *self._attributes.values()})}
         self._bare = _Parser(None)
         self._wrapped = _Parser(self._slots)
 
@@ -125,17 +124,16 @@ class _Parser:
 
     @staticmethod
     def _type(slots: dict[str, str] | None, tensors: Any) -> Any:
-        fields = [
-            field for v1, both in BODY_KEYS.values() for field in ((v1, Any, None), (both, tensors, None))
-        ]
+        fields: list[Any] = []
+        for v1, both in BODY_KEYS.values():
+            fields += [(v1, Any, None), (both, tensors, None)]
         body: Any = msgspec.defstruct("Body", fields, gc=False)
         if slots is None:
             return body
         fields = [("data", body | None, None), ("data_base64", bytes | None, None)]
         fields += [(slot, Any, None) for slot in slots.values()]
-        return msgspec.defstruct(
-            "Event", fields, rename={slot: name for name, slot in slots.items()}, gc=False
-        )
+        names = {slot: name for name, slot in slots.items()}
+        return msgspec.defstruct("Event", fields, rename=names, gc=False)
 
     def decode(self, text: bytes) -> Any:
         try:
@@ -149,9 +147,7 @@ class _Parser:
 def _feature_places(layout: MessageLayout, column: ColumnSpec) -> list[PathSteps]:
     steps = layout.columns[column]
     if len(steps) == 1 and isinstance(steps[0], int):
-        alone: list[PathSteps] = (
-            [(SOLE, Selector.EACH, Selector.ONLY)] if len(layout.fields.columns) == 1 else []
-        )
+        alone = [_SOLE_VALUE] if len(layout.fields.columns) == 1 else []
         return [*_named((column.name,)), (*_ROWS, steps[0]), *alone]
     return _named(steps)
 
@@ -161,7 +157,7 @@ def _answer_places(layout: MessageLayout, columns: list[ColumnSpec]) -> Places:
     places: Places = {column: _named(layout.columns[column]) for column in columns}
     if columns and not (layout.fields.score or layout.fields.prediction):
         first = min(columns, key=lambda column: ANSWERS.index(column.role))
-        places[first] += [(SOLE, Selector.EACH, Selector.ONLY)]
+        places[first] += [_SOLE_VALUE]
     return places
 
 

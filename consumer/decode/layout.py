@@ -50,11 +50,8 @@ class MessageLayout:
 
     def _spellings(self, target: Target) -> list[PathSteps]:
         steps = self.path(target)
-        if (
-            isinstance(target, ColumnSpec)
-            and target.role == "feature"
-            and target.name not in self.fields.paths
-        ):
+        feature = target.name if isinstance(target, ColumnSpec) and target.role == "feature" else None
+        if feature is not None and feature not in self.fields.paths:
             return [holder + name for holder in spellings(steps[:-1]) for name in spellings(steps[-1:])]
         return spellings(steps)
 

@@ -126,7 +126,7 @@ def _by_index(nodes: Nodes, indexes: list[int]) -> Iterator[tuple[int, Nodes]]:
     if list not in kinds:
         return
     if len(kinds) > 1:
-        nodes = [node if type(node) is list else () for node in nodes]
+        nodes = _lists(nodes)
     widths = set(map(len, nodes))
     width = max(widths)
     indexes = [index for index in indexes if index < width]

@@ -16,7 +16,7 @@ from consumer.config.columns import ColumnSpec
 from consumer.config.paths import Selector
 from consumer.decode.layout import Places
 from consumer.decode.picking import Branch, Nodes, Picker
-from consumer.decode.registry import SchemaSource
+from consumer.decode.registry import SchemaSources
 
 _Getter = Callable[[Nodes], Nodes]
 _BUILT_IN = {"google/": "google/", "confluent/": "confluent_kafka/schema_registry/confluent/"}
@@ -26,11 +26,11 @@ _BUILT_IN = {"google/": "google/", "confluent/": "confluent_kafka/schema_registr
 class ProtobufReader:
     KIND: ClassVar[str] = "PROTOBUF"
 
-    def __init__(self, sources: Sequence[SchemaSource], indexes: Sequence[int], places: Places) -> None:
+    def __init__(self, sources: SchemaSources, indexes: Sequence[int], places: Places) -> None:
         pool = DescriptorPool()
-        for source in sources:
-            file = FileDescriptorProto.FromString(b64decode(source.text))
-            file.name = source.name or "the message's own file"
+        for name, text in sources.items():
+            file = FileDescriptorProto.FromString(b64decode(text))
+            file.name = name or "the message's own file"
             _add(pool, file)
         names, options = [file.package], file.message_type
         for index in indexes:

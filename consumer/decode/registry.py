@@ -1,7 +1,8 @@
 """Fetches schemas from a Confluent Schema Registry, and tells "no such schema" from "not now"."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
 from uuid import UUID
 
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
@@ -16,18 +17,15 @@ _NOT_UNDERSTOOD = (400, 404, 422)
 _BINARY = "serialized"
 
 
-class SchemaSource(NamedTuple):
-    """A schema's text, or for Protobuf its file descriptor in base64, and the name that it is imported by."""
-
-    name: str
-    text: str
+SchemaSources: TypeAlias = Mapping[str, str]
+"""Each schema's text, or for Protobuf its file descriptor in base64, by the name that it is imported by.
+The schema itself comes last, after all that it refers to."""
 
 
 class FetchedSchema(NamedTuple):
     kind: str
     """AVRO, PROTOBUF or JSON."""
-    sources: list[SchemaSource]
-    """The schema itself comes last, after all that it refers to."""
+    sources: SchemaSources
 
 
 class Registry:
@@ -76,16 +74,11 @@ class Registry:
                 return None
             # A wrong address answers so, and is waited out. So does a registry older than GUIDs, asked
             # about stray bytes that look like one, and that message must not hold up its partition.
-            if (
-                len(schema_id) > 4
-                and error.http_status_code in _NOT_UNDERSTOOD
-                and self._client.get_schema_types()
-            ):
+            is_guid = len(schema_id) > 4
+            if is_guid and error.http_status_code in _NOT_UNDERSTOOD and self._client.get_schema_types():
                 return None
             raise
-        return FetchedSchema(
-            schema.schema_type or "AVRO", [SchemaSource(*source) for source in sources.items()]
-        )
+        return FetchedSchema(schema.schema_type or "AVRO", sources)
 
     def _collect(self, name: str, schema: Schema, sources: dict[str, str], seen: set[str]) -> None:
         for reference in schema.references or ():

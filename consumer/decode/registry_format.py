@@ -10,7 +10,7 @@ from consumer.decode.frames import split_frames
 from consumer.decode.layout import Places
 from consumer.decode.picking import Picked, Picker
 from consumer.decode.reasons import Reason
-from consumer.decode.registry import Registry, SchemaSource
+from consumer.decode.registry import Registry, SchemaSources
 
 _MOST_SCHEMAS = 1000
 _DOUBT_SECONDS = 30
@@ -26,7 +26,7 @@ class SchemaReader(Protocol):
     fits: bool
     """False for a type that is plainly not a prediction."""
 
-    def __init__(self, sources: Sequence[SchemaSource], indexes: Sequence[int], places: Places) -> None: ...
+    def __init__(self, sources: SchemaSources, indexes: Sequence[int], places: Places) -> None: ...
 
     @property
     def parse(self) -> Callable[[bytes], Any]: ...

@@ -1,7 +1,7 @@
 """Predictions as columns: what every format and every file ends in."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -37,13 +37,16 @@ class Rows:
     offsets: Integers
     sides: NDArray[np.uint8]
     columns: Table
-    rejections: Sequence[Rejection] = field(default=())
+    rejections: Sequence[Rejection] = ()
 
     def __len__(self) -> int:
         return len(self.times)
 
     def take(self, rows: Selection) -> "Rows":
         return Rows(self.times[rows], self.offsets[rows], self.sides[rows], take(self.columns, rows))
+
+    def in_steps(self, size: int) -> Iterator["Rows"]:
+        return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
 
     @staticmethod
     def concatenate(parts: Sequence["Rows"]) -> "Rows":

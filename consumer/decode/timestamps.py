@@ -78,12 +78,9 @@ def _in_groups(values: Sequence[object], groups: NDArray[Any]) -> Integers:
 
 
 def _from_counts(counts: NDArray[Any]) -> Integers:
-    if (
-        counts.dtype.kind == "i"
-        and len(counts)
-        and _UNIT_BOUNDS[0] <= counts.min() <= counts.max() < _UNIT_BOUNDS[1]
-    ):
-        return counts
+    are_integers = counts.dtype.kind == "i" and len(counts) > 0
+    if are_integers and _UNIT_BOUNDS[0] <= counts.min() <= counts.max() < _UNIT_BOUNDS[1]:
+        return counts  # They are milliseconds already.
     readable = (counts > -(2**63)) & (counts < 2.0**63)
     counts = np.where(readable, counts, 0)
     unit = np.searchsorted(_UNIT_BOUNDS, np.abs(counts), side="right")

@@ -76,13 +76,12 @@ class Matcher:
         held = runs.find("predictions", search, oldest - earliness(horizon))
         # A label from before all of these predictions is unmatched, before and after.
         first = min(int(records["time"].min(initial=2**60)) for records in (held, involved))
-        old = held, runs.find("labels", search, first - earliness(horizon))
+        old = [held, runs.find("labels", search, first - earliness(horizon))]
         if len(overused := search.ids[search.found > MOST_RECORDS_OF_AN_ID]):
             labels = self._without(labels, np.isin(labels["id"], overused), "overused_id")
-            predictions, involved, *rest = (
+            predictions, involved, *old = (
                 where(records, ~np.isin(records["id"], overused)) for records in (predictions, involved, *old)
             )
-            old = rest[0], rest[1]
         for start in range(0, len(search.ids), _IDS_AT_ONCE):
             ids = search.ids[start : start + _IDS_AT_ONCE]
             before, new = ([_within(records, ids) for records in both] for both in (old, (involved, labels)))

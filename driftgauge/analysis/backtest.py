@@ -32,17 +32,16 @@ from driftgauge.options import FileStyle
 from driftgauge.project import refusing
 from driftgauge.terminal.performance import optional_figure, performance_table
 from driftgauge.terminal.reports import (
-    STYLES,
     alerts_table,
     model_summary,
     plain,
     rough_duration,
     spaced,
+    status_text,
     table,
 )
 
 _ModelReport = TypeVar("_ModelReport", bound=ModelReport)
-_HARM_STYLES = {"harm": STYLES["red"], "no harm": STYLES["ok"]}
 
 
 class Noise(BaseModel):
@@ -111,9 +110,8 @@ def model_result(
         return render_models(title, {spec.model: view})
 
     status = worst([*(found.status for found in features.values()), *(a.severity for a in report.alerts)])
-    return Result(
-        title, status, features, report, report.alerts, {"models": {spec.model: report}}, tables, page
-    )
+    document = {"models": {spec.model: report}}
+    return Result(title, status, features, report, report.alerts, document, tables, page)
 
 
 def backtest_tables(name: str, result: Backtest) -> RenderableType:
@@ -143,7 +141,7 @@ def hindsight_table(found: Hindsight) -> RenderableType:
             f"{signal.labelled:,}",
             optional_figure(signal.during),
             optional_figure(signal.otherwise),
-            Text(signal.verdict, _HARM_STYLES.get(signal.verdict, "dim")),
+            status_text(signal.verdict),
             rough_duration(signal.lead_seconds),
         )
     signals = result if found.signals else Text("No drift alert to set beside performance.")

@@ -9,8 +9,8 @@ from typing import TypeGuard
 import numpy as np
 from rich.console import Group, RenderableType
 
-from consumer.config.columns import ColumnSpec, output_columns
-from consumer.config.events import EventSettings, Fields
+from consumer.config.columns import VERSION, ColumnSpec, output_columns
+from consumer.config.events import EventSettings
 from consumer.config.labels import PerformanceSettings
 from consumer.config.model import ModelSettings
 from consumer.config.reference_file import load_reference
@@ -41,7 +41,6 @@ from sketches.reference import FORMAT, Reference
 from sketches.sketch import Sketch
 
 _FIXED_BY_A_REFERENCE = ("score", "prediction", "categorical", "numeric", "pair", "bins", "threshold")
-_VERSION = "@version"
 
 
 def run_comparison(
@@ -78,9 +77,8 @@ def run_comparison(
 
 def _result(title: str, report: WindowReport, performances: dict[str, Performance]) -> Result[WindowReport]:
     def tables() -> RenderableType:
-        return Group(
-            window_table(report, title), *(["", measures_table(performances)] if performances else [])
-        )
+        drift = window_table(report, title)
+        return Group(drift, "", measures_table(performances)) if performances else drift
 
     # A thin slice is usual, and does not make the whole `insufficient`.
     levels: list[str] = [part.status for parts in report.segments.values() for part in parts.values()]
@@ -98,7 +96,7 @@ def _performances(reference: Reference, data: Dataset, label: str | None) -> dic
         if label:
             note("the label is only left out: performance needs labels in the reference, and a score")
         return {}
-    events = EventSettings(fields=Fields.model_construct(label=label or role_columns(reference).get("label")))
+    events = EventSettings().with_fields(label=label or role_columns(reference).get("label"))
     rows = DatasetRows(data, events, baseline_columns(reference), lenient=True).in_file_order()
     usual, current = reference_performance(baseline, limits), file_performance(reference, rows, limits)
     return {name: found for name, found in {"reference": usual, "current": current}.items() if found}
@@ -122,15 +120,13 @@ def _measure(reference: Reference, data: Dataset, options: ColumnOptions) -> Win
     wanted = [ColumnSpec(feature.name, feature.bins.kind) for feature in reference.layout.inputs]
     if options.model_version:
         data.require(options.model_version, purpose="for --model-version")
-        wanted.append(ColumnSpec(_VERSION, "categorical", "version"))
-    events = EventSettings(
-        fields=Fields.model_construct(timestamp=options.timestamp, version=options.model_version)
-    )
+        wanted.append(ColumnSpec(VERSION, "categorical", "version"))
+    events = EventSettings().with_fields(timestamp=options.timestamp, version=options.model_version)
     source = DatasetRows(data, events, wanted, lenient=True)
     source.note_absent_features()
     sketch, recorder = Sketch.empty(reference.layout), TrafficRecorder()
     for rows in source.in_file_order():
-        versions = rows.columns.get(_VERSION)
+        versions = rows.columns.get(VERSION)
         assert versions is None or isinstance(versions, Categories)
         sketch += count_groups(reference.layout, rows.columns, np.array([len(rows)]), versions)[0]
         recorder.add(rows.times)
@@ -148,6 +144,5 @@ def _explain_invalid(report: WindowReport, data: Dataset) -> None:
         if column:
             cells = data.sample.columns[column]
             for example in cells.filter(np.isinf(data.numbers(column, cells)))[:1].to_pylist():
-                data.note(
-                    f"{feature.invalid_rate:.0%} of {quoted(name)} is not a number, such as {quoted(example)}"
-                )
+                share = f"{feature.invalid_rate:.0%} of {quoted(name)}"
+                data.note(f"{share} is not a number, such as {quoted(example)}")

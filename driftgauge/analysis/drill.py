@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter
 
 import numpy as np
 from pydantic import BaseModel
@@ -70,9 +69,7 @@ def run_drill(
             f"a drill holds up to {_MOST_BUCKETS:,} buckets: use longer ones, or a shorter --horizon"
         )
     rows = _latest(chunks, (warm_up + spread + length) * spec.bucket)
-    start, stop = (
-        (int(rows.times[0]) // spec.bucket, int(rows.times[-1]) // spec.bucket + 1) if len(rows) else (0, 0)
-    )
+    start, stop = int(rows.times[0]) // spec.bucket, int(rows.times[-1]) // spec.bucket + 1
     if stop - start < (least := 2 * min(spec.windows.values())):
         raise InputError(
             f"a drill needs traffic for twice the shortest window, {Duration.of(least * spec.bucket)}, "
@@ -84,12 +81,12 @@ def run_drill(
     onsets = sorted({stop - length - room * trial // trials for trial in range(trials)})
     traffic = _DrillTraffic(Thresholds(spec), rows, start, stop, onsets, length)
     watched = [*(features or names), *([] if features else [WHOLE_MODEL])]
-    steps = (((i + 1) / len(watched), name, traffic.drill(name)) for i, name in enumerate(watched))
+    steps = (((name, traffic.drill(name)), i / len(watched)) for i, name in enumerate(watched, 1))
     return Drill(
         calibrated=spec.reference.calibration is not None,
         onsets=[onset * spec.bucket for onset in onsets],
         horizon_seconds=length * spec.bucket / SECOND,
-        features={name: found for _, name, found in tracked(steps, "Drilling", itemgetter(0))},
+        features=dict(tracked(steps, "Drilling")),
     )
 
 
@@ -130,15 +127,13 @@ class _DrillTraffic:
         anyway = {alert.id for alert in simulation.tracker.changes}
         found: dict[str, list[list[Alert]]] = {}
         for onset, fork in zip(self.onsets, forks, strict=False):
-            part = slice(
-                *np.searchsorted(self.rows.times, [onset * spec.bucket, (onset + self.length) * spec.bucket])
-            )
+            period = onset * spec.bucket, (onset + self.length) * spec.bucket
+            part = slice(*np.searchsorted(self.rows.times, period))
             for fault, times, spoiled in _spoiled(spec, name, self.rows.times[part], take(columns, part)):
                 alerts = self._trial(fork.fork(), clean, times, spoiled, name, anyway)
                 found.setdefault(fault, []).append(alerts)
-        return {
-            fault: self._outcome(name, runs) for fault, runs in found.items() if len(runs) == len(self.onsets)
-        }
+        trials = len(self.onsets)
+        return {fault: self._outcome(name, runs) for fault, runs in found.items() if len(runs) == trials}
 
     def _narrowed(self, name: str) -> ModelSpec:
         """Watches one feature, which is far quicker, and holds it to the same thresholds as before."""
@@ -180,15 +175,12 @@ class _DrillTraffic:
         return alerts
 
     def _outcome(self, name: str, runs: list[list[Alert]]) -> FaultResult:
-        pages = [
-            [a for a in alerts if a.severity == "red" and self.thresholds.may_page(name)] for alerts in runs
-        ]
+        may_page = self.thresholds.may_page(name)
+        pages = [[alert for alert in alerts if alert.severity == "red" and may_page] for alerts in runs]
 
         def delay(runs: list[list[Alert]]) -> float | None:
-            onsets = (onset * self.thresholds.spec.bucket for onset in self.onsets)
-            delays = [
-                run[0].fired_at - onset if run else np.inf for run, onset in zip(runs, onsets, strict=True)
-            ]
+            fired = np.array([run[0].fired_at if run else np.inf for run in runs])
+            delays = fired - np.array(self.onsets) * self.thresholds.spec.bucket
             return float(median) / SECOND if np.isfinite(median := np.median(delays)) else None
 
         return FaultResult(

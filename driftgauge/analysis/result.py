@@ -11,12 +11,12 @@ from rich.console import RenderableType
 
 from consumer.outputs.page import in_notebook
 from consumer.outputs.reports.model import FeatureReport, Status
+from consumer.outputs.view import LEVELS
 from consumer.state.alerts import Alert
 from consumer.text import listed, printable
 from driftgauge.terminal.reports import as_text
 
 Report = TypeVar("Report", covariant=True)
-_BEST_FIRST: tuple[Status, ...] = ("ok", "insufficient", "yellow", "red")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -79,4 +79,4 @@ class Result(Mapping[str, FeatureReport], Generic[Report]):
 
 def worst(statuses: Iterable[str]) -> Status:
     found = set(statuses)
-    return next((status for status in reversed(_BEST_FIRST) if status in found), "ok")
+    return next((status for status in reversed(LEVELS) if status in found), "ok")

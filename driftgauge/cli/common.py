@@ -1,17 +1,18 @@
 """Options and printing that commands share."""
 
-import inspect
 import json
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import Field, fields, is_dataclass
 from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
+from consumer.text import printable
 from driftgauge.options import AlertLevel
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def with_option_groups(*without: str) -> Callable[[Command], Command]:
     """A parameter whose type is a dataclass of `driftgauge.options` becomes a flag for each of its fields."""
 
     def decorate(command: Command) -> Command:
-        own = inspect.signature(command).parameters
+        own = signature(command).parameters
         groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
         flags = {name: [_flag(f) for f in fields(groups[name]) if f.name not in without] for name in groups}
 
@@ -46,20 +47,18 @@ def with_option_groups(*without: str) -> Callable[[Command], Command]:
             command(**values)
 
         parameters = [p.replace(kind=p.KEYWORD_ONLY) for name in own for p in flags.get(name, [own[name]])]
-        call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        call.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return call
 
     return decorate
 
 
-def _flag(option: Field[Any]) -> inspect.Parameter:
+def _flag(option: Field[Any]) -> Parameter:
     kind, default = (list[str] | None, None) if option.default == () else (option.type, option.default)
     flag = Option(f"--{option.name}".replace("_", "-"), **option.metadata)
     annotation = Annotated[kind, flag]  # type: ignore[valid-type]
-    return inspect.Parameter(
-        option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-    )
+    return Parameter(option.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -79,8 +78,6 @@ def print_json(document: object) -> None:
 
 def show(as_json: bool, document: object, *parts: object) -> None:
     """The document as JSON, or else the parts: tables, and sentences that may hold users' text."""
-    from consumer.text import printable
-
     if as_json:
         print_json(document)
         return

@@ -49,10 +49,8 @@ def log(
         raise InputError(
             "--review takes only the filters --model, --feature, --severity, --since and --until"
         )
-    if unknown := set(kind or ()) - set(get_args(EntryKind)):
-        raise InputError(
-            f"there is no kind {unknown.pop()!r}; the kinds are: {', '.join(get_args(EntryKind))}"
-        )
+    if unknown := set(kind or ()) - set(kinds := get_args(EntryKind)):
+        raise InputError(f"there is no kind {unknown.pop()!r}; the kinds are: {', '.join(kinds)}")
     period = entries.parse_time(since), entries.parse_time(until)
     wanted = entries.LogFilter(kind or (), author, alert, feature, severity, *period)
 
@@ -102,9 +100,7 @@ def ack(
     if bool(alerts) == all_open:
         raise InputError("give either the ids of alerts, or --all-open")
     with open_project(config) as (settings, store):
-        name = settings.model_name(
-            model or (model_with(store, list(settings.models), alerts[0]) if alerts else None)
-        )
+        name = model_with(settings, store, model, alerts[0]) if alerts else settings.model_name(model)
         lines = acknowledge(store, name, alerts or open_and_unanswered(store, name), verdict, note, author)
         waiting = open_and_unanswered(store, name)
     answered = [line.alert for line in lines if line.alert]

@@ -106,6 +106,6 @@ def inspect(
     from driftgauge.topics.inspect import inspect_alert, inspection_tables
 
     with open_project(config) as (settings, store):
-        name = settings.model_name(model or model_with(store, list(settings.models), alert))
+        name = model_with(settings, store, model, alert)
         result = inspect_alert(settings, store, name, alert, limit, scan)
     show(as_json, result, inspection_tables(result))

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow.compute as pc
@@ -15,7 +14,7 @@ from consumer.times import parse_instant
 from driftgauge.columns.calendar import encodes_date, words
 from driftgauge.files.cells import as_categories, is_text
 from driftgauge.files.dataset import Dataset
-from driftgauge.files.dates import looks_like_date
+from driftgauge.files.dates import SERIALS, looks_like_date
 from driftgauge.files.source import quoted
 from sketches.building import EMPTY
 from sketches.columns import INVALID, Floats, Integers, numbers
@@ -39,15 +38,10 @@ _MANY = 50
 """Fewer values than this cannot show that a column is unique."""
 
 
-class InferredColumns(NamedTuple):
-    kinds: dict[str, FeatureKind]
-    left_out: dict[str, str]
-
-
 def infer_columns(
     data: Dataset, names: Collection[str], timestamp: str | None = None, others: int = 0
-) -> InferredColumns:
-    """Judges these columns. `others` is the number of features that the user has named already."""
+) -> tuple[dict[str, FeatureKind], dict[str, str]]:
+    """Each feature's kind, and why the rest are left out. The user has named `others` more features."""
     profiles = [ColumnProfile(data, name) for name in names]
     times = _sampled_times(data, timestamp, profiles)
     reasons = {profile.name: profile.reason_to_leave_out(times) for profile in profiles}
@@ -58,7 +52,7 @@ def infer_columns(
         if features < needed and reasons[profile.name] not in (EMPTY, A_TIME, UNREADABLE_VALUES):
             reasons[profile.name] = None
     kinds = {profile.name: profile.kind for profile in profiles if reasons[profile.name] is None}
-    return InferredColumns(kinds, {name: reason for name, reason in reasons.items() if reason})
+    return kinds, {name: reason for name, reason in reasons.items() if reason}
 
 
 def columns_of(data: Dataset) -> list[str]:
@@ -74,16 +68,12 @@ def columns_of(data: Dataset) -> list[str]:
     return [name for name in filled if name not in traces]
 
 
-@dataclass
 class ColumnProfile:
     """One column of the sample."""
 
-    data: Dataset
-    name: str
-
-    def __post_init__(self) -> None:
-        self._cells = self.data.sample.columns[self.name]
-        self._words = words(self.name)
+    def __init__(self, data: Dataset, name: str) -> None:
+        self.data, self.name = data, name
+        self._cells, self._words = data.sample.columns[name], words(name)
 
     @cached_property
     def kind(self) -> FeatureKind:
@@ -114,7 +104,7 @@ class ColumnProfile:
             return False
         if _TIME_WORDS & set(self._words) or (self._valid.min() > 9e8 and self._rises):
             low, high = np.quantile(self._valid, [0.01, 0.99])
-            as_days = (29221 <= low <= high <= 73051) or (19900101 <= low <= high <= 21001231)
+            as_days = SERIALS[0] <= low <= high <= SERIALS[1] or 19900101 <= low <= high <= 21001231
             as_instants = instants(np.array([low, high]))
             is_epoch = PLAUSIBLE_TIMES[0] < as_instants.min() and as_instants.max() < PLAUSIBLE_TIMES[1]
             return bool(is_epoch or (as_days and {"date", "day"} & set(self._words)))
@@ -174,10 +164,9 @@ class ColumnProfile:
             return False
         bad = as_categories(self._cells.filter(np.isinf(self._numbers))).tolist()
         bad = [text for text in bad if text != INVALID and text[0] != "#" and "inf" not in text.lower()]
-        good = len(self._valid)
-        return good > 0 and (
-            len(bad) * 20 <= good or (len(bad) <= good and len(set(bad)) * 5 <= len(np.unique(self._valid)))
-        )
+        if len(bad) * 20 <= (good := len(self._valid)):
+            return good > 0
+        return len(bad) <= good and len(set(bad)) * 5 <= len(np.unique(self._valid))
 
     @cached_property
     def _is_whole(self) -> bool:

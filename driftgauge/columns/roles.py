@@ -60,8 +60,8 @@ def assign_roles(data: Dataset, asked: ColumnOptions, places: Fields | None = No
     rest = [name for name in rest if name in names]
     if len(rest) > MOST_FEATURES:
         raise InputError(f"{data.name}: {len(rest):,} features are more than the limit of {MOST_FEATURES:,}")
-    found = infer_columns(data, rest, options.timestamp, others=len(declared))
-    kinds, left_out = found.kinds | declared, found.left_out | left_out
+    inferred, unfit = infer_columns(data, rest, options.timestamp, others=len(declared))
+    kinds, left_out = inferred | declared, unfit | left_out
     if not kinds:
         reasons = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(left_out.items())[:10])
         raise InputError(f"{data.name} has no column to watch ({reasons or 'its rows are empty'})")
@@ -80,9 +80,8 @@ def assign_roles(data: Dataset, asked: ColumnOptions, places: Fields | None = No
     wanted = [ColumnSpec(own[name], kinds[name], roles.get(name, "feature")) for name in watched]
     left_out = {name: left_out[name] for name in data.names if name in left_out}
     features = {name: own[name] for name in watched if name not in roles}
-    return ColumnRoles(
-        options, ReferenceColumns(wanted, recipe, left_out), _fields(data, options, features, places)
-    )
+    columns = ReferenceColumns(wanted, recipe, left_out)
+    return ColumnRoles(options, columns, _fields(data, options, features, places))
 
 
 def role_columns(reference: Reference) -> dict[str, str]:
@@ -93,9 +92,8 @@ def role_columns(reference: Reference) -> dict[str, str]:
 
 def find_label(data: Dataset, spec: ModelSpec) -> str | None:
     on_topic = spec.settings.labels.fields.label if spec.settings.labels else None
-    return data.find(
-        *spellings(on_topic, spec.settings.fields.label, role_columns(spec.reference).get("label"))
-    )
+    in_reference = role_columns(spec.reference).get("label")
+    return data.find(*spellings(on_topic, spec.settings.fields.label, in_reference))
 
 
 def label_fields(data: Dataset, spec: ModelSpec, timestamp: str | None = None) -> Fields:
@@ -120,9 +118,8 @@ def feature_names(data: Dataset, places: Fields) -> dict[str, str]:
         listed = {str(i): name for i, name in enumerate(places.columns)}
         listed |= {name: name for name in places.columns}
         names = {name: listed[own] for name, own in names.items() if own in listed}
-    return names | {
-        name: own for own, path in places.paths.items() if (name := data.find(spellings(path)[0], own))
-    }
+    apart = {name: own for own, path in places.paths.items() if (name := data.find(spellings(path)[0], own))}
+    return names | apart
 
 
 def _declared_kinds(data: Dataset, options: ColumnOptions) -> dict[str, FeatureKind]:
@@ -174,9 +171,8 @@ def _refuse_conflicts(options: ColumnOptions) -> None:
     for name, _ in uses:
         fields = [field for other, field in uses if other == name]
         if not any(set(fields) <= allowed for allowed in compatible):
-            raise InputError(
-                f"{quoted(name)} cannot be given to {' and '.join(map(_option, fields))} at once"
-            )
+            flags = " and ".join(map(_option, fields))
+            raise InputError(f"{quoted(name)} cannot be given to {flags} at once")
 
 
 def _fields(data: Dataset, options: ColumnOptions, features: dict[str, str], places: Fields) -> Fields:

@@ -20,9 +20,7 @@ class SimulatedTopics:
         self._story = story
         self._coming = story.messages(story.start)
         self._next = next(self._coming)
-        self._held: dict[Partition, list[Message]] = {
-            Partition(topic, 0): [] for topic in (PREDICTIONS, LABELS)
-        }
+        self._held = {Partition(topic, 0): list[Message]() for topic in (PREDICTIONS, LABELS)}
         self._first = dict.fromkeys(self._held, 0)
         self._positions: dict[Partition, int] = {}
 
@@ -41,23 +39,15 @@ class SimulatedTopics:
             partition = Partition(self._next.topic, 0)
             self._held[partition].append(Message(self._next.value, self._end(partition), self._next.time))
             self._next = next(self._coming)
-        batches = [
-            Messages(
-                partition,
-                start,
-                self._end(partition),
-                self._held[partition][start - self._first[partition] :],
-            )
-            for partition, start in self._positions.items()
-            if start < self._end(partition)
-        ]
+        batches = []
+        for partition, start in self._positions.items():
+            if unread := self._held[partition][start - self._first[partition] :]:
+                batches.append(Messages(partition, start, self._end(partition), unread))
         self._positions |= {batch.partition: batch.end for batch in batches}
         return batches
 
     def extents(self, topics: Collection[str]) -> dict[Partition, Extent]:
-        return {
-            partition: Extent(first, self._end(partition), "demo") for partition, first in self._first.items()
-        }
+        return {p: Extent(first, self._end(p), "demo") for p, first in self._first.items()}
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
         for partition, offset in positions.items():

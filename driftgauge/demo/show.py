@@ -30,12 +30,10 @@ def show(path: Path, console: Console, listen: str | None, speed: float, seconds
     with closing(open_store(str(path.with_name("driftgauge.db")), settings.kafka.group_id)) as store:
         service = Service(settings, [spec], store, open_source=lambda *_, grouped: SimulatedTopics(story))
         with service.serving() as address:
-            console.print(
-                f"A fraud model scores simulated payments, at {speed:,.0f} times real speed. Ctrl-C stops it."
-            )
-            console.print(
-                Text.assemble("  page     ", (address, "bold cyan"), f"\n  metrics  {address}metrics\n")
-            )
+            pace = f"{speed:,.0f} times real speed"
+            console.print(f"A fraud model scores simulated payments, at {pace}. Ctrl-C stops it.")
+            console.print(Text.assemble("  page     ", (address, "bold cyan")))
+            console.print(f"  metrics  {address}metrics\n")
             narrator = Narrator(console, story, path)
 
             def narrate() -> None:
@@ -69,15 +67,12 @@ class Narrator:
         for alert in report.alerts:
             if self._first_time(alert.id):
                 kind = "PAGE" if alert.severity == "red" else "ticket"
-                self._say(
-                    alert.fired_at,
-                    Text.assemble((f"{kind} {alert.id}  ", STYLES[alert.severity]), plain(alert.summary)),
-                )
+                heading = f"{kind} {alert.id}  ", STYLES[alert.severity]
+                self._say(alert.fired_at, Text.assemble(heading, plain(alert.summary)))
             if alert.severity == "red" and self._first_time("advice"):
                 ack = f'driftgauge ack {alert.id} --verdict defect --note "cents" -c {self._settings}'
-                self._console.print(
-                    f"\nLook at the page. Then, in another terminal, answer it:\n  {ack}\n", soft_wrap=True
-                )
+                advice = f"\nLook at the page. Then, in another terminal, answer it:\n  {ack}\n"
+                self._console.print(advice, soft_wrap=True)
         hour = now // (HOUR if "advice" not in self._said else 4 * HOUR)
         if hour != self._hour:
             self._hour = hour

@@ -84,19 +84,19 @@ def payments(hour: int, is_broken: bool = False) -> dict[str, NDArray[Any]]:
     fraud = random.random(size) < _probability(risk, amount)
     sent_amount = np.where(is_broken & (country == "DE"), 100 * amount, amount)
     times = np.sort(hour * HOUR + random.integers(0, 60 * MINUTE, size))
+    is_unknown = random.random(size) < 0.03
+    challenger = _probability(risk + random.normal(0, 0.4, size), np.minimum(sent_amount, 150))
     return {
         "ts": times,
         "id": hour * 100_000 + np.arange(size),
         "amount": sent_amount.round(2),
         "account_age_days": age.round(),
-        "distance_km": np.where(random.random(size) < 0.03, np.nan, distance.round(1)),
+        "distance_km": np.where(is_unknown, np.nan, distance.round(1)),
         "items": items,
         "country": country,
         "channel": channel,
         "score": _probability(risk, sent_amount).round(4),
-        "challenger_score": _probability(
-            risk + random.normal(0, 0.4, size), np.minimum(sent_amount, 150)
-        ).round(4),
+        "challenger_score": challenger.round(4),
         "fraud": fraud,
     }
 
@@ -113,6 +113,5 @@ def _prediction(row: dict[str, Any]) -> TimedMessage:
 
 def _label(row: dict[str, Any]) -> TimedMessage:
     time = row["ts"] + LABEL_DELAY
-    return TimedMessage(
-        time, LABELS, msgspec.json.encode({"id": row["id"], "ts": time, "fraud": row["fraud"]})
-    )
+    label = {"id": row["id"], "ts": time, "fraud": row["fraud"]}
+    return TimedMessage(time, LABELS, msgspec.json.encode(label))

@@ -24,6 +24,7 @@ from driftgauge.files.parquet import Parquet
 from driftgauge.files.sampling import RowSample, draw_sample
 from driftgauge.files.source import CellBatch, FileFormat, RawCells, quoted
 from driftgauge.options import FileStyle
+from driftgauge.terminal.progress import tracked
 from sketches.columns import Column, Floats, Integers, categories
 
 _KEPT_BYTES = 128 << 20
@@ -37,19 +38,18 @@ class NoRowsError(InputError):
 
 
 class Dataset:
-    """`tell` gets each note on what was skipped, once. `track` may show the progress of a pass."""
+    """`tell` gets each note on what was skipped, once."""
 
     def __init__(
         self,
         source: Path | InMemory,
         style: FileStyle | None = None,
         tell: Callable[[str], None] = lambda note: None,
-        track: Callable[[Iterable[CellBatch]], Iterable[CellBatch]] = iter,
     ) -> None:
         self._source, self.short_name = source, source.name
         self.name = str(source) if isinstance(source, Path) else source.name
         self._style = style or FileStyle()
-        self._tell, self._track = tell, track
+        self._tell = tell
         self._noted: set[str] = set()
         self._content = Content(source, self._style.encoding) if isinstance(source, Path) else None
         self._format = self._reader()
@@ -90,13 +90,13 @@ class Dataset:
             return found
         near = difflib.get_close_matches(spellings[-1], self.names, n=1)
         hint = f"did you mean {quoted(near[0])}?" if near else f"it has {listed(map(quoted, self.names), 12)}"
-        raise InputError(
-            f"{self.name} has no column {quoted(spellings[0])}{purpose and ' '}{purpose}: {hint}"
-        )
+        wanted = f"{quoted(spellings[0])} {purpose}".rstrip()
+        raise InputError(f"{self.name} has no column {wanted}: {hint}")
 
     def batches(self, names: Collection[str] | None = None) -> Iterator[CellBatch]:
         """One pass. Each batch holds at least these columns, or all that it has."""
-        for batch in self._track(self._parse(names) if self._kept is None else self._kept):
+        batches = self._parse(names) if self._kept is None else self._kept
+        for batch in tracked(((batch, batch.done) for batch in batches), f"Reading {self.short_name}"):
             absent = {name: pa.nulls(batch.rows) for name in names or () if name not in batch.columns}
             yield batch._replace(columns=batch.columns | absent)
 

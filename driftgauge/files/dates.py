@@ -30,7 +30,7 @@ _SPELLINGS = [
     re.compile(rf"(?:[a-z]+, )?{_NAMED} (?P<day>\d\d?),? {_YEAR}{_CLOCK}"),
 ]
 _SERIAL_OF_1970 = 25569
-_SERIALS = (29221, 73051)
+SERIALS = (29221, 73051)
 """Spreadsheets' numbers for the days from 1980 to 2100. As seconds, they would all be on 1 January 1970."""
 _COMPACT_DATES = (19000101, 21001231)
 
@@ -59,7 +59,7 @@ class TimeColumn:
             cells = cells if ticks > 1 else cells.cast(pa.timestamp("ms"))
             counts = np.asarray(cells.cast(pa.int64()).fill_null(0))
             return np.where(np.asarray(cells.is_valid()), counts // ticks, UNREADABLE)
-        if self._counts_lie_in(cells, _SERIALS):
+        if self._counts_lie_in(cells, SERIALS):
             self._tell("its times are read as a spreadsheet's day numbers, where 46023 is 2026-01-01")
             return _from_serials(as_numbers(cells, lambda text: text.replace(",", ".")))
         if self._counts_lie_in(cells, _COMPACT_DATES):

@@ -26,7 +26,7 @@ class Delimited:
         with content.text() as text:
             head = text.read(_HEAD_CHARACTERS) + text.readline(_HEAD_CHARACTERS)
         self._header = find_header(head, content.name)
-        if not head.split("\n", self._header.lines)[self._header.lines :][:1] > [""]:
+        if not any(head.split("\n", self._header.lines)[self._header.lines :]):
             raise InputError(f"{content.name} has a header and no rows")
         self._names = [name or f"(column {i + 1})" for i, name in enumerate(self._header.names)]
         self.separator = self._header.separator
@@ -68,8 +68,8 @@ class Delimited:
             csv.ParseOptions(
                 delimiter=self.separator,
                 newlines_in_values=True,
-                ignore_empty_lines=len(self._names)
-                > 1,  # In a lone column, an empty line is a missing value.
+                # In a lone column, an empty line is a missing value.
+                ignore_empty_lines=len(self._names) > 1,
                 invalid_row_handler=self._on_uneven_row,
             ),
             csv.ConvertOptions(

@@ -1,9 +1,7 @@
 """A data set as the rows that its events would be, for every command that replays one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 
@@ -24,21 +22,17 @@ from driftgauge.files.in_memory import from_table
 from driftgauge.files.source import CellBatch, RawCells, quoted
 from driftgauge.files.time_order import in_time_order
 from driftgauge.options import FileStyle
-from driftgauge.terminal.progress import note, tracked
-from sketches.columns import MISSING, Column, category
+from driftgauge.terminal.progress import note
+from sketches.columns import MISSING, category
 
 OPTIONAL_ROLES = ("id", "label", "challenger", "holdout")
 """A file may lack these columns: they are then missing in every row."""
-
-ColumnReader = Callable[[str, RawCells, str], Column]
-"""From a column's name, cells and kind to its values."""
 
 
 def open_dataset(data: object, style: FileStyle | None = None, name: str = "the table") -> Dataset:
     """A path, or a table that messages call `name`. Its progress and notes go to standard error."""
     source = Path(data) if isinstance(data, str | PathLike) else from_table(data, name)
-    track = partial(tracked, description=f"Reading {source.name}", done=attrgetter("done"))
-    return Dataset(source, style, note, track)
+    return Dataset(source, style, note)
 
 
 def read_rows(data: Dataset, spec: ModelSpec, wanted: Sequence[ColumnSpec]) -> Iterator[Rows]:
@@ -59,13 +53,13 @@ class DatasetRows:
         data: Dataset,
         events: EventSettings,
         wanted: Sequence[ColumnSpec],
-        read: ColumnReader | None = None,
         *,
+        raw: bool = False,
         lenient: bool = False,
     ) -> None:
         """With `lenient`, a column that the file lacks is missing in every row, as it would be in events."""
         self._data = data
-        self._read = read or data.column
+        self._read = data.raw if raw else data.column
         timestamp = events.fields.timestamp
         self._clock = timestamp and data.require(*spellings(timestamp), purpose="for the time")
         self._sources = {column: find_column(data, events.fields, column, lenient) for column in wanted}
@@ -126,18 +120,15 @@ class DatasetRows:
     def _rows(self, batch: CellBatch, first: int) -> Rows:
         sides = np.zeros(batch.rows, np.uint8)
         for name, value in self._where.items():
-            found = as_categories(batch.columns[name])
-            sides[np.array([level != value for level in found.levels])[found.codes]] = Side.FILTERED
+            sides[~as_categories(batch.columns[name]).holds(value)] = Side.FILTERED
         times = np.full(batch.rows, UNREADABLE)
         if self._clock:
             times = self._data.times(self._clock, batch.columns[self._clock])
             self._count_unreadable(batch.columns[self._clock].filter(times == UNREADABLE))
-        columns = {
-            column.name: self._read(
-                name or "", batch.columns[name] if name else pa.nulls(batch.rows), column.kind
-            )
-            for column, name in self._sources.items()
-        }
+        columns = {}
+        for column, source in self._sources.items():
+            cells = batch.columns[source] if source else pa.nulls(batch.rows)
+            columns[column.name] = self._read(source or "", cells, column.kind)
         return Rows(times, np.arange(first, first + batch.rows), sides, columns)
 
     def _count_unreadable(self, cells: RawCells) -> None:
@@ -165,9 +156,7 @@ def find_column(data: Dataset, fields: Fields, column: ColumnSpec, lenient: bool
     if column.role == "feature":
         path = fields.paths.get(column.name)
         place = str(fields.columns.index(column.name)) if column.name in fields.columns else column.name
-        places = (
-            spellings(path)[:1] if path else [f"{holder}.{place}" for holder in spellings(fields.features)]
-        )
+        places = spellings(path)[:1] or [f"{holder}.{place}" for holder in spellings(fields.features)]
         if (found := data.find(*places, column.name)) or lenient:
             return found
         return data.require(column.name, purpose="for that feature of the reference")

@@ -24,27 +24,23 @@ def draw_sample(batches: Iterable[CellBatch]) -> RowSample:
     for batch in batches:
         rows += batch.rows
         sampler.add(batch, batch.rows, min(_ROWS, max(_CELLS // max(len(batch.columns), 1), 1000)))
-    parts = sampler.chunks
-    names = dict.fromkeys(name for part in parts for name in part.columns)
-    columns = {
-        name: _joined([_decoded(p.columns.get(name, pa.nulls(p.rows))) for p in parts]) for name in names
-    }
-    return RowSample(rows, columns)
+    names = dict.fromkeys(name for batch in sampler.chunks for name in batch.columns)
+    return RowSample(rows, {name: _joined(name, sampler.chunks) for name in names})
 
 
 def _rows_of(batch: CellBatch, rows: Indices) -> CellBatch:
     kept = pa.array(rows)
-    return CellBatch(
-        len(rows), {name: _decoded(cells.take(kept)) for name, cells in batch.columns.items()}, 0
-    )
+    columns = {name: _decoded(cells.take(kept)) for name, cells in batch.columns.items()}
+    return CellBatch(len(rows), columns, 0)
 
 
 def _decoded(cells: RawCells) -> RawCells:
     return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
 
 
-def _joined(parts: list[RawCells]) -> RawCells:
+def _joined(name: str, batches: list[CellBatch]) -> RawCells:
     """In JSON, a column's type can differ from batch to batch. Text can hold them all."""
+    parts = [_decoded(batch.columns.get(name, pa.nulls(batch.rows))) for batch in batches]
     kinds = {part.type for part in parts} - {pa.null()}
     kind = kinds.pop() if len(kinds) == 1 else pa.string()
     return pa.concat_arrays([part.cast(kind) for part in parts])

@@ -2,13 +2,14 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from consumer.decode.rows import Rows
 from consumer.state.packing import pack, unpack
-from sketches.columns import Categories, Column
+from sketches.columns import Categories, Column, compacted
 
 RUN_BYTES = 64 << 20
 _PIECES_IN_RUN = 64
@@ -58,11 +59,7 @@ def _sorted(held: list[Rows]) -> Rows:
 
 
 def _split(rows: Rows, parts: int) -> Iterator[Rows]:
-    step = -(-len(rows) // parts)
-    for start in range(0, len(rows), step):
-        part = rows.take(slice(start, start + step))
-        columns = {name: c.compact() if isinstance(c, Categories) else c for name, c in part.columns.items()}
-        yield Rows(part.times, part.offsets, part.sides, columns)
+    return (replace(part, columns=compacted(part.columns)) for part in rows.in_steps(-(-len(rows) // parts)))
 
 
 def _write(run: Rows, spill: IO[bytes]) -> Iterator[_Piece]:

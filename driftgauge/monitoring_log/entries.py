@@ -2,16 +2,19 @@
 
 import csv
 import getpass
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from heapq import merge
+from itertools import chain
 from typing import TextIO
 
 from consumer.alerts.active import OVERDUE, ActiveAlerts
+from consumer.config.settings import Settings
 from consumer.errors import InputError
 from consumer.state import in_force, monitoring_log
-from consumer.state.alerts import Alert
-from consumer.state.monitoring_log import LogEntry, Verdict
+from consumer.state.alerts import Alert, Subject
+from consumer.state.monitoring_log import LogEntry, Verdict, find_alert
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction, transact
 from consumer.times import Duration, iso, parse_instant, wall_clock
@@ -19,17 +22,7 @@ from consumer.times import Duration, iso, parse_instant, wall_clock
 LONGEST_TEXT = 10_000
 
 _OF_ENTRY = ("time", "event_time", "kind", "author", "verdict", "text")
-_OF_ALERT = (
-    "id",
-    "severity",
-    "feature",
-    "segment",
-    "detector",
-    "onset",
-    "fired_at",
-    "resolved_at",
-    "reference_id",
-)
+_OF_ALERT = ("id", "severity", *Subject._fields, "onset", "fired_at", "resolved_at", "reference_id")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -110,18 +103,15 @@ def acknowledge(
 ) -> list[LogLine]:
     """All of them, or none."""
     ids, note, by = list(dict.fromkeys(map(_checked, alert_ids))), _checked(note), author_or_login(author)
-    entries = transact(
-        store, model, lambda t: [monitoring_log.record_disposition(t, i, verdict, note, by) for i in ids]
-    )
+    record = partial(monitoring_log.record_disposition, verdict=verdict, note=note, author=by)
+    entries = transact(store, model, lambda transaction: [record(transaction, id_) for id_ in ids])
     return [LogLine(model=model, **dict(entry)) for entry in entries]
 
 
-def model_with(store: Store, models: Sequence[str], alert_id: str) -> str:
-    """The first model, if none has this alert."""
-    having = (
-        model for model in models if monitoring_log.find_alert(Transaction(store, model), _checked(alert_id))
-    )
-    return next(having, models[0])
+def model_with(settings: Settings, store: Store, asked: str | None, alert_id: str) -> str:
+    """The model that was asked for, or else the one that has this alert, or else the first."""
+    having = (m for m in settings.models if find_alert(Transaction(store, m), _checked(alert_id)))
+    return settings.model_name(asked or next(chain(having, settings.models)))
 
 
 def open_and_unanswered(store: Store, model: str) -> list[str]:
@@ -130,7 +120,7 @@ def open_and_unanswered(store: Store, model: str) -> list[str]:
 
 
 def _awaits_verdict(transaction: Transaction, alert: Alert | None) -> bool:
-    case = monitoring_log.find_alert(transaction, alert.id) if alert and alert.subject != OVERDUE else None
+    case = find_alert(transaction, alert.id) if alert and alert.subject != OVERDUE else None
     return case is not None and case.verdict is None
 
 

@@ -39,7 +39,7 @@ def with_baselines(
 
 def with_performance(reference: Reference, settings: ModelSettings, training: TrainingData) -> Reference:
     label, columns = role_columns(reference)["label"], baseline_columns(reference)
-    events = settings.model_copy(update={"fields": settings.fields.model_copy(update={"label": label})})
+    events = settings.with_fields(label=label)
     return with_baseline(reference, lambda: training.rows(events, columns), settings.performance, label)
 
 

@@ -1,8 +1,8 @@
 """A reference from rows, whether a file, a table or a topic holds them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -45,13 +45,9 @@ class TrainingData(Protocol):
     def sha256(self) -> str | None: ...
 
 
-@dataclass(frozen=True)
 class TrainingDataset:
-    data: Dataset
-
-    @property
-    def name(self) -> str:
-        return self.data.short_name
+    def __init__(self, data: Dataset) -> None:
+        self.data, self.name = data, data.short_name
 
     @property
     def size(self) -> int:
@@ -70,11 +66,6 @@ class TrainingDataset:
         return self.data.sha256()
 
 
-class Built(NamedTuple):
-    reference: Reference
-    traffic: Traffic | None
-
-
 def columns_like(old: Reference, settings: ModelSettings) -> ReferenceColumns:
     """For a new reference with the same columns."""
     joint = old.layout.joint
@@ -85,7 +76,7 @@ def columns_like(old: Reference, settings: ModelSettings) -> ReferenceColumns:
 
 def build(
     training: TrainingData, events: EventSettings, columns: ReferenceColumns, *, lasting: bool = True
-) -> Built:
+) -> tuple[Reference, Traffic | None]:
     """A `lasting` reference records its file's hash and, where that is cheap, holds more than was asked."""
     wanted, recipe, left_out = columns
     if lasting and len(wanted) <= _CHEAP_FEATURES and len(wanted) * training.size <= _CHEAP_CELLS:
@@ -114,7 +105,7 @@ def build(
         first, last, gap, *_ = traffic
         origin = replace(origin, first_time=first, last_time=last, longest_gap=gap)
     left_out = {**left_out, **reference.left_out}
-    return Built(replace(reference, baseline=baseline, origin=origin, left_out=left_out), traffic)
+    return replace(reference, baseline=baseline, origin=origin, left_out=left_out), traffic
 
 
 def _recount(reference: Reference, chunks: Iterator[Rows]) -> Sketch:
@@ -125,7 +116,6 @@ def _recount(reference: Reference, chunks: Iterator[Rows]) -> Sketch:
     total = Sketch.empty(layout)
     for rows in chunks:
         zeros = np.zeros(len(rows), np.int64)
-        total = sum(
-            (part[0].sketch for part in count_buckets(spec, replace(rows, times=zeros), zeros)), total
-        )
+        for by_bucket in count_buckets(spec, replace(rows, times=zeros), zeros):
+            total += by_bucket[0].sketch
     return total

@@ -20,7 +20,8 @@ from sketches.calibration.document import Calibration
 from sketches.calibration.history import History, HistoryBuilder, block_length
 from sketches.calibration.learning import LEAST_EVENTS, CalibrationGoal, Calibrator
 from sketches.cusum.indicators import IndicatorKind, Indicators
-from sketches.psi import YELLOW, psi
+from sketches.layout import ALL
+from sketches.psi import YELLOW, contributions
 from sketches.reference import Reference
 from sketches.sketch import Series
 
@@ -203,34 +204,24 @@ def _warnings(learned: Calibrator, history: History, thresholds: Thresholds) -> 
             f"normal: if so, run `driftgauge calibrate` with {options}"
         )
     if (holes := history.gaps).any():
-        first = minute(int(history.starts[holes][0]))
-        warnings.append(
-            f"{holes.sum() * history.block / HOUR:.3g} hours without events, from {first} UTC, were left out"
-        )
-    skewed = [
-        name
-        for cell, name in enumerate(indicators.layout.names)
-        if psi(
-            indicators.baseline[indicators.bins[cell]],
-            normal.means[indicators.bins[cell]] * normal.rows[cell],
-        )
-        > YELLOW
-    ]
-    if skewed:
+        first, hours = minute(int(history.starts[holes][0])), holes.sum() * history.block / HOUR
+        warnings.append(f"{hours:.3g} hours without events, from {first} UTC, were left out")
+    bins = indicators.bins
+    usual = normal.means[: bins.size] * bins.spread(normal.rows)
+    psi = bins.sum(contributions(indicators.baseline, usual, bins))
+    if skewed := [name for cell, name in enumerate(indicators.layout.names) if psi[cell] > YELLOW]:
         warnings.append(
             f"the history already differs from the reference in {listed(skewed)} (PSI above {YELLOW}), "
             "which will now count as normal"
         )
     busiest = thresholds.normal.range(thresholds.length(thresholds.longest)).events
+    never_judged = normal.calibrated & ~thresholds.is_sufficient(busiest[np.newaxis])[0]
     thin = {
         "too few events to calibrate": indicators.judged & ~normal.calibrated,
-        f"a window of {thresholds.longest} holds too few events ever to judge": normal.calibrated
-        & ~thresholds.is_sufficient(busiest[np.newaxis])[0],
+        f"a window of {thresholds.longest} holds too few events ever to judge": never_judged,
     }
     for problem, cells in thin.items():
-        names = dict.fromkeys(
-            indicators.name(c)[c >= indicators.shape[1]] for c in np.flatnonzero(cells).tolist()
-        )
-        if names:
+        subjects = map(indicators.name, np.flatnonzero(cells).tolist())
+        if names := [feature if segment == ALL else segment for feature, segment in subjects]:
             warnings.append(f"{problem} {listed(names)}")
     return warnings

@@ -68,12 +68,11 @@ def promoted(
                 raise InputError(f"the bins are to be rebuilt ({why}), but {gone}: wait, or add --keep-bins")
             note(f"{gone}, so the reference is made of the rest")
         topic = TrainingTopic(reader, retained, settings.schema_registry, times)
-        reference = build(topic, spec.settings, columns_like(spec.reference, spec.settings)).reference
+        reference, _ = build(topic, spec.settings, columns_like(spec.reference, spec.settings))
     # A short period seldom holds a weekend's silence, which must not become an outage.
     gap = max(reference.origin.longest_gap or 0, spec.reference.origin.longest_gap or 0)
-    reference = replace(
-        reference, origin=replace(reference.origin, longest_gap=gap), performance=spec.reference.performance
-    )
+    origin = replace(reference.origin, longest_gap=gap)
+    reference = replace(reference, origin=origin, performance=spec.reference.performance)
     return reference, f"promoted {window} ({reference.origin.rows:,} events) with new bins from Kafka, {why}"
 
 
@@ -94,9 +93,8 @@ def _buckets(spec: ModelSpec, counters: Counters, period: Period) -> tuple[int, 
     if stop < by_bucket_from or stop - stop % span < by_bucket_from:
         stop -= stop % span
     if start >= stop:
-        raise InputError(
-            f"no counters are kept for that period; they end at {iso(head.closed * spec.bucket)}"
-        )
+        end = iso(head.closed * spec.bucket)
+        raise InputError(f"no counters are kept for that period; they end at {end}")
     return start, stop
 
 
@@ -109,9 +107,8 @@ def _outgrown(reference: Reference, sketch: Sketch) -> list[str]:
         shares = []
         for counts in (reference.baseline.counts, sketch.counts):
             valid = layout.coarsen(counts)[layout.coarse[position]][VALID]
-            blind = (
-                counts[layout.fine[position]][[OTHER_BIN, UNSEEN_BIN]] if is_categorical else valid[[0, -1]]
-            )
+            fine = counts[layout.fine[position]]
+            blind = fine[[OTHER_BIN, UNSEEN_BIN]] if is_categorical else valid[[0, -1]]
             shares.append(blind.sum() / max(valid.sum(), 1))
         if shares[1] > max(_MOSTLY, shares[0] + _MORE_THAN_BEFORE):
             names.append(feature.name)

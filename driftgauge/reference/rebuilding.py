@@ -69,7 +69,7 @@ def _built(
     columns: ReferenceColumns,
     performance: Mapping[str, Any] | None = None,
 ) -> tuple[ModelSpec, list[str]]:
-    reference = build(training, settings, columns).reference
+    reference, _ = build(training, settings, columns)
     absent = {name: IGNORED for name in settings.ignore if name not in reference.layout.names}
     reference = replace(reference, left_out=absent | dict(reference.left_out), performance=performance)
     return with_baselines(model, settings, reference, training)
@@ -138,8 +138,6 @@ def _latest(
 ) -> Iterator[TrainingTopic]:
     with open_topic(kafka, topic) as reader:
         retained = reader.retained()
-        if size(retained) < LEAST_EVENTS:
-            raise InputError(
-                f"{topic} holds {size(retained):,} messages, and a reference needs {LEAST_EVENTS:,}"
-            )
+        if (held := size(retained)) < LEAST_EVENTS:
+            raise InputError(f"{topic} holds {held:,} messages, and a reference needs {LEAST_EVENTS:,}")
         yield TrainingTopic(reader, newest(retained, most), registry)

@@ -16,10 +16,8 @@ _LEVELS_SHOWN = 4
 
 def init_tables(spec: ModelSpec, result: Initialised) -> RenderableType:
     rate = f"{result.events_a_day:,.0f} events a day" if result.events_a_day else "an unknown rate"
-    lines = [
-        f"Buckets of {result.bucket} and windows of {' and '.join(map(str, result.windows))}, for {rate}.",
-        *result.notes,
-    ]
+    windows = " and ".join(map(str, result.windows))
+    lines = [f"Buckets of {result.bucket} and windows of {windows}, for {rate}.", *result.notes]
     ending = [
         plain(f"Wrote {result.settings_file} and {result.reference_file}.", "bold"),
         plain("Next: `driftgauge peek` checks the settings against the topic, and `driftgauge run` starts."),

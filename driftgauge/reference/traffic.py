@@ -11,9 +11,7 @@ from consumer.decode.timestamps import UNREADABLE
 from consumer.times import DAY, MINUTE, Duration
 from sketches.columns import Integers
 
-_BUCKETS = [
-    Duration(text) for text in ("1m", "5m", "10m", "15m", "30m", "1h", "2h", "3h", "6h", "12h", "24h")
-]
+_BUCKETS = list(map(Duration, ("1m", "5m", "10m", "15m", "30m", "1h", "2h", "3h", "6h", "12h", "24h")))
 _LADDER = [
     tuple(map(Duration, rung))
     for rung in (

@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from consumer.outputs.page.selection import performance_rows
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
 from consumer.outputs.reports.model import ModelReport
 from consumer.text import measure_figure, measure_name
 from driftgauge.terminal.reports import model_tables, plain, rough_duration, rows_left_out, status_text, table
 
-_MEASURES = (
-    *("auc", "accuracy", "precision", "recall", "f1", "brier", "log_loss", "calibration_error", "base_rate"),
-    *("mae", "rmse", "bias", "mean_label", "estimated_auc", "estimated_accuracy"),
-)
 _MOST_ROWS = 20
 
 
@@ -45,22 +42,18 @@ def measures_table(columns: dict[str, Performance], headline: str | None = None)
     result.add_row("coverage", *("" if part.coverage is None else f"{part.coverage:.1%}" for part in shown))
     if any(part.mean_delay_seconds is not None for part in shown):
         result.add_row("mean delay", *(rough_duration(part.mean_delay_seconds) for part in shown))
-    measures = [name for name in _MEASURES if any(getattr(part, name) is not None for part in shown)]
+    measures = performance_rows(columns)
     for name in measures:
         title = measure_name(name.removeprefix("estimated_"))
-        result.add_row(
-            f"estimated {title}*" if name.startswith("estimated_") else title,
-            *(optional_figure(getattr(part, name)) for part in shown),
-        )
+        figures = (optional_figure(getattr(part, name)) for part in shown)
+        result.add_row(f"estimated {title}*" if name.startswith("estimated_") else title, *figures)
         if name == (headline or measures[0]):
             result.add_row("  95% interval", *(_interval(part, name) for part in shown), style="dim")
     for name in list(dict.fromkeys(name for part in shown for name in part.class_recall))[:_MOST_ROWS]:
-        result.add_row(
-            plain(f"recall of {name}"), *(optional_figure(part.class_recall.get(name)) for part in shown)
-        )
-    result.add_row(
-        "verdict", *("" if name == "reference" else status_text(p.verdict) for name, p in columns.items())
-    )
+        figures = (optional_figure(part.class_recall.get(name)) for part in shown)
+        result.add_row(plain(f"recall of {name}"), *figures)
+    verdicts = ("" if name == "reference" else status_text(part.verdict) for name, part in columns.items())
+    result.add_row("verdict", *verdicts)
     if not any(name.startswith("estimated_") for name in measures):
         return result
     note = "* From scores alone: blind to a change in the relation between inputs and outcome."
@@ -76,9 +69,8 @@ def _parts_table(length: str, window: PerformanceWindow, measure: str) -> Iterat
     }
     gravest = sorted(window.segments.items(), key=lambda item: item[1].verdict not in ("red", "yellow"))
     rows = [(name, part) for name, part in (*named.items(), *gravest) if part]
-    result = table(
-        f"last {length}", ">labels", ">coverage", f">{measure_name(measure)}", ">95% interval", "verdict"
-    )
+    heading = measure_name(measure)
+    result = table(f"last {length}", ">labels", ">coverage", f">{heading}", ">95% interval", "verdict")
     for name, part in rows[:_MOST_ROWS]:
         figures = f"{part.labelled:,}", f"{part.coverage or 0:.1%}", optional_figure(getattr(part, measure))
         result.add_row(plain(name), *figures, _interval(part, measure), status_text(part.verdict))

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from consumer.text import printable
@@ -16,33 +16,32 @@ def note(text: str) -> None:
     print("note:", printable(text), file=sys.stderr)
 
 
-def tracked(items: Iterable[T], description: str, done: Callable[[T], float]) -> Iterator[T]:
-    """Passes the items on. `done` gives the share of the work, from 0 to 1, that an item completes.
+def tracked(steps: Iterable[tuple[T, float]], description: str) -> Iterator[T]:
+    """Passes on each step's item. With it comes the share of the work, from 0 to 1, that it completes.
 
     Quick work shows nothing. Longer work shows a bar on a terminal, and a line now and then elsewhere.
     """
-    remaining = iter(items)
+    remaining = iter(steps)
     on_terminal = sys.stderr.isatty()
     due = time.monotonic() + (_QUIET_SECONDS if on_terminal else _LOG_EVERY_SECONDS)
-    for item in remaining:
+    for item, done in remaining:
         yield item
         if time.monotonic() < due:
             continue
         if on_terminal:
-            yield from _with_bar(remaining, description, done, done(item))
+            yield from _with_bar(remaining, description, done)
         else:
-            print(f"{description}: {done(item):.0%}", file=sys.stderr)
+            print(f"{description}: {done:.0%}", file=sys.stderr)
             due = time.monotonic() + _LOG_EVERY_SECONDS
 
 
-def _with_bar(items: Iterator[T], description: str, done: Callable[[T], float], start: float) -> Iterator[T]:
+def _with_bar(steps: Iterator[tuple[T, float]], description: str, start: float) -> Iterator[T]:
     from rich import console, markup, progress
 
-    with progress.Progress(
-        console=console.Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
+    stderr = console.Console(stderr=True)
+    with progress.Progress(console=stderr, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(markup.escape(description), total=1)
         bar.update(task, completed=start)
-        for item in items:
+        for item, done in steps:
             yield item
-            bar.update(task, completed=done(item))
+            bar.update(task, completed=done)

@@ -1,6 +1,6 @@
 """Reports as tables for a terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from io import StringIO
 
 from rich import box
@@ -9,12 +9,13 @@ from rich.table import Table
 from rich.text import Text
 
 from consumer.outputs.reports.model import FeatureReport, ModelReport, WindowReport
+from consumer.outputs.view import LEVELS
 from consumer.state.alerts import Alert
 from consumer.text import printable
 from consumer.times import MINUTE, SECOND, Duration, minute, wall_clock
 
 STYLES = {"ok": "green", "yellow": "bold yellow", "red": "bold red", "insufficient": "dim"}
-_ORDER = ["red", "yellow", "insufficient", "ok"]
+STYLES |= {"no harm": STYLES["ok"], "harm": STYLES["red"]}
 _MOST_SEGMENT_ROWS = 15
 
 
@@ -27,9 +28,8 @@ def table(*columns: str, title: str | None = None) -> Table:
     result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, title=title and plain(title, "bold"))
     result.title_justify = "left"
     for column in columns:
-        result.add_column(
-            column.lstrip(">"), justify="right" if column[:1] == ">" else "left", overflow="fold"
-        )
+        is_right = column.startswith(">")
+        result.add_column(column.lstrip(">"), justify="right" if is_right else "left", overflow="fold")
     return result
 
 
@@ -37,6 +37,10 @@ def as_text(*parts: RenderableType) -> str:
     text = StringIO()
     Console(file=text, width=120, markup=False, color_system=None, force_jupyter=False).print(Group(*parts))
     return text.getvalue().rstrip()
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items())
 
 
 def rough_duration(seconds: float | None) -> str:
@@ -49,10 +53,8 @@ def window_table(window: WindowReport, title: str = "") -> RenderableType:
     if window.flag_rate is not None and window.reference_flag_rate is not None:
         heading += f", {window.flag_rate:.1%} flagged (reference {window.reference_flag_rate:.1%})"
     features = table("feature", "status", ">PSI", ">KS", ">missing", ">invalid", "moved most")
-    ranked = sorted(
-        window.features.items(), key=lambda item: (_ORDER.index(item[1].status), -(item[1].psi or 0))
-    )
-    for name, feature in ranked:
+    gravity = {name: (LEVELS.index(found.status), found.psi or 0) for name, found in window.features.items()}
+    for name, feature in sorted(window.features.items(), key=lambda item: gravity[item[0]], reverse=True):
         features.add_row(
             plain(name),
             status_text(feature.status),
@@ -88,25 +90,20 @@ def spaced(parts: Iterable[RenderableType]) -> RenderableType:
 
 def model_summary(name: str, report: ModelReport) -> RenderableType:
     counts = {"events": report.events, "rejected": report.rejected, "late": report.late}
-    counts |= {
-        key: n for key, n in (("filtered out", report.filtered), ("offsets lost", report.lost_offsets)) if n
-    }
-    totals = ", ".join(f"{n:,} {key}" for key, n in counts.items())
+    unusual = {"filtered out": report.filtered, "offsets lost": report.lost_offsets}
+    counts |= {key: n for key, n in unusual.items() if n}
     state = f"reference {report.reference_id}, {'calibrated' if report.calibrated else 'not calibrated'}; "
     until = minute(report.evaluated_until)
     state += f"evaluated up to {until} UTC" if until else "no bucket has closed yet"
     state += f"; {report.lag:,} messages behind" if report.lag else ""
-    lines = [Text.assemble(plain(name, "bold underline"), "  ", totals), Text(state, "dim")]
+    lines = [Text.assemble(plain(name, "bold underline"), "  ", counted(counts)), Text(state, "dim")]
     if report.heartbeat and (age := wall_clock() - report.heartbeat) > MINUTE:
         lines.append(Text(f"The service last evaluated this model {Duration.about(age)} ago.", "yellow"))
     if report.stalled:
-        lines.append(
-            Text("Events arrive, but their timestamps close no bucket: try `driftgauge peek`.", "red")
-        )
+        stalled = "Events arrive, but their timestamps close no bucket: try `driftgauge peek`."
+        lines.append(Text(stalled, "red"))
     if report.rejected:
-        lines.append(
-            Text("rejected: " + ", ".join(f"{n:,} {why}" for why, n in report.rejected_by_reason.items()))
-        )
+        lines.append(Text(f"rejected: {counted(report.rejected_by_reason)}"))
     return Group(*lines)
 
 
@@ -137,10 +134,9 @@ def rows_left_out(count: int) -> list[Text]:
 def _moved_most(feature: FeatureReport) -> str:
     if feature.status not in ("yellow", "red"):
         return ""
-    grown = max(
-        (part for part in feature.bins if part.current > part.reference), key=lambda part: part.contribution
-    )
-    return f"{grown.name}: {grown.reference:.0%} to {grown.current:.0%}"
+    grown = [part for part in feature.bins if part.current > part.reference]
+    most = max(grown, key=lambda part: part.contribution)
+    return f"{most.name}: {most.reference:.0%} to {most.current:.0%}"
 
 
 def status_text(status: str) -> Text:

@@ -55,7 +55,7 @@ def _named_features(places: Mapping[PathSteps, list[Any]], keep_all: bool) -> li
         return []
     paths = {spell_path(path): path for path in places}
     data = _dataset({name: places[path] for name, path in paths.items()})
-    profiles, kinds = {name: ColumnProfile(data, name) for name in paths}, infer_columns(data, paths).kinds
+    profiles, (kinds, _) = {name: ColumnProfile(data, name) for name in paths}, infer_columns(data, paths)
     holder = commonest(paths[name][:-1] for name in kinds if not profiles[name].is_named_like_id)
     chosen = (name for name in (paths if keep_all else kinds) if paths[name][:-1] == holder)
     return [ColumnSpec(str(paths[name][-1]), profiles[name].kind) for name in chosen]

@@ -101,27 +101,22 @@ def inspect_alert(
 
 
 def inspection_tables(result: Inspection) -> RenderableType:
-    lines = [
-        f"Read {result.events_read:,} events of {result.topic}, {iso(result.start)} to {iso(result.end)}."
-    ]
-    if result.offsets_removed:
-        lines.append(
-            f"Kafka's retention has removed {result.offsets_removed:,} messages from around that time."
-        )
-    if result.offsets_skipped:
-        lines.append(f"The oldest {result.offsets_skipped:,} messages were not read: see --scan.")
-    grown = [part for part in result.bins[:_BINS_SHOWN] if part.current > part.reference]
-    lines += [
-        f"{part.name}: {part.reference:.1%} in the reference, {part.current:.1%} here" for part in grown
-    ]
+    period = f"{iso(result.start)} to {iso(result.end)}"
+    lines = [f"Read {result.events_read:,} events of {result.topic}, {period}."]
+    if removed := result.offsets_removed:
+        lines.append(f"Kafka's retention has removed {removed:,} messages from around that time.")
+    if skipped := result.offsets_skipped:
+        lines.append(f"The oldest {skipped:,} messages were not read: see --scan.")
+    for part in result.bins[:_BINS_SHOWN]:
+        if part.current > part.reference:
+            lines.append(f"{part.name}: {part.reference:.1%} in the reference, {part.current:.1%} here")
     events = table("time", ">partition", ">offset", "bin", "message")
     for event in result.events:
         text = event.message or ", ".join(f"{name}={value}" for name, value in event.values.items())
         cells = iso(event.time), event.partition, event.offset, event.bin or "", text[:400]
         events.add_row(*map(plain, cells))
-    return spaced(
-        [alerts_table([result.alert]), Group(*map(plain, lines)), *([events] if result.events else [])]
-    )
+    parts = [alerts_table([result.alert]), Group(*map(plain, lines))]
+    return spaced([*parts, events] if result.events else parts)
 
 
 class _EventsByBin:

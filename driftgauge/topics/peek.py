@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from consumer.config.paths import spell_path
 from consumer.decode.decoders import Decoder
 from consumer.decode.kserve import ANSWERS
 from consumer.decode.layout import MessageLayout
-from consumer.decode.reasons import MEANINGS, Reason
+from consumer.decode.reasons import Reason
 from consumer.decode.rows import Rows, Side
 from consumer.kafka.messages import Messages
 from consumer.text import printable
 from consumer.times import iso
+from driftgauge.files.rows import without_filtered
 from driftgauge.topics.columns import guess_columns
 from driftgauge.topics.peek_advice import advise, explain_invalid
 from driftgauge.topics.reading import TopicReader
@@ -106,22 +108,21 @@ def examine(
     present = EventSettings(**{name: getattr(events, name) for name in EventSettings.model_fields})
     formatted = present.model_copy(update={"format": found.format})
     if formatted != present and wanted is not None:
-        peek.advice.append(
-            f"The settings say {present.format}, and the messages are {found.format}: set format."
-        )
+        mismatch = f"The settings say {present.format}, and the messages are {found.format}"
+        peek.advice.append(f"{mismatch}: set format.")
+    read = partial(_read, batches, wanted=columns, registry=registry)
 
     # Without the clock and the filter, which would hide whether the columns can be found.
-    untimed = formatted.fields.model_copy(update={"timestamp": None})
-    bare = _read(batches, formatted.model_copy(update={"fields": untimed, "where": {}}), columns, registry)
+    bare = read(formatted.with_fields(timestamp=None).model_copy(update={"where": {}}))
     lacking = {column.name for column in bare.columns if not column.read}
-    timed = _read(batches, formatted, columns, registry)
+    timed = read(formatted)
     timeless = any(one.reason in (Reason.NO_TIMESTAMP, Reason.BAD_TIMESTAMP) for one in timed.rejected)
     if wanted is None or (timeless and not timed.events):
         lacking.add("timestamp")
 
     advice = advise(found, formatted, columns, lacking, model)
     peek.advice += advice.reasons
-    advised = _read(batches, advice.events, columns, registry)
+    advised = read(advice.events)
     peek.advice += [
         explain_invalid(found, column, reading.invalid)
         for column, reading in zip(columns, advised.columns, strict=True)
@@ -130,7 +131,7 @@ def examine(
     if wanted is None:
         peek.reading = replace(advised, columns=[column for column in advised.columns if column.read])
     elif registry or present.format in ("json", "kserve"):
-        peek.reading = _read(batches, present, columns, registry)
+        peek.reading = read(present)
     if wanted is None or advice.events != present:
         peek.settings = {"topic": events.topic, "format": found.format}
         peek.settings |= advice.events.model_dump(exclude_defaults=True)
@@ -152,7 +153,7 @@ def _read(
         for offset, reason in part.rejections
     }
     reasons = Counter(rejection.reason for rejection in rows.rejections)
-    ours = rows.take(np.flatnonzero(rows.sides != Side.FILTERED))
+    ours = without_filtered(rows)
     ours = ours.take(np.argsort(ours.times, kind="stable"))
     return TopicReading(
         events=int((ours.sides != Side.RESPONSE).sum()),
@@ -160,7 +161,7 @@ def _read(
         first_time=iso(ours.times[0]) if len(ours) else None,
         last_time=iso(ours.times[-1]) if len(ours) else None,
         rejected=[
-            Rejected(reason, count, MEANINGS[reason], examples[reason])
+            Rejected(reason, count, Reason(reason).meaning, examples[reason])
             for reason, count in reasons.most_common()
         ],
         columns=[
@@ -190,9 +191,8 @@ def print_peek(out: Console, result: Peek, model: str) -> None:
     if reading.columns or reading.rejected:
         span = f" from {reading.first_time} to {reading.last_time}" if reading.first_time else ""
         rejected = sum(one.count for one in reading.rejected)
-        out.print(
-            f"Events: {reading.events:,}{span}. Filtered out: {reading.filtered:,}. Rejected: {rejected:,}."
-        )
+        left_out = f"Filtered out: {reading.filtered:,}. Rejected: {rejected:,}."
+        out.print(f"Events: {reading.events:,}{span}. {left_out}")
     for one in reading.rejected:
         out.print(f"  {one.count:,} {one.reason}, as at {one.example}. {one.meaning}", style="yellow")
     if reading.first_time:

@@ -34,12 +34,11 @@ class SettingsAdvice:
     reasons: list[str] = field(default_factory=list)
 
     def set_field(self, name: str, value: object, reason: str) -> None:
-        fields = self.events.fields.model_copy(update={name: value})
-        self.events = self.events.model_copy(update={"fields": fields})
+        self.events = self.events.with_fields(**{name: value})
         self.reasons.append(f"{reason}: {'set' if value else 'remove'} fields.{name}.")
 
-    def set_where(self, path: PathSteps, value: object, reason: str) -> None:
-        self.events = self.events.model_copy(update={"where": self.events.where | {spell_path(path): value}})
+    def set_where(self, path: str, value: object, reason: str) -> None:
+        self.events = self.events.model_copy(update={"where": self.events.where | {path: value}})
         self.reasons.append(f"{reason}: set where.")
 
 
@@ -66,8 +65,7 @@ def advise(
 
 def explain_invalid(sample: MessageSample, column: ColumnSpec, count: int) -> str:
     places = sample.inputs | sample.outputs
-    path = _by_name(places, [column.name]).get(column.name)
-    values = next((values for steps, values in places.items() if spell_path(steps) == path), [])
+    values = places[path] if (path := _place_of(places, column.name)) else []
     numeric = column.kind == "numeric"
     bad = [value for value in values if (np.isinf(number(value)) if numeric else category(value) == INVALID)]
     example = f", such as {reprlib.repr(bad[-1])}" if bad else ""
@@ -78,18 +76,16 @@ def _find_model(advice: SettingsAdvice, sample: MessageSample, model: str | None
     for absent in sorted(advice.events.where.keys() - map(spell_path, sample.context) - {Selector.KEY.value}):
         advice.reasons.append(f"No message matches `where`: none holds `{absent}`.")
     for path, values in sample.context.items():
-        names = Counter(map(category, values))
+        place, names = spell_path(path), Counter(map(category, values))
         seen = ", ".join(sorted(names)[:8])
-        if spell_path(path) in advice.events.where:
-            if category(advice.events.where[spell_path(path)]) not in names:
-                advice.reasons.append(
-                    f"No message matches `where`: at `{spell_path(path)}` they hold {seen}."
-                )
+        if place in advice.events.where:
+            if category(advice.events.where[place]) not in names:
+                advice.reasons.append(f"No message matches `where`: at `{place}` they hold {seen}.")
         elif len(names) > 1 and (path == (Selector.TYPE,) or is_usual(path, "model")):
             choice = model if model in names else names.most_common(1)[0][0]
-            advice.set_where(path, choice, f"The topic is shared by {seen}")
+            advice.set_where(place, choice, f"The topic is shared by {seen}")
         elif sample.format == "kserve" and path == ("component",) and "predictor" in names and len(names) > 1:
-            advice.set_where(path, "predictor", f"The log mixes the components {seen}")
+            advice.set_where(place, "predictor", f"The log mixes the components {seen}")
 
 
 def _find_timestamp(advice: SettingsAdvice, places: ValuesByPath) -> None:
@@ -110,18 +106,16 @@ def _find_features(
     paths = _by_name(sample.inputs, names)
     vectors = [path for path, values in sample.inputs.items() if list_width(values) == len(names) > 1]
     if len(paths) < len(names) / 2 and vectors and lacking.issuperset(names):
-        place = (
-            None if sample.format == "kserve" and len(sample.inputs) == 1 else spell_path(vectors[0]) or None
-        )
+        is_sole_tensor = sample.format == "kserve" and len(sample.inputs) == 1
+        place = None if is_sole_tensor else spell_path(vectors[0]) or None
         if place != fields.features:
             advice.set_field("features", place, f"The features are at `{place or 'the top level'}`")
         if not fields.columns:
             advice.set_field("columns", names, "The features come without names (check this order)")
         return
-    holders = {
-        name: path.removesuffix(name).removesuffix(".") for name, path in paths.items() if _ends(path, name)
-    }
-    holder = commonest(holders.values()) if holders and not fields.columns else fields.features or ""
+    spelled_alike = {name: path for name, path in paths.items() if f".{path}".endswith(f".{name}")}
+    holders = [path.removesuffix(name).removesuffix(".") for name, path in spelled_alike.items()]
+    holder = commonest(holders) if holders and not fields.columns else fields.features or ""
     if holder != (fields.features or ""):
         place = f"under `{holder}`" if holder else "at the top level"
         advice.set_field("features", holder or None, f"The features are {place}")
@@ -132,34 +126,32 @@ def _find_features(
         if name in lacking and path != fields.paths.get(name, f"{holder}.{name}".removeprefix("."))
     }
     if apart:
-        advice.set_field(
-            "paths", fields.paths | apart, f"Found elsewhere or spelled otherwise ({listed(apart)})"
-        )
+        reason = f"Found elsewhere or spelled otherwise ({listed(apart)})"
+        advice.set_field("paths", fields.paths | apart, reason)
     if absent := [name for name in names if name in lacking and name not in paths and not fields.columns]:
         advice.reasons.append(f"No message holds {listed(absent)}: send them, or list them under ignore.")
 
 
 def _find_output(advice: SettingsAdvice, sample: MessageSample, column: ColumnSpec) -> None:
     places = sample.outputs
-    named = _by_name(places, [column.name]).get(column.name)
-    path = next((path for path in places if spell_path(path) == named), None) or by_usual_name(
-        places, column.role
-    )
+    path = _place_of(places, column.name) or by_usual_name(places, column.role)
     if path is None and column.role == "score":
         holders = (path for path in places if is_usual(path[:-1], "score"))
-        path = max(
-            holders, key=spell_path, default=next(iter(places), None) if sample.format == "kserve" else None
-        )
+        first_tensor = next(iter(places), None) if sample.format == "kserve" else None
+        path = max(holders, key=spell_path, default=first_tensor)
     if path is None:
         advice.reasons.append(f"No message holds the {column.role}, {column.name}.")
         return
     if width := list_width(places[path]):
         of_score = Selector.MAX if width > 2 else width - 1
         path += (Selector.ARGMAX if column.role == "prediction" else of_score,)
-    if spell_path(path) != (getattr(advice.events.fields, column.role) or column.name):
-        advice.set_field(
-            column.role, spell_path(path), f"The {column.role} seems to be at `{spell_path(path)}`"
-        )
+    if (place := spell_path(path)) != (getattr(advice.events.fields, column.role) or column.name):
+        advice.set_field(column.role, place, f"The {column.role} seems to be at `{place}`")
+
+
+def _place_of(places: ValuesByPath, name: str) -> PathSteps | None:
+    spelled = _by_name(places, [name]).get(name)
+    return next((path for path in places if spell_path(path) == spelled), None)
 
 
 def _by_name(places: ValuesByPath, names: Iterable[str]) -> dict[str, str]:
@@ -180,10 +172,6 @@ def by_usual_name(places: Iterable[PathSteps], role: str) -> PathSteps | None:
 
 def is_usual(path: PathSteps, role: str) -> bool:
     return bool(path and re.fullmatch(_USUAL_NAMES[role], _squeezed(str(path[-1]))))
-
-
-def _ends(path: str, name: str) -> bool:
-    return path == name or path.endswith(f".{name}")
 
 
 def _squeezed(name: str) -> str:

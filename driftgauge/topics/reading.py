@@ -41,10 +41,7 @@ def as_ranges(offsets: Offsets) -> OffsetRanges:
 def newest(ranges: OffsetRanges, most: int) -> OffsetRanges:
     """The same share of each partition, so that they reach about equally far back."""
     share = min(most / max(size(ranges), 1), 1)
-    return {
-        partition: offsets[len(offsets) - round(len(offsets) * share) :]
-        for partition, offsets in ranges.items()
-    }
+    return {n: offsets[len(offsets) - round(len(offsets) * share) :] for n, offsets in ranges.items()}
 
 
 @contextmanager
@@ -53,10 +50,10 @@ def open_topic(kafka: KafkaSettings, topic: str) -> Iterator["TopicReader"]:
         yield TopicReader(source, topic)
 
 
+@dataclass(frozen=True)
 class TopicReader:
-    def __init__(self, source: Source, topic: str) -> None:
-        self._source = source
-        self.topic = topic
+    _source: Source
+    topic: str
 
     def retained(self, asked: OffsetRanges | None = None) -> OffsetRanges:
         """What the topic still holds, of these offsets or of all."""
@@ -73,12 +70,10 @@ class TopicReader:
 
     def read(self, ranges: OffsetRanges, patience_seconds: float | None = None) -> Iterator[Messages]:
         """A topic that stalls is an error, unless a patience is given: then what has come will do."""
-        total, batches = max(size(ranges), 1), self._read(ranges, patience_seconds)
-        progress = tracked(batches, f"Reading {self.topic}", lambda step: 1 - step[1] / total)
-        return (messages for messages, _ in progress)
+        return tracked(self._read(ranges, patience_seconds), f"Reading {self.topic}")
 
-    def _read(self, ranges: OffsetRanges, patience_seconds: float | None) -> Iterator[tuple[Messages, int]]:
-        """Each batch, and how many offsets are left after it."""
+    def _read(self, ranges: OffsetRanges, patience_seconds: float | None) -> Iterator[tuple[Messages, float]]:
+        """Each batch, and the share of the offsets that has been read."""
         left = {Partition(self.topic, number): offsets for number, offsets in ranges.items() if offsets}
         began = delivered = time.monotonic()
         while left and time.monotonic() - began < (patience_seconds or math.inf):
@@ -90,7 +85,7 @@ class TopicReader:
                 elif messages.end > stop:
                     kept = int(np.searchsorted(messages.offsets(), stop))
                     messages = replace(messages, end=stop, records=messages.records[:kept])
-                yield messages, sum(map(len, left.values()))
+                yield messages, 1 - sum(map(len, left.values())) / size(ranges)
                 delivered = time.monotonic()
             if time.monotonic() - delivered > _STALL_SECONDS:
                 raise UnavailableError("kafka", f"{self.topic} stopped delivering messages: try again")

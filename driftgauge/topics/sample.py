@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -63,22 +64,16 @@ def sample(batches: Sequence[Messages], registry: RegistrySettings | None) -> Me
 
 
 def _framed(batches: Sequence[Messages], registry: RegistrySettings | None) -> MessageSample:
+    unread = partial(MessageSample, "", "Avro or Protobuf with a Schema Registry id")
+    if registry is None:
+        return unread(problem="Their schemas are in a registry: set schema_registry.url, or pass --registry.")
     try:
-        read = {
-            name: list(parsed_messages(batches, name, registry)) for name in ("avro", "protobuf") if registry
-        }
+        read = {name: list(parsed_messages(batches, name, registry)) for name in ("avro", "protobuf")}
     except (InputError, UnavailableError) as error:
-        problem = str(error)
-    else:
-        if any(read.values()):
-            name = max(read, key=lambda name: len(read[name]))
-            return _plain(name, f"{name.title()} with a Schema Registry id", read[name])
-        problem = (
-            "The registry has no schema that reads these messages: check schema_registry.url."
-            if registry
-            else "Their schemas are in a registry: set schema_registry.url, or pass --registry."
-        )
-    return MessageSample("", "Avro or Protobuf with a Schema Registry id", problem=problem)
+        return unread(problem=str(error))
+    if read[name := max(read, key=lambda name: len(read[name]))]:
+        return _plain(name, f"{name.title()} with a Schema Registry id", read[name])
+    return unread(problem="The registry has no schema that reads these messages: check schema_registry.url.")
 
 
 def parsed_messages(
@@ -90,9 +85,8 @@ def parsed_messages(
         headers = batch.headers()
         for part in reader.read(Chunk(batch)):
             for member, body in zip(part.members.tolist(), part.picked.per_message.get((), ()), strict=False):
-                outside: ValuesByPath = {
-                    (Selector.HEADERS, name): texts([value]) for name, value in headers[member] or ()
-                }
+                own = headers[member] or ()
+                outside: ValuesByPath = {(Selector.HEADERS, name): texts([value]) for name, value in own}
                 yield body, outside | ({(Selector.TYPE,): [part.type_name]} if part.type_name else {})
 
 
@@ -133,9 +127,8 @@ def _kserve(documents: list[tuple[Any, ValuesByPath]], mode: str) -> MessageSamp
             continue
         _gather(attributes, (), found.context)
         protocols[_gather_rows(body, side, found.inputs if side == Side.REQUEST else found.outputs)] += 1
-    found.description = (
-        f"KServe's inference log ({mode} CloudEvents, protocol {' and '.join(protocols) or 'unknown'})"
-    )
+    protocol = " and ".join(protocols) or "unknown"
+    found.description = f"KServe's inference log ({mode} CloudEvents, protocol {protocol})"
     return found
 
 

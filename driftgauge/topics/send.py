@@ -65,14 +65,15 @@ def send_file(data: Dataset, spec: ModelSpec, kafka: KafkaSettings, options: Sen
     if not is_timed and (options.since is not None or options.until is not None or options.delay):
         raise InputError("--since, --until and --delay need a column of times: name it with --timestamp")
     template = MessageTemplate(shape.on_topic, shape.wanted)
-    source = DatasetRows(data, shape.in_file, shape.wanted, data.raw, lenient=True)
+    source = DatasetRows(data, shape.in_file, shape.wanted, raw=True, lenient=True)
     source.note_absent_features()
     # Kafka's retention would soon delete a message with an old timestamp, so it gets one only if it must.
     stamp = is_timed and not shape.on_topic.fields.timestamp
     with closing(open_producer(kafka)) as producer:
         topic = shape.on_topic.topic
         sent = Sent(topic=topic, created=producer.ensure_topic(topic, options.partitions))
-        for rows in _paced(_chosen(source, options, is_timed), options.rate):
+        chosen = _chosen(source, options, is_timed)
+        for rows in _paced(chosen, options.rate) if options.rate else chosen:
             times = rows.times + options.delay if is_timed else np.full(len(rows), wall_clock())
             for message, instant in zip(template.messages(rows.columns, times), times.tolist(), strict=True):
                 producer.send(topic, message.value, message.key, message.headers, instant if stamp else None)
@@ -105,27 +106,20 @@ def _chosen(source: DatasetRows, options: SendOptions, is_timed: bool) -> Iterat
     def with_progress() -> Iterator[tuple[Rows, float]]:
         done = 0
         for rows in in_time_order(wanted_rows()):
-            for start in range(0, len(rows), _STEP_ROWS):
-                step = rows.take(slice(start, start + _STEP_ROWS))
+            for step in rows.in_steps(_STEP_ROWS):
                 done += len(step)
                 yield step, done / total
 
-    if not is_timed:
-        return wanted_rows()
-    return (rows for rows, _ in tracked(with_progress(), "Sending", lambda step: step[1]))
+    return tracked(with_progress(), "Sending") if is_timed else wanted_rows()
 
 
-def _paced(chunks: Iterator[Rows], rate: float | None) -> Iterator[Rows]:
+def _paced(chunks: Iterator[Rows], rate: float) -> Iterator[Rows]:
     """About twenty steps a second."""
-    if rate is None:
-        yield from chunks
-        return
     step, due = max(int(rate / 20), 1), None
     for rows in chunks:
-        for start in range(0, len(rows), step):
+        for part in rows.in_steps(step):
             due = due or time.monotonic()
             time.sleep(max(due - time.monotonic(), 0))
-            part = rows.take(slice(start, start + step))
             due += len(part) / rate
             yield part
 
@@ -142,7 +136,7 @@ def _predictions(data: Dataset, spec: ModelSpec, timestamp: str | None) -> _Shap
     if timestamp == fields.timestamp and timestamp and not data.find(*spellings(timestamp)):
         data.note(f"there is no column {quoted(timestamp)}, so each event gets the time of its sending")
         timestamp = None
-    in_file = settings.model_copy(update={"fields": fields.model_copy(update={"timestamp": timestamp})})
+    in_file = settings.with_fields(timestamp=timestamp)
     if not (fields.features or fields.columns or data.is_nested):  # A flat event has room for the whole row.
         used = DatasetRows(data, in_file, wanted, lenient=True).names | {find_label(data, spec)}
         paths = [*fields.paths.values(), *settings.where, *(getattr(fields, r) for r in ROLES)]

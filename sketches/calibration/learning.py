@@ -77,10 +77,8 @@ class Calibrator:
         for which in self._in_parts(np.flatnonzero(normal.calibrated[charts.cell])):
             self._learn_thresholds(charts, which)
         for blocks in sorted({-(-window // history.block) for window in goal.windows}):
-            if blocks * history.block <= history.days * DAY / 2:
-                normal.ranges[blocks * history.block] = swings.window_range(
-                    indicators, history, blocks, self.margin
-                )
+            if (length := blocks * history.block) <= history.days * DAY / 2:
+                normal.ranges[length] = swings.window_range(indicators, history, blocks, self.margin)
         self.volume = Volume.learn(history, goal.bucket, self.margin)
         self.odd_days = swings.odd_days(indicators, history, self._residuals)
 
@@ -102,9 +100,8 @@ class Calibrator:
         explained = (events * usual**2).sum(axis=0) / rows
         variances = np.maximum(variances - explained, 0.1 * variances + 0.5 / rows)
         # A bin that fills at some hours only is noisier then than its mean share suggests.
-        self._clumping[which] = (
-            1 + is_share * explained / np.maximum(np.minimum(means, 1 - means), 1 / rows) ** 2
-        )
+        rarer_share = np.maximum(np.minimum(means, 1 - means), 1 / rows)
+        self._clumping[which] = 1 + is_share * explained / rarer_share**2
 
         dispersion = np.ones(len(which))
         for length in (1, HOUR, 6 * HOUR, DAY):
@@ -113,9 +110,8 @@ class Calibrator:
             dispersion = np.maximum(dispersion, squares / noise)
         # Sampling noise has known tails and needs no margin.
         self._enlargement[which] = np.sqrt(1 + (self.margin**2 - 1) * (1 - 1 / dispersion))
-        normal.slack[which] = (
-            _WANDER * self.margin * np.sqrt((squares - noise).clip(0) / (sizes**2).sum(axis=0))
-        )
+        daily_deviation = np.sqrt((squares - noise).clip(0) / (sizes**2).sum(axis=0))
+        normal.slack[which] = _WANDER * self.margin * daily_deviation
         for off in seasonality.an_hour_off(history.slots):  # The part of that error which does not cancel.
             bias = np.abs((events * (usual - seasonality.offsets(pattern, off))).sum(axis=0)) / rows
             normal.slack[which] = np.maximum(normal.slack[which], PATTERN_MARGIN * bias)
@@ -127,13 +123,9 @@ class Calibrator:
 
     def _share_worst_day(self) -> None:
         indicators, normal = self._indicators, self.normal
-        psi, evidence = (
-            by_cell[indicators.cell] for by_cell in swings.worst_day(normal, self._history, self._residuals)
-        )
-        share = (
-            np.where(indicators.is_moment & indicators.is_input[indicators.cell], _MOMENTS_SHARE, 1.0)
-            * ~normal.spotless
-        )
+        psi, evidence = np.take(swings.worst_day(normal, self._history, self._residuals), indicators.cell, 1)
+        may_keep_steady = indicators.is_moment & indicators.is_input[indicators.cell]
+        share = np.where(may_keep_steady, _MOMENTS_SHARE, 1.0) * ~normal.spotless
         tolerance = np.maximum(normal.tolerance, share * np.sqrt(psi)).clip(_LEAST_TOLERANCE)
         normal.tolerance = tolerance * normal.calibrated[indicators.cell]
         self._worst_evidence = self.margin * np.maximum(self._worst_evidence, share**2 * evidence)
@@ -147,19 +139,16 @@ class Calibrator:
 
         # Patterns are not exact: clocks and timetables change by an hour, and a holiday is like a weekend.
         seasonal = np.flatnonzero(self.normal.pattern[:, indicator].any(axis=0))
-        by_slot = (
-            seasonality.offsets(self.normal.pattern[:, indicator[seasonal]], np.arange(SLOTS))
-            * sign[seasonal]
-        )
+        pattern = self.normal.pattern[:, indicator[seasonal]]
+        by_slot = seasonality.offsets(pattern, np.arange(SLOTS)) * sign[seasonal]
         holiday = np.where(history.slots >= seasonality.WEEKEND, history.slots - 48, history.slots)
         events, allowed, residuals = events[:, seasonal], allowed[:, seasonal], residuals[:, seasonal]
         for mistaken in (holiday, *seasonality.an_hour_off(history.slots)):
             moved = PATTERN_MARGIN * (residuals + events * (by_slot[history.slots] - by_slot[mistaken]))
             peaks[seasonal] = np.maximum(peaks[seasonal], self._highest(moved, allowed))
 
-        by_chance = (
-            evidence_needed(len(charts), self._goal.budget / self._goal.bucket) * self._clumping[indicator]
-        )
+        evidence = evidence_needed(len(charts), self._goal.budget / self._goal.bucket)
+        by_chance = evidence * self._clumping[indicator]
         least = np.maximum(by_chance, self._worst_evidence[indicator]) / charts.slope[which]
         self.normal.peaks[indicator, charts.side[which], charts.gap[which]] = np.maximum(peaks, least)
 

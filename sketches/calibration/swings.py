@@ -35,9 +35,8 @@ def worst_day(normal: NormalRange, history: History, residuals: NDArray[np.float
     psi, evidence = np.zeros((2, indicators.cells))
     days = (history.windows(values[:, : ranges.size], blocks) for values in (history.tallies, residuals))
     for counts, left in zip(*days, strict=True):
-        noise = (
-            noise_ceiling(usual, counts, ranges) / 2
-        )  # About what the worst of a few days shows by chance.
+        # About what the worst of a few days shows by chance.
+        noise = noise_ceiling(usual, counts, ranges) / 2
         noise[ranges.sum(counts) < least] = np.inf
         psi = np.maximum(psi, (ranges.sum(contributions(usual, counts, ranges)) - noise).max(axis=0))
         surprise = ranges.sum(contributions((counts - left).clip(0), counts, ranges)) - noise
@@ -47,10 +46,8 @@ def worst_day(normal: NormalRange, history: History, residuals: NDArray[np.float
 
 def window_range(indicators: Indicators, history: History, blocks: int, margin: float) -> WindowRange:
     """PSI is the square of a shift, so red takes the square of the margin."""
-    ranges, defects = (
-        indicators.bins,
-        np.flatnonzero(indicators.usable & (indicators.kind >= IndicatorKind.MISSING)),
-    )
+    ranges = indicators.bins
+    defects = np.flatnonzero(indicators.usable & (indicators.kind >= IndicatorKind.MISSING))
     yellow, red, busiest = np.zeros((3, indicators.cells))
     surges = np.zeros(indicators.size)
     for windows in history.windows(history.tallies, blocks):
@@ -58,18 +55,14 @@ def window_range(indicators: Indicators, history: History, blocks: int, margin: 
         events = ranges.sum(counts)
         busiest = np.maximum(busiest, events.max(axis=0))
         psi = ranges.sum(contributions(indicators.baseline, counts, ranges))
-        beyond = np.where(
-            events >= _LEAST_IN_WINDOW, psi - noise_ceiling(indicators.baseline, counts, ranges), 0
-        )
+        noise = noise_ceiling(indicators.baseline, counts, ranges)
+        beyond = np.where(events >= _LEAST_IN_WINDOW, psi - noise, 0)
         yellow = np.maximum(yellow, _enlarged(psi, beyond, margin))
         red = np.maximum(red, _enlarged(psi, beyond, margin**2))
         sizes = np.maximum(events[:, indicators.cell[defects]], 1)
         shares = windows[:, defects] / sizes
-        beyond = (
-            shares
-            - indicators.means[defects]
-            - 3 * np.sqrt(np.maximum(shares * (1 - shares), 1 / sizes) / sizes)
-        )
+        errors = np.sqrt(np.maximum(shares * (1 - shares), 1 / sizes) / sizes)
+        beyond = shares - indicators.means[defects] - 3 * errors
         surges[defects] = np.maximum(surges[defects], _enlarged(shares, beyond, margin))
     return WindowRange(_at_least_whole(indicators, yellow), _at_least_whole(indicators, red), busiest, surges)
 

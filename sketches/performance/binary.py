@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sketches.columns import Floats, Indices, numbers
-from sketches.performance.estimates import Estimate, auc, proportion
+from sketches.performance.estimates import Estimate, auc, proportion, proportions
 from sketches.performance.scorer import (
     DELAYS,
     LABELLED,
@@ -17,7 +17,6 @@ from sketches.performance.scorer import (
     SHARED_CELLS,
     Outputs,
     Scorer,
-    Task,
     Term,
     decisions,
     finite,
@@ -40,7 +39,7 @@ _UNFLAGGED, _FLAGGED, _NEGATIVES, _POSITIVES, _SCORES = range(5)
 
 @dataclass(frozen=True)
 class Binary(Scorer):
-    task: ClassVar[Task] = "binary"
+    task = "binary"
 
     classes: tuple[str, str] = ("0", "1")
     """The negative label, then the positive one. An empty negative stands for any other label."""
@@ -102,9 +101,8 @@ class Binary(Scorer):
 
     def glance(self, counts: NDArray[Any]) -> dict[str, Estimate]:
         (_, undecided), (tn, fn), (fp, tp) = self._confusion(counts).tolist()
-        found = _proportions(
-            accuracy=(tp + tn, tp + tn + fp + fn), base_rate=(tp + fn + undecided, float(counts[LABELLED]))
-        )
+        positive = tp + fn + undecided, float(counts[LABELLED])
+        found = proportions({"accuracy": (tp + tn, tp + tn + fp + fn), "base_rate": positive})
         negatives, positives = self.by_class(counts)
         if negatives.any() and positives.any():
             found["auc"] = auc(negatives, positives)
@@ -113,7 +111,7 @@ class Binary(Scorer):
     def measure(self, counts: NDArray[Any]) -> dict[str, Estimate]:
         (_, fn), (fp, tp) = self._confusion(counts)[1:].tolist()
         found = self.glance(counts)
-        found |= _proportions(precision=(tp, tp + fp), recall=(tp, tp + fn), f1=(tp, tp + fp + fn))
+        found |= proportions({"precision": (tp, tp + fp), "recall": (tp, tp + fn), "f1": (tp, tp + fp + fn)})
         if overlap := found.get("f1"):  # F1 rises with the share above, so it takes its interval from it.
             value, _, low, high = (2 * share / (1 + share) for share in overlap)
             found["f1"] = Estimate(value, 2 * overlap.error / (1 + overlap.value) ** 2, low, high)
@@ -232,10 +230,6 @@ class Binary(Scorer):
             if spelling == name or any({spelling, name} <= same for same in (YES, NO)):
                 return position
         return None if self.classes[0] or not level.isprintable() else 0
-
-
-def _proportions(**shares: tuple[float, float]) -> dict[str, Estimate]:
-    return {name: proportion(hits, trials) for name, (hits, trials) in shares.items() if trials}
 
 
 def _in_groups(weight: Floats, *others: Floats) -> Floats:

@@ -27,6 +27,10 @@ def proportion(hits: float, trials: float) -> Estimate:
     return Estimate(share, half / Z, max(centre - half, 0.0), min(centre + half, 1.0))
 
 
+def proportions(shares: dict[str, tuple[float, float]]) -> dict[str, Estimate]:
+    return {name: proportion(hits, trials) for name, (hits, trials) in shares.items() if trials}
+
+
 def mean(total: float, squares: float, count: float) -> Estimate:
     value = total / count
     if count < 2:
@@ -43,9 +47,8 @@ def auc(negatives: Floats, positives: Floats) -> Estimate:
     value = min(max(float(positives @ beaten) / p, 0.0), 1.0)
     if min(n, p) < 2:
         return Estimate(value)
-    variance = positives @ (beaten - value) ** 2 / p / (p - 1) + negatives @ (beating - value) ** 2 / n / (
-        n - 1
-    )
+    variance = positives @ (beaten - value) ** 2 / p / (p - 1)
+    variance += negatives @ (beating - value) ** 2 / n / (n - 1)
     if variance < 1e-18 or value in (0, 1):
         return proportion(value * min(n, p), min(n, p))._replace(value=value)  # No overlap is not certainty.
     error = math.sqrt(variance)

@@ -70,9 +70,8 @@ def binary_classes(seen: Mapping[str, int], positive: object = None) -> tuple[st
         if (yes or no or not seen) and chosen.lower() in YES | NO:
             return (no or "0", yes or "1") if chosen.lower() in YES else (yes or "1", no or "0")
         if seen and chosen not in seen:
-            raise ValueError(
-                f"the positive label {chosen!r} is not among the labels ({', '.join(ranked[:5])})"
-            )
+            commonest = ", ".join(ranked[:5])
+            raise ValueError(f"the positive label {chosen!r} is not among the labels ({commonest})")
         return next((level for level in ranked if level != chosen), ""), chosen
     if not seen or (yes and no) or (len(seen) == 1 and (yes or no)):
         return no or "0", yes or "1"
@@ -148,20 +147,16 @@ def scorer_without_labels(reference: Reference, task: Task | None = None, positi
     """From the model's outputs, using little of their distribution, which a promotion changes."""
     bins = {feature.name: feature.bins for feature in reference.layout.features}
     score, prediction = bins.get(reference.score or ""), bins.get(reference.prediction or "")
-    decisions, rare = (
-        (prediction.levels, prediction.rare) if isinstance(prediction, CategoricalBins) else ((), ())
-    )
-    classes, guessable = sorted((*decisions, *rare)), task is None and positive is None
+    decisions = prediction if isinstance(prediction, CategoricalBins) else CategoricalBins(())
+    classes, guessable = sorted((*decisions.levels, *decisions.rare)), task is None and positive is None
     if task == "multiclass" or (guessable and len(classes) > 2):
         if not classes:
             raise ValueError("a multiclass task needs a prediction column that is categorical")
         return Multiclass(tuple(classes))
     if task == "regression" or (guessable and not classes and reference.threshold is None):
         output = prediction or score
-        return regression_for(
-            np.array(output.edges if isinstance(output, NumericBins) else [*map(number, classes)])
-        )
-    scorer = _binary_without_labels(decisions, positive, reference.threshold)
+        return regression_for(numbers(output.edges if isinstance(output, NumericBins) else classes))
+    scorer = _binary_without_labels(decisions.levels, positive, reference.threshold)
     if not isinstance(score, NumericBins):
         return scorer
     is_probability = score.edges[0] > -1e-6 and score.edges[-1] < 1 + 1e-6

@@ -3,30 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sketches.columns import Floats
-from sketches.performance.estimates import Estimate, proportion
-from sketches.performance.scorer import (
-    LABELLED,
-    SHARED_CELLS,
-    Outputs,
-    Scorer,
-    Task,
-    Term,
-    decisions,
-    positions,
-)
+from sketches.performance.estimates import Estimate, proportions
+from sketches.performance.scorer import LABELLED, SHARED_CELLS, Outputs, Scorer, Term, decisions, positions
 
 MOST_CLASSES = 1000
 
 
 @dataclass(frozen=True)
 class Multiclass(Scorer):
-    task: ClassVar[Task] = "multiclass"
+    task = "multiclass"
+    watched = ("accuracy",)
+    reads_numbers = False
 
     classes: tuple[str, ...]
 
@@ -37,14 +30,6 @@ class Multiclass(Scorer):
     @property
     def width(self) -> int:
         return SHARED_CELLS + 3 * len(self.classes)
-
-    @property
-    def watched(self) -> tuple[str, ...]:
-        return ("accuracy",)
-
-    @property
-    def reads_numbers(self) -> bool:
-        return False
 
     def truths(self, labels: Any) -> Floats:
         return positions(labels, self._positions.get)
@@ -61,13 +46,11 @@ class Multiclass(Scorer):
 
     def measure(self, counts: NDArray[Any]) -> dict[str, Estimate]:
         _, wrong, right = self._by_class(counts).sum(axis=0).tolist()
-        return {"accuracy": proportion(right, right + wrong)} if right + wrong else {}
+        return proportions({"accuracy": (right, right + wrong)})
 
     def recalls(self, counts: NDArray[Any]) -> dict[str, Estimate]:
         results = zip(self.classes, self._by_class(counts).tolist(), strict=True)
-        return {
-            name: proportion(right, right + wrong) for name, (_, wrong, right) in results if right + wrong
-        }
+        return proportions({name: (right, right + wrong) for name, (_, wrong, right) in results})
 
     def class_counts(self, counts: NDArray[Any]) -> Mapping[str, float]:
         return dict(zip(self.classes, self._by_class(counts).sum(axis=1).tolist(), strict=True))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,6 @@ from sketches.performance.scorer import (
     UNDECIDED,
     Outputs,
     Scorer,
-    Task,
     Term,
     finite,
     fixed_point,
@@ -29,20 +28,14 @@ _SCORED, _SUMS = SHARED_CELLS, SHARED_CELLS + 1
 
 @dataclass(frozen=True)
 class Regression(Scorer):
-    task: ClassVar[Task] = "regression"
-    precision: ClassVar[str] = "<f8"
+    task = "regression"
+    precision = "<f8"
+    width = _SUMS + 2 * 6
+    watched = ("mae",)
 
     centre: float = 0.0
     scale: float = 1.0
     """About the spread of the target. Sums are kept in this unit."""
-
-    @property
-    def width(self) -> int:
-        return _SUMS + 2 * 6
-
-    @property
-    def watched(self) -> tuple[str, ...]:
-        return ("mae",)
 
     def truths(self, labels: Any) -> Floats:
         return numbers(labels)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from heapq import nlargest
 from typing import NamedTuple, TypeAlias
 from xml.etree import ElementTree
 
@@ -41,15 +42,13 @@ def drift(view: ModelView) -> list[Chart]:
     history, report = view.history, view.report
     if history is None or len(history.times) < 2:
         return []
-    # Reversed, so that the last word on a feature is that of its worst alert.
-    alerted = {
-        a.feature: 1 + (a.severity == "red") for a in sorted(report.alerts, key=lambda a: a.severity)[::-1]
-    }
+    alerted = {alert.feature for alert in report.alerts}
+    paged = {alert.feature for alert in report.alerts if alert.severity == "red"}
     peaks = {
         name: max(max(filter(None, lines[name]), default=0) for lines in history.psi.values())
         for name in history.cusum
     }
-    names = sorted(peaks, key=lambda name: (alerted.get(name, 0), peaks[name]), reverse=True)[:_MOST_LINES]
+    names = nlargest(_MOST_LINES, peaks, key=lambda name: (name in paged, name in alerted, peaks[name]))
     legend = list(enumerate(names))
     # Once a feature has had an alert, the others recede.
     looks = [f"c{i}" + " quiet" * (names[0] in alerted and name not in alerted) for i, name in legend]
@@ -83,9 +82,8 @@ def performance(view: ModelView) -> Chart | None:
     limits = {} if usual is None else {_FAINT: usual}
     svg = _draw(times, [(f"c{colour}", values) for colour, _, values in lines], limits, max_scale=6)
     legend = list(dict.fromkeys((colour, text) for colour, text, _ in reversed(lines)))
-    return Chart(
-        f"{FILTERS['measure'](name)} by time of prediction", "dashed: reference" * bool(limits), legend, svg
-    )
+    title = f"{FILTERS['measure'](name)} by time of prediction"
+    return Chart(title, "dashed: reference" if limits else "", legend, svg)
 
 
 def _root_scaled(
@@ -148,9 +146,8 @@ def _draw(
 def _tick(instant: int, step: int) -> str:
     if step >= 91 * DAY:
         return to_datetime(instant).strftime("%b %Y")
-    return to_datetime(instant).strftime(
-        "%b %d" if instant % DAY == 0 else "%H:%M" if step >= MINUTE else "%T"
-    )
+    clock = "%H:%M" if step >= MINUTE else "%T"
+    return to_datetime(instant).strftime(clock if instant % DAY else "%b %d")
 
 
 def _thinned(times: Sequence[int], values: Values) -> list[tuple[int, float | None]]:

@@ -38,9 +38,8 @@ def segment_grid(windows: Mapping[str, WindowReport]) -> Grid | None:
     """The shortest of the windows that can judge the most slices, and the features that moved most in one."""
 
     def judged(length: str) -> int:
-        return sum(
-            any(p.status != "insufficient" for p in s.values()) for s in windows[length].segments.values()
-        )
+        slices = windows[length].segments.values()
+        return sum(any(part.status != "insufficient" for part in parts.values()) for parts in slices)
 
     length = max(windows, key=judged)
     window = windows[length]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from consumer.config.columns import ColumnSpec
 from consumer.config.events import EventSettings
 from consumer.decode.decoders import Decoder
-from consumer.decode.reasons import DEEPEST_NESTING, LARGEST_MESSAGE, MEANINGS, Reason
+from consumer.decode.reasons import DEEPEST_NESTING, LARGEST_MESSAGE, Reason
 from consumer.decode.rows import Rows
 from consumer.decode.values import Vocabulary, quick_numbers
 from sketches.columns import INVALID, category, number, numbers
@@ -84,7 +84,7 @@ def test_a_bad_value_spoils_only_its_column(raw, as_number, as_label):
 
 def test_the_manual_gives_every_reason_its_meaning():
     page = (Path(__file__).parents[3] / "docs" / "formats.md").read_text()
-    assert [reason for reason in Reason if f"| `{reason}` | {MEANINGS[reason]} |" not in page] == []
+    assert [reason for reason in Reason if f"| `{reason}` | {reason.meaning} |" not in page] == []
 
 
 words = st.sampled_from(
