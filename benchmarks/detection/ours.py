@@ -16,7 +16,7 @@ from sketches.cusum.indicators import Indicators
 from sketches.windows import BucketsInMemory
 
 
-def plan_of(reference: Reference, **settings: Any) -> ModelSpec:
+def spec_of(reference: Reference, **settings: Any) -> ModelSpec:
     return ModelSpec("benchmark", ModelSettings(reference="", **settings), reference)
 
 
@@ -38,7 +38,7 @@ class Ours:
 
     def learn(self, history: Traffic, start: int, stop: int) -> None:
         recipe = Recipe(segments=self._settings.get("segments", ()), joint=self._settings.get("joint", False))
-        self.spec = plan_of(
+        self.spec = spec_of(
             build_from_chunks(lambda: [history.columns], recipe), bucket="1h", **self._settings
         )
         if self._learns:

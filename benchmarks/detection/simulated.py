@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from scipy.special import ndtr
 
 from benchmarks.detection.datasets import Traffic
-from benchmarks.detection.ours import Ours, pages, plan_of
+from benchmarks.detection.ours import Ours, pages, spec_of
 from benchmarks.detection.real import WATCHED_DAYS, noise
 from benchmarks.detection.rivals import Contestant, episodes, rivals, window_rivals
 from benchmarks.detection.tables import Table
@@ -89,7 +89,7 @@ def independent() -> Table:
         random = np.random.default_rng(seed)
         reference = build_reference({f"x{i}": random.normal(size=rows) for i in range(features)})
         world = World(
-            plan_of(reference, bucket=bucket, windows=windows), seed, partial(np.full_like, fill_value=events)
+            spec_of(reference, bucket=bucket, windows=windows), seed, partial(np.full_like, fill_value=events)
         )
         learned, plain = world.watch([world.calibrated(), world.spec], _watched())
         table.add(
@@ -125,7 +125,7 @@ def seasonal() -> Table:
     times = np.arange(0, _LEARNED_DAYS * DAY, _STEP)
     sample = random.normal(means(random.choice(times, 20_000, p=events(times) / events(times).sum())))
     reference = build_reference({f"x{i}": column for i, column in enumerate(sample.T)})
-    world = World(plan_of(reference, bucket="10m"), 1, events, means)
+    world = World(spec_of(reference, bucket="10m"), 1, events, means)
     busy, spec = replace(world, events=lambda times: 10 * events(times)), world.calibrated()
     starts = (random.integers(_LEARNED_DAYS * 24 + 48, _watched().stop * 24 - 96, 9) * HOUR).tolist()
 

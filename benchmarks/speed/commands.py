@@ -12,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from benchmarks.speed import events
-from benchmarks.speed.common import Line, as_json, plan_for
+from benchmarks.speed.common import Line, as_json, spec_for
 from benchmarks.speed.processes import finish
 from consumer.times import DAY
 from tests.deployment import COMMAND, Deployment, produce
@@ -74,7 +74,7 @@ def reading(_: int) -> Iterator[Line]:
                 events.draw(1500 * 20, seed=1, features=features, per_minute=20),
             )
             produce(kafka.address, topic, as_json(data))
-            reference = plan_for(features).reference
+            reference = spec_for(features).reference
             with Deployment(
                 Path(name), kafka.address, redis.url, topic, reference, windows=["1h", "24h"]
             ) as deployment:

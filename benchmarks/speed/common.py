@@ -56,7 +56,7 @@ def timed_in_turn(work: Mapping[str, Callable[[], object]], repeats: int) -> dic
     return in_turn({name: partial(cpu_seconds, run) for name, run in work.items()}, repeats)
 
 
-def plan_for(features: int = 20, **settings: Any) -> ModelSpec:
+def spec_for(features: int = 20, **settings: Any) -> ModelSpec:
     data = events.draw(events.REFERENCE_ROWS * 20 // max(features, 20), seed=0, features=features)
     reference = build_reference(
         {name: data[name] for name in events.features_of(data)}, score="score", spare_segments=10, joint=True

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.speed import events, floor
-from benchmarks.speed.common import Line, as_batches, as_json, at_least, cpu_seconds, in_turn, plan_for
+from benchmarks.speed.common import Line, as_batches, as_json, at_least, cpu_seconds, in_turn, spec_for
 from consumer.decode.decoders import Decoder
 from sketches import Statistics
 from sketches.columns import Table
@@ -38,7 +38,7 @@ _ONE_THREAD_AND_NO_TELEMETRY = dict.fromkeys(
 
 
 def peers(repeats: int) -> Iterator[Line]:
-    spec, data = plan_for(), events.draw(_WINDOWS * events.WINDOW_ROWS, seed=1)
+    spec, data = spec_for(), events.draw(_WINDOWS * events.WINDOW_ROWS, seed=1)
     data["feature_1"] = (data["feature_1"] * 1.2).round(4)
     values, reference = as_json(data), spec.watched
     decoder, windows = Decoder(spec.settings, spec.drift_columns), as_batches(values, events.WINDOW_ROWS)

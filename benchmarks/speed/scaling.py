@@ -13,7 +13,7 @@ from benchmarks.speed.common import (
     as_rows,
     at_most,
     in_turn,
-    plan_for,
+    spec_for,
     timed_in_turn,
 )
 from benchmarks.speed.processes import finish
@@ -34,7 +34,7 @@ def windows(repeats: int) -> Iterator[Line]:
     day = events.draw(1500 * 50, seed=1, per_minute=50)
     runs = {}
     for window in ("1h", "24h"):
-        replay = Replay(plan_for(windows=[window]))
+        replay = Replay(spec_for(windows=[window]))
         replay.feed(as_rows(day))
         minutes = as_rows(
             events.draw(repeats * 60 * 50, seed=2, per_minute=50, start=events.START + 1500 * MINUTE), 50
@@ -60,17 +60,17 @@ def tenfold(repeats: int) -> Iterator[Line]:
         return partial(_decode_and_replay, spec, as_batches(as_json(data)))
 
     few, many = events.draw(100_000, seed=1), events.draw(100_000, seed=1, features=200)
-    wide = plan_for(50)
+    wide = spec_for(50)
     categorical = [segment.column for segment in wide.reference.layout.segments]
     cost = timed_in_turn(
         {
-            "20": pipeline(plan_for(), few),
-            "200": pipeline(plan_for(200), many),
+            "20": pipeline(spec_for(), few),
+            "200": pipeline(spec_for(200), many),
             "one segment": pipeline(
-                plan_for(50, segments=categorical[:1]), events.draw(100_000, 1, features=50)
+                spec_for(50, segments=categorical[:1]), events.draw(100_000, 1, features=50)
             ),
             "ten segments": pipeline(
-                plan_for(50, segments=categorical), events.draw(100_000, 1, features=50)
+                spec_for(50, segments=categorical), events.draw(100_000, 1, features=50)
             ),
         },
         repeats,
@@ -98,7 +98,7 @@ def _decode_and_replay(spec: ModelSpec, batches: list[Messages]) -> None:
 def stored(_: int) -> Iterator[Line]:
     """35 days of history, of which the last is in minute buckets that fill every bin."""
     with Redis() as redis, closing(open_store(redis.url, "benchmark")) as store:
-        replay = Replay(plan_for(segments=[events.SEGMENT]), store)
+        replay = Replay(spec_for(segments=[events.SEGMENT]), store)
         hour = events.draw(120_000, seed=1, per_minute=2000)
         for number in range(36 * 24):
             start = number * HOUR

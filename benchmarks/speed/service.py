@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.speed import events
-from benchmarks.speed.common import Line, as_json, as_rows, at_least, at_most, in_turn, plan_for
+from benchmarks.speed.common import Line, as_json, as_rows, at_least, at_most, in_turn, spec_for
 from benchmarks.speed.processes import Cost, cpu_so_far, finish
 from consumer.config.columns import LABEL
 from consumer.config.kafka import KafkaSettings
@@ -94,7 +94,7 @@ class Rig:
 @contextmanager
 def rig() -> Iterator[Rig]:
     with Kafka() as kafka, Redis() as redis, tempfile.TemporaryDirectory() as folder:
-        yield Rig(kafka, redis, Path(folder), plan_for().reference)
+        yield Rig(kafka, redis, Path(folder), spec_for().reference)
 
 
 def _per_event(jobs: Mapping[str, Job], small: str, repeats: int) -> dict[str, float]:
@@ -152,7 +152,7 @@ def replicas(repeats: int) -> Iterator[Line]:
 
 
 def labels(repeats: int) -> Iterator[Line]:
-    spec, data = plan_for(fields={"label": "label"}), events.draw(events.REFERENCE_ROWS, seed=0)
+    spec, data = spec_for(fields={"label": "label"}), events.draw(events.REFERENCE_ROWS, seed=0)
     rows = list(as_rows(data | {LABEL: _outcomes(data)}))
     with rig() as plain:
         servers = replace(

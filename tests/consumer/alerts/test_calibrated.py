@@ -22,14 +22,14 @@ from tests.consumer.alerts.traffic import (
     during,
     pages,
     payments,
-    plan_for,
     rows_of,
+    spec_for,
     with_settings,
 )
 
 PAST = day_and_night(MONDAY, 28, per_hour=200, seed=0)
 HISTORY = payments(PAST, seed=0, swing=0.6)
-PLAIN = plan_for(HISTORY, bucket="10m", windows=["1h", "24h"], segments=["country"])
+PLAIN = spec_for(HISTORY, bucket="10m", windows=["1h", "24h"], segments=["country"])
 TODAY = MONDAY + 28 * DAY
 TIMES = day_and_night(TODAY, 7, per_hour=200, seed=1)
 ONSET = TODAY + 2 * DAY + 10 * HOUR
@@ -86,7 +86,7 @@ def test_cusum_pages_once_and_soon(spec, live, feature, within):
 def test_a_shift_in_twenty_features_is_one_page():
     random = np.random.default_rng(3)
     history, live = ({f"x{i}": random.normal(size=len(times)) for i in range(20)} for times in (PAST, TIMES))
-    spec = calibrate(plan_for(history, bucket="10m", windows=["1h", "24h"]), PAST, history)
+    spec = calibrate(spec_for(history, bucket="10m", windows=["1h", "24h"]), PAST, history)
     for column, size in zip(live.values(), np.linspace(0.3, 1.5, 20), strict=True):
         column[AFTER] += size
     alerts = alerts_of(spec, TIMES, live)
@@ -184,7 +184,7 @@ def test_what_was_not_calibrated_behaves_as_uncalibrated(live):
 def test_a_reference_from_other_rows_than_the_history(live):
     training = payments(np.random.default_rng(5).choice(PAST, 2000), seed=5, swing=0.6)
     training["c"] += 0.5
-    plain = plan_for(training, bucket="10m", windows=["1h", "24h"])
+    plain = spec_for(training, bucket="10m", windows=["1h", "24h"])
     result = calibrated(plain, [rows_of(PAST, HISTORY)])
     assert "already differs from the reference in c " in result.summary.warnings[0]
     live["a"][AFTER] += 0.6
@@ -248,7 +248,7 @@ def test_a_restless_feature_that_never_had_nulls_still_pages_on_them():
     random = np.random.default_rng(4)
     weather = random.normal(size=40)
     history, live = ({"x": random.normal(weather[(times - MONDAY) // DAY])} for times in (PAST, TIMES))
-    spec = calibrate(plan_for(history, bucket="1h", windows=["6h", "24h"]), PAST, history)
+    spec = calibrate(spec_for(history, bucket="1h", windows=["6h", "24h"]), PAST, history)
     assert not pages(alerts_of(spec, TIMES, live))
     live["x"][AFTER & (np.arange(len(TIMES)) % 10 == 0)] = np.nan
     assert pages(alerts_of(spec, TIMES, live))[0].fired_at == ONSET + HOUR

@@ -20,12 +20,12 @@ from tests.consumer.labels.world import (
     hashed,
     in_chunks,
     of_detector,
-    plan_for,
     results,
     rows_of,
     run,
     sigmoid,
-    usual_plan,
+    spec_for,
+    usual_spec,
 )
 
 
@@ -46,14 +46,14 @@ def printed(renderable):
 
 
 def test_a_steady_model_raises_nothing():
-    report, alerts = run(usual_plan(labels={}, segments=["country"]), fortnight()[0])
+    report, alerts = run(usual_spec(labels={}, segments=["country"]), fortnight()[0])
     assert alerts == []
     assert report.labels.windows["30d"].overall.mean_delay_seconds == 6 * 3600
     assert report.labels.windows["30d"].findings == []
 
 
 def test_the_drift_windows_hold_exactly_their_own_labels():
-    spec, traffic = usual_plan(), Traffic.of(1, 3, 3000)
+    spec, traffic = usual_spec(), Traffic.of(1, 3, 3000)
     truth, score = traffic.outcomes(), traffic.columns()["score"]
     rows = rows_of(traffic.times, traffic.columns() | {"@label": flags(truth)})
     report, _ = results(replay(spec, in_chunks(rows)))
@@ -71,7 +71,7 @@ def test_harmless_drift_calls_only_for_a_look(feature):
     traffic, later = fortnight()
     getattr(traffic, feature)[later] += 0.7
     traffic.logit = 2 * traffic.x - 1
-    report, alerts = run(usual_plan(labels={}), traffic)
+    report, alerts = run(usual_spec(labels={}), traffic)
     assert recommendations(alerts) == ["investigate"]
     assert of_detector(alerts, "performance") == []
     assert {signal.verdict for signal in hindsight(alerts, report.labels).signals} == {"no harm"}
@@ -80,14 +80,14 @@ def test_harmless_drift_calls_only_for_a_look(feature):
 def test_drift_in_a_feature_that_is_not_key_calls_for_no_review():
     traffic, later = fortnight()
     traffic.other[later] += 1
-    _, alerts = run(usual_plan(key_features=["x"]), traffic)
+    _, alerts = run(usual_spec(key_features=["x"]), traffic)
     assert {alert.feature for alert in alerts} == {"other"}
 
 
 def test_more_positives_at_every_score_call_for_recalibration():
     traffic, later = fortnight()
     traffic.logit[later] += 1.2
-    _, alerts = run(usual_plan(labels={}), traffic)
+    _, alerts = run(usual_spec(labels={}), traffic)
     assert recommendations(alerts) == ["recalibrate"]
     assert len(of_detector(alerts, "base_rate")) == 1
 
@@ -95,7 +95,7 @@ def test_more_positives_at_every_score_call_for_recalibration():
 def test_a_weaker_relation_calls_for_a_refit_that_no_estimate_foresees():
     traffic, later = fortnight()
     traffic.logit[later] = traffic.x[later] + 1.7 * traffic.other[later] - 1
-    report, alerts = run(usual_plan(labels={}, segments=["country"]), traffic)
+    report, alerts = run(usual_spec(labels={}, segments=["country"]), traffic)
     assert recommendations(alerts) == ["refit"]
     [page] = [alert for alert in alerts if alert.severity == "red"]
     assert START + 6 * DAY < page.fired_at < START + 7 * DAY
@@ -107,7 +107,7 @@ def test_a_weaker_relation_calls_for_a_refit_that_no_estimate_foresees():
 def test_a_refit_on_one_sided_labels_comes_with_a_warning():
     traffic, later = fortnight()
     traffic.logit[later] = 2 * traffic.other[later] - 1
-    report, alerts = run(usual_plan(labels={}), traffic, labelled=traffic.columns()["score"] < 0.5)
+    report, alerts = run(usual_spec(labels={}), traffic, labelled=traffic.columns()["score"] < 0.5)
     assert recommendations(alerts) == ["refit"]
     assert "let through" in of_detector(alerts, "review")[0].summary
     assert "let through" in report.labels.windows["7d"].findings[0]
@@ -118,7 +118,7 @@ def test_a_new_category_that_carries_the_loss_calls_for_a_rebuild(segments):
     traffic, later = fortnight()
     new = later & (traffic.random.random(len(later)) < 0.25)
     traffic.country[new], traffic.logit[new] = 4, -traffic.x[new] - 1
-    report, alerts = run(usual_plan(labels={}, segments=segments), traffic)
+    report, alerts = run(usual_spec(labels={}, segments=segments), traffic)
     assert recommendations(alerts) == ["rebuild"]
     found = hindsight(alerts, report.labels)
     assert [(signal.feature, signal.verdict) for signal in found.signals] == [("country", "harm")]
@@ -129,7 +129,7 @@ def test_a_challenger_that_wins_calls_for_retirement():
     traffic, later = fortnight()
     traffic.logit[later] = traffic.x[later] + 1.7 * traffic.other[later] - 1
     shadow = np.where(traffic.times % 2, sigmoid(traffic.logit), np.nan)
-    spec = usual_plan(labels={}, fields={"challenger": "shadow"})
+    spec = usual_spec(labels={}, fields={"challenger": "shadow"})
     report, alerts = run(spec, traffic, {"@challenger": shadow})
     assert recommendations(alerts) == ["retire"]
     week = report.labels.windows["7d"]
@@ -143,7 +143,7 @@ def test_one_collapsing_segment_pages_while_the_average_is_flat():
     collapsed = later & (traffic.country == 3)
     traffic.logit[collapsed] = -0.7
     traffic.logit[later & ~collapsed] *= 1.08
-    report, alerts = run(usual_plan(segments=["country"]), traffic)
+    report, alerts = run(usual_spec(segments=["country"]), traffic)
     falls = of_detector(alerts, "performance")
     assert {alert.segment for alert in falls} == {"country=us"}
     assert falls[-1].severity == "red"
@@ -154,7 +154,7 @@ def test_one_collapsing_segment_pages_while_the_average_is_flat():
 def test_alerts_end_when_the_model_recovers():
     traffic, _ = fortnight()
     traffic.logit[traffic.after(1) & ~traffic.after(3)] = -0.7
-    report, alerts = run(usual_plan(), traffic)
+    report, alerts = run(usual_spec(), traffic)
     assert {alert.detector for alert in alerts} == {"performance", "review"}
     assert report.alerts == []
 
@@ -163,20 +163,20 @@ def test_a_holdout_shows_a_feedback_loop():
     traffic, _ = fortnight()
     holdout = traffic.random.random(len(traffic.x)) < 0.1
     traffic.logit[~holdout & (traffic.logit > 0)] -= 2  # Acting on a flag prevents the outcome.
-    report, _ = run(usual_plan(fields={"holdout": "control"}), traffic, {"@holdout": flags(holdout)})
+    report, _ = run(usual_spec(fields={"holdout": "control"}), traffic, {"@holdout": flags(holdout)})
     week = report.labels.windows["7d"]
     assert week.holdout.auc > 0.84 > 0.8 > week.treated.auc
     assert "shaping its labels" in week.findings[0]
 
 
 def test_a_validation_that_is_too_old_calls_for_a_review():
-    _, alerts = run(usual_plan(performance={"revalidate_after": "10d"}), fortnight()[0])
+    _, alerts = run(usual_spec(performance={"revalidate_after": "10d"}), fortnight()[0])
     assert [(alert.cause, alert.fired_at) for alert in alerts] == [("investigate", START + 10 * DAY)]
 
 
 @pytest.mark.parametrize(("shift", "raised"), [(0, set()), (1.2, {"base_rate", "performance", "review"})])
 def test_outcomes_known_at_different_speeds_under_a_weekly_cycle(shift, raised):
-    spec, traffic = usual_plan(labels={"horizon": "6d"}, bucket="6h"), Traffic.of(1, 28, 2000)
+    spec, traffic = usual_spec(labels={"horizon": "6d"}, bucket="6h"), Traffic.of(1, 28, 2000)
     traffic.logit[traffic.after(12)] += shift
     truth, ids = traffic.outcomes(), hashed(np.arange(len(traffic.x)))
     served = ((traffic.times - START) // DAY % 7 < 5) | (traffic.random.random(len(ids)) < 0.3)
@@ -188,7 +188,7 @@ def test_outcomes_known_at_different_speeds_under_a_weekly_cycle(shift, raised):
 
 def test_a_reference_without_labels_still_shows_performance():
     traffic, _ = fortnight()
-    spec = plan_for(Traffic.of(0, 1, 5000).columns(), labels={})
+    spec = spec_for(Traffic.of(0, 1, 5000).columns(), labels={})
     report, alerts = run(spec, traffic)
     week = report.labels.windows["7d"].overall
     assert (Baseline.of(spec.reference), report.labels.reference, alerts) == (None, None, [])
@@ -199,7 +199,7 @@ def test_a_reference_without_labels_still_shows_performance():
 def run_other_task(columns_of, before, after):
     """`before` and `after` give the labels of some traffic."""
     reference, (traffic, later) = Traffic.of(0, 10, 2000), fortnight()
-    spec = plan_for(columns_of(reference), before(reference), {"prediction": "guess"})
+    spec = spec_for(columns_of(reference), before(reference), {"prediction": "guess"})
     early, late = before(traffic), after(traffic)
     if isinstance(early, Categories):
         truth = Categories(np.where(later, late.codes, early.codes), early.levels)
@@ -238,7 +238,7 @@ def test_several_classes(noise, advice):
 
 
 def test_reviews_of_drift_do_not_depend_on_how_late_labels_are_read():
-    spec, traffic = usual_plan(labels={}, bucket="3h"), Traffic.of(2, 12, 1500)
+    spec, traffic = usual_spec(labels={}, bucket="3h"), Traffic.of(2, 12, 1500)
     traffic.other[traffic.after(2) & ~traffic.after(5)] += 1
     traffic.logit[traffic.after(9)] = -0.7
     ids = hashed(np.arange(len(traffic.x)))
@@ -254,7 +254,7 @@ def test_a_data_defect_is_to_be_mended_before_the_model_is_judged():
     traffic, later = fortnight()
     traffic.logit[later] = 2 * traffic.other[later] - 1
     traffic.other[later] = np.nan
-    _, alerts = run(usual_plan(labels={}), traffic)
+    _, alerts = run(usual_spec(labels={}), traffic)
     assert "red" in {alert.severity for alert in of_detector(alerts, "performance")}
     assert recommendations(alerts) == ["investigate"]
     assert "mend the data in other" in of_detector(alerts, "review")[0].summary

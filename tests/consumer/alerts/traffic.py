@@ -47,7 +47,7 @@ def day_and_night(start, days, per_hour, seed):
     return times[random.random(len(times)) < (1 - np.cos(2 * np.pi * times / DAY)) / 2]
 
 
-def plan_for(columns, **settings):
+def spec_for(columns, **settings):
     settings = ModelSettings(reference="", **{"windows": ["10m", "2h"], **settings})
     recipe = {"segments": settings.segments, "joint": settings.joint}
     return ModelSpec("m", settings, build_reference(columns, score="score", **recipe))

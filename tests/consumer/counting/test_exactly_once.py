@@ -57,7 +57,7 @@ def test_two_replicas_cannot_evaluate_one_bucket(bench, store):
     assert [transaction.commit() for transaction in rivals] == [True, False]
 
 
-def test_rows_counted_under_an_old_plan_are_refused(bench, store):
+def test_rows_counted_under_an_old_spec_are_refused(bench, store):
     model = bench(store)
     commit = model.prepare(DATA)
     model.start(traffic.spec(bucket="5m"))

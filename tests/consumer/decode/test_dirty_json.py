@@ -114,10 +114,10 @@ def oracle(text):
     if not isinstance(document, dict):
         return None
     inner = document["f"] if isinstance(document.get("f"), dict) else {}
-    category = document.get("c")
-    if isinstance(category, str):
-        category = category.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return [*plain(numbers([document.get("n"), inner.get("n")])), category(category)]
+    text = document.get("c")
+    if isinstance(text, str):
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return [*plain(numbers([document.get("n"), inner.get("n")])), category(text)]
 
 
 @settings(max_examples=200)

@@ -28,17 +28,17 @@ from tests.consumer.labels.world import (
     flags,
     hashed,
     in_chunks,
-    plan_for,
     rows_of,
-    usual_plan,
+    spec_for,
+    usual_spec,
 )
 
 HORIZON = 3 * DAY
 
 
 @cache
-def small_plan(cap=5_000_000):
-    return usual_plan(3000, labels={"horizon": "3d", "cap": cap}, performance={"windows": ["400d"]})
+def small_spec(cap=5_000_000):
+    return usual_spec(3000, labels={"horizon": "3d", "cap": cap}, performance={"windows": ["400d"]})
 
 
 class Service:
@@ -120,7 +120,7 @@ names = st.integers(0, 3)
 )
 def test_any_order_of_reading_gives_what_the_rules_say(predictions, labels, random):
     labels.sort(key=lambda label: label[1])
-    service = Service(small_plan())
+    service = Service(small_spec())
     # Two partitions of each topic, each in time order, read at any pace.
     queues = {(topic, n): [] for topic in ("predictions", "labels") for n in range(2)}
     for offset, label in enumerate(labels):
@@ -158,7 +158,7 @@ def test_any_order_of_reading_gives_what_the_rules_say(predictions, labels, rand
 
 
 def test_a_forgotten_prediction_does_not_pass_its_label_to_the_next():
-    service, one = Service(small_plan()), hashed([1])
+    service, one = Service(small_spec()), hashed([1])
     service.predictions(predictions_of([*one, *one], [START, START + HORIZON], [0.9, 0.1]))
     service.labels(labels_of(one, [START + HORIZON - HOUR], [1]))
     for day in (3, 5.9):
@@ -183,7 +183,7 @@ def decaying_traffic():
 @cache
 def read_at_pace(size, lead):
     """`lead` is how far the label topic is read ahead of the predictions."""
-    service = Service(usual_plan(labels={"horizon": "3d"}, segments=["country"]))
+    service = Service(usual_spec(labels={"horizon": "3d"}, segments=["country"]))
     predictions, labels = (in_chunks(rows, size) for rows in decaying_traffic())
     end = START + 17 * DAY
     while predictions or labels:
@@ -207,7 +207,7 @@ def test_an_inbox_that_is_never_empty_still_gets_tested(monkeypatch):
     expected = read_at_pace(300, 0)
     monkeypatch.setattr(join_module, "_BATCH_ROWS", 100)
     monkeypatch.setattr(join_module, "_BATCHES_AT_ONCE", 1)
-    service = Service(usual_plan(labels={"horizon": "3d"}, segments=["country"]))
+    service = Service(usual_spec(labels={"horizon": "3d"}, segments=["country"]))
     predictions, labels = (in_chunks(rows, 1000) for rows in decaying_traffic())
     end = START + 17 * DAY
     for rows in predictions:
@@ -223,7 +223,7 @@ def test_an_inbox_that_is_never_empty_still_gets_tested(monkeypatch):
 
 
 def test_two_evaluators_count_a_parcel_once():
-    service = Service(small_plan())
+    service = Service(small_spec())
     service.predictions(predictions_of([1], [START], [0.9]))
     service.labels(labels_of([1], [START], [1]))
     rivals = [Transaction(service.store, "model") for _ in range(2)]
@@ -236,7 +236,7 @@ def test_two_evaluators_count_a_parcel_once():
 
 
 def test_every_label_is_accounted_for_by_name():
-    service = Service(small_plan())
+    service = Service(small_spec())
     service.predictions(predictions_of(identifiers([7, "b", "c", None]), [START] * 4, [0.9] * 4))
     ids = identifiers(["7", "b", "c", None, "nobody", *["same"] * 40])
     service.labels(labels_of(ids, [START + HOUR] * 45, ["yes", "maybe", None, 1, 1, *[1] * 40]))
@@ -250,7 +250,7 @@ def test_every_label_is_accounted_for_by_name():
 
 
 def test_a_label_counts_in_the_bucket_of_its_prediction():
-    service = Service(small_plan())
+    service = Service(small_spec())
     service.predictions(predictions_of([1, 2], [START, START + HOUR], [0.9, 0.9]))
     service.labels(labels_of([1, 2], [START + 5 * HOUR] * 2, [1, 0]))
     service.finish(START + 6 * HOUR)
@@ -276,12 +276,12 @@ def feed_days(service, days, per_day):
 
 
 def test_below_the_cap_counts_are_exact():
-    report = feed_days(Service(small_plan(cap=3100)), range(10), 1000)
+    report = feed_days(Service(small_spec(cap=3100)), range(10), 1000)
     assert (report.sampling_rate, report.totals["joined"]) == (1, 10_000)
 
 
 def test_past_the_cap_ids_are_sampled_until_traffic_falls():
-    service = Service(small_plan(cap=3100))
+    service = Service(small_spec(cap=3100))
     report = feed_days(service, range(8), 10_000)
     assert 0.06 < report.sampling_rate < 0.11
     assert sum(report.totals.values()) == 80_000
@@ -292,7 +292,7 @@ def test_past_the_cap_ids_are_sampled_until_traffic_falls():
 
 
 def test_a_promoted_drift_reference_keeps_the_predictions_that_wait():
-    service = Service(usual_plan(labels={}, segments=["country"]))
+    service = Service(usual_spec(labels={}, segments=["country"]))
     service.predictions(predictions_of([1], [START], [0.9]))
     service.advance(START, START)
     later = Traffic.of(5, 1, 3000)
@@ -305,16 +305,16 @@ def test_a_promoted_drift_reference_keeps_the_predictions_that_wait():
 
 
 def test_other_bins_leave_nothing_behind():
-    service = Service(small_plan())
+    service = Service(small_spec())
     feed_days(service, [0], 100)
     before = set(service.store.keys("model", "labels/"))
-    service = Service(usual_plan(2000, labels={}), service.store)
+    service = Service(usual_spec(2000, labels={}), service.store)
     assert service.finish(START + DAY).totals["joined"] == 0
     assert before & set(service.store.keys("model", "labels/")) == {"labels/head"}
 
 
 def test_a_quiet_topic_writes_nothing():
-    service = Service(small_plan())
+    service = Service(small_spec())
     feed_days(service, [0], 100)
     before = service.store.read("model", keys := service.store.keys("model", ""))
     service.advance(START + DAY, START + DAY)
@@ -322,7 +322,7 @@ def test_a_quiet_topic_writes_nothing():
 
 
 def test_only_responses_are_predictions_when_requests_come_apart():
-    service = Service(usual_plan(labels={}, segments=["country"]))
+    service = Service(usual_spec(labels={}, segments=["country"]))
     rows = predictions_of([1, 1], [START] * 2, [np.nan, 0.9])
     service.predictions(replace(rows, sides=np.array([Side.REQUEST, Side.RESPONSE], np.uint8)))
     service.labels(labels_of([1], [START + HOUR], [1]))
@@ -331,7 +331,7 @@ def test_only_responses_are_predictions_when_requests_come_apart():
 
 
 def test_a_model_without_labels_pays_nothing():
-    spec = small_plan()
+    spec = small_spec()
     plain = spec.settings.model_copy(update={"labels": None})
     assert ModelSpec("model", plain, spec.reference).baseline is None
 
@@ -346,7 +346,7 @@ def test_a_model_without_labels_pays_nothing():
 )
 def test_settings_that_cannot_work_are_refused_at_once(options, problem):
     with pytest.raises(InputError, match=problem):
-        LabelJoin(plan_for(Traffic.of(0, 1, 500).columns(), labels={}, **options))
+        LabelJoin(spec_for(Traffic.of(0, 1, 500).columns(), labels={}, **options))
 
 
 def test_a_prediction_and_its_label_cost_under_100_bytes_in_redis(redis_server):
@@ -354,7 +354,7 @@ def test_a_prediction_and_its_label_cost_under_100_bytes_in_redis(redis_server):
 
     client = redis.Redis.from_url(redis_server.url)
     before = client.info("memory")
-    service = Service(usual_plan(labels={}, segments=["country"]), open_store(redis_server.url, "bytes"))
+    service = Service(usual_spec(labels={}, segments=["country"]), open_store(redis_server.url, "bytes"))
     report = feed_days(service, range(6), 50_000)
     service.store.close()
     after = client.info("memory")
@@ -376,7 +376,7 @@ def test_a_prediction_and_its_label_cost_under_100_bytes_in_redis(redis_server):
 )
 def test_the_task_of_a_reference_without_labels(outputs, positive, truth, measure, value):
     [(name, values)] = outputs.items()
-    spec = plan_for(outputs, None, {name: name}, labels={}, performance={"positive": positive})
+    spec = spec_for(outputs, None, {name: name}, labels={}, performance={"positive": positive})
     service = Service(spec)
     column = np.array(values) if name == "score" else values
     service.predictions(rows_of([START] * 3, {"@id": hashed([1, 2, 3]), name: column}))

@@ -78,7 +78,7 @@ def in_chunks(rows, size=5000):
     return [rows.take(slice(start, start + size)) for start in range(0, len(rows), size)]
 
 
-def plan_for(columns, truth=None, recipe=None, **settings):
+def spec_for(columns, truth=None, recipe=None, **settings):
     """With labels inside the events, unless the settings give them a topic."""
     fields = {"id": "id"} if "labels" in settings else {"label": "label"}
     defaults = {"reference": "unused", "bucket": "1h", "windows": ["6h", "24h"]}
@@ -94,9 +94,9 @@ def plan_for(columns, truth=None, recipe=None, **settings):
     )
 
 
-def usual_plan(rows=20_000, **settings):
+def usual_spec(rows=20_000, **settings):
     traffic = Traffic.of(999, 10, rows / 10)
-    return plan_for(traffic.columns(), flags(traffic.outcomes()), **settings)
+    return spec_for(traffic.columns(), flags(traffic.outcomes()), **settings)
 
 
 def run(spec, traffic, extra=None, labelled=slice(None), delay=6 * HOUR):

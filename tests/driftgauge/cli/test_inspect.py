@@ -20,7 +20,7 @@ def test_from_an_alert_to_its_events(tmp_path, kafka, topic, monkeypatch):
     with Deployment(tmp_path, kafka.address, str(tmp_path / "a.db"), topic(2), segments=["country"]) as site:
         produce(kafka.address, site.model["topic"], messages, partitions)
         site.catch_up()
-        alerts = [entry.alert for entry in site.monitoring_log() if entry.kind == "raised"]
+        alerts = [entry.alert for entry in site.log() if entry.kind == "raised"]
     defect = next(alert for alert in alerts if alert.feature == "age")
 
     found = result("inspect", defect.id, "--limit", 5)

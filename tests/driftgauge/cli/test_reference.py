@@ -69,7 +69,7 @@ def test_a_promotion_reaches_a_running_replica_survives_an_emptied_store_and_can
     replica.stop()
 
     assert result("reference", "revert", "--author", "ben")["reference_id"] == first.id == in_file(site).id
-    assert [entry.author for entry in site.monitoring_log() if entry.kind == "reference"][-2:] == [
+    assert [entry.author for entry in site.log() if entry.kind == "reference"][-2:] == [
         "ana",
         "ben",
     ]
@@ -168,7 +168,7 @@ def test_with_settings_a_build_reads_only_the_models_own_events_or_a_new_file(si
     change = result("reference", "build", retrained, "--author", "ana")
     assert site.report().reference_id == change["reference_id"]
     assert set(site.report().windows["1h"].features) == {"amount", "age", "country", "score", "new"}
-    assert "retrained.parquet" in next(entry.text for entry in site.monitoring_log() if entry.author == "ana")
+    assert "retrained.parquet" in next(entry.text for entry in site.log() if entry.author == "ana")
 
 
 def test_show_needs_no_store(tmp_path, monkeypatch):

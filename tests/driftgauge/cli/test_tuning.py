@@ -18,11 +18,11 @@ from driftgauge.analysis.drill import run_drill
 from driftgauge.cli.app import build_app
 from driftgauge.reference import calibrate
 from driftgauge.reference.calibration import calibrated
-from tests.consumer.alerts.traffic import MONDAY, alerts_of, day_and_night, pages, payments, plan_for, rows_of
+from tests.consumer.alerts.traffic import MONDAY, alerts_of, day_and_night, pages, payments, rows_of, spec_for
 
 TIMES = day_and_night(MONDAY, 15, per_hour=60, seed=0)
 COLUMNS = {name: payments(TIMES, seed=0, swing=0.3)[name] for name in ("amount", "daily", "country")}
-SPEC = plan_for(COLUMNS, bucket="1h", windows=["6h", "24h"])
+SPEC = spec_for(COLUMNS, bucket="1h", windows=["6h", "24h"])
 SETTINGS = "models: {m: {reference: m.json, bucket: 1h, windows: [6h, 24h], fields: {timestamp: ts}}}"
 
 
