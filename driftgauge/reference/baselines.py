@@ -1,6 +1,6 @@
 """What a reference knows besides its bins: the model's performance, and the normal range."""
 
-from consumer.config.columns import output_columns
+from consumer.config.columns import input_columns, output_columns
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.outputs.reports.performance import reference_performance
@@ -50,7 +50,7 @@ def _with_calibration(spec: ModelSpec, training: TrainingData) -> tuple[ModelSpe
             raise HistoryTooShortError("calibration needs a column of times")
         if last - first < _WORTH_A_PASS:
             raise HistoryTooShortError("calibration needs a week of history")
-        everything = training.rows(spec.settings, spec.drift_columns)
+        everything = training.rows(spec.settings, input_columns(spec.watched))
         chunks = (rows.take((rows.times >= first) & (rows.times <= last)) for rows in everything)
         # In a shuffled file every chunk touches every hour, which costs far more than sorting.
         result = calibrated(spec, in_time_order(chunks) if isinstance(training, TrainingDataset) else chunks)

@@ -249,3 +249,11 @@ def test_a_first_reference_from_a_registrys_format_has_the_columns_of_plain_json
     built = in_file(site).select()
     assert (built.origin.rows, built.layout.names) == (1200, list(traffic.FEATURES))
     np.testing.assert_equal(built.baseline.counts, built.sketch(traffic.draw(1200)).counts)
+
+
+def test_a_training_file_is_calibrated_on_without_the_version_that_events_have(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    served = write(tmp_path / "a.parquet", traffic.draw(1000) | {"release": ["v1"] * 1000})
+    made = result("init", served, "--timestamp", "ts", "--model-version", "release")
+    result("reference", "build", write(tmp_path / "b.parquet", traffic.draw(14_400, per_minute=1)))
+    assert load_reference(tmp_path / made["reference_file"]).calibration
