@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from consumer.errors import InputError
@@ -74,6 +75,8 @@ def _as_array(values: Any, place: str) -> RawCells:
         raise InputError(f"{place} must be a sequence of values, and is of type {type(values).__name__}")
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
+    if (kind := str(getattr(values, "dtype", ""))).startswith(("Sparse", "period")):  # Types of pandas.
+        values = np.asarray(values) if "Sparse" in kind else values.astype("datetime64[ms]")
     try:
         return pa.array(list(values) if getattr(values, "ndim", 1) > 1 else values, from_pandas=True)
     except (pa.ArrowException, TypeError, ValueError, OverflowError):  # Mixed types, or a huge integer.

@@ -83,6 +83,20 @@ def test_bands_and_periods_are_categories():
     assert [(feature.kind, feature.missing_rate) for feature in found.values()] == [("categorical", 0.25)] * 2
 
 
+def test_periods_are_times():
+    frame = pd.DataFrame(OLD, pd.period_range("2025-03-01", periods=3000, freq="min", name="minute"))
+    for data in frame, frame.reset_index():
+        assert "minute" not in driftgauge.compare(data, data)
+        assert driftgauge.compare(data, data, timestamp="minute").to_dict()["start"] == "2025-03-01T00:00:00Z"
+
+
+def test_a_sparse_column_is_not_read_value_by_value(monkeypatch):
+    dense = pd.DataFrame(OLD)[["age", "visits"]]
+    sparse = dense.astype({"age": "Sparse[float]", "visits": pd.SparseDtype(int, 0)})
+    monkeypatch.setattr(pd.arrays.SparseArray, "__iter__", None)  # It takes quadratic time.
+    assert driftgauge.compare(dense, sparse).to_dict() == driftgauge.compare(dense, dense).to_dict()
+
+
 def test_the_types_of_polars_are_read_as_from_parquet():
     words = ["a", None, "b", "a"] * 250
     frame = pl.DataFrame(
