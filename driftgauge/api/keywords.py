@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import update_wrapper
 from typing import Annotated, Any, ParamSpec, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
@@ -31,9 +32,7 @@ def called_with(
                 return work(arguments(**checked(arguments, signature.bind(*args, **known).arguments)))  # type: ignore[call-arg]
 
         signature = inspect.signature(arguments).replace(return_annotation=work.__annotations__["return"])
-        call.__name__, call.__qualname__, call.__doc__ = work.__name__, work.__name__, work.__doc__
-        call.__module__ = work.__module__
-        call.__signature__ = signature  # type: ignore[attr-defined]
+        update_wrapper(call, work).__signature__ = signature  # type: ignore[attr-defined]
         return call
 
     return decorate
@@ -47,12 +46,11 @@ def checked(options: Any, given: Mapping[str, Any]) -> dict[str, Any]:
             near = difflib.get_close_matches(name, known, n=1)
             hint = f"did you mean {near[0]!r}?" if near else f"there are: {', '.join(known)}"
             raise TypeError(f"there is no keyword {name!r}: {hint}")
-        option = known[name]
+        option, limit = known[name], known[name].metadata.get
         if option.default == ():
-            is_pair = name == "pair" and isinstance(value, tuple) and _are_two_names(value)
+            is_pair = name == "pair" and _are_two_names(value)
             value = [] if value is None else [value] if is_pair or not _is_several(value) else list(value)
-        limits = Field(ge=option.metadata.get("min"), le=option.metadata.get("max"))
-        kind: Any = Annotated[option.type, limits]
+        kind: Any = Annotated[option.type, Field(ge=limit("min"), le=limit("max"))]
         try:
             values[name] = TypeAdapter(kind, config=_COLUMNS_MAY_BE_NUMBERS).validate_python(value)
         except ValidationError as error:
@@ -64,8 +62,9 @@ def _is_several(value: object) -> bool:
     return hasattr(value, "__iter__") and not isinstance(value, str)
 
 
-def _are_two_names(value: tuple[Any, ...]) -> bool:
-    return len(value) == 2 and not any(_is_several(name) or "," in str(name) for name in value)
+def _are_two_names(value: object) -> bool:
+    names = value if isinstance(value, tuple | list) else ()
+    return len(names) == 2 and not any(_is_several(name) or "," in str(name) for name in names)
 
 
 @contextmanager

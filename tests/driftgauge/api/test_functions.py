@@ -170,6 +170,13 @@ def test_every_flag_is_a_keyword(name):
     assert "fail_on" in flags and flags - set(keywords) <= {"help", "json", "config"}
 
 
+def test_a_pair_may_be_spelled_in_any_way():
+    for pair in ["amount", "age"], "amount,age", [("amount", "age")], ["amount,age"]:
+        assert list(driftgauge.compare(OLD, NEW, pair=pair)) == list(
+            driftgauge.compare(OLD, NEW, pair=("amount", "age"))
+        )
+
+
 def test_a_result_gives_verdicts_a_table_and_text():
     found = driftgauge.compare(OLD, NEW, ignore="ts")
     assert (found.status, found["amount"].status, found["age"].status) == ("red", "red", "ok")
