@@ -27,9 +27,10 @@ from consumer.store.connect import open_store
 from consumer.store.transaction import Transaction
 from consumer.times import DAY
 from driftgauge.analysis.backtest import model_result
+from driftgauge.analysis.compare import is_reference_file
 from driftgauge.analysis.result import Result
 from driftgauge.api.keywords import checked, for_python
-from driftgauge.api.model_reference import ModelReference
+from driftgauge.api.model_reference import ModelReference, load_reference
 from driftgauge.columns.roles import label_fields, role_columns
 from driftgauge.files.dataset import NoRowsError
 from driftgauge.files.rows import DatasetRows, open_dataset
@@ -41,21 +42,19 @@ from driftgauge.terminal.performance import status_tables
 from sketches.reference import Reference
 
 _Options = TypeVar("_Options")
+_Source = Path | str | ModelReference
 
 
 class Monitor:
     """Is fed tables, and gives the windows and alerts that the service would. Its state is in memory."""
 
     def __init__(
-        self,
-        settings: Path | str | ModelReference = DEFAULT_SETTINGS,
-        *,
-        model: str | None = None,
-        **keys: Any,
+        self, settings: _Source = DEFAULT_SETTINGS, *, model: str | None = None, **keys: Any
     ) -> None:
         """From a settings file, or from a reference with `init`'s options and a model's settings."""
         with for_python():
             self._style = _taken(FileStyle, keys)
+            settings = load_reference(settings) if is_reference_file(settings) else settings
             if isinstance(settings, ModelReference):
                 spec = ModelSpec(model or "model", _settings_for(settings.built, keys), settings.built)
             elif keys or not isinstance(settings, str | PathLike):
@@ -81,10 +80,12 @@ class Monitor:
     def feed_labels(self, data: object) -> list[Alert]:
         """Join a table of ids and late labels. Without a column of times, they came with the latest event."""
         if not self._spec.settings.labels:
-            raise InputError("late labels need the predictions' ids: give id=, or set labels in the settings")
+            raise InputError("late labels need an output and ids: give id=, or set `labels` in the settings")
         with for_python(), suppress(NoRowsError):
             dataset = open_dataset(data, self._style)
             events = EventSettings(fields=label_fields(dataset, self._spec))
+            if not (events.fields.timestamp or self._offset):
+                raise InputError("labels without times arrive with the latest event: feed predictions first")
             source = DatasetRows(dataset, events, self._spec.label_columns)
             untimed = (replace(r, times=np.full(len(r), self._latest)) for r in source.in_file_order())
             self._replay.feed([], source.in_time_order() if events.fields.timestamp else untimed)
@@ -100,7 +101,8 @@ class Monitor:
         name, report = self._spec.model, self._reporter.report()
         assert report is not None
         tables = partial(status_tables, name, report)
-        return model_result(f"Monitor of {name}", self._spec, self._replay.store, report, tables)
+        result = model_result(f"Monitor of {name}", self._spec, self._replay.store, report, tables)
+        return replace(result, _page=partial(str, result.to_html()))  # Now, before the store moves on.
 
     def _followed(self, chunks: Iterable[Rows]) -> Iterator[Rows]:
         for rows in chunks:
@@ -109,8 +111,7 @@ class Monitor:
             yield rows
 
     def _raised(self) -> list[Alert]:
-        transaction = Transaction(self._replay.store, self._spec.model)
-        entries = list(monitoring_log.entries(transaction, self._logged))
+        entries = [*monitoring_log.entries(Transaction(self._replay.store, self._spec.model), self._logged)]
         self._logged += len(entries)
         return [entry.alert for entry in entries if entry.alert and entry.kind == "raised"]
 

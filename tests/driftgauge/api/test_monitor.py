@@ -110,3 +110,21 @@ def test_what_a_monitor_lacks_is_said(reference):
         Monitor(reference, latenes="1h")
     with pytest.raises(TypeError, match="settings file alone"):
         Monitor("driftgauge.yaml", bucket="1h")
+
+
+def test_a_status_stays_as_it_was_taken(reference):
+    monitor, frame = Monitor(reference), pd.DataFrame(LIVE)
+    monitor.feed(frame[:5000])
+    kept, page = monitor.status(), monitor.status().to_html()
+    assert monitor.feed(frame[5000:])
+    assert kept.to_html() == page
+
+
+def test_the_file_of_a_reference_will_do(reference, tmp_path):
+    reference.save(tmp_path / "fraud.json")
+    assert list(Monitor(tmp_path / "fraud.json", window="2h").status().report.windows) == ["2h"]
+
+
+def test_labels_without_times_cannot_come_before_any_prediction(reference):
+    with pytest.raises(InputError, match="feed predictions first"):
+        Monitor(reference).feed_labels(pd.DataFrame(LIVE)[["id", "fraud"]])
