@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -30,5 +31,5 @@ class ModelReference:
         return as_text(stored_reference_tables(self.built), *map(plain, self.notes))
 
 
-def load_reference(path: Path | str) -> ModelReference:
+def load_reference(path: PathLike[str] | str) -> ModelReference:
     return ModelReference(reference_file.load_reference(Path(path)))

@@ -123,10 +123,10 @@ def _settings_for(reference: Reference, keys: dict[str, Any]) -> ModelSettings:
     windows = _taken(WindowOptions, keys)
     options = _taken(ColumnOptions, keys, *map(keyword, ROLES), "segment", "ignore")
     roles = role_columns(reference) | options.roles
+    own: dict[str, Any] = {"fields": roles, "segments": options.segment, "ignore": options.ignore}
     if not output_columns(reference):  # There is nothing that a label could judge.
         roles.pop("label", None)
-    own: dict[str, Any] = {"fields": roles, "segments": options.segment, "ignore": options.ignore}
-    if "id" in roles and output_columns(reference):
+    elif "id" in roles:
         own["labels"] = {}
     traffic, origin = None, reference.origin
     if origin.first_time is not None and origin.last_time is not None:
