@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
@@ -135,6 +136,10 @@ def test_a_wheel_built_from_the_images_context_provisions_and_renders(tmp_path):
     (wheel,) = WheelBuilder(str(context)).build(directory=str(tmp_path), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(installed)
     shutil.rmtree(context)
+    build = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]
+    for package in build["targets"]["wheel"]["packages"]:  # An editable install would hide a missing file.
+        files = (path.relative_to(ROOT) for path in (ROOT / package).rglob("*") if path.suffix != ".pyc")
+        assert [f for f in files if f.name != "__pycache__" and not (installed / f).exists()] == []
 
     def python(*arguments):  # The working folder comes first on Python's path.
         return subprocess.check_output([sys.executable, *arguments], cwd=installed, text=True)
