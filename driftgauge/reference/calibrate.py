@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from consumer.config.columns import input_columns
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError, UnavailableError
@@ -47,7 +48,7 @@ def from_file(
 ) -> Calibrated:
     if not spec.settings.fields.timestamp:
         raise InputError("calibration from a file needs the events' times: set fields.timestamp")
-    rows = DatasetRows(open_dataset(data, style), spec.settings, spec.drift_columns)
+    rows = DatasetRows(open_dataset(data, style), spec.settings, input_columns(spec.watched))
     return calibrated(spec, rows.with_times(), exclude)
 
 

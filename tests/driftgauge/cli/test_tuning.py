@@ -49,6 +49,12 @@ def test_calibrate_saves_the_file_unless_it_is_a_dry_run(folder):
     assert summary["events"] == ((TIMES - MONDAY) // DAY != 2).sum()
 
 
+def test_calibrate_needs_no_version_column(folder):
+    (folder / "driftgauge.yaml").write_text(SETTINGS.replace("timestamp: ts", "timestamp: ts, version: v"))
+    call("calibrate", "data.csv")
+    assert load_reference(folder / "m.json").calibration
+
+
 def test_calibrate_switches_a_model_that_has_run(folder):
     settings = load_settings(folder / "driftgauge.yaml")
     with closing(open_store(settings.store, settings.kafka.group_id)) as store:
