@@ -21,7 +21,6 @@ from driftgauge.columns.inference import ColumnProfile, columns_of
 from driftgauge.columns.roles import find_label, label_fields
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.rows import DatasetRows, spellings, without_filtered
-from driftgauge.files.source import quoted
 from driftgauge.files.time_order import in_time_order
 from driftgauge.options import ROLES
 from driftgauge.terminal.progress import tracked
@@ -132,11 +131,7 @@ def _predictions(data: Dataset, spec: ModelSpec, timestamp: str | None) -> _Shap
         if path and not (role == "label" and settings.labels) and (name := data.find(*spellings(path))):
             kind = "categorical" if role in ("id", "version") else ColumnProfile(data, name).kind
             wanted.append(ColumnSpec(f"@{role}", kind, role))
-    timestamp = timestamp or fields.timestamp
-    if timestamp == fields.timestamp and timestamp and not data.find(*spellings(timestamp)):
-        data.note(f"there is no column {quoted(timestamp)}, so each event gets the time of its sending")
-        timestamp = None
-    in_file = settings.with_fields(timestamp=timestamp)
+    in_file = settings.with_fields(timestamp=timestamp or fields.timestamp)
     if not (fields.features or fields.columns or data.is_nested):  # A flat event has room for the whole row.
         used = DatasetRows(data, in_file, wanted, lenient=True).names | {find_label(data, spec)}
         paths = [*fields.paths.values(), *settings.where, *(getattr(fields, r) for r in ROLES)]

@@ -109,6 +109,16 @@ def test_a_file_without_times_goes_in_its_own_order(tmp_path, kafka, configure):
     assert "label topic" in refusal("send", file, *config, "--labels")
 
 
+def test_a_file_that_lacks_the_settings_column_of_times_is_refused(tmp_path, kafka, configure):
+    topic, config = configure()
+    data = traffic.draw(50)
+    data["when"] = data.pop("ts")
+    file = write(tmp_path / "a.csv", data)
+    assert "has no column 'ts' for the time" in refusal("send", file, *config)
+    assert result("send", file, *config, "--timestamp", "when")["first_time"] == iso(traffic.START)
+    assert len(received(kafka, topic)[0]) == 50
+
+
 def test_labels_go_to_their_own_topic_and_never_with_the_predictions(tmp_path, kafka, topic, configure):
     labels = {"topic": topic(), "fields": {"id": "ref", "label": "y"}}
     predictions, config = configure(fields={"timestamp": "ts", "id": "key"}, labels=labels)
