@@ -103,12 +103,9 @@ def model_result(
         of_windows = "insufficient" if not judged else "ok" if alerts_alone else worst(judged)
         status = worst([of_windows, *(alert.severity for alert in report.alerts if alert.feature == name)])
         features[name] = found.model_copy(update={"status": status})
-
-    def page() -> str:
-        entries = list(monitoring_log.entries(Transaction(store, spec.model)))
-        view = ModelView(report, Reporter(store, spec.model).history(), entries, spec.settings)
-        return render_models(title, {spec.model: view})
-
+    entries = list(monitoring_log.entries(Transaction(store, spec.model)))
+    view = ModelView(report, Reporter(store, spec.model).history(), entries, spec.settings)
+    page = partial(render_models, title, {spec.model: view})
     status = worst([*(found.status for found in features.values()), *(a.severity for a in report.alerts)])
     document = {"models": {spec.model: report}}
     return Result(title, status, features, report, report.alerts, document, tables, page)

@@ -76,17 +76,18 @@ def run_comparison(
 
 
 def _result(title: str, report: WindowReport, performances: dict[str, Performance]) -> Result[WindowReport]:
-    def tables() -> RenderableType:
-        drift = window_table(report, title)
-        return Group(drift, "", measures_table(performances)) if performances else drift
-
     # A thin slice is usual, and does not make the whole `insufficient`.
     levels: list[str] = [part.status for parts in report.segments.values() for part in parts.values()]
     levels = [level for level in levels if level != "insufficient"]
     levels += [part.status for part in report.features.values()]
     status = worst([*levels, report.performance.verdict] if report.performance else levels)
-    page = partial(render_comparison, title, report)
+    tables, page = partial(_tables, title, report, performances), partial(render_comparison, title, report)
     return Result(title, status, report.features, report, [], report, tables, page)
+
+
+def _tables(title: str, report: WindowReport, performances: dict[str, Performance]) -> RenderableType:
+    drift = window_table(report, title)
+    return Group(drift, "", measures_table(performances)) if performances else drift
 
 
 def _performances(reference: Reference, data: Dataset, label: str | None) -> dict[str, Performance]:

@@ -33,11 +33,12 @@ class Result(Mapping[str, FeatureReport], Generic[Report]):
     _document: object
     _tables: Callable[[], RenderableType]
     _page: Callable[[], str]
+    """Neither is a closure or holds a store, so that a result can be pickled."""
 
-    def __getitem__(self, feature: str) -> FeatureReport:
-        if feature not in self.features:
+    def __getitem__(self, feature: object) -> FeatureReport:
+        if str(feature) not in self.features:
             raise KeyError(f"{feature!r} is not watched; the features are {listed(self.features, 12)}")
-        return self.features[feature]
+        return self.features[str(feature)]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.features)

@@ -34,6 +34,9 @@ class DriftError(DriftgaugeError):
         super().__init__(repr(result)[1:-1])
         self.result = result
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.result,), vars(self)
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Reporting(FileStyle):

@@ -101,8 +101,7 @@ class Monitor:
         name, report = self._spec.model, self._reporter.report()
         assert report is not None
         tables = partial(status_tables, name, report)
-        result = model_result(f"Monitor of {name}", self._spec, self._replay.store, report, tables)
-        return replace(result, _page=partial(str, result.to_html()))  # Now, before the store moves on.
+        return model_result(f"Monitor of {name}", self._spec, self._replay.store, report, tables)
 
     def _followed(self, chunks: Iterable[Rows]) -> Iterator[Rows]:
         for rows in chunks:

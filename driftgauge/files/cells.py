@@ -11,7 +11,7 @@ from pyarrow import types
 
 from consumer.decode.rows import identifiers
 from driftgauge.files.source import RawCells
-from sketches.columns import INVALID, MISSING_SPELLINGS, Categories, Floats, category, numbers
+from sketches.columns import INVALID, MISSING, MISSING_SPELLINGS, Categories, Floats, category, numbers
 
 _PLAIN_NUMBER = r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
 _WHOLE_FLOATS = 2**53
@@ -42,6 +42,8 @@ def as_categories(cells: RawCells) -> Categories:
 
 
 def as_identifiers(cells: RawCells) -> NDArray[np.uint64]:
+    if types.is_integer(cells.type):  # Arrow spells them as `category` does, and far faster.
+        return identifiers(cells.cast(pa.string()).fill_null(MISSING).to_pylist())
     values, codes = distinct(cells)
     return identifiers(values)[codes]
 

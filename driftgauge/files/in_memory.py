@@ -49,7 +49,11 @@ def _as_arrow(data: Any, name: str) -> pa.Table:
     elif isinstance(data, Mapping):
         columns = list(data.items())
     elif hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
-        return pa.table(data)
+        try:
+            return pa.table(data)
+        except pa.ArrowException as error:
+            advice = "cast a column of a type that it lacks, such as Int128, to Int64 or text"
+            raise InputError(f"Arrow cannot read {name} ({error}): {advice}") from None
     else:
         raise InputError(
             f"{name} must be a pandas or polars DataFrame, an Arrow table, a dict of sequences or a path, "
@@ -71,6 +75,8 @@ def _index_columns(frame: Any) -> Iterator[tuple[object, Any]]:
 
 
 def _as_array(values: Any, place: str) -> RawCells:
+    if getattr(values, "ndim", 1) == 0:
+        raise InputError(f"{place} must be a sequence of values, and is a single value")
     if isinstance(values, str | bytes | Mapping | set) or not hasattr(values, "__len__"):
         raise InputError(f"{place} must be a sequence of values, and is of type {type(values).__name__}")
     if isinstance(values, pa.Array | pa.ChunkedArray):

@@ -64,7 +64,9 @@ def flat_columns(block: pa.RecordBatch) -> dict[str, RawCells]:
 
 def _flatten(name: str, cells: RawCells) -> Iterator[tuple[str, RawCells]]:
     kind = cells.type
-    if not types.is_nested(kind):
+    if types.is_run_end_encoded(kind):
+        yield from _flatten(name, pc.run_end_decode(cells))
+    elif not types.is_nested(kind):
         yield name, _simple(cells)
     elif types.is_struct(kind):
         for field, child in zip(kind, cells.flatten(), strict=True):

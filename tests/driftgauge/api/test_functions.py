@@ -2,6 +2,7 @@
 
 import html
 import inspect
+import pickle
 import re
 import subprocess
 import sys
@@ -10,10 +11,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import driftgauge
+from consumer.decode.rows import identifiers
 from driftgauge import InputError
+from driftgauge.files.cells import as_identifiers
 from tests import traffic
 from tests.cases import FAULTS, write
 from tests.command import result, run
@@ -122,6 +126,27 @@ def test_an_index_without_a_name_is_no_feature_and_names_may_be_numbers():
     frame = pd.DataFrame(np.random.default_rng(0).random((500, 2)))
     found = driftgauge.compare(pd.concat([frame] * 4), frame[::2], score=1)
     assert (list(found), found.report.left_out) == (["0", "1"], {})
+    assert found[0] is found["0"]
+
+
+def test_a_run_end_encoded_column_is_read_as_its_values():
+    plain = pa.table(NEW)
+    encoded = pa.table({name: pc.run_end_encode(plain[name]) for name in NEW}).slice(7)
+    assert driftgauge.compare(OLD, encoded).to_dict() == driftgauge.compare(OLD, plain.slice(7)).to_dict()
+
+
+def test_integer_ids_are_those_of_events():
+    for ids in ([7, None, -3, 0, 7], [2**64 - 1], [None]):
+        cells = pa.array(ids, pa.int64() if len(ids) > 1 else pa.uint64())
+        assert as_identifiers(cells).tolist() == identifiers(ids).tolist()
+
+
+def test_a_drift_error_and_its_result_can_be_pickled():
+    with pytest.raises(driftgauge.DriftError) as raised:
+        driftgauge.compare(OLD, NEW, fail_on="red")
+    error, copy = raised.value, pickle.loads(pickle.dumps(raised.value))
+    assert (str(copy), str(copy.result)) == (str(error), str(error.result))
+    assert copy.result.to_html() == error.result.to_html()
 
 
 @pytest.mark.parametrize(
@@ -134,6 +159,8 @@ def test_an_index_without_a_name_is_no_feature_and_names_may_be_numbers():
         ({1: [1], "1": [2]}, "names 2 columns '1'"),
         ({"amount": [1], "age": [1, 2]}, "different lengths"),
         ({"amount": 3}, "'amount' must be a sequence"),
+        ({"amount": np.array(3)}, "'amount' must be a sequence"),
+        (pl.DataFrame({"amount": pl.Series([1], dtype=pl.Int128)}), "such as Int128"),
         (pl.DataFrame(NEW).lazy(), "of type LazyFrame"),
         (pd.Series([1]), "of type Series"),
         (None, "of type NoneType"),
