@@ -1,3 +1,4 @@
+import pickle
 import re
 import subprocess
 import sys
@@ -6,11 +7,17 @@ import time
 import pytest
 from playwright.sync_api import sync_playwright
 
+from consumer.config.model import ModelSettings
+from consumer.config.spec import ModelSpec
 from consumer.outputs.page import render_comparison, render_live, render_models
 from consumer.outputs.view import Snapshot
 from consumer.state import monitoring_log
 from consumer.store.transaction import transact
 from consumer.times import wall_clock
+from driftgauge import compare
+from driftgauge.analysis.backtest import run_backtest
+from driftgauge.options import FileStyle
+from tests import traffic
 from tests.consumer.outputs.scenario import HOSTILE, MODEL, replayed, served, view_of
 from tests.stack import require
 
@@ -96,6 +103,34 @@ def test_200_features_are_quick_and_the_drifted_one_comes_first(tab):
     assert tab.locator("figure:has(.bins) h3").first.inner_text() == "amount"
     assert tab.locator("figure:has(.bins)").count() == 202
     assert tab.evaluate("document.documentElement.scrollHeight") < 3500
+
+
+def test_a_backtest_leads_with_its_pages_even_if_they_have_ended(tab, tmp_path):
+    data = traffic.draw(60_000)
+    data["amount"][10_000:20_000] *= 100
+    fields = {"timestamp": "ts"}
+    settings = ModelSettings(reference="", fields=fields, bucket="5m", windows=["30m"])
+    found = run_backtest(ModelSpec(MODEL, settings, traffic.reference(5000)), data, FileStyle(), [], None)
+    (page,) = (alert for alert in found.alerts if alert.severity == "red")
+    assert page.resolved_at
+    tab.set_content(pickle.loads(pickle.dumps(found)).to_html())
+    assert tab.locator(".light b").first.inner_text() == "1 page"
+    assert (
+        tab.locator(f"#alert-{page.id}").bounding_box()["y"]
+        < tab.locator(".light.ok").first.bounding_box()["y"]
+    )
+
+
+def test_the_figures_of_a_bin_do_not_touch(tab):
+    found = compare({"amount": range(5000)}, {"amount": [10**6] * 50_000})
+    tab.set_viewport_size({"width": 900, "height": 800})
+    tab.set_content(found.to_html())
+    gaps = """cells => cells.map(cell => {
+        const text = document.createRange();
+        text.selectNodeContents(cell);
+        return text.getBoundingClientRect().left - cell.getBoundingClientRect().left;
+    })"""
+    assert min(tab.locator(".bins td:nth-child(n + 3)").evaluate_all(gaps)) >= 4
 
 
 def test_too_little_data_shows_nothing_green():
