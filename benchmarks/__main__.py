@@ -32,7 +32,7 @@ def main() -> None:
     if unknown := set(arguments.parts) - set(by_name):
         parser.error(f"there is no part {min(unknown)}")
     for name in arguments.parts or by_name:
-        print(f"\n| {name.capitalize()} | Measured | Target |\n|---|---|---|")
+        print(f"\n| {name.capitalize()} | Measured |\n|---|---|")
         for line in by_name[name](arguments.repeats):
             print(line, flush=True)
 

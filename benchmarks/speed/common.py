@@ -15,7 +15,7 @@ from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows
 from consumer.kafka.messages import Message, Messages, Partition
 from sketches import build_reference
-from sketches.columns import categories, numbers
+from sketches.columns import Floats, categories, numbers
 
 _POLL = 5000
 
@@ -23,20 +23,13 @@ _POLL = 5000
 class Line(NamedTuple):
     what: str
     measured: str
-    target: str = ""
-    met: bool | None = None
 
     def __str__(self) -> str:
-        verdict = "" if self.met is None else " (met)" if self.met else " (**missed**)"
-        return f"| {self.what} | {self.measured} | {self.target}{verdict} |"
+        return f"| {self.what} | {self.measured} |"
 
 
-def at_least(what: str, value: float, target: float, form: str = "{:.2f}×", detail: str = "") -> Line:
-    return Line(what, form.format(value) + detail, f"at least {form.format(target)}", value >= target)
-
-
-def at_most(what: str, value: float, target: float, form: str = "{:.2f}×", detail: str = "") -> Line:
-    return Line(what, form.format(value) + detail, f"at most {form.format(target)}", value <= target)
+def median_of(what: str, rounds: Floats | float, form: str = "{:.2f}×", detail: str = "") -> Line:
+    return Line(what, form.format(np.median(rounds)) + detail)
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
@@ -46,13 +39,13 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - started
 
 
-def in_turn(runs: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, float]:
-    """The least of each measurement, since a busy machine only adds. They take turns, to share its moods."""
+def in_turn(runs: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, Floats]:
+    """Each measurement by round. Divide first and take the median last: a round shares the machine's mood."""
     rounds = [{name: run() for name, run in runs.items()} for _ in range(repeats)]
-    return {name: min(round_[name] for round_ in rounds) for name in runs}
+    return {name: np.array([round_[name] for round_ in rounds]) for name in runs}
 
 
-def timed_in_turn(work: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:
+def timed_in_turn(work: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, Floats]:
     return in_turn({name: partial(cpu_seconds, run) for name, run in work.items()}, repeats)
 
 

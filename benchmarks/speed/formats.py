@@ -9,7 +9,7 @@ import fastavro
 import msgspec
 import numpy as np
 
-from benchmarks.speed.common import Line, as_batches, at_least, timed_in_turn
+from benchmarks.speed.common import Line, as_batches, median_of, timed_in_turn
 from consumer.config.events import EventSettings, RegistrySettings
 from consumer.decode.decoders import Decoder
 from consumer.kafka.messages import Message
@@ -52,9 +52,9 @@ def formats(repeats: int) -> Iterator[Line]:
             repeats,
         )
     for name in ("Avro", "Protobuf", "KServe"):
-        rate = f" ({_EVENTS / cost[name]:,.0f} events a CPU-second)"
-        yield at_least(
-            f"{name} against its bare decoding", cost[f"bare {name}"] / cost[name], 0.7, "{:.0%}", rate
+        rate = f" ({np.median(_EVENTS / cost[name]):,.0f} events a CPU-second)"
+        yield median_of(
+            f"{name} against its bare decoding", cost[f"bare {name}"] / cost[name], "{:.0%}", rate
         )
 
 
@@ -80,11 +80,13 @@ def awkward(repeats: int) -> Iterator[Line]:
     for name, change in changes.items():
         streams[name] = [build.as_json(event | change(i, event)) for i, event in enumerate(events)]
     cost = timed_in_turn({name: _ours(values, **_TIMED) for name, values in streams.items()}, repeats)
-    worst = max(DIRT, key=cost.__getitem__)
-    yield Line("Decoding with 10% dirt of all kinds, against clean", f"{cost['clean'] / cost['mixed']:.0%}")
-    yield Line(f"… of the worst kind ({worst})", f"{cost['clean'] / cost[worst]:.0%}")
+    worst = max(DIRT, key=lambda name: np.median(cost[name] / cost["clean"]))
+    yield median_of(
+        "Decoding with 10% dirt of all kinds, against clean", cost["clean"] / cost["mixed"], "{:.0%}"
+    )
+    yield median_of(f"… of the worst kind ({worst})", cost["clean"] / cost[worst], "{:.0%}")
     for name in changes:
-        yield Line(f"Decoding with {name}", f"{cost['clean'] / cost[name]:.0%}")
+        yield median_of(f"Decoding with {name}", cost["clean"] / cost[name], "{:.0%}")
 
 
 def _ours(

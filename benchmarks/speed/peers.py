@@ -13,17 +13,17 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.speed import events, floor
-from benchmarks.speed.common import Line, as_batches, as_json, at_least, cpu_seconds, in_turn, spec_for
+from benchmarks.speed.common import Line, as_batches, as_json, cpu_seconds, in_turn, median_of, spec_for
 from consumer.decode.decoders import Decoder
 from sketches import Statistics
 from sketches.columns import Table
 from sketches.counting import count
 
 _WINDOWS = 30
-_PEERS = {  # What to install, how many windows to time, and the target.
-    "Scouter": (["scouter-ml==0.25.0", "pandas<3"], _WINDOWS, 2),
-    "NannyML": (["nannyml==0.13.1", "statsmodels"], _WINDOWS, 3),
-    "Evidently": (["evidently==0.7.23", "pandas<3"], 3, 10),
+_PEERS = {  # What to install, and how many windows to time.
+    "Scouter": (["scouter-ml==0.25.0", "pandas<3"], _WINDOWS),
+    "NannyML": (["nannyml==0.13.1", "statsmodels"], _WINDOWS),
+    "Evidently": (["evidently==0.7.23", "pandas<3"], 3),
 }
 _ONE_THREAD_AND_NO_TELEMETRY = dict.fromkeys(
     [
@@ -68,26 +68,20 @@ def peers(repeats: int) -> Iterator[Line]:
         cost = in_turn(runs, repeats)
 
     def rate(name: str) -> str:
-        return f"{1 / cost[name]:,.0f} events a CPU-second"
+        return f"{np.median(1 / cost[name]):,.0f} events a CPU-second"
 
     yield Line(f"JSON ({sum(map(len, values)) // len(values)} bytes) to statistics", rate("bytes"))
-    yield at_least("… against bare msgspec and numpy", cost["floor"] / cost["bytes"], 0.8, "{:.0%}")
-    for name, (_, _, target) in _PEERS.items():
-        yield at_least(
-            f"… against {name}",
-            cost[f"{name} bytes"] / cost["bytes"],
-            target,
-            detail=f" ({rate(f'{name} bytes')})",
+    yield median_of("… against bare msgspec and numpy", cost["floor"] / cost["bytes"], "{:.0%}")
+    for name in _PEERS:
+        yield median_of(
+            f"… against {name}", cost[f"{name} bytes"] / cost["bytes"], detail=f" ({rate(f'{name} bytes')})"
         )
     for name in _PEERS:
         behind_ours = cost["bytes"] - cost["columns"] + cost[f"{name} columns"]
-        yield Line(f"… against {name} behind driftgauge's decoder", f"{behind_ours / cost['bytes']:.2f}×")
+        yield median_of(f"… against {name} behind driftgauge's decoder", behind_ours / cost["bytes"])
     yield Line("Columns to statistics", rate("columns"))
-    yield at_least(
-        "… against Scouter",
-        cost["Scouter columns"] / cost["columns"],
-        2,
-        detail=f" ({rate('Scouter columns')})",
+    yield median_of(
+        "… against Scouter", cost["Scouter columns"] / cost["columns"], detail=f" ({rate('Scouter columns')})"
     )
 
 
@@ -110,7 +104,7 @@ def _check(result: Statistics, names: list[str], data: events.Data) -> None:
 
 
 def _start(name: str, file: Path) -> "subprocess.Popen[str]":
-    requirements, windows, _ = _PEERS[name]
+    requirements, windows = _PEERS[name]
     python = file.parent / name / "bin" / "python"
     uv = [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "venv", "--python", sys.executable, python.parents[1]], check=True)

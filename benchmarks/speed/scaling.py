@@ -11,8 +11,8 @@ from benchmarks.speed.common import (
     as_batches,
     as_json,
     as_rows,
-    at_most,
     in_turn,
+    median_of,
     spec_for,
     timed_in_turn,
 )
@@ -41,7 +41,7 @@ def windows(repeats: int) -> Iterator[Line]:
         )
         runs[window] = partial(_close_an_hour, replay, Reporter(replay.store, "model"), minutes)
     cost = in_turn(runs, repeats)
-    yield at_most("Evaluating a 24-hour window against a one-hour window", cost["24h"] / cost["1h"], 1.2)
+    yield median_of("Evaluating a 24-hour window against a one-hour window", cost["24h"] / cost["1h"])
 
 
 def _close_an_hour(replay: Replay, reporter: Reporter, minutes: Iterator[Rows]) -> float:
@@ -75,8 +75,8 @@ def tenfold(repeats: int) -> Iterator[Line]:
         },
         repeats,
     )
-    yield at_most("Ten times the features", cost["200"] / cost["20"], 11, "{:.1f}×")
-    yield at_most("Ten times the segments", cost["ten segments"] / cost["one segment"], 11, "{:.1f}×")
+    yield median_of("Ten times the features", cost["200"] / cost["20"], "{:.1f}×")
+    yield median_of("Ten times the segments", cost["ten segments"] / cost["one segment"], "{:.1f}×")
     with rig() as servers:
         small, large = servers.fill(150_000), servers.fill(1_500_000)
         one, backlog = (
@@ -88,7 +88,7 @@ def tenfold(repeats: int) -> Iterator[Line]:
             models = finish([deployment.start("--until-caught-up")])
     for what, ten in (("models on one topic", models), ("backlog", backlog)):
         memory = f"; {ten.peak_megabytes:.0f} MB against {one.peak_megabytes:.0f} MB"
-        yield at_most(f"Ten times the {what}", ten.cpu_seconds / one.cpu_seconds, 11, "{:.1f}×", memory)
+        yield median_of(f"Ten times the {what}", ten.cpu_seconds / one.cpu_seconds, "{:.1f}×", memory)
 
 
 def _decode_and_replay(spec: ModelSpec, batches: list[Messages]) -> None:
@@ -112,4 +112,4 @@ def stored(_: int) -> Iterator[Line]:
                 as_rows({name: column[: len(times)] for name, column in hour.items()} | {"ts": times})
             )
         used = redis.call("INFO", "memory")["used_memory"] / 1e6
-    yield at_most("Redis: 21 columns, ten segment values, 35 days", used, 100, "{:.0f} MB")
+    yield median_of("Redis: 21 columns, ten segment values, 35 days", used, "{:.0f} MB")

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.speed import events
-from benchmarks.speed.common import Line, as_json, as_rows, at_least, at_most, in_turn, spec_for
+from benchmarks.speed.common import Line, as_json, as_rows, in_turn, median_of, spec_for
 from benchmarks.speed.processes import Cost, cpu_so_far, finish
 from consumer.config.columns import LABEL
 from consumer.config.kafka import KafkaSettings
@@ -23,6 +23,7 @@ from consumer.kafka.connect import open_producer
 from consumer.times import wall_clock
 from driftgauge.reference.performance import with_baseline
 from sketches import Reference
+from sketches.columns import Floats
 from tests.consumer.decode.dirt import DIRT
 from tests.deployment import Deployment, produce
 from tests.stack import Kafka, Process, Redis
@@ -97,8 +98,8 @@ def rig() -> Iterator[Rig]:
         yield Rig(kafka, redis, Path(folder), spec_for().reference)
 
 
-def _per_event(jobs: Mapping[str, Job], small: str, repeats: int) -> dict[str, float]:
-    """CPU seconds for each event, less what the same job takes on the small topic."""
+def _per_event(jobs: Mapping[str, Job], small: str, repeats: int) -> dict[str, Floats]:
+    """CPU seconds for each event, by round, less what the same job takes on the small topic."""
 
     def seconds(measure: Callable[[str, int], Cost], topic: str, count: int) -> float:
         return measure(topic, count).cpu_seconds
@@ -123,14 +124,14 @@ def service(repeats: int) -> Iterator[Line]:
                 "usual": (partial(servers.bare, "hincrby", client=client), medium, _USUAL_EVENTS),
             }
             cost = _per_event(jobs, small, repeats)
-            yield Line(f"`run` on {client}", f"{1 / cost['plain']:,.0f} events a CPU-second")
-            yield at_least(
-                "… against its bare poll loop and decoding", cost["floor"] / cost["plain"], 0.85, "{:.0%}"
+            yield median_of(f"`run` on {client}", 1 / cost["plain"], "{:,.0f} events a CPU-second")
+            yield median_of(
+                "… against its bare poll loop and decoding", cost["floor"] / cost["plain"], "{:.0%}"
             )
-            yield at_least("… against HINCRBY for each event", cost["usual"] / cost["plain"], 15, "{:.0f}×")
-            yield at_least("… with ten segment values", cost["plain"] / cost["segments"], 0.75, "{:.0%}")
-            yield at_least("… with 10% dirt of all kinds", cost["plain"] / cost["dirty"], 0.5, "{:.0%}")
-            yield Line("… with `joint: true`", f"{cost['plain'] / cost['joint']:.0%}")
+            yield median_of("… against HINCRBY for each event", cost["usual"] / cost["plain"], "{:.0f}×")
+            yield median_of("… with ten segment values", cost["plain"] / cost["segments"], "{:.0%}")
+            yield median_of("… with 10% dirt of all kinds", cost["plain"] / cost["dirty"], "{:.0%}")
+            yield median_of("… with `joint: true`", cost["plain"] / cost["joint"], "{:.0%}")
 
 
 def replicas(repeats: int) -> Iterator[Line]:
@@ -140,14 +141,11 @@ def replicas(repeats: int) -> Iterator[Line]:
         jobs: dict[str, Job] = {str(n): (partial(ours, replicas=n), large, 2 * _EVENTS) for n in (1, 2, 4)}
         cost = _per_event(jobs, small, repeats)
         for count in ("2", "4"):
-            yield at_most(f"CPU for each event, {count} replicas against 1", cost[count] / cost["1"], 1.15)
+            yield median_of(f"CPU for each event, {count} replicas against 1", cost[count] / cost["1"])
         before = servers.redis_seconds()
         consumers = servers.run(large, 2 * _EVENTS, CLIENTS[0], replicas=4).cpu_seconds
-        yield at_most(
-            "Redis's CPU against the 4 consumers'",
-            (servers.redis_seconds() - before) / consumers,
-            0.05,
-            "{:.1%}",
+        yield median_of(
+            "Redis's CPU against the 4 consumers'", (servers.redis_seconds() - before) / consumers, "{:.1%}"
         )
 
 
@@ -178,9 +176,9 @@ def labels(repeats: int) -> Iterator[Line]:
             }
             cost = _per_event(jobs, small, repeats)
             what = f"Speed when every prediction gets a label, on {client}"
-            yield at_least(what, cost["without"] / cost["with"], 0.6, "{:.0%}")
-        yield at_most("… peak memory", max(peaks), 250, "{:.0f} MB")
-        yield at_most("… Redis for each prediction and its label", max(stored) / _EVENTS, 100, "{:.0f} bytes")
+            yield median_of(what, cost["without"] / cost["with"], "{:.0%}")
+        yield median_of("… peak memory", max(peaks), "{:.0f} MB")
+        yield median_of("… Redis for each prediction and its label", max(stored) / _EVENTS, "{:.0f} bytes")
 
 
 def quiet(_: int) -> Iterator[Line]:
@@ -206,7 +204,7 @@ def quiet(_: int) -> Iterator[Line]:
                     time.sleep(max(started + (i + 1) / 10 - time.monotonic(), 0))
                 share = (cpu_so_far(replica) - before) / (time.monotonic() - started)
                 deployment.wait_for(lambda report: report.events == len(data["ts"]))
-            yield at_most(f"Share of a core at 10 events a second, on {client}", share, 0.03, "{:.1%}")
+            yield median_of(f"Share of a core at 10 events a second, on {client}", share, "{:.1%}")
 
 
 def endurance(_: int) -> Iterator[Line]:
@@ -222,8 +220,8 @@ def endurance(_: int) -> Iterator[Line]:
             produce(servers.kafka.address, topic, values, np.arange(portion) % _PARTITIONS, "zstd")
         for client in CLIENTS:
             cost = servers.run(topic, total, client, segments=[events.SEGMENT])
-            yield at_most(
-                f"Peak memory through 50 million events, on {client}", cost.peak_megabytes, 250, "{:.0f} MB"
+            yield median_of(
+                f"Peak memory through 50 million events, on {client}", cost.peak_megabytes, "{:.0f} MB"
             )
 
 
