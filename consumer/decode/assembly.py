@@ -15,7 +15,7 @@ from consumer.decode.timestamps import LAST_INSTANT, UNREADABLE, instants
 from consumer.decode.values import Vocabulary, column_reader
 from sketches.columns import Flags, Indices, category
 
-NEVER = LAST_INSTANT
+NO_TIME = LAST_INSTANT
 """The time of a filtered message that has none. A partition's clock ignores times in the far future."""
 
 
@@ -49,7 +49,7 @@ class Assembler:
             raw = view.read(clock, _boxed)[timeless] if clock else [None] * len(timeless)
             for owner, value in zip(owners[timeless].tolist(), raw, strict=True):
                 faults.setdefault(owner, Reason.NO_TIMESTAMP if value is None else Reason.BAD_TIMESTAMP)
-        times[times == UNREADABLE] = NEVER
+        times[times == UNREADABLE] = NO_TIME
         if not faults and (part.picked.counts is None or not foreign.any()):
             return rows
         chunk.note(part.members, faults)

@@ -19,7 +19,7 @@ from sketches.bins import OTHER_BIN, UNSEEN_BIN, VALID, CategoricalBins
 from sketches.reference import Reference
 from sketches.sketch import Sketch
 
-LEAST_EVENTS = 1000
+LEAST_REFERENCE_EVENTS = 1000
 _MOSTLY = 0.5
 _MORE_THAN_BEFORE = 0.25
 
@@ -40,9 +40,9 @@ def promoted(
     times = start * spec.bucket, stop * spec.bucket
     window = f"{iso(times[0])} to {iso(times[1])}"
     sketch = counters.total(start, stop)
-    if sketch.events < LEAST_EVENTS:
+    if sketch.events < LEAST_REFERENCE_EVENTS:
         raise InputError(
-            f"{window} holds {sketch.events:,} events, and a reference needs {LEAST_EVENTS:,}: "
+            f"{window} holds {sketch.events:,} events, and a reference needs {LEAST_REFERENCE_EVENTS:,}: "
             "choose a longer period with --last or --since"
         )
     outgrown = _outgrown(spec.watched, sketch)
@@ -64,7 +64,7 @@ def promoted(
         retained = reader.retained(ranges)
         if removed := size(ranges) - size(retained):
             gone = f"Kafka's retention has removed {removed:,} of the period's {size(ranges):,} messages"
-            if size(retained) < min(LEAST_EVENTS, size(ranges) / 2):
+            if size(retained) < min(LEAST_REFERENCE_EVENTS, size(ranges) / 2):
                 raise InputError(f"the bins are to be rebuilt ({why}), but {gone}: wait, or add --keep-bins")
             note(f"{gone}, so the reference is made of the rest")
         topic = TrainingTopic(reader, retained, settings.schema_registry, times)

@@ -28,7 +28,7 @@ from driftgauge.options import ROLES, ColumnOptions
 from driftgauge.reference.baselines import with_baselines
 from driftgauge.reference.building import TrainingData, TrainingDataset, build, columns_like
 from driftgauge.reference.init import Initialised, InitTarget, initialise
-from driftgauge.reference.promotion import LEAST_EVENTS
+from driftgauge.reference.promotion import LEAST_REFERENCE_EVENTS
 from driftgauge.topics.columns import topic_dataset
 from driftgauge.topics.reading import TrainingTopic, newest, open_topic, size
 from sketches.reference import Reference
@@ -138,6 +138,8 @@ def _latest(
 ) -> Iterator[TrainingTopic]:
     with open_topic(kafka, topic) as reader:
         retained = reader.retained()
-        if (held := size(retained)) < LEAST_EVENTS:
-            raise InputError(f"{topic} holds {held:,} messages, and a reference needs {LEAST_EVENTS:,}")
+        if (held := size(retained)) < LEAST_REFERENCE_EVENTS:
+            raise InputError(
+                f"{topic} holds {held:,} messages, and a reference needs {LEAST_REFERENCE_EVENTS:,}"
+            )
         yield TrainingTopic(reader, newest(retained, most), registry)

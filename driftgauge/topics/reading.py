@@ -12,7 +12,7 @@ import numpy as np
 from consumer.config.columns import ColumnSpec
 from consumer.config.events import EventSettings, RegistrySettings
 from consumer.config.kafka import KafkaSettings
-from consumer.decode.assembly import NEVER
+from consumer.decode.assembly import NO_TIME
 from consumer.decode.decoders import Decoder
 from consumer.decode.rows import Rows, Side
 from consumer.errors import InputError, UnavailableError
@@ -136,7 +136,7 @@ class TrainingTopic:
             decoder = Decoder(events, [], self.registry)
             for messages in self.reader.read(probes):
                 read = decoder.decode(messages).times
-                times[messages.partition.number] += read[read != NEVER].tolist()
+                times[messages.partition.number] += read[read != NO_TIME].tolist()
             if not all(times.values()):  # A probe met only broken messages, or a gap.
                 break
             for n, offsets in wide.items():

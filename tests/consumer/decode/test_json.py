@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from consumer.config.columns import ColumnSpec
 from consumer.config.events import EventSettings
-from consumer.decode.assembly import NEVER
+from consumer.decode.assembly import NO_TIME
 from consumer.decode.decoders import Decoder
 from consumer.decode.rows import NO_ID, Side, identifiers
 from consumer.errors import InputError
@@ -125,7 +125,7 @@ def test_another_models_message_is_one_filtered_row_whatever_its_shape():
     fields = {"timestamp": "ts", "features": "rows[*]"}
     rows = decode(documents, WANTED, fields=fields, where={"model": "fraud", "v": "2"})
     assert rows.sides.tolist() == [Side.WHOLE, *[Side.FILTERED] * 3]
-    assert rows.times.tolist() == [START, START + 1, NEVER, NEVER]
+    assert rows.times.tolist() == [START, START + 1, NO_TIME, NO_TIME]
     assert rows.rejections == [(4, "broken_json")]
 
 
