@@ -65,6 +65,7 @@ def drill(
     as_json: AsJson = False,
 ) -> None:
     """Inject faults into a file's traffic, and show which are caught and how soon."""
+    from consumer.config.columns import input_columns
     from consumer.times import Duration
     from driftgauge.analysis.drill import run_drill
     from driftgauge.analysis.drill_table import drill_table
@@ -74,6 +75,6 @@ def drill(
     with refusing("--horizon: "):
         length = Duration(horizon) if horizon else None
     _, spec = load_spec(config, model)
-    chunks = read_rows(open_dataset(data, style), spec, spec.drift_columns)
+    chunks = read_rows(open_dataset(data, style), spec, input_columns(spec.watched))
     result = run_drill(spec, chunks, feature or [], trials, length)
     show(as_json, {"models": {spec.model: result}}, drill_table(result))
