@@ -112,9 +112,8 @@ def refine_slice(finding: Finding, usual: Floats, counts: Integers) -> Finding:
     top = int(np.argmax(counts))
     if finding.cause == "defect" or counts[top] < _NEARLY_ALL * counts.sum() or usual[top] > usual.sum() / 2:
         return finding
-    return Finding(
-        finding.text, "defect", "a data defect (a change of scale, or a stuck value)", finding.moved
-    )
+    meaning = "a data defect (a change of scale, or a stuck value)"
+    return Finding(finding.text, "defect", meaning, finding.moved)
 
 
 def concentration(moved: Flags, usual: Floats, counts: Integers, whole: Integers, expected: Floats) -> float:

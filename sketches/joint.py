@@ -52,12 +52,8 @@ class Joint:
             quantiles.append(normal_quantiles(np.bincount(index, minlength=bins[name].size)).round(6))
             normal[row] = quantiles[-1][index]
         precision = np.linalg.inv(0.99 * np.corrcoef(normal) + 0.01 * np.eye(len(columns))).round(6)
-        return cls(
-            tuple(columns),
-            tuple(tuple(row.tolist()) for row in quantiles),
-            tuple(map(tuple, precision.tolist())),
-            tuple(pairs),
-        )
+        by_column = tuple(tuple(row.tolist()) for row in quantiles)
+        return cls(tuple(columns), by_column, tuple(map(tuple, precision.tolist())), tuple(pairs))
 
     def to_document(self) -> dict[str, Any]:
         values = self.columns, self.quantiles, self.precision, self.pairs

@@ -56,10 +56,9 @@ def events_needed(
 
     `exact_reference` leaves out the reference's own noise, for a test that allows for it by itself.
     """
+    noise = _noise(reference, ranges).round(6)  # Machines differ in the last digit.
     with np.errstate(divide="ignore"):
-        room = np.asarray(threshold) / _noise(reference, ranges).round(
-            6
-        )  # Machines differ in the last digit.
+        room = np.asarray(threshold) / noise
         room = room if exact_reference else room - 1 / ranges.sum(reference)
         return np.where(room > 0, 1 / room, np.inf)
 

@@ -9,7 +9,7 @@ from consumer.config.spec import ModelSpec
 from consumer.state.alerts import Alert
 from consumer.times import HOUR
 from driftgauge.analysis.simulation import Simulation
-from driftgauge.reference.calibration import calibrated_on
+from driftgauge.reference.learning import calibrated_on
 from sketches import Recipe, Reference, Series, build_from_chunks
 from sketches.calibration.history import HistoryBuilder
 from sketches.cusum.indicators import Indicators

@@ -18,7 +18,7 @@ from consumer.config.spec import ModelSpec
 from consumer.state.alerts import Alert
 from consumer.times import DAY, HOUR, MINUTE
 from driftgauge.analysis.simulation import Simulation
-from driftgauge.reference.calibration import calibrated_on
+from driftgauge.reference.learning import calibrated_on
 from sketches import Series, build_reference
 from sketches.calibration.history import HistoryBuilder
 from sketches.columns import Floats, Integers

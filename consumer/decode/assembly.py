@@ -34,12 +34,10 @@ class Assembler:
         times = view.read(clock, instants) if clock else chunk.messages.timestamps()[part.members[owners]]
         if not clock:
             times[times < 0] = UNREADABLE  # Kafka's way to say that there is none.
-        rows = Rows(
-            times,
-            chunk.messages.offsets()[part.members[owners]],
-            np.where(foreign, np.uint8(Side.FILTERED), np.uint8(part.side)),
-            {column.name: view.read(column, reader) for column, reader in self._readers.items()},
-        )
+        offsets = chunk.messages.offsets()[part.members[owners]]
+        sides = np.where(foreign, np.uint8(Side.FILTERED), np.uint8(part.side))
+        columns = {column.name: view.read(column, reader) for column, reader in self._readers.items()}
+        rows = Rows(times, offsets, sides, columns)
         faults = dict(part.picked.faults)
         if faults:  # What rows would say of their model is lost with them, so only the message can disown it.
             whole = [steps for steps in self._filters if Selector.EACH not in steps]

@@ -63,6 +63,5 @@ def _by_prefix(batch: MessageGroup, indexed: bool) -> dict[Frame | None, Message
     size = 6 if indexed else 5
     heads = list(map(itemgetter(slice(size)), batch.values))
     usual = {head: read_frame(head, indexed) for head in set(heads)}
-    return batch.groups(
-        [usual[head] or read_frame(value, indexed) for head, value in zip(heads, batch.values, strict=True)]
-    )
+    pairs = zip(heads, batch.values, strict=True)
+    return batch.groups([usual[head] or read_frame(value, indexed) for head, value in pairs])

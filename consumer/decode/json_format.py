@@ -27,11 +27,8 @@ class JsonFormat:
     def __init__(self, places: Places) -> None:
         self._places = places
         self._key_order: list[PathSteps] = []
-        self._usual: dict[Target, frozenset[str]] = {
-            target: frozenset()
-            for target in places
-            if isinstance(target, ColumnSpec) and target.kind == "categorical"
-        }
+        categorical = (t for t in places if isinstance(t, ColumnSpec) and t.kind == "categorical")
+        self._usual: dict[Target, frozenset[str]] = dict.fromkeys(categorical, frozenset())
         self._chunks = 0
         self._compile()
 

@@ -45,9 +45,8 @@ class KServeFormat:
             Side.REQUEST: Picker({**features, _ROWS: [_ROWS]}),
             Side.RESPONSE: Picker({**answers, _ROWS: [_ROWS]}),
         }
-        self._attributes = {
-            target: spell_path(layout.path(target)) for target in targets if target not in features | answers
-        }
+        outside = (target for target in targets if target not in features | answers)
+        self._attributes = {target: spell_path(layout.path(target)) for target in outside}
         self._tables = not layout.fields.columns
         self._slots = {name: f"slot{i}" for i, name in enumerate({"type", *self._attributes.values()})}
         self._bare = _Parser(None)
@@ -175,8 +174,5 @@ def _row_ids(ids: Nodes, counts: Integers) -> Nodes:
     """A message's id names its one row. Of several, each is `ID:ROW`."""
     if np.all(counts == 1):
         return ids
-    return [
-        own if own is None or count == 1 else f"{own}:{row}"
-        for own, count in zip(ids, counts.tolist(), strict=True)
-        for row in range(count)
-    ]
+    pairs = zip(ids, counts.tolist(), strict=True)
+    return [own if own is None or n == 1 else f"{own}:{row}" for own, n in pairs for row in range(n)]

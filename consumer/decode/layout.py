@@ -29,12 +29,10 @@ class MessageLayout:
     @classmethod
     def of(cls, events: EventSettings, wanted: Sequence[ColumnSpec]) -> "MessageLayout":
         fields = events.fields
-        return cls(
-            fields,
-            {column: column_path(fields, column) for column in wanted},
-            parse_path(fields.timestamp) if fields.timestamp else None,
-            {parse_path(path): value for path, value in events.where.items()},
-        )
+        columns = {column: column_path(fields, column) for column in wanted}
+        timestamp = parse_path(fields.timestamp) if fields.timestamp else None
+        where: dict[PathSteps, object] = {parse_path(path): value for path, value in events.where.items()}
+        return cls(fields, columns, timestamp, where)
 
     def path(self, target: Target) -> PathSteps:
         return self.columns[target] if isinstance(target, ColumnSpec) else target
@@ -42,11 +40,8 @@ class MessageLayout:
     def places(self) -> Places:
         """The targets that lie in the message's body."""
         targets: list[Target] = [*self.where, *filter(None, [self.timestamp]), *self.columns]
-        return {
-            target: self._spellings(target)
-            for target in targets
-            if not any(self.path(target)[:1] == (mark,) for mark in OUTSIDE_BODY)
-        }
+        marks = [(mark,) for mark in OUTSIDE_BODY]
+        return {target: self._spellings(target) for target in targets if self.path(target)[:1] not in marks}
 
     def _spellings(self, target: Target) -> list[PathSteps]:
         steps = self.path(target)

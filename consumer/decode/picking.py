@@ -159,11 +159,8 @@ def _greatest(classes: object, mark: PathStep) -> object:
 
 def _spread_rows(size: int, found: dict[Branch, Nodes]) -> tuple[Integers, dict[int, Reason]]:
     """Follow each `[*]`. A message's lists are read side by side; one that is absent gives missing values."""
-    holders = {
-        branch.children[Selector.EACH]: _lists(nodes)
-        for branch, nodes in found.items()
-        if Selector.EACH in branch.children
-    }
+    with_rows = (branch for branch in found if Selector.EACH in branch.children)
+    holders = {branch.children[Selector.EACH]: _lists(found[branch]) for branch in with_rows}
     sizes = np.array([np.zeros(size, np.int64), *map(lengths, holders.values())])
     counts = sizes.max(axis=0)
     faults: dict[int, Reason] = {}

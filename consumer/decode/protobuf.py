@@ -45,13 +45,8 @@ class ProtobufReader:
             self.parse = lambda body: _plain(parse(body))
         else:
             _bind(self.picker.root, descriptor)
-        keys = {
-            path[0]
-            for target, paths in places.items()
-            if isinstance(target, ColumnSpec) and target.role != "id"
-            for path in paths
-            if path
-        }
+        columns = (target for target in places if isinstance(target, ColumnSpec) and target.role != "id")
+        keys = {path[0] for column in columns for path in places[column] if path}
         self.fits = not keys or not keys.isdisjoint(descriptor.fields_by_name)
 
 
@@ -141,11 +136,8 @@ def _plain(message: Message) -> Any:
     descriptor: Any = message.DESCRIPTOR
     if convert := _WELL_KNOWN.get(descriptor.full_name):
         return convert(message)
-    return {
-        field.name: _plain_field(field, getattr(message, field.name))
-        for field in descriptor.fields
-        if not field.has_presence or message.HasField(field.name)
-    }
+    present = (field for field in descriptor.fields if not field.has_presence or message.HasField(field.name))
+    return {field.name: _plain_field(field, getattr(message, field.name)) for field in present}
 
 
 def _any_value(message: Any) -> Any:

@@ -112,9 +112,8 @@ def model_result(
 
 
 def backtest_tables(name: str, result: Backtest) -> RenderableType:
-    noise = table(
-        "windows", ">days", ">pages", ">tickets", ">days with a page", ">time red", ">time in alarm"
-    )
+    headings = "windows", ">days", ">pages", ">tickets", ">days with a page", ">time red", ">time in alarm"
+    noise = table(*headings)
     for row in result.noise:
         figures = f"{row.days:,.1f}", str(row.pages), str(row.tickets), str(row.days_with_a_page)
         noise.add_row(", ".join(row.windows), *figures, f"{row.share_red:.1%}", f"{row.share_in_alarm:.1%}")
@@ -131,16 +130,10 @@ def hindsight_table(found: Hindsight) -> RenderableType:
     headings = "feature", ">alerts", "first (UTC)", ">labels", f">{name} during", ">otherwise", "verdict"
     result = table(*headings, ">warning", title=f"Drift beside performance{against}")
     for signal in found.signals:
-        result.add_row(
-            plain(signal.feature),
-            str(signal.alerts),
-            minute(signal.first_fired_at),
-            f"{signal.labelled:,}",
-            optional_figure(signal.during),
-            optional_figure(signal.otherwise),
-            status_text(signal.verdict),
-            rough_duration(signal.lead_seconds),
-        )
+        counts = str(signal.alerts), minute(signal.first_fired_at), f"{signal.labelled:,}"
+        figures = optional_figure(signal.during), optional_figure(signal.otherwise)
+        verdict = status_text(signal.verdict), rough_duration(signal.lead_seconds)
+        result.add_row(plain(signal.feature), *counts, *figures, *verdict)
     signals = result if found.signals else Text("No drift alert to set beside performance.")
     unforeseen = Text(f"Performance fell with no drift alert open: {', '.join(found.unforeseen)}.", "yellow")
     return Group(signals, unforeseen) if found.unforeseen else signals

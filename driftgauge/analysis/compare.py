@@ -27,8 +27,8 @@ from driftgauge.files.rows import DatasetRows, open_dataset
 from driftgauge.files.source import quoted
 from driftgauge.options import ColumnOptions, FileStyle
 from driftgauge.project import refusing
-from driftgauge.reference.baselines import with_performance
 from driftgauge.reference.building import TrainingDataset, build
+from driftgauge.reference.enrichment import with_performance
 from driftgauge.reference.performance import baseline_columns, file_performance
 from driftgauge.reference.traffic import TrafficRecorder
 from driftgauge.terminal.performance import measures_table

@@ -42,14 +42,14 @@ from driftgauge.terminal.performance import status_tables
 from sketches.reference import Reference
 
 _Options = TypeVar("_Options")
-_Source = Path | str | ModelReference
+_SettingsOrReference = Path | str | ModelReference
 
 
 class Monitor:
     """Is fed tables, and gives the windows and alerts that the service would. Its state is in memory."""
 
     def __init__(
-        self, settings: _Source = DEFAULT_SETTINGS, *, model: str | None = None, **keys: Any
+        self, settings: _SettingsOrReference = DEFAULT_SETTINGS, *, model: str | None = None, **keys: Any
     ) -> None:
         """From a settings file, or from a reference with `init`'s options and a model's settings."""
         with for_python():

@@ -26,8 +26,7 @@ def log(
     since: Annotated[str | None, Option(metavar="TIME", help="Written since: 2026-03-01, or 7d.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Written before.")] = None,
     last: Annotated[
-        int | None,
-        Option(min=1, help=f"Only the latest. Default: {_SHOWN_IN_TABLE}, or all in an export."),
+        int | None, Option(min=1, help=f"Only the latest. Default: {_SHOWN_IN_TABLE}, or all in an export.")
     ] = None,
     review: Annotated[
         bool, Option("--review", help="Which thresholds never fire, and which are mostly noise.")
@@ -81,8 +80,7 @@ def ack(
         ),
     ],
     alerts: Annotated[
-        list[str] | None,
-        Argument(metavar="ID...", help="Alerts of one model, as their pages name them."),
+        list[str] | None, Argument(metavar="ID...", help="Alerts of one model, as their pages name them.")
     ] = None,
     all_open: Annotated[
         bool, Option("--all-open", help="Every open alert of the model that has no verdict yet.")

@@ -39,8 +39,7 @@ def init(
 def calibrate(
     style: FileStyle,
     data: Annotated[
-        Path | None,
-        Argument(help="A time-stamped file of normal traffic. Default: the stored counters."),
+        Path | None, Argument(help="A time-stamped file of normal traffic. Default: the stored counters.")
     ] = None,
     config: SettingsFile = DEFAULT_SETTINGS,
     model: Model = None,

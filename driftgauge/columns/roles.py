@@ -68,15 +68,10 @@ def assign_roles(data: Dataset, asked: ColumnOptions, places: Fields | None = No
     roles: dict[str | None, Role] = {options.prediction: "prediction", options.score: "score"}
     watched = [name for name in data.names if name in kinds]
     own = {name: name if name in roles else names.get(name, name) for name in watched}
-    recipe = Recipe(
-        options.score,
-        options.prediction,
-        options.threshold,
-        options.bins,
-        [own[name] for name in options.segment],
-        joint=options.joint,
-        pairs=[(own.get(x, x), own.get(y, y)) for x, y in options.pairs],
-    )
+    segments = [own[name] for name in options.segment]
+    pairs = [(own.get(x, x), own.get(y, y)) for x, y in options.pairs]
+    outputs = options.score, options.prediction, options.threshold
+    recipe = Recipe(*outputs, options.bins, segments, joint=options.joint, pairs=pairs)
     wanted = [ColumnSpec(own[name], kinds[name], roles.get(name, "feature")) for name in watched]
     left_out = {name: left_out[name] for name in data.names if name in left_out}
     features = {name: own[name] for name in watched if name not in roles}

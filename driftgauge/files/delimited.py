@@ -57,27 +57,17 @@ class Delimited:
             yield self._batch(self._without_ending(pa.concat_batches(held)), 1.0)
 
     def _reader(self, stream: Any) -> Any:
-        return csv.open_csv(
-            stream,
-            csv.ReadOptions(
-                use_threads=False,
-                skip_rows=self._header.lines,
-                column_names=self._names,
-                encoding=self._content.encoding,
-            ),
-            csv.ParseOptions(
-                delimiter=self.separator,
-                newlines_in_values=True,
-                # In a lone column, an empty line is a missing value.
-                ignore_empty_lines=len(self._names) > 1,
-                invalid_row_handler=self._on_uneven_row,
-            ),
-            csv.ConvertOptions(
-                column_types=dict.fromkeys(self._names, pa.string()),
-                strings_can_be_null=True,
-                null_values=[""],
-            ),
+        names, lines, encoding = self._names, self._header.lines, self._content.encoding
+        reading = csv.ReadOptions(use_threads=False, skip_rows=lines, column_names=names, encoding=encoding)
+        parsing = csv.ParseOptions(
+            delimiter=self.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=len(names) > 1,  # In a lone column, an empty line is a missing value.
+            invalid_row_handler=self._on_uneven_row,
         )
+        texts = dict.fromkeys(names, pa.string())
+        converting = csv.ConvertOptions(column_types=texts, strings_can_be_null=True, null_values=[""])
+        return csv.open_csv(stream, reading, parsing, converting)
 
     def _on_uneven_row(self, row: Any) -> str:
         if row.text.strip(f" \t`{self.separator}"):

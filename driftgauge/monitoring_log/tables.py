@@ -15,15 +15,10 @@ def log_table(lines: Iterable[LogLine]) -> RenderableType:
     for line in lines:
         alert = line.alert
         text = " ".join(line.text.splitlines())
-        result.add_row(
-            minute(line.time),
-            minute(line.event_time),
-            line.model,
-            line.kind,
-            plain(f"{alert.id} {alert.severity}", STYLES[alert.severity]) if alert else "",
-            plain(line.author),
-            plain(": ".join(filter(None, (line.verdict, text)))),
-        )
+        times = minute(line.time), minute(line.event_time)
+        about = plain(f"{alert.id} {alert.severity}", STYLES[alert.severity]) if alert else ""
+        said = plain(": ".join(filter(None, (line.verdict, text))))
+        result.add_row(*times, line.model, line.kind, about, plain(line.author), said)
     return result if result.row_count else plain("No entries.")
 
 
@@ -32,15 +27,10 @@ def review_table(model: str, review: Review) -> RenderableType:
         return plain(f"{model}: nothing is logged yet.")
     result = table("feature", "detector", ">red", ">yellow", "verdicts", ">unanswered", "")
     for record in review.fired:
-        result.add_row(
-            plain(record.feature),
-            record.detector,
-            str(record.red),
-            str(record.yellow),
-            ", ".join(f"{count} {verdict}" for verdict, count in record.verdicts.items()),
-            str(record.unanswered),
-            plain("mostly noise: calibrate, or raise its threshold" * record.mostly_noise, "yellow"),
-        )
+        subject, fired = (plain(record.feature), record.detector), (str(record.red), str(record.yellow))
+        verdicts = ", ".join(f"{count} {verdict}" for verdict, count in record.verdicts.items())
+        advice = plain("mostly noise: calibrate, or raise its threshold" * record.mostly_noise, "yellow")
+        result.add_row(*subject, *fired, verdicts, str(record.unanswered), advice)
     parts = [plain(f"{model}: alerts since {minute(review.since)} UTC", "bold")]
     if review.never_fired:
         parts.append(plain(f"Never fired: {', '.join(review.never_fired)}."))

@@ -17,7 +17,7 @@ from consumer.times import DAY, iso
 from driftgauge.files.rows import DatasetRows, open_dataset
 from driftgauge.monitoring_log.entries import author_or_login, parse_time
 from driftgauge.options import FileStyle
-from driftgauge.reference.calibration import Calibrated, calibrated, calibrated_on
+from driftgauge.reference.learning import Calibrated, calibrated, calibrated_on
 from driftgauge.reference.lifecycle import put_in_force
 from driftgauge.terminal.progress import note
 from sketches.calibration.history import HistoryBuilder

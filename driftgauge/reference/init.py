@@ -21,8 +21,8 @@ from driftgauge.columns.inference import A_TIME
 from driftgauge.columns.roles import ColumnRoles, is_model_version
 from driftgauge.options import WindowOptions
 from driftgauge.project import refusing
-from driftgauge.reference.baselines import with_baselines
 from driftgauge.reference.building import TrainingData, build
+from driftgauge.reference.enrichment import with_baselines
 from driftgauge.reference.traffic import Traffic, choose_windows
 from driftgauge.yaml_template import render
 from sketches.bins import CategoricalBins

@@ -48,14 +48,8 @@ def promoted(
     outgrown = _outgrown(spec.watched, sketch)
     if not (bool(outgrown) if rebuild is None else rebuild):
         reference = _with_counts(spec, sketch)
-        origin = replace(
-            reference.origin,
-            source=f"production, {window}",
-            sha256=None,
-            rows=sketch.events,
-            first_time=times[0],
-            last_time=times[1],
-        )
+        origin = replace(reference.origin, source=f"production, {window}", sha256=None, rows=sketch.events)
+        origin = replace(origin, first_time=times[0], last_time=times[1])
         text = f"promoted {window} ({sketch.events:,} events) from the counters"
         return replace(reference, origin=origin), text
     why = f"{', '.join(outgrown)} had outgrown the bins" if outgrown else "as asked"

@@ -25,8 +25,8 @@ from driftgauge.files.dataset import Dataset
 from driftgauge.files.rows import spellings
 from driftgauge.files.source import quoted
 from driftgauge.options import ROLES, ColumnOptions
-from driftgauge.reference.baselines import with_baselines
 from driftgauge.reference.building import TrainingData, TrainingDataset, build, columns_like
+from driftgauge.reference.enrichment import with_baselines
 from driftgauge.reference.init import Initialised, InitTarget, initialise
 from driftgauge.reference.promotion import LEAST_REFERENCE_EVENTS
 from driftgauge.topics.columns import topic_dataset
@@ -123,12 +123,9 @@ def _with_output_names(columns: ReferenceColumns, old: Reference) -> ReferenceCo
     wanted, recipe, left_out = columns
     known = {"score": old.score, "prediction": old.prediction}
     names = {column.name: known.get(column.role) or column.name for column in wanted}
-    recipe = replace(
-        recipe,
-        score=names.get(recipe.score or ""),
-        prediction=names.get(recipe.prediction or ""),
-        segments=[names[name] for name in recipe.segments],
-    )
+    score, prediction = names.get(recipe.score or ""), names.get(recipe.prediction or "")
+    segments = [names[name] for name in recipe.segments]
+    recipe = replace(recipe, score=score, prediction=prediction, segments=segments)
     return ReferenceColumns([column._replace(name=names[column.name]) for column in wanted], recipe, left_out)
 
 

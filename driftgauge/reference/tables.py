@@ -53,12 +53,9 @@ def reference_tables(reference: Reference) -> RenderableType:
     roles = {reference.score: ", the score", reference.prediction: ", the prediction"}
     for i, feature in enumerate(layout.inputs):
         rates = statistics.missing_rate[i], statistics.invalid_rate[i]
-        features.add_row(
-            plain(feature.name),
-            feature.bins.kind + roles.get(feature.name, ""),
-            *("" if not rate else f"{rate:.1%}" if rate >= 0.001 else "<0.1%" for rate in rates),
-            plain(_values(reference, i)),
-        )
+        shares = ("" if not rate else f"{rate:.1%}" if rate >= 0.001 else "<0.1%" for rate in rates)
+        kind = feature.bins.kind + roles.get(feature.name, "")
+        features.add_row(plain(feature.name), kind, *shares, plain(_values(reference, i)))
     lines = [plain(f"segment {segment.column}: {', '.join(segment.values)}") for segment in layout.segments]
     if layout.joint:
         lines.append(plain(f"drift between {len(layout.joint.columns)} numeric features"))

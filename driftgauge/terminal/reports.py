@@ -55,15 +55,10 @@ def window_table(window: WindowReport, title: str = "") -> RenderableType:
     features = table("feature", "status", ">PSI", ">KS", ">missing", ">invalid", "moved most")
     gravity = {name: (LEVELS.index(found.status), found.psi or 0) for name, found in window.features.items()}
     for name, feature in sorted(window.features.items(), key=lambda item: gravity[item[0]], reverse=True):
-        features.add_row(
-            plain(name),
-            status_text(feature.status),
-            _figure(feature.psi, ".4f"),
-            _figure(feature.ks, ".3f"),
-            _figure(feature.missing_rate or None, ".1%"),
-            _figure(feature.invalid_rate or None, ".1%"),
-            plain(_moved_most(feature)),
-        )
+        figures = _figure(feature.psi, ".4f"), _figure(feature.ks, ".3f")
+        rates = (_figure(rate or None, ".1%") for rate in (feature.missing_rate, feature.invalid_rate))
+        moved = plain(_moved_most(feature))
+        features.add_row(plain(name), status_text(feature.status), *figures, *rates, moved)
     notes = [plain(f"left out: {name} ({reason})", "dim") for name, reason in window.left_out.items()]
     return Group(plain(heading, "bold"), features, *_segment_table(window), *notes)
 

@@ -123,11 +123,8 @@ def examine(
     advice = advise(found, formatted, columns, lacking, model)
     peek.advice += advice.reasons
     advised = read(advice.events)
-    peek.advice += [
-        explain_invalid(found, column, reading.invalid)
-        for column, reading in zip(columns, advised.columns, strict=True)
-        if reading.invalid
-    ]
+    readings = zip(columns, advised.columns, strict=True)
+    peek.advice += [explain_invalid(found, column, own.invalid) for column, own in readings if own.invalid]
     if wanted is None:
         peek.reading = replace(advised, columns=[column for column in advised.columns if column.read])
     elif registry or present.format in ("json", "kserve"):
@@ -155,6 +152,7 @@ def _read(
     reasons = Counter(rejection.reason for rejection in rows.rejections)
     ours = without_filtered(rows)
     ours = ours.take(np.argsort(ours.times, kind="stable"))
+    paths = MessageLayout.of(events, wanted).columns
     return TopicReading(
         events=int((ours.sides != Side.RESPONSE).sum()),
         filtered=len(rows) - len(ours),
@@ -164,10 +162,7 @@ def _read(
             Rejected(reason, count, Reason(reason).meaning, examples[reason])
             for reason, count in reasons.most_common()
         ],
-        columns=[
-            _column(ours, column, spell_path(path))
-            for column, path in MessageLayout.of(events, wanted).columns.items()
-        ],
+        columns=[_column(ours, column, spell_path(path)) for column, path in paths.items()],
     )
 
 

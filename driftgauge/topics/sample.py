@@ -52,10 +52,8 @@ def sample(batches: Sequence[Messages], registry: RegistrySettings | None) -> Me
     if any(isinstance(body, dict) and str(body.get("type")) in SIDES for body, _ in documents):
         return _kserve(documents, "structured")
     values = [value for batch in batches for value in batch.values()]
-    framed = sum(
-        bool(read_frame(own.get(SCHEMA_HEADER) or value or b"", indexed=False))
-        for own, value in zip(headers, values, strict=True)
-    )
+    heads = (own.get(SCHEMA_HEADER) or value or b"" for own, value in zip(headers, values, strict=True))
+    framed = sum(bool(read_frame(head, indexed=False)) for head in heads)
     if framed <= len(values) / 2:
         return _plain("json", "plain JSON" if documents else "no format that driftgauge reads", documents)
     if len(documents) > framed / 2:

@@ -24,7 +24,7 @@ from sketches.cusum.indicators import Indicators
 from sketches.cusum.normal_range import NormalRange
 from sketches.seasonality import DAY, HOUR, PATTERN_MARGIN, SLOTS
 
-LEAST_EVENTS = 300
+LEAST_HISTORY_EVENTS = 300
 """A cell with fewer in the history stays uncalibrated."""
 
 _LEAST_TOLERANCE = 0.1
@@ -64,7 +64,7 @@ class Calibrator:
         self._events = indicators.bins.sum(history.tallies[:, : indicators.bins.size])
         self.normal = normal = NormalRange(indicators)
         totals = self._events.sum(axis=0, dtype=np.float64)
-        normal.calibrated = indicators.judged & (totals >= LEAST_EVENTS)
+        normal.calibrated = indicators.judged & (totals >= LEAST_HISTORY_EVENTS)
         normal.rows = np.where(normal.calibrated, totals, normal.rows)
         self.margin = margin(int(normal.calibrated.sum()), goal.budget / DAY, history.days)
         self._residuals = np.zeros_like(history.tallies)

@@ -60,11 +60,10 @@ def design(indicators: Indicators, means: Floats, rows: Floats, tolerance: Float
     slope, allowance = np.zeros((2, indicators.size, len(_SIGNS), len(GAPS)))
 
     def fit(which: Indices, shares: Floats, values: Floats) -> None:
-        cell = indicators.cell[which]
+        known = rows[indicators.cell[which]]
         for side, sign in enumerate(_SIGNS):
-            slope[which, side], allowance[which, side] = _Tilts(shares, sign * values).charts(
-                rows[cell], tolerance[which], slack[which]
-            )
+            tilts = _Tilts(shares, sign * values)
+            slope[which, side], allowance[which, side] = tilts.charts(known, tolerance[which], slack[which])
 
     counts = np.flatnonzero(indicators.usable & ~indicators.is_moment)
     half_a_row = 0.5 / rows[indicators.cell[counts]]
@@ -81,9 +80,8 @@ def design(indicators: Indicators, means: Floats, rows: Floats, tolerance: Float
     indicator, side, gap = np.nonzero((slope > 0) & _wanted(indicators))
     order = np.argsort(indicators.cell[indicator], kind="stable")
     at = indicator, side, gap = indicator[order], side[order], gap[order]
-    return Charts(
-        indicator, indicators.cell[indicator], side, gap, slope[at], np.rint(allowance[at] * _GRID) / _GRID
-    )
+    on_grid = np.rint(allowance[at] * _GRID) / _GRID
+    return Charts(indicator, indicators.cell[indicator], side, gap, slope[at], on_grid)
 
 
 def _wanted(indicators: Indicators) -> Flags:

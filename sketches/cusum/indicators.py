@@ -68,9 +68,8 @@ class Indicators:
         self.rows: Integers = self.bins.sum(self.baseline)
         """Each cell's rows in the reference."""
         self.moments = slice(self.bins.size, self.bins.size + 2 * self.cells)
-        self.cell: Indices = np.r_[
-            self.bins.owner, np.repeat(np.arange(self.cells), 2), np.repeat(np.arange(features), len(_TAILS))
-        ]
+        of_tails = np.repeat(np.arange(features), len(_TAILS))
+        self.cell: Indices = np.r_[self.bins.owner, np.repeat(np.arange(self.cells), 2), of_tails]
         self.size = len(self.cell)
 
     def name(self, cell: int) -> tuple[str, str]:
@@ -187,9 +186,8 @@ class Indicators:
         for position, feature in enumerate(self.layout.features):
             if isinstance(feature.bins, NumericBins):
                 fine = self.layout.fine[position]
-                ranges[position] = fine.start + _tails(
-                    feature.bins, self.reference.baseline.counts[fine][VALID]
-                )
+                counts = self.reference.baseline.counts[fine][VALID]
+                ranges[position] = fine.start + _tails(feature.bins, counts)
         return ranges.reshape(-1, 2).T
 
 

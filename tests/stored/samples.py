@@ -21,7 +21,7 @@ from consumer.runtime.replay import Replay
 from consumer.state import monitoring_log
 from consumer.store.connect import open_store
 from consumer.store.transaction import Transaction, transact
-from driftgauge.reference.calibration import calibrated
+from driftgauge.reference.learning import calibrated
 from tests import traffic
 from tests.consumer.decode.messages import batch
 from tests.faults.script import Script

@@ -10,7 +10,7 @@ from consumer.errors import InputError
 from consumer.state.alerts import WHOLE_MODEL, Subject
 from consumer.times import DAY, HOUR, MINUTE, parse_instant
 from driftgauge.analysis.simulation import Simulation
-from driftgauge.reference.calibration import HistoryTooShortError, calibrated
+from driftgauge.reference.learning import HistoryTooShortError, calibrated
 from sketches import Reference
 from sketches.columns import Categories, take
 from tests.consumer.alerts.traffic import (

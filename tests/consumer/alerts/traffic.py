@@ -10,7 +10,7 @@ from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows
 from consumer.times import DAY, HOUR, MINUTE, parse_instant
 from driftgauge.analysis.simulation import Simulation
-from driftgauge.reference.calibration import calibrated
+from driftgauge.reference.learning import calibrated
 from sketches import build_reference
 from sketches.columns import Categories
 from sketches.counting import count_groups

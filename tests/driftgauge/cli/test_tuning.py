@@ -17,7 +17,7 @@ from consumer.times import DAY, HOUR, parse_instant
 from driftgauge.analysis.drill import run_drill
 from driftgauge.cli.app import build_app
 from driftgauge.reference import calibrate
-from driftgauge.reference.calibration import calibrated
+from driftgauge.reference.learning import calibrated
 from tests.consumer.alerts.traffic import MONDAY, alerts_of, day_and_night, pages, payments, rows_of, spec_for
 
 TIMES = day_and_night(MONDAY, 15, per_hour=60, seed=0)
@@ -49,10 +49,11 @@ def test_calibrate_saves_the_file_unless_it_is_a_dry_run(folder):
     assert summary["events"] == ((TIMES - MONDAY) // DAY != 2).sum()
 
 
-def test_calibrate_needs_no_version_column(folder):
+def test_calibrate_and_drill_need_no_version_column(folder):
     (folder / "driftgauge.yaml").write_text(SETTINGS.replace("timestamp: ts", "timestamp: ts, version: v"))
     call("calibrate", "data.csv")
     assert load_reference(folder / "m.json").calibration
+    assert "Time to a page" in call("drill", "data.csv", "--trials", "1")
 
 
 def test_calibrate_switches_a_model_that_has_run(folder):

@@ -1,4 +1,4 @@
-"""Calibration of a model, from rows or from stored counters."""
+"""Learns what is normal from a history, and sums up what the thresholds will then catch."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from consumer.times import DAY, HOUR, Instant, iso, minute
 from driftgauge.terminal.reports import plain, table
 from sketches.calibration.document import Calibration
 from sketches.calibration.history import History, HistoryBuilder, block_length
-from sketches.calibration.learning import LEAST_EVENTS, CalibrationGoal, Calibrator
+from sketches.calibration.learning import LEAST_HISTORY_EVENTS, CalibrationGoal, Calibrator
 from sketches.cusum.indicators import IndicatorKind, Indicators
 from sketches.layout import ALL
 from sketches.psi import YELLOW, contributions
@@ -83,18 +83,13 @@ class Calibrated:
             f"Calibrated on {summary.days:.0f} days ({summary.events:,} events) "
             f"up to {minute(summary.end)} UTC, for one false page in {summary.false_page_every}."
         )
-        features = table(
-            "feature", ">smallest shift caught", ">missing caught from", "pattern", ">PSI yellow", ">PSI red"
-        )
+        caught = ">smallest shift caught", ">missing caught from"
+        features = table("feature", *caught, "pattern", ">PSI yellow", ">PSI red")
         for name, own in summary.features.items():
-            features.add_row(
-                plain(name),
-                own.smallest_shift,
-                f"{own.missing_share:.1%}" if own.missing_share else "none",
-                "by time" if own.seasonal else "flat",
-                f"{own.yellow:.2f}",
-                f"{own.red:.2f}",
-            )
+            missing = f"{own.missing_share:.1%}" if own.missing_share else "none"
+            pattern = "by time" if own.seasonal else "flat"
+            limits = f"{own.yellow:.2f}", f"{own.red:.2f}"
+            features.add_row(plain(name), own.smallest_shift, missing, pattern, *limits)
         warnings = (plain(f"warning: {warning}", "yellow") for warning in summary.warnings)
         return Group(plain(heading, "bold"), features, *warnings)
 
@@ -151,8 +146,8 @@ def _require_enough(history: History) -> None:
     days = history.days if len(filled) else 0
     if days < _LEAST_DAYS - 0.5:
         problem = f"{_LEAST_DAYS} days of history, and has {days:.2g}"
-    elif events < LEAST_EVENTS:
-        problem = f"{LEAST_EVENTS} events, and has {events}"
+    elif events < LEAST_HISTORY_EVENTS:
+        problem = f"{LEAST_HISTORY_EVENTS} events, and has {events}"
     elif len(filled) < _LEAST_BLOCKS:
         problem = f"events in {_LEAST_BLOCKS} buckets, and has them in {len(filled)}"
     else:

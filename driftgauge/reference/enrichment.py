@@ -9,7 +9,7 @@ from consumer.times import DAY
 from driftgauge.columns.roles import role_columns
 from driftgauge.files.time_order import in_time_order
 from driftgauge.reference.building import TrainingData, TrainingDataset
-from driftgauge.reference.calibration import HistoryTooShortError, calibrated
+from driftgauge.reference.learning import HistoryTooShortError, calibrated
 from driftgauge.reference.performance import baseline_columns, with_baseline
 from sketches.performance.baseline import Baseline
 from sketches.reference import Reference
