@@ -4,6 +4,7 @@ Each is a context manager: `with Kafka() as kafka, Redis() as redis: ...`. None 
 """
 
 from tests.stack.certificates import Certificates
+from tests.stack.kafka_cluster import KafkaCluster
 from tests.stack.kafka_server import Broker, Kafka
 from tests.stack.monitoring import Alertmanager, Prometheus, Webhook
 from tests.stack.process import Process, free_port, wait_until
@@ -15,6 +16,7 @@ __all__ = [
     "Broker",
     "Certificates",
     "Kafka",
+    "KafkaCluster",
     "MissingProgram",
     "Process",
     "Prometheus",

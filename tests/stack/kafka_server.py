@@ -7,16 +7,20 @@ from kafka import KafkaAdminClient, TopicPartition
 from kafka.errors import KafkaError
 
 from tests.stack.certificates import Certificates
+from tests.stack.kafka_acls import Acls
 from tests.stack.process import Server, free_port, wait_until
 from tests.stack.programs import kafka_jars, require, run
 
-_JVM_OPTIONS = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+_JVM_OPTIONS = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+_MODULES = "org.apache.kafka.common.security"
 _PROPERTIES = {
     "node.id": 1,
     "process.roles": "broker,controller",
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
-    "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL",
+    "listener.security.protocol.map": (
+        "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL"
+    ),
     "auto.create.topics.enable": "false",
     "log.retention.ms": -1,  # Tests replay events from 2013,
     "log.message.timestamp.after.max.ms": 2**63 - 1,  # and from 2099.
@@ -39,6 +43,8 @@ _PROPERTIES = {
 class Broker:
     """Topic administration for a running broker. Each call returns once its change can be seen."""
 
+    replicas = 1
+
     def __init__(self, address):
         self.address = address
 
@@ -47,11 +53,13 @@ class Broker:
 
     def create_topic(self, name=None, partitions=1, config=None):
         """Returns the name, which is a fresh one unless given."""
+        layout = {"num_partitions": partitions, "replication_factor": self.replicas}
+        return self._create_topic(name, partitions, layout | {"configs": config or {}})
+
+    def _create_topic(self, name, partitions, options):
         name = name or f"test-{uuid.uuid4().hex[:12]}"
         with self.admin() as admin:
-            admin.create_topics(
-                {name: {"num_partitions": partitions, "replication_factor": 1, "configs": config or {}}}
-            )
+            admin.create_topics({name: options})
             _wait_for_partitions(admin, name, partitions)
         return name
 
@@ -72,15 +80,19 @@ class Broker:
             admin.delete_records({TopicPartition(name, partition): before})
 
 
-class Kafka(Server, Broker):
-    """With `secure`, `sasl_address` takes SCRAM or PLAIN over TLS, and `tls_address` a client certificate."""
+class Kafka(Server, Broker, Acls):
+    """With `secure`, `sasl_address` takes SCRAM or PLAIN over TLS, and `tls_address` a client certificate.
+
+    With `acls`, clients of `user_address` may do only what is granted. Those of `address` may do anything.
+    """
 
     username = "monitor"
     password = "correct-horse-battery"
 
-    def __init__(self, *, secure=False, properties=None):
-        self._java = [require("java"), *_JVM_OPTIONS, "-cp", f"{kafka_jars()}/*"]
+    def __init__(self, *, secure=False, acls=False, properties=None, heap="512m"):
+        self._java = [require("java"), f"-Xmx{heap}", *_JVM_OPTIONS, "-cp", f"{kafka_jars()}/*"]
         super().__init__()
+        self.cluster_id = uuid.uuid4().hex[:21] + "A"
         controller = f"127.0.0.1:{free_port()}"
         listeners = f"PLAINTEXT://{self.address}"
         self.properties = _PROPERTIES | {"log.dirs": self.directory / "data"}
@@ -89,6 +101,15 @@ class Kafka(Server, Broker):
             self.sasl_address, self.tls_address = (f"127.0.0.1:{free_port()}" for _ in range(2))
             listeners += f",SASL_SSL://{self.sasl_address},SSL://{self.tls_address}"
             self._secure()
+        if acls:
+            self.user_address = f"127.0.0.1:{free_port()}"
+            listeners += f",SASL_PLAINTEXT://{self.user_address}"
+            self.properties |= {
+                "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+                "super.users": "User:ANONYMOUS",
+                "listener.name.sasl_plaintext.sasl.enabled.mechanisms": "PLAIN",
+                "listener.name.sasl_plaintext.plain.sasl.jaas.config": self._plain_login(),
+            }
         self.properties |= {
             "controller.quorum.voters": f"1@{controller}",
             "listeners": f"{listeners},CONTROLLER://{controller}",
@@ -99,8 +120,8 @@ class Kafka(Server, Broker):
         config = self.directory / "server.properties"
         config.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
         if not self.properties["log.dirs"].exists():
-            cluster = uuid.uuid4().hex[:21] + "A"
-            run([*self._java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", config, *self._users])
+            options = ["-t", self.cluster_id, "-c", config, *self._users]
+            run([*self._java, "kafka.tools.StorageTool", "format", *options])
         self._earlier_starts = self._starts()
         return [*self._java, "kafka.Kafka", config]
 
@@ -110,11 +131,13 @@ class Kafka(Server, Broker):
     def _starts(self):
         return self.log().count("Kafka Server started") if self.process else 0
 
+    def _plain_login(self):
+        return f'{_MODULES}.plain.PlainLoginModule required user_{self.username}="{self.password}";'
+
     def _secure(self):
         self.certificates = Certificates(self.directory)
         keystore = self.directory / "keystore.pem"
         keystore.write_text(self.certificates.key.read_text() + self.certificates.certificate.read_text())
-        modules = "org.apache.kafka.common.security"
         self.properties |= {
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": keystore,
@@ -122,14 +145,12 @@ class Kafka(Server, Broker):
             "ssl.truststore.location": self.certificates.ca,
             "listener.name.ssl.ssl.client.auth": "required",
             "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-            "listener.name.sasl_ssl.plain.sasl.jaas.config": (
-                f'{modules}.plain.PlainLoginModule required user_{self.username}="{self.password}";'
-            ),
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": self._plain_login(),
         }
         for mechanism in ("SCRAM-SHA-256", "SCRAM-SHA-512"):
             self._users += ["--add-scram", f"{mechanism}=[name={self.username},password={self.password}]"]
             jaas = f"listener.name.sasl_ssl.{mechanism.lower()}.sasl.jaas.config"
-            self.properties[jaas] = f"{modules}.scram.ScramLoginModule required;"
+            self.properties[jaas] = f"{_MODULES}.scram.ScramLoginModule required;"
 
 
 def _wait_for_partitions(admin, topic, count):

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 import redis
+from redis.crc import key_slot
 
 from tests.stack.certificates import Certificates
 from tests.stack.process import Server, free_port, wait_until
@@ -73,9 +74,12 @@ class Redis(Server):
 
 
 class RedisCluster:
-    def __init__(self, shards=3, *, flavour="system"):
+    """`options` are more directives for every node."""
+
+    def __init__(self, shards=3, *, flavour="system", options=None):
+        options = {"cluster-enabled": "yes"} | (options or {})
         self.nodes = [
-            Redis(aof=True, flavour=flavour, options={"cluster-enabled": "yes", "cluster-port": free_port()})
+            Redis(aof=True, flavour=flavour, options=options | {"cluster-port": free_port()})
             for _ in range(shards)
         ]
         self.url = self.nodes[0].url
@@ -96,6 +100,11 @@ class RedisCluster:
     def __exit__(self, *_):
         for node in self.nodes:
             node.close()
+
+    def node_of(self, key):
+        """The node that a key was on at the start."""
+        slot, count = key_slot(key.encode()), len(self.nodes)
+        return next(node for index, node in enumerate(self.nodes) if slot < _SLOTS * (index + 1) // count)
 
     def is_ready(self):
         return all(node.call("CLUSTER INFO")["cluster_state"] == "ok" for node in self.nodes)
