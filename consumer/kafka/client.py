@@ -6,11 +6,13 @@ Every method raises `UnavailableError` in place of the library's own errors.
 import re
 import ssl
 from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import Future
+from enum import Enum, auto
 from typing import NamedTuple, Protocol, TypeAlias
 
 from consumer.config.kafka import KafkaSettings
 from consumer.errors import InputError, UnavailableError
-from consumer.kafka.messages import Accessors, Extent, Headers, Partition
+from consumer.kafka.messages import Accessors, Headers, Partition
 
 CLIENT_ID = "driftgauge"
 ANSWER_SECONDS = 4.0
@@ -18,7 +20,7 @@ ANSWER_SECONDS = 4.0
 DELIVERY_MS = 30_000
 LARGEST_SENT_BYTES = 16 * 2**20
 METADATA_AGE_MS = 4000
-"""How soon the group hears of new topics and partitions."""
+"""How soon the group and the readers hear of new topics, partitions and leaders."""
 RECONNECT_MS = 1000
 # Brokers hold a fetch back until they have this much, so a trickle costs two fetches a second.
 FETCH_MIN_BYTES = 16 * 2**10
@@ -26,10 +28,38 @@ FETCH_WAIT_MS = 500
 
 WRONG_PASSWORD = "the user name, password or SASL mechanism is wrong"
 NO_ANSWER = "no answer in time; check the address and security_protocol"
+FORBIDDEN = "it is forbidden"
+"""Stands for any refusal by a topic's ACLs, whose remedy depends on what the topic is wanted for."""
+HEDGE_SECONDS = 0.1
+"""A question that any broker can answer is put to another after this long."""
+
+
+class TopicMetadata(NamedTuple):
+    topic_id: str
+    leaders: dict[int, int | None]
+    """The broker of each partition."""
+    operations: Collection[str]
+    """What this user may do, such as READ. Empty where the broker does not say."""
+
+
+class Mark(Enum):
+    """The offsets that a partition's leader can be asked for."""
+
+    FIRST = auto()
+    HIGH_WATERMARK = auto()
+    LAST_STABLE = auto()
+
+
+Offsets = dict[Partition, int | str]
+"""Each partition's offset, or why its leader gave none."""
 
 
 class Admin(Protocol):
-    def extents(self, topics: Collection[str]) -> dict[Partition, Extent]: ...
+    def describe(self, topics: Collection[str]) -> dict[str, TopicMetadata | str]:
+        """Each topic that exists, or why it cannot be described. One silent broker does not hold this up."""
+
+    def offsets(self, leader: int, partitions: Collection[Partition], mark: Mark) -> Future[Offsets | None]:
+        """Does not wait. The result comes within `ANSWER_SECONDS`, and is None if the leader is away."""
 
     def create(self, topic: str, partitions: int) -> None:
         """A topic that already exists is no error."""
@@ -41,6 +71,7 @@ class Fetched(NamedTuple):
     records: Sequence[object]
     end: int
     out_of_range: bool = False
+    forbidden: bool = False
 
 
 class Reader(Protocol):
@@ -128,12 +159,23 @@ class Client:
         line = " ".join(str(cause).split())
         return UnavailableError("kafka", f"cannot use Kafka at {self.settings.bootstrap_servers}: {line}")
 
+    def cannot_create(self, topic: str) -> UnavailableError:
+        return topic_error(topic, "it does not exist; create it, or grant this user the Create ACL on it")
+
     def refused(self, cause: object) -> GroupRefusedError:
         return GroupRefusedError(
             "kafka",
             f"Kafka refuses this member of the group {self.settings.group_id}: {cause}; "
             "check its permissions, group_id and session_timeout",
         )
+
+
+def topic_error(topic: str, cause: str) -> UnavailableError:
+    return UnavailableError("kafka", f"cannot use the topic {topic}: {' '.join(cause.split())}")
+
+
+def forbidden(topic: str, operation: str) -> UnavailableError:
+    return topic_error(topic, f"{FORBIDDEN}; check its name, and grant this user the {operation} ACL on it")
 
 
 def check_topic_name(topic: str) -> None:

@@ -26,7 +26,7 @@ def _client(settings: KafkaSettings) -> Client:
 
         return Client(settings, KAFKA_PYTHON)
     try:
-        from consumer.kafka.confluent import CONFLUENT
+        from consumer.kafka.confluent.library import CONFLUENT
     except ModuleNotFoundError:
         raise InputError(
             'kafka.client: confluent needs the extra `fast`: run `pip install ".[fast]"` in a clone'

@@ -49,12 +49,15 @@ class Membership:
         So does every member if a rebalance outlasts any dead member's session: counting never waits long on
         the group's coordinator.
         """
-        self._last_asked = time.monotonic()
+        self.keep_alive()
         if refusal := self._refusal:
             raise UnavailableError("kafka", refusal)
         if (assigned := self._assigned) is not None:
             return assigned
         return None if self._last_asked > self._stand_in_at else frozenset()
+
+    def keep_alive(self) -> None:
+        self._last_asked = time.monotonic()
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
         with self._lock:

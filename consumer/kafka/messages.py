@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from consumer.errors import UnavailableError
+
 Headers = Sequence[tuple[str, bytes | None]]
 
 
@@ -77,31 +79,51 @@ class Extent(NamedTuple):
     end: int
     topic_id: str
     """Changes when the topic is deleted and made again. Empty where the broker has no ids."""
+    high_watermark: int
+    """Beyond `end` only while an open transaction holds messages back."""
+
+
+@dataclass(frozen=True, slots=True)
+class Extents:
+    """A topic is whole in `partitions`, or in `errors`, or in neither because it does not exist."""
+
+    partitions: dict[Partition, Extent]
+    errors: dict[str, UnavailableError]
+
+    def or_raise(self) -> dict[Partition, Extent]:
+        """For a caller that has no use for some topics without the others."""
+        for error in self.errors.values():
+            raise error
+        return self.partitions
 
 
 class Source(Protocol):
     """A reader of partitions. It never chooses an offset: the store does. One thread uses it.
 
-    No call blocks for long, and each raises `UnavailableError` when the brokers cannot be used.
+    No call blocks for long, and each raises `UnavailableError` when the brokers as a whole cannot be used.
+    One topic's trouble raises nothing and holds up no other topic: `extents` reports it.
     """
 
     def assignment(self) -> Collection[Partition]:
-        """The partitions that the group gives this member now."""
+        """The partitions that the group gives this member now. Raises if the group refuses the member."""
 
     def follow(self, positions: Mapping[Partition, int]) -> None:
-        """Deliver these partitions, from these offsets, and no others.
+        """Deliver these partitions, from these offsets, and no others, whoever the group gives them to.
 
-        Cheap for a partition that already stands there. A partition that is lost in a rebalance, or whose
-        offset is out of range, falls silent until the next call names it.
+        Cheap for a partition that already stands there. A partition whose offset is out of range falls silent
+        until the next call names it. One that loses its leader or its ACL resumes by itself.
         """
 
     def poll(self, timeout_ms: int) -> list[Messages]:
         """The next messages. Each batch starts where its partition's last ended, or where `follow` said."""
 
-    def extents(self, topics: Collection[str]) -> dict[Partition, Extent]:
-        """Every partition of these topics, whoever reads it. A topic that does not exist has none."""
+    def extents(self, topics: Collection[str]) -> Extents:
+        """Every partition of these topics, whoever reads it.
+
+        A new failure may be waited on for a few seconds, once. A known one costs no time.
+        """
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
-        """Tell the group how far it is, for lag tools. Best effort: it neither waits nor raises."""
+        """Tell the group how far this member's share is, for lag tools. It neither waits nor raises."""
 
     def close(self) -> None: ...

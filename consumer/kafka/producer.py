@@ -19,7 +19,7 @@ class Producer:
     def __init__(self, client: Client, compression: str | None) -> None:
         self._client = client
         self._compression = compression
-        self._catalogue = ClusterMetadata(client)
+        self._catalogue = ClusterMetadata(client, "Write")
         self._sender: Sender | None = None
         self._existing: set[str] = set()
         self._unflushed = 0
@@ -73,6 +73,6 @@ class Producer:
 
     def _exists(self, topic: str) -> bool:
         check_topic_name(topic)
-        if found := bool(self._catalogue.extents([topic])):
+        if found := bool(self._catalogue.extents([topic]).or_raise()):
             self._existing.add(topic)
         return found

@@ -4,15 +4,17 @@ import time
 from collections.abc import Collection, Mapping
 
 from consumer.errors import UnavailableError
-from consumer.kafka.client import Client, Reader, check_topic_name
+from consumer.kafka.client import Client, Reader, check_topic_name, forbidden
 from consumer.kafka.membership import Membership
-from consumer.kafka.messages import Extent, Messages, Partition
+from consumer.kafka.messages import Extent, Extents, Messages, Partition
 from consumer.kafka.metadata import ClusterMetadata
 
 _FIRST_POLL_RECORDS = 100
 _POLL_RECORDS = 5000
 _POLL_BYTES = 8 * 2**20
 _SIZE_SAMPLE = 8
+_REST_SECONDS = 2.0
+"""Brokers answer a fetch at once if any of its topics is forbidden, so that one is left out for a while."""
 
 
 class KafkaSource:
@@ -23,12 +25,14 @@ class KafkaSource:
             check_topic_name(topic)
         self._client = client
         self._topics = frozenset(topics)
-        self._catalogue = ClusterMetadata(client)
+        self._catalogue = ClusterMetadata(client, "Read")
         self._membership = Membership(client, self._topics) if grouped else None
         self._reader: Reader | None = None
         self._positions: dict[Partition, int] = {}
         self._reading: dict[Partition, int] = {}  # Where the reader stands; `poll` brings it into line.
         self._known: dict[str, dict[Partition, Extent]] = {}
+        self._failing: set[str] = set()
+        self._resting_until: dict[str, float] = {}
         self._limit = _FIRST_POLL_RECORDS
 
     def assignment(self) -> Collection[Partition]:
@@ -42,11 +46,11 @@ class KafkaSource:
         self._positions = {partition: int(offset) for partition, offset in positions.items()}
 
     def poll(self, timeout_ms: int) -> list[Messages]:
-        if self._membership and (share := self._membership.share()) is not None:
-            self._positions = {p: offset for p, offset in self._positions.items() if p in share}
+        if self._membership:
+            self._membership.keep_alive()
         try:
             self._align_reader()
-            if self._reader and self._positions:
+            if self._reader and self._reading:
                 return self._fetch(self._reader, timeout_ms)
         except UnavailableError:
             self._drop_reader()
@@ -54,18 +58,27 @@ class KafkaSource:
         time.sleep(timeout_ms / 1000)
         return []
 
-    def extents(self, topics: Collection[str]) -> dict[Partition, Extent]:
+    def extents(self, topics: Collection[str]) -> Extents:
         try:
             extents = self._catalogue.extents(topics)
         except UnavailableError:
             self._drop_reader()
             raise
+        resting = self._resting().intersection(topics)  # Not all brokers tell of ACLs before a fetch.
+        errors = {topic: forbidden(topic, "Read") for topic in resting} | extents.errors
+        partitions = {p: extent for p, extent in extents.partitions.items() if p.topic not in errors}
         for topic in topics:
-            before = self._known.get(topic, {})
-            now = self._known[topic] = {p: extent for p, extent in extents.items() if p.topic == topic}
+            before = self._known.setdefault(topic, {})
+            if topic in errors:
+                self._failing.add(topic)
+                continue
+            now = self._known[topic] = {p: extent for p, extent in partitions.items() if p.topic == topic}
             if any(p not in now or now[p].topic_id != extent.topic_id for p, extent in before.items()):
                 self._drop_reader()  # It may hold messages and leader epochs of the deleted topic.
-        return extents
+            if topic in self._failing:
+                self._failing.remove(topic)
+                self._drop_reader()  # It could wait a minute for a former leader that never answers.
+        return Extents(partitions, errors)
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
         if self._membership:
@@ -77,28 +90,36 @@ class KafkaSource:
         self._drop_reader()
         self._catalogue.close()
 
+    def _resting(self) -> set[str]:
+        now = time.monotonic()
+        return {topic for topic, until in self._resting_until.items() if now < until}
+
     def _align_reader(self) -> None:
-        if self._reading == self._positions:
+        resting = self._resting()
+        wanted = {p: offset for p, offset in self._positions.items() if p.topic not in resting}
+        if self._reading == wanted:
             return
         self._reader = self._reader or self._client.reader()
-        if stopped := [p for p, offset in self._reading.items() if self._positions.get(p) != offset]:
+        if stopped := [p for p, offset in self._reading.items() if wanted.get(p) != offset]:
             self._reader.stop(stopped)
-        if started := {p: offset for p, offset in self._positions.items() if self._reading.get(p) != offset}:
+        if started := {p: offset for p, offset in wanted.items() if self._reading.get(p) != offset}:
             self._reader.start(started)
-        self._reading = dict(self._positions)
+        self._reading = wanted
 
     def _fetch(self, reader: Reader, timeout_ms: int) -> list[Messages]:
         batches = []
-        for partition, (records, end, out_of_range) in reader.fetch(self._limit, timeout_ms).items():
-            start = self._positions.get(partition)
+        for partition, fetched in reader.fetch(self._limit, timeout_ms).items():
+            start = self._reading.get(partition)
             if start is None:
                 continue
-            if end > start:
-                batches.append(Messages(partition, start, end, records, reader.accessors))
-                self._positions[partition] = self._reading[partition] = end
-            if out_of_range:
+            if fetched.end > start:
+                batches.append(Messages(partition, start, fetched.end, fetched.records, reader.accessors))
+                self._positions[partition] = self._reading[partition] = fetched.end
+            if fetched.out_of_range:
                 reader.stop([partition])
                 del self._positions[partition], self._reading[partition]
+            if fetched.forbidden:
+                self._resting_until[partition.topic] = time.monotonic() + _REST_SECONDS
         self._fit_limit(batches)
         return batches
 

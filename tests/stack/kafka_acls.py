@@ -6,7 +6,7 @@ from tests.stack.process import wait_until
 
 
 class Acls:
-    """The user starts with none. Each call returns once a broker shows its change; others may lag a moment."""
+    """The user starts with none. Each call returns once a broker shows its change; others may lag a bit."""
 
     @property
     def user_settings(self):
@@ -20,7 +20,7 @@ class Acls:
         }
 
     def grant(self, topic, *operations):
-        """Operations as Kafka names them, such as "Write". The default is "Read", which implies "Describe"."""
+        """Operations as Kafka names them, such as "Write". The default, "Read", implies "Describe"."""
         for operation in operations or ["Read"]:
             self._grant(ResourcePattern(ResourceType.TOPIC, topic), ACLOperation[operation.upper()])
 

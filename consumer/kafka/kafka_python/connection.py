@@ -13,6 +13,7 @@ from kafka.net.compat import KafkaNetClient
 from consumer.errors import UnavailableError
 from consumer.kafka import client as shared
 from consumer.kafka.client import Client
+from consumer.kafka.kafka_python.brokers import avoid_silent_brokers
 
 _TIMEOUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
 _REFUSALS = (
@@ -69,6 +70,7 @@ class Connection:
         self._network = KafkaNetClient(**options)
         # The library accepts `allow_auto_create_topics`, but does not pass it on to where it is used.
         self._network.cluster.config["allow_auto_create_topics"] = False
+        avoid_silent_brokers(self._network._manager)
         return self._network
 
     @contextmanager

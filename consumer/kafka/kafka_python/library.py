@@ -5,12 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, errors
-from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from consumer.kafka import client as shared
 from consumer.kafka.client import Client, Fetched, GroupListener, Library, Outgoing
 from consumer.kafka.kafka_python.admin import PythonAdmin
+from consumer.kafka.kafka_python.assignor import RoundRobin
 from consumer.kafka.kafka_python.connection import Connection
 from consumer.kafka.messages import Accessors, Partition
 
@@ -28,12 +28,14 @@ class _PythonReader(Connection):
             auto_offset_reset="none",
             enable_auto_commit=False,
             metrics_enabled=False,
+            metadata_max_age_ms=shared.METADATA_AGE_MS,
             fetch_min_bytes=shared.FETCH_MIN_BYTES,
             fetch_max_wait_ms=shared.FETCH_WAIT_MS,
             # Fetched bytes stay compressed until their turn comes.
             fetch_max_bytes=8 * 2**20,
             max_partition_fetch_bytes=2**19,
         )
+        _overlook_failing_topics(self._network.cluster)
         self._active: dict[Partition, Any] = {}
 
     def start(self, positions: Mapping[Partition, int]) -> None:
@@ -58,6 +60,8 @@ class _PythonReader(Connection):
                 return _out_of_range(error.divergent_offsets)
             except errors.OffsetOutOfRangeError as error:
                 return _out_of_range(error.args[0])
+            except errors.TopicAuthorizationFailedError as error:
+                return {p: Fetched((), 0, forbidden=True) for p in self._active if p.topic in error.args[0]}
         # The public `position` may block, and each call to it walks every partition.
         position = self._library._subscription.position
         return {p: Fetched(records.get(own, ()), position(own).offset) for p, own in self._active.items()}
@@ -74,11 +78,12 @@ class _PythonMember(Connection, ConsumerRebalanceListener):  # type: ignore[misc
             group_id=client.settings.group_id,
             session_timeout_ms=int(client.settings.session_timeout),
             heartbeat_interval_ms=client.heartbeat_ms,
-            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            partition_assignment_strategy=[RoundRobin],
             metadata_max_age_ms=shared.METADATA_AGE_MS,
             enable_auto_commit=False,
             metrics_enabled=False,
         )
+        _overlook_failing_topics(self._network.cluster)
         self._listener = listener
         self._library.subscribe(list(topics), listener=self)
 
@@ -154,6 +159,20 @@ class _PythonSender(Connection):
     def close(self) -> None:
         with suppress(errors.KafkaError):
             self._library.close(timeout=0)
+
+
+def _overlook_failing_topics(cluster: Any) -> None:
+    """Told of one forbidden topic, the library's group stops noticing changes to any other.
+
+    Told of an absent one, it asks again ten times a second.
+    """
+    update = cluster.update_metadata
+
+    def update_with_the_rest(metadata: Any) -> None:
+        metadata.topics = [topic for topic in metadata.topics if not topic.error_code]
+        update(metadata)
+
+    cluster.update_metadata = update_with_the_rest
 
 
 def _out_of_range(partitions: Collection[Any]) -> dict[Partition, Fetched]:

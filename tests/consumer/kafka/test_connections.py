@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from consumer.config.kafka import KafkaSettings
 from consumer.errors import InputError, UnavailableError
 from consumer.kafka.connect import open_producer, open_source
-from consumer.kafka.messages import Partition
+from consumer.kafka.messages import Extents, Partition
 from tests.consumer.kafka.helpers import failure_of, fill, follow_and_read, is_silent, numbers
 from tests.stack import Kafka, free_port, wait_until
 
@@ -91,7 +91,7 @@ def test_reading_never_creates_a_topic(kafka, source):
     reader.follow({Partition("absent", 0): 0})
     assert is_silent(reader)
     assert is_silent(member)
-    assert reader.extents(["absent"]) == {}
+    assert reader.extents(["absent"]) == Extents({}, {})
 
 
 def test_outages_are_noticed_and_reading_goes_on_where_it_was(kafka, topic):

@@ -4,14 +4,14 @@ from contextlib import suppress
 
 from kafka.errors import CoordinatorNotAvailableError
 
-from consumer.kafka.messages import Partition
+from consumer.kafka.messages import Extents, Partition
 from tests.consumer.kafka.helpers import fill, follow_and_read, is_silent, numbers, read
 from tests.stack import Process, wait_until
 
 REPLICA = """
 import sys, time
-from consumer.reading.kafka.connect import open_source
-from consumer.settings.kafka import KafkaSettings
+from consumer.kafka.connect import open_source
+from consumer.config.kafka import KafkaSettings
 
 source = open_source(KafkaSettings.model_validate_json(sys.argv[1]), sys.argv[2:], grouped=True)
 time.sleep(60)
@@ -55,15 +55,27 @@ def test_members_share_partitions_and_never_read_from_a_wrong_offset(
     assert kept | second.assignment() == everything
     for number in range(4):
         fill(producer, name, 5, number, first=10)
-    assert read(first, dict.fromkeys(kept, 10), dict.fromkeys(kept, 15)) == dict.fromkeys(
-        kept, numbers(10, 15)
-    )
+    starts, ends = dict.fromkeys(everything, 10), dict.fromkeys(everything, 15)
+    assert read(first, starts, ends) == dict.fromkeys(everything, numbers(10, 15))  # Not only its share.
 
     second.close()
     wait_until(lambda: first.assignment() == everything, 5)
     assert is_silent(first)
     regained = min(everything - kept)
     assert follow_and_read(first, regained, 12, 15) == numbers(12, 15)
+
+
+def test_members_may_subscribe_to_different_topics(kafka, settings, topic, source):
+    """The first to join assigns for all, in its own library's way."""
+    ours, shared, theirs = topic(3), topic(2), topic(3)
+    first = source(ours, shared, grouped=True)
+    wait_for_members(kafka, settings, 1)
+    others = [source(shared, theirs, grouped=True, client=client) for client in ("kafka-python", "confluent")]
+    wait_for_members(kafka, settings, 3)
+    everything = sorted(first.extents([ours, shared, theirs]).partitions)
+    wait_until(lambda: sorted(p for member in (first, *others) for p in member.assignment()) == everything)
+    assert {Partition(ours, number) for number in range(3)} <= first.assignment()
+    assert all(member.assignment() for member in others)
 
 
 def test_the_last_commit_reaches_the_group(kafka, settings, topic, source):
@@ -84,11 +96,11 @@ def test_a_later_topic_and_added_partitions_are_noticed(kafka, settings, topic, 
     names = topic(), later
     member = source(*names, grouped=True)
     wait_for_members(kafka, settings, 1)
-    assert member.extents([later]) == {}
+    assert member.extents([later]) == Extents({}, {})
     kafka.create_topic(later)
     kafka.add_partitions(names[0], 3)
     wait_until(lambda: len(member.assignment()) == 4, 10)
-    assert member.extents(names).keys() == member.assignment()
+    assert member.extents(names).partitions.keys() == member.assignment()
     kafka.delete_topic(later)
 
 

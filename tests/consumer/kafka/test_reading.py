@@ -43,7 +43,9 @@ def test_several_topics_and_partitions_keep_their_order(topic, producer, source)
     assert len(ends) == 5
     for partition, end in ends.items():
         fill(producer, partition.topic, end, partition.number)
-    assert {p: (e.first, e.end) for p, e in reader.extents(names).items()} == {p: (0, ends[p]) for p in ends}
+    assert {p: (e.first, e.end) for p, e in reader.extents(names).partitions.items()} == {
+        p: (0, ends[p]) for p in ends
+    }
     starts = dict.fromkeys(ends, 0)
     reader.follow(starts)
     assert read(reader, starts, ends) == {partition: numbers(0, end) for partition, end in ends.items()}
@@ -81,9 +83,11 @@ def test_transactions(kafka, topic, source):
     begin(b"aborted")
     writer.abort_transaction()
     assert follow_and_read(reader, partition, 0, 5) == [b"a", b"b"]
+    assert reader.extents([name]).partitions[partition].high_watermark == 5
 
     begin(b"open")
-    assert reader.extents([name])[partition].end == 5
+    extent = reader.extents([name]).partitions[partition]
+    assert (extent.end, extent.high_watermark) == (5, 6)
     assert is_silent(reader)
     writer.abort_transaction()
     assert read(reader, {partition: 5}, {partition: 7}) == {partition: []}
@@ -101,7 +105,7 @@ def test_an_offset_out_of_range_silences_only_its_partition(kafka, topic, produc
     reader.follow({lost: offset, intact: 0})
     assert read(reader, {intact: 0}, {intact: 20}) == {intact: numbers(0, 20)}
     assert is_silent(reader)
-    assert reader.extents([name])[lost][:2] == (10, 20)
+    assert reader.extents([name]).partitions[lost][:2] == (10, 20)
     assert follow_and_read(reader, lost, 10, 20) == numbers(10, 20)
 
 
@@ -109,14 +113,14 @@ def test_a_topic_deleted_and_made_again(kafka, topic, producer, source, settings
     name = topic()
     partition, reader = Partition(name, 0), source(name)
     fill(producer, name, 10)
-    old = reader.extents([name])[partition].topic_id
+    old = reader.extents([name]).partitions[partition].topic_id
     follow_and_read(reader, partition, 0, 10)
     kafka.delete_topic(name)
     assert is_silent(reader)
     kafka.create_topic(name)
     with closing(open_producer(settings)) as another:
         fill(another, name, 30, first=100)
-    assert reader.extents([name])[partition].topic_id not in ("", old)
+    assert reader.extents([name]).partitions[partition].topic_id not in ("", old)
     assert follow_and_read(reader, partition, 0, 30) == numbers(100, 130)
 
 
@@ -125,7 +129,7 @@ def test_both_clients_give_a_topic_the_same_id(kafka, topic):
     for client in ("kafka-python", "confluent"):
         settings = KafkaSettings(bootstrap_servers=kafka.address, client=client)
         with closing(open_source(settings, [name], grouped=False)) as reader:
-            extents.append(reader.extents([name]))
+            extents.append(reader.extents([name]).partitions)
     assert extents[0] == extents[1] != {}
 
 
@@ -167,6 +171,6 @@ def test_an_impossible_topic_name_is_refused(client):
 
 def test_a_missing_extra_gives_the_install_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
-    monkeypatch.delitem(sys.modules, "consumer.kafka.confluent", raising=False)
+    monkeypatch.delitem(sys.modules, "consumer.kafka.confluent.library", raising=False)
     with pytest.raises(InputError, match=r'pip install "\.\[fast\]"'):
         open_producer(KafkaSettings(client="confluent"))
