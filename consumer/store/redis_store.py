@@ -15,10 +15,12 @@ from urllib.parse import quote, urlsplit
 import redis
 from redis import exceptions
 from redis.backoff import NoBackoff
+from redis.connection import parse_url
 from redis.retry import Retry
 
 from consumer.errors import InputError, UnavailableError
 from consumer.store.interface import TOKEN_BYTES
+from consumer.store.redis_shards import NodeAddress, ShardError, Shards
 
 log = logging.getLogger(__name__)
 
@@ -64,33 +66,40 @@ return 1
 """
 _COMMIT_SHA = hashlib.sha1(_COMMIT.encode(), usedforsecurity=False).hexdigest()
 
-_FAILURES = (exceptions.RedisError, exceptions.RedisClusterException)
+_NO_SLOTS = "it is a Cluster, and refuses CLUSTER SLOTS; grant this user +cluster|slots"
 _CAUSES: dict[type[Exception], str] = {
     exceptions.AuthenticationError: "the user name or password is wrong or missing",
     exceptions.OutOfMemoryError: "it is out of memory; raise maxmemory",
     exceptions.ReadOnlyError: "it is a read-only replica; point the store at the primary",
     exceptions.BusyLoadingError: "it is still loading its data",
     exceptions.TimeoutError: "it did not answer in time",
+    exceptions.ClusterDownError: (
+        "the Cluster is down; start its missing shards, and set cluster-require-full-coverage to no "
+        "so that the others carry on without them"
+    ),
+    exceptions.AskError: _NO_SLOTS,
 }
 _length = struct.Struct("<I").pack
 
 
 class RedisStore:
     def __init__(self, url: str, namespace: str, password: str | None = None) -> None:
-        self._url = url
         self._namespace = namespace
+        self._address = _checked_address(url)
         self._options: dict[str, Any] = {
+            "port": 6379,
             "password": password,
             "socket_timeout": _TIMEOUT_SECONDS,
             "socket_connect_timeout": _TIMEOUT_SECONDS,
             "retry": Retry(NoBackoff(), 0),  # A repeated commit would call its own success a conflict.
+            **parse_url(url),  # type: ignore[no-untyped-call]
+            "protocol": 2,  # RESP3 offers us nothing, and needs HELLO, which some hosts disable.
         }
-        self._address = _checked_address(url)
-        self._client: redis.Redis | redis.RedisCluster | None = None
+        self._client: redis.Redis | Shards | None = None
         self._warned_of_eviction = False
 
     def read(self, model: str, keys: Sequence[str]) -> list[bytes | None]:
-        records: list[bytes | None] = self._execute("HMGET", self._hash(model), *keys, FORMAT_FIELD)
+        records: list[bytes | None] = self._execute(model, "HMGET", self._hash(model), *keys, FORMAT_FIELD)
         self._refuse_newer(int(records.pop() or 0))
         return records
 
@@ -106,14 +115,14 @@ class RedisStore:
             _pack(item for field in kept for item in field),
         )
         try:
-            outcome: int = self._execute("EVALSHA", _COMMIT_SHA, *arguments)
+            outcome: int = self._execute(model, "EVALSHA", _COMMIT_SHA, *arguments)
         except exceptions.NoScriptError:
-            outcome = self._execute("EVAL", _COMMIT, *arguments)
+            outcome = self._execute(model, "EVAL", _COMMIT, *arguments)
         self._refuse_newer(-outcome)
         return outcome == 1
 
     def keys(self, model: str, prefix: str) -> list[str]:
-        fields = self._execute("HKEYS", self._hash(model))
+        fields = self._execute(model, "HKEYS", self._hash(model))
         start = prefix.encode()
         return [field.decode() for field in fields if field.startswith(start) and field != FORMAT_FIELD]
 
@@ -132,31 +141,45 @@ class RedisStore:
                 f"and this driftgauge reads {FORMAT}: upgrade it"
             )
 
-    def _execute(self, *command: str | bytes | int) -> Any:
+    def _execute(self, model: str, *command: str | bytes | int) -> Any:
         try:
             client = self._client = self._client or self._connect()
+            if isinstance(client, Shards):
+                return client.execute(self._hash(model), *command)
             return client.execute_command(*command)  # type: ignore[no-untyped-call]
         except exceptions.NoScriptError:
             raise
-        except _FAILURES as error:
-            # The next call connects afresh, since a failover moves the primary. Other threads may still be
-            # using this client, so it is left to close when the last one lets go.
-            self._client = None
-            cause = next((text for kind, text in _CAUSES.items() if isinstance(error, kind)), str(error))
-            raise UnavailableError("store", f"cannot use Redis at {self._address}: {cause}") from None
+        except ShardError as error:
+            host, port = error.address
+            raise _unavailable(f"{host}:{port}, the shard of {model}", error.__cause__) from None
+        except exceptions.RedisError as error:
+            if not isinstance(self._client, Shards):
+                # The next call connects afresh, since a failover moves the primary. Other threads may still
+                # be using this client, so it is left to close when the last one lets go.
+                self._client = None
+            raise _unavailable(self._address, error) from None
 
-    def _connect(self) -> redis.Redis | redis.RedisCluster:
-        server = redis.Redis.from_url(self._url, **self._options)
-        greeting = server.execute_command("HELLO")  # type: ignore[no-untyped-call]
+    def _connect(self) -> redis.Redis | Shards:
+        seed = self._options["host"], self._options["port"]
+        server = self._client_of(seed)
+        mode = _mode(server)
         self._warn_of_eviction(server)
-        if greeting[b"mode"] != b"cluster":
+        if mode not in (b"cluster", None):
             return server
         server.close()
-        # A shard that is down should stop only the models that live on it.
-        return redis.RedisCluster.from_url(self._url, require_full_coverage=False, **self._options)
+        try:
+            return Shards(seed, self._client_of)
+        except exceptions.ResponseError:
+            if mode is None:
+                return server  # If it is a Cluster after all, its first redirection says so.
+            raise _unavailable(self._address, _NO_SLOTS) from None
+
+    def _client_of(self, address: NodeAddress) -> redis.Redis:
+        options: dict[str, Any] = {**self._options, "host": address[0], "port": address[1]}
+        return redis.Redis.from_pool(redis.ConnectionPool(**options))
 
     def _warn_of_eviction(self, server: redis.Redis) -> None:
-        with suppress(exceptions.NoPermissionError):
+        with suppress(exceptions.ResponseError):  # INFO may be forbidden or disabled.
             policy = server.info("memory").get("maxmemory_policy", "")
             if policy.startswith("allkeys") and not self._warned_of_eviction:
                 self._warned_of_eviction = True
@@ -166,6 +189,21 @@ class RedisStore:
                     self._address,
                     policy,
                 )
+
+
+def _mode(server: redis.Redis) -> bytes | None:
+    """None where HELLO is disabled."""
+    try:
+        greeting = server.execute_command("HELLO")  # type: ignore[no-untyped-call]
+    except exceptions.ResponseError:
+        return None
+    return dict(zip(greeting[::2], greeting[1::2], strict=True)).get(b"mode")
+
+
+def _unavailable(place: str, error: object) -> UnavailableError:
+    cause = next((text for kind, text in _CAUSES.items() if isinstance(error, kind)), str(error))
+    cause = cause.partition(", with args beginning")[0]  # Of a disabled command, which may be AUTH.
+    return UnavailableError("store", f"cannot use Redis at {place}: {cause}")
 
 
 def _pack(items: Iterable[bytes]) -> bytes:

@@ -7,10 +7,9 @@ import pytest
 from consumer.errors import InputError, UnavailableError
 from consumer.store import redis_store
 from consumer.store.connect import open_store
-from consumer.store.interface import ABSENT
-from tests.stack import Redis, RedisCluster, free_port, wait_until
+from tests.consumer.store.helpers import LEAST_ACL, RECORD, read, use_every_command, write
+from tests.stack import Redis, free_port, wait_until
 
-RECORD = b"12345678payload"
 SECRET = "hunter2-secret"
 
 
@@ -24,14 +23,6 @@ def server():
 def store(server):
     with closing(open_store(server.url, "driftgauge")) as opened:
         yield opened
-
-
-def write(store, model="fraud"):
-    return store.commit(model, {"offsets": ABSENT}, {"offsets": RECORD})
-
-
-def read(store, model="fraud"):
-    return store.read(model, ["offsets"])[0]
 
 
 def assert_one_line_without_secret(error):
@@ -119,10 +110,34 @@ def test_a_policy_that_can_evict_a_model_is_warned_of_once(server, store, caplog
     assert caplog.text.count(policy) == warnings
 
 
-def test_a_user_confined_to_our_keys_and_safe_commands(server):
-    server.call("ACL", "SETUSER", "monitor", "on", f">{SECRET}", "~driftgauge:*", "+@all", "-@dangerous")
-    with closing(open_store(f"redis://monitor@{server.address}", "group", password=SECRET)) as store:
-        assert write(store)
+def test_the_least_acl_in_the_docs_is_enough_and_all_needed(server):
+    def works(rules):
+        server.call("FLUSHALL")
+        server.call("SCRIPT", "FLUSH")
+        server.call("ACL", "SETUSER", "monitor", "reset", "on", f">{SECRET}", *rules)
+        with closing(open_store(f"redis://monitor@{server.address}", "group", password=SECRET)) as store:
+            with suppress(UnavailableError):
+                return use_every_command(store, "fraud")
+            return False
+
+    assert works(LEAST_ACL)
+    assert not any(works([rule for rule in LEAST_ACL if rule != left_out]) for left_out in LEAST_ACL)
+
+
+@pytest.mark.parametrize("disabled", [[], ["INFO"], ["HELLO"], ["INFO", "HELLO", "CLUSTER", "CLIENT"]])
+def test_a_host_that_disables_commands(disabled):
+    options = {f"rename-command {command}": '""' for command in disabled}
+    with Redis(password=SECRET, options=options) as server:
+        for query in ("", "?protocol=2", "?protocol=3"):
+            with closing(open_store(server.url + query, "group", password=SECRET)) as store:
+                assert use_every_command(store, "fraud")
+
+
+def test_a_host_that_disables_auth_does_not_echo_the_password():
+    with Redis(options={"rename-command AUTH": '""'}) as server:
+        with pytest.raises(UnavailableError, match="AUTH") as raised:
+            read(open_store(server.url, "group", password=SECRET))
+        assert_one_line_without_secret(raised.value)
 
 
 def test_a_wrong_password_certificate_or_port():
@@ -154,20 +169,3 @@ def test_a_malformed_url_is_refused_without_being_quoted(url):
     with pytest.raises(InputError) as raised:
         open_store(url, "group")
     assert_one_line_without_secret(raised.value)
-
-
-def test_models_spread_over_a_cluster_and_outlast_a_shard_restart():
-    models = [f"model{number}" for number in range(20)]
-
-    def all_readable():
-        with suppress(UnavailableError):
-            return all(read(store, model) == RECORD for model in models)
-
-    with RedisCluster() as cluster, closing(open_store(cluster.url, "group")) as store:
-        assert all(write(store, model) for model in models)
-        assert all(node.call("DBSIZE") for node in cluster.nodes)
-        cluster.nodes[1].kill()
-        assert not all_readable()
-        cluster.nodes[1].start()
-        wait_until(all_readable)
-        assert all(store.commit(model, {}, {"offsets": None}) for model in models)
