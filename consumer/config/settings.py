@@ -13,6 +13,7 @@ from consumer.config.events import RegistrySettings
 from consumer.config.kafka import KafkaSettings
 from consumer.config.model import ModelSettings
 from consumer.config.oncall import AlertingSettings
+from consumer.config.store_location import check_store_location
 from consumer.errors import InputError
 
 ModelName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,99}$")]
@@ -53,6 +54,11 @@ class Settings(BaseSettings):
         **__: Any,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return env_settings, init_settings
+
+    @field_validator("store")
+    @classmethod
+    def _is_url_or_file(cls, store: str) -> str:
+        return check_store_location(store)
 
     @field_validator("listen")
     @classmethod
