@@ -1,24 +1,18 @@
 """The read-only HTTP side of the service: /metrics, /healthz, /readyz and the page."""
 
-import socket
-import socketserver
-import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
-from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
 
 from consumer.errors import DriftgaugeError
+from consumer.outputs.http_server import BoundedServer
 from consumer.outputs.metrics import DriftCollector
 from consumer.outputs.page import render_live, render_runbook
 from consumer.outputs.snapshot import ModelViews
 from consumer.store.interface import Store
-
-_CLIENT_SECONDS = 30
 
 
 @contextmanager
@@ -65,22 +59,18 @@ def serve(
     ProcessCollector(registry=Handler.registry)
     host, _, port = listen.rpartition(":")
     try:
-        server = _Server(host.strip("[]"), int(port), Handler)
+        server = BoundedServer(
+            host.strip("[]"), int(port), Handler, lanes=["/healthz", "/readyz", "/metrics"]
+        )
     except OSError as error:
         raise DriftgaugeError(
             f"cannot listen on {listen}: {error.strerror}. Choose another with `listen` or DRIFTGAUGE_LISTEN"
         ) from None
     with server:
-        threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
-        try:
-            yield f"{host}:{server.server_address[1]}"
-        finally:
-            server.shutdown()
+        yield f"{host}:{server.port}"
 
 
 class _Handler(MetricsHandler):
-    timeout = _CLIENT_SECONDS
-
     def answer_probe(self, failures: list[str]) -> None:
         status = HTTPStatus.SERVICE_UNAVAILABLE if failures else HTTPStatus.OK
         self.answer(status, "\n".join(failures or ["ok"]) + "\n")
@@ -94,17 +84,3 @@ class _Handler(MetricsHandler):
         self.send_header("X-Content-Type-Options", "nosniff")
         self.end_headers()
         self.wfile.write(body)
-
-
-class _Server(socketserver.ThreadingTCPServer):
-    allow_reuse_address = True
-    daemon_threads = True
-    request_queue_size = 64
-
-    def __init__(self, host: str, port: int, handler: type[_Handler]) -> None:
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        super().__init__((host, port), handler)
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), ConnectionError):  # A client that hangs up is no news.
-            super().handle_error(request, client_address)
