@@ -116,7 +116,7 @@ class Service:
             if (last or not self.stopping.is_set()) and model.look():
                 looked.append(model)
         readers = self._connect()
-        observed_at, extents = wall_clock(), readers.group.extents(self._topics)
+        observed_at, extents = wall_clock(), readers.group.extents(self._topics).or_raise()
         self._note_absent(self._topics - {partition.topic for partition in extents})
         self._assigned = set(readers.group.assignment())
         idle = [

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from consumer.config.kafka import KafkaSettings
 from consumer.kafka.connect import open_producer
-from consumer.kafka.messages import Extent, Message, Messages, Partition
+from consumer.kafka.messages import Extent, Extents, Message, Messages, Partition
 from consumer.times import wall_clock
 from driftgauge.demo.traffic import LABELS, PREDICTIONS, Story
 
@@ -46,8 +46,9 @@ class SimulatedTopics:
         self._positions |= {batch.partition: batch.end for batch in batches}
         return batches
 
-    def extents(self, topics: Collection[str]) -> dict[Partition, Extent]:
-        return {p: Extent(first, self._end(p), "demo") for p, first in self._first.items()}
+    def extents(self, topics: Collection[str]) -> Extents:
+        held = {p: Extent(first, self._end(p), "demo", self._end(p)) for p, first in self._first.items()}
+        return Extents(held, {})
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
         for partition, offset in positions.items():

@@ -57,7 +57,8 @@ class TopicReader:
 
     def retained(self, asked: OffsetRanges | None = None) -> OffsetRanges:
         """What the topic still holds, of these offsets or of all."""
-        held = {p.number: range(e.first, e.end) for p, e in self._source.extents([self.topic]).items()}
+        extents = self._source.extents([self.topic]).or_raise()
+        held = {p.number: range(e.first, e.end) for p, e in extents.items()}
         if not held:
             raise InputError(f"there is no topic {self.topic!r}")
         if asked is None:
