@@ -19,3 +19,15 @@ class UnavailableError(DriftgaugeError):
     def __init__(self, dependency: str, message: str) -> None:
         super().__init__(message)
         self.dependency = dependency
+
+
+class DamagedRecordError(DriftgaugeError):
+    def __init__(self, model: str, key: str) -> None:
+        super().__init__(f"the record {key} of {model} is damaged: the runbook says how to go on")
+
+
+def as_fault(model: str, error: Exception) -> DriftgaugeError:
+    """Any failure, as a line that is safe to show: an unforeseen one may quote events or secrets."""
+    if isinstance(error, DriftgaugeError):
+        return error
+    return DriftgaugeError(f"{model} fails with {type(error).__name__}: see the service's log")

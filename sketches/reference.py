@@ -11,6 +11,7 @@ from sketches.bins import VALID, CategoricalBins, edge_below
 from sketches.columns import Column, categories, numbers
 from sketches.counting import count
 from sketches.layout import Layout, content_id
+from sketches.projection import Projection
 from sketches.psi import SMOOTHING
 from sketches.sketch import Sketch, common_layout
 from sketches.statistics import Comparator, Statistics
@@ -114,24 +115,12 @@ class Reference:
         watched = {feature.name for feature in (layout.features if joint else layout.inputs)} - set(ignore)
         if not watched:
             raise ValueError("no feature is left to watch")
-        kept = np.array([name in watched for name in layout.names])
         narrow = Layout(
             tuple(feature for feature in layout.features if feature.name in watched),
             tuple(known[name] for name in dict.fromkeys(segments)),
             layout.joint if joint else None,
         )
-        fine, coarse = kept[layout.fine.owner], kept[layout.coarse.owner]
-        rows = np.array([layout.slices.index(name) for name in narrow.slices], np.intp)
-        whole = self.baseline
-        baseline = Sketch(
-            whole.events,
-            whole.counts[fine],
-            whole.sums[fine],
-            whole.moments[:, kept],
-            whole.slices[rows][:, coarse],
-            layout_id=narrow.id,
-        )
-        return replace(self, layout=narrow, baseline=baseline)
+        return replace(self, layout=narrow, baseline=Projection(layout, narrow)(self.baseline))
 
     def to_document(self) -> dict[str, Any]:
         """Plain JSON values, which `from_document` reads back to an equal id."""

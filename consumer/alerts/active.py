@@ -50,6 +50,11 @@ class ActiveAlerts(BaseModel):
     def open(self) -> list[Alert]:
         return [pinned.alert for pinned in self.pinned.values() if pinned.alert.resolved_at is None]
 
+    @property
+    def of_model(self) -> list[Alert]:
+        """The open alerts that come from the model's data."""
+        return [alert for alert in self.open if alert.subject != OVERDUE]
+
     def exported(self, now: int) -> list[Alert]:
         """One for each set of metric labels: the latest."""
         shown = (
@@ -63,11 +68,15 @@ class ActiveAlerts(BaseModel):
         """During a catch-up a new alert is held back briefly, since the backlog may already hold its end."""
         last_cleared = None
         for alert in changes:
+            pin = self.pinned.get(alert.id)
             if alert.resolved_at is not None:
-                pin = self.pinned[alert.id]
-                pin.alert, last_cleared = alert, alert
-                if pin.exported is None:
+                last_cleared = alert
+                if pin and pin.exported is None:
                     pin.exported, pin.was_over = now, True
+            if pin and (pin.alert.resolved_at is None or alert.resolved_at is not None):
+                pin.alert = alert
+                continue
+            if alert.resolved_at is not None:
                 continue
             self.pinned[alert.id] = _ActiveAlert(alert=alert, raised=now)
             ended = last_cleared and (last_cleared.subject, last_cleared.resolved_at)

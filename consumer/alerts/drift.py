@@ -122,4 +122,6 @@ def record_results(
         )
         for i, row in enumerate(rows.tolist())
     ]
-    append_results(transaction, points, oldest=-math.inf if kept is None else span.stop * spec.bucket - kept)
+    append_results(
+        transaction, spec, points, oldest=-math.inf if kept is None else span.stop * spec.bucket - kept
+    )

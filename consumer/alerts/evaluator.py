@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from consumer.alerts import active
+from consumer.alerts import active, parked
+from consumer.alerts.detectors import ON_LABELS
 from consumer.alerts.detectors.interface import reconcile
 from consumer.alerts.detectors.overdue import OverdueDetector
+from consumer.alerts.detectors.volume import VolumeDetector
 from consumer.alerts.drift import DriftPolicy, record_results
 from consumer.alerts.performance import PerformancePolicy
 from consumer.alerts.span import Span
@@ -16,12 +18,13 @@ from consumer.config.spec import ModelSpec
 from consumer.counting.watermark import Watermark
 from consumer.labels.join import LabelJoin
 from consumer.state import evaluation, in_force, monitoring_log
-from consumer.state.alerts import AlertTracker
+from consumer.state.alerts import WHOLE_MODEL, Alert, AlertTracker
 from consumer.state.checkpoints import Checkpoint, Feed, read_checkpoints
 from consumer.state.counters import PREFIX, Counters
 from consumer.state.totals import TOTALS, read_totals
 from consumer.store.transaction import Transaction
 from consumer.times import DAY
+from sketches.layout import ALL
 
 POLICY = f"{PREFIX}policy"
 HEARTBEAT = "heartbeat"
@@ -49,7 +52,8 @@ class Evaluator:
     def __init__(self, spec: ModelSpec, join: LabelJoin | None, *, keep_all_results: bool = False) -> None:
         self._spec = spec
         self._performance = PerformancePolicy(join) if join else None
-        self._results_kept = None if keep_all_results else spec.settings.history
+        self._label_segments = join.layout.names if join else []
+        self._results_kept = None if keep_all_results else spec.retention.history
         self._policy = DriftPolicy(spec)
         self._silence = max(
             *spec.windows.values(), min(_LONGEST_SILENCE // spec.bucket, _MOST_SILENT_BUCKETS)
@@ -58,16 +62,18 @@ class Evaluator:
     def step(self, transaction: Transaction, watermark: Watermark, now: int) -> Evaluation:
         """Close the next span of buckets, if there is one, and keep the alerts' wall-clock duties."""
         spec = self._spec
-        transaction.get_many([in_force.KEY, evaluation.KEY, active.KEY, TOTALS, POLICY], guard=False)
+        own = (spec.generation + key for key in (evaluation.KEY, TOTALS, POLICY, parked.KEY))
+        transaction.get_many([in_force.KEY, active.KEY, *own], guard=False)
         if not in_force.is_in_force(transaction, spec):
             return Evaluation()
         counters, shown = Counters(transaction, spec), active.ActiveAlerts.read(transaction)
-        alerts = AlertTracker(spec.model, spec.reference.id, shown.open)
+        resumed = parked.ParkedAlerts.read(transaction, spec.generation)
+        alerts = AlertTracker(spec.model, spec.reference.id, (resumed or shown).open)
         before = counters.head.closed
-        target = watermark.first_open_bucket(spec, read_totals(transaction, guard=False), before, now)
+        target = watermark.first_open_bucket(spec, read_totals(transaction, spec, guard=False), before, now)
         logged = [] if target is None else self._close(transaction, counters, alerts, target)
         closed = counters.head.closed
-        if closed != before and _has_rewound(transaction, watermark.checkpoints):
+        if closed != before and _has_rewound(transaction, spec, watermark.checkpoints):
             transaction.discard()
             return Evaluation()
         more = closed is not None and target is not None and closed < target
@@ -75,39 +81,81 @@ class Evaluator:
         if self._performance and labels and not self._performance.advance(transaction, alerts, labels):
             transaction.discard()
             return Evaluation(more=True)
-        within = spec.settings.response.yellow.within
-        reconcile(alerts, OverdueDetector(within), shown.longest_overdue(transaction, within, now), now)
-        logged += [monitoring_log.record_alert(transaction, alert) for alert in alerts.changes]
-        shown.update(alerts.changes, now, watermark.caught_up and not more)
-        shown.write(transaction)
+
+        until, caught_up = (
+            max(closed or 0, counters.head.judged_from or 0) * spec.bucket,
+            watermark.caught_up and not more,
+        )
+        for alert in [alert for alert in alerts.open.values() if not self._is_watched(alert)]:
+            alerts.clear(alert.subject, max(until, alert.fired_at))
+        changes = alerts.changes
+        if resumed:
+            resumed.alerts |= {alert.id: alert for alert in changes}
+            resumed.write(transaction, spec.generation)
+            is_back = caught_up or until > resumed.until + spec.retention.window
+            changes = resumed.news(transaction, spec, shown.of_model, until) if is_back else []
+        logged += self._tell(transaction, shown, changes, now, caught_up)
         transaction.save(HEARTBEAT, Heartbeat(now, watermark.lag))
         return Evaluation(more, tuple(logged))
+
+    def _is_watched(self, alert: Alert) -> bool:
+        """An alert on what the settings no longer watch could never clear by itself."""
+        spec, segment = self._spec, alert.segment
+        if alert.detector in ON_LABELS:
+            return segment in self._label_segments
+        is_version = spec.settings.fields.version and segment.startswith(spec.version_segment(""))
+        is_counted = is_version or segment == ALL or segment in spec.layout.slices
+        if alert.detector == VolumeDetector.name:
+            return spec.calibration.volume is not None
+        return bool(is_counted and (alert.feature == WHOLE_MODEL or alert.feature in spec.layout.names))
+
+    def _tell(
+        self,
+        transaction: Transaction,
+        shown: active.ActiveAlerts,
+        changes: list[Alert],
+        now: int,
+        caught_up: bool,
+    ) -> list[monitoring_log.LogEntry]:
+        """Enter the changes in the log and among the exported alerts, with any on overdue tickets."""
+        spec, within = self._spec, self._spec.settings.response.yellow.within
+        overdue = AlertTracker(spec.model, spec.reference.id, shown.open)
+        reconcile(overdue, OverdueDetector(within), shown.longest_overdue(transaction, within, now), now)
+        changes = [*changes, *overdue.changes]
+        shown.update(changes, now, caught_up)
+        shown.write(transaction)
+        return [entry for alert in changes if (entry := monitoring_log.record_alert(transaction, alert))]
 
     def _close(
         self, transaction: Transaction, counters: Counters, alerts: AlertTracker, target: int
     ) -> list[monitoring_log.LogEntry]:
         state = counters.head
-        filled = read_totals(transaction, guard=False).open_from(state.closed)
+        filled = read_totals(transaction, self._spec, guard=False).open_from(state.closed)
         next_filled = min([*filled[:1], target])
         quiet_from = state.filled_until + self._silence
         if state.closed is None:
             if next_filled == target:
                 return []
             state.closed = state.first = state.filled_until = quiet_from = next_filled
-            read_totals(transaction)  # No earlier bucket may be filled meanwhile.
+            read_totals(transaction, self._spec)  # No earlier bucket may be filled meanwhile.
         elif quiet_from <= state.closed < next_filled:
-            read_totals(transaction)  # Nor may a skipped one.
+            read_totals(transaction, self._spec)  # Nor may a skipped one.
             counters.close(next_filled, empty=True)
             return []
         stop = min(target, state.closed + self._spec.buckets_at_once)
         if state.closed < quiet_from < next_filled:
             stop = min(stop, quiet_from)
+        is_judged = state.judged_from is None or state.closed >= state.judged_from
+        stop = stop if is_judged else min(stop, state.judged_from or stop)
         if stop <= state.closed:
             return []
 
         span = Span(self._spec, counters, state.closed, stop)
-        saved, cusum = self._policy.advance(transaction.get(POLICY), span, alerts)
-        transaction.put(POLICY, saved)
+        cusum = np.full((stop - state.closed, len(self._spec.layout.names)), np.nan)
+        if is_judged:
+            key = self._spec.generation + POLICY
+            saved, cusum = self._policy.advance(transaction.get(key), span, alerts)
+            transaction.put(key, saved)
         record_results(transaction, span, self._policy, cusum, self._results_kept)
         logged = self._note_versions(transaction, span)
         if len(rows := np.flatnonzero(span.series.counts.any(axis=1))):
@@ -135,10 +183,10 @@ class Evaluator:
         return logged
 
 
-def _has_rewound(transaction: Transaction, seen: Mapping[Feed, Checkpoint]) -> bool:
+def _has_rewound(transaction: Transaction, spec: ModelSpec, seen: Mapping[Feed, Checkpoint]) -> bool:
     """Whether the store lost writes after the checkpoints were read, and so perhaps before the buckets were.
 
     A loss after this check changes the buckets' tokens, and fails the commit.
     """
-    now = read_checkpoints(Transaction(transaction.store, transaction.model), list(seen), guard=False)
+    now = read_checkpoints(Transaction(transaction.store, transaction.model), spec, list(seen), guard=False)
     return any(feed not in now or now[feed].offset < checkpoint.offset for feed, checkpoint in seen.items())

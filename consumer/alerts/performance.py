@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from consumer.alerts.detectors import ON_LABELS
 from consumer.alerts.detectors.base_rate import BaseRateDetector
 from consumer.alerts.detectors.interface import reconcile
+from consumer.alerts.detectors.missing_labels import LabelSilence, MissingLabelsDetector
 from consumer.alerts.detectors.on_labels import LabelStep, PerformanceMemory
 from consumer.alerts.detectors.performance import PerformanceDetector
 from consumer.alerts.detectors.review import ReviewDetector
@@ -44,7 +45,8 @@ class PerformancePolicy:
         self._baseline_id = content_id([layout.id, [counts.tolist() for counts in references]])
         self._key_features = {*(spec.settings.key_features or spec.layout.names), *spec.outputs}
         self._on_charts = PerformanceDetector(layout), BaseRateDetector(layout)
-        self._review = ReviewDetector(layout)
+        self._review, self._missing = ReviewDetector(layout), MissingLabelsDetector(layout)
+        self._key = f"{layout.prefix}watch"
 
     def advance(self, transaction: Transaction, alerts: AlertTracker, watermark: LabelWatermark) -> bool:
         """Joins what has come, and tests it. False if the store changed meanwhile: then write nothing."""
@@ -56,8 +58,29 @@ class PerformancePolicy:
                 alerts.clear(alert.subject, max(watermark.predictions, alert.fired_at))
         self._note_drift(state.drifts, alerts)
         self._test_steps(transaction, state, alerts, watermark)
-        write_join_state(transaction, state)
+        # Unread labels may end a silence, so only a service that has caught up can tell of one.
+        if watermark.caught_up or self._missing.subject() in alerts.open:
+            reconcile(
+                alerts, self._missing, self._silence(state, watermark.predictions), watermark.predictions
+            )
+        write_join_state(transaction, self._layout.spec, state)
         return True
+
+    def take_over(self, transaction: Transaction, other: "PerformancePolicy", state: JoinState) -> None:
+        """The charts that both have go on where they stood. For the same model, sliced another way."""
+        if state.baseline_id != other._baseline_id or not (record := transaction.get(other._key)):
+            return
+        old, lines = unpack(record, PerformanceMemory), self._layout.lines_in(other._layout)
+        charts = self._cusum.carried(other._cusum, old.charts, lines[: len(self._layout.names)])
+        evidence = np.where(lines[:, np.newaxis] < 0, 0, old.evidence[lines])
+        transaction.put(self._key, pack(PerformanceMemory(self._baseline_id, old.started, charts, evidence)))
+        state.baseline_id = self._baseline_id
+
+    def _silence(self, state: JoinState, now: int) -> LabelSilence:
+        length = self._layout.step
+        last = state.pace.last_arrival // length
+        untested = sum(last < step < now // length for step in state.pages["arrival"])
+        return LabelSilence(state.pace, untested + (state.pace.silence if last < state.untested else 0), now)
 
     def _note_drift(self, drifts: dict[str, DriftEpisode], alerts: AlertTracker) -> None:
         for alert in (*alerts.changes, *alerts.open.values()):
@@ -85,7 +108,7 @@ class PerformancePolicy:
         self, transaction: Transaction, state: JoinState, alerts: AlertTracker, watermark: LabelWatermark
     ) -> None:
         """Visit, in order, the settled steps in which labels arrived or a trigger began or ended."""
-        layout, length, key = self._layout, self._layout.step, f"{self._layout.prefix}watch"
+        layout, length, key = self._layout, self._layout.step, self._key
         arrivals = PerformanceCounters(transaction, layout, state.pages).arrivals
         until = max(watermark.predictions, state.latest + 1) if watermark.finishing else state.settled
         stop = -(-until // length) if watermark.finishing else until // length
@@ -113,7 +136,10 @@ class PerformancePolicy:
         pages = arrivals.read(NEVER, stop)
         for step in sorted(filled | {step for step in turning if state.untested <= step < stop}):
             seen = LabelStep(min((step + 1) * length, until), self._cusum.charts, memory, drifts, alerts.open)
-            self._test(seen, next(pages)[1][0] if step in filled else None, step * length, alerts)
+            counts = next(pages)[1][0] if step in filled else None
+            self._test(seen, counts, step * length, alerts)
+            if counts is not None:
+                self._missing.learn(state.pace, counts[0])
         transaction.put(key, pack(memory))
         arrivals.forget_before(stop)
         state.untested, state.started = stop, memory.started

@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from consumer.config.events import EventSettings
-from consumer.config.labels import LabelSettings
+from consumer.config.labels import MOST_STEPS, LabelSettings
 from consumer.config.oncall import OnCallSettings
 from consumer.config.policy import PolicySettings
 from consumer.times import Duration
@@ -32,6 +32,20 @@ class ModelSettings(OnCallSettings, LabelSettings, PolicySettings, EventSettings
     """Also watch for drift between the numeric features, which no single one shows."""
     dead_letter_topic: str | None = None
     """Copy each rejected message to this topic, with its reason and origin in headers."""
+
+    @property
+    def label_step(self) -> int:
+        return -(-self.performance.step // self.bucket) * self.bucket
+
+    @property
+    def performance_windows(self) -> list[Duration]:
+        usual = [
+            Duration("7d"),
+            Duration("30d"),
+            *([Duration.of(2 * self.labels.horizon)] if self.labels else []),
+        ]
+        fitting = [window for window in usual if window <= MOST_STEPS * self.label_step]
+        return sorted({*(self.performance.windows or fitting or [Duration("1h")])})
 
     @property
     def lasting_drift(self) -> int:

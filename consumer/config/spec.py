@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from consumer.config.columns import (
     CHALLENGER,
@@ -19,11 +19,32 @@ from consumer.config.columns import (
 from consumer.config.model import ModelSettings
 from consumer.config.reference_file import load_reference
 from consumer.errors import InputError
+from consumer.times import HOUR
 from sketches.calibration.document import Calibration
 from sketches.layout import Layout, content_id
 from sketches.performance.baseline import Baseline
 from sketches.performance.fitting import scorer_without_labels
 from sketches.reference import Reference
+
+
+class Retention(NamedTuple):
+    """How much is kept: in milliseconds, but for the cap."""
+
+    history: int = 0
+    window: int = 0
+    performance_window: int = 0
+    horizon: int = 0
+    cap: int = 0
+
+    @classmethod
+    def of(cls, settings: ModelSettings) -> Self:
+        join = (settings.labels.horizon, settings.labels.cap) if settings.labels else (0, 0)
+        return cls(
+            *map(int, (settings.history, max(settings.windows), max(settings.performance_windows), *join))
+        )
+
+    def covering(self, *others: "Retention") -> "Retention":
+        return Retention(*map(max, zip(self, *others, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +55,10 @@ class ModelSpec:
     """As it was built. `watched` is the part of it that the settings ask for."""
     revision: bytes | None = None
     """The store's record of this spec, if it was read from there."""
+    generation: str = ""
+    """What the keys of its counters, checkpoints and join begin with."""
+    grace: tuple[Retention, ...] = ()
+    """What settings kept that were in force lately. It stays kept, so that they can come back."""
 
     @classmethod
     def from_file(cls, model: str, settings: ModelSettings) -> Self:
@@ -87,9 +112,18 @@ class ModelSpec:
         """Counters made under different ids never mix."""
         return content_id([self.layout.id, int(self.bucket)])
 
+    @cached_property
+    def retention(self) -> Retention:
+        return Retention.of(self.settings).covering(*self.grace)
+
     @property
     def bucket(self) -> int:
         return self.settings.bucket
+
+    @property
+    def history_block(self) -> int:
+        """History is kept in blocks of this length: the fewest buckets that cover an hour."""
+        return -(-HOUR // self.bucket) * self.bucket
 
     @property
     def lateness(self) -> int:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -37,6 +36,12 @@ class Batch:
     """Without the filtered and the rejected ones."""
     filtered: int
     wants_more: bool
+    refilled: int = 0
+    """How many of the rows, from the first, only fill buckets: the totals and the join have them."""
+
+    @property
+    def new_rows(self) -> Rows:
+        return self.rows.take(slice(self.refilled, None)) if self.refilled else self.rows
 
     @classmethod
     def of(cls, spec: ModelSpec, feed: Feed, before: Checkpoint, end: int, rows: Rows, now: int) -> "Batch":
@@ -53,8 +58,17 @@ class Batch:
             *(Rejection(offset, outliers.FUTURE) for offset in rows.offsets[future & ours].tolist()),
             *(Rejection(offset, outliers.STRAY) for offset in rows.offsets[stray & ours].tolist()),
         ]
-        kept = rows if (timely & ours).all() else rows.take(np.flatnonzero(timely & ours))
-        return cls(feed, before, after, replace(kept, rejections=rejections), int((~ours).sum()), wants_more)
+        kept, filtered, until = timely & ours, ~ours, 0
+        if before.refill:
+            until, since = before.refill
+            after.refill = before.refill if end < until else None
+            is_new = rows.offsets >= until
+            kept, filtered = kept & (is_new | (rows.times >= since)), filtered & is_new
+            rejections = [rejection for rejection in rejections if rejection.offset >= until]
+        rows = replace(rows if kept.all() else rows.take(np.flatnonzero(kept)), rejections=rejections)
+        return cls(
+            feed, before, after, rows, int(filtered.sum()), wants_more, int(rows.offsets.searchsorted(until))
+        )
 
 
 class Commit:
@@ -69,48 +83,55 @@ class Commit:
 
     def __call__(self, transaction: Transaction) -> bool:
         """False, with nothing written, when the batches do not follow on from what the store holds."""
-        feeds = [batch.feed for batch in self._batches]
-        counted = self._count()
-        transaction.get_many([in_force.KEY, evaluation.KEY, TOTALS, *(feed.key for feed in feeds)])
+        spec, feeds, counted = self._spec, [batch.feed for batch in self._batches], self._count()
+        own = spec.generation + evaluation.KEY, spec.generation + TOTALS, *(feed.key(spec) for feed in feeds)
+        transaction.get_many([in_force.KEY, *own])
 
         # 1. A zombie, a retry of a commit that did land, or a store that lost its last writes stops here.
-        stored = read_checkpoints(transaction, feeds, guard=True)
+        stored = read_checkpoints(transaction, spec, feeds, guard=True)
         if any(stored.get(batch.feed) != batch.before for batch in self._batches):
             return False
-        if not in_force.is_in_force(transaction, self._spec):
+        if not in_force.is_in_force(transaction, spec):
             return False
 
         # 2. What is read is guarded, so a bucket cannot close between being found open and being added to.
-        counters, totals = Counters(transaction, self._spec), read_totals(transaction)
+        counters, totals = Counters(transaction, spec), read_totals(transaction, spec)
         events: Counter[int] = Counter()
         for by_bucket in counted:
             counters.add(by_bucket)
             events.update({bucket: counts.sketch.events for bucket, counts in by_bucket.items()})
         if events:
-            totals.add_events(events, counters.head.closed, self._now)
-            note_delivery(totals, events, counters.head.closed, self._spec.bucket, self._now)
-        for stream, rows in self._rows.items():
-            if self._to_join:
-                self._to_join(transaction, stream, rows)
+            totals.note_filled(events, counters.head.closed)
+        if new := self._without_refilled(events):
+            totals.add_events(new, counters.head.closed, self._now)
+            note_delivery(totals, new, counters.head.closed, spec.bucket, self._now)
+        for stream in STREAMS:
+            parts = [
+                b.new_rows for b in self._batches if b.feed.stream == stream and len(b.rows) > b.refilled
+            ]
+            if parts and self._to_join:
+                self._to_join(transaction, stream, Rows.concatenate(parts))
 
         # 3. Every other message is accounted for in the same step as the offsets move past it.
         for batch in self._batches:
             _add_others(totals, batch)
-            write_checkpoint(transaction, batch.feed, batch.after)
-        write_totals(transaction, totals)
+            write_checkpoint(transaction, spec, batch.feed, batch.after)
+        write_totals(transaction, spec, totals)
         return True
 
-    @cached_property
-    def _rows(self) -> dict[Stream, Rows]:
-        parts = {s: [b.rows for b in self._batches if b.feed.stream == s and len(b.rows)] for s in STREAMS}
-        return {stream: Rows.concatenate(own) for stream, own in parts.items() if own}
+    def _without_refilled(self, events: Counter[int]) -> Counter[int]:
+        for batch in self._batches:
+            if batch.refilled:
+                old = batch.rows.times[: batch.refilled][batch.rows.sides[: batch.refilled] != Side.RESPONSE]
+                events = events - Counter((old // self._spec.bucket).tolist())
+        return events
 
     def _count(self) -> Iterable[dict[int, BucketCounts]]:
         """Counted before the store is read, to keep conflicts rare, unless that takes much memory."""
-        rows = self._rows.get("events")
-        if self._counted or rows is None:
+        batches = [batch for batch in self._batches if batch.feed.stream == "events" and len(batch.rows)]
+        if self._counted or not batches:
             return self._counted
-        batches = [batch for batch in self._batches if batch.feed.stream == "events"]
+        rows = Rows.concatenate([batch.rows for batch in batches])
         numbers = [batch.feed.partition.number for batch in batches]
         counted = count_buckets(self._spec, rows, np.repeat(numbers, [len(batch.rows) for batch in batches]))
         if np.ptp(rows.times) // self._spec.bucket >= 4 * self._spec.buckets_at_once:

@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from consumer.config.spec import ModelSpec
 from consumer.kafka.messages import Extent
 from consumer.state import monitoring_log
 from consumer.state.checkpoints import Checkpoint, Feed, read_checkpoints, write_checkpoint
@@ -17,9 +18,11 @@ def is_readable(checkpoint: Checkpoint | None, extent: Extent) -> bool:
     return extent.topic_id == checkpoint.topic_id and extent.first <= checkpoint.offset <= extent.end
 
 
-def repair(transaction: Transaction, feed: Feed, seen: Checkpoint | None, extent: Extent) -> str | None:
+def repair(
+    transaction: Transaction, spec: ModelSpec, feed: Feed, seen: Checkpoint | None, extent: Extent
+) -> str | None:
     """Move a checkpoint that is not readable, unless it changed since it was `seen`. Returns any news."""
-    if read_checkpoints(transaction, [feed], guard=True).get(feed) != seen:
+    if read_checkpoints(transaction, spec, [feed], guard=True).get(feed) != seen:
         return None
     place = f"{feed.partition.topic} partition {feed.partition.number}"
     checkpoint = Checkpoint(extent.first, extent.topic_id)
@@ -38,17 +41,15 @@ def repair(transaction: Transaction, feed: Feed, seen: Checkpoint | None, extent
         checkpoint = structs.replace(
             seen, offset=min(max(seen.offset, extent.first), extent.end), topic_id=extent.topic_id
         )
-        text = None
+        text, unread = None, seen.refill.until if seen.refill else seen.offset
         if seen.offset > extent.end:
             text = f"{place} went back from offset {seen.offset} to {extent.end}: Kafka lost counted messages"
-        elif lost := checkpoint.offset - seen.offset:
-            totals = read_totals(transaction)
+        elif (lost := checkpoint.offset - unread) > 0:
+            totals = read_totals(transaction, spec)
             totals.lost_offsets += lost
-            write_totals(transaction, totals)
-            text = (
-                f"{place} has a gap: {lost:,} offsets from {seen.offset} were deleted before they were read"
-            )
-    write_checkpoint(transaction, feed, checkpoint)
+            write_totals(transaction, spec, totals)
+            text = f"{place} has a gap: {lost:,} offsets from {unread} were deleted before they were read"
+    write_checkpoint(transaction, spec, feed, checkpoint)
     if text:
         monitoring_log.append(transaction, "data", text)
     return text

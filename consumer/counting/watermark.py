@@ -70,6 +70,7 @@ class LabelWatermark(NamedTuple):
     labels: int | None
     """None without a label topic, or while nothing is known of it."""
     finishing: bool
+    caught_up: bool = False
 
 
 class Watermark(NamedTuple):
@@ -101,7 +102,9 @@ class Watermark(NamedTuple):
 
     def for_labels(self, spec: ModelSpec, closed: int, has_more: bool) -> LabelWatermark:
         labels = None if self.labels is None else self.labels - spec.lateness
-        return LabelWatermark(closed * spec.bucket, labels, self.finishing and not has_more)
+        return LabelWatermark(
+            closed * spec.bucket, labels, self.finishing and not has_more, self.caught_up and not has_more
+        )
 
 
 def replay_watermark(events: Checkpoint, labels: Checkpoint, finishing: bool) -> Watermark:

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from consumer.labels import layout as lines
 from consumer.labels.layout import LabelLayout, Records
 from consumer.labels.pairing import Pairs
+from consumer.state.labels import EarlierModel
 from consumer.state.packing import pack, unpack
 from consumer.store.transaction import Transaction
 from sketches.columns import Flags, Indices, Integers
@@ -18,6 +19,7 @@ from sketches.performance.scorer import Outputs, Term, add_terms, delay_term
 
 _CELLS_AT_ONCE = 500_000
 _PAGES_AT_ONCE = 64
+_SLOTS_IN_PAGE = 32
 
 
 class _Sparse(NamedTuple):
@@ -102,13 +104,22 @@ class CounterPages:
                     inside = (page >= chunk[0]) & (page <= chunk[-1])
                     slot, part = slot[inside], part.where(inside)
                 add_terms(counts, (slot - chunk[0] * slots) * height + part.line, part.terms)
-            for number, stored in zip(chunk, self._load(chunk), strict=True):
-                total = (counts[number - chunk[0]] + stored).ravel()
-                cells = np.flatnonzero(total != 0)
-                self.transaction.put(
-                    self._key(number), pack(_Sparse(np.diff(cells, prepend=0), total[cells]))
-                )
-        self.pages.update(pages)
+            self._add_pages({number: counts[number - chunk[0]] for number in chunk})
+
+    def add_counts(self, times: Integers, counts: Integers) -> None:
+        """Counters by line and cell, each to the slot of its time."""
+        pages, slots = np.divmod(times // self.span, self.shape[0])
+        added = {page: np.zeros(self.shape, np.int64) for page in set(pages.tolist())}
+        for page, slot, own in zip(pages.tolist(), slots, counts, strict=True):
+            added[page][slot] += own
+        self._add_pages(added)
+
+    def _add_pages(self, added: Mapping[int, Integers]) -> None:
+        for page, stored in zip(added, self._load(list(added)), strict=True):
+            total = (added[page] + stored).ravel()
+            cells = np.flatnonzero(total != 0)
+            self.transaction.put(self._key(page), pack(_Sparse(np.diff(cells, prepend=0), total[cells])))
+        self.pages.update(added)
 
     def read(self, start: int, stop: int) -> Iterator[tuple[int, Integers]]:
         """Runs of slots: the number of the first, and counters by slot, line and cell."""
@@ -157,15 +168,15 @@ class PerformanceCounters:
             )
 
         spec = layout.spec
-        self.buckets = series("bucket", spec.bucket, 32, 1)
+        self.buckets = series("bucket", spec.bucket, _SLOTS_IN_PAGE, 1)
         """The whole population, for the drift windows."""
         self.periods = series("period", layout.period, 1, layout.lines)
-        self.history = series("history", layout.period, 32, 1)
+        self.history = series("history", layout.period, _SLOTS_IN_PAGE, 1)
         self.arrivals = series("arrival", layout.step, 1, layout.lines)
         """By when labels came, until they have been tested. The others are by when predictions were made."""
         self._kept = [
-            (self.buckets, max(spec.windows.values())),
-            (self.periods, max(layout.windows.values())),
+            (self.buckets, -(-spec.retention.window // spec.bucket)),
+            (self.periods, -(-spec.retention.performance_window // layout.period)),
             (self.history, self.periods_of_history),
         ]
 
@@ -185,6 +196,17 @@ class PerformanceCounters:
     def expire(self, now: int) -> None:
         for series, kept in self._kept:
             series.forget_before(now // series.span - kept)
+
+
+def earlier_history(transaction: Transaction, layout: LabelLayout, model: EarlierModel) -> CounterPages:
+    """All that is kept of an earlier model: the whole population, by period. `layout` has its baseline."""
+    shape = _SLOTS_IN_PAGE, 1, layout.scorer.width
+    return CounterPages(transaction, f"{earlier_key(layout, model)}/", model.pages, layout.period, shape)
+
+
+def earlier_key(layout: LabelLayout, model: EarlierModel) -> str:
+    """Of the record that holds its baseline."""
+    return f"{layout.prefix}earlier/{model.number}"
 
 
 def _distinct(numbers: Integers) -> list[int]:

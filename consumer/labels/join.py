@@ -10,7 +10,7 @@ from typing import TypeVar
 from consumer.config.spec import ModelSpec
 from consumer.counting.watermark import LabelWatermark
 from consumer.decode.rows import Rows
-from consumer.labels.counters import PerformanceCounters
+from consumer.labels.counters import PerformanceCounters, earlier_history, earlier_key
 from consumer.labels.inbox import Inbox, InboxRecords
 from consumer.labels.layout import LabelLayout
 from consumer.labels.matching import Matcher
@@ -19,7 +19,8 @@ from consumer.labels.runs import SortedRuns
 from consumer.state.checkpoints import Stream
 from consumer.state.labels import KEY, NEVER, InboxOffset, JoinState, read_join_state
 from consumer.store.transaction import Transaction
-from consumer.times import wall_clock
+from consumer.times import DAY, wall_clock
+from sketches.performance.baseline import Baseline
 
 Key = TypeVar("Key")
 
@@ -37,7 +38,9 @@ class LabelJoin:
 
     def __init__(self, spec: ModelSpec) -> None:
         self.layout = LabelLayout(spec)
-        self._topic = spec.settings.labels
+        self._spec, self._has_topic = spec, spec.settings.labels is not None
+        self._horizon = spec.retention.horizon if self._has_topic else 0
+        self._earlier: dict[int, LabelLayout] = {}
 
     def receive(self, transaction: Transaction, stream: Stream, rows: Rows) -> None:
         """Called in the transaction that moves these rows' offsets. A label's time is when it arrived."""
@@ -50,31 +53,36 @@ class LabelJoin:
     def advance(self, transaction: Transaction, watermark: LabelWatermark) -> JoinState | None:
         """The state to store. None if another replica took the inbox, or the store went back in time."""
         inbox = Inbox(transaction, self.layout)
-        transaction.get_many([KEY, inbox.key], guard=False)
-        stored, state, end = read_join_state(transaction), self.state(transaction), inbox.end()
-        if stored and stored.layout_id != state.layout_id:
-            keys = transaction.store.keys(transaction.model, "labels/")
-            transaction.delete(key for key in keys if not key.startswith(self.layout.prefix))
+        transaction.get_many([self._spec.generation + KEY, inbox.key], guard=False)
+        state, end = self.state(transaction), inbox.end()
         counters = PerformanceCounters(transaction, self.layout, state.pages)
-        runs = SortedRuns(transaction, self.layout, state.manifest, self._topic.horizon if self._topic else 0)
+        runs = SortedRuns(transaction, self.layout, state.manifest, self._horizon)
         batches = 0
         while self._is_due(state, end, batches, watermark.finishing):
             if (arrived := inbox.collect(state.taken, end, _BATCH_ROWS)) is None:
                 return None
-            self._count(state, arrived, runs, counters, watermark.predictions)
+            self._count(transaction, state, arrived, runs, counters, watermark.predictions)
             batches += 1
         self._settle(state, end, watermark)
         counters.expire(watermark.predictions)
-        if self._topic:
-            oldest = state.settled - self._topic.horizon
-            runs.expire(oldest - earliness(self._topic.horizon))
-            runs.keep_under(self._topic.cap, oldest)
+        if self._has_topic:
+            oldest = state.settled - self._horizon
+            runs.expire(oldest - earliness(self._horizon))
+            runs.keep_under(self._spec.retention.cap, oldest)
             state.waiting = self._waiting(state, watermark.predictions)
         return state
 
     def state(self, transaction: Transaction) -> JoinState:
-        state = read_join_state(transaction)
+        state = read_join_state(transaction, self._spec)
         return state if state and state.layout_id == self.layout.id else JoinState(self.layout.id)
+
+    def earlier_layouts(self, transaction: Transaction, state: JoinState) -> dict[int, LabelLayout]:
+        """By the model's number."""
+        for model in state.earlier:
+            if model.number not in self._earlier:
+                document = transaction.load(earlier_key(self.layout, model), dict, guard=False) or {}
+                self._earlier[model.number] = self.layout.with_baseline(Baseline.from_document(document))
+        return {model.number: self._earlier[model.number] for model in state.earlier}
 
     def _is_due(self, state: JoinState, end: InboxOffset, batches: int, finishing: bool) -> bool:
         waiting, held = end.rows - state.taken.rows, state.manifest.rows - _FREE_TO_SEARCH
@@ -87,22 +95,30 @@ class LabelJoin:
 
     def _count(
         self,
+        transaction: Transaction,
         state: JoinState,
         arrived: InboxRecords,
         runs: SortedRuns,
         counters: PerformanceCounters,
         now: int,
     ) -> None:
-        matcher = Matcher(self.layout)
+        earlier = self.earlier_layouts(transaction, state)
+        matcher = Matcher(self.layout, state.model_number, earlier)
         unlabelled = matcher.count_inside(arrived)
-        if topic := self._topic:
-            oldest = state.settled - topic.horizon
-            matcher.match(unlabelled, arrived.labels, runs, state.manifest.rate, topic.horizon, oldest)
+        if self._has_topic:
+            oldest = state.settled - self._horizon
+            matcher.match(unlabelled, arrived.labels, runs, state.manifest.rate, self._horizon, oldest)
         counters.add(matcher.entries, now, state.untested)
         state.latest = max(
             [state.latest, *(int(part.arrived.max(initial=NEVER)) for part in matcher.entries)]
         )
-        state.taken_at = wall_clock()
+        for model in state.earlier:
+            history = earlier_history(transaction, earlier[model.number], model)
+            history.add([(part.made // history.span, part) for part in matcher.earlier_entries[model.number]])
+        state.taken_at, state.pace.last_arrival = (
+            wall_clock(),
+            max(state.pace.last_arrival, matcher.last_arrival),
+        )
         state.totals, state.waiting = (
             _added(state.totals, matcher.totals),
             _added(state.waiting, matcher.unmatched),
@@ -110,8 +126,13 @@ class LabelJoin:
 
     def _settle(self, state: JoinState, end: InboxOffset, watermark: LabelWatermark) -> None:
         passed = watermark.predictions
-        if self._topic:
+        if self._has_topic:
             passed = NEVER if watermark.labels is None else min(passed, watermark.labels)
+            # A silent topic holds the join back for one horizon at most, or its records would pile up. Only a
+            # replay may have its first labels still to come.
+            is_replay = state.pace.last_arrival == NEVER and watermark.predictions < wall_clock() - DAY
+            if watermark.caught_up and not is_replay:
+                passed = max(passed, watermark.predictions - self._horizon)
         if state.taken.batches >= end.batches:
             state.settled, state.goal = max(state.settled, passed), None
         elif state.goal is None:
@@ -120,14 +141,14 @@ class LabelJoin:
             state.settled, state.goal = max(state.settled, state.goal[1]), (end.batches, passed)
 
     def _waiting(self, state: JoinState, now: int) -> dict[int, int]:
-        oldest = (now - earliness(self._topic.horizon if self._topic else 0)) // self.layout.period
+        oldest = (now - earliness(self._horizon)) // self.layout.period
         return {period: count for period, count in state.waiting.items() if period >= oldest}
 
     def totals(self, state: JoinState, now: int) -> dict[str, int]:
         """Labels by what became of them."""
         totals = dict(state.totals)
         always = {"joined": 0}
-        if self._topic:
+        if self._has_topic:
             waiting = sum(self._waiting(state, now).values())
             expired = totals.pop("unmatched", 0) - waiting
             always |= {"waiting": waiting, "duplicate": 0, "corrected": 0, "expired": expired}

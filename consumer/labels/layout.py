@@ -1,5 +1,6 @@
 """What a spec means for labels: the records to hold, and the lines of counters."""
 
+from copy import copy
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -7,22 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from consumer.config.columns import CHALLENGER, HOLDOUT, ID, LABEL
-from consumer.config.labels import MOST_STEPS
 from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows, Side
-from consumer.times import HOUR, Duration
+from consumer.times import HOUR
 from sketches.bins import UNSEEN_BIN, CategoricalBins
-from sketches.columns import Categories, Flags, Floats, Table
+from sketches.columns import Categories, Flags, Floats, Indices, Table
 from sketches.layout import ALL, content_id
-from sketches.performance.baseline import model_outputs
+from sketches.performance.baseline import Baseline, model_outputs
 from sketches.performance.binary import YES
-from sketches.performance.scorer import Outputs
+from sketches.performance.scorer import Outputs, Scorer
 
 Records: TypeAlias = NDArray[Any]
 """Records of predictions or of labels. Both start with an id and a time, and hold no feature's value."""
 
 NO_SLICE = 255
 IS_NOVEL, IS_HOLDOUT = 1, 2
+_MODEL_SHIFT, MOST_MODELS = 2, 64
+"""The rest of a held prediction's marks say which model made it, counting round."""
 _STEPS_IN_PERIOD = 6
 _LONG_PERIOD = 6 * HOUR
 
@@ -33,7 +35,7 @@ live model and the challenger, on the rows that the challenger scored."""
 
 class LabelLayout:
     def __init__(self, spec: ModelSpec) -> None:
-        settings, topic = spec.settings, spec.settings.labels
+        settings = spec.settings
         self.spec = spec
         self.limits = settings.performance
         assert spec.baseline
@@ -46,15 +48,12 @@ class LabelLayout:
         ]
         self.names = [ALL, *(name for segment in self.segments for name in segment.names)]
         self.lines = len(self.names) - NOVEL_LINE
-        self.step = -(-self.limits.step // spec.bucket) * spec.bucket
+        self.step = settings.label_step
         self.period = self.step * min(max(_LONG_PERIOD // self.step, 1), _STEPS_IN_PERIOD)
         self.id = content_id([self.scorer.to_document(), self.names, int(spec.bucket), int(self.step)])
-        self.prefix = f"labels/{self.id}/"
+        self.prefix = f"{spec.generation}labels/{self.id}/"
 
-        usual = [Duration("7d"), Duration("30d"), *([Duration.of(2 * topic.horizon)] if topic else [])]
-        fitting = [window for window in usual if window <= MOST_STEPS * self.step]
-        windows = sorted({*(self.limits.windows or fitting or [Duration("1h")])})
-        self.windows = {str(window): -(-window // self.period) for window in windows}
+        self.windows = {str(window): -(-window // self.period) for window in settings.performance_windows}
         """In periods."""
 
         number, start = self.scorer.precision, [("id", "<u8"), ("time", "<i8")]
@@ -62,6 +61,22 @@ class LabelLayout:
         outputs = [("score", number), ("decision", "<i2"), ("rival_score", number), ("rival_decision", "<i2")]
         slices = [(f"slice{i}", "u1") for i in range(len(self.segments))]
         self.prediction_type = np.dtype([*start, *outputs, ("marks", "u1"), *slices])
+
+    @property
+    def model_id(self) -> str:
+        """Changes with a retraining, and with no setting."""
+        return content_id([self.scorer.to_document(), self.baseline.counts_for(ALL).tolist()])
+
+    def lines_in(self, other: "LabelLayout") -> Indices:
+        """Where each of these lines of counters lies among the other's; negative where it has none."""
+        slices = [other.names.index(name) if name in other.names else -1 for name in self.names]
+        return np.array([*slices, *range(len(other.names), other.lines)], np.intp)
+
+    def with_baseline(self, baseline: Baseline) -> "LabelLayout":
+        """For the predictions of an earlier model, which are held in the same records."""
+        other = copy(self)
+        other.baseline, other.scorer = baseline, baseline.scorer
+        return other
 
     def predictions(self, rows: Rows) -> tuple[Records, Floats]:
         """With the label that each event holds itself: NaN for none."""
@@ -109,3 +124,21 @@ class LabelLayout:
                 if unseen.any() and feature.name not in self.spec.outputs:
                     novel |= unseen[column.codes]
         return novel
+
+
+def made_by(records: Records, model_number: int) -> Flags:
+    return records["marks"] >> _MODEL_SHIFT == model_number % MOST_MODELS  # type: ignore[no-any-return]
+
+
+def signed(records: Records, model_number: int) -> Records:
+    """New predictions, marked as that model's."""
+    if model_number:
+        records = records.copy()
+        records["marks"] |= model_number % MOST_MODELS << _MODEL_SHIFT
+    return records
+
+
+def recoded(truths: Floats, source: Scorer, target: Scorer) -> Floats:
+    """Labels as another scorer numbers its classes: infinity for one that it does not know."""
+    classes, others = getattr(source, "classes", ()), getattr(target, "classes", ())
+    return truths if classes == others else target.truths(list(classes))[truths.astype(np.intp)]

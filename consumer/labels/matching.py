@@ -1,15 +1,18 @@
 """From the inbox to entries for the counters: what the new records change, given those that are held."""
 
 from collections import Counter
+from collections.abc import Mapping
+from itertools import islice
 
 import numpy as np
 
 from consumer.decode.rows import NO_ID
 from consumer.labels.counters import Entries, entries
 from consumer.labels.inbox import InboxRecords
-from consumer.labels.layout import LabelLayout, Records
+from consumer.labels.layout import LabelLayout, Records, made_by, recoded, signed
 from consumer.labels.pairing import Pairing, Pairs, earliness, joined, pair, where
 from consumer.labels.runs import MOST_RECORDS_OF_AN_ID, Ids, Search, SortedRuns, is_sampled
+from consumer.state.labels import NEVER
 from sketches.columns import Flags
 
 _IDS_AT_ONCE = 40_000
@@ -18,8 +21,11 @@ _IDS_AT_ONCE = 40_000
 class Matcher:
     """The work on one load of the inbox."""
 
-    def __init__(self, layout: LabelLayout) -> None:
-        self._layout = layout
+    def __init__(self, layout: LabelLayout, model_number: int, earlier: Mapping[int, LabelLayout]) -> None:
+        self._layout, self._model_number, self._earlier = layout, model_number, earlier
+        self.earlier_entries: dict[int, list[Entries]] = {number: [] for number in earlier}
+        self.last_arrival = NEVER
+        """Of a label that joined."""
         self.entries: list[Entries] = []
         self.totals: Counter[str] = Counter()
         self.unmatched: Counter[int] = Counter()
@@ -33,6 +39,7 @@ class Matcher:
         labelled = where(records, known)
         pairs = Pairs(labelled, truths[known], labelled["time"], np.zeros(len(labelled), np.int64))
         self.entries += entries(self._layout, labelled, pairs)
+        self.last_arrival = int(pairs.arrivals.max(initial=NEVER))
         if self._layout.spec.settings.labels:
             self.entries += entries(self._layout, labelled)
             return where(records, ~known)
@@ -48,7 +55,7 @@ class Matcher:
         labels = self._without(labels, np.isinf(labels["truth"]), "unknown_label")
         labels = self._without(labels, labels["id"] == NO_ID, "missing_id")
         labels = self._without(labels, ~is_sampled(labels["id"], rate), "not_sampled")
-        predictions = where(predictions, is_sampled(predictions["id"], rate))
+        predictions = signed(where(predictions, is_sampled(predictions["id"], rate)), self._model_number)
         self.entries += entries(self._layout, predictions)
         predictions = self._without(predictions, predictions["id"] == NO_ID, "prediction_without_id")
 
@@ -96,11 +103,23 @@ class Matcher:
 
     def _count(self, pairing: Pairing, sign: int) -> None:
         for pairs, direction in ((pairing.added, sign), (pairing.taken_back, -sign)):
-            self.entries += entries(self._layout, pairs.predictions, pairs, direction)
+            self._count_pairs(pairs, direction)
         totals = pairing.totals | {"unmatched": len(pairing.unmatched)}
         self.totals.update({name: sign * count for name, count in totals.items()})
         periods, counts = np.unique(pairing.unmatched // self._layout.period, return_counts=True)
         self.unmatched.update(dict(zip(periods.tolist(), (sign * counts).tolist(), strict=True)))
+
+    def _count_pairs(self, pairs: Pairs, sign: int) -> None:
+        """Each label is scored as by the model that made its prediction."""
+        self.last_arrival = int(pairs.arrivals.max(initial=self.last_arrival))
+        is_current = made_by(pairs.predictions, self._model_number)
+        own = pairs if is_current.all() else pairs.where(is_current)
+        self.entries += entries(self._layout, own.predictions, own, sign)
+        for number, layout in () if own is pairs else self._earlier.items():
+            truths = recoded(pairs.truths, self._layout.scorer, layout.scorer)
+            kept = made_by(pairs.predictions, number) & np.isfinite(truths)
+            own = pairs._replace(truths=truths).where(kept)
+            self.earlier_entries[number] += islice(entries(layout, own.predictions, own, sign), 1)
 
     def _without(self, records: Records, dropped: Flags, reason: str) -> Records:
         self.totals[reason] += int(dropped.sum())

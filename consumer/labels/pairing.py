@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from consumer.labels.layout import Records
 from consumer.times import DAY, SECOND
-from sketches.columns import Floats, Integers
+from sketches.columns import Flags, Floats, Integers
 
 _TIME_BITS = 44
 _TIME_ZERO = 2**42
@@ -25,6 +25,9 @@ class Pairs(NamedTuple):
     arrivals: Integers
     delays: Integers
     """Seconds, for a prediction's first label. Zero for a correction."""
+
+    def where(self, kept: Flags) -> "Pairs":
+        return Pairs(where(self.predictions, kept), self.truths[kept], self.arrivals[kept], self.delays[kept])
 
 
 class Pairing(NamedTuple):

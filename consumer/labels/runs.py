@@ -63,7 +63,7 @@ class SortedRuns:
         self, transaction: Transaction, layout: LabelLayout, manifest: RunManifest, horizon: int
     ) -> None:
         self._transaction = transaction
-        self._prefix = f"{layout.prefix}run/"
+        self._home = layout.prefix
         self._types = {"predictions": layout.prediction_type, "labels": layout.label_type}
         self._manifest = manifest
         self._stored = manifest.made
@@ -99,7 +99,7 @@ class SortedRuns:
                     newest = max(newest, run.last)
             merged = by_id(joined(parts, self._types[kind]))
             for part in np.array_split(merged, -(-len(merged) // _RUN_ROWS)):
-                self._put(kind, part, newest)
+                self.put(kind, part, newest)
 
     def expire(self, before: int) -> None:
         for run in [run for run in self._manifest.runs if run.last < before]:
@@ -129,20 +129,19 @@ class SortedRuns:
             if (budget := budget - run.rows) < 0:
                 break
             records = self._take(run)
-            self._put(run.kind, where(records, is_sampled(records["id"], manifest.rate)), run.last)
+            self.put(run.kind, where(records, is_sampled(records["id"], manifest.rate)), run.last)
 
     def _since(self, kind: RecordKind, time: int) -> list[Run]:
         return [run for run in self._manifest.runs if run.kind == kind and run.last >= time]
 
-    def _keys(self, run: Run) -> tuple[str, str]:
-        return f"{self._prefix}{run.number}/ids", f"{self._prefix}{run.number}/rows"
-
     def _read(self, runs: list[Run], part: int) -> list[bytes]:
         """Around the transaction, which would keep it all in memory. A run that is gone fails the commit."""
         around = Transaction(self._transaction.store, self._transaction.model)
-        around.get_many([self._keys(run)[part] for run in runs if run.number < self._stored])
+        around.get_many([run.keys(self._home)[part] for run in runs if run.number < self._stored])
         readers = (around if run.number < self._stored else self._transaction for run in runs)
-        return [reader.get(self._keys(run)[part]) or b"" for reader, run in zip(readers, runs, strict=True)]
+        return [
+            reader.get(run.keys(self._home)[part]) or b"" for reader, run in zip(readers, runs, strict=True)
+        ]
 
     def _ids(self, runs: Iterable[Run]) -> Iterator[tuple[Run, Ids]]:
         batches: list[list[Run]] = [[]]
@@ -161,22 +160,27 @@ class SortedRuns:
             np.hstack([ids[rows].view(np.uint8).reshape(-1, 8), rest.take(rows, axis=0)]).view(kind).ravel()
         )
 
-    def _take(self, run: Run) -> Records:
+    def records(self, run: Run) -> Records:
         [(_, ids)] = self._ids([run])
-        records = self._rows(run, ids, np.arange(len(ids)))
+        return self._rows(run, ids, np.arange(len(ids)))
+
+    def _take(self, run: Run) -> Records:
+        records = self.records(run)
         self._drop(run)
         return records
 
-    def _put(self, kind: RecordKind, records: Records, last: int) -> None:
+    def put(self, kind: RecordKind, records: Records, last: int, rate: float | None = None) -> None:
+        """Records in the order of their ids, as one run."""
         if not len(records):
             return
-        run = Run(self._manifest.made, kind, len(records), last, self._manifest.rate)
+        run = Run(self._manifest.made, kind, len(records), last, rate or self._manifest.rate)
         self._manifest.made += 1
         self._manifest.runs.append(run)
-        ids, rest = self._keys(run)
+        ids, rest = run.keys(self._home)
         self._transaction.put(ids, records["id"].tobytes())
         self._transaction.put(rest, records.view(np.uint8).reshape(len(records), -1)[:, 8:].tobytes())
 
     def _drop(self, run: Run) -> None:
         self._manifest.runs.remove(run)
-        self._transaction.delete(self._keys(run))
+        if not run.home:
+            self._transaction.delete(run.keys(self._home))

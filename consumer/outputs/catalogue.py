@@ -121,7 +121,9 @@ FRESH = _service(
     "1 while the store answers and evaluation ran within a minute. At 0 the model's gauges are absent.",
 )
 DEPENDENCY_UP = _service(
-    "dependency_up", "model dependency", "0 while this replica cannot use kafka, the store or the registry."
+    "dependency_up",
+    "model dependency",
+    "0 while this replica cannot use kafka, the store, the registry or the reference for this model.",
 )
 EVENTS = _service("events_total", "model", "Events counted.")
 REJECTED = _service("rejected_total", "model reason", "Messages rejected.")

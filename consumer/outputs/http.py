@@ -1,6 +1,6 @@
 """The read-only HTTP side of the service: /metrics, /healthz, /readyz and the page."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from urllib.parse import parse_qs, urlsplit
@@ -12,6 +12,7 @@ from consumer.outputs.http_server import BoundedServer
 from consumer.outputs.metrics import DriftCollector
 from consumer.outputs.page import render_live, render_runbook
 from consumer.outputs.snapshot import ModelViews
+from consumer.outputs.view import Problems, problem_lines
 from consumer.store.interface import Store
 
 
@@ -20,13 +21,10 @@ def serve(
     listen: str,
     store: Store,
     models: list[str],
-    problems: Callable[[], Mapping[str, str]],
+    problems: Callable[[], Problems],
     alive: Callable[[], bool],
 ) -> Iterator[str]:
-    """Serve from a background thread, and yield the bound `host:port`.
-
-    `problems` maps a dependency, or "startup", to one line, and is empty when the service is ready.
-    """
+    """Serve from a background thread, and yield the bound `host:port`."""
     views = ModelViews(store, models, problems)
 
     class Handler(_Handler):
@@ -40,7 +38,7 @@ def serve(
                 case "/healthz":
                     self.answer_probe([] if alive() else ["the main loop is stuck"])
                 case "/readyz":
-                    self.answer_probe([f"{part}: {line}" for part, line in problems().items()])
+                    self.answer_probe([f"{part}: {line}" for part, line in problem_lines(views.problems())])
                 case "/":
                     self.answer_page(parse_qs(url.query).get("model", models)[0])
                 case "/runbook":

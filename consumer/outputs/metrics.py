@@ -15,7 +15,7 @@ from consumer.state.monitoring_log import LogEntry
 from consumer.times import SECOND, iso
 from sketches.layout import ALL
 
-DEPENDENCIES = ("kafka", "store", "registry")
+DEPENDENCIES = ("kafka", "store", "registry", "reference")
 MOST_BINS = 260
 """For each model. Features that have an alert, then those with the highest PSI, come first."""
 MOST_ANNOTATIONS = 10
@@ -40,7 +40,7 @@ class DriftCollector(Collector):
             for known in section
         }
         for model, view in snapshot.models.items():
-            for known, labels, value in _model(view, snapshot.problems):
+            for known, labels, value in _model(view, snapshot.problems[model]):
                 if value is not None:
                     families[known.name].add_metric((model, *labels), value)
         yield from (family for family in families.values() if family.samples)

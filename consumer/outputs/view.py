@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from consumer.alerts.detectors import ASPECTS
 from consumer.config.oncall import OnCallSettings
@@ -22,6 +22,10 @@ LEVELS: tuple[Status, ...] = ("ok", "insufficient", "yellow", "red")
 _NOT_MEASURES = ("coverage", "mean_delay_seconds")
 _WIDEST_INTERVAL = 0.2
 """As a share of the measure. A wider 95% interval says too little for a green light."""
+
+
+Problems: TypeAlias = Mapping[str, Mapping[str, str]]
+"""What keeps each model from being watched: one line for each dependency, or for `startup`."""
 
 
 class Light(NamedTuple):
@@ -111,7 +115,7 @@ class ModelView:
     def _freshness(self, now: int) -> Light:
         report = self.report
         if self.store_away:
-            return Light("red", "The store is away")
+            return Light("red", "Its records cannot be read")
         if report.heartbeat is None:
             return Light("insufficient", "Not evaluated yet")
         if not self.fresh:
@@ -122,6 +126,8 @@ class ModelView:
             return Light("red", f"No events since {iso(report.last_event_at)}")
         if report.stalled:
             return Light("red", "The events' timestamps do not advance")
+        if report.catching_up:
+            return Light("yellow", "Catching up after a change of settings")
         return self._alerted("freshness") or Light("ok", "Events are arriving")
 
 
@@ -129,7 +135,12 @@ class ModelView:
 class Snapshot:
     models: dict[str, ModelView | None]
     """None for a model of which nothing is known yet."""
-    problems: dict[str, str]
+    problems: Problems
+
+
+def problem_lines(problems: Problems) -> list[tuple[str, str]]:
+    """Each dependency and line once, however many models share it."""
+    return list(dict.fromkeys(pair for own in problems.values() for pair in own.items()))
 
 
 def telling_windows(windows: Mapping[str, WindowReport]) -> dict[str, tuple[str, FeatureReport]]:

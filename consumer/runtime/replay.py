@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from operator import itemgetter
 
+from consumer.changes import switch
 from consumer.config.spec import ModelSpec
 from consumer.counting.commit import Batch
 from consumer.counting.watermark import replay_watermark
@@ -33,12 +34,14 @@ class Replay:
     def __init__(self, spec: ModelSpec, store: Store | None = None) -> None:
         """A store of its own, in memory, keeps all past results, for a report on the whole history."""
         self.store = store or open_store(":memory:", "replay")
-        in_force.adopt(self.store, spec)
+        transact(self.store, spec.model, partial(switch.start, spec=spec))
         spec = transact(self.store, spec.model, in_force.require_spec)
         self._pipeline = Pipeline(self.store, spec, keep_all_results=store is None)
         self._checkpoints = {feed: Checkpoint(0) for feed in _FEEDS.values()}
         for feed, checkpoint in self._checkpoints.items():
-            transact(self.store, spec.model, partial(write_checkpoint, feed=feed, checkpoint=checkpoint))
+            transact(
+                self.store, spec.model, partial(write_checkpoint, spec=spec, feed=feed, checkpoint=checkpoint)
+            )
 
     def feed(self, chunks: Iterable[Rows], labels: Iterable[Rows] = ()) -> None:
         """Both come in time order."""

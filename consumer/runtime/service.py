@@ -1,26 +1,30 @@
 """The main loop: read, and about once a second commit and evaluate, whatever comes and goes around it."""
 
+import secrets
 import signal
+import socket
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from math import inf
 from typing import Protocol
 
 from consumer.config.kafka import KafkaSettings
 from consumer.config.settings import Settings
-from consumer.config.spec import ModelSpec
 from consumer.errors import UnavailableError
 from consumer.kafka.connect import open_source
 from consumer.kafka.messages import Partition, Source
 from consumer.outputs.http import serve
+from consumer.outputs.view import Problems, problem_lines
 from consumer.runtime.backoff import Backoff
 from consumer.runtime.dead_letters import DeadLetters
 from consumer.runtime.logs import log
 from consumer.runtime.model_consumer import ModelConsumer
 from consumer.runtime.readers import Readers
+from consumer.runtime.supervisor import Replica, Supervisor
 from consumer.store.interface import Store
-from consumer.times import wall_clock
+from consumer.times import SECOND, wall_clock
 
 _ROUND_SECONDS = 1.0
 _ROUND_CELLS = 1_500_000
@@ -29,6 +33,7 @@ _POLL_MS = 400
 _QUIET_MESSAGES = 100
 _FIRST_CONTACT_SECONDS = 10.0
 _STUCK_SECONDS = 120.0
+_LEAST_LEASE = 6 * SECOND
 
 
 class OpenSource(Protocol):
@@ -39,32 +44,38 @@ class Service:
     def __init__(
         self,
         settings: Settings,
-        specs: Sequence[ModelSpec],
         store: Store,
         *,
         until_caught_up: bool = False,
         open_source: OpenSource = open_source,
     ) -> None:
+        """Raises if no model at all can be started."""
         self.stopping = threading.Event()
         self._kafka = settings.kafka
         self._listen = settings.listen
         self._store = store
         self._open_source = open_source
         self._until_caught_up = until_caught_up
-        self._models = [
-            ModelConsumer(store, spec, settings.schema_registry, until_caught_up) for spec in specs
-        ]
         self._dead_letters = DeadLetters(settings.kafka)
+        name = f"{socket.gethostname()}/{secrets.token_hex(2)}"
+        lease = max(settings.kafka.session_timeout, _LEAST_LEASE)
+        replica = Replica(
+            name, lease, store, settings.schema_registry, self._dead_letters.send, until_caught_up
+        )
+        self._models = [Supervisor(replica, model, own) for model, own in settings.models.items()]
+        if all(faults := [model.fault for model in self._models]) and faults[0]:
+            raise faults[0]
         self._readers: Readers | None = None
         self._topics: set[str] = set()
         self._absent_topics: set[str] = set()
         self._assigned: set[Partition] = set()
         self._committed: dict[Partition, int] = {}
-        self._problems: dict[str, str] = {"startup": "starting"}
+        self._problems: Problems = {model: {"startup": "starting"} for model in settings.models}
+        self._failing_since: dict[Supervisor, float] = dict.fromkeys(self._models, time.monotonic())
+        """Of the models that have never worked."""
         self._last_turn = time.monotonic()
 
-    def problems(self) -> Mapping[str, str]:
-        """Why the service is not ready, by dependency."""
+    def problems(self) -> Problems:
         return self._problems
 
     def is_alive(self) -> bool:
@@ -81,7 +92,7 @@ class Service:
             yield f"http://{address}/"
 
     def run(self) -> None:
-        started, has_connected, kafka = time.monotonic(), False, Backoff()
+        kafka = Backoff()
         try:
             while not self.stopping.is_set():
                 self._last_turn = time.monotonic()
@@ -90,20 +101,17 @@ class Service:
                     continue
                 with kafka.attempt():
                     is_idle = self._round()
-                    self._report(self._errors())
+                    self._report(None)
                     self._read(_ROUND_SECONDS if is_idle else 0)
-                self._report(errors := self._errors(kafka))
-                has_connected |= not errors
-                if (
-                    self._until_caught_up
-                    and not has_connected
-                    and self._last_turn - started > _FIRST_CONTACT_SECONDS
-                ):
-                    raise errors[0]
-            if not self._problems:
+                self._report(kafka.error)
+                if self._until_caught_up:
+                    self._stop_when_done(kafka.error)
+            if not kafka.error:
                 with kafka.attempt():  # What is not committed now is read again at the next start.
                     self._round(last=True)
         finally:
+            for model in self._models:
+                model.close()
             self._dead_letters.close()
             if self._readers:
                 self._readers.close()
@@ -112,26 +120,38 @@ class Service:
         """Commit and evaluate every model. True when nothing is left to do but read."""
         looked = []
         for model in self._models:
-            self._last_turn = time.monotonic()  # Each model may wait seconds for a store that hangs.
-            if (last or not self.stopping.is_set()) and model.look():
+            self._last_turn = time.monotonic()  # A model may wait seconds for a store that hangs.
+            if (not model.errors if last else not self.stopping.is_set()) and model.look():
                 looked.append(model)
-        readers = self._connect()
-        observed_at, extents = wall_clock(), readers.group.extents(self._topics).or_raise()
-        self._note_absent(self._topics - {partition.topic for partition in extents})
+        readers, asked = self._connect(), self._topics | {model.own_topic for model in self._models}
+        observed_at, extents = wall_clock(), readers.group.extents(asked)
+        self._note_absent(asked - {*extents.errors, *(partition.topic for partition in extents.partitions)})
         self._assigned = set(readers.group.assignment())
-        idle = [
-            model.advance(extents, self._assigned, observed_at, self._dead_letters.send, last=last)
-            for model in looked
-        ]
-        if all(model.is_finished for model in self._models):
+        idle = [model.advance(extents, self._assigned, observed_at, last=last) for model in looked]
+        if self._until_caught_up and all(model.is_finished for model in self._models):
             self.stopping.set()
         readers.follow(want for model in self._models for want in model.wants())
         self._tell_group(readers)
         return all(idle)
 
-    def _errors(self, *others: Backoff) -> list[UnavailableError]:
-        errors = [error for model in self._models for error in model.errors]
-        return errors + [backoff.error for backoff in others if backoff.error]
+    def _stop_when_done(self, shared: UnavailableError | None) -> None:
+        """A model that cannot work fails the run, but only once the others have finished."""
+        failures = []
+        for model in self._models:
+            errors = [shared, *model.errors] if shared else model.errors
+            if not errors:
+                self._failing_since.pop(model, None)
+            has_given_up = time.monotonic() - self._failing_since.get(model, inf) > _FIRST_CONTACT_SECONDS
+            if model.fault or has_given_up:
+                failures.append(model.fault or errors[0])
+            elif not model.is_finished:
+                return
+        if failures:
+            raise failures[0]
+
+    @property
+    def _consumers(self) -> list[ModelConsumer]:
+        return [model.consumer for model in self._models if model.consumer]
 
     def _read(self, seconds: float) -> None:
         """Until the next round is due."""
@@ -141,10 +161,10 @@ class Service:
             for messages in batches:
                 for model in self._models:
                     model.accept(messages)
-            is_drained = all(model.is_drained for model in self._models)
+            is_drained = all(consumer.is_drained for consumer in self._consumers)
             if (
                 time.monotonic() >= deadline
-                or sum(model.cells_held for model in self._models) >= _ROUND_CELLS
+                or sum(consumer.cells_held for consumer in self._consumers) >= _ROUND_CELLS
                 or set(readers.group.assignment()) != self._assigned
                 or (self._until_caught_up and is_drained and batches)
             ):
@@ -153,7 +173,7 @@ class Service:
                 self.stopping.wait(_POLL_MS / 1000)  # A fetch for every single event would keep a core busy.
 
     def _connect(self) -> Readers:
-        topics = {topic for model in self._models for topic in model.topics}
+        topics = {topic for model in self._models for topic in model.topics or [model.own_topic]}
         if self._readers and topics != self._topics:
             self._readers.close()
             self._readers = None
@@ -166,7 +186,7 @@ class Service:
     def _tell_group(self, readers: Readers) -> None:
         """Lag tools see the model that is furthest behind."""
         slowest = dict(
-            sorted((own for model in self._models for own in model.stored_offsets()), reverse=True)
+            sorted((own for consumer in self._consumers for own in consumer.stored_offsets()), reverse=True)
         )
         if slowest != self._committed:
             readers.group.commit(slowest)
@@ -177,12 +197,16 @@ class Service:
             log.warning("the topic %s does not exist: waiting for it", topic)
         self._absent_topics = topics
 
-    def _report(self, errors: Sequence[UnavailableError]) -> None:
-        """Logs each change once, not each attempt."""
-        problems = {error.dependency: str(error) for error in errors}
-        for dependency, problem in problems.items():
-            if problem != self._problems.get(dependency):
-                log.error("%s; trying again", problem, extra={"dependency": dependency})
-        if self._problems and not problems:
+    def _report(self, shared: UnavailableError | None) -> None:
+        """Logs each change once, not each attempt, and not once for each model."""
+        problems = {
+            model.model: {error.dependency: str(error) for error in [*model.errors, *filter(None, [shared])]}
+            for model in self._models
+        }
+        before, now = problem_lines(self._problems), problem_lines(problems)
+        for dependency, line in now:
+            if (dependency, line) not in before:
+                log.error("%s; trying again", line, extra={"dependency": dependency})
+        if before and not now:
             log.info("ready: reading %s", ", ".join(sorted(self._topics)))
         self._problems = problems

@@ -1,13 +1,15 @@
 """How far counting has come: each partition's offset and clock."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, cast
 
 import msgspec
 
+from consumer.config.spec import ModelSpec
 from consumer.kafka.messages import Partition
 from consumer.store.transaction import Transaction
 
+PREFIX = "offset/"
 Stream: TypeAlias = Literal["events", "labels"]
 STREAMS: tuple[Stream, ...] = "events", "labels"
 
@@ -18,9 +20,17 @@ class Feed(NamedTuple):
     stream: Stream
     partition: Partition
 
-    @property
-    def key(self) -> str:
-        return f"offset/{self.stream}/{self.partition.topic}/{self.partition.number}"
+    def key(self, spec: ModelSpec) -> str:
+        return f"{spec.generation}{PREFIX}{self.stream}/{self.partition.topic}/{self.partition.number}"
+
+
+class Refill(NamedTuple):
+    """Messages that an earlier generation has accounted for, and that are read again only to fill buckets."""
+
+    until: int
+    """An offset."""
+    since: int
+    """A time. The counts of earlier events were carried over."""
 
 
 class Checkpoint(msgspec.Struct):
@@ -34,15 +44,25 @@ class Checkpoint(msgspec.Struct):
     """When the last of them was counted, by the wall clock."""
     live: int = 0
     """How many of them in a row, from the last, were counted soon after they happened."""
+    refill: Refill | None = None
 
 
 def read_checkpoints(
-    transaction: Transaction, feeds: Sequence[Feed], *, guard: bool
+    transaction: Transaction, spec: ModelSpec, feeds: Sequence[Feed], *, guard: bool
 ) -> dict[Feed, Checkpoint]:
     """Feeds that were never read are left out."""
-    transaction.get_many([feed.key for feed in feeds], guard=guard)
-    return {feed: found for feed in feeds if (found := transaction.load(feed.key, Checkpoint, guard=guard))}
+    transaction.get_many([feed.key(spec) for feed in feeds], guard=guard)
+    return {
+        feed: found for feed in feeds if (found := transaction.load(feed.key(spec), Checkpoint, guard=guard))
+    }
 
 
-def write_checkpoint(transaction: Transaction, feed: Feed, checkpoint: Checkpoint) -> None:
-    transaction.save(feed.key, checkpoint)
+def all_checkpoints(transaction: Transaction, spec: ModelSpec) -> dict[Feed, Checkpoint]:
+    """Slow, since it lists the model's keys."""
+    places = (key.split("/")[-3:] for key in transaction.store.keys(spec.model, spec.generation + PREFIX))
+    feeds = [Feed(cast(Stream, stream), Partition(topic, int(number))) for stream, topic, number in places]
+    return read_checkpoints(transaction, spec, feeds, guard=False)
+
+
+def write_checkpoint(transaction: Transaction, spec: ModelSpec, feed: Feed, checkpoint: Checkpoint) -> None:
+    transaction.save(feed.key(spec), checkpoint)

@@ -4,19 +4,20 @@ Each bucket is one record. As buckets close they are also merged into longer blo
 length is the sum of a few records, and hourly blocks can outlive the buckets as history.
 """
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
+import msgspec
 import numpy as np
+import zstandard
 
 from consumer.config.spec import ModelSpec
-from consumer.state.evaluation import read_evaluation, write_evaluation
+from consumer.errors import DamagedRecordError
+from consumer.state.evaluation import EvaluationState, read_evaluation, write_evaluation
 from consumer.state.packing import pack, unpack
 from consumer.store.transaction import Transaction
-from consumer.times import HOUR
 from sketches.sketch import Series, Sketch, merge
 
 PREFIX = "counters/"
@@ -53,23 +54,30 @@ class Counters:
     def __init__(self, transaction: Transaction, spec: ModelSpec) -> None:
         self._transaction = transaction
         self._spec = spec
+        self._prefix = f"{spec.generation}{PREFIX}{spec.counters_id}/"
         self._decoded: dict[Block, BucketCounts | None] = {}
-        self.head = read_evaluation(transaction)
-        self.coarse_span = math.ceil(HOUR / spec.bucket)
+        self.head = read_evaluation(transaction, spec)
+        self.coarse_span = spec.history_block // spec.bucket
         """The buckets in one block of history."""
         self._sizes = _block_sizes(self.coarse_span)
+
+    @property
+    def oldest(self) -> int:
+        """The first bucket of the oldest block of history."""
+        size = self.coarse_span
+        return max(self.head.kept_from.get(size, 0), (self.head.first or 0) // size) * size
 
     def series(self, start: int, stop: int) -> Series:
         return self._stack([Block(1, number) for number in range(start, stop)])
 
     def total(self, start: int, stop: int) -> Sketch:
         """Exact within the longest window. Further back, the ends must be multiples of `coarse_span`."""
-        return (_combine(self._read(list(self._cover(start, stop)))) or self._empty).sketch
+        return (_combine(self.read(list(self._cover(start, stop)))) or self._empty).sketch
 
     def history(self, start: int, stop: int) -> tuple[int, Series]:
         """The whole blocks of history that are kept between two buckets, and where the first one begins."""
         size = self.coarse_span
-        first = max(-(-start // size), self.head.kept_from.get(size, 0), (self.head.first or 0) // size)
+        first = max(-(-start // size), self.oldest // size)
         last = min(stop, self.head.closed or 0) // size
         return first * size, self._stack([Block(size, number) for number in range(first, last)])
 
@@ -77,7 +85,7 @@ class Counters:
         """Where the events of these buckets lie in the topic. Other events lie among them."""
         if start < self.head.kept_from.get(1, start):
             start, stop = start - start % self.coarse_span, stop + -stop % self.coarse_span
-        return (_combine(self._read(list(self._cover(start, stop)))) or self._empty).offsets
+        return (_combine(self.read(list(self._cover(start, stop)))) or self._empty).offsets
 
     def add(self, found: Mapping[int, BucketCounts]) -> None:
         """Add to buckets and, for late events, to the blocks that those are already part of."""
@@ -90,8 +98,8 @@ class Counters:
                     break
                 if number >= self.head.kept_from.get(size, number):
                     additions.setdefault(Block(size, number), []).append(part)
-        for (block, added), stored in zip(additions.items(), self._read(list(additions)), strict=True):
-            self._write(block, _combine([stored, *added]))
+        for (block, added), stored in zip(additions.items(), self.read(list(additions)), strict=True):
+            self.write(block, _combine([stored, *added]))
         self._decoded.clear()
 
     def close(self, stop: int, *, empty: bool = False) -> None:
@@ -102,11 +110,9 @@ class Counters:
         for smaller, size in pairwise(self._sizes):
             for number in range(start // size, min(stop // size, reach // size + 1)):
                 parts = range(number * size // smaller, (number + 1) * size // smaller)
-                self._write(
-                    Block(size, number), _combine(self._read([Block(smaller, part) for part in parts]))
-                )
-        longest = max(self._spec.windows.values())
-        history = self._spec.settings.history // self._spec.bucket
+                self.write(Block(size, number), _combine(self.read([Block(smaller, part) for part in parts])))
+        longest = -(-self._spec.retention.window // self._spec.bucket)
+        history = self._spec.retention.history // self._spec.bucket
         for size, larger in zip(self._sizes, [*self._sizes[1:], 0], strict=True):
             keep = max(longest, larger, history if size >= self.coarse_span else 0)
             was = self.head.kept_from.get(size, (start - keep) // size)
@@ -114,7 +120,17 @@ class Counters:
             expired = range(was, min(now, reach // size + 1))
             self._transaction.delete(self._key(Block(size, number)) for number in expired)
         self.head.closed = stop
-        write_evaluation(self._transaction, self.head)
+        write_evaluation(self._transaction, self._spec, self.head)
+
+    def blocks(self) -> list[Block]:
+        """All that are stored. Slow, since it lists the model's keys."""
+        keys = self._transaction.store.keys(self._spec.model, self._prefix)
+        return [Block(*map(int, key.split("/")[-2:])) for key in keys]
+
+    def start_history(self, first: int, closed: int) -> None:
+        """For a new generation: the buckets between these two will be known only as blocks of history."""
+        kept_from = {size: (first if size >= self.coarse_span else closed) // size for size in self._sizes}
+        self.head = EvaluationState(closed, first, closed, kept_from)
 
     def _cover(self, start: int, stop: int) -> Iterator[Block]:
         """The fewest stored blocks that make up a range of buckets."""
@@ -125,7 +141,7 @@ class Counters:
             start += size
 
     def _stack(self, blocks: Sequence[Block]) -> Series:
-        found = self._read(blocks)
+        found = self.read(blocks)
         if not any(found):
             return Series.zeros(self._spec.layout, len(blocks))
         return Series.stack([(part or self._empty).sketch for part in found])
@@ -135,17 +151,20 @@ class Counters:
         return BucketCounts(Sketch.empty(self._spec.layout), {})
 
     def _key(self, block: Block) -> str:
-        return f"{PREFIX}{self._spec.counters_id}/{block.size}/{block.number}"
+        return f"{self._prefix}{block.size}/{block.number}"
 
-    def _read(self, blocks: Sequence[Block]) -> list[BucketCounts | None]:
+    def read(self, blocks: Sequence[Block]) -> list[BucketCounts | None]:
         unread = [block for block in blocks if block not in self._decoded]
         for block, record in zip(
             unread, self._transaction.get_many(list(map(self._key, unread))), strict=True
         ):
-            self._decoded[block] = _decode(record) if record else None
+            try:
+                self._decoded[block] = _decode(record) if record else None
+            except (ValueError, zstandard.ZstdError, msgspec.DecodeError):
+                raise DamagedRecordError(self._spec.model, self._key(block)) from None
         return [self._decoded[block] for block in blocks]
 
-    def _write(self, block: Block, part: BucketCounts | None) -> None:
+    def write(self, block: Block, part: BucketCounts | None) -> None:
         self._decoded[block] = part
         if part:
             self._transaction.put(self._key(block), _encode(part))

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from consumer.config.spec import ModelSpec
 from consumer.store.transaction import Transaction
 
 KEY = "head"
@@ -15,11 +16,13 @@ class EvaluationState(msgspec.Struct):
     """The end of the last closed bucket that held an event."""
     kept_from: dict[int, int] = {}
     """For each size of block, the first one that has not expired."""
+    judged_from: int | None = None
+    """Earlier buckets are only being filled again: another generation has judged them."""
 
 
-def read_evaluation(transaction: Transaction) -> EvaluationState:
-    return transaction.load(KEY, EvaluationState) or EvaluationState()
+def read_evaluation(transaction: Transaction, spec: ModelSpec) -> EvaluationState:
+    return transaction.load(spec.generation + KEY, EvaluationState) or EvaluationState()
 
 
-def write_evaluation(transaction: Transaction, head: EvaluationState) -> None:
-    transaction.save(KEY, head)
+def write_evaluation(transaction: Transaction, spec: ModelSpec, head: EvaluationState) -> None:
+    transaction.save(spec.generation + KEY, head)

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from consumer.config.spec import ModelSpec
 from consumer.store.transaction import Transaction
 
 KEY = "labels/head"
@@ -28,6 +29,13 @@ class Run(msgspec.Struct, array_like=True):
     """It is kept as long as a record of this time is needed."""
     rate: float
     """The share of all ids that it sampled."""
+    home: str = ""
+    """For a run that generations share: what its keys begin with. Only a sweep deletes it."""
+
+    def keys(self, own_home: str) -> tuple[str, str]:
+        """Of its ids, and of the rest of its rows."""
+        start = f"{self.home or own_home}run/{self.number}"
+        return f"{start}/ids", f"{start}/rows"
 
 
 class RunManifest(msgspec.Struct):
@@ -58,6 +66,28 @@ class DriftEpisode(msgspec.Struct):
         return since is not None and since <= at and (self.resolved_at is None or at < self.resolved_at)
 
 
+class EarlierModel(msgspec.Struct):
+    """A model that was retrained. Its predictions still get their labels, against its own baseline."""
+
+    number: int
+    reference_id: str
+    until: int
+    pages: set[int] = set()
+
+
+class LabelPace(msgspec.Struct):
+    """How labels usually arrive. A silence counts only the steps in which predictions were made."""
+
+    labels: int = 0
+    delay: float = 0.0
+    """A moving mean, in milliseconds."""
+    longest_silence: int = 0
+    silence: int = 0
+    """Since the last tested step that had labels."""
+    last_arrival: int = NEVER
+    """Of a label that joined, tested or not."""
+
+
 class JoinState(msgspec.Struct):
     layout_id: str = msgspec.field(name="scheme")
     taken: InboxOffset = msgspec.field(default_factory=InboxOffset)
@@ -78,12 +108,19 @@ class JoinState(msgspec.Struct):
     baseline_id: str = msgspec.field(default="", name="watch")
     started: int | None = None
     drifts: dict[str, DriftEpisode] = {}
+    pace: LabelPace = msgspec.field(default_factory=LabelPace)
+    model_number: int = 0
+    """How many retrainings the join has lived through."""
+    earlier: list[EarlierModel] = []
+
+    def home(self, generation: str) -> str:
+        return f"{generation}labels/{self.layout_id}/"
 
 
-def read_join_state(transaction: Transaction) -> JoinState | None:
-    return transaction.load(KEY, JoinState)
+def read_join_state(transaction: Transaction, spec: ModelSpec) -> JoinState | None:
+    return transaction.load(spec.generation + KEY, JoinState)
 
 
-def write_join_state(transaction: Transaction, state: JoinState) -> None:
-    if state != read_join_state(transaction):
-        transaction.save(KEY, state)
+def write_join_state(transaction: Transaction, spec: ModelSpec, state: JoinState) -> None:
+    if state != read_join_state(transaction, spec):
+        transaction.save(spec.generation + KEY, state)

@@ -82,10 +82,12 @@ def entries(transaction: Transaction, start: int = 0) -> Iterator[LogEntry]:
         yield from (LogEntry.model_validate_json(record) for record in records if record)
 
 
-def record_alert(transaction: Transaction, alert: Alert) -> LogEntry:
-    """Log that an alert was raised or, if it is resolved, cleared."""
+def record_alert(transaction: Transaction, alert: Alert) -> LogEntry | None:
+    """Log that an alert was raised or, if it is resolved, cleared, unless the log says so already."""
     known = find_alert(transaction, alert.id)
     _save(transaction, AlertRecord(alert=alert, verdict=known.verdict if known else None))
+    if known and known.alert.resolved_at == alert.resolved_at:
+        return None
     if alert.resolved_at is None:
         return append(transaction, "raised", alert.summary, event_time=alert.fired_at, alert=alert)
     text = f"open since {iso(alert.fired_at)}: {alert.summary}"

@@ -1,6 +1,7 @@
 """Past results, for charts, in pages."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from pydantic import BaseModel
 from consumer.config.spec import ModelSpec
 from consumer.state import counters
 from consumer.state.packing import pack, unpack
+from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import Instant
 
@@ -33,11 +35,11 @@ class PastResults(BaseModel):
     """In the shortest window."""
     psi: dict[str, dict[str, list[float | None]]]
     """By window, then by feature."""
-    cusum: dict[str, list[float]]
+    cusum: dict[str, list[float | None]]
 
 
 def read_results(transaction: Transaction, spec: ModelSpec) -> PastResults:
-    pages = transaction.get_many([_key(start) for start in _starts(transaction)], guard=False)
+    pages = transaction.get_many([_key(spec, start) for start in _starts(transaction, spec)], guard=False)
     points = [point for page in pages if page for point in unpack(page, list[ResultPoint])]
     names = spec.layout.names
     unknown = np.full(len(names), np.nan, "<f4").tobytes()
@@ -57,22 +59,45 @@ def read_results(transaction: Transaction, spec: ModelSpec) -> PastResults:
     )
 
 
-def append_results(transaction: Transaction, points: list[ResultPoint], oldest: float) -> None:
-    starts = _starts(transaction)
-    if starts and (last := transaction.get(_key(starts.pop()))):
+def carried_results(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[list[ResultPoint]]:
+    """Page by page, for the new spec's features. One that is new has no past results."""
+    names = old.layout.names
+    columns = [names.index(name) if name in names else -1 for name in new.layout.names]
+
+    def carried(row: bytes) -> bytes:
+        return np.append(np.frombuffer(row, "<f4"), np.float32("nan"))[columns].astype("<f4").tobytes()
+
+    for start in _starts(Transaction(store, old.model), old):
+        page = Transaction(store, old.model).get(_key(old, start))
+        yield [
+            ResultPoint(
+                point.time,
+                point.events,
+                {n: carried(row) for n, row in point.psi.items()},
+                carried(point.cusum),
+            )
+            for point in (unpack(page, list[ResultPoint]) if page else [])
+        ]
+
+
+def append_results(
+    transaction: Transaction, spec: ModelSpec, points: list[ResultPoint], oldest: float
+) -> None:
+    starts = _starts(transaction, spec)
+    if starts and (last := transaction.get(_key(spec, starts.pop()))):
         points = unpack(last, list[ResultPoint]) + points
     for first in range(0, len(points), _PAGE_POINTS):
         starts.append(points[first].time)
-        transaction.put(_key(starts[-1]), pack(points[first : first + _PAGE_POINTS]))
+        transaction.put(_key(spec, starts[-1]), pack(points[first : first + _PAGE_POINTS]))
     expired = max(bisect_right(starts, oldest) - 1, 0)
-    transaction.delete(map(_key, starts[:expired]))
-    transaction.put(_INDEX, pack(starts[expired:]))
+    transaction.delete(_key(spec, start) for start in starts[:expired])
+    transaction.put(spec.generation + _INDEX, pack(starts[expired:]))
 
 
-def _starts(transaction: Transaction) -> list[int]:
-    index = transaction.get(_INDEX)
+def _starts(transaction: Transaction, spec: ModelSpec) -> list[int]:
+    index = transaction.get(spec.generation + _INDEX)
     return unpack(index, list[int]) if index else []
 
 
-def _key(start: int) -> str:
-    return f"{_INDEX}/{start}"
+def _key(spec: ModelSpec, start: int) -> str:
+    return f"{spec.generation}{_INDEX}/{start}"

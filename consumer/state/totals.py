@@ -1,10 +1,11 @@
 """What has become of a model's messages, and which of its buckets are open."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import msgspec
 
+from consumer.config.spec import ModelSpec
 from consumer.store.transaction import Transaction
 from consumer.times import MINUTE
 
@@ -32,19 +33,21 @@ class Totals(msgspec.Struct):
     slow_delivery: tuple[int, int] = (0, 0)
     """How long a batch of events took that came too late, and when that was."""
 
+    def note_filled(self, buckets: Collection[int], closed: int | None) -> None:
+        self.open_buckets = sorted({*buckets, *self.open_buckets})
+        self.open_buckets = self.open_from(closed)
+        self.late_commits += closed is not None and min(buckets) < closed
+
     def add_events(self, by_bucket: Mapping[int, int], closed: int | None, now: int) -> None:
         events = sum(by_bucket.values())
         self.events += events
         self.last_event_at = now
-        self.open_buckets = sorted(by_bucket.keys() | self.open_buckets)
-        self.open_buckets = self.open_from(closed)
         was_closed, since, waiting = self.waiting
         self.waiting = (
             (closed, since, waiting + events) if waiting and was_closed == closed else (closed, now, events)
         )
         if closed is not None and min(by_bucket) < closed:
             self.late += sum(count for bucket, count in by_bucket.items() if bucket < closed)
-            self.late_commits += 1
 
     def is_stalled(self, closed: int | None, usual_wait: int) -> bool:
         """Whether events keep coming while no bucket closes, as when their timestamps are stuck."""
@@ -62,9 +65,9 @@ class Totals(msgspec.Struct):
         )
 
 
-def read_totals(transaction: Transaction, *, guard: bool = True) -> Totals:
-    return transaction.load(TOTALS, Totals, guard=guard) or Totals()
+def read_totals(transaction: Transaction, spec: ModelSpec, *, guard: bool = True) -> Totals:
+    return transaction.load(spec.generation + TOTALS, Totals, guard=guard) or Totals()
 
 
-def write_totals(transaction: Transaction, totals: Totals) -> None:
-    transaction.save(TOTALS, totals)
+def write_totals(transaction: Transaction, spec: ModelSpec, totals: Totals) -> None:
+    transaction.save(spec.generation + TOTALS, totals)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+FORMAT = 2
+"""Of the records. Fields with defaults, and new keys, may be added without raising it."""
 TOKEN_BYTES = 8
 """Every record starts with a random version token, so that no token is ever reused."""
 
@@ -21,6 +23,9 @@ class Store(Protocol):
 
         After an `UnavailableError` the caller cannot know which of the two happened, and must read again.
         """
+
+    def upgrade(self, model: str) -> None:
+        """Mark the records as of this `FORMAT`, which shuts earlier releases out. A commit alone does not."""
 
     def keys(self, model: str, prefix: str) -> list[str]:
         """The keys that start with `prefix`. Slow: for clean-up, not for the counting path."""

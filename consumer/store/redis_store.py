@@ -19,12 +19,11 @@ from redis.connection import parse_url
 from redis.retry import Retry
 
 from consumer.errors import InputError, UnavailableError
-from consumer.store.interface import TOKEN_BYTES
+from consumer.store.interface import FORMAT, TOKEN_BYTES
 from consumer.store.redis_shards import NodeAddress, ShardError, Shards
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
 FORMAT_FIELD = b"\xffformat"
 """Not UTF-8, so that it is no record's key."""
 
@@ -59,7 +58,7 @@ for keys in chunks(ARGV[2]) do
   end
 end
 
-if format < {FORMAT} then redis.call('HSET', hash, format_field, {FORMAT}) end
+if format == 0 then redis.call('HSET', hash, format_field, {FORMAT}) end
 for keys in chunks(ARGV[4]) do redis.call('HDEL', hash, unpack(keys)) end
 for fields in chunks(ARGV[5]) do redis.call('HSET', hash, unpack(fields)) end
 return 1
@@ -120,6 +119,9 @@ class RedisStore:
             outcome = self._execute(model, "EVAL", _COMMIT, *arguments)
         self._refuse_newer(-outcome)
         return outcome == 1
+
+    def upgrade(self, model: str) -> None:
+        self._execute(model, "HSET", self._hash(model), FORMAT_FIELD, FORMAT)
 
     def keys(self, model: str, prefix: str) -> list[str]:
         fields = self._execute(model, "HKEYS", self._hash(model))

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from consumer.errors import InputError, UnavailableError
-from consumer.store.interface import ABSENT, TOKEN_BYTES
+from consumer.store.interface import ABSENT, FORMAT, TOKEN_BYTES
 
-FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"dgau")
 _BUSY_SECONDS = 5
 _OF_MODEL = "FROM records WHERE namespace = ? AND model = ?"
@@ -55,6 +54,10 @@ class SqliteStore:
                 [(*owner, key, record) for key, record in writes.items() if record is not None],
             )
             return True
+
+    def upgrade(self, model: str) -> None:
+        with self._exclusively():
+            self._database.execute(f"PRAGMA user_version = {FORMAT}")
 
     def keys(self, model: str, prefix: str) -> list[str]:
         with self._exclusively():

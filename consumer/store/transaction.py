@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from consumer.errors import UnavailableError
+from consumer.errors import DamagedRecordError, UnavailableError
 from consumer.store.interface import ABSENT, TOKEN_BYTES, Store
 
 T = TypeVar("T")
@@ -43,7 +43,10 @@ class Transaction:
     def load(self, key: str, kind: type[T], *, guard: bool = True) -> T | None:
         """A small record, of any type that msgspec decodes."""
         record = self.get(key, guard=guard)
-        return msgspec.msgpack.decode(record, type=kind) if record else None
+        try:
+            return msgspec.msgpack.decode(record, type=kind) if record else None
+        except msgspec.DecodeError:
+            raise DamagedRecordError(self.model, key) from None
 
     def save(self, key: str, value: object) -> None:
         self.put(key, msgspec.msgpack.encode(value))

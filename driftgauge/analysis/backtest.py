@@ -157,7 +157,7 @@ def _alerts(spec: ModelSpec, store: Store) -> list[Alert]:
 
 
 def _noise(spec: ModelSpec, store: Store) -> Noise:
-    head, alerts = read_evaluation(Transaction(store, spec.model)), _alerts(spec, store)
+    head, alerts = read_evaluation(Transaction(store, spec.model), spec), _alerts(spec, store)
     start, end = (head.first or 0) * spec.bucket, (head.closed or 0) * spec.bucket
     pages = [alert for alert in alerts if alert.severity == "red"]
     return Noise(

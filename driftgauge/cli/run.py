@@ -21,15 +21,13 @@ def run(
     fail_on: FailOn = None,
 ) -> None:
     """Run the service: count the topic's events, evaluate them, and serve the metrics."""
-    from consumer.config.spec import ModelSpec
     from consumer.runtime.logs import start_logging
     from consumer.runtime.service import Service
     from driftgauge.project import open_project
 
     with open_project(config, create=True) as (settings, store):
         start_logging(settings.log_format)
-        specs = [ModelSpec.from_file(name, model) for name, model in settings.models.items()]
-        service = Service(settings, specs, store, until_caught_up=until_caught_up)
+        service = Service(settings, store, until_caught_up=until_caught_up)
         # A Kafka client makes objects for every message. Collect less often, and never among the imports.
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

@@ -23,12 +23,12 @@ _SECONDS_BETWEEN_LOOKS = 0.5
 
 
 def show(path: Path, console: Console, listen: str | None, speed: float, seconds: float | None) -> None:
-    settings, spec = load_spec(path, MODEL)
+    settings, _ = load_spec(path, MODEL)
     settings = settings.model_copy(update={"listen": listen or settings.listen})
     story = Story(wall_clock(), speed)
     # Never the store that the environment names, which may be a real one.
     with closing(open_store(str(path.with_name("driftgauge.db")), settings.kafka.group_id)) as store:
-        service = Service(settings, [spec], store, open_source=lambda *_, grouped: SimulatedTopics(story))
+        service = Service(settings, store, open_source=lambda *_, grouped: SimulatedTopics(story))
         with service.serving() as address:
             pace = f"{speed:,.0f} times real speed"
             console.print(f"A fraud model scores simulated payments, at {pace}. Ctrl-C stops it.")

@@ -10,7 +10,6 @@ from consumer.config.spec import ModelSpec
 from consumer.errors import InputError, UnavailableError
 from consumer.state import in_force
 from consumer.state.counters import Counters
-from consumer.state.evaluation import read_evaluation
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import DAY, iso
@@ -56,20 +55,20 @@ def from_counters(
     store: Store, model: str, settings: ModelSettings, exclude: Sequence[tuple[int, int]]
 ) -> Calibrated:
     transaction = Transaction(store, model)
-    stored, reference = in_force.require_settings(transaction), in_force.reference_in_force(transaction)
-    assert reference is not None
-    spec, running = uncalibrated(model, settings, reference), uncalibrated(model, stored, reference)
+    generation = in_force.require(transaction).generations[-1]
+    reference, stored = in_force.read_reference(transaction, generation.reference_id), generation.settings
+    spec = replace(uncalibrated(model, settings, reference), generation=generation.prefix)
+    running = uncalibrated(model, in_force.parse_settings(stored), reference)
     if spec.counters_id != running.counters_id:
         raise InputError(
             f"the counters of {model} were made with another bucket, other features or other segments than "
             "the settings now name: calibrate on a file, or let `driftgauge run` collect new ones"
         )
-    head = read_evaluation(Transaction(store, model))
-    span = Counters(Transaction(store, model), spec).coarse_span
+    counters = Counters(transaction, spec)
+    span = counters.coarse_span
     history = HistoryBuilder(Indicators(spec.watched), span * spec.bucket, exclude)
-    step, closed = span * spec.buckets_at_once, head.closed or 0
-    oldest = max(head.kept_from.get(span, 0), (head.first or 0) // span) * span
-    for start in range(oldest, closed, step):
+    step, closed = span * spec.buckets_at_once, counters.head.closed or 0
+    for start in range(counters.oldest, closed, step):
         # A transaction keeps all that it has read, so each part has its own.
         first, series = Counters(Transaction(store, model), spec).history(start, start + step)
         history.add(range(first // span, first // span + len(series)), series)

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from consumer.changes.switch import switch_reference
 from consumer.config.reference_file import save_reference
 from consumer.state import in_force, monitoring_log
 from consumer.store.interface import Store
@@ -83,7 +84,7 @@ def put_in_force(
     has_run = store and (reference is None or in_force.reference_in_force(Transaction(store, model)))
     if store and has_run:
         by = author_or_login(author)
-        spec, text = in_force.switch_reference(store, model, reference, kind=kind, text=text, author=by)
+        spec, text = switch_reference(store, model, reference, kind=kind, text=text, author=by)
         reference = spec.reference
     else:
         assert reference is not None

@@ -58,8 +58,10 @@ class Baseline:
     @classmethod
     def of(cls, reference: Reference) -> Self | None:
         """None for a reference that had no labels."""
-        if (document := reference.performance) is None:
-            return None
+        return None if reference.performance is None else cls.from_document(reference.performance)
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> Self:
         try:
             scorer, chances = scorer_from_document(document["scorer"]), document["chances"]
             return cls(

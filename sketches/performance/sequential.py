@@ -127,6 +127,20 @@ class PerformanceCusum:
             value=np.zeros(size),
         )
 
+    def carried(
+        self, other: "PerformanceCusum", state: PerformanceState, lines: NDArray[Any]
+    ) -> PerformanceState:
+        """The other's state, for these charts. `lines` holds each line's number there, or a negative one."""
+        new, places = self.start(), {chart: i for i, chart in enumerate(other.charts)}
+        new.seen = state.seen
+        for heap, source in [*((line, own) for line, own in enumerate(lines) if own >= 0), (-1, -1)]:
+            new.gathered[heap], new.since[heap] = state.gathered[source], state.since[source]
+        for i, chart in enumerate(self.charts):
+            if (place := places.get(chart._replace(line=int(lines[chart.line])))) is not None:
+                for name in ("level", "alarmed", "onset", "labels", "value"):
+                    getattr(new, name)[i] = getattr(state, name)[place]
+        return new
+
     def update(
         self, state: PerformanceState, counts: NDArray[Any], time: int, *, is_early: bool = False
     ) -> None:

@@ -2,6 +2,7 @@
 
 from consumer.alerts.detectors.base_rate import BaseRateDetector
 from consumer.alerts.detectors.cusum import CusumDetector
+from consumer.alerts.detectors.missing_labels import MissingLabelsDetector
 from consumer.alerts.detectors.overdue import OverdueDetector
 from consumer.alerts.detectors.performance import PerformanceDetector
 from consumer.alerts.detectors.psi import PsiDetector
@@ -10,5 +11,7 @@ from consumer.alerts.detectors.review import ReviewDetector
 from consumer.alerts.detectors.volume import VolumeDetector
 
 ON_BUCKETS = {kind.name: kind for kind in (QualityDetector, CusumDetector, PsiDetector, VolumeDetector)}
-ON_LABELS = {kind.name: kind for kind in (PerformanceDetector, BaseRateDetector, ReviewDetector)}
+ON_LABELS = {
+    kind.name: kind for kind in (PerformanceDetector, BaseRateDetector, ReviewDetector, MissingLabelsDetector)
+}
 ASPECTS = {kind.name: kind.aspect for kind in (*ON_BUCKETS.values(), *ON_LABELS.values(), OverdueDetector)}

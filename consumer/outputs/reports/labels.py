@@ -62,12 +62,23 @@ class PerformancePoint(BaseModel):
     start: Instant | None = None
 
 
+class EarlierModelReport(BaseModel):
+    """A model from before a retraining. Its predictions' labels are held to its own reference."""
+
+    reference_id: str
+    until: Instant
+    headline: str
+    reference: Performance | None
+    overall: Performance
+
+
 class LabelsReport(BaseModel):
     headline: str
     """The measure that alerts watch, such as `auc`."""
     reference: Performance | None
     windows: dict[str, PerformanceWindow]
     history: list[PerformancePoint] = []
+    earlier: list[EarlierModelReport] = []
     totals: dict[str, int] = {}
     """Labels by what became of them, such as joined, waiting, duplicate, corrected and expired."""
     sampling_rate: float = 1.0

@@ -1,6 +1,6 @@
 """A model's state, as `status`, the metrics and the page show it. What does not apply is null."""
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field
 
@@ -71,6 +71,17 @@ class RejectedMessage(BaseModel):
     reason: str
 
 
+class SettingsReport(BaseModel):
+    """The settings in force."""
+
+    id: str
+    since: Instant | None
+    values: dict[str, Any]
+    """Those that are not left at their defaults."""
+    replicas: dict[str, list[str]]
+    """Each live one by its name, with anything in which it disagrees."""
+
+
 class ModelReport(BaseModel):
     events: int
     """Since the first event, like the other totals."""
@@ -93,6 +104,9 @@ class ModelReport(BaseModel):
     """The end of the last closed bucket, in event time."""
     stalled: bool = False
     """Events are being counted, but their timestamps close no bucket."""
+    catching_up: bool = False
+    """After a change of settings, counters are carried over or read again, and nothing new is judged."""
+    settings: SettingsReport
     owner: str
     score: str | None
     outputs: list[str]

@@ -8,10 +8,11 @@ import numpy as np
 
 from consumer.alerts.advice import PerformanceEvidence
 from consumer.config.labels import PerformanceSettings
-from consumer.labels.counters import PerformanceCounters
+from consumer.labels.counters import CounterPages, PerformanceCounters, earlier_history
 from consumer.labels.join import LabelJoin
 from consumer.labels.layout import CHALLENGER_LINE, CHAMPION_LINE, HOLDOUT_LINE, LabelLayout
 from consumer.outputs.reports.labels import (
+    EarlierModelReport,
     LabelsReport,
     Performance,
     PerformancePoint,
@@ -37,11 +38,26 @@ def labels_report(transaction: Transaction, join: LabelJoin, now: int) -> Labels
     """`now` is the event time that drift has been evaluated up to."""
     layout, state = join.layout, join.state(transaction)
     counters, stop = PerformanceCounters(transaction, layout, state.pages), -(-now // layout.period)
+    earlier, past, layouts = [], [], join.earlier_layouts(transaction, state)
+    for model in state.earlier:
+        own, first = layouts[model.number], stop - counters.periods_of_history
+        history = earlier_history(transaction, own, model)
+        past += _history(own, history, first, stop, model.until)
+        earlier.append(
+            EarlierModelReport(
+                reference_id=model.reference_id,
+                until=model.until,
+                headline=own.scorer.watched[0],
+                reference=reference_performance(own.baseline, own.limits),
+                overall=_describe(own, history.total(first, stop)[0]),
+            )
+        )
     return LabelsReport(
         headline=layout.scorer.watched[0],
         reference=reference_performance(layout.baseline, layout.limits),
         windows=_windows(layout, counters, stop),
-        history=_history(layout, counters, stop, now),
+        history=past + _history(layout, counters.history, stop - counters.periods_of_history, stop, now),
+        earlier=earlier,
         totals=join.totals(state, now),
         sampling_rate=state.manifest.lowest_rate,
     )
@@ -72,10 +88,9 @@ def _windows(layout: LabelLayout, counters: PerformanceCounters, stop: int) -> d
 
 
 def _history(
-    layout: LabelLayout, counters: PerformanceCounters, stop: int, now: int
+    layout: LabelLayout, series: CounterPages, start: int, stop: int, now: int
 ) -> list[PerformancePoint]:
     """Periods are pooled until a point has enough labels to mean something."""
-    series, start = counters.history, stop - counters.periods_of_history
     filled, labelled = [], 0
     for first, counts in series.read(start, stop):
         filled += (first + np.flatnonzero(counts[:, 0, PREDICTIONS])).tolist()

@@ -4,15 +4,15 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from consumer.alerts import active
+from consumer.alerts import active, parked
 from consumer.alerts.drift import DriftPolicy
 from consumer.alerts.evaluator import HEARTBEAT, POLICY, Heartbeat
 from consumer.config.spec import ModelSpec
 from consumer.labels.join import LabelJoin
 from consumer.outputs.reports import performance
-from consumer.outputs.reports.model import ModelReport, RejectedMessage, WindowReport
+from consumer.outputs.reports.model import ModelReport, RejectedMessage, SettingsReport, WindowReport
 from consumer.outputs.reports.windows import window_report
-from consumer.state import evaluation, in_force, labels, monitoring_log
+from consumer.state import evaluation, in_force, labels, monitoring_log, replicas
 from consumer.state.counters import Counters
 from consumer.state.results import PastResults, read_results
 from consumer.state.totals import TOTALS, read_totals
@@ -45,16 +45,17 @@ class Reporter:
         with self._lock:
             for _ in range(_ATTEMPTS):
                 transaction = Transaction(self._store, self._model)
-                transaction.get_many([in_force.KEY, evaluation.KEY, TOTALS, active.KEY, HEARTBEAT, POLICY])
+                transaction.get_many([in_force.KEY, active.KEY, HEARTBEAT, replicas.KEY, *self._keys()])
                 if (spec := in_force.spec_in_force(transaction, self.spec)) is None:
                     return None
                 if spec is not self.spec:
                     self.spec, self._cache = spec, {}
+                    transaction.get_many(self._keys())
                 report = self._report(transaction, spec)
                 # Buckets that close during the reading expire the oldest ones.
-                if Transaction(self._store, self._model).get(evaluation.KEY) == transaction.get(
-                    evaluation.KEY
-                ):
+                if Transaction(self._store, self._model).get(
+                    spec.generation + evaluation.KEY
+                ) == transaction.get(spec.generation + evaluation.KEY):
                     break
             return report
 
@@ -71,6 +72,11 @@ class Reporter:
                 "log", length, lambda: list(monitoring_log.entries(transaction, -_LATEST_ENTRIES))
             )
 
+    def _keys(self) -> list[str]:
+        """Fetched together, so that they are of one moment."""
+        own = evaluation.KEY, TOTALS, POLICY, parked.KEY, labels.KEY
+        return [(self.spec.generation if self.spec else "") + key for key in own]
+
     def _cached(self, part: str, as_of: object, compute: Callable[[], T]) -> T:
         """The one cache of reports: a part is worked out again when what it rests on has changed."""
         if part not in self._cache or self._cache[part][0] != as_of:
@@ -81,11 +87,12 @@ class Reporter:
         policy, join = self._cached(
             "stages", None, lambda: (DriftPolicy(spec), spec.baseline and LabelJoin(spec))
         )
-        totals, alerts = read_totals(transaction), active.ActiveAlerts.read(transaction)
-        closed = evaluation.read_evaluation(transaction).closed
+        totals, alerts = read_totals(transaction, spec), active.ActiveAlerts.read(transaction)
+        state, stored = evaluation.read_evaluation(transaction, spec), in_force.require(transaction)
+        closed, is_resumed = state.closed, transaction.get(spec.generation + parked.KEY) is not None
         until = None if closed is None else closed * spec.bucket
         heartbeat = transaction.load(HEARTBEAT, Heartbeat)
-        as_of = transaction.get(evaluation.KEY), totals.late_commits
+        as_of = transaction.get(spec.generation + evaluation.KEY), totals.late_commits
         windows, versions = self._cached(
             "windows", as_of, lambda: _windows(Counters(transaction, spec), spec, policy)
         )
@@ -93,14 +100,14 @@ class Reporter:
         if join and until is not None:
             labelled, windows = self._cached(
                 "labels",
-                (as_of, transaction.get(labels.KEY)),
+                (as_of, transaction.get(spec.generation + labels.KEY)),
                 lambda: (
                     performance.labels_report(transaction, join, until),
                     _with_performance(transaction, join, windows),
                 ),
             )
         gap = spec.reference.origin.longest_gap
-        cusum = policy.cusum(transaction.get(POLICY)).tolist()
+        cusum = policy.cusum(transaction.get(spec.generation + POLICY)).tolist()
         return ModelReport(
             events=totals.events,
             rejected=sum(totals.rejected.values()),
@@ -119,6 +126,16 @@ class Reporter:
             / SECOND,
             evaluated_until=until,
             stalled=totals.is_stalled(closed, spec.bucket + spec.lateness),
+            catching_up=bool(stored.seeding) or is_resumed or (closed or 0) < (state.judged_from or 0),
+            settings=SettingsReport(
+                id=in_force.settings_id(stored.settings),
+                since=stored.since,
+                values={key: value for key, value in stored.settings.items() if key != "reference"},
+                replicas={
+                    name: own.notes
+                    for name, own in replicas.read_replicas(transaction).alive(wall_clock()).items()
+                },
+            ),
             owner=spec.settings.owner,
             score=spec.reference.score,
             outputs=spec.outputs,

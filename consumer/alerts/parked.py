@@ -1,0 +1,54 @@
+"""The alerts of a generation that is out of use, and of one that has come back and is catching up.
+
+A resumed generation judges again what its stand-in has judged. It keeps its alerts to itself until it has
+caught up, and then only what differs is told. So going back neither ends a page nor repeats one.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from pydantic import BaseModel
+
+from consumer.config.spec import ModelSpec
+from consumer.state import monitoring_log
+from consumer.state.alerts import Alert
+from consumer.store.transaction import Transaction
+
+KEY = "parked"
+
+
+class ParkedAlerts(BaseModel):
+    alerts: dict[str, Alert]
+    """By id: those that were open when it stopped, and those raised since it came back."""
+    until: int = 0
+    """The event time that its stand-in reached."""
+
+    @classmethod
+    def read(cls, transaction: Transaction, generation: str) -> "ParkedAlerts | None":
+        record = transaction.get(generation + KEY)
+        return cls.model_validate_json(record) if record else None
+
+    def write(self, transaction: Transaction, generation: str) -> None:
+        transaction.put(generation + KEY, self.model_dump_json(exclude_none=True).encode())
+
+    @property
+    def open(self) -> list[Alert]:
+        return [alert for alert in self.alerts.values() if alert.resolved_at is None]
+
+    def news(self, transaction: Transaction, spec: ModelSpec, shown: Iterable[Alert], at: int) -> list[Alert]:
+        """The changes that bring the `shown` alerts and the log in line with these. It ends the parking."""
+        transaction.delete([spec.generation + KEY])
+        ended = (
+            a.model_copy(update={"resolved_at": max(at, a.fired_at)})
+            for a in shown
+            if a.id not in self.alerts
+        )
+        changes = [change for alert in self.alerts.values() for change in _unknown(transaction, alert)]
+        return [*ended, *sorted(changes, key=lambda a: (a.resolved_at or a.fired_at, a.resolved_at is None))]
+
+
+def _unknown(transaction: Transaction, alert: Alert) -> Iterator[Alert]:
+    record = monitoring_log.find_alert(transaction, alert.id)
+    if record is None and alert.resolved_at is not None:
+        yield alert.model_copy(update={"resolved_at": None})
+    if record is None or record.alert != alert:
+        yield alert

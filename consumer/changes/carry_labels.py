@@ -1,0 +1,168 @@
+"""Carries the join over to a new generation: the predictions that wait, and the performance so far."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from msgspec import structs
+
+from consumer.alerts.performance import PerformancePolicy
+from consumer.changes.carry_counters import SeedingStep
+from consumer.config.spec import ModelSpec
+from consumer.counting.watermark import LabelWatermark
+from consumer.labels.counters import CounterPages, PerformanceCounters, earlier_history, earlier_key
+from consumer.labels.join import LabelJoin
+from consumer.labels.layout import MOST_MODELS, NO_SLICE, LabelLayout, Records, recoded
+from consumer.labels.pairing import where
+from consumer.labels.runs import SortedRuns
+from consumer.state.evaluation import read_evaluation
+from consumer.state.labels import (
+    NEVER,
+    EarlierModel,
+    InboxOffset,
+    JoinState,
+    Run,
+    RunManifest,
+    write_join_state,
+)
+from consumer.store.interface import Store
+from consumer.store.transaction import Transaction
+from sketches.columns import Indices
+from sketches.layout import ALL
+from sketches.performance.baseline import Baseline
+
+_PAGES_AT_ONCE = 50
+
+
+def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[SeedingStep]:
+    # A number and a class cannot be compared, so labels of the one kind say nothing of the other.
+    if not (old.baseline and new.baseline) or old.baseline.scorer.precision != new.baseline.scorer.precision:
+        return
+    before, after = LabelJoin(old), LabelJoin(new)
+    until = (read_evaluation(Transaction(store, old.model), old).closed or 0) * old.bucket
+    yield partial(_settle, join=before, now=until)
+
+    source = Transaction(store, old.model)
+    was = before.state(source)
+    state = structs.replace(
+        deepcopy(was),
+        layout_id=after.layout.id,
+        taken=InboxOffset(),
+        goal=None,
+        pages={},
+        earlier=[],
+        waiting={},
+    )
+    if was.untested != NEVER:
+        state.untested = was.untested * before.layout.step // after.layout.step
+    for period, count in was.waiting.items():
+        same = period * before.layout.period // after.layout.period
+        state.waiting[same] = state.waiting.get(same, 0) + count
+
+    layouts = before.earlier_layouts(source, was)
+    counters = PerformanceCounters(source, before.layout, was.pages)
+    models = [
+        (m, layouts[m.number].baseline, earlier_history(source, layouts[m.number], m)) for m in was.earlier
+    ]
+    if before.layout.model_id == after.layout.model_id:
+        targets = PerformanceCounters(source, after.layout, state.pages)
+        lines = after.layout.lines_in(before.layout)
+        for name in ("buckets", "periods", "history", "arrivals"):
+            yield from _pages(getattr(counters, name), getattr(targets, name), lines)
+    else:
+        retrained = EarlierModel(was.model_number, old.reference.id, until)
+        models.append((retrained, Baseline(old.baseline.scorer, _whole(old.baseline)), counters.history))
+        state.model_number += 1
+    for model, baseline, history in models[1 - MOST_MODELS :]:
+        state.earlier.append(carried := structs.replace(model, pages=set()))
+        yield partial(Transaction.save, key=earlier_key(after.layout, carried), value=baseline.to_document())
+        yield from _pages(
+            history,
+            earlier_history(source, after.layout.with_baseline(baseline), carried),
+            np.zeros(1, np.intp),
+        )
+
+    yield from _runs(before.layout, after.layout, state.manifest)
+
+    def finish(transaction: Transaction) -> None:
+        final = deepcopy(state)
+        if before.layout.model_id == after.layout.model_id:
+            PerformancePolicy(after).take_over(transaction, PerformancePolicy(before), final)
+        write_join_state(transaction, new, final)
+
+    yield finish
+
+
+def _whole(baseline: Baseline) -> dict[str, np.ndarray]:
+    return {name: counts for name, counts in baseline.counts.items() if name == ALL}
+
+
+def _settle(transaction: Transaction, join: LabelJoin, now: int) -> None:
+    """Join what the inbox holds, and mark the runs as shared. Neither changes any result."""
+    state: JoinState | None = join.advance(transaction, LabelWatermark(now, None, finishing=True))
+    if state:  # Otherwise the store has changed, and the commit fails.
+        for run in state.manifest.runs:
+            run.home = run.home or join.layout.prefix
+        write_join_state(transaction, join.layout.spec, state)
+
+
+def _pages(source: CounterPages, target: CounterPages, lines: Indices) -> Iterator[SeedingStep]:
+    lines, pages, slots = lines[: target.shape[1]], sorted(source.pages), source.shape[0]
+
+    def carry(transaction: Transaction, part: list[int], known: set[int]) -> None:
+        own = replace(target, transaction=transaction, pages=set(known))
+        for first, counts in replace(source, transaction=transaction).read(
+            part[0] * slots, (part[-1] + 1) * slots
+        ):
+            filled = np.flatnonzero(counts.any(axis=(1, 2)))
+            own.add_counts(
+                (first + filled) * source.span, counts[filled][:, lines] * (lines >= 0)[:, np.newaxis]
+            )
+        target.pages.update(own.pages)
+
+    for start in range(0, len(pages), _PAGES_AT_ONCE):
+        yield partial(carry, part=pages[start : start + _PAGES_AT_ONCE], known=set(target.pages))
+
+
+def _runs(old: LabelLayout, new: LabelLayout, manifest: RunManifest) -> Iterator[SeedingStep]:
+    """Runs never change, so both generations share those whose records mean the same to both."""
+    classes = [getattr(layout.scorer, "classes", ()) for layout in (old, new)]
+    is_same = {"predictions": old.segments == new.segments, "labels": classes[0] == classes[1]}
+
+    def rewrite(transaction: Transaction, run: Run, made: RunManifest) -> None:
+        records = SortedRuns(transaction, old, manifest, 0).records(run)
+        made.runs, made.made = [], run.number
+        converted = (
+            _predictions(records, old, new) if run.kind == "predictions" else _labels(records, old, new)
+        )
+        SortedRuns(transaction, new, made, 0).put(run.kind, converted, run.last, run.rate)
+
+    for run in [run for run in manifest.runs if not is_same[run.kind]]:
+        made = RunManifest()
+        yield partial(rewrite, run=run, made=made)
+        place = manifest.runs.index(run)
+        manifest.runs[place : place + 1] = made.runs
+
+
+def _predictions(records: Records, old: LabelLayout, new: LabelLayout) -> Records:
+    converted = np.zeros(len(records), new.prediction_type)
+    for name in old.prediction_type.names or ():
+        if not name.startswith("slice"):
+            converted[name] = records[name]
+    columns = [segment.column for segment in old.segments]
+    for i, segment in enumerate(new.segments):
+        converted[f"slice{i}"] = NO_SLICE
+        if segment.column in columns:
+            table, names = np.full(NO_SLICE + 1, NO_SLICE), old.segments[columns.index(segment.column)].names
+            table[: len(names)] = [
+                segment.names.index(n) if n in segment.names else len(segment.values) for n in names
+            ]
+            converted[f"slice{i}"] = table[records[f"slice{columns.index(segment.column)}"]]
+    return converted
+
+
+def _labels(records: Records, old: LabelLayout, new: LabelLayout) -> Records:
+    records["truth"] = recoded(records["truth"], old.scorer, new.scorer)
+    return where(records, np.isfinite(records["truth"]))

@@ -1,0 +1,56 @@
+"""Lets go of what can no longer come back: old generations, and retention whose grace is over."""
+
+from consumer.alerts import parked
+from consumer.changes.seeding import GENERATIONS
+from consumer.state import checkpoints, counters, evaluation, in_force, labels, totals
+from consumer.state.in_force import Generation
+from consumer.state.labels import JoinState
+from consumer.state.totals import Totals
+from consumer.store.transaction import Transaction
+from consumer.times import DAY
+
+KEPT_FOR = 14 * DAY
+MOST_KEPT = 3
+"""Besides the generation in use."""
+_OF_THE_FIRST = (checkpoints.PREFIX, counters.PREFIX, "labels/", evaluation.KEY, totals.TOTALS, parked.KEY)
+"""A model's first generation has no prefix."""
+
+
+def sweep(transaction: Transaction, now: int) -> None:
+    stored = in_force.require(transaction)
+    if stored.seeding:
+        return
+    *idle, current = stored.generations
+
+    def counted(generation: Generation) -> int:
+        own = transaction.load(generation.prefix + totals.TOTALS, Totals, guard=False) or Totals()
+        return own.events - generation.events_before
+
+    # The last one stays, and then those that counted most: a few bad deploys must not push the good one out.
+    recent = [generation for generation in idle if now - (generation.left_at or now) < KEPT_FOR]
+    chosen = [*recent[-1:], *sorted(recent[:-1], key=counted, reverse=True)][:MOST_KEPT]
+    kept = [*(generation for generation in idle if generation in chosen), current]
+    grace = [(until, retention) for until, retention in stored.grace if until > now]
+    if (kept, grace) != (stored.generations, stored.grace):
+        stored.generations, stored.grace = kept, grace
+        in_force.write(transaction, stored)
+
+    prefixes, runs = {generation.prefix for generation in kept}, set[str]()
+    for prefix in prefixes:
+        if join := transaction.load(prefix + labels.KEY, JoinState):
+            runs.update(key for run in join.manifest.runs for key in run.keys(join.home(prefix)))
+    for key in transaction.store.keys(transaction.model, ""):
+        owner = _generation_of(key)
+        if owner is not None and key not in runs and (owner not in prefixes or _is_run(key)):
+            transaction.delete([key])
+
+
+def _generation_of(key: str) -> str | None:
+    """None for what belongs to the model as a whole, such as its log."""
+    if key.startswith(GENERATIONS):
+        return key[: key.index("/", len(GENERATIONS)) + 1]
+    return "" if key.startswith(_OF_THE_FIRST) else None
+
+
+def _is_run(key: str) -> bool:
+    return key.endswith(("/ids", "/rows"))

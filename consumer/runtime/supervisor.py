@@ -1,0 +1,211 @@
+"""One model on one replica: follows what is in force, and keeps the model's failures to itself."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from consumer.changes import switch
+from consumer.changes.seeding import seed
+from consumer.changes.sweep import sweep
+from consumer.config.events import RegistrySettings
+from consumer.config.model import ModelSettings
+from consumer.config.spec import ModelSpec
+from consumer.errors import DriftgaugeError, InputError, UnavailableError, as_fault
+from consumer.kafka.messages import Extents, Messages, Partition
+from consumer.runtime.backoff import Backoff
+from consumer.runtime.claim import Claim
+from consumer.runtime.logs import log, log_entries
+from consumer.runtime.model_consumer import ModelConsumer, SendDeadLetters, decoders_of
+from consumer.state import in_force, monitoring_log, replicas
+from consumer.state.in_force import InForce
+from consumer.store.interface import Store
+from consumer.store.transaction import Transaction, transact
+from consumer.times import wall_clock
+
+_SEEDING_SECONDS = 0.5
+_SWEEP_SECONDS = 3600.0
+
+
+class Replica(NamedTuple):
+    """What all the models of one process share."""
+
+    name: str
+    lease: int
+    store: Store
+    registry: RegistrySettings | None
+    send_dead_letters: SendDeadLetters
+    until_caught_up: bool
+
+
+class Supervisor:
+    """A round is `look`, then `advance`. Between rounds, `accept` takes messages."""
+
+    def __init__(self, replica: Replica, model: str, settings: ModelSettings) -> None:
+        self.model, self._replica, self._store, self._settings = model, replica, replica.store, settings
+        self.consumer: ModelConsumer | None = None
+        """None while this replica cannot count under what is in force."""
+        self.is_finished = False
+        """With `until_caught_up`: all that the topics held at the start has been evaluated."""
+        self.fault: DriftgaugeError | None = None
+        """The latest failure, if waiting will not mend it."""
+        self._claim = Claim(replica.store, model, replica.name, replica.lease)
+        self._backoffs = {"reference": Backoff(), "store": Backoff(), "registry": Backoff()}
+        self._topic_errors: list[UnavailableError] = []
+        self._own: ModelSpec | None = None
+        self._stored: InForce | None = None
+        self._revision: bytes | None = None
+        self._last_spec: ModelSpec | None = None
+        self._seeding: Iterator[None] | None = None
+        self._sweep_at = 0.0
+        self._load()
+
+    @property
+    def topics(self) -> set[str]:
+        """Those that are read."""
+        return set(self.consumer.topics) if self.consumer else set()
+
+    @property
+    def own_topic(self) -> str:
+        return self._settings.topic
+
+    @property
+    def errors(self) -> list[UnavailableError]:
+        """What this model cannot use now."""
+        return [*self._topic_errors, *(backoff.error for backoff in self._backoffs.values() if backoff.error)]
+
+    def look(self) -> bool:
+        """Follow the store, if it answers. It comes before asking Kafka, so no offset is past its extent."""
+        if self._own is None and not self._backoffs["reference"].is_waiting:
+            self._load()
+        if not self._backoffs["store"].is_waiting:
+            with self._contained("store", is_proof=False):  # A full store can still be read.
+                return self._look()
+        return False
+
+    def advance(
+        self, extents: Extents, share: Collection[Partition], observed_at: int, *, last: bool
+    ) -> bool:
+        """Commit what was read, and evaluate. False if another round should follow at once."""
+        consumer, stored, is_idle = self.consumer, self._stored, True
+        assert stored is not None
+        topics = self.topics or {self.own_topic}
+        self._topic_errors = [error for topic, error in extents.errors.items() if topic in topics]
+        existing = [partition for partition in extents.partitions if partition.topic in topics]
+        share = [partition for partition in share if partition.topic in topics]
+        with self._contained("store"):
+            is_reading = consumer or stored.seeding
+            if not last and self._claim.renew(stored, extents.partitions, share if is_reading else None):
+                return False
+            assigned = self._claim.partitions(existing, share)
+            if stored.seeding:
+                return last or not self._claim.is_first() or self._seed()
+            if consumer:
+                is_idle = consumer.commit(extents, assigned, self._replica.send_dead_letters, last=last)
+                finishing = self._replica.until_caught_up and self._has_caught_up(consumer, extents)
+                if not last and (finishing or consumer.is_evaluator(assigned)):
+                    has_more = consumer.evaluate(observed_at, finishing=finishing)
+                    self.is_finished, is_idle = finishing and not has_more, is_idle and not has_more
+                    self._sweep()
+        return is_idle
+
+    def wants(self) -> Iterable[tuple[Partition, int]]:
+        is_able = not (self._backoffs["store"].error or self._backoffs["registry"].is_waiting)
+        return self.consumer.wants() if self.consumer and is_able else ()
+
+    def accept(self, messages: Messages) -> None:
+        is_able = not (self._backoffs["store"].error or self._backoffs["registry"].is_waiting)
+        if self.consumer and is_able and self.consumer.awaits(messages):
+            with self._contained("registry"):
+                self.consumer.accept(messages)
+
+    def close(self) -> None:
+        if not self._backoffs["store"].error:
+            self._claim.release()
+
+    def _load(self) -> None:
+        with self._contained("reference"):
+            own = ModelSpec.from_file(self.model, self._settings)
+            decoders_of(own, self._replica.registry)
+            self._own, self._revision = own, None
+
+    def _look(self) -> bool:
+        transaction = Transaction(self._store, self.model)
+        transaction.get_many([in_force.KEY, replicas.KEY, *(self.consumer.keys if self.consumer else ())])
+        if (revision := transaction.get(in_force.KEY)) is None:
+            return self._start() and self._look()
+        if revision != self._revision:
+            self._follow(transaction)
+            self._revision = revision
+        self._claim.see(transaction)
+        if self.consumer:
+            self.consumer.look(transaction)
+        return True
+
+    def _start(self) -> bool:
+        """On an empty store. If it was emptied, what was in force is put back, a promotion included."""
+        if (spec := self._last_spec or self._own) is None:
+            return False
+        links = self._stored.replaced if self._stored else {}
+        replaced = {
+            old: spec.reference.id
+            for old in links
+            if self._stored and self._stored.successor(old) == spec.reference.id
+        }
+
+        def start(transaction: Transaction) -> list[monitoring_log.LogEntry]:
+            text = "the store was emptied: rebuilding from what Kafka still holds; the earlier log is lost"
+            is_news = self._stored and not transaction.get(in_force.KEY)
+            emptied = [monitoring_log.append(transaction, "data", text)] if is_news else []
+            return emptied + switch.start(transaction, spec, replaced)
+
+        log_entries(self.model, transact(self._store, self.model, start))
+        return True
+
+    def _follow(self, transaction: Transaction) -> None:
+        self.consumer, self._seeding, self._sweep_at, self.is_finished = None, None, 0.0, False
+        stored = self._stored = in_force.require(transaction)
+        self._claim.compare(transaction, self._own, stored)
+        if stored.seeding:
+            return
+        try:
+            self._last_spec = spec = in_force.require_spec(transaction)
+            self.consumer = ModelConsumer(
+                self._store, spec, self._replica.registry, self._replica.until_caught_up
+            )
+        except InputError as error:  # Their holder reads for this replica, and if it goes, so do they.
+            self._claim.note(f"it cannot count under the settings in force: {error}")
+
+    def _seed(self) -> bool:
+        """For a while, so that other models get their turn. It always asks for another round."""
+        steps, deadline = self._seeding or seed(self._store, self.model), time.monotonic() + _SEEDING_SECONDS
+        self._seeding = None  # An attempt that fails begins again.
+        if any(time.monotonic() > deadline for _ in steps):
+            self._seeding = steps
+        return False
+
+    def _sweep(self) -> None:
+        if time.monotonic() >= self._sweep_at:
+            transact(self._store, self.model, lambda transaction: sweep(transaction, wall_clock()))
+            self._sweep_at = time.monotonic() + _SWEEP_SECONDS
+
+    def _has_caught_up(self, consumer: ModelConsumer, extents: Extents) -> bool:
+        known = {*extents.errors, *(partition.topic for partition in extents.partitions)}
+        if self.own_topic not in known:
+            self.fault = DriftgaugeError(f"the topic {self.own_topic} does not exist")
+        return not self._topic_errors and consumer.has_caught_up() and self._claim.has_lost_or_won()
+
+    @contextmanager
+    def _contained(self, dependency: str, *, is_proof: bool = True) -> Iterator[None]:
+        """Whatever goes wrong becomes this model's error, and is tried again. The other models go on."""
+        backoff = self._backoffs[dependency]
+        with backoff.attempt(is_proof=is_proof):
+            try:
+                yield
+            except UnavailableError:
+                raise
+            except Exception as error:
+                self.fault = as_fault(self.model, error)
+                if self.fault is not error and backoff.error is None:
+                    log.exception("unexpected failure", extra={"model": self.model})
+                raise UnavailableError(dependency, str(self.fault)) from None

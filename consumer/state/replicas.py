@@ -1,0 +1,43 @@
+"""The replicas that are alive, and the settings that each of them holds."""
+
+import msgspec
+
+from consumer.kafka.messages import Partition
+from consumer.store.transaction import Transaction
+
+KEY = "replicas"
+_MOST_REMEMBERED = 1000
+
+
+class Lease(msgspec.Struct):
+    expires_at: int
+    """By the wall clock, unless it is renewed."""
+    holds: tuple[str, str] | None
+    """The ids of its settings and of its reference file. None until it has been ready."""
+    share: list[Partition] | None
+    """What the consumer group gave it. None if it cannot read for this model."""
+    notes: list[str] = []
+    """Where it disagrees with what is in force, or with the group."""
+
+
+class Replicas(msgspec.Struct):
+    leases: dict[str, Lease] = {}
+    """By the replica's name."""
+    seen: list[str] = []
+    """The ids of settings and references, in the order that they first appeared."""
+
+    def alive(self, now: int) -> dict[str, Lease]:
+        return {name: lease for name, lease in sorted(self.leases.items()) if lease.expires_at > now}
+
+    def note_seen(self, *ids: str) -> None:
+        self.seen = list(dict.fromkeys([*self.seen, *ids]))[-_MOST_REMEMBERED:]
+
+    def newness(self, holds: tuple[str, str]) -> list[int]:
+        """Of what live replicas hold, that which was first seen last is in force."""
+        return sorted(
+            (self.seen.index(own) if own in self.seen else len(self.seen) for own in holds), reverse=True
+        )
+
+
+def read_replicas(transaction: Transaction) -> Replicas:
+    return transaction.load(KEY, Replicas) or Replicas()
