@@ -8,7 +8,8 @@ import numpy as np
 from sketches.bins import INVALID_BIN, MISSING_BIN, VALID, Bins, CategoricalBins, NumericBins
 from sketches.columns import INVALID, MISSING, Categories, Column, Floats, Indices, Integers, Table, row_count
 from sketches.layout import Layout
-from sketches.sketch import Series, Sketch, last_versions
+from sketches.sketch import Series, Sketch
+from sketches.versions import MOST_VERSIONS
 
 _SORT_FROM_ROWS = 400
 """In a group this large, sorting the values and searching for the edges beats searching for each value."""
@@ -108,8 +109,7 @@ def _count_slices(
     return replace(
         series,
         versions=[
-            {name: by_version[i, slot] for slot, name in enumerate(names)}
-            for i, names in enumerate(owners.names)
+            {name: by_version[i, slot] for name, slot in kept.items()} for i, kept in enumerate(owners.kept)
         ],
     )
 
@@ -117,21 +117,25 @@ def _count_slices(
 class _Slots(NamedTuple):
     slot: Indices
     """Each row's place among all groups' slots. A group's last slot takes the versions that are not kept."""
-    names: list[list[str]]
+    kept: list[dict[str, int]]
+    """By group: the slot of each of its busiest versions."""
 
 
 def _version_slots(versions: Categories, group: Indices, groups: int, width: int) -> tuple[_Slots, Integers]:
     versions = versions.compact()
-    levels = len(versions.levels)
-    pairs, pair_of_row = np.unique(group * levels + versions.codes, return_inverse=True)
-    found: list[dict[str, int]] = [{} for _ in range(groups)]
-    for i, pair in enumerate(pairs.tolist()):
-        found[pair // levels][versions.levels[pair % levels]] = i
-    names = [last_versions(present.keys() - {MISSING, INVALID}) for present in found]
-    slots = max(map(len, names)) + 1
-    slot_of_pair = np.full(len(pairs), slots - 1)
-    for present, kept in zip(found, names, strict=True):
-        slot_of_pair[[present[name] for name in kept]] = range(len(kept))
-    return _Slots(group * slots + slot_of_pair[pair_of_row], names), np.zeros(
-        (groups, slots, width), np.int64
+    levels = max(len(versions.levels), 1)
+    pairs, pair_of_row, traffic = np.unique(
+        group * levels + versions.codes, return_inverse=True, return_counts=True
     )
+    owner, code = np.divmod(pairs, levels)
+    is_named = np.array([level not in (MISSING, INVALID) for level in versions.levels], bool)[code]
+    rank = np.empty(len(pairs), np.intp)
+    # The sort is stable and levels are in order, so ties go by name.
+    rank[np.lexsort((-traffic * is_named, owner))] = np.arange(len(pairs)) - owner.searchsorted(owner)
+    is_kept = is_named & (rank < MOST_VERSIONS)
+    kept: list[dict[str, int]] = [{} for _ in range(groups)]
+    for i, level, slot in np.array([owner, code, rank]).T[is_kept].tolist():
+        kept[i][versions.levels[level]] = slot
+    slots = max(map(len, kept)) + 1
+    slot_of_row = group * slots + np.where(is_kept, rank, slots - 1)[pair_of_row]
+    return _Slots(slot_of_row, kept), np.zeros((groups, slots, width), np.int64)

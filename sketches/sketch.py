@@ -1,14 +1,14 @@
 """Mergeable counters. Counts are exact; sums and moments are merged, and never subtracted."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from sketches.columns import Floats, Integers
 from sketches.layout import Layout
+from sketches.versions import merge_versions
 
-MOST_VERSIONS = 8
 _ARRAYS = "events", "counts", "sums", "moments", "slices"
 
 
@@ -98,7 +98,7 @@ class Series:
             self.sums.sum(axis=0),
             np.array([all_valid, mean, all_squares]),
             self.slices.sum(axis=0),
-            merge_versions(self.versions),
+            merge_versions(self.versions, len(mean)),
             self.layout_id,
         )
 
@@ -114,16 +114,3 @@ def common_layout(*ids: str | None) -> str | None:
 def merge(sketches: Sequence[Sketch]) -> Sketch:
     """The sketch of all the events in one or more sketches."""
     return sketches[0] if len(sketches) == 1 else Series.stack(sketches).total()
-
-
-def merge_versions(parts: Iterable[Mapping[str, Integers]]) -> dict[str, Integers]:
-    """Keeps the versions whose names sort last: a cap that leaves counts exact in any order of merging."""
-    merged: dict[str, Integers] = {}
-    for part in parts:
-        for version, counts in part.items():
-            merged[version] = merged[version] + counts if version in merged else counts
-    return {version: merged[version] for version in last_versions(merged)}
-
-
-def last_versions(names: Iterable[str]) -> list[str]:
-    return sorted(names, key=lambda name: (len(name), name))[-MOST_VERSIONS:]  # v10 follows v9.

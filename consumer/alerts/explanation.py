@@ -12,6 +12,7 @@ from consumer.times import to_datetime
 from sketches.columns import Floats, Integers
 from sketches.diagnosis import concentration, diagnose, refine, refine_slice
 from sketches.layout import ALL
+from sketches.versions import without_strays
 from sketches.windows import Buckets
 
 
@@ -39,7 +40,7 @@ class DriftEvidence:
 
     @property
     def versions(self) -> list[str]:
-        return [name for name, counts in self._sketch.versions.items() if counts.any()]
+        return list(without_strays(self._sketch.versions, self._spec.layout.coarse))
 
     def strength(self, subject: Subject) -> float:
         """The log-likelihood ratio of what was seen. It is largest where the shift really is."""

@@ -16,6 +16,7 @@ from consumer.state.alerts import WHOLE_MODEL, AlertTracker, Subject
 from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.cusum.detector import CusumPath, CusumState
 from sketches.layout import ALL
+from sketches.versions import LEAST_EVENTS, events_of
 
 _BUSIEST = 1.25
 
@@ -63,7 +64,7 @@ class VersionCounts(NamedTuple):
     in_shortest: Integers
     in_longest: Integers
     retired: Flags
-    """By feature, like `heard`: the longest window holds enough, and none of it is this version's."""
+    """By feature, like `heard`: the longest window holds enough, and next to none is this version's."""
     heard: Flags
 
 
@@ -172,6 +173,9 @@ class Scan:
         recent, held = (
             self.windows[w].versions.get(name, none) for w in (thresholds.shortest, thresholds.longest)
         )
+        # Spans differ in which strays they follow, so none may leave a trace.
+        is_serving = (events_of(held, ranges) >= LEAST_EVENTS)[:, np.newaxis]
+        counts, recent, held = counts * is_serving, recent * is_serving, held * is_serving
         retired = (ranges.sum(held) == 0) & self.sufficient[:, : thresholds.indicators.shape[1]]
         return VersionCounts(segment, counts, recent, held, retired, (ranges.sum(counts) > 0) | retired)
 

@@ -29,7 +29,4 @@ class Span:
     @cached_property
     def windows(self) -> dict[str, Rolling]:
         """By name, shortest first."""
-        return {
-            name: roll(self.buckets, self.start, self.series, size)
-            for name, size in self.spec.windows.items()
-        }
+        return roll(self.buckets, self.start, self.series, self.spec.windows, self.spec.layout.coarse)

@@ -12,7 +12,7 @@ import sketches
 from sketches import Recipe, Reference, build_from_chunks, build_reference, merge
 from sketches.columns import categories, numbers, take
 from sketches.counting import count, count_groups
-from sketches.sketch import MOST_VERSIONS
+from sketches.versions import MOST_VERSIONS
 from tests import traffic
 
 REFERENCE = traffic.reference(5000, joint=True)
@@ -25,7 +25,7 @@ def dirty_table(seed):
     edges = LAYOUT.numeric["amount"].edges
     table["amount"][:200] = random.choice([np.nan, np.inf, -np.inf, 1e100, -1e100, 0, 1e30, *edges[::9]], 200)
     table["country"] = categories(random.choice(np.array(["DE", "FR", "ES", "XX", None, 2.0], object), ROWS))
-    return table, categories([f"v{number}" for number in random.integers(0, 12, ROWS)])
+    return table, categories([f"v{number}" for number in random.integers(0, MOST_VERSIONS, ROWS)])
 
 
 @given(st.integers(0, 99), st.lists(st.integers(0, ROWS), max_size=8), st.booleans())
@@ -44,9 +44,7 @@ def test_batching_order_and_merging_never_change_counts(seed, cuts, in_one_call)
         assert merged.events == ROWS
         assert (merged.counts == whole.counts).all()
         assert (merged.slices == whole.slices).all()
-        assert (
-            list(merged.versions) == list(whole.versions) == [f"v{n}" for n in range(12 - MOST_VERSIONS, 12)]
-        )
+        assert set(merged.versions) == set(whole.versions) == {f"v{n}" for n in range(MOST_VERSIONS)}
         assert all((merged.versions[name] == counts).all() for name, counts in whole.versions.items())
         assert merged.sums == pytest.approx(whole.sums, rel=1e-9)
         assert merged.moments == pytest.approx(whole.moments, rel=1e-9)

@@ -31,7 +31,9 @@ class CusumDetector(BucketDetector):
             sufficient = (
                 ranges.sum(version.in_longest) >= self._thresholds.enough[:features]
             ) | version.retired
-            yield self._track(scan, cells, path, peaks, owners, sufficient, version.heard)
+            track = self._track(scan, cells, path, peaks, owners, sufficient, version.heard)
+            if track.levels.any() or track.changed.any():  # A track holds on to its path, which is large.
+                yield track
 
     def _track(
         self,

@@ -21,6 +21,7 @@ from consumer.store.transaction import Transaction
 from consumer.times import HOUR, MINUTE, SECOND, wall_clock
 from sketches.layout import ALL
 from sketches.sketch import Sketch
+from sketches.versions import without_strays
 
 T = TypeVar("T")
 
@@ -160,7 +161,7 @@ def _windows(
     closed, windows, versions = counters.head.closed, {}, dict[str, object]()
     for name, size in spec.windows.items():
         sketch = Sketch.empty(spec.layout) if closed is None else counters.total(closed - size, closed)
-        versions |= sketch.versions
+        versions |= without_strays(sketch.versions, spec.layout.coarse)
         window = windows[name] = window_report(
             spec.watched, sketch, policy.limits(name), spec.settings.fields.version
         )

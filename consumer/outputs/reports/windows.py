@@ -12,6 +12,7 @@ from sketches.columns import Floats, Integers
 from sketches.psi import contributions, events_needed
 from sketches.reference import Reference
 from sketches.sketch import Sketch
+from sketches.versions import without_strays
 
 _MEASURES = (
     *("ks", "chi2", "chi2_p", "js", "wasserstein", "mean", "std"),
@@ -65,7 +66,7 @@ def window_report(
                 reference, baseline.slices[row], sketch.slices[row], yellow[row + 1], red[row + 1]
             )
             segments[name].pop(sliced_by[row], None)  # It is constant within its own slice.
-    for version, counts in sketch.versions.items():
+    for version, counts in without_strays(sketch.versions, layout.coarse).items():
         segments[f"{version_column}={version}"] = _judge(reference, expected, counts, yellow[0], red[0])
     return WindowReport(
         events=sketch.events,
