@@ -10,7 +10,7 @@ from sketches.columns import Flags, Floats, Integers
 from sketches.layout import BinRanges
 from sketches.psi import contributions
 from sketches.reference import Reference
-from sketches.sketch import Sketch
+from sketches.sketch import LEAST_FOR_A_MEAN, Sketch
 
 Cause: TypeAlias = Literal["defect", "population"]
 
@@ -89,17 +89,19 @@ def refine(finding: Finding, reference: Reference, feature: int, sketch: Sketch)
     def defect(text: str, kind: str) -> Finding:
         return Finding(text, "defect", f"a data defect ({kind})", finding.moved)
 
-    constant = deviation <= 1e-6 * abs(mean)
+    constant = deviation <= 1e-6 * abs(mean) and (valid >= LEAST_FOR_A_MEAN or not outside)
     piled = q[top] > max(0.05, 5 * p[top]) and (q - p)[top] > 0.7 * moved and 2 < top < len(q) - 3
     ratio = mean / usual_mean if usual_mean > 0 and mean > 0 and bins.edges[0] > -0.1 * usual_mean else 1.0
     factor = max(ratio, 1 / ratio)
     same_shape = 0.75 * deviation < ratio * usual_deviation < 1.33 * deviation
     rescaled = factor >= _PLAIN_RESCALING or (factor >= _LEAST_RESCALING and same_shape)
-    if rescaled and not constant and not (ratio < 1 and q[top] > _STUCK and sums[top] == 0):
+    is_zeroed = ratio < 1 and q[top] > _STUCK and sums[top] == 0
+    if rescaled and not constant and not is_zeroed and min(valid, rows) >= LEAST_FOR_A_MEAN:
         means = f"mean {'rose' if ratio > 1 else 'fell'} from {_figure(usual_mean)} to {_figure(mean)}"
         return defect(f"{means} (about ×{float(f'{ratio:.2g}'):g})", "a change of scale")
     if constant or piled or (q[top] > _STUCK and p[top] < 0.5 and not outside):
-        value = _figure(sums[top] / max(counts[top], 1))
+        edge = bins.edges[max(top - 1, 0)]
+        value = _figure(sums[top] / counts[top] if counts[top] >= LEAST_FOR_A_MEAN else edge)
         return defect(f"share at or near {value} {_change(p[top], q[top])}", "stuck at one value")
     if outside and (q - p)[top] > 0.5 * moved:
         side = f"above {_figure(bins.edges[-1])}" if top else f"below {_figure(bins.edges[0])}"

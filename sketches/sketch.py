@@ -9,6 +9,9 @@ from sketches.columns import Floats, Integers
 from sketches.layout import Layout
 from sketches.versions import merge_versions
 
+LEAST_FOR_A_MEAN = 20
+"""The sums of fewer values all but give them away, so nothing that follows from those sums is shown."""
+
 _ARRAYS = "events", "counts", "sums", "moments", "slices"
 
 

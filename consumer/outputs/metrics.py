@@ -14,6 +14,7 @@ from consumer.outputs.view import LEVELS, ModelView, Snapshot, measures, populat
 from consumer.state.monitoring_log import LogEntry
 from consumer.times import SECOND, iso
 from sketches.layout import ALL
+from sketches.sketch import LEAST_FOR_A_MEAN
 
 DEPENDENCIES = ("kafka", "store", "registry", "reference")
 MOST_BINS = 260
@@ -156,7 +157,8 @@ def _labels(labels: LabelsReport) -> Iterator[MetricSample]:
     )
     for length, window in labels.windows.items():
         yield metric.LABEL_COVERAGE, (length,), window.overall.coverage
-        yield metric.LABEL_DELAY, (length,), window.overall.mean_delay_seconds
+        if window.overall.labelled >= LEAST_FOR_A_MEAN:
+            yield metric.LABEL_DELAY, (length,), window.overall.mean_delay_seconds
         for measure, value in measures(window.overall).items():
             yield metric.PERFORMANCE, (length, "live", ALL, measure), value
         for population, part in populations(window).items():

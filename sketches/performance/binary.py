@@ -23,6 +23,7 @@ from sketches.performance.scorer import (
     fixed_point,
     positions,
 )
+from sketches.sketch import LEAST_FOR_A_MEAN
 
 YES = frozenset(["1", "true", "yes", "y", "t", "positive"])
 NO = frozenset(["0", "false", "no", "n", "f", "negative", "-1"])
@@ -115,8 +116,8 @@ class Binary(Scorer):
         if overlap := found.get("f1"):  # F1 rises with the share above, so it takes its interval from it.
             value, _, low, high = (2 * share / (1 + share) for share in overlap)
             found["f1"] = Estimate(value, 2 * overlap.error / (1 + overlap.value) ** 2, low, high)
-        if curve := self.calibration_curve(counts):
-            scored = sum(labels for _, _, labels in curve)
+        curve = self.calibration_curve(counts)
+        if (scored := sum(labels for _, _, labels in curve)) >= LEAST_FOR_A_MEAN:
             found["brier"] = Estimate(float(counts[_BRIER]) * _UNIT / scored)
             found["log_loss"] = Estimate(float(counts[_LOG_LOSS]) * _LOSS_UNIT / scored)
             found["calibration_error"] = Estimate(sum(abs(s - p) * n for s, p, n in curve) / scored)

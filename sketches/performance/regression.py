@@ -19,6 +19,7 @@ from sketches.performance.scorer import (
     finite,
     fixed_point,
 )
+from sketches.sketch import LEAST_FOR_A_MEAN
 
 FARTHEST = 2.0**16
 """An error of more scales than this counts as this many, so that no sum overflows."""
@@ -63,9 +64,9 @@ class Regression(Scorer):
             counts[_SUMS:].reshape(-1, 2) @ np.array([1, _UNIT])
         ).tolist()
         found = {}
-        if (labelled := float(counts[LABELLED])) > 0:
+        if (labelled := float(counts[LABELLED])) >= LEAST_FOR_A_MEAN:
             found["mean_label"] = self._in_units(mean(target, target_squares, labelled), self.centre)
-        if (scored := float(counts[_SCORED])) > 0:
+        if (scored := float(counts[_SCORED])) >= LEAST_FOR_A_MEAN:
             found["mae"] = self._in_units(mean(absolute, squares, scored))
             found["bias"] = self._in_units(mean(signed, squares, scored))
             square = mean(squares, fourth, scored)

@@ -11,11 +11,11 @@ from consumer.outputs.reports.model import BinReport, FeatureReport, SliceReport
 from sketches.columns import Floats, Integers
 from sketches.psi import contributions, events_needed
 from sketches.reference import Reference
-from sketches.sketch import Sketch
+from sketches.sketch import LEAST_FOR_A_MEAN, Sketch
 from sketches.versions import without_strays
 
 _MEASURES = (
-    *("ks", "chi2", "chi2_p", "js", "wasserstein", "mean", "std"),
+    *("ks", "chi2", "chi2_p", "js"),
     *("missing_rate", "invalid_rate", "unseen_rate", "out_of_range_rate"),
 )
 
@@ -33,8 +33,11 @@ def window_report(
     statistics = reference.measure(sketch)
     valid, means, squares = baseline.moments
     columns = {name: _nullable(getattr(statistics, name)) for name in _MEASURES} | {
-        "reference_mean": _nullable(np.where(valid > 0, means, np.nan)),
-        "reference_std": _nullable(np.where(valid > 1, np.sqrt(squares / np.maximum(valid - 1, 1)), np.nan)),
+        "mean": _of_many(statistics.mean, sketch.moments[0]),
+        "std": _of_many(statistics.std, sketch.moments[0]),
+        "wasserstein": _of_many(statistics.wasserstein, np.minimum(sketch.moments[0], valid)),
+        "reference_mean": _of_many(means, valid),
+        "reference_std": _of_many(np.sqrt(squares / np.maximum(valid - 1, 1)), valid),
         "yellow_at": yellow[0].tolist(),
         "red_at": red[0].tolist(),
     }
@@ -95,6 +98,11 @@ def _judge(
     )
     rows = zip(reference.layout.names, status.tolist(), events.tolist(), _nullable(psi), strict=True)
     return {name: SliceReport(status=level, events=count, psi=value) for name, level, count, value in rows}
+
+
+def _of_many(figures: Floats, valid: Floats) -> list[Any]:
+    """For figures that follow from sums. A window with plenty of events may hold one valid value."""
+    return _nullable(np.where(valid >= LEAST_FOR_A_MEAN, figures, np.nan))
 
 
 def _nullable(values: NDArray[Any]) -> list[Any]:

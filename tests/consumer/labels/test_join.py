@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -110,6 +111,7 @@ moments = st.integers(0, 40).map(lambda n: START + n * 8 * HOUR)
 names = st.integers(0, 3)
 
 
+@patch("sketches.performance.binary.LEAST_FOR_A_MEAN", 1)  # The Brier score shows who was paired.
 @settings(max_examples=150)
 @given(
     st.lists(
@@ -374,6 +376,7 @@ def test_a_prediction_and_its_label_cost_under_100_bytes_in_redis(redis_server):
         ({"prediction": np.array([10.0, 20, 30])}, None, np.array([11.0, 18, 30]), "mae", 1),
     ],
 )
+@patch("sketches.performance.regression.LEAST_FOR_A_MEAN", 1)
 def test_the_task_of_a_reference_without_labels(outputs, positive, truth, measure, value):
     [(name, values)] = outputs.items()
     spec = spec_for(outputs, None, {name: name}, labels={}, performance={"positive": positive})

@@ -1,5 +1,7 @@
 """Rolling windows from the stored counters, against plain numpy."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,6 +13,7 @@ from tests import traffic
 from tests.traffic import START
 
 
+@patch("consumer.outputs.reports.windows.LEAST_FOR_A_MEAN", 1)  # Thin windows must be exact too.
 @settings(max_examples=15)
 @given(st.integers(0, 999), st.sampled_from([("1m", "7m", "3h"), ("7m", "14m", "7h"), ("2h", "2h", "14h")]))
 def test_windows_hold_exactly_their_events_late_ones_too(bench, seed, lengths):

@@ -111,7 +111,7 @@ def test_regression_agrees_with_scikit_learn(centre, spread):
 
 def test_an_absurd_label_overflows_nothing():
     scorer = fit_scorer([1.5, 2.5, 3.5], prediction=[1.0, 2.0, 3.0])
-    found = values(scorer, scorer.count([1e308, -1e308, 2.0], prediction=[-1e308, 0.0, 2.0]))
+    found = values(scorer, scorer.count([1e308, -1e308, 2.0] * 7, prediction=[-1e308, 0.0, 2.0] * 7))
     assert 1e4 < found["mae"] <= found["rmse"] < 1e6
 
 
