@@ -34,6 +34,17 @@ def offsets(pattern: Floats, slots: Indices) -> Floats:
     return pattern[hour_term(slots)] + pattern[HOURS + slots // 24]
 
 
+def envelope(pattern: Floats, hourly: Floats, events: float) -> Floats:
+    """The lowest and the highest mean offset of any run of hours that holds about so many events."""
+    weights = np.tile(np.maximum(hourly, 1e-3), 2)
+    sizes = np.r_[0, np.cumsum(weights)]
+    sums = np.zeros((len(sizes), pattern.shape[1]))
+    np.cumsum(weights[:, np.newaxis] * np.tile(offsets(pattern, _WEEK), (2, 1)), axis=0, out=sums[1:])
+    stops = (sizes.searchsorted(sizes[_WEEK] + events, "right") - 1).clip(_WEEK + 1, _WEEK + SLOTS)
+    means = (sums[stops] - sums[_WEEK]) / (sizes[stops] - sizes[_WEEK])[:, np.newaxis]
+    return np.array([means.min(axis=0), means.max(axis=0)])
+
+
 def an_hour_off(slots: Indices) -> list[Indices]:
     return [(slots + hours) % SLOTS for hours in (-1, 1)]
 

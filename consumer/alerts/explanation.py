@@ -19,7 +19,9 @@ from sketches.windows import Buckets
 class DriftEvidence:
     """The buckets from an onset to now, as far back as the longest window."""
 
-    def __init__(self, thresholds: Thresholds, buckets: Buckets, onset: int, stop: int) -> None:
+    def __init__(
+        self, thresholds: Thresholds, buckets: Buckets, onset: int, stop: int, last_burst: int
+    ) -> None:
         self._thresholds, self._spec, self._indicators = thresholds, thresholds.spec, thresholds.indicators
         start = max(min(onset, stop - 1), stop - self._spec.windows[thresholds.longest])
         self._sketch = buckets.total(start, stop)
@@ -32,7 +34,8 @@ class DriftEvidence:
             0.0 if expected is None else float(expected.sum()),
         )
         self._usual = thresholds.normal.means
-        if expected is not None and expected.any():
+        self._is_untimed = last_burst >= start
+        if expected is not None and expected.any() and not self._is_untimed:
             by_slot = np.bincount(thresholds.slots(start, stop), expected / expected.sum())
             self._usual = (by_slot[:, np.newaxis] * thresholds.normal.expected(np.arange(len(by_slot)))).sum(
                 0
@@ -47,6 +50,13 @@ class DriftEvidence:
         if subject.feature == WHOLE_MODEL:
             return 0.0
         usual, counts = self._counts(subject.feature, subject.segment)
+        if self._is_untimed:  # What some time of the week would explain is no shift.
+            cell = self._cell(subject.feature, subject.segment)
+            low, high = (
+                bound[self._indicators.bins[cell]]
+                for bound in self._thresholds.envelope(counts.sum(dtype=float))
+            )
+            usual = (counts / max(counts.sum(), 1)).clip(low, high) * usual.sum()
         usual = np.maximum(usual, 0.5)
         return round(float(rel_entr(counts, counts.sum() * usual / usual.sum()).sum()), 3)
 
@@ -89,16 +99,19 @@ class DriftEvidence:
 
     def _counts(self, feature: str, segment: str) -> tuple[Floats, Integers]:
         """A cell's usual coarse counts at this time of the week, and its present ones."""
-        indicators = self._indicators
-        is_slice = segment in indicators.segments
-        row = indicators.segments.index(segment) if is_slice else 0
-        cell = row * indicators.shape[1] + indicators.layout.names.index(feature)
-        bins = indicators.bins[cell]
+        cell = self._cell(feature, segment)
+        bins = self._indicators.bins[cell]
         usual = self._usual[bins].clip(0) * self._thresholds.normal.rows[cell]
-        if is_slice:
+        if segment in self._indicators.segments:
             return usual, self._coarse[bins]
         version = segment.removeprefix(self._spec.version_segment(""))
         return usual, self._sketch.versions.get(version, np.zeros_like(self._coarse))[bins]
+
+    def _cell(self, feature: str, segment: str) -> int:
+        """A version has the whole population's."""
+        indicators = self._indicators
+        row = indicators.segments.index(segment) if segment in indicators.segments else 0
+        return row * indicators.shape[1] + indicators.layout.names.index(feature)
 
 
 def _related(columns: Sequence[str]) -> str:

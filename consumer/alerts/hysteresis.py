@@ -34,12 +34,12 @@ class Hysteresis:
         return not (self.on.any() or self.breached.any())
 
     def advance(
-        self, breach: Flags, calm: Flags, heard: Flags, fire_after: int, clear_after: int
+        self, breach: Flags, calm: Flags, heard: Flags, fire_after: int, clear_after: int, at_once: Flags
     ) -> tuple["Hysteresis", Integers]:
         """The state after some buckets, and the level of each cell in each bucket.
 
         `breach` and `calm` are by bucket, latch and cell. Only a bucket in which a cell is `heard` from
-        counts toward clearing it: silence ends nothing.
+        counts toward clearing it: silence ends nothing. A breach in a bucket marked `at_once` fires alone.
         """
         levels = np.zeros(heard.shape, np.int64)
         after = Hysteresis.at(levels[0])
@@ -47,7 +47,8 @@ class Hysteresis:
         if not len(cells):
             return after, levels
         breach, calm = breach[..., cells], calm[..., cells] & ~breach[..., cells]
-        breached = _streak(breach, ~breach, self.breached[:, cells])
+        worth = np.where(at_once, fire_after, 1)[:, np.newaxis, np.newaxis]
+        breached = _streak(breach * worth, ~breach, self.breached[:, cells])
         calmed = _streak(calm & heard[:, np.newaxis, cells], ~calm, self.calmed[:, cells])
         on = _streak(breached >= fire_after, calmed >= clear_after, self.on[:, cells]) > 0
         levels[:, cells] = np.where(on[:, 1], RED, on[:, 0])
@@ -57,7 +58,7 @@ class Hysteresis:
         return after, levels
 
 
-def _streak(counts: Flags, resets: Flags, carried: Integers) -> Integers:
+def _streak(counts: Flags | Integers, resets: Flags, carried: Integers) -> Integers:
     """How many buckets have counted since the last reset."""
     total = carried + np.cumsum(counts, axis=0)
     return total - np.maximum.accumulate(total * resets, axis=0)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from consumer.alerts.bursts import Bursts, BurstState, find_bursts
 from consumer.alerts.explanation import DriftEvidence
 from consumer.alerts.hysteresis import RED, YELLOW, Hysteresis
 from consumer.alerts.span import Span
@@ -19,6 +20,8 @@ from sketches.layout import ALL
 from sketches.versions import LEAST_EVENTS, events_of
 
 _BUSIEST = 1.25
+_LEAST_WEIGHT_OF_BURST = 0.1
+"""Days of backlog are more evidence than a busy hour. Any higher, and tenfold traffic would be too."""
 
 
 class DetectorState(msgspec.Struct):
@@ -26,6 +29,7 @@ class DetectorState(msgspec.Struct):
 
     hysteresis: dict[str, Hysteresis] = msgspec.field(default_factory=dict, name="gates")
     cusum: dict[str, CusumState] = msgspec.field(default_factory=dict, name="sums")
+    bursts: BurstState = msgspec.field(default_factory=BurstState)
 
 
 class Cells(NamedTuple):
@@ -91,32 +95,58 @@ class Scan:
         self.coarse_in = {name: indicators.coarse(window) for name, window in self.windows.items()}
         self.events_in = {name: indicators.bins.sum(coarse) for name, coarse in self.coarse_in.items()}
         self.sufficient = thresholds.is_sufficient(self.events_in[thresholds.longest])
+        self.bursts = Bursts.none(stop - start)
+        if not thresholds.spec.settings.fields.timestamp:
+            in_longest = self.windows[thresholds.longest].events
+            self.bursts = find_bursts(thresholds, state.bursts, start, self.series.events, in_longest)
         normal = thresholds.normal
-        self.means = normal.expected(thresholds.slots(start, stop)) if normal.pattern.any() else normal.means
+        self._means = normal.expected(thresholds.slots(start, stop)) if normal.pattern.any() else normal.means
         self.tracks: dict[str, list[Track]] = {}
         """By detector."""
 
     def start_charts(self, cells: Cells) -> None:
         """Runs CUSUM on the whole and its slices. The other detectors date their onsets by it."""
         cusum = self.thresholds.cusum
-        steps = cusum.steps(cusum.indicators.tally(self.series), self.events, self.means)
-        self.path = self.advance_charts(cells, self.tempered(steps, slice(None)))
+        steps = self.steps(cusum.indicators.tally(self.series), self.events, slice(None))
+        self.path = self.advance_charts(cells, steps)
         self.peaks = cusum.peaks(self.path.levels)
         """As a share of the threshold, by cell."""
 
     def advance_charts(self, cells: Cells, steps: Floats) -> CusumPath:
         before = self._state.cusum.pop(cells.key, None) or CusumState.zeros(steps.shape[1])
-        path = CusumPath(before, steps, self.start, self.thresholds.patience)
+        patience = np.where(self.bursts.lasting, 1, self.thresholds.patience)[:, np.newaxis]
+        path = CusumPath(before, steps, self.start, patience)
         if path.levels[-1].any():
             self._state.cusum[cells.key] = path.after(len(steps) - 1)
         return path
 
-    def tempered(self, steps: Floats, charts: Indices | slice) -> Floats:
+    def steps(self, tallies: Floats | Integers, events: Integers, charts: Indices | slice) -> Floats:
+        """What each bucket adds to these charts, from the first indicators and the events of their cells."""
+        steps = self.thresholds.cusum.steps(tallies, events, self._expected(tallies, events), charts)
+        return self._tempered(steps, charts)
+
+    def _expected(self, tallies: Floats | Integers, events: Integers) -> Floats:
+        """The pattern's means. For a burst, the nearest to its own that some time of the week explains."""
+        thresholds, untimed, count = self.thresholds, self.bursts.untimed, tallies.shape[1]
+        means = self._means[..., :count]
+        if not (untimed.any() and thresholds.normal.pattern.any()):
+            return means
+        events, means = events[untimed], means.copy()
+        bounds = thresholds.envelope(events.max(axis=1) / self.bursts.growth[untimed])
+        low, high = (bound[:, :count] for bound in bounds)
+        now = np.where(self.bursts.may_be_live[untimed, np.newaxis], means[untimed], low)
+        seen = tallies[untimed] / np.maximum(events, 1).take(thresholds.indicators.cell[:count], axis=1)
+        means[untimed] = seen.clip(np.minimum(low, now), np.maximum(high, now))
+        return means
+
+    def _tempered(self, steps: Floats, charts: Indices | slice) -> Floats:
         """More traffic does not make normal swings smaller, so it counts for no more than was learned on."""
         thresholds, weight = self.thresholds, np.ones(self.heard.shape)
         for window, events in self.events_in.items():
             busiest = _BUSIEST * thresholds.normal.range(thresholds.length(window)).events
             weight = np.minimum(weight, np.where(busiest > 0, busiest / np.maximum(events, 1), 1))
+        least = self.bursts.untimed * _LEAST_WEIGHT_OF_BURST / self.bursts.growth
+        weight = np.maximum(weight, least[:, np.newaxis])
         return (
             steps * weight.take(thresholds.cusum.charts.cell[charts], axis=1) if weight.min() < 1 else steps
         )
@@ -134,10 +164,14 @@ class Scan:
         onset: Callable[[int, int], tuple[int, str | None]],
         fire_after: int = 1,
         clear_after: int = 1,
+        at_once: Flags | None = None,
     ) -> Track:
         """`breach` and `calm` are for yellow, then red."""
         before = self._state.hysteresis.pop(cells.key, None) or Hysteresis.at(self._open_levels(cells))
-        after, levels = before.advance(np.stack(breach, 1), np.stack(calm, 1), heard, fire_after, clear_after)
+        at_once = np.zeros(len(heard), bool) if at_once is None else at_once
+        after, levels = before.advance(
+            np.stack(breach, 1), np.stack(calm, 1), heard, fire_after, clear_after, at_once
+        )
         if not after.idle:
             self._state.hysteresis[cells.key] = after
         changed = np.diff(levels, axis=0, prepend=[before.levels]).astype(bool).max(axis=1)
@@ -196,6 +230,10 @@ class ClosedBucket:
         """The counters from one bucket up to this one."""
         if onset not in self._evidence:
             self._evidence[onset] = DriftEvidence(
-                self.scan.thresholds, self.scan.buckets, onset, self.number + 1
+                self.scan.thresholds,
+                self.scan.buckets,
+                onset,
+                self.number + 1,
+                int(self.scan.bursts.latest[self.step]),
             )
         return self._evidence[onset]

@@ -15,12 +15,17 @@ from sketches.cusum.charts import TOLERANCE
 from sketches.cusum.detector import PATIENCE, Cusum
 from sketches.psi import YELLOW, events_needed
 from sketches.reference import Reference
+from sketches.seasonality import envelope
 
 _LEAST_IN_SLICE = 50
-_GLITCH = 30 * MINUTE
+GLITCH = 30 * MINUTE
 """What lasts this long is no glitch, so long buckets need not wait for three of their kind."""
 _LONGEST_COOL_DOWN = 6 * HOUR
 _QUARTER_HOUR = 15 * MINUTE
+_STRETCHES = np.geomspace(1, 1 / 256, 33).round(6)
+"""The shares of a week's events for which an envelope is worked out."""
+_DENSEST = 4
+"""A backlog may come from traffic this many times its pattern, and so from that much less of the week."""
 
 
 class PsiThresholds(NamedTuple):
@@ -52,7 +57,7 @@ class Thresholds:
         self.spec = spec
         self.normal, self.volume, self._timezone = spec.calibration
         self.indicators = self.normal.indicators
-        self.patience = min(PATIENCE, -(-_GLITCH // spec.bucket))
+        self.patience = min(PATIENCE, -(-GLITCH // spec.bucket))
         self.shortest, *_ = spec.windows
         *_, self.longest = spec.windows
         self.cool_down = min(spec.windows[self.shortest], -(-_LONGEST_COOL_DOWN // spec.bucket))
@@ -63,7 +68,29 @@ class Thresholds:
 
     def expected_events(self, start: int, stop: int) -> Floats | None:
         """By bucket."""
-        return self.volume.expected(self.slots(start, stop), self.spec.bucket) if self.volume else None
+        return self.expected_in(np.arange(start, stop)) if self.volume else None
+
+    def expected_in(self, buckets: Integers) -> Floats:
+        assert self.volume
+        return self.volume.expected(week_slots(buckets * self.spec.bucket, self._timezone), self.spec.bucket)
+
+    def envelope(self, events: Floats) -> tuple[Floats, Floats]:
+        """The lowest and highest means that are normal for so many events in a row, at any time of the week.
+
+        An hour's may lie anywhere in the pattern, but those of whole days lie near its middle.
+        """
+        sizes, bounds = self._envelopes
+        low, high = bounds[:, (sizes > events[..., np.newaxis] / _DENSEST).sum(axis=-1)]
+        return low, high
+
+    @cached_property
+    def _envelopes(self) -> tuple[Floats, Floats]:
+        """For ever fewer events, down to none. Each includes those for more."""
+        assert self.volume
+        hourly = self.volume.hourly
+        sizes = np.r_[hourly.sum() * _STRETCHES, 0]
+        low, high = np.stack([envelope(self.normal.pattern, hourly, size) for size in sizes], axis=1)
+        return sizes, self.normal.means + np.array([np.minimum.accumulate(low), np.maximum.accumulate(high)])
 
     @cached_property
     def seasonal(self) -> Flags:

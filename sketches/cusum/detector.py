@@ -53,8 +53,11 @@ class CusumPath:
     A level stops at the threshold, so recovery does not depend on how long a shift lasted.
     """
 
-    def __init__(self, before: CusumState, steps: Floats, start: int, patience: int) -> None:
-        """`steps`, by bucket and chart, are shares of the threshold. Firing takes `patience` buckets."""
+    def __init__(self, before: CusumState, steps: Floats, start: int, patience: int | Integers) -> None:
+        """`steps`, by bucket and chart, are shares of the threshold. Firing takes `patience` buckets.
+
+        That is one figure, or a column with one for each bucket.
+        """
         self._before, self._start = before, start
         self._steps = np.rint(steps.clip(-_LARGEST_STEP, _LARGEST_STEP) * FULL).astype(np.int64)
         self.levels: Integers = np.minimum(self._steps, -(-FULL // patience))

@@ -21,12 +21,8 @@ class CusumDetector(BucketDetector):
         for version in scan.versions:
             charts = np.flatnonzero(self._cusum.charts.indicator < ranges.size)
             cells, owners = self.cells._replace(segments=[version.segment]), self._cusum.charts.cell[charts]
-            steps = self._cusum.steps(
-                version.counts, ranges.sum(version.counts), scan.means[..., : ranges.size], charts
-            )
-            path = scan.advance_charts(
-                cells, np.where(version.retired[:, owners], -1, scan.tempered(steps, charts))
-            )
+            steps = scan.steps(version.counts, ranges.sum(version.counts), charts)
+            path = scan.advance_charts(cells, np.where(version.retired[:, owners], -1, steps))
             peaks = self._cusum.peaks(path.levels, charts)[:, :features]
             sufficient = (
                 ranges.sum(version.in_longest) >= self._thresholds.enough[:features]

@@ -43,15 +43,20 @@ class PsiDetector(BucketDetector):
         return ranges.sum(terms).round(9), ranges.sum(coarse)
 
     def _is_covered(self, scan: Scan) -> Flags:
-        """After a start or an outage a window holds only part of the day, which the pattern would skew."""
+        """After a start or an outage a window holds only part of the day, which the pattern would skew.
+
+        So would a burst that adds much to the window: it may hold one part of the day many times.
+        """
         thresholds = self._thresholds
         length, seasonal = thresholds.spec.windows[thresholds.longest], thresholds.seasonal
         expected = thresholds.expected_events(scan.start - length, scan.stop) if seasonal.any() else None
         if expected is None:
             return np.ones_like(scan.heard)
         total = np.cumsum(np.rint(expected * 1024))  # Whole numbers add up alike from any start.
-        needed = _COVERAGE * (total[length:] - total[:-length]) / 1024
-        return ~seasonal | (scan.windows[thresholds.longest].events >= needed)[:, np.newaxis]  # type: ignore[no-any-return]
+        usual, events = (total[length:] - total[:-length]) / 1024, scan.windows[thresholds.longest].events
+        has_burst = np.arange(scan.start, scan.stop) - scan.bursts.latest < length
+        is_swollen = has_burst & (_COVERAGE * events > usual * scan.bursts.growth)
+        return ~seasonal | ((events >= _COVERAGE * usual) & ~is_swollen)[:, np.newaxis]  # type: ignore[no-any-return]
 
     def _track(
         self,

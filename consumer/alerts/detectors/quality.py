@@ -93,7 +93,16 @@ class QualityDetector(BucketDetector):
             min(_PERSISTS, self._thresholds.patience),
             self._thresholds.cool_down // 2 + 1,
         )
-        yield scan.track(self.cells, [breach] * 2, [calm] * 2, scan.heard, onset, fire_after, clear_after)
+        yield scan.track(
+            self.cells,
+            [breach] * 2,
+            [calm] * 2,
+            scan.heard,
+            onset,
+            fire_after,
+            clear_after,
+            scan.bursts.lasting,
+        )
 
 
 def _share_at(usual: Floats, psi: Floats) -> Floats:
