@@ -31,29 +31,30 @@ def carry_counters(
     source = Transaction(store, old.model)
     checkpoints, totals = all_checkpoints(source, old), read_totals(source, old)
     state, carry = read_evaluation(source, old), carry_between(old, new)
-    results_until: float = 0
+    results_until = math.inf
     if carry is Carry.COPIED:
         yield partial(write_evaluation, spec=new, head=state)
         yield from _copied(store, old, new)
-        results_until = math.inf
     elif carry is Carry.REFILLED:
-        results_until, starts = _refillable(store, old, new, first_offsets)
-        yield from _history_before(store, old, new, results_until)
+        since, starts = _refillable(store, old, new, first_offsets)
+        yield from _history_before(store, old, new, since)
+        results_until = since
         for feed, own in checkpoints.items():
             is_read = feed.stream == "events" and feed.partition.topic == old.settings.topic
             until = own.refill.until if own.refill else own.offset
             if is_read and (start := starts.get(feed.partition.number, own.offset)) < until:
-                checkpoints[feed] = Checkpoint(start, own.topic_id, refill=Refill(until, results_until))
+                checkpoints[feed] = Checkpoint(start, own.topic_id, refill=Refill(until, since))
     else:
         # Never later than now, so that a fresh start also undoes a clock that had run ahead.
         judged = max(state.closed or 0, state.judged_from or 0) * old.bucket
         closed = None if state.closed is None else min(judged, wall_clock()) // new.bucket
         yield partial(write_evaluation, spec=new, head=EvaluationState(closed, closed, closed or 0))
+        results_until = (closed or 0) * new.bucket
         for own in checkpoints.values():
             own.offset, own.refill = own.refill.until if own.refill else own.offset, None
     if carry is not Carry.COPIED:
         totals.open_buckets = []
-    for page in carried_results(store, old, new) if results_until else ():
+    for page in carried_results(store, old, new):
         if points := [point for point in page if point.time <= results_until]:
             yield partial(append_results, spec=new, points=points, oldest=-math.inf)
     yield partial(write_totals, spec=new, totals=totals)

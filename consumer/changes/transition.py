@@ -30,7 +30,9 @@ class Carry(Enum):
     REFILLED = (
         "history and pending labels are carried over, and the latest counters are filled again from Kafka"
     )
-    RESTARTED = "the bins differ, so windows and history start afresh; pending labels are carried over"
+    RESTARTED = (
+        "the bins differ, so the windows start afresh; past results and pending labels are carried over"
+    )
     EMPTY = "counting starts from the earliest offsets in Kafka"
 
 

@@ -158,11 +158,7 @@ class Claim:
         return found
 
     def _is_newest(self, found: Replicas, stored: InForce) -> bool:
-        def newness(holds: tuple[str, str]) -> list[int]:
-            return found.newness((holds[0], stored.successor(holds[1])))
-
-        held = (lease.holds for lease in found.alive(wall_clock()).values() if lease.holds)
-        return self._holds is not None and all(newness(self._holds) >= newness(other) for other in held)
+        return self._holds is not None and found.is_newest(self._holds, stored, wall_clock())
 
     def _deploy(self, transaction: Transaction, extents: Mapping[Partition, Extent]) -> list[LogEntry]:
         stored = in_force.read(transaction)

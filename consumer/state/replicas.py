@@ -3,6 +3,7 @@
 import msgspec
 
 from consumer.kafka.messages import Partition
+from consumer.state.in_force import InForce
 from consumer.store.transaction import Transaction
 
 KEY = "replicas"
@@ -32,11 +33,16 @@ class Replicas(msgspec.Struct):
     def note_seen(self, *ids: str) -> None:
         self.seen = list(dict.fromkeys([*self.seen, *ids]))[-_MOST_REMEMBERED:]
 
-    def newness(self, holds: tuple[str, str]) -> list[int]:
+    def is_newest(self, holds: tuple[str, str], stored: InForce, now: int) -> bool:
         """Of what live replicas hold, that which was first seen last is in force."""
-        return sorted(
-            (self.seen.index(own) if own in self.seen else len(self.seen) for own in holds), reverse=True
-        )
+
+        def newness(settings_id: str, reference_id: str) -> list[int]:
+            ids = settings_id, stored.successor(reference_id)
+            return sorted(
+                (self.seen.index(i) if i in self.seen else len(self.seen) for i in ids), reverse=True
+            )
+
+        return all(newness(*holds) >= newness(*own.holds) for own in self.alive(now).values() if own.holds)
 
 
 def read_replicas(transaction: Transaction) -> Replicas:

@@ -8,12 +8,23 @@ import typer
 from typer import Option
 
 from consumer.errors import DriftgaugeError, InputError
-from driftgauge.cli import analysis, demo, monitoring_log, provision, reference, run, status, topics, training
+from driftgauge.cli import (
+    analysis,
+    check,
+    demo,
+    monitoring_log,
+    provision,
+    reference,
+    run,
+    status,
+    topics,
+    training,
+)
 from driftgauge.cli.common import Command
 
 _COMMANDS: dict[str, list[Command | typer.Typer]] = {
     "Get started": [demo.demo, training.init, analysis.compare, topics.send, topics.peek],
-    "Serve": [run.run, status.status, provision.provision],
+    "Serve": [run.run, check.check, status.status, provision.provision],
     "Tune": [analysis.backtest, training.calibrate, analysis.drill, reference.reference],
     "Respond": [monitoring_log.log, monitoring_log.ack, monitoring_log.annotate, topics.inspect],
 }

@@ -67,7 +67,9 @@ def show_reference(
     config: SettingsFile = DEFAULT_SETTINGS,
     model: Model = None,
     feature: Annotated[str | None, Option(help="List this feature's bins.")] = None,
-    save: Annotated[Path | None, Option(metavar="FILE", help="Also write it to a new file.")] = None,
+    save: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write it to a new file, or over the model's own.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a reference: where it came from, and what it holds."""
@@ -89,9 +91,13 @@ def show_reference(
         except UnavailableError as error:
             note(f"this is the file, and the store may name another: {error}")
     found = stored or load_reference(file)
-    if stored and file.exists() and (other := load_reference(file).id) != found.id:
-        note(f"{file} holds another reference, {other}")
-    if save and save.exists():
+    try:
+        if stored and (other := load_reference(file).id) != found.id:
+            note(f"{file} holds another reference, {other}")
+    except InputError as error:
+        note(str(error))
+    # The model's own file is what one would restore. Any other may be someone's work.
+    if save and save.exists() and not (stored and file.exists() and save.samefile(file)):
         raise InputError(f"{save} exists already")
     if save:
         save_reference(found, save)

@@ -7,6 +7,7 @@ from driftgauge.options import DEFAULT_SETTINGS
 
 if TYPE_CHECKING:
     from consumer.config.settings import Settings
+    from consumer.outputs.reports.model import ModelReport
     from consumer.store.interface import Store
 
 
@@ -26,19 +27,39 @@ def status(
 def show_status(
     settings: "Settings", store: "Store", model: str | None, as_json: bool, fail_on: FailOn
 ) -> None:
+    """A model that cannot be read fails the command, after the others have been shown."""
+    from consumer.errors import DriftgaugeError
+    from driftgauge.terminal.performance import status_tables
+
+    reports, failures = {}, []
+    for name in [settings.model_name(model)] if model else settings.models:
+        try:
+            reports[name] = _report(settings, store, name)
+        except DriftgaugeError as error:
+            failures.append(error)
+    if reports:
+        show(as_json, {"models": reports}, *(status_tables(*pair) for pair in reports.items()))
+    if failures:
+        raise failures[0]
+    exit_on_drift(fail_on, (level for report in reports.values() for level in report.levels()))
+
+
+def _report(settings: "Settings", store: "Store", model: str) -> "ModelReport":
     from consumer.config.spec import ModelSpec
     from consumer.outputs.reports.reporter import Reporter
     from consumer.runtime.replay import replay
-    from driftgauge.terminal.performance import status_tables
+    from consumer.state import in_force
+    from consumer.text import listed
+    from driftgauge.terminal.progress import note
 
-    reports = {}
-    for name in [settings.model_name(model)] if model else settings.models:
-        # A model that has not run yet is shown as it will start: with no events, and so not as healthy.
-        report = (
-            Reporter(store, name).report()
-            or Reporter(replay(ModelSpec.from_file(name, settings.models[name]), []), name).report()
-        )
-        assert report is not None
-        reports[name] = report
-    show(as_json, {"models": reports}, *(status_tables(*pair) for pair in reports.items()))
-    exit_on_drift(fail_on, (level for report in reports.values() for level in report.levels()))
+    own = settings.models[model]
+    # A model that has not run yet is shown as it will start: with no events, and so not as healthy.
+    report = (
+        Reporter(store, model).report()
+        or Reporter(replay(ModelSpec.from_file(model, own), []), model).report()
+    )
+    assert report is not None
+    stored = report.settings.values | {"reference": ""}
+    if differences := in_force.differences(stored, in_force.settings_document(own)):
+        note(f"{model}: the settings in this file are not those in force ({listed(differences)})")
+    return report

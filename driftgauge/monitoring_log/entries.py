@@ -17,6 +17,7 @@ from consumer.state.alerts import Alert, Subject
 from consumer.state.monitoring_log import LogEntry, Verdict, find_alert
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction, transact
+from consumer.text import printable
 from consumer.times import Duration, iso, parse_instant, wall_clock
 
 LONGEST_TEXT = 10_000
@@ -95,7 +96,8 @@ def write_csv(lines: Iterable[LogLine], out: TextIO) -> None:
 
 def _as_text(cell: str) -> str:
     """A spreadsheet runs a cell that looks like a formula, unless an apostrophe leads it."""
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell
+    text = "\n".join(map(printable, cell.expandtabs(1).splitlines()))
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 def acknowledge(

@@ -9,6 +9,7 @@ from consumer.outputs.page.selection import performance_rows
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
 from consumer.outputs.reports.model import ModelReport
 from consumer.text import measure_figure, measure_name
+from consumer.times import minute
 from driftgauge.terminal.reports import model_tables, plain, rough_duration, rows_left_out, status_text, table
 
 _MOST_ROWS = 20
@@ -27,6 +28,10 @@ def performance_table(report: LabelsReport) -> RenderableType:
     for name, window in labelled[:1]:
         parts += [*_parts_table(name, window, report.headline)]
         parts += [plain(finding, "yellow") for finding in window.findings]
+    for model in report.earlier:
+        columns = {"reference": model.reference} if model.reference else {}
+        heading = f"The model with reference {model.reference_id}, up to {minute(model.until)} UTC:"
+        parts += [Text(heading, "bold"), measures_table(columns | {"all": model.overall}, model.headline)]
     totals = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in report.totals.items())
     parts.append(Text(f"Labels: {totals}."))
     if report.sampling_rate < 1:

@@ -72,7 +72,7 @@ def alerts_table(alerts: Iterable[Alert]) -> RenderableType:
 
 
 def model_tables(name: str, report: ModelReport) -> RenderableType:
-    parts = [model_summary(name, report), alerts_table(report.alerts)]
+    parts = [Group(model_summary(name, report), *_settings_lines(report)), alerts_table(report.alerts)]
     parts += [window_table(window, f"Last {length}") for length, window in report.windows.items()]
     if report.recent_rejections:
         parts.append(_rejections_table(report))
@@ -100,6 +100,18 @@ def model_summary(name: str, report: ModelReport) -> RenderableType:
     if report.rejected:
         lines.append(Text(f"rejected: {counted(report.rejected_by_reason)}"))
     return Group(*lines)
+
+
+def _settings_lines(report: ModelReport) -> list[Text]:
+    settings, count = report.settings, len(report.settings.replicas)
+    since = f" since {minute(settings.since)} UTC" if settings.since else ""
+    running = f"{count or 'no'} replica{'s' * (count != 1)} running"
+    lines = [Text(f"settings {settings.id} in force{since}; {running}", "dim")]
+    for replica, notes in settings.replicas.items():
+        lines += [plain(f"Replica {replica}: {note}.", "yellow") for note in notes]
+    if report.catching_up:
+        lines.append(Text("Catching up after a change of settings.", "yellow"))
+    return lines
 
 
 def _rejections_table(report: ModelReport) -> RenderableType:

@@ -11,6 +11,7 @@ from consumer.store.connect import open_store
 from consumer.store.transaction import Transaction, transact
 from consumer.times import wall_clock
 from tests import traffic
+from tests.changes import deploy_spec
 
 FEED = Feed("events", Partition("predictions", 0))
 
@@ -21,12 +22,12 @@ class Bench:
     def __init__(self, store, **settings):
         self.store, self.now = store, wall_clock()
         self.start(traffic.spec(**settings))
-        transact(store, "fraud", lambda transaction: write_checkpoint(transaction, FEED, Checkpoint(0)))
+        transact(store, "fraud", lambda t: write_checkpoint(t, self.spec, FEED, Checkpoint(0)))
 
     def start(self, spec):
-        told = in_force.adopt(self.store, spec)
+        _, logged = deploy_spec(self.store, spec)
         self.follow()
-        return told
+        return logged
 
     def follow(self):
         self.spec = in_force.require_spec(self.transaction())
@@ -36,10 +37,8 @@ class Bench:
         return Transaction(self.store, "fraud")
 
     def prepare(self, data):
-        position, rows = (
-            read_checkpoints(self.transaction(), [FEED], guard=False)[FEED],
-            traffic.as_rows(data),
-        )
+        position = read_checkpoints(self.transaction(), self.spec, [FEED], guard=False)[FEED]
+        rows = traffic.as_rows(data)
         batch = Batch.of(self.spec, FEED, position, position.offset + len(rows), rows, self.now)
         return Commit(self.spec, None, [batch], self.now)
 

@@ -11,7 +11,7 @@ from consumer.state.counters import PREFIX, Counters
 from consumer.store.transaction import Transaction
 from consumer.times import HOUR
 
-_BY_THE_WALL_CLOCK = {"heartbeat", "last_event_at", "recent_rejections"}
+_BY_THE_WALL_CLOCK = {"heartbeat", "last_event_at", "recent_rejections", "settings"}
 
 
 class Oracle:
@@ -54,7 +54,7 @@ def everything(deployment):
         spec = in_force.require_spec(transaction)
         counters = Counters(transaction, spec)
         stored = {}
-        for key in store.keys("fraud", f"{PREFIX}{spec.counters_id}/"):
+        for key in store.keys("fraud", f"{spec.generation}{PREFIX}{spec.counters_id}/"):
             size, number = map(int, key.split("/")[-2:])
             sketch = counters.total(size * number, size * (number + 1))
             versions = {name: counts.tolist() for name, counts in sketch.versions.items()}

@@ -15,7 +15,7 @@ from tests.consumer.alerts.traffic import (
     day_and_night,
     pages,
     payments,
-    plan_for,
+    spec_for,
     with_settings,
 )
 
@@ -31,7 +31,7 @@ EVENING = TODAY + 18 * HOUR
 
 @cache
 def model(bucket, is_calibrated=True):
-    spec = plan_for(HISTORY, bucket=bucket, windows=["1h", "24h"], segments=["country"])
+    spec = spec_for(HISTORY, bucket=bucket, windows=["1h", "24h"], segments=["country"])
     return calibrate(spec, PAST, HISTORY) if is_calibrated else spec
 
 
@@ -99,7 +99,7 @@ def test_one_odd_minute_of_ordinary_traffic_is_still_a_glitch():
     times = day_and_night(TODAY, 1, per_hour=6000, seed=2)
     columns = payments(times, 2)
     columns["a"][times // MINUTE == (TODAY + 12 * HOUR) // MINUTE] += 2
-    assert alerts_of(plan_for(payments(PAST, 0)), times, columns) == []
+    assert alerts_of(spec_for(payments(PAST, 0)), times, columns) == []
 
 
 @pytest.mark.parametrize("habit", ["tenfold traffic", "hourly batches"])

@@ -11,7 +11,7 @@ from consumer.kafka.connect import open_producer
 from consumer.times import DAY, HOUR, MINUTE, wall_clock
 from sketches import build_reference
 from tests import traffic
-from tests.consumer.alerts.traffic import MONDAY, calibrate, plan_for, steady
+from tests.consumer.alerts.traffic import MONDAY, calibrate, spec_for, steady
 from tests.deployment import Deployment, produce
 
 
@@ -47,7 +47,7 @@ def by_the_clock(times, seed):
 def untimed(folder, kafka, redis_server, topic, bucket):
     past, settings = steady(MONDAY, 14 * DAY, 2), {"bucket": bucket, "windows": ["1h", "24h"]}
     history = by_the_clock(past, 0)
-    reference = calibrate(plan_for(history, **settings), past, history).reference
+    reference = calibrate(spec_for(history, **settings), past, history).reference
     return Deployment(folder, kafka.address, redis_server.url, topic, reference, fields={}, **settings)
 
 

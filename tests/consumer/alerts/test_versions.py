@@ -22,15 +22,15 @@ from tests.consumer.alerts.traffic import (
     calibrate,
     pages,
     payments,
-    plan_for,
     rows_of,
+    spec_for,
     steady,
     with_settings,
 )
 
 PAST = steady(MONDAY, 8 * DAY, 20)
 HISTORY = payments(PAST, 0)
-PLAN = plan_for(HISTORY, fields={"timestamp": "ts", "version": "v"})
+PLAN = spec_for(HISTORY, fields={"timestamp": "ts", "version": "v"})
 COARSE = PLAN.layout.coarse
 
 

@@ -62,9 +62,11 @@ def view_of(store, **others):
 
 @contextmanager
 def served(store, problems=None, alive=True, models=(MODEL,)):
-    """Yields `host:port`. `problems` is a dict that the test may change meanwhile."""
+    """Yields `host:port`. `problems`, of every model, is a dict that the test may change meanwhile."""
     problems = {} if problems is None else problems
-    with serve("127.0.0.1:0", store, list(models), lambda: problems, lambda: alive) as address:
+    with serve(
+        "127.0.0.1:0", store, list(models), lambda: dict.fromkeys(models, problems), lambda: alive
+    ) as address:
         yield address
 
 

@@ -18,6 +18,7 @@ from driftgauge.analysis.drill import run_drill
 from driftgauge.cli.app import build_app
 from driftgauge.reference import calibrate
 from driftgauge.reference.learning import calibrated
+from tests.changes import deploy_spec
 from tests.consumer.alerts.traffic import MONDAY, alerts_of, day_and_night, pages, payments, rows_of, spec_for
 
 TIMES = day_and_night(MONDAY, 15, per_hour=60, seed=0)
@@ -59,7 +60,7 @@ def test_calibrate_and_drill_need_no_version_column(folder):
 def test_calibrate_switches_a_model_that_has_run(folder):
     settings = load_settings(folder / "driftgauge.yaml")
     with closing(open_store(settings.store, settings.kafka.group_id)) as store:
-        in_force.adopt(store, ModelSpec.from_file("m", settings.models["m"]))
+        deploy_spec(store, ModelSpec.from_file("m", settings.models["m"]))
         assert "It is in force" in call("calibrate", "data.csv", "--author", "ml-team")
         transaction = Transaction(store, "m")
         assert in_force.require_spec(transaction).reference.id == load_reference(folder / "m.json").id
