@@ -115,14 +115,10 @@ class LabelJoin:
         for model in state.earlier:
             history = earlier_history(transaction, earlier[model.number], model)
             history.add([(part.made // history.span, part) for part in matcher.earlier_entries[model.number]])
-        state.taken_at, state.pace.last_arrival = (
-            wall_clock(),
-            max(state.pace.last_arrival, matcher.last_arrival),
-        )
-        state.totals, state.waiting = (
-            _added(state.totals, matcher.totals),
-            _added(state.waiting, matcher.unmatched),
-        )
+        state.taken_at = wall_clock()
+        state.pace.last_arrival = max(state.pace.last_arrival, matcher.last_arrival)
+        state.totals = _added(state.totals, matcher.totals)
+        state.waiting = _added(state.waiting, matcher.unmatched)
 
     def _settle(self, state: JoinState, end: InboxOffset, watermark: LabelWatermark) -> None:
         passed = watermark.predictions

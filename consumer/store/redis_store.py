@@ -6,7 +6,9 @@ take counters and offsets together or not at all, and a commit stays within one 
 
 import hashlib
 import logging
+import math
 import struct
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -65,6 +67,8 @@ return 1
 """
 _COMMIT_SHA = hashlib.sha1(_COMMIT.encode(), usedforsecurity=False).hexdigest()
 
+_SILENT_SECONDS = 0.5
+"""For so long after a timeout, calls fail at once. Otherwise each model in turn would wait out its own."""
 _NO_SLOTS = "it is a Cluster, and refuses CLUSTER SLOTS; grant this user +cluster|slots"
 _CAUSES: dict[type[Exception], str] = {
     exceptions.AuthenticationError: "the user name or password is wrong or missing",
@@ -96,6 +100,7 @@ class RedisStore:
         }
         self._client: redis.Redis | Shards | None = None
         self._warned_of_eviction = False
+        self._timed_out_at = -math.inf
 
     def read(self, model: str, keys: Sequence[str]) -> list[bytes | None]:
         records: list[bytes | None] = self._execute(model, "HMGET", self._hash(model), *keys, FORMAT_FIELD)
@@ -144,6 +149,8 @@ class RedisStore:
             )
 
     def _execute(self, model: str, *command: str | bytes | int) -> Any:
+        if time.monotonic() - self._timed_out_at < _SILENT_SECONDS:
+            raise _unavailable(self._address, exceptions.TimeoutError())
         try:
             client = self._client = self._client or self._connect()
             if isinstance(client, Shards):
@@ -159,6 +166,8 @@ class RedisStore:
                 # The next call connects afresh, since a failover moves the primary. Other threads may still
                 # be using this client, so it is left to close when the last one lets go.
                 self._client = None
+                if isinstance(error, exceptions.TimeoutError):
+                    self._timed_out_at = time.monotonic()
             raise _unavailable(self._address, error) from None
 
     def _connect(self) -> redis.Redis | Shards:

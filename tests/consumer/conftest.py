@@ -1,3 +1,6 @@
+from contextlib import ExitStack
+from itertools import count
+
 import pytest
 
 from consumer.alerts.evaluator import Evaluator
@@ -12,6 +15,7 @@ from consumer.store.transaction import Transaction, transact
 from consumer.times import wall_clock
 from tests import traffic
 from tests.changes import deploy_spec
+from tests.deployment import Deployment
 
 FEED = Feed("events", Partition("predictions", 0))
 
@@ -67,3 +71,17 @@ class Bench:
 def bench():
     """`bench(store, **settings)`; the store is a new one in memory unless given."""
     return lambda store=None, **settings: Bench(store or open_store(":memory:", "test"), **settings)
+
+
+@pytest.fixture
+def deploy(tmp_path, kafka, redis_server):
+    """`deploy(topic, ...)` gives a `Deployment` on the shared servers, unless others are named."""
+    numbers = count()
+    with ExitStack() as deployments:
+
+        def create(topic, address=kafka.address, store=redis_server.url, **options):
+            return deployments.enter_context(
+                Deployment(tmp_path / f"{next(numbers)}", address, store, topic, **options)
+            )
+
+        yield create

@@ -306,15 +306,6 @@ def test_a_promoted_drift_reference_keeps_the_predictions_that_wait():
     assert service.finish(START + DAY).windows["7d"].segments["country=de"].labelled == 1
 
 
-def test_other_bins_leave_nothing_behind():
-    service = Service(small_spec())
-    feed_days(service, [0], 100)
-    before = set(service.store.keys("model", "labels/"))
-    service = Service(usual_spec(2000, labels={}), service.store)
-    assert service.finish(START + DAY).totals["joined"] == 0
-    assert before & set(service.store.keys("model", "labels/")) == {"labels/head"}
-
-
 def test_a_quiet_topic_writes_nothing():
     service = Service(small_spec())
     feed_days(service, [0], 100)

@@ -19,7 +19,7 @@ from tests.stack import require
 
 def exported(view):
     registry = CollectorRegistry()
-    registry.register(DriftCollector(lambda: Snapshot({MODEL: view}, {})))
+    registry.register(DriftCollector(lambda: Snapshot({MODEL: view}, {MODEL: {}})))
     return Scrape(generate_latest(registry).decode())
 
 
@@ -77,7 +77,7 @@ def test_a_stale_heartbeat_drops_the_gauges_and_keeps_the_alerts(monkeypatch):
     assert lights(after) == {"inputs": "red", "score": "insufficient", "freshness": "red"}
 
 
-def test_an_absent_store_is_named_and_asked_once_a_scrape(monkeypatch):
+def test_an_absent_store_is_named_and_asked_once_for_each_model(monkeypatch):
     store, attempts = replayed(), []
 
     def refuse(model, keys):
@@ -89,13 +89,13 @@ def test_an_absent_store_is_named_and_asked_once_a_scrape(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(store, "read", refuse)
             away = scrape(address)
-            assert attempts == [MODEL]
+            assert attempts == [MODEL, "other"]
             assert "it did not answer in time" in get(address, "/")[1]
         back = scrape(address)
     assert not away.find("psi") + away.find("events_total")
     assert away.find("alert_info") == before.find("alert_info") != []
     up = {sample.labels["dependency"]: sample.value for sample in away.find("dependency_up", model=MODEL)}
-    assert up == {"kafka": 1, "store": 0, "registry": 1}
+    assert up == {"kafka": 1, "store": 0, "registry": 1, "reference": 1}
     assert back.find("psi") == before.find("psi")
 
 

@@ -53,7 +53,7 @@ def hostile():
 @pytest.mark.parametrize("kind", ["live", "backtest", "comparison"])
 def test_hostile_names_stay_text_and_nothing_is_fetched(tab, tmp_path, hostile, kind):
     render = {
-        "live": lambda: render_live(MODEL, Snapshot({MODEL: hostile}, {"kafka": HOSTILE})),
+        "live": lambda: render_live(MODEL, Snapshot({MODEL: hostile}, {MODEL: {"kafka": HOSTILE}})),
         "backtest": lambda: render_models(HOSTILE, {MODEL: hostile}),
         "comparison": lambda: render_comparison(HOSTILE, hostile.report.windows["1h"]),
     }

@@ -1,4 +1,5 @@
 import os
+import time
 import traceback
 from contextlib import closing, suppress
 
@@ -31,20 +32,33 @@ def assert_one_line_without_secret(error):
 
 
 def test_a_model_is_one_hash_that_never_expires(server, store):
-    """This is format 1, which later versions must go on reading."""
     write(store)
     (key,) = server.call("KEYS", "*")
     assert key == b"driftgauge:{driftgauge:fraud}"
-    assert server.call("HGETALL", key) == {b"\xffformat": b"1", b"offsets": RECORD}
+    assert server.call("HGETALL", key) == {b"\xffformat": b"2", b"offsets": RECORD}
     assert server.call("TTL", key) == -1
 
 
 def test_a_newer_format_is_neither_read_nor_written(server, store):
-    server.call("HSET", "driftgauge:{driftgauge:fraud}", b"\xffformat", 2)
+    server.call("HSET", "driftgauge:{driftgauge:fraud}", b"\xffformat", 3)
     for use in (read, write):
-        with pytest.raises(InputError, match="format 2"):
+        with pytest.raises(InputError, match="format 3"):
             use(store)
     assert server.call("HLEN", "driftgauge:{driftgauge:fraud}") == 1
+
+
+def test_thirty_models_wait_for_a_silent_server_once(server, store):
+    write(store)
+    server.freeze()
+    try:
+        with pytest.raises(UnavailableError, match="did not answer in time"):
+            read(store)
+    finally:
+        server.resume()
+    with pytest.raises(UnavailableError, match="did not answer in time"):
+        store.read("another model", ["offsets"])
+    time.sleep(redis_store._SILENT_SECONDS)
+    assert store.read("fraud", ["offsets"]) == [RECORD]
 
 
 def test_it_carries_on_after_a_restart(server, store):
@@ -97,6 +111,7 @@ def test_a_stalled_commit_is_sent_once_and_may_still_land(server, store, monkeyp
         with pytest.raises(UnavailableError, match="did not answer"):
             write(impatient)
         server.resume()
+        time.sleep(redis_store._SILENT_SECONDS)
         assert wait_until(lambda: read(impatient)) == RECORD
     assert server.call("INFO", "commandstats")["cmdstat_evalsha"]["calls"] == 1
 

@@ -50,8 +50,8 @@ def test_the_first_format_still_opens(tmp_path):
 def test_a_newer_format_is_refused(tmp_path):
     path = str(tmp_path / "store.db")
     open_store(path, "group").close()
-    run_sql(path, "PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="format 2"):
+    run_sql(path, "PRAGMA user_version = 3")
+    with pytest.raises(InputError, match="format 3"):
         open_store(path, "group")
 
 
