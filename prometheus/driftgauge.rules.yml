@@ -149,6 +149,20 @@ groups:
       page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
       runbook_url: http://localhost:9464/runbook#driftgaugeeventtimestalled
       dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
+  - alert: DriftgaugeClockSkew
+    expr: |-
+      (
+        max by (model) (abs(driftgauge_clock_skew_seconds)) > 0
+      ) * on (model) group_left (owner) driftgauge:owner
+    for: 5m
+    labels:
+      severity: yellow
+    annotations:
+      summary: '{{ $labels.model }}: a producer''s clock is off'
+      description: 'Some timestamps are {{ $value | humanizeDuration }} from the rest, so those events are judged late or not by CUSUM. For their partitions: driftgauge status --model {{ $labels.model }}'
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
+      runbook_url: http://localhost:9464/runbook#driftgaugeclockskew
+      dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
   - alert: DriftgaugeLateEvents
     expr: |-
       (

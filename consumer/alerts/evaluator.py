@@ -13,9 +13,10 @@ from consumer.alerts.detectors.overdue import OverdueDetector
 from consumer.alerts.detectors.volume import VolumeDetector
 from consumer.alerts.drift import DriftPolicy, record_results
 from consumer.alerts.performance import PerformancePolicy
+from consumer.alerts.rewind import rewind
 from consumer.alerts.span import Span
 from consumer.config.spec import ModelSpec
-from consumer.counting.watermark import Watermark
+from consumer.counting.watermark import Skew, Watermark
 from consumer.labels.join import LabelJoin
 from consumer.state import evaluation, in_force, monitoring_log
 from consumer.state.alerts import WHOLE_MODEL, Alert, AlertTracker
@@ -39,6 +40,7 @@ _MOST_SILENT_BUCKETS = 12_000
 class Heartbeat(msgspec.Struct):
     at: int
     lag: int
+    skew: Skew = msgspec.field(default_factory=Skew)
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,11 @@ class Evaluator:
         resumed = parked.ParkedAlerts.read(transaction, spec.generation)
         alerts = AlertTracker(spec.model, spec.reference.id, (resumed or shown).open)
         before = counters.head.closed
+        if reopened := watermark.to_reopen(spec, before, now):
+            transaction.delete([spec.generation + POLICY])  # Its onsets and incidents lie in the future.
+            return Evaluation(more=True, logged=(rewind(transaction, spec, counters, reopened),))
         target = watermark.first_open_bucket(spec, read_totals(transaction, spec, guard=False), before, now)
-        logged = [] if target is None else self._close(transaction, counters, alerts, target)
+        logged = [] if target is None else self._close(transaction, counters, alerts, target, now)
         closed = counters.head.closed
         if closed != before and _has_rewound(transaction, spec, watermark.checkpoints):
             transaction.discard()
@@ -82,10 +87,8 @@ class Evaluator:
             transaction.discard()
             return Evaluation(more=True)
 
-        until, caught_up = (
-            max(closed or 0, counters.head.judged_from or 0) * spec.bucket,
-            watermark.caught_up and not more,
-        )
+        until = max(closed or 0, counters.head.judged_from or 0) * spec.bucket
+        caught_up = watermark.caught_up and not more
         for alert in [alert for alert in alerts.open.values() if not self._is_watched(alert)]:
             alerts.clear(alert.subject, max(until, alert.fired_at))
         changes = alerts.changes
@@ -95,7 +98,7 @@ class Evaluator:
             is_back = caught_up or until > resumed.until + spec.retention.window
             changes = resumed.news(transaction, spec, shown.of_model, until) if is_back else []
         logged += self._tell(transaction, shown, changes, now, caught_up)
-        transaction.save(HEARTBEAT, Heartbeat(now, watermark.lag))
+        transaction.save(HEARTBEAT, Heartbeat(now, watermark.lag, watermark.skew))
         return Evaluation(more, tuple(logged))
 
     def _is_watched(self, alert: Alert) -> bool:
@@ -127,7 +130,7 @@ class Evaluator:
         return [entry for alert in changes if (entry := monitoring_log.record_alert(transaction, alert))]
 
     def _close(
-        self, transaction: Transaction, counters: Counters, alerts: AlertTracker, target: int
+        self, transaction: Transaction, counters: Counters, alerts: AlertTracker, target: int, now: int
     ) -> list[monitoring_log.LogEntry]:
         state = counters.head
         filled = read_totals(transaction, self._spec, guard=False).open_from(state.closed)
@@ -140,7 +143,7 @@ class Evaluator:
             read_totals(transaction, self._spec)  # No earlier bucket may be filled meanwhile.
         elif quiet_from <= state.closed < next_filled:
             read_totals(transaction, self._spec)  # Nor may a skipped one.
-            counters.close(next_filled, empty=True)
+            counters.close(next_filled, now, empty=True)
             return []
         stop = min(target, state.closed + self._spec.buckets_at_once)
         if state.closed < quiet_from < next_filled:
@@ -160,7 +163,7 @@ class Evaluator:
         logged = self._note_versions(transaction, span)
         if len(rows := np.flatnonzero(span.series.counts.any(axis=1))):
             state.filled_until = span.start + int(rows[-1]) + 1
-        counters.close(stop)
+        counters.close(stop, now)
         return logged
 
     def _note_versions(self, transaction: Transaction, span: Span) -> list[monitoring_log.LogEntry]:

@@ -10,14 +10,14 @@ import numpy as np
 from consumer.config.spec import ModelSpec
 from consumer.counting import outliers
 from consumer.counting.buckets import count_buckets
-from consumer.counting.watermark import advance_clock, note_delivery
+from consumer.counting.clocks import advance_clock
+from consumer.counting.watermark import live_within, note_delivery
 from consumer.decode.rows import Rejection, Rows, Side
 from consumer.state import evaluation, in_force
 from consumer.state.checkpoints import STREAMS, Checkpoint, Feed, Stream, read_checkpoints, write_checkpoint
 from consumer.state.counters import BucketCounts, Counters
 from consumer.state.totals import TOTALS, Totals, read_totals, write_totals
 from consumer.store.transaction import Transaction
-from consumer.times import SECOND
 
 RECENT_REJECTIONS = 20
 
@@ -52,7 +52,7 @@ class Batch:
         after.offset = end
         # A message has one vote on the time, however many rows it holds.
         votes = rows.times[timely & (np.diff(rows.offsets, append=end) > 0)]
-        advance_clock(after, votes, now, live_within=max(spec.lateness + spec.bucket, 10 * SECOND))
+        advance_clock(after, votes, now, live_within(spec))
         rejections = [
             *rows.rejections,
             *(Rejection(offset, outliers.FUTURE) for offset in rows.offsets[future & ours].tolist()),

@@ -1,49 +1,39 @@
 """The watermark: when a bucket closes. Nothing else decides that.
 
-1. Each partition has a clock, which follows the median of its recent event times.
+1. Each partition has a clock, which follows the median of its recent event times (`clocks`).
 2. A topic's watermark is the time that all its partitions have passed. A drained one follows the others, or
-   the wall clock if events were arriving live.
+   the wall clock if events were arriving live. Clocks that are ahead of the `majority` count for nothing.
 3. A bucket closes when the watermark has passed its end by the allowed lateness.
 """
 
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from math import inf
 from typing import NamedTuple
 
-import numpy as np
-
 from consumer.config.spec import ModelSpec
-from consumer.counting.outliers import NEIGHBOURS, fences
+from consumer.counting.clocks import LATELY, LIVE_EVENTS, last_time, partition_clock, settled_clock
+from consumer.counting.majority import Majority
 from consumer.state.checkpoints import Checkpoint, Feed
 from consumer.state.totals import Totals
 from consumer.times import DAY, HOUR, MINUTE, SECOND
-from sketches.columns import Integers
 
 GRACE = 5 * SECOND
 """Producers write to partitions in turn, so a partition that is drained may only be waiting for its turn."""
-_LATELY = 2 * SECOND
-_LIVE_EVENTS = 3
+_JUST_NOW = 2 * SECOND
 _OUTAGE = 10 * SECOND
 _AFTER_AN_OUTAGE = MINUTE
 """Producers may take this long to deliver what they held while the brokers were away."""
 _BUCKETS_AHEAD = 10
 _A_BATCH = 20
 _SLOWEST_DELIVERY = HOUR
+_SHARE_TO_GO_BACK = 0.45
+"""Well over the share that holds evaluation to the wall clock, so that it does not go to and fro."""
 
 
-def advance_clock(checkpoint: Checkpoint, times: Integers, now: int, live_within: int) -> None:
-    """Move a partition's clock over the times of its next messages."""
-    newest = times[-NEIGHBOURS:].tolist()
-    for time in newest:
-        checkpoint.live = min(checkpoint.live + 1, NEIGHBOURS) if abs(now - time) <= live_within else 0
-        checkpoint.arrived = now
-    checkpoint.recent = (checkpoint.recent + newest)[-NEIGHBOURS:]
-
-
-def partition_clock(checkpoint: Checkpoint) -> int | None:
-    recent = checkpoint.recent
-    return sorted(recent)[(len(recent) - 1) // 2] if len(recent) > 1 else None
+def live_within(spec: ModelSpec) -> int:
+    """An event is live if it is counted this close to its timestamp."""
+    return max(spec.lateness + spec.bucket, 10 * SECOND)
 
 
 def note_delivery(
@@ -73,6 +63,25 @@ class LabelWatermark(NamedTuple):
     caught_up: bool = False
 
 
+class Skew(NamedTuple):
+    """Clocks that disagree with the time that is kept."""
+
+    ahead: int = 0
+    """By how much the worst does. Negative for one that is behind."""
+    partitions: tuple[int, ...] = ()
+
+
+class Passed(NamedTuple):
+    """How far one topic has been read."""
+
+    time: int | None
+    caught_up: bool
+    """Everything that the topic held a moment ago has been counted."""
+    skew: Skew = Skew()
+    live: tuple[int, int] | None = None
+    """From when to when events have been arriving live, if they are."""
+
+
 class Watermark(NamedTuple):
     """How far a model's topics have been read, in event time."""
 
@@ -84,6 +93,24 @@ class Watermark(NamedTuple):
     finishing: bool = False
     """The input has ended, as in a backtest: close what is left."""
     lag: int = 0
+    skew: Skew = Skew()
+    live: tuple[int, int] | None = None
+
+    @classmethod
+    def of(
+        cls, checkpoints: Mapping[Feed, Checkpoint], events: Passed, labels: Passed, finishing: bool, lag: int
+    ) -> "Watermark":
+        caught_up = finishing or (events.caught_up and labels.caught_up)
+        return cls(checkpoints, events.time, labels.time, caught_up, finishing, lag, events.skew, events.live)
+
+    def to_reopen(self, spec: ModelSpec, closed: int | None, now: int) -> range:
+        """The buckets that live events are filling, if evaluation is further ahead than those can take it."""
+        if closed is None or self.events is None or self.live is None:
+            return range(0)
+        since, present = self.live[0], max(self.live[1], now)
+        if not self.events <= present + live_within(spec) < closed * spec.bucket - live_within(spec):
+            return range(0)
+        return range((since - spec.lateness) // spec.bucket, (present + live_within(spec)) // spec.bucket + 1)
 
     def first_open_bucket(self, spec: ModelSpec, totals: Totals, closed: int | None, now: int) -> int | None:
         """All earlier ones are due to close."""
@@ -109,20 +136,15 @@ class Watermark(NamedTuple):
 
 def replay_watermark(events: Checkpoint, labels: Checkpoint, finishing: bool) -> Watermark:
     """A replay has one partition for each topic, and no wall clock."""
-    times = [last_time([own]) if finishing else partition_clock(own) for own in (events, labels)]
+    times = [last_time([own]) if finishing else settled_clock(own) for own in (events, labels)]
     return Watermark({}, times[0], times[1], caught_up=finishing, finishing=finishing)
-
-
-class Passed(NamedTuple):
-    time: int | None
-    caught_up: bool
-    """Everything that the topic held a moment ago has been counted."""
 
 
 class _Observation(NamedTuple):
     at: int
     ends: Mapping[Feed, int]
     newest_clock: int | None
+    limit: int | None
 
 
 class WatermarkTracker:
@@ -132,43 +154,93 @@ class WatermarkTracker:
         self._grace = grace
         self._observations: deque[_Observation] = deque()
         self._wall_clock_from = 0
+        self._live_since: int | None = None
+        self._trailing: set[Feed] = set()
 
     def observe(
-        self, ends: Mapping[Feed, int], checkpoints: Mapping[Feed, Checkpoint], now: int, allowance: int = 0
+        self,
+        ends: Mapping[Feed, int],
+        checkpoints: Mapping[Feed, Checkpoint],
+        now: int,
+        allowance: int = 0,
+        *,
+        tolerance: int = 0,
+        finishing: bool = False,
     ) -> Passed:
         """`ends` are the end offsets at the wall time `now`. Live events may take `allowance` to arrive."""
-        clocks = {
-            feed: clock
-            for feed, checkpoint in checkpoints.items()
-            if (clock := partition_clock(checkpoint)) is not None
-        }
+        majority = Majority(checkpoints, tolerance)
         offsets = {feed: checkpoints[feed].offset if feed in checkpoints else 0 for feed in ends}
-        self._remember(_Observation(now, ends, max(clocks.values(), default=None)))
+        clocks = {feed: partition_clock(checkpoint) for feed, checkpoint in checkpoints.items()}
+        # With nothing unread, a partition need not wait for the slower of its two clocks.
+        reached = clocks | {
+            feed: found.own.time for feed, found in majority.partitions.items() if found.clocks[1:]
+        }
+        self._remember(_Observation(now, ends, _latest(*reached.values()), majority.limit))
 
         # What was already in the topic a grace period ago has had time to reach every partition.
-        settled = self._observations[0]
-        settled_clocks = [
-            clock for feed, clock in clocks.items() if offsets[feed] <= settled.ends.get(feed, 0)
-        ]
-        others = _latest(settled.newest_clock, *settled_clocks) if settled.at <= now - self._grace else None
-        if others is not None and any(checkpoint.live for checkpoint in checkpoints.values()):
-            others = min(others, now)  # One producer's fast clock must not make the others' events late.
-        delay = _live_delay(checkpoints.values()) if now >= self._wall_clock_from else None
-        times, caught_up = [], True
+        settled, others = self._observations[0], None
+        if settled.at <= now - self._grace:
+            quiet = {
+                feed: found.own.time
+                for feed, found in majority.partitions.items()
+                if offsets[feed] <= settled.ends.get(feed, 0)
+            }
+            reached |= {feed: time for feed, time in quiet.items() if offsets[feed] >= ends[feed]}
+            # While a portion is on its way to the partitions, a minority may look like more for a moment.
+            others = _capped(
+                _latest(settled.newest_clock, *(reached[feed] for feed in quiet)),
+                *(seen.limit for seen in self._observations),
+            )
+        delay = _live_delay(checkpoints.values(), majority) if now >= self._wall_clock_from else None
+        times, drained = [], set()
         for feed, offset in offsets.items():
             drained_at = _latest(
                 *(seen.at for seen in self._observations if offset >= seen.ends.get(feed, inf))
             )
-            caught_up &= drained_at is not None
+            if drained_at is not None:
+                drained.add(feed)
+            is_drained = drained_at is not None and drained_at >= now - _JUST_NOW
             times.append(
                 _latest(
-                    clocks.get(feed),
-                    None if drained_at is None or drained_at < now - _LATELY else others,
+                    _capped((reached if is_drained else clocks).get(feed), majority.limit),
+                    others if is_drained else None,
                     None if drained_at is None or delay is None else drained_at - max(delay, allowance),
                 )
             )
-        known = [time for time in times if time is not None]
-        return Passed(min(known) if known and len(known) == len(times) else None, caught_up)
+        time = None if None in times else _capped(*times) if times else None
+        if finishing:
+            time, drained = _capped(last_time(checkpoints.values()), majority.limit), set(ends)
+        caught_up = len(drained) == len(ends)
+        skew = self._skew(majority, drained)
+        return Passed(time, caught_up, skew, self._live(majority) if caught_up else None)
+
+    def _skew(self, majority: Majority, drained: Collection[Feed]) -> Skew:
+        """A slow clock differs from an idle partition in that its messages keep coming."""
+        settled = self._observations[0]
+        passed = _capped(settled.newest_clock, settled.limit)
+        for feed, found in majority.partitions.items():
+            if passed is None or found.own.newest >= passed - majority.ordinary:
+                self._trailing.discard(feed)
+            elif feed in drained and found.own.checkpoint.offset > settled.ends.get(feed, inf):
+                self._trailing.add(feed)
+        skews = majority.skews(drained, self._trailing)
+        return Skew(max(skews.values(), key=abs, default=0), tuple(sorted(f.partition.number for f in skews)))
+
+    def _live(self, majority: Majority) -> tuple[int, int] | None:
+        """One burst is not enough: live events must have kept coming for a grace period."""
+        live = [clock.checkpoint for clock in majority.believed if clock.is_live]
+        if not live or majority.live_share < _SHARE_TO_GO_BACK:
+            self._live_since = None
+            return None
+        latest = max(checkpoint.arrived for checkpoint in live)
+        since = self._live_since = self._live_since or latest
+        if latest - since < self._grace:
+            return None
+        # A step back from the future shows when the clock was mended.
+        leaps = [
+            own.leap for own in live if own.leap and own.leap.start > latest > own.leap.end > latest - DAY
+        ]
+        return min([max(since, latest - LATELY), *(leap.end for leap in leaps)]), latest
 
     def _remember(self, observation: _Observation) -> None:
         observations = self._observations
@@ -180,21 +252,23 @@ class WatermarkTracker:
             observations.popleft()
 
 
-def last_time(checkpoints: Iterable[Checkpoint]) -> int | None:
-    """The latest time that the end of the topic makes plausible, for when no more will come."""
-    recent = [np.array([checkpoint.recent], float) for checkpoint in checkpoints if checkpoint.recent]
-    return _latest(*(int(max(times[0, -1], min(times.max(), fences(times)[1][0]))) for times in recent))
-
-
-def _live_delay(checkpoints: Collection[Checkpoint]) -> int | None:
+def _live_delay(checkpoints: Collection[Checkpoint], majority: Majority) -> int | None:
     """How far behind the wall clock the newest event was counted. None unless it arrived live."""
+    if majority.limit is not None or any(found.is_skewed for found in majority.partitions.values()):
+        # The newest event may be the minority's.
+        kept = majority.believed[-1]
+        return max(kept.checkpoint.arrived - kept.newest, 0) if kept.is_live else None
     latest = max(checkpoints, key=lambda checkpoint: checkpoint.arrived, default=None)
     if latest is None or not latest.live:
         return None
-    enough = min(_LIVE_EVENTS, sum(len(checkpoint.recent) for checkpoint in checkpoints))
+    enough = min(LIVE_EVENTS, sum(len(checkpoint.recent) for checkpoint in checkpoints))
     if sum(checkpoint.live for checkpoint in checkpoints) < enough:
         return None  # One event of a replay, stamped with today's date.
     return max(latest.arrived - latest.recent[-1], 0)
+
+
+def _capped(time: int | None, *limits: int | None) -> int | None:
+    return None if time is None else min([time, *(limit for limit in limits if limit is not None)])
 
 
 def _latest(*times: int | None) -> int | None:

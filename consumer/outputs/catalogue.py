@@ -137,4 +137,9 @@ EVALUATED = _service(
     "evaluated_timestamp_seconds", "model", "The end of the last closed bucket, in event time."
 )
 STALLED = _service("stalled", "model", "1 while events are counted but their timestamps close no bucket.")
+CLOCK_SKEW = _service(
+    "clock_skew_seconds",
+    "model",
+    "How far a minority's timestamps are ahead of the rest. Negative if behind.",
+)
 SILENCE = _service("silence_allowed_seconds", "model", "How long no traffic is still normal.")

@@ -128,7 +128,11 @@ class ModelView:
             return Light("red", "The events' timestamps do not advance")
         if report.catching_up:
             return Light("yellow", "Catching up after a change of settings")
-        return self._alerted("freshness") or Light("ok", "Events are arriving")
+        if light := self._alerted("freshness"):
+            return light
+        if report.clock_skew_seconds:
+            return Light("yellow", report.describe_skew())
+        return Light("ok", "Events are arriving")
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from math import inf
 
+from consumer.alerts.evaluator import HEARTBEAT, Heartbeat
 from consumer.config.events import RegistrySettings
 from consumer.config.spec import ModelSpec
+from consumer.counting.clocks import partition_clock
 from consumer.counting.commit import Batch
 from consumer.counting.repair import is_readable, repair
 from consumer.counting.watermark import (
@@ -16,8 +18,7 @@ from consumer.counting.watermark import (
     Watermark,
     WatermarkTracker,
     delivery_allowance,
-    last_time,
-    partition_clock,
+    live_within,
 )
 from consumer.decode.decoders import Decoder
 from consumer.decode.rows import Rejection, Rows
@@ -81,6 +82,7 @@ class ModelConsumer:
         return [
             spec.generation + evaluation.KEY,
             spec.generation + TOTALS,
+            HEARTBEAT,
             *(feed.key(spec) for feed in self._extents),
         ]
 
@@ -101,6 +103,8 @@ class ModelConsumer:
         totals = read_totals(transaction, spec)
         crowded = totals.open_from(evaluation.read_evaluation(transaction, spec).closed)[_MOST_OPEN_BUCKETS:]
         self._crowded_from = crowded[0] * spec.bucket + spec.lateness if crowded else inf
+        if heartbeat := transaction.load(HEARTBEAT, Heartbeat):
+            self._crowded_from += max(heartbeat.skew.ahead, 0)  # A fast clock would wait for ever.
         self._allowance = delivery_allowance(totals, wall_clock())
 
     def commit(
@@ -232,17 +236,17 @@ class ModelConsumer:
 
     def evaluate(self, observed_at: int, *, finishing: bool = False) -> bool:
         """Close what can be closed. True when time ran out first."""
-        times, caught_up = {}, True
+        passed, tolerance = {}, live_within(self._spec)
         for stream, tracker in self._trackers.items():
             # What an open transaction holds back has yet to be read, and its buckets wait for it.
             ends = {feed: own.high_watermark for feed, own in self._extents.items() if feed.stream == stream}
             checkpoints = {feed: self._checkpoints[feed] for feed in ends if self._is_current(feed)}
-            passed = tracker.observe(ends, checkpoints, observed_at, self._allowance)
-            times[stream] = last_time(checkpoints.values()) if finishing else passed.time
-            caught_up &= passed.caught_up and stream not in self._unreadable
-        watermark = Watermark(
-            self._checkpoints, times["events"], times["labels"], caught_up or finishing, finishing, self._lag
-        )
+            passed[stream] = tracker.observe(
+                ends, checkpoints, observed_at, self._allowance, tolerance=tolerance, finishing=finishing
+            )
+            if stream in self._unreadable:
+                passed[stream] = passed[stream]._replace(caught_up=False)
+        watermark = Watermark.of(self._checkpoints, passed["events"], passed["labels"], finishing, self._lag)
         deadline = time.monotonic() + _EVALUATION_SECONDS
         for done in self._pipeline.evaluate(watermark):
             log_entries(self._spec.model, done.logged)

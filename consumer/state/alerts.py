@@ -86,4 +86,5 @@ class AlertTracker:
 
     def clear(self, subject: Subject, at: int) -> None:
         if alert := self.open.pop(subject, None):
-            self.changes.append(alert.model_copy(update={"resolved_at": int(at)}))
+            # Evaluation may have gone back since it fired.
+            self.changes.append(alert.model_copy(update={"resolved_at": max(int(at), alert.fired_at)}))

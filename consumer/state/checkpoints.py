@@ -33,6 +33,15 @@ class Refill(NamedTuple):
     """A time. The counts of earlier events were carried over."""
 
 
+class Leap(NamedTuple):
+    """A long step, forward or back, between the times of successive messages."""
+
+    start: int
+    end: int
+    message: int
+    """How many messages came before it."""
+
+
 class Checkpoint(msgspec.Struct):
     offset: int
     """The next one to read."""
@@ -45,6 +54,18 @@ class Checkpoint(msgspec.Struct):
     live: int = 0
     """How many of them in a row, from the last, were counted soon after they happened."""
     refill: Refill | None = None
+    last_live: int = 0
+    """The time of the last event that was."""
+    sample: list[int] = []
+    """The times of every so many of the messages before `recent`, in offset order."""
+    step: int = 0
+    """How far those times step back, as they do between two producers' clocks. Mostly zero."""
+    messages: int = 0
+    """How many have told the time."""
+    began: int = 0
+    """The time of the first of them."""
+    leap: Leap | None = None
+    """The latest."""
 
 
 def read_checkpoints(

@@ -18,6 +18,7 @@ from consumer.errors import DamagedRecordError
 from consumer.state.evaluation import EvaluationState, read_evaluation, write_evaluation
 from consumer.state.packing import pack, unpack
 from consumer.store.transaction import Transaction
+from consumer.times import DAY
 from sketches.sketch import Series, Sketch, merge
 
 PREFIX = "counters/"
@@ -89,12 +90,12 @@ class Counters:
 
     def add(self, found: Mapping[int, BucketCounts]) -> None:
         """Add to buckets and, for late events, to the blocks that those are already part of."""
-        closed = self.head.closed
+        rolled_up = self.head.rolled_up
         additions: dict[Block, list[BucketCounts]] = {}
         for bucket, part in found.items():
             for size in self._sizes:
                 number = bucket // size
-                if size > 1 and (closed is None or (number + 1) * size > closed):
+                if size > 1 and (rolled_up is None or (number + 1) * size > rolled_up):
                     break
                 if number >= self.head.kept_from.get(size, number):
                     additions.setdefault(Block(size, number), []).append(part)
@@ -102,22 +103,21 @@ class Counters:
             self.write(block, _combine([stored, *added]))
         self._decoded.clear()
 
-    def close(self, stop: int, *, empty: bool = False) -> None:
+    def close(self, stop: int, now: int, *, empty: bool = False) -> None:
         """Close the buckets up to `stop`: roll them up, and expire what is no longer needed."""
-        start = self.head.closed
-        assert start is not None
-        reach = start if empty else stop
+        start, rolled_up = self.head.closed, self.head.rolled_up
+        assert start is not None and rolled_up is not None
+        reach = rolled_up if empty else stop
         for smaller, size in pairwise(self._sizes):
-            for number in range(start // size, min(stop // size, reach // size + 1)):
+            for number in range(rolled_up // size, min(stop // size, reach // size + 1)):
                 parts = range(number * size // smaller, (number + 1) * size // smaller)
                 self.write(Block(size, number), _combine(self.read([Block(smaller, part) for part in parts])))
-        longest = -(-self._spec.retention.window // self._spec.bucket)
-        history = self._spec.retention.history // self._spec.bucket
-        for size, larger in zip(self._sizes, [*self._sizes[1:], 0], strict=True):
-            keep = max(longest, larger, history if size >= self.coarse_span else 0)
-            was = self.head.kept_from.get(size, (start - keep) // size)
-            self.head.kept_from[size] = now = max(was, (stop - keep) // size)
-            expired = range(was, min(now, reach // size + 1))
+        # Evaluation that is ahead of the wall clock may have to come back, and then needs its windows.
+        aged = min(stop, max(now, stop * self._spec.bucket - DAY) // self._spec.bucket)
+        for size, keep in self._kept.items():
+            was = self.head.kept_from.get(size, (min(start, aged) - keep) // size)
+            self.head.kept_from[size] = oldest = max(was, (aged - keep) // size)
+            expired = range(was, min(oldest, reach // size + 1))
             self._transaction.delete(self._key(Block(size, number)) for number in expired)
         self.head.closed = stop
         write_evaluation(self._transaction, self._spec, self.head)
@@ -131,6 +131,31 @@ class Counters:
         """For a new generation: the buckets between these two will be known only as blocks of history."""
         kept_from = {size: (first if size >= self.coarse_span else closed) // size for size in self._sizes}
         self.head = EvaluationState(closed, first, closed, kept_from)
+
+    def reopen(self, start: int) -> None:
+        """Open the buckets from `start` again. Blocks are not made anew, since their parts may be gone."""
+        head = self.head
+        head.rewound_from = head.rolled_up
+        head.closed = head.filled_until = start
+        head.first = min(start, head.first or start)
+        head.judged_from = head.judged_from and min(start, head.judged_from)
+        for size, keep in self._kept.items():
+            head.kept_from[size] = min(head.kept_from.get(size, start), (start - keep) // size)
+        write_evaluation(self._transaction, self._spec, head)
+
+    def filled(self, buckets: range) -> list[int]:
+        records = self._transaction.get_many([self._key(Block(1, number)) for number in buckets])
+        return [number for number, record in zip(buckets, records, strict=True) if record]
+
+    @cached_property
+    def _kept(self) -> dict[int, int]:
+        """For how many buckets each size of block is kept."""
+        longest = -(-self._spec.retention.window // self._spec.bucket)
+        history = self._spec.retention.history // self._spec.bucket
+        return {
+            size: max(longest, larger, history if size >= self.coarse_span else 0)
+            for size, larger in zip(self._sizes, [*self._sizes[1:], 0], strict=True)
+        }
 
     def _cover(self, start: int, stop: int) -> Iterator[Block]:
         """The fewest stored blocks that make up a range of buckets."""

@@ -18,6 +18,13 @@ class EvaluationState(msgspec.Struct):
     """For each size of block, the first one that has not expired."""
     judged_from: int | None = None
     """Earlier buckets are only being filled again: another generation has judged them."""
+    rewound_from: int | None = None
+    """The furthest that `closed` had come when it was taken back."""
+
+    @property
+    def rolled_up(self) -> int | None:
+        """Blocks that end by this bucket have been made, and are added to from then on."""
+        return self.closed if self.closed is None else max(self.closed, self.rewound_from or self.closed)
 
 
 def read_evaluation(transaction: Transaction, spec: ModelSpec) -> EvaluationState:

@@ -94,6 +94,16 @@ def append_results(
     transaction.put(spec.generation + _INDEX, pack(starts[expired:]))
 
 
+def drop_results(transaction: Transaction, spec: ModelSpec, after: int) -> None:
+    starts = _starts(transaction, spec)
+    kept = bisect_right(starts, after)
+    transaction.delete(_key(spec, start) for start in starts[kept:])
+    if kept and (last := transaction.get(key := _key(spec, starts[kept - 1]))):
+        points = unpack(last, list[ResultPoint])
+        transaction.put(key, pack([point for point in points if point.time <= after]))
+    transaction.put(spec.generation + _INDEX, pack(starts[:kept]))
+
+
 def _starts(transaction: Transaction, spec: ModelSpec) -> list[int]:
     index = transaction.get(spec.generation + _INDEX)
     return unpack(index, list[int]) if index else []

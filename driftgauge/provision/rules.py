@@ -212,6 +212,16 @@ def _service(alerting: AlertingSettings, links: Links) -> list[Rule]:
             "See their times with: driftgauge peek --model {{ $labels.model }}",
         ),
         rule(
+            "DriftgaugeClockSkew",
+            "yellow",
+            f"{agreed('abs(driftgauge_clock_skew_seconds)')} > 0",
+            "5m",
+            PanelId.SERVICE,
+            "a producer's clock is off",
+            "Some timestamps are {{ $value | humanizeDuration }} from the rest, so those events are judged "
+            "late or not by CUSUM. For their partitions: driftgauge status --model {{ $labels.model }}",
+        ),
+        rule(
             "DriftgaugeLateEvents",
             "yellow",
             f"{agreed('rate(driftgauge_late_total[30m])')}\n"

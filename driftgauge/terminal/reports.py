@@ -97,6 +97,8 @@ def model_summary(name: str, report: ModelReport) -> RenderableType:
     if report.stalled:
         stalled = "Events arrive, but their timestamps close no bucket: try `driftgauge peek`."
         lines.append(Text(stalled, "red"))
+    if report.clock_skew_seconds:
+        lines.append(Text(f"{report.describe_skew()}: check the producers' clocks.", "yellow"))
     if report.rejected:
         lines.append(Text(f"rejected: {counted(report.rejected_by_reason)}"))
     return Group(*lines)

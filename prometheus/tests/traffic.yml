@@ -122,6 +122,25 @@ tests:
               dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model=fraud&viewPanel=107
       - {eval_time: 18m, alertname: DriftgaugeEventTimeStalled}
 
+  - name: a clock that stays off, either way, opens a ticket
+    interval: 1m
+    input_series:
+      - {series: 'driftgauge_clock_skew_seconds{instance="a", model="fraud"}', values: 0 10800x1 0x1 -10800x9 0x5}
+      - {series: 'driftgauge_clock_skew_seconds{instance="b", model="fraud"}', values: 0 10800x1 0x1 -10800x9 0x5}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: DriftgaugeClockSkew}
+      - eval_time: 12m
+        alertname: DriftgaugeClockSkew
+        exp_alerts:
+          - exp_labels: {model: fraud, owner: fraud-team, severity: yellow}
+            exp_annotations:
+              summary: "fraud: a producer's clock is off"
+              description: "Some timestamps are 3h 0m 0s from the rest, so those events are judged late or not by CUSUM. For their partitions: driftgauge status --model fraud"
+              page_url: http://localhost:9464/?model=fraud
+              runbook_url: http://localhost:9464/runbook#driftgaugeclockskew
+              dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model=fraud&viewPanel=107
+      - {eval_time: 18m, alertname: DriftgaugeClockSkew}
+
   - name: a lasting share of late events opens a ticket
     interval: 1m
     input_series:

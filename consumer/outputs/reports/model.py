@@ -6,7 +6,8 @@ from pydantic import BaseModel, Field
 
 from consumer.outputs.reports.labels import LabelsReport, Performance
 from consumer.state.alerts import Alert
-from consumer.times import Instant
+from consumer.text import listed
+from consumer.times import SECOND, Duration, Instant
 
 Status: TypeAlias = Literal["ok", "yellow", "red", "insufficient"]
 
@@ -107,6 +108,9 @@ class ModelReport(BaseModel):
     catching_up: bool = False
     """After a change of settings, counters are carried over or read again, and nothing new is judged."""
     settings: SettingsReport
+    clock_skew_seconds: float = 0
+    """How far a minority's clock is ahead of the time that is kept. Negative if it is behind."""
+    skewed_partitions: list[int] = []
     owner: str
     score: str | None
     outputs: list[str]
@@ -122,6 +126,12 @@ class ModelReport(BaseModel):
     alerts: list[Alert]
     exported_alerts: list[Alert] = Field(default=[], exclude=True)
     """What `driftgauge_alert` shows: each for at least five minutes, as yellow if it was over unseen."""
+
+    def describe_skew(self) -> str:
+        size = Duration.about(round(abs(self.clock_skew_seconds) * SECOND))
+        way = "ahead of" if self.clock_skew_seconds > 0 else "behind"
+        place = "partitions" if self.skewed_partitions[1:] else "partition"
+        return f"Timestamps in {place} {listed(map(str, self.skewed_partitions))} are {size} {way} the rest"
 
     def levels(self) -> set[str]:
         """Each open alert's severity and each feature's status."""

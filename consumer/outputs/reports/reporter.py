@@ -137,6 +137,8 @@ class Reporter:
                     for name, own in replicas.read_replicas(transaction).alive(wall_clock()).items()
                 },
             ),
+            clock_skew_seconds=round(heartbeat.skew.ahead / SECOND) if heartbeat else 0,
+            skewed_partitions=list(heartbeat.skew.partitions) if heartbeat else [],
             owner=spec.settings.owner,
             score=spec.reference.score,
             outputs=spec.outputs,

@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 
+from consumer.counting.clocks import advance_clock, last_time, partition_clock
 from consumer.counting.outliers import find_outliers
 from consumer.counting.watermark import (
     GRACE,
+    Passed,
     WatermarkTracker,
-    advance_clock,
     delivery_allowance,
-    last_time,
     note_delivery,
-    partition_clock,
 )
-from consumer.state.checkpoints import Checkpoint
+from consumer.kafka.messages import Partition
+from consumer.state.checkpoints import Checkpoint, Feed
 from consumer.state.totals import Totals
 from consumer.times import DAY, HOUR, MINUTE, SECOND, parse_instant
 from tests import traffic
@@ -62,7 +62,7 @@ def at(offset, clock, **fields):
 def test_a_partition_with_a_backlog_holds_the_others_back():
     tracker, ends = WatermarkTracker(), {"slow": 100, "fast": 100}
     for now in (NOW, NOW + GRACE):
-        assert tracker.observe(ends, {"slow": at(5, START), "fast": at(100, START + DAY)}, now) == (
+        assert tracker.observe(ends, {"slow": at(5, START), "fast": at(100, START + DAY)}, now) == Passed(
             START,
             False,
         )
@@ -75,7 +75,7 @@ def test_an_idle_partition_holds_them_back_only_for_a_moment():
         tracker.observe({"idle": 5, "busy": 100}, positions, NOW + wait)
         for wait in (0, GRACE - 1, GRACE, 2 * GRACE)
     ]
-    assert times == [(START, True), (START, True), (START + DAY, True), (START + DAY, True)]
+    assert times == [Passed(time, True) for time in (START, START, START + DAY, START + DAY)]
 
 
 @pytest.mark.parametrize(
@@ -130,11 +130,9 @@ def test_a_busy_partition_without_times_follows_the_others():
 
 
 def test_a_fast_clock_in_one_partition_is_not_lent_to_the_live_ones():
-    tracker, positions = (
-        WatermarkTracker(0),
-        {"fast": at(9, NOW + 9 * HOUR), "right": at(9, NOW, arrived=NOW, live=9)},
-    )
-    assert tracker.observe({"fast": 9, "right": 9}, positions, NOW).time == NOW
+    fast, right = (Feed("events", Partition("predictions", number)) for number in range(2))
+    positions = {fast: at(9, NOW + 9 * HOUR), right: at(9, NOW, arrived=NOW, live=9)}
+    assert WatermarkTracker(0).observe({fast: 9, right: 9}, positions, NOW).time == NOW
 
 
 def test_buckets_ahead_of_the_wall_clock_close_only_for_a_stream_that_keeps_ahead(bench):
