@@ -11,7 +11,7 @@ from consumer.alerts.detectors import ON_BUCKETS
 from consumer.alerts.detectors.cusum import CusumDetector
 from consumer.alerts.detectors.on_buckets import BucketDetector
 from consumer.alerts.incidents import Dispatcher, IncidentState
-from consumer.alerts.scan import ClosedBucket, DetectorState, Scan
+from consumer.alerts.scan import ClosedBucket, DetectorState, KnownAlerts, Scan
 from consumer.alerts.span import Span
 from consumer.alerts.thresholds import PsiThresholds, Thresholds
 from consumer.config.spec import ModelSpec
@@ -40,11 +40,15 @@ class DriftPolicy:
 
     def advance(self, saved: bytes | None, span: Span, alerts: AlertTracker) -> tuple[bytes, Floats]:
         """Raise and clear alerts. Returns what to save, and CUSUM by bucket and feature (1 fires)."""
-        thresholds, state = self._thresholds, self._restore(saved)
+        thresholds, (state, is_restart) = self._thresholds, self._restore(saved)
         dispatcher, stride = Dispatcher(thresholds, alerts, state.incidents), thresholds.cusum.stride
+        # Against another reference, a shift has to be found anew.
+        holding = [alert for alert in alerts.open.values() if alert.reference_id == self._spec.reference.id]
+        onsets = {alert.subject: alert.onset // self._spec.bucket for alert in holding if is_restart}
         shares = []
         for start in range(span.start, span.stop, stride):
-            scan = Scan(thresholds, span, start, min(start + stride, span.stop), state.detectors, alerts)
+            known = KnownAlerts(dispatcher.levels(), onsets if start == span.start else {})
+            scan = Scan(thresholds, span, start, min(start + stride, span.stop), state.detectors, known)
             scan.start_charts(self._detectors[CusumDetector.name].cells)
             scan.tracks = {name: list(detector.tracks(scan)) for name, detector in self._detectors.items()}
             changed = np.any([track.changed for own in scan.tracks.values() for track in own], axis=0)
@@ -59,7 +63,7 @@ class DriftPolicy:
     def cusum(self, saved: bytes | None) -> Floats:
         """CUSUM as a share of its threshold, shaped like `PsiThresholds`."""
         shape = self._thresholds.indicators.shape
-        charts = self._restore(saved).detectors.cusum.get(CusumDetector.name)
+        charts = self._restore(saved)[0].detectors.cusum.get(CusumDetector.name)
         return self._thresholds.cusum.peaks(charts.level).reshape(shape) if charts else np.zeros(shape)
 
     def limits(self, window: str) -> PsiThresholds:
@@ -84,13 +88,19 @@ class DriftPolicy:
         charts = thresholds.tolerance.tolist(), len(thresholds.cusum.charts)
         return content_id([reference, charts, settings, spec.settings.fields.version])
 
-    def _restore(self, saved: bytes | None) -> _Saved:
-        state = unpack(saved, _Saved) if saved else _Saved(self._basis)
-        return (
-            state
-            if state.basis == self._basis
-            else _Saved(self._basis, incidents=replace(state.incidents, due=0))
-        )
+    def _restore(self, saved: bytes | None) -> tuple[_Saved, bool]:
+        """With whether the detectors start anew."""
+        state = unpack(saved, _Saved) if saved else _Saved("")
+        if state.basis == self._basis:
+            return state, False
+        return _Saved(self._basis, incidents=replace(state.incidents, due=0)), True
+
+
+def carried_policy(saved: bytes, old: ModelSpec, new: ModelSpec) -> bytes:
+    """What a new generation starts from. Incidents go on, so that their cause does not page again."""
+    if old.bucket == new.bucket:
+        return saved
+    return pack(_Saved("", incidents=unpack(saved, _Saved).incidents.rebucketed(old.bucket, new.bucket)))
 
 
 def record_results(

@@ -1,7 +1,7 @@
 """From the drift detectors' signals to alerts, with one page for one cause. Times here are bucket numbers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from consumer.alerts.detectors import ON_BUCKETS
@@ -60,6 +60,15 @@ class IncidentState:
     due: int | None = 0
     """When to decide again, even if no level changes."""
 
+    def rebucketed(self, old: int, new: int) -> "IncidentState":
+        """From buckets of one length to another. What was muted is muted again when it shows."""
+
+        def converted(incident: Incident) -> Incident:
+            onset = Onset(*(bucket * old // new for bucket in incident.onset))
+            return replace(incident, onset=onset, until=incident.until and incident.until * old // new)
+
+        return IncidentState(list(map(converted, self.incidents)))
+
 
 class Dispatcher:
     def __init__(self, thresholds: Thresholds, alerts: AlertTracker, state: IncidentState) -> None:
@@ -72,6 +81,9 @@ class Dispatcher:
 
     def is_due(self, bucket: int) -> bool:
         return self._state.due is not None and bucket >= self._state.due
+
+    def levels(self) -> dict[Subject, int]:
+        return {subject: self._shown(subject) for subject in self._alerts.open}
 
     def decide(self, closed: ClosedBucket, signals: Mapping[Subject, Signal]) -> None:
         """Bring the alerts in line with the signals that are on as a bucket closes."""

@@ -1,6 +1,6 @@
 """One pass of the drift detectors over part of a span: the arrays that they share, and their memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -10,12 +10,12 @@ import numpy as np
 
 from consumer.alerts.bursts import Bursts, BurstState, find_bursts
 from consumer.alerts.explanation import DriftEvidence
-from consumer.alerts.hysteresis import RED, YELLOW, Hysteresis
+from consumer.alerts.hysteresis import Hysteresis
 from consumer.alerts.span import Span
 from consumer.alerts.thresholds import Thresholds
-from consumer.state.alerts import WHOLE_MODEL, AlertTracker, Subject
+from consumer.state.alerts import WHOLE_MODEL, Subject
 from sketches.columns import Flags, Floats, Indices, Integers
-from sketches.cusum.detector import CusumPath, CusumState
+from sketches.cusum.detector import FULL, CusumPath, CusumState
 from sketches.layout import ALL
 from sketches.versions import LEAST_EVENTS, events_of
 
@@ -47,6 +47,14 @@ class Cells(NamedTuple):
         row, feature = divmod(cell, len(self.features))
         return Subject(self.features[feature], self.segments[row], self.detector)
 
+    def spread(self, values: Mapping[Subject, int]) -> Integers:
+        """By cell, with zero for the others."""
+        spread = np.zeros((len(self.segments), len(self.features)), np.int64)
+        for (feature, segment, detector), value in values.items():
+            if detector == self.detector and segment in self.segments and feature in self.features:
+                spread[self.segments.index(segment), self.features.index(feature)] = value
+        return spread.ravel()
+
 
 class Track(NamedTuple):
     """Levels, by bucket and cell."""
@@ -72,6 +80,15 @@ class VersionCounts(NamedTuple):
     heard: Flags
 
 
+class KnownAlerts(NamedTuple):
+    """What a detector with no memory starts from, so that a restart neither ends nor repeats an alert."""
+
+    levels: Mapping[Subject, int]
+    """Of each open alert. One that follows another's page counts as red."""
+    onsets: Mapping[Subject, int]
+    """Of those whose CUSUM charts have just been lost."""
+
+
 class Scan:
     """The first axis of every array is the bucket. Updates `state`."""
 
@@ -82,10 +99,10 @@ class Scan:
         start: int,
         stop: int,
         state: DetectorState,
-        alerts: AlertTracker,
+        known: KnownAlerts,
     ) -> None:
         self.thresholds, self.buckets, self.start, self.stop = thresholds, span.buckets, start, stop
-        self._state, self._alerts = state, alerts
+        self._state, self._known = state, known
         indicators, part = thresholds.indicators, (start - span.start, stop - span.start)
         self.series = span.series.between(*part)
         self.windows = {name: window.between(*part) for name, window in span.windows.items()}
@@ -108,12 +125,16 @@ class Scan:
         """Runs CUSUM on the whole and its slices. The other detectors date their onsets by it."""
         cusum = self.thresholds.cusum
         steps = self.steps(cusum.indicators.tally(self.series), self.events, slice(None))
-        self.path = self.advance_charts(cells, steps)
+        self.path = self.advance_charts(cells, steps, cusum.charts.cell)
         self.peaks = cusum.peaks(self.path.levels)
         """As a share of the threshold, by cell."""
 
-    def advance_charts(self, cells: Cells, steps: Floats) -> CusumPath:
-        before = self._state.cusum.pop(cells.key, None) or CusumState.zeros(steps.shape[1])
+    def advance_charts(self, cells: Cells, steps: Floats, owners: Indices) -> CusumPath:
+        """`owners` holds each chart's cell."""
+        before = self._state.cusum.pop(cells.key, None)
+        if before is None:  # Of an open alert's charts, those that saw no shift soon fall back.
+            onsets = cells.spread(self._known.onsets)[owners]
+            before = CusumState(np.where(onsets > 0, FULL, 0), np.zeros_like(onsets), onsets)
         patience = np.where(self.bursts.lasting, 1, self.thresholds.patience)[:, np.newaxis]
         path = CusumPath(before, steps, self.start, patience)
         if path.levels[-1].any():
@@ -167,7 +188,9 @@ class Scan:
         at_once: Flags | None = None,
     ) -> Track:
         """`breach` and `calm` are for yellow, then red."""
-        before = self._state.hysteresis.pop(cells.key, None) or Hysteresis.at(self._open_levels(cells))
+        before = self._state.hysteresis.pop(cells.key, None) or Hysteresis.at(
+            cells.spread(self._known.levels)
+        )
         at_once = np.zeros(len(heard), bool) if at_once is None else at_once
         after, levels = before.advance(
             np.stack(breach, 1), np.stack(calm, 1), heard, fire_after, clear_after, at_once
@@ -177,16 +200,6 @@ class Scan:
         changed = np.diff(levels, axis=0, prepend=[before.levels]).astype(bool).max(axis=1)
         return Track(cells, levels, breach[1], changed, onset)
 
-    def _open_levels(self, cells: Cells) -> Integers:
-        """After a restart, an open alert stays open until the data says that it is over."""
-        detector, segments, features = cells
-        levels = np.zeros((len(segments), len(features)), np.int64)
-        for subject, alert in self._alerts.open.items():
-            if subject.detector == detector and subject.segment in segments and subject.feature in features:
-                at = segments.index(subject.segment), features.index(subject.feature)
-                levels[at] = RED if alert.severity == "red" else YELLOW
-        return levels.ravel()
-
     @cached_property
     def versions(self) -> list[VersionCounts]:
         """Those that are serving or remembered. One that is a slice as well is judged as that."""
@@ -194,7 +207,7 @@ class Scan:
         if not spec.settings.fields.version:
             return []
         segments = {key.partition("/")[2] for key in (*self._state.hysteresis, *self._state.cusum)}
-        segments |= {subject.segment for subject in self._alerts.open if subject.feature != WHOLE_MODEL}
+        segments |= {subject.segment for subject in self._known.levels if subject.feature != WHOLE_MODEL}
         segments |= set(map(spec.version_segment, self.windows[thresholds.longest].versions))
         own = sorted(segments - set(thresholds.indicators.segments))
         return [self._version(segment) for segment in own if segment.startswith(spec.version_segment(""))]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
 
+from consumer.alerts.drift import carried_policy
 from consumer.alerts.evaluator import POLICY
 from consumer.changes.transition import Carry, carry_between
 from consumer.config.spec import ModelSpec
@@ -57,6 +58,8 @@ def carry_counters(
     for page in carried_results(store, old, new):
         if points := [point for point in page if point.time <= results_until]:
             yield partial(append_results, spec=new, points=points, oldest=-math.inf)
+    if policy := source.get(old.generation + POLICY):
+        yield partial(Transaction.put, key=new.generation + POLICY, payload=carried_policy(policy, old, new))
     yield partial(write_totals, spec=new, totals=totals)
 
     def write_checkpoints(transaction: Transaction) -> None:
@@ -77,8 +80,6 @@ def _copied(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[SeedingSte
 
     for start in range(0, len(blocks), old.buckets_at_once):
         yield partial(copy, part=blocks[start : start + old.buckets_at_once])
-    if policy := Transaction(store, old.model).get(old.generation + POLICY):
-        yield lambda transaction: transaction.put(new.generation + POLICY, policy)
 
 
 def _refillable(

@@ -153,6 +153,8 @@ def differences(old: SettingsDocument, new: SettingsDocument) -> list[str]:
         if isinstance(before, dict) and isinstance(after, dict):
             keys = before | after
             return [line for key in keys for line in within(before.get(key), after.get(key), f"{path}.{key}")]
+        if isinstance(before or after, dict) and None in (before, after):
+            return [f"{path[1:]}: {'added' if before is None else 'removed'}"]
         return [] if before == after else [f"{path[1:]}: {json.dumps(before)} to {json.dumps(after)}"]
 
     return within(_with_defaults(old), _with_defaults(new), "")

@@ -22,7 +22,7 @@ class CusumDetector(BucketDetector):
             charts = np.flatnonzero(self._cusum.charts.indicator < ranges.size)
             cells, owners = self.cells._replace(segments=[version.segment]), self._cusum.charts.cell[charts]
             steps = scan.steps(version.counts, ranges.sum(version.counts), charts)
-            path = scan.advance_charts(cells, np.where(version.retired[:, owners], -1, steps))
+            path = scan.advance_charts(cells, np.where(version.retired[:, owners], -1, steps), owners)
             peaks = self._cusum.peaks(path.levels, charts)[:, :features]
             sufficient = (
                 ranges.sum(version.in_longest) >= self._thresholds.enough[:features]

@@ -24,7 +24,8 @@ class VolumeDetector(BucketDetector):
         if volume is None or expected is None:
             return
         cells = Cells(self.name, [ALL], [WHOLE_MODEL])
-        path = scan.advance_charts(cells, volume.steps(events, expected, self._cusum.evidence))
+        steps = volume.steps(events, expected, self._cusum.evidence)
+        path = scan.advance_charts(cells, steps, np.zeros(steps.shape[1], np.intp))
         peaks = [path.levels.max(axis=1, keepdims=True) / FULL, path.levels[:, [STOPS]] / FULL]
         yield scan.track(
             cells,

@@ -98,6 +98,19 @@ def test_other_thresholds_or_another_baseline_keep_the_counters(model):
     assert model.report().windows["1h"].features["amount"].psi == 0
 
 
+@pytest.mark.parametrize("change", [{"ignore": ["visits"]}, {"key_features": ["amount", "age"]}], ids=str)
+def test_a_subtle_shift_is_neither_ended_nor_told_again_by_a_change(bench, change):
+    model, data = bench(), traffic.draw(12_000, per_minute=10)
+    data["age"] += 4
+    model.count(traffic.part(data, slice(6000)))
+    model.close(START + 10 * HOUR)
+    (before,) = (alert for alert in model.report().alerts if alert.detector == "cusum")
+    model.start(traffic.spec(**change))
+    model.count(traffic.part(data, slice(6000, None)))
+    model.close(START + 20 * HOUR)
+    assert [e.alert for e in model.log() if e.alert and e.alert.detector == "cusum"] == [before]
+
+
 def test_a_plain_restart_changes_nothing(model):
     assert model.start(traffic.spec()) == []
     assert go_on(model) == (4000, 4000)
