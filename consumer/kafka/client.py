@@ -50,7 +50,7 @@ class Mark(Enum):
     LAST_STABLE = auto()
 
 
-Offsets = dict[Partition, int | str]
+OffsetAnswers = dict[Partition, int | str]
 """Each partition's offset, or why its leader gave none."""
 
 
@@ -58,7 +58,9 @@ class Admin(Protocol):
     def describe(self, topics: Collection[str]) -> dict[str, TopicMetadata | str]:
         """Each topic that exists, or why it cannot be described. One silent broker does not hold this up."""
 
-    def offsets(self, leader: int, partitions: Collection[Partition], mark: Mark) -> Future[Offsets | None]:
+    def offsets(
+        self, leader: int, partitions: Collection[Partition], mark: Mark
+    ) -> Future[OffsetAnswers | None]:
         """Does not wait. The result comes within `ANSWER_SECONDS`, and is None if the leader is away."""
 
     def create(self, topic: str, partitions: int) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future, wait
 
-from consumer.kafka.client import ANSWER_SECONDS, Admin, Mark, Offsets
+from consumer.kafka.client import ANSWER_SECONDS, Admin, Mark, OffsetAnswers
 from consumer.kafka.messages import Partition
 
 _MARKS = (Mark.FIRST, Mark.HIGH_WATERMARK, Mark.LAST_STABLE)
@@ -12,9 +12,11 @@ _MARKS = (Mark.FIRST, Mark.HIGH_WATERMARK, Mark.LAST_STABLE)
 
 class Leaders:
     def __init__(self) -> None:
-        self._silent: dict[int, Future[Offsets | None]] = {}  # With a question that nobody waits for.
+        self._silent: dict[int, Future[OffsetAnswers | None]] = {}  # With a question that nobody waits for.
 
-    def ask(self, admin: Admin, partitions: Mapping[int, Collection[Partition]]) -> dict[int, list[Offsets]]:
+    def ask(
+        self, admin: Admin, partitions: Mapping[int, Collection[Partition]]
+    ) -> dict[int, list[OffsetAnswers]]:
         """Of each leader that answers: the first offsets, the high watermarks and the last stable offsets."""
         for leader, probe in list(self._silent.items()):
             if probe.done() and probe.result() is not None:

@@ -40,7 +40,7 @@ class Accessors(NamedTuple):
 class Messages:
     """Every message of one partition from offset `start` up to `end`.
 
-    Offsets without a message are normal (compaction, transactions), so `records` may even be empty.
+    OffsetAnswers without a message are normal (compaction, transactions), so `records` may even be empty.
     """
 
     partition: Partition

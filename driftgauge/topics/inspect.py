@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 from rich.console import Group, RenderableType
 
+from consumer.changes.transition import counted_by
 from consumer.config.columns import VERSION
 from consumer.config.settings import Settings
 from consumer.config.spec import ModelSpec
@@ -15,15 +16,15 @@ from consumer.decode.rows import Rows, Side
 from consumer.errors import InputError
 from consumer.kafka.messages import Messages
 from consumer.outputs.reports.model import BinReport
-from consumer.state.alerts import Alert
+from consumer.state import in_force
+from consumer.state.alerts import WHOLE_MODEL, Alert
 from consumer.state.counters import Counters
-from consumer.state.in_force import require_spec
 from consumer.state.monitoring_log import find_alert
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import Instant, iso
 from driftgauge.terminal.reports import alerts_table, plain, spaced, table
-from driftgauge.topics.reading import TrainingTopic, as_ranges, newest, open_topic, size
+from driftgauge.topics.reading import OffsetRanges, TrainingTopic, as_ranges, newest, open_topic, size
 from sketches.columns import INVALID, MISSING, Categories, Column, Flags, Indices, Integers
 from sketches.layout import ALL, BinRanges
 from sketches.psi import contributions
@@ -66,16 +67,8 @@ def inspect_alert(
     transaction = Transaction(store, model)
     if (record := find_alert(transaction, alert_id)) is None:
         raise InputError(f"there is no alert {alert_id!r}: `driftgauge log` lists them")
-    alert, spec = record.alert, require_spec(transaction)
-    stop = -(-alert.fired_at // spec.bucket)
-    start = min(alert.onset // spec.bucket, stop - 1)
-    ranges = as_ranges(Counters(transaction, spec).offsets(start, stop))
-    period = start * spec.bucket, stop * spec.bucket
-    if not ranges:
-        raise InputError(
-            f"the store has no offsets from {iso(period[0])} to {iso(period[1])}: there were no events, "
-            "the history has expired, or the counters have started afresh since"
-        )
+    alert = record.alert
+    spec, period, ranges = _counted(transaction, alert)
     by_bin = _EventsByBin(spec, alert, limit)
     with open_topic(settings.kafka, spec.settings.topic) as reader:
         retained = reader.retained(ranges)
@@ -97,6 +90,20 @@ def inspect_alert(
         offsets_skipped=whole.size - topic.size,
         bins=bins,
         events=events,
+    )
+
+
+def _counted(transaction: Transaction, alert: Alert) -> tuple[ModelSpec, tuple[int, int], OffsetRanges]:
+    """The alert's period and its offsets, from the latest generation that knows them."""
+    specs = (counted_by(transaction, own) for own in reversed(in_force.require(transaction).generations))
+    for spec in (spec for spec in specs if spec and alert.feature in (WHOLE_MODEL, *spec.layout.names)):
+        stop = -(-alert.fired_at // spec.bucket)
+        start = min(alert.onset // spec.bucket, stop - 1)
+        if ranges := as_ranges(Counters(transaction, spec).offsets(start, stop)):
+            return spec, (start * spec.bucket, stop * spec.bucket), ranges
+    raise InputError(
+        f"the store has no offsets from {iso(alert.onset)} to {iso(alert.fired_at)}: there were no events, "
+        "or their counters have expired"
     )
 
 

@@ -5,17 +5,24 @@ from contextlib import closing
 from dataclasses import replace
 
 import msgspec
+import numpy as np
 import pytest
 import zstandard
 
 from consumer.config.reference_file import load_reference
 from consumer.config.spec import ModelSpec
+from consumer.decode.decoders import Decoder
 from consumer.outputs.reports.reporter import Reporter
+from consumer.runtime.replay import Replay
 from consumer.state import monitoring_log
 from consumer.store.connect import open_store
 from consumer.store.transaction import Transaction
+from consumer.times import HOUR
+from tests import traffic
 from tests.changes import deploy_spec
+from tests.consumer.decode.messages import batch
 from tests.stored.samples import HERE, SETTINGS, feed, figures
+from tests.traffic import START
 
 
 @pytest.fixture(params=sorted(folder.name for folder in HERE.glob("v*")))
@@ -54,7 +61,6 @@ def test_a_sample_opens_and_goes_on(folder, sample):
 def test_the_upgrade_keeps_open_alerts_verdicts_and_pending_labels(sample, change):
     store, spec = sample
     before, (alert, *_) = Reporter(store, "fraud").report(), figures(store)["alerts"]
-    assert before.labels.totals["waiting"]
 
     _, logged = deploy_spec(store, replace(spec, settings=SETTINGS.model_copy(update=change)))
     after = Reporter(store, "fraud").report()
@@ -62,10 +68,18 @@ def test_the_upgrade_keeps_open_alerts_verdicts_and_pending_labels(sample, chang
     assert (after.alerts, after.labels) == (before.alerts, before.labels)
     assert monitoring_log.find_alert(Transaction(store, "fraud"), alert).verdict == "defect"
 
-    feed(spec, store, [8, 9])
+    def go_on(own):
+        """Among the labels are some for the sample's own predictions, which have been waiting."""
+        feed(spec, own, [8, 9])
+        run, late = Replay(spec, own), {"id": np.arange(1000), "ts": np.full(1000, START + 2 * HOUR)}
+        messages = traffic.as_messages(late | {"label": np.ones(1000)})
+        run.count(Decoder(SETTINGS.labels, spec.label_columns).decode(batch(messages)), "labels")
+        run.evaluate()
+        return Reporter(own, "fraud").report()
+
     with closing(open_store(":memory:", "fresh")) as fresh:
-        for portions in (range(8), [8, 9]):
-            feed(spec, fresh, portions)
-        expected, found = (Reporter(own, "fraud").report() for own in (fresh, store))
+        feed(spec, fresh, range(8))
+        expected, found = go_on(fresh), go_on(store)
+    assert found.labels.totals["expired"] == found.labels.totals["waiting"] == 0
     assert found.labels.totals == expected.labels.totals
     assert found.windows["2h"].features["age"] == expected.windows["2h"].features["age"]

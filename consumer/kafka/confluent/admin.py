@@ -14,7 +14,7 @@ from confluent_kafka.cimpl import NewTopic
 
 from consumer.errors import UnavailableError
 from consumer.kafka import client as shared
-from consumer.kafka.client import Client, Mark, Offsets, TopicMetadata
+from consumer.kafka.client import Client, Mark, OffsetAnswers, TopicMetadata
 from consumer.kafka.confluent.connection import configuration, translated
 from consumer.kafka.messages import Partition
 
@@ -47,14 +47,16 @@ class ConfluentAdmin:
                 described[name] = _cause(error)
         return described
 
-    def offsets(self, leader: int, partitions: Collection[Partition], mark: Mark) -> Future[Offsets | None]:
+    def offsets(
+        self, leader: int, partitions: Collection[Partition], mark: Mark
+    ) -> Future[OffsetAnswers | None]:
         which, isolation = _QUESTIONS[mark]
         answers = self._library.list_offsets(
             {TopicPartition(*partition): which() for partition in partitions},  # type: ignore[no-untyped-call]
             isolation_level=isolation,
             request_timeout=shared.ANSWER_SECONDS,
         )
-        result: Future[Offsets | None] = Future()
+        result: Future[OffsetAnswers | None] = Future()
         finished = count(1)
 
         def gather(_: object) -> None:
@@ -112,8 +114,8 @@ class ConfluentAdmin:
         return self._client.unavailable(cause)
 
 
-def _offsets(answers: Mapping[TopicPartition, Future[Any]]) -> Offsets | None:
-    offsets: Offsets = {}
+def _offsets(answers: Mapping[TopicPartition, Future[Any]]) -> OffsetAnswers | None:
+    offsets: OffsetAnswers = {}
     for own, answer in answers.items():
         error = _error(answer)
         # The library reports a request that timed out or was cut off as a success, with a negative offset.

@@ -13,7 +13,7 @@ from kafka.protocol.consumer import IsolationLevel, ListOffsetsRequest, OffsetSp
 from kafka.protocol.metadata import MetadataRequest
 
 from consumer.kafka import client as shared
-from consumer.kafka.client import Client, Mark, Offsets, TopicMetadata
+from consumer.kafka.client import Client, Mark, OffsetAnswers, TopicMetadata
 from consumer.kafka.kafka_python.connection import Connection
 from consumer.kafka.messages import Partition
 
@@ -41,8 +41,10 @@ class PythonAdmin(Connection):
             if topic.error_code != errors.UnknownTopicOrPartitionError.errno
         }
 
-    def offsets(self, leader: int, partitions: Collection[Partition], mark: Mark) -> Future[Offsets | None]:
-        result: Future[Offsets | None] = Future()
+    def offsets(
+        self, leader: int, partitions: Collection[Partition], mark: Mark
+    ) -> Future[OffsetAnswers | None]:
+        result: Future[OffsetAnswers | None] = Future()
         answer = self._brokers.call_soon(self._offsets, leader, _request(partitions, mark))
         answer.add_callback(result.set_result).add_errback(lambda _: result.set_result(None))
         return result
@@ -88,7 +90,7 @@ class PythonAdmin(Connection):
             cluster.update_metadata(metadata)  # Or a leader that has just come back could not be reached.
         return metadata
 
-    async def _offsets(self, leader: int, request: Any) -> Offsets:
+    async def _offsets(self, leader: int, request: Any) -> OffsetAnswers:
         return {
             Partition(topic.name, own.partition_index): _cause(own.error_code)
             if own.error_code

@@ -162,6 +162,14 @@ def test_a_replica_with_the_old_file_does_not_undo_a_promotion_and_a_calibration
     assert json.loads(file.read_text())["id"] == later["reference_id"]
 
 
+def test_an_alert_from_before_a_retraining_can_still_be_inspected(site, kafka):
+    send(kafka, site.model["topic"], minutes(20, 20, amount=100))
+    page, *_ = site.catch_up()["alerts"]
+    site.use_reference(traffic.reference(3000))
+    assert site.catch_up()["windows"]["1h"]["events"] == 0
+    assert json.loads(site.call("inspect", page["id"], "--json").stdout)["events_read"] > 0
+
+
 def test_a_reference_without_a_key_feature_is_refused_and_nothing_changes(site):
     site.model["key_features"] = ["age"]
     site.catch_up()
