@@ -107,8 +107,8 @@ def model_summary(name: str, report: ModelReport) -> RenderableType:
 def _settings_lines(report: ModelReport) -> list[Text]:
     settings, count = report.settings, len(report.settings.replicas)
     since = f" since {minute(settings.since)} UTC" if settings.since else ""
-    running = f"{count or 'no'} replica{'s' * (count != 1)} running"
-    lines = [Text(f"settings {settings.id} in force{since}; {running}", "dim")]
+    running = f"; {count} replica{'s' * (count > 1)} running" if count else ""
+    lines = [Text(f"settings {settings.id} in force{since}{running}", "dim")]
     for replica, notes in settings.replicas.items():
         lines += [plain(f"Replica {replica}: {note}.", "yellow") for note in notes]
     if report.catching_up:

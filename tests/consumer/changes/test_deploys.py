@@ -6,7 +6,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 
-from consumer.times import DAY, HOUR, MINUTE
+from consumer.times import DAY, HOUR, MINUTE, wall_clock
 from tests import traffic
 from tests.deployment import produce
 from tests.faults import checks
@@ -160,6 +160,20 @@ def test_a_replica_with_the_old_file_does_not_undo_a_promotion_and_a_calibration
     file.write_bytes(old[:500])
     assert site.call("reference", "show", "--save", file).returncode == 0
     assert json.loads(file.read_text())["id"] == later["reference_id"]
+
+
+def test_a_promotion_outlives_an_emptied_store_and_a_restart_with_the_old_file(site):
+    replica = site.start().wait_ready()
+    site.wait_for(lambda report: report.events == 2000 and report.windows["1h"].events > 1000)
+    promoted = json.loads(site.call("reference", "promote", "--json").stdout)["reference_id"]
+    since = wall_clock()
+    site.wait_for(lambda report: report.heartbeat > since)
+    with site.store() as store:
+        store.commit("fraud", {}, dict.fromkeys(store.keys("fraud", "")))
+    site.wait_for(lambda report: report.events == 2000)
+    replica.stop()
+    site.use_reference(traffic.reference())
+    assert site.catch_up()["reference_id"] == promoted
 
 
 def test_an_alert_from_before_a_retraining_can_still_be_inspected(site, kafka):
