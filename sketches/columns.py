@@ -27,6 +27,9 @@ LONGEST_CATEGORY = 1000
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]+)?")
 _PANDAS_NULLS = ("NAType", "NaTType")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
+YES = frozenset(["1", "true", "yes", "y", "t", "positive"])
+NO = frozenset(["0", "false", "no", "n", "f", "negative", "-1"])
+"""How people spell the two answers, in lower case."""
 
 
 @dataclass(frozen=True, slots=True)

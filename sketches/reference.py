@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sketches.bins import VALID, CategoricalBins, edge_below
-from sketches.columns import Column, categories, numbers
+from sketches.columns import YES, Column, categories, numbers
 from sketches.counting import count
 from sketches.layout import Layout, content_id
 from sketches.projection import Projection
@@ -18,8 +18,6 @@ from sketches.statistics import Comparator, Statistics
 
 FORMAT = "driftgauge-reference"
 FORMAT_VERSION = 1
-
-_POSITIVE_LEVELS = ("true", "1", "yes", "y", "positive")
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ class Reference:
         if isinstance(bins, CategoricalBins):
             if not 0 < len(bins.levels) <= 2:
                 return None
-            named = [i for i, level in enumerate(bins.levels) if level.lower() in _POSITIVE_LEVELS]
+            named = [i for i, level in enumerate(bins.levels) if level.lower() in YES]
             flagged = counts[named[0] if named else 1]  # Failing a telling name, the rarer level.
         elif by_score and self.threshold is not None:
             flagged = counts[np.searchsorted(bins.edges, edge_below(self.threshold), side="right") :].sum()

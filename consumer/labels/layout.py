@@ -12,10 +12,9 @@ from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows, Side
 from consumer.times import HOUR
 from sketches.bins import UNSEEN_BIN, CategoricalBins
-from sketches.columns import Categories, Flags, Floats, Indices, Table
+from sketches.columns import YES, Categories, Flags, Floats, Indices, Table
 from sketches.layout import ALL, content_id
 from sketches.performance.baseline import Baseline, model_outputs
-from sketches.performance.binary import YES
 from sketches.performance.scorer import Outputs, Scorer
 
 Records: TypeAlias = NDArray[Any]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sketches.columns import Floats, Indices, numbers
+from sketches.columns import NO, YES, Floats, Indices, numbers
 from sketches.performance.estimates import Estimate, auc, proportion, proportions
 from sketches.performance.scorer import (
     DELAYS,
@@ -24,9 +24,6 @@ from sketches.performance.scorer import (
     positions,
 )
 from sketches.sketch import LEAST_FOR_A_MEAN
-
-YES = frozenset(["1", "true", "yes", "y", "t", "positive"])
-NO = frozenset(["0", "false", "no", "n", "f", "negative", "-1"])
 
 _UNIT = 2.0**-30
 _LOSS_UNIT = 2.0**-24

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sketches.bins import LARGEST_VALUE, CategoricalBins, NumericBins
-from sketches.columns import Categories, Floats, categories, category, number, numbers
-from sketches.performance.binary import NO, YES, Binary
+from sketches.columns import NO, YES, Categories, Floats, categories, category, number, numbers
+from sketches.performance.binary import Binary
 from sketches.performance.multiclass import Multiclass
 from sketches.performance.regression import Regression
 from sketches.performance.scorer import Scorer, Task, finite

@@ -111,6 +111,8 @@ def test_the_flag_rate_follows_the_threshold_or_the_prediction():
         by_decision.flag_rate(by_decision.sketch({"decision": ["block", "allow", "allow", "allow", None]}))
         == 0.25
     )
+    mostly_true = build_reference({"decision": np.where(old > 0.2, "t", "f")}, prediction="decision")
+    assert mostly_true.flag_rate(mostly_true.sketch({"decision": ["t", "t", "t", "f"]})) == 0.75
 
 
 @pytest.mark.parametrize(("rows", "least"), [(20_000, 283), (1000, 387)])
