@@ -23,7 +23,10 @@ class UnavailableError(DriftgaugeError):
 
 class DamagedRecordError(DriftgaugeError):
     def __init__(self, model: str, key: str) -> None:
-        super().__init__(f"the record {key} of {model} is damaged: the runbook says how to go on")
+        super().__init__(
+            f"the record {key} of {model} is damaged: see `driftgauge repair` in the runbook (/runbook)"
+        )
+        self.key = key
 
 
 def as_fault(model: str, error: Exception) -> DriftgaugeError:

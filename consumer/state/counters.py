@@ -9,12 +9,9 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-import msgspec
 import numpy as np
-import zstandard
 
 from consumer.config.spec import ModelSpec
-from consumer.errors import DamagedRecordError
 from consumer.state.evaluation import EvaluationState, read_evaluation, write_evaluation
 from consumer.state.packing import pack, unpack
 from consumer.store.transaction import Transaction
@@ -180,13 +177,9 @@ class Counters:
 
     def read(self, blocks: Sequence[Block]) -> list[BucketCounts | None]:
         unread = [block for block in blocks if block not in self._decoded]
-        for block, record in zip(
-            unread, self._transaction.get_many(list(map(self._key, unread))), strict=True
-        ):
-            try:
-                self._decoded[block] = _decode(record) if record else None
-            except (ValueError, zstandard.ZstdError, msgspec.DecodeError):
-                raise DamagedRecordError(self._spec.model, self._key(block)) from None
+        keys = list(map(self._key, unread))
+        for block, key, record in zip(unread, keys, self._transaction.get_many(keys), strict=True):
+            self._decoded[block] = None if record is None else self._transaction.decode(key, _decode)
         return [self._decoded[block] for block in blocks]
 
     def write(self, block: Block, part: BucketCounts | None) -> None:

@@ -9,13 +9,14 @@ from pydantic import ValidationError
 from consumer.config.model import ModelSettings
 from consumer.config.settings import describe
 from consumer.config.spec import ModelSpec, Retention
-from consumer.errors import DamagedRecordError, InputError, UnavailableError
+from consumer.errors import InputError, UnavailableError
 from consumer.state.packing import pack, unpack
 from consumer.store.transaction import Transaction
 from sketches.layout import content_id
 from sketches.reference import Reference
 
 KEY = "plan"
+REFERENCES = "reference/"
 
 SettingsDocument: TypeAlias = dict[str, Any]
 """Only the keys that the user set, so that a release with more keys can share a store with this one."""
@@ -67,13 +68,8 @@ class InForce(msgspec.Struct):
 
 
 def read(transaction: Transaction) -> InForce | None:
-    if not (record := transaction.get(KEY)):
-        return None
-    try:
-        stored = msgspec.json.decode(record, type=InForce)
-    except msgspec.DecodeError:
-        raise DamagedRecordError(transaction.model, KEY) from None
-    if stored.file_reference_id:  # The records of format 1 are a generation as they stand.
+    stored = transaction.decode(KEY, lambda record: msgspec.json.decode(record, type=InForce))
+    if stored and stored.file_reference_id:  # The records of format 1 are a generation as they stand.
         stored.generations = [Generation("", stored.settings, stored.reference_id)]
         ancestors = {stored.file_reference_id, *stored.earlier} - {stored.reference_id}
         stored.replaced = dict.fromkeys(sorted(ancestors), stored.reference_id)
@@ -120,14 +116,18 @@ def reference_in_force(transaction: Transaction) -> Reference | None:
 
 
 def read_reference(transaction: Transaction, reference_id: str) -> Reference:
-    record = transaction.get(f"reference/{reference_id}", guard=False)
-    if record is None:
+    reference = transaction.decode(REFERENCES + reference_id, _decode_reference, guard=False)
+    if reference is None:
         raise UnavailableError("store", "the store changed while it was being read")
+    return reference
+
+
+def _decode_reference(record: bytes) -> Reference:
     return Reference.from_document(json.loads(unpack(record, str)))
 
 
 def write_reference(transaction: Transaction, reference: Reference) -> None:
-    transaction.put(f"reference/{reference.id}", pack(json.dumps(reference.to_document())))
+    transaction.put(REFERENCES + reference.id, pack(json.dumps(reference.to_document())))
 
 
 def settings_document(settings: ModelSettings) -> SettingsDocument:

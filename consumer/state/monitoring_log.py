@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel
 
-from consumer.errors import InputError
+from consumer.errors import DamagedRecordError, InputError
 from consumer.state.alerts import Alert
 from consumer.store.transaction import Transaction
 from consumer.times import Instant, iso, wall_clock
@@ -62,24 +62,25 @@ def append(
     entry = LogEntry(
         time=now, event_time=about, author=author, kind=kind, text=text, alert=alert, verdict=verdict
     )
-    number = int(transaction.get(_LENGTH) or 0)
+    number = transaction.decode(_LENGTH, int) or 0
     transaction.put(f"log/{number}", entry.model_dump_json(exclude_none=True).encode())
     transaction.put(_LENGTH, b"%d" % (number + 1))
     return entry
 
 
 def length(transaction: Transaction) -> int:
-    return int(transaction.get(_LENGTH, guard=False) or 0)
+    return transaction.decode(_LENGTH, int, guard=False) or 0
 
 
 def entries(transaction: Transaction, start: int = 0) -> Iterator[LogEntry]:
     """Oldest first. A negative `start` counts from the end."""
     numbers = range(length(transaction))[start:]
     for page in range(0, len(numbers), _PAGE):
-        records = transaction.get_many(
-            [f"log/{number}" for number in numbers[page : page + _PAGE]], guard=False
+        keys = [f"log/{number}" for number in numbers[page : page + _PAGE]]
+        transaction.get_many(keys, guard=False)
+        yield from filter(
+            None, (transaction.decode(k, LogEntry.model_validate_json, guard=False) for k in keys)
         )
-        yield from (LogEntry.model_validate_json(record) for record in records if record)
 
 
 def record_alert(transaction: Transaction, alert: Alert) -> LogEntry | None:
@@ -105,8 +106,37 @@ def record_disposition(
 
 
 def find_alert(transaction: Transaction, alert_id: str) -> AlertRecord | None:
-    record = transaction.get(f"alert/{alert_id}")
-    return AlertRecord.model_validate_json(record) if record else None
+    return transaction.decode(f"alert/{alert_id}", AlertRecord.model_validate_json)
+
+
+def mend(transaction: Transaction, key: str) -> bool:
+    """Make one of the log's records anew from the others. False, with nothing written, if it is sound."""
+    try:
+        if key == _LENGTH:
+            length(transaction)
+        else:
+            transaction.decode(key, (LogEntry if key.startswith("log/") else AlertRecord).model_validate_json)
+        return False
+    except DamagedRecordError:
+        transaction.get(key)
+        transaction.delete([key])
+    if key == _LENGTH:
+        numbers = (int(k.removeprefix("log/")) for k in transaction.store.keys(transaction.model, "log/"))
+        transaction.put(_LENGTH, b"%d" % (max(numbers, default=-1) + 1))
+    elif key.startswith("alert/") and (case := alerts_logged(transaction).get(key.removeprefix("alert/"))):
+        _save(transaction, case)
+    return True
+
+
+def alerts_logged(transaction: Transaction) -> dict[str, AlertRecord]:
+    """By id. Slow, since it reads the whole log."""
+    cases: dict[str, AlertRecord] = {}
+    for entry in entries(transaction):
+        if entry.alert:
+            known = cases.get(entry.alert.id)
+            verdict = entry.verdict or (known.verdict if known else None)
+            cases[entry.alert.id] = AlertRecord(alert=entry.alert, verdict=verdict)
+    return cases
 
 
 def _save(transaction: Transaction, case: AlertRecord) -> None:

@@ -7,6 +7,8 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
+from consumer.store.transaction import Transaction
+
 T = TypeVar("T")
 _ARRAY = 1
 
@@ -21,6 +23,10 @@ def unpack(record: bytes, kind: type[T]) -> T:
     return msgspec.msgpack.decode(
         zstandard.decompress(record), type=kind, ext_hook=_decode, dec_hook=lambda _, value: value
     )
+
+
+def load_packed(transaction: Transaction, key: str, kind: type[T], *, guard: bool = True) -> T | None:
+    return transaction.decode(key, lambda record: unpack(record, kind), guard=guard)
 
 
 def _encode(value: Any) -> object:

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from consumer.errors import DamagedRecordError
 from consumer.kafka.messages import Partition
 from consumer.state.in_force import InForce
 from consumer.store.transaction import Transaction
@@ -46,4 +47,8 @@ class Replicas(msgspec.Struct):
 
 
 def read_replicas(transaction: Transaction) -> Replicas:
-    return transaction.load(KEY, Replicas) or Replicas()
+    """A damaged record counts as none: each replica then writes its lease, and the order it knows, again."""
+    try:
+        return transaction.load(KEY, Replicas) or Replicas()
+    except DamagedRecordError:
+        return Replicas()

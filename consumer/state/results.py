@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from consumer.config.spec import ModelSpec
 from consumer.state import counters
-from consumer.state.packing import pack, unpack
+from consumer.state.packing import load_packed, pack
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import Instant
@@ -39,8 +39,9 @@ class PastResults(BaseModel):
 
 
 def read_results(transaction: Transaction, spec: ModelSpec) -> PastResults:
-    pages = transaction.get_many([_key(spec, start) for start in _starts(transaction, spec)], guard=False)
-    points = [point for page in pages if page for point in unpack(page, list[ResultPoint])]
+    keys = [_key(spec, start) for start in _starts(transaction, spec)]
+    transaction.get_many(keys, guard=False)
+    points = [point for key in keys for point in _page(transaction, key, guard=False)]
     names = spec.layout.names
     unknown = np.full(len(names), np.nan, "<f4").tobytes()
 
@@ -68,7 +69,6 @@ def carried_results(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[li
         return np.append(np.frombuffer(row, "<f4"), np.float32("nan"))[columns].astype("<f4").tobytes()
 
     for start in _starts(Transaction(store, old.model), old):
-        page = Transaction(store, old.model).get(_key(old, start))
         yield [
             ResultPoint(
                 point.time,
@@ -76,7 +76,7 @@ def carried_results(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[li
                 {n: carried(row) for n, row in point.psi.items()},
                 carried(point.cusum),
             )
-            for point in (unpack(page, list[ResultPoint]) if page else [])
+            for point in _page(Transaction(store, old.model), _key(old, start))
         ]
 
 
@@ -84,8 +84,8 @@ def append_results(
     transaction: Transaction, spec: ModelSpec, points: list[ResultPoint], oldest: float
 ) -> None:
     starts = _starts(transaction, spec)
-    if starts and (last := transaction.get(_key(spec, starts.pop()))):
-        points = unpack(last, list[ResultPoint]) + points
+    if starts:
+        points = _page(transaction, _key(spec, starts.pop())) + points
     for first in range(0, len(points), _PAGE_POINTS):
         starts.append(points[first].time)
         transaction.put(_key(spec, starts[-1]), pack(points[first : first + _PAGE_POINTS]))
@@ -98,15 +98,17 @@ def drop_results(transaction: Transaction, spec: ModelSpec, after: int) -> None:
     starts = _starts(transaction, spec)
     kept = bisect_right(starts, after)
     transaction.delete(_key(spec, start) for start in starts[kept:])
-    if kept and (last := transaction.get(key := _key(spec, starts[kept - 1]))):
-        points = unpack(last, list[ResultPoint])
+    if kept and (points := _page(transaction, key := _key(spec, starts[kept - 1]))):
         transaction.put(key, pack([point for point in points if point.time <= after]))
     transaction.put(spec.generation + _INDEX, pack(starts[:kept]))
 
 
 def _starts(transaction: Transaction, spec: ModelSpec) -> list[int]:
-    index = transaction.get(spec.generation + _INDEX)
-    return unpack(index, list[int]) if index else []
+    return load_packed(transaction, spec.generation + _INDEX, list[int]) or []
+
+
+def _page(transaction: Transaction, key: str, *, guard: bool = True) -> list[ResultPoint]:
+    return load_packed(transaction, key, list[ResultPoint], guard=guard) or []
 
 
 def _key(spec: ModelSpec, start: int) -> str:

@@ -42,10 +42,17 @@ class Transaction:
 
     def load(self, key: str, kind: type[T], *, guard: bool = True) -> T | None:
         """A small record, of any type that msgspec decodes."""
-        record = self.get(key, guard=guard)
+        return self.decode(key, lambda record: msgspec.msgpack.decode(record, type=kind), guard=guard)
+
+    def decode(self, key: str, decoder: Callable[[bytes], T], *, guard: bool = True) -> T | None:
+        """None if there is no such record. Whatever `decoder` raises means that it is damaged."""
+        if (record := self.get(key, guard=guard)) is None:
+            return None
         try:
-            return msgspec.msgpack.decode(record, type=kind) if record else None
-        except msgspec.DecodeError:
+            return decoder(record)
+        except MemoryError:
+            raise
+        except Exception:
             raise DamagedRecordError(self.model, key) from None
 
     def save(self, key: str, value: object) -> None:
