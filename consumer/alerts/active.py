@@ -38,8 +38,7 @@ class ActiveAlerts(BaseModel):
 
     @classmethod
     def read(cls, transaction: Transaction) -> "ActiveAlerts":
-        record = transaction.get(KEY)
-        return cls.model_validate_json(record) if record else cls()
+        return transaction.decode(KEY, cls.model_validate_json) or cls()
 
     def write(self, transaction: Transaction) -> None:
         record = self.model_dump_json(exclude_none=True).encode()

@@ -88,6 +88,11 @@ class DriftPolicy:
         charts = thresholds.tolerance.tolist(), len(thresholds.cusum.charts)
         return content_id([reference, charts, settings, spec.settings.fields.version])
 
+    def checked(self, saved: bytes) -> bytes:
+        """Raises if it cannot be restored."""
+        self._restore(saved)
+        return saved
+
     def _restore(self, saved: bytes | None) -> tuple[_Saved, bool]:
         """With whether the detectors start anew."""
         state = unpack(saved, _Saved) if saved else _Saved("")

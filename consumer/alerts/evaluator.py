@@ -17,6 +17,7 @@ from consumer.alerts.rewind import rewind
 from consumer.alerts.span import Span
 from consumer.config.spec import ModelSpec
 from consumer.counting.watermark import Skew, Watermark
+from consumer.errors import DamagedRecordError
 from consumer.labels.join import LabelJoin
 from consumer.state import evaluation, in_force, monitoring_log
 from consumer.state.alerts import WHOLE_MODEL, Alert, AlertTracker
@@ -41,6 +42,15 @@ class Heartbeat(msgspec.Struct):
     at: int
     lag: int
     skew: Skew = msgspec.field(default_factory=Skew)
+    held_since: int | None = None
+
+
+def read_heartbeat(transaction: Transaction) -> Heartbeat | None:
+    """A damaged one counts as none, since the next evaluation replaces it."""
+    try:
+        return transaction.load(HEARTBEAT, Heartbeat)
+    except DamagedRecordError:
+        return None
 
 
 @dataclass(frozen=True)
@@ -98,7 +108,7 @@ class Evaluator:
             is_back = caught_up or until > resumed.until + spec.retention.window
             changes = resumed.news(transaction, spec, shown.of_model, until) if is_back else []
         logged += self._tell(transaction, shown, changes, now, caught_up)
-        transaction.save(HEARTBEAT, Heartbeat(now, watermark.lag, watermark.skew))
+        transaction.save(HEARTBEAT, Heartbeat(now, watermark.lag, watermark.skew, watermark.held_since))
         return Evaluation(more, tuple(logged))
 
     def _is_watched(self, alert: Alert) -> bool:
@@ -157,7 +167,7 @@ class Evaluator:
         cusum = np.full((stop - state.closed, len(self._spec.layout.names)), np.nan)
         if is_judged:
             key = self._spec.generation + POLICY
-            saved, cusum = self._policy.advance(transaction.get(key), span, alerts)
+            saved, cusum = self._policy.advance(transaction.decode(key, self._policy.checked), span, alerts)
             transaction.put(key, saved)
         record_results(transaction, span, self._policy, cusum, self._results_kept)
         logged = self._note_versions(transaction, span)

@@ -24,8 +24,7 @@ class ParkedAlerts(BaseModel):
 
     @classmethod
     def read(cls, transaction: Transaction, generation: str) -> "ParkedAlerts | None":
-        record = transaction.get(generation + KEY)
-        return cls.model_validate_json(record) if record else None
+        return transaction.decode(generation + KEY, cls.model_validate_json)
 
     def write(self, transaction: Transaction, generation: str) -> None:
         transaction.put(generation + KEY, self.model_dump_json(exclude_none=True).encode())

@@ -20,7 +20,7 @@ from consumer.labels.counters import PerformanceCounters
 from consumer.labels.join import LabelJoin
 from consumer.state.alerts import Alert, AlertTracker
 from consumer.state.labels import NEVER, DriftEpisode, JoinState, write_join_state
-from consumer.state.packing import pack, unpack
+from consumer.state.packing import load_packed, pack
 from consumer.store.transaction import Transaction
 from sketches.columns import Integers
 from sketches.layout import content_id
@@ -68,9 +68,11 @@ class PerformancePolicy:
 
     def take_over(self, transaction: Transaction, other: "PerformancePolicy", state: JoinState) -> None:
         """The charts that both have go on where they stood. For the same model, sliced another way."""
-        if state.baseline_id != other._baseline_id or not (record := transaction.get(other._key)):
+        if state.baseline_id != other._baseline_id or not (
+            old := load_packed(transaction, other._key, PerformanceMemory)
+        ):
             return
-        old, lines = unpack(record, PerformanceMemory), self._layout.lines_in(other._layout)
+        lines = self._layout.lines_in(other._layout)
         charts = self._cusum.carried(other._cusum, old.charts, lines[: len(self._layout.names)])
         evidence = np.where(lines[:, np.newaxis] < 0, 0, old.evidence[lines])
         transaction.put(self._key, pack(PerformanceMemory(self._baseline_id, old.started, charts, evidence)))
@@ -115,9 +117,8 @@ class PerformancePolicy:
         filled = {step for step in arrivals.pages if step < stop}
         if stop <= state.untested or (state.started is None and not filled):
             return
-        if state.started is not None and (record := transaction.get(key)):
-            memory = unpack(record, PerformanceMemory)
-        else:
+        memory = None if state.started is None else load_packed(transaction, key, PerformanceMemory)
+        if memory is None:
             started, evidence = (
                 min(filled, default=stop) * length,
                 np.zeros((layout.lines, layout.scorer.width)),

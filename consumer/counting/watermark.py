@@ -95,6 +95,8 @@ class Watermark(NamedTuple):
     lag: int = 0
     skew: Skew = Skew()
     live: tuple[int, int] | None = None
+    held_since: int | None = None
+    """Since when, by the wall clock, an open transaction has kept a partition from being read."""
 
     @classmethod
     def of(

@@ -12,7 +12,7 @@ from consumer.labels import layout as lines
 from consumer.labels.layout import LabelLayout, Records
 from consumer.labels.pairing import Pairs
 from consumer.state.labels import EarlierModel
-from consumer.state.packing import pack, unpack
+from consumer.state.packing import load_packed, pack
 from consumer.store.transaction import Transaction
 from sketches.columns import Flags, Indices, Integers
 from sketches.performance.scorer import Outputs, Term, add_terms, delay_term
@@ -146,11 +146,12 @@ class CounterPages:
         for start in range(0, len(pages), _PAGES_AT_ONCE):
             chunk = pages[start : start + _PAGES_AT_ONCE]
             keys = [self._key(page) for page in chunk if page in self.pages]
-            records = dict(zip(keys, self.transaction.get_many(keys, guard=False), strict=True))
+            self.transaction.get_many(keys, guard=False)
             for page in chunk:
                 counts = np.zeros(self.shape, np.int64)
-                if record := records.get(self._key(page)):
-                    gaps, values = unpack(record, _Sparse)
+                key = self._key(page)
+                if key in keys and (sparse := load_packed(self.transaction, key, _Sparse, guard=False)):
+                    gaps, values = sparse
                     counts.ravel()[np.cumsum(gaps)] = values
                 yield counts
 

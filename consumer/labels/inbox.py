@@ -60,8 +60,8 @@ class Inbox:
             for key, record in zip(keys, self._transaction.get_many(keys), strict=True):
                 if record is None:
                     return None
-                if taken.rows < stop:
-                    batches.append(batch := msgspec.msgpack.decode(record, type=_InboxBatch))
+                if taken.rows < stop and (batch := self._transaction.load(key, _InboxBatch)):
+                    batches.append(batch)
                     taken.batches += 1
                     taken.rows += len(batch.predictions) // layout.prediction_type.itemsize
                     taken.rows += len(batch.labels) // layout.label_type.itemsize

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from consumer.errors import DamagedRecordError
 from consumer.labels.layout import LabelLayout, Records
 from consumer.labels.pairing import by_id, joined, where
 from consumer.state.labels import RecordKind, Run, RunManifest
@@ -138,10 +139,13 @@ class SortedRuns:
         """Around the transaction, which would keep it all in memory. A run that is gone fails the commit."""
         around = Transaction(self._transaction.store, self._transaction.model)
         around.get_many([run.keys(self._home)[part] for run in runs if run.number < self._stored])
-        readers = (around if run.number < self._stored else self._transaction for run in runs)
-        return [
-            reader.get(run.keys(self._home)[part]) or b"" for reader, run in zip(readers, runs, strict=True)
-        ]
+        records = []
+        for run in runs:
+            key, width = run.keys(self._home)[part], self._types[run.kind].itemsize - 8 if part else 8
+            records.append((around if run.number < self._stored else self._transaction).get(key) or b"")
+            if len(records[-1]) not in (0, run.rows * width):
+                raise DamagedRecordError(around.model, key)
+        return records
 
     def _ids(self, runs: Iterable[Run]) -> Iterator[tuple[Run, Ids]]:
         batches: list[list[Run]] = [[]]
