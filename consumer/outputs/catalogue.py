@@ -130,7 +130,9 @@ REJECTED = _service("rejected_total", "model reason", "Messages rejected.")
 LATE = _service("late_total", "model", "Events that arrived after their bucket had closed.")
 FILTERED = _service("filtered_total", "model", "Messages that the where setting left out.")
 LOST = _service("lost_offsets_total", "model", "Offsets that Kafka removed before they were read.")
-LAG = _service("lag_messages", "model", "Offsets not yet read.")
+LAG = _service(
+    "lag_messages", "model", "Offsets not yet read, with those that an open transaction holds back."
+)
 HEARTBEAT = _service("heartbeat_timestamp_seconds", "model", "When evaluation last ran.")
 LAST_EVENT = _service("last_event_timestamp_seconds", "model", "When an event was last counted.")
 EVALUATED = _service(

@@ -42,6 +42,8 @@ class ModelViews:
             if problem:
                 known = self._known.get(model)
                 models[model] = known and replace(known, now=wall_clock(), store_away=True)
+            elif (view := models[model]) and problems[model].keys() & {"kafka", "registry"}:
+                models[model] = replace(view, cannot_read=True)
         return Snapshot(models, problems)
 
     def _explain(self, model: str, error: Exception) -> str:

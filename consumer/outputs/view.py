@@ -46,6 +46,8 @@ class ModelView:
     now: int | None = None
     """The wall clock. None for a backtest, which cannot grow stale."""
     store_away: bool = False
+    cannot_read: bool = False
+    """This replica cannot use Kafka or the schema registry for the model."""
 
     @property
     def fresh(self) -> bool:
@@ -116,10 +118,16 @@ class ModelView:
         report = self.report
         if self.store_away:
             return Light("red", "Its records cannot be read")
+        if self.cannot_read:
+            return Light("red", "Its messages cannot be read")
         if report.heartbeat is None:
             return Light("insufficient", "Not evaluated yet")
         if not self.fresh:
             return Light("red", f"Not evaluated since {iso(report.heartbeat)}")
+        if report.held_since and now - report.held_since > STALE_AFTER:
+            held = f"An open transaction has held messages back since {iso(report.held_since)}"
+            is_silent = now - (report.last_event_at or 0) > report.silence_allowed_seconds * SECOND
+            return Light("red" if is_silent or report.stalled else "yellow", held)
         if report.last_event_at is None:
             return Light("insufficient", "No events yet")
         if now - report.last_event_at > report.silence_allowed_seconds * SECOND:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from math import inf
 
-from consumer.alerts.evaluator import HEARTBEAT, Heartbeat
+from consumer.alerts.evaluator import HEARTBEAT, read_heartbeat
 from consumer.config.events import RegistrySettings
 from consumer.config.spec import ModelSpec
 from consumer.counting.clocks import partition_clock
@@ -70,6 +70,8 @@ class ModelConsumer:
         self._read_until: dict[Stream, float] = {}
         self._allowance = 0
         self._beyond_end_since: dict[Feed, int] = {}
+        self._held_since: dict[tuple[Feed, int], int] = {}
+        """By the offset at which an open transaction begins."""
 
     @property
     def topics(self) -> Collection[str]:
@@ -103,7 +105,7 @@ class ModelConsumer:
         totals = read_totals(transaction, spec)
         crowded = totals.open_from(evaluation.read_evaluation(transaction, spec).closed)[_MOST_OPEN_BUCKETS:]
         self._crowded_from = crowded[0] * spec.bucket + spec.lateness if crowded else inf
-        if heartbeat := transaction.load(HEARTBEAT, Heartbeat):
+        if heartbeat := read_heartbeat(transaction):
             self._crowded_from += max(heartbeat.skew.ahead, 0)  # A fast clock would wait for ever.
         self._allowance = delivery_allowance(totals, wall_clock())
 
@@ -247,6 +249,9 @@ class ModelConsumer:
             if stream in self._unreadable:
                 passed[stream] = passed[stream]._replace(caught_up=False)
         watermark = Watermark.of(self._checkpoints, passed["events"], passed["labels"], finishing, self._lag)
+        held = [(feed, own.end) for feed, own in self._extents.items() if own.end < own.high_watermark]
+        self._held_since = {place: self._held_since.get(place, observed_at) for place in held}
+        watermark = watermark._replace(held_since=min(self._held_since.values(), default=None))
         deadline = time.monotonic() + _EVALUATION_SECONDS
         for done in self._pipeline.evaluate(watermark):
             log_entries(self._spec.model, done.logged)

@@ -11,7 +11,7 @@ from consumer.changes.sweep import sweep
 from consumer.config.events import RegistrySettings
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
-from consumer.errors import DriftgaugeError, InputError, UnavailableError, as_fault
+from consumer.errors import DamagedRecordError, DriftgaugeError, InputError, UnavailableError, as_fault
 from consumer.kafka.messages import Extents, Messages, Partition
 from consumer.runtime.backoff import Backoff
 from consumer.runtime.claim import Claim
@@ -135,7 +135,11 @@ class Supervisor:
         if (revision := transaction.get(in_force.KEY)) is None:
             return self._start() and self._look()
         if revision != self._revision:
-            self._follow(transaction)
+            try:
+                self._follow(transaction)
+            except DamagedRecordError as error:
+                self._restore_reference(error)
+                return False
             self._revision = revision
         self._claim.see(transaction)
         if self.consumer:
@@ -175,6 +179,16 @@ class Supervisor:
             )
         except InputError as error:  # Their holder reads for this replica, and if it goes, so do they.
             self._claim.note(f"it cannot count under the settings in force: {error}")
+
+    def _restore_reference(self, error: DamagedRecordError) -> None:
+        """A reference's id is a hash of its content, so the file's can stand in. Other damage is raised."""
+        own = self._own
+        if own is None or error.key != in_force.REFERENCES + own.reference.id:
+            raise error
+        transact(self._store, self.model, lambda t: in_force.write_reference(t, own.reference))
+        log.warning(
+            "the record %s was damaged, and is restored from the file", error.key, extra={"model": self.model}
+        )
 
     def _seed(self) -> bool:
         """For a while, so that other models get their turn. It always asks for another round."""

@@ -97,6 +97,8 @@ class ModelReport(BaseModel):
     """Offsets not yet read, at the last heartbeat."""
     heartbeat: Instant | None
     """When evaluation last ran, by the wall clock."""
+    held_since: Instant | None = None
+    """Since when a producer's open transaction has held messages back, by the wall clock."""
     last_event_at: Instant | None
     """When an event was last counted, by the wall clock."""
     silence_allowed_seconds: float

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from consumer.alerts import active, parked
 from consumer.alerts.drift import DriftPolicy
-from consumer.alerts.evaluator import HEARTBEAT, POLICY, Heartbeat
+from consumer.alerts.evaluator import HEARTBEAT, POLICY, read_heartbeat
 from consumer.config.spec import ModelSpec
 from consumer.labels.join import LabelJoin
 from consumer.outputs.reports import performance
@@ -92,7 +92,7 @@ class Reporter:
         state, stored = evaluation.read_evaluation(transaction, spec), in_force.require(transaction)
         closed, is_resumed = state.closed, transaction.get(spec.generation + parked.KEY) is not None
         until = None if closed is None else closed * spec.bucket
-        heartbeat = transaction.load(HEARTBEAT, Heartbeat)
+        heartbeat = read_heartbeat(transaction)
         as_of = transaction.get(spec.generation + evaluation.KEY), totals.late_commits
         windows, versions = self._cached(
             "windows", as_of, lambda: _windows(Counters(transaction, spec), spec, policy)
@@ -108,7 +108,8 @@ class Reporter:
                 ),
             )
         gap = spec.reference.origin.longest_gap
-        cusum = policy.cusum(transaction.get(spec.generation + POLICY)).tolist()
+        key = spec.generation + POLICY
+        cusum = self._cached("cusum", transaction.get(key), lambda: _cusum(transaction, key, policy))
         return ModelReport(
             events=totals.events,
             rejected=sum(totals.rejected.values()),
@@ -122,6 +123,7 @@ class Reporter:
             ],
             lag=heartbeat.lag if heartbeat else None,
             heartbeat=heartbeat.at if heartbeat else None,
+            held_since=heartbeat.held_since if heartbeat else None,
             last_event_at=totals.last_event_at,
             silence_allowed_seconds=(_SILENCE_WITHOUT_TIMES if gap is None else max(2 * gap, _LEAST_SILENCE))
             / SECOND,
@@ -129,7 +131,7 @@ class Reporter:
             stalled=totals.is_stalled(closed, spec.bucket + spec.lateness),
             catching_up=bool(stored.seeding) or is_resumed or (closed or 0) < (state.judged_from or 0),
             settings=SettingsReport(
-                id=in_force.settings_id(stored.settings),
+                id=self._cached("settings", stored.settings, lambda: in_force.settings_id(stored.settings)),
                 since=stored.since,
                 values={key: value for key, value in stored.settings.items() if key != "reference"},
                 replicas={
@@ -154,6 +156,11 @@ class Reporter:
             alerts=alerts.open,
             exported_alerts=alerts.exported(wall_clock()),
         )
+
+
+def _cusum(transaction: Transaction, key: str, policy: DriftPolicy) -> list[list[float]]:
+    rows: list[list[float]] = policy.cusum(transaction.decode(key, policy.checked)).tolist()
+    return rows
 
 
 def _windows(

@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.outputs.page import render_comparison, render_live, render_models
+from consumer.outputs.reports.labels import EarlierModelReport, LabelsReport, Performance
 from consumer.outputs.view import Snapshot
 from consumer.state import monitoring_log
 from consumer.store.transaction import transact
@@ -18,7 +19,7 @@ from driftgauge import compare
 from driftgauge.analysis.backtest import run_backtest
 from driftgauge.options import FileStyle
 from tests import traffic
-from tests.consumer.outputs.scenario import HOSTILE, MODEL, replayed, served, view_of
+from tests.consumer.outputs.scenario import HOSTILE, MODEL, START, replayed, served, view_of
 from tests.stack import require
 
 
@@ -138,6 +139,27 @@ def test_too_little_data_shows_nothing_green():
     for html in (render_models("", {MODEL: view}), render_comparison("", view.report.windows["1h"])):
         assert "too few" in html
         assert not re.search(r'class="[^"]*\bok\b', html)
+
+
+def test_earlier_models_are_named_and_unknown_cusum_values_leave_a_gap():
+    view = view_of(replayed(), now=wall_clock())
+    for position, values in enumerate(view.history.cusum.values()):
+        unknown = len(values) if position else len(values) // 2
+        values[:unknown] = [None] * unknown
+    usual, since = Performance(labelled=5000, auc=0.81), Performance(labelled=1200, auc=0.74)
+    earlier = [
+        EarlierModelReport(reference_id="0f0f", until=START, headline="auc", reference=usual, overall=since),
+        EarlierModelReport(
+            reference_id="1e1e", until=START, headline="auc", reference=None, overall=Performance(labelled=0)
+        ),
+    ]
+    view.report.labels = LabelsReport(headline="auc", reference=usual, windows={}, earlier=earlier)
+    for _ in range(2):
+        html = render_live(MODEL, Snapshot({MODEL: view}, {MODEL: {}}))
+        assert re.search(r"<code>0f0f</code>:\sAUC 0.740 on 1,200 labels, against 0.810\.", html)
+        assert "<h3>CUSUM</h3>" in html
+        assert not re.search(r"\b(None|nan)\b", html)
+        view.history.cusum = {name: [None] * len(values) for name, values in view.history.cusum.items()}
 
 
 def test_serving_does_not_import_the_template_engine_or_the_charts():
