@@ -12,7 +12,7 @@ from typing import Protocol
 
 from consumer.config.kafka import KafkaSettings
 from consumer.config.settings import Settings
-from consumer.errors import UnavailableError
+from consumer.errors import DriftgaugeError, UnavailableError
 from consumer.kafka.connect import open_source
 from consumer.kafka.messages import Partition, Source
 from consumer.outputs.http import serve
@@ -51,6 +51,8 @@ class Service:
     ) -> None:
         """Raises if no model at all can be started."""
         self.stopping = threading.Event()
+        self.failures: dict[str, DriftgaugeError] = {}
+        """With `until_caught_up`, once it has run: the models that could not work, while others did."""
         self._kafka = settings.kafka
         self._listen = settings.listen
         self._store = store
@@ -135,19 +137,21 @@ class Service:
         return all(idle)
 
     def _stop_when_done(self, shared: UnavailableError | None) -> None:
-        """A model that cannot work fails the run, but only once the others have finished."""
-        failures = []
+        """Once each model has finished or failed. Raises if all have failed."""
+        failures = {}
         for model in self._models:
             errors = [shared, *model.errors] if shared else model.errors
             if not errors:
                 self._failing_since.pop(model, None)
             has_given_up = time.monotonic() - self._failing_since.get(model, inf) > _FIRST_CONTACT_SECONDS
             if model.fault or has_given_up:
-                failures.append(model.fault or errors[0])
+                failures[model.model] = model.fault or errors[0]
             elif not model.is_finished:
                 return
-        if failures:
-            raise failures[0]
+        if len(failures) == len(self._models):
+            raise next(iter(failures.values()))
+        self.failures = failures
+        self.stopping.set()
 
     @property
     def _consumers(self) -> list[ModelConsumer]:

@@ -34,4 +34,4 @@ def run(
         with service.serving():
             service.run()
         if until_caught_up or as_json or fail_on:
-            show_status(settings, store, None, as_json, fail_on)
+            show_status(settings, store, None, as_json, fail_on, service.failures)

@@ -1,7 +1,10 @@
 """`driftgauge status`."""
 
+import sys
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from consumer.errors import DriftgaugeError
 from driftgauge.cli.common import AsJson, FailOn, Model, SettingsFile, exit_on_drift, show
 from driftgauge.options import DEFAULT_SETTINGS
 
@@ -25,22 +28,30 @@ def status(
 
 
 def show_status(
-    settings: "Settings", store: "Store", model: str | None, as_json: bool, fail_on: FailOn
+    settings: "Settings",
+    store: "Store",
+    model: str | None,
+    as_json: bool,
+    fail_on: FailOn,
+    failed: Mapping[str, DriftgaugeError] | None = None,
 ) -> None:
-    """A model that cannot be read fails the command, after the others have been shown."""
-    from consumer.errors import DriftgaugeError
+    """A model that has `failed`, or cannot be read, fails the command after the others have been shown."""
     from driftgauge.terminal.performance import status_tables
 
-    reports, failures = {}, []
+    reports, failures = {}, dict(failed or {})
     for name in [settings.model_name(model)] if model else settings.models:
         try:
-            reports[name] = _report(settings, store, name)
+            if name not in failures:
+                reports[name] = _report(settings, store, name)
         except DriftgaugeError as error:
-            failures.append(error)
+            failures[name] = error
     if reports:
         show(as_json, {"models": reports}, *(status_tables(*pair) for pair in reports.items()))
     if failures:
-        raise failures[0]
+        *others, last = {str(error): error for error in failures.values()}.values()
+        for other in others:
+            print(f"error: {other}", file=sys.stderr)
+        raise last
     exit_on_drift(fail_on, (level for report in reports.values() for level in report.levels()))
 
 
