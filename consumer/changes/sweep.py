@@ -40,12 +40,12 @@ def sweep(transaction: Transaction, now: int) -> None:
         if join := transaction.load(prefix + labels.KEY, JoinState):
             runs.update(key for run in join.manifest.runs for key in run.keys(join.home(prefix)))
     for key in transaction.store.keys(transaction.model, ""):
-        owner = _generation_of(key)
+        owner = generation_of(key)
         if owner is not None and key not in runs and (owner not in prefixes or _is_run(key)):
             transaction.delete([key])
 
 
-def _generation_of(key: str) -> str | None:
+def generation_of(key: str) -> str | None:
     """None for what belongs to the model as a whole, such as its log."""
     if key.startswith(GENERATIONS):
         return key[: key.index("/", len(GENERATIONS)) + 1]

@@ -15,6 +15,7 @@ from driftgauge.cli import (
     monitoring_log,
     provision,
     reference,
+    repair,
     run,
     status,
     topics,
@@ -24,7 +25,7 @@ from driftgauge.cli.common import Command
 
 _COMMANDS: dict[str, list[Command | typer.Typer]] = {
     "Get started": [demo.demo, training.init, analysis.compare, topics.send, topics.peek],
-    "Serve": [run.run, check.check, status.status, provision.provision],
+    "Serve": [run.run, check.check, status.status, repair.repair, provision.provision],
     "Tune": [analysis.backtest, training.calibrate, analysis.drill, reference.reference],
     "Respond": [monitoring_log.log, monitoring_log.ack, monitoring_log.annotate, topics.inspect],
 }
