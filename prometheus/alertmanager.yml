@@ -12,9 +12,10 @@ route:
     repeat_interval: 4h
     routes:
     - matchers:
-      - alertname=~"DriftgaugeServiceDown|DriftgaugeDependencyDown"
+      - alertname=~"DriftgaugeServiceDown|DriftgaugeDependencyDown|DriftgaugeEvaluationStale"
       group_by:
       - alertname
+      - dependency
       - owner
   - matchers:
     - severity="yellow"
@@ -43,7 +44,14 @@ inhibit_rules:
 - source_matchers:
   - alertname="DriftgaugeDependencyDown"
   target_matchers:
-  - alertname=~"DriftgaugeEvaluationStale|DriftgaugeNoTraffic"
+  - alertname="DriftgaugeEvaluationStale"
+  equal:
+  - model
+- source_matchers:
+  - alertname="DriftgaugeDependencyDown"
+  - dependency!="reference"
+  target_matchers:
+  - alertname="DriftgaugeNoTraffic"
   equal:
   - model
 receivers:

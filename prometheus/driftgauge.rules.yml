@@ -50,7 +50,7 @@ groups:
       onset: '{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
       page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}#alert-{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .id }}{{ end }}{{ end }}
       runbook_url: http://localhost:9464/runbook#driftgaugedriftred
-      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ if ne $labels.feature "(model)" }}var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}&viewPanel={{ if match "^(performance|base_rate|review)$" $labels.detector }}103{{ else if match "^(cusum)$" $labels.detector }}102{{ else if match "^(volume)$" $labels.detector }}104{{ else }}101{{ end }}
+      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ if ne $labels.feature "(model)" }}var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}&viewPanel={{ if match "^(performance|base_rate|review|missing_labels)$" $labels.detector }}103{{ else if match "^(cusum)$" $labels.detector }}102{{ else if match "^(volume)$" $labels.detector }}104{{ else }}101{{ end }}
   - alert: DriftgaugeDriftYellow
     expr: max by (model, feature, segment, detector, severity, owner) (driftgauge:alert{severity="yellow"})
     labels:
@@ -76,7 +76,7 @@ groups:
       onset: '{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
       page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}#alert-{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .id }}{{ end }}{{ end }}
       runbook_url: http://localhost:9464/runbook#driftgaugedriftyellow
-      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ if ne $labels.feature "(model)" }}var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}&viewPanel={{ if match "^(performance|base_rate|review)$" $labels.detector }}103{{ else if match "^(cusum)$" $labels.detector }}102{{ else if match "^(volume)$" $labels.detector }}104{{ else }}101{{ end }}
+      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ if ne $labels.feature "(model)" }}var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}&viewPanel={{ if match "^(performance|base_rate|review|missing_labels)$" $labels.detector }}103{{ else if match "^(cusum)$" $labels.detector }}102{{ else if match "^(volume)$" $labels.detector }}104{{ else }}101{{ end }}
   - alert: DriftgaugeServiceDown
     expr: |-
       (

@@ -68,3 +68,36 @@ tests:
         exp_samples: [{labels: "{}", value: 0}]
     alert_rule_test:
       - {eval_time: 66m, alertname: DriftgaugeDriftYellow}
+
+  - name: labels that have stopped open a ticket, which leads to the performance panel
+    interval: 1m
+    input_series:
+      - series: driftgauge_alert{model="fraud", feature="(model)", segment="all", detector="missing_labels", severity="yellow", owner="risk"}
+        values: 1x4 stale
+      - series: driftgauge_alert_info{model="fraud", feature="(model)", segment="all", detector="missing_labels", severity="yellow", owner="risk", id="5e", summary="No label has joined.", cause="labels", onset="2026-03-01T00:00:00Z", fired_at="2026-03-02T00:00:00Z", reference_id="0f0f"}
+        values: 1x4 stale
+      - series: driftgauge_model_info{model="fraud", owner="risk", yellow_within="1d", yellow_action="Look."}
+        values: 1x10
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DriftgaugeDriftYellow
+        exp_alerts:
+          - exp_labels: {model: fraud, feature: (model), segment: all, detector: missing_labels, severity: yellow, owner: risk}
+            exp_annotations:
+              id: "5e"
+              onset: "2026-03-01T00:00:00Z"
+              summary: "fraud: No label has joined."
+              description: |-
+                No label has joined.
+                Points to: labels
+                Onset: 2026-03-01T00:00:00Z; fired at 2026-03-02T00:00:00Z (event time)
+                Feature: (model); segment: all; detector: missing_labels
+                Reference: 0f0f
+                Owner: risk, to respond within 1d
+                Agreed action: Look.
+                See the events: driftgauge inspect 5e --model fraud
+                Record the verdict: driftgauge ack 5e --model fraud --verdict VERDICT --note TEXT
+              page_url: http://localhost:9464/?model=fraud#alert-5e
+              runbook_url: http://localhost:9464/runbook#driftgaugedriftyellow
+              dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model=fraud&var-segment=all&viewPanel=103
+      - {eval_time: 7m, alertname: DriftgaugeDriftYellow}

@@ -42,6 +42,27 @@ tests:
               dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model=fraud&viewPanel=107
       - {eval_time: 11m, alertname: DriftgaugeDependencyDown}
 
+  - name: a missing reference pages for its model alone, under the owner in the settings
+    interval: 1m
+    input_series:
+      - {series: 'driftgauge_dependency_up{model="fraud", dependency="reference"}', values: 0x5 1x3}
+      - {series: 'driftgauge_dependency_up{model="churn", dependency="reference"}', values: 1x9}
+      - {series: 'driftgauge_fresh{model="fraud"}', values: 0x5 1x3}
+      - {series: 'driftgauge_fresh{model="churn"}', values: 1x9}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DriftgaugeServiceDown}
+      - eval_time: 3m
+        alertname: DriftgaugeDependencyDown
+        exp_alerts:
+          - exp_labels: {model: fraud, owner: fraud-team, severity: red, dependency: reference}
+            exp_annotations:
+              summary: "fraud: driftgauge cannot use reference"
+              description: "Replicas affected: 1. Each gives the reason at /readyz, and keeps trying."
+              page_url: http://localhost:9464/?model=fraud
+              runbook_url: http://localhost:9464/runbook#driftgaugedependencydown
+              dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model=fraud&viewPanel=107
+      - {eval_time: 7m, alertname: DriftgaugeDependencyDown}
+
   - name: a service that answers but does not evaluate pages
     interval: 1m
     input_series:

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from itertools import chain
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 import yaml
@@ -15,10 +17,11 @@ from consumer.errors import InputError
 from consumer.outputs.page import render_runbook
 from driftgauge.provision.files import write_files
 from driftgauge.provision.routes import routing_gaps
+from driftgauge.provision.rules import DEPENDENCY_DOWN, DRIFT, NO_TRAFFIC, STALE
 from grafana.generate import ROOT, generated
 from tests.consumer.outputs.scenario import HOSTILE, MODEL, replayed, served, view_of
 from tests.monitoring import PAGE, TICKET, monitoring
-from tests.stack import Webhook, require, wait_until
+from tests.stack import Alertmanager, Webhook, require, wait_until
 
 
 def run(program, *arguments):
@@ -123,6 +126,39 @@ def test_two_replicas_send_one_page_with_its_triage_to_every_kind_of_receiver(tm
     assert sent["/pagerduty"]["routing_key"] == "routing-key"
     assert sent["/pagerduty"]["payload"]["custom_details"]["firing"].strip() == text
     assert all(link["href"] for link in sent["/pagerduty"]["links"])
+
+
+def test_one_cause_is_one_page_and_hides_nothing_else(tmp_path):
+    paged = [
+        [(DEPENDENCY_DOWN, "a", "store"), (DEPENDENCY_DOWN, "b", "store")],
+        [(DEPENDENCY_DOWN, "c", "reference")],
+        [(NO_TRAFFIC, "c", "")],
+        [(STALE, "d", ""), (STALE, "e", "")],
+        [(DRIFT["red"], "f", "")],
+        [(NO_TRAFFIC, "g", "")],
+    ]
+    hidden = [(STALE, "a", ""), (NO_TRAFFIC, "b", ""), (STALE, "c", "")]
+    names = "alertname", "model", "dependency"
+    alerts = [
+        {"labels": dict(zip(names, alert, strict=True)) | {"severity": "red", "owner": "risk"}}
+        for alert in chain(*paged, hidden)
+    ]
+    with Webhook() as pager:
+        write_files(settings({"default": {"red": {"webhook": pager.url}}}), tmp_path)
+        file = tmp_path / "alertmanager.yml"
+        file.write_text(file.read_text().replace("group_wait: 5s", "group_wait: 1s"))
+        with Alertmanager(file) as manager:
+            body, headers = json.dumps(alerts).encode(), {"Content-Type": "application/json"}
+            build_opener(ProxyHandler({})).open(
+                Request(f"{manager.url}/api/v2/alerts", body, headers)
+            ).close()
+            wait_until(lambda: len(pager.alerts()) >= len(alerts) - len(hidden))
+            states = [alert["status"]["state"] for alert in manager.alerts()]
+    pages = [
+        sorted(tuple(alert["labels"].get(name, "") for name in names) for alert in body["alerts"])
+        for _, body in pager.received
+    ]
+    assert (sorted(pages), states.count("suppressed")) == (sorted(paged), len(hidden))
 
 
 def test_a_wheel_built_from_the_images_context_provisions_and_renders(tmp_path):
