@@ -75,6 +75,7 @@ def test_filters(store):
 def test_text_stays_text_in_a_spreadsheet(store, text):
     driftgauge("annotate", "--model", MODEL, f"--author={text}", "--", f'{text}, "and"\nmore')
     row = list(csv.DictReader(io.StringIO(driftgauge("log", "--csv"))))[-1]
+    text = text.expandtabs(1)
     assert (row["author"], row["text"]) == (f"'{text}", f'\'{text}, "and"\nmore')
 
 
@@ -83,6 +84,8 @@ def test_text_stays_text_in_a_terminal(store):
     shown = driftgauge("log", "--kind", "annotation")
     assert "[bold]x[/]" in shown
     assert "\x1b" not in shown
+    exported = driftgauge("log", "--csv")
+    assert ("[bold]x[/]" in exported, "\x1b" in exported) == (True, False)
 
 
 def test_the_review_finds_noise_and_silence(store):
