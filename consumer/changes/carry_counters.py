@@ -58,8 +58,8 @@ def carry_counters(
     for page in carried_results(store, old, new):
         if points := [point for point in page if point.time <= results_until]:
             yield partial(append_results, spec=new, points=points, oldest=-math.inf)
-    if policy := source.get(old.generation + POLICY):
-        yield partial(Transaction.put, key=new.generation + POLICY, payload=carried_policy(policy, old, new))
+    if policy := source.decode(old.generation + POLICY, partial(carried_policy, old=old, new=new)):
+        yield partial(Transaction.put, key=new.generation + POLICY, payload=policy)
     yield partial(write_totals, spec=new, totals=totals)
 
     def write_checkpoints(transaction: Transaction) -> None:
