@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
 
+from msgspec import structs
+
 from consumer.alerts.drift import carried_policy
 from consumer.alerts.evaluator import POLICY
-from consumer.changes.transition import Carry, carry_between
+from consumer.changes.refill import common_block, refill_start
+from consumer.changes.transition import Carry, carry_between, source_of
 from consumer.config.spec import ModelSpec
+from consumer.kafka.messages import Extent, Partition
 from consumer.state.checkpoints import Checkpoint, Refill, all_checkpoints, write_checkpoint
-from consumer.state.counters import Block, BucketCounts, Counters, Offsets
+from consumer.state.counters import Block, BucketCounts, Counters
 from consumer.state.evaluation import EvaluationState, read_evaluation, write_evaluation
 from consumer.state.results import append_results, carried_results
 from consumer.state.totals import read_totals, write_totals
@@ -22,126 +26,153 @@ from sketches.projection import Projection
 SeedingStep: TypeAlias = Callable[[Transaction], object]
 """It may be run again after a conflict."""
 
-_MOST_REFILLED = 20_000_000
-"""Messages, unless the longest window holds more. Nothing is judged meanwhile, so it must end in minutes."""
 
+class CounterCarrier:
+    def __init__(self, store: Store, old: ModelSpec, new: ModelSpec) -> None:
+        self._store, self._old, self._new = store, old, new
+        self._source = Transaction(store, old.model)
+        self._head, self._totals = read_evaluation(self._source, old), read_totals(self._source, old)
+        self.checkpoints = all_checkpoints(self._source, old)
+        self._results_until = math.inf
 
-def carry_counters(
-    store: Store, old: ModelSpec, new: ModelSpec, first_offsets: Mapping[int, int]
-) -> Iterator[SeedingStep]:
-    source = Transaction(store, old.model)
-    checkpoints, totals = all_checkpoints(source, old), read_totals(source, old)
-    state, carry = read_evaluation(source, old), carry_between(old, new)
-    results_until = math.inf
-    if carry is Carry.COPIED:
-        yield partial(write_evaluation, spec=new, head=state)
-        yield from _copied(store, old, new)
-    elif carry is Carry.REFILLED:
-        since, starts = _refillable(store, old, new, first_offsets)
-        yield from _history_before(store, old, new, since)
-        results_until = since
-        for feed, own in checkpoints.items():
+    def steps(self, retained: Mapping[Partition, Extent], history: ModelSpec | None) -> Iterator[SeedingStep]:
+        """`history` is a generation with the new bins, for when the old one has others."""
+        old, new = self._old, self._new
+        match carry_between(old, new):
+            case Carry.COPIED:
+                yield from self._copy()
+            case Carry.REFILLED:
+                yield from self._refill(retained)
+            case _:
+                yield from self._restart(history)
+        for page in carried_results(self._store, old, new):
+            if points := [point for point in page if point.time <= self._results_until]:
+                yield partial(append_results, spec=new, points=points, oldest=-math.inf)
+        if policy := self._source.decode(old.generation + POLICY, partial(carried_policy, old=old, new=new)):
+            yield partial(Transaction.put, key=new.generation + POLICY, payload=policy)
+        yield self._finish
+
+    def _finish(self, transaction: Transaction) -> None:
+        write_totals(transaction, self._new, self._totals)
+        for feed, checkpoint in self.checkpoints.items():
+            write_checkpoint(transaction, self._new, feed, checkpoint)
+
+    def _copy(self) -> Iterator[SeedingStep]:
+        old, new = self._old, self._new
+        head = structs.replace(self._head, readable_from=_readable_from(self._source, old, new))
+        yield partial(write_evaluation, spec=new, head=head)
+
+        def write(target: Counters, block: Block, counts: BucketCounts) -> None:
+            target.write(block, counts)
+
+        yield from _projected(old, new, Counters(self._source, old).blocks(), write)
+
+    def _refill(self, retained: Mapping[Partition, Extent]) -> Iterator[SeedingStep]:
+        old, new = self._old, self._new
+        since, starts = refill_start(self._store, old, new, retained)
+        self._results_until = since
+        rest = [] if starts is not None else _blocks_since(self._source, old, since)
+        self._totals.open_buckets = sorted({_bucket_of(block, old, new) for block in rest})
+        yield from _history(self._source, old, new, since, rest)
+        for feed, own in self.checkpoints.items() if starts is not None else ():
             is_read = feed.stream == "events" and feed.partition.topic == old.settings.topic
             until = own.refill.until if own.refill else own.offset
-            if is_read and (start := starts.get(feed.partition.number, own.offset)) < until:
-                checkpoints[feed] = Checkpoint(start, own.topic_id, refill=Refill(until, since))
-    else:
+            if is_read and (start := (starts or {}).get(feed.partition.number, own.offset)) < until:
+                self.checkpoints[feed] = Checkpoint(start, own.topic_id, refill=Refill(until, since))
+
+    def _restart(self, history: ModelSpec | None) -> Iterator[SeedingStep]:
+        head, new = self._head, self._new
         # Never later than now, so that a fresh start also undoes a clock that had run ahead.
-        judged = max(state.closed or 0, state.judged_from or 0) * old.bucket
-        closed = None if state.closed is None else min(judged, wall_clock()) // new.bucket
-        yield partial(write_evaluation, spec=new, head=EvaluationState(closed, closed, closed or 0))
-        results_until = (closed or 0) * new.bucket
-        for own in checkpoints.values():
+        judged = min(max(head.closed or 0, head.judged_from or 0) * self._old.bucket, wall_clock())
+        closed = None if head.closed is None else judged // new.bucket
+        self._results_until, self._totals.open_buckets = (closed or 0) * new.bucket, []
+        for own in self.checkpoints.values():
             own.offset, own.refill = own.refill.until if own.refill else own.offset, None
-    if carry is not Carry.COPIED:
-        totals.open_buckets = []
-    for page in carried_results(store, old, new):
-        if points := [point for point in page if point.time <= results_until]:
-            yield partial(append_results, spec=new, points=points, oldest=-math.inf)
-    if policy := source.decode(old.generation + POLICY, partial(carried_policy, old=old, new=new)):
-        yield partial(Transaction.put, key=new.generation + POLICY, payload=policy)
-    yield partial(write_totals, spec=new, totals=totals)
+        earlier = history and (read_evaluation(self._source, history).closed or 0) * history.bucket
+        if not (history and closed and earlier and earlier <= self._results_until):
+            yield partial(write_evaluation, spec=new, head=EvaluationState(closed, closed, closed or 0))
+            return
+        since = earlier - earlier % common_block(history, new)
+        buckets = {b: _bucket_of(b, history, new) for b in _blocks_since(self._source, history, since)}
+        rest = [block for block, bucket in buckets.items() if bucket < closed]
+        yield from _history(self._source, history, new, since, rest)
 
-    def write_checkpoints(transaction: Transaction) -> None:
-        for feed, checkpoint in checkpoints.items():
-            write_checkpoint(transaction, new, feed, checkpoint)
+        def skip_to_the_present(transaction: Transaction) -> None:
+            target = Counters(transaction, new)
+            target.head.filled_until, target.head.judged_from = closed, None
+            # The time between was another model's, and would teach a calibration that traffic stops.
+            target.head.readable_from = target.head.whole_from = closed * new.bucket
+            target.close(max((buckets[b] + 1 for b in rest), default=since // new.bucket), wall_clock())
+            target.close(closed, wall_clock(), empty=True)
 
-    yield write_checkpoints
-
-
-def _copied(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[SeedingStep]:
-    project = Projection(old.layout, new.layout)
-    blocks = Counters(Transaction(store, old.model), old).blocks()
-
-    def copy(transaction: Transaction, part: Sequence[Block]) -> None:
-        target = Counters(transaction, new)
-        for block, counts in zip(part, Counters(transaction, old).read(part), strict=True):
-            target.write(block, counts and BucketCounts(project(counts.sketch), counts.offsets))
-
-    for start in range(0, len(blocks), old.buckets_at_once):
-        yield partial(copy, part=blocks[start : start + old.buckets_at_once])
+        yield skip_to_the_present
 
 
-def _refillable(
-    store: Store, old: ModelSpec, new: ModelSpec, first_offsets: Mapping[int, int]
-) -> tuple[int, dict[int, int]]:
-    """The time from which Kafka's events are counted again, and where they begin in each partition."""
-
-    def offsets(start: int, stop: int) -> Offsets:
-        return Counters(Transaction(store, old.model), old).offsets(start, stop)
-
-    source = Transaction(store, old.model)
-    state, totals = read_evaluation(source, old), read_totals(source, old)
-    step = math.lcm(old.history_block, new.history_block) // old.bucket
-    since = (state.closed or 0) // step * step
-    starts: dict[int, int] = {}
-    messages = 0
-
-    def include(found: Offsets) -> None:
-        for partition, (first, _) in found.items():
-            starts[partition] = max(min(first, starts.get(partition, first)), first_offsets.get(partition, 0))
-
-    include(offsets(since, state.closed or 0))
-    for bucket in totals.open_from(state.closed):
-        include(offsets(bucket, bucket + 1))
-    oldest = Counters(source, old).oldest
-    while state.closed is not None and since > oldest:
-        earlier = offsets(since - step, since)
-        messages += sum(last + 1 - first for first, last in earlier.values())
-        is_in_window = (state.closed - since) * old.bucket < max(new.settings.windows)
-        is_retained = all(
-            first >= first_offsets.get(partition, 0) for partition, (first, _) in earlier.items()
-        )
-        if not is_retained or (messages > _MOST_REFILLED and not is_in_window):
-            break
-        include(earlier)
-        since -= step
-    return since * old.bucket, starts
-
-
-def _history_before(store: Store, old: ModelSpec, new: ModelSpec, until: int) -> Iterator[SeedingStep]:
-    """Before the refill, counts are known by the hour. A longer block cannot be split, and stays behind."""
-    project, counters = Projection(old.layout, new.layout), Counters(Transaction(store, old.model), old)
-    if (closed := counters.head.closed) is None:
-        return
-    size, fits = counters.coarse_span, new.history_block % old.history_block == 0
-    numbers = range(counters.oldest // size, until // old.history_block) if fits else range(0)
+def _history(
+    source: Transaction, old: ModelSpec, new: ModelSpec, until: int, rest: Sequence[Block]
+) -> Iterator[SeedingStep]:
+    """Blocks of history up to a time, and the `rest` as open buckets. Each goes where it begins."""
+    counters = Counters(source, old)
+    head, hours = counters.head, range(counters.oldest // counters.coarse_span, until // old.history_block)
+    is_exact = Projection(old.layout, new.layout).is_whole and new.history_block % old.history_block == 0
+    judged = max(head.closed or 0, head.judged_from or 0) * old.bucket
+    if rest and new.bucket < old.bucket:
+        judged += old.bucket  # An open bucket's events all land in its first part.
 
     def begin(transaction: Transaction) -> None:
         target = Counters(transaction, new)
-        first = numbers.start * old.history_block if numbers else until
-        target.start_history(first // new.bucket, until // new.bucket)
-        target.head.first = max(first, (counters.head.first or 0) * old.bucket) // new.bucket
-        target.head.judged_from = -(-max(closed, counters.head.judged_from or 0) * old.bucket // new.bucket)
+        if head.closed is not None:
+            first = min(hours.start * old.history_block, until)
+            target.start_history(first // new.bucket, until // new.bucket)
+            target.head.first = max(first, (head.first or 0) * old.bucket) // new.bucket
+            target.head.judged_from = -(-judged // new.bucket)
+        target.head.readable_from = _readable_from(source, old, new)
+        target.head.whole_from = max(head.whole_from, 0 if is_exact else judged if rest else until)
         write_evaluation(transaction, new, target.head)
 
-    def carry(transaction: Transaction, part: range) -> None:
-        target, blocks = Counters(transaction, new), [Block(size, number) for number in part]
-        for number, counts in zip(part, Counters(transaction, old).read(blocks), strict=True):
-            if counts:
-                bucket = number * old.history_block // new.bucket
-                target.add({bucket: BucketCounts(project(counts.sketch), counts.offsets)})
+    def add(target: Counters, block: Block, counts: BucketCounts) -> None:
+        target.add({_bucket_of(block, old, new): counts})
 
     yield begin
-    for start in range(0, len(numbers), old.buckets_at_once):
-        yield partial(carry, part=numbers[start : start + old.buckets_at_once])
+    yield from _projected(old, new, [*(Block(counters.coarse_span, hour) for hour in hours), *rest], add)
+
+
+def _projected(
+    old: ModelSpec,
+    new: ModelSpec,
+    blocks: Sequence[Block],
+    put: Callable[[Counters, Block, BucketCounts], None],
+) -> Iterator[SeedingStep]:
+    project, is_same_topic = Projection(old.layout, new.layout), old.settings.topic == new.settings.topic
+
+    def carry(transaction: Transaction, part: Sequence[Block]) -> None:
+        target = Counters(transaction, new)
+        for block, counts in zip(part, Counters(transaction, old).read(part), strict=True):
+            if counts:
+                put(
+                    target,
+                    block,
+                    BucketCounts(project(counts.sketch), counts.offsets if is_same_topic else {}),
+                )
+
+    for start in range(0, len(blocks), old.buckets_at_once):
+        yield partial(carry, part=blocks[start : start + old.buckets_at_once])
+
+
+def _blocks_since(source: Transaction, spec: ModelSpec, since: int) -> list[Block]:
+    """Open buckets included."""
+    counters = Counters(source, spec)
+    open_buckets = read_totals(source, spec).open_from(counters.head.closed)
+    closed = counters.cover(since // spec.bucket, counters.head.closed or 0)
+    return [*closed, *(Block(1, bucket) for bucket in open_buckets)]
+
+
+def _bucket_of(block: Block, old: ModelSpec, new: ModelSpec) -> int:
+    return block.size * block.number * old.bucket // new.bucket
+
+
+def _readable_from(source: Transaction, old: ModelSpec, new: ModelSpec) -> int:
+    head = read_evaluation(source, old)
+    if source_of(old.settings) == source_of(new.settings):
+        return head.readable_from
+    return read_totals(source, old).filled_until(head.closed) * old.bucket

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from consumer.alerts.performance import PerformancePolicy
 from consumer.changes.carry_counters import SeedingStep
+from consumer.changes.transition import source_of
 from consumer.config.spec import ModelSpec
 from consumer.counting.watermark import LabelWatermark
 from consumer.labels.counters import CounterPages, PerformanceCounters, earlier_history, earlier_key
@@ -37,9 +38,7 @@ _PAGES_AT_ONCE = 50
 
 
 def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[SeedingStep]:
-    # A number and a class cannot be compared, so labels of the one kind say nothing of the other.
-    if not (old.baseline and new.baseline) or old.baseline.scorer.precision != new.baseline.scorer.precision:
-        return
+    assert old.baseline is not None
     before, after = LabelJoin(old), LabelJoin(new)
     until = (read_evaluation(Transaction(store, old.model), old).closed or 0) * old.bucket
     yield partial(_settle, join=before, now=until)
@@ -93,6 +92,12 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
         write_join_state(transaction, new, final)
 
     yield finish
+
+
+def were_misread(transaction: Transaction, old: ModelSpec, new: ModelSpec) -> bool:
+    """No label ever joined, and they are now read another way: so their topic is read again."""
+    is_changed = source_of(old.settings.labels) != source_of(new.settings.labels)
+    return is_changed and not LabelJoin(old).state(transaction).totals.get("joined")
 
 
 def _whole(baseline: Baseline) -> dict[str, np.ndarray]:

@@ -6,15 +6,17 @@ crashes, or is overtaken, leaves only keys for the sweep.
 
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from consumer.alerts.active import ActiveAlerts
 from consumer.alerts.parked import ParkedAlerts
-from consumer.changes.carry_counters import SeedingStep, carry_counters
-from consumer.changes.carry_labels import carry_labels
-from consumer.changes.transition import counted_by
+from consumer.changes.carry_counters import CounterCarrier, SeedingStep
+from consumer.changes.carry_labels import carry_labels, were_misread
+from consumer.changes.transition import Carry, Retained, carry_between, kept_generations
 from consumer.config.spec import ModelSpec
+from consumer.errors import UnavailableError
 from consumer.state import in_force
 from consumer.state.in_force import Generation, InForce
 from consumer.state.totals import read_totals
@@ -30,32 +32,37 @@ def new_prefix() -> str:
     return f"{GENERATIONS}{secrets.token_hex(4)}/"
 
 
-def seed(store: Store, model: str) -> Iterator[None]:
-    """Yields after each step. It ends early, having changed nothing, if what is in force changes."""
+def seed(store: Store, model: str, retained: Retained) -> Iterator[None]:
+    """Yields after each step. It ends early, having changed nothing, if what is in force changes.
+
+    Counting again needs to know what Kafka holds. Without that, it is left to a replica.
+    """
     first = Transaction(store, model)
     stored, revision = in_force.require(first), first.get(in_force.KEY)
     if not (seeding := stored.seeding):
         return
-    source = next(generation for generation in stored.generations if generation.prefix == seeding.source)
-    old, reference = counted_by(first, source), in_force.read_reference(first, stored.reference_id)
-    assert old is not None
     grace = tuple(retention for _, retention in stored.grace)
-    old = replace(old, grace=grace)
+    kept = {own.generation.prefix: replace(own.spec, grace=grace) for own in kept_generations(first, stored)}
+    old, labels, history = (
+        None if prefix is None else kept[prefix]
+        for prefix in (seeding.source, seeding.labels, seeding.history)
+    )
+    assert old is not None
+    reference = in_force.read_reference(first, stored.reference_id)
     new = ModelSpec(model, in_force.parse_settings(stored.settings), reference, None, new_prefix(), grace)
-
-    def finish(transaction: Transaction) -> None:
-        final, events = in_force.require(transaction), read_totals(transaction, new).events
-        # A source that was out of use has to catch up, and so has its copy.
-        if parked := ParkedAlerts.read(transaction, source.prefix):
-            parked.write(transaction, new.generation)
-        hand_over(transaction, final, Generation(new.generation, final.settings, final.reference_id, events))
-        final.seeding = None
-        in_force.write(transaction, final)
+    if retained is None and carry_between(old, new) is Carry.REFILLED:
+        return
 
     def steps() -> Iterator[SeedingStep]:
-        yield from carry_labels(store, old, new)
-        yield from carry_counters(store, old, new, seeding.first_offsets)
-        yield finish
+        counters = CounterCarrier(store, old, new)
+        if labels:
+            yield from carry_labels(store, labels, new)
+            if were_misread(Transaction(store, model), labels, new):
+                counters.checkpoints = {
+                    f: own for f, own in counters.checkpoints.items() if f.stream != "labels"
+                }
+        yield from counters.steps(retained or {}, history)
+        yield partial(_finish, old=old, new=new)
 
     def take(transaction: Transaction, number: int, step: SeedingStep) -> bool:
         """A store that has lost the earlier steps fails this one."""
@@ -66,10 +73,33 @@ def seed(store: Store, model: str) -> Iterator[None]:
         transaction.save(progress, number + 1)
         return True
 
-    for number, step in enumerate(steps()):
-        if not transact(store, model, partial(take, number=number, step=step)):
-            return
-        yield
+    try:
+        for number, step in enumerate(steps()):
+            if not transact(store, model, partial(take, number=number, step=step)):
+                return
+            yield
+    except UnavailableError:
+        with suppress(UnavailableError):  # Or attempt after attempt would keep a full store full.
+            transact(store, model, partial(_abandon, prefix=new.generation))
+        raise
+
+
+def _finish(transaction: Transaction, old: ModelSpec, new: ModelSpec) -> None:
+    stored, events = in_force.require(transaction), read_totals(transaction, new).events
+    # A source that was out of use has to catch up, and so has its copy.
+    if parked := ParkedAlerts.read(transaction, old.generation):
+        parked.until = max([parked.until, *(own.until for own in kept_generations(transaction, stored))])
+        parked.write(transaction, new.generation)
+    hand_over(transaction, stored, Generation(new.generation, stored.settings, stored.reference_id, events))
+    stored.seeding = None
+    in_force.write(transaction, stored)
+
+
+def _abandon(transaction: Transaction, prefix: str) -> None:
+    """Unless its last step did land. Deleting its progress fails any step that is still on its way."""
+    if all(generation.prefix != prefix for generation in in_force.require(transaction).generations):
+        transaction.get(prefix + _PROGRESS)
+        transaction.delete(transaction.store.keys(transaction.model, prefix))
 
 
 def hand_over(transaction: Transaction, stored: InForce, generation: Generation) -> None:

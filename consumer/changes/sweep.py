@@ -29,6 +29,8 @@ def sweep(transaction: Transaction, now: int) -> None:
     # The last one stays, and then those that counted most: a few bad deploys must not push the good one out.
     recent = [generation for generation in idle if now - (generation.left_at or now) < KEPT_FOR]
     chosen = [*recent[-1:], *sorted(recent[:-1], key=counted, reverse=True)][:MOST_KEPT]
+    if not counted(current):  # However long a mistake lasts, its mending goes on from the last that counted.
+        chosen += [generation for generation in idle if counted(generation)][-1:]
     kept = [*(generation for generation in idle if generation in chosen), current]
     grace = [(until, retention) for until, retention in stored.grace if until > now]
     if (kept, grace) != (stored.generations, stored.grace):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from consumer.alerts.evaluator import HEARTBEAT
 from consumer.alerts.parked import ParkedAlerts
 from consumer.changes.seeding import hand_over, new_prefix, seed
-from consumer.changes.transition import Carry, Transition, counted_by, plan_transition
+from consumer.changes.transition import Carry, Retained, Transition, counted_by, plan_transition
 from consumer.config.spec import ModelSpec, Retention
 from consumer.errors import InputError
 from consumer.kafka.messages import Extent, Partition
@@ -80,12 +80,19 @@ def deploy(transaction: Transaction, spec: ModelSpec, extents: Mapping[Partition
     if spec.reference.id != stored.reference_id:
         is_rollback = stored.earlier[-1:] == [spec.reference.id]
         stored.earlier = stored.earlier[:-1] if is_rollback else [*stored.earlier, stored.reference_id]
-    _apply(transaction, stored, spec, transition, extents)
+    _apply(transaction, stored, spec, transition)
     return [monitoring_log.append(transaction, kind, text) for kind, text in changes]
 
 
 def switch_reference(
-    store: Store, model: str, reference: Reference | None, *, kind: EntryKind, text: str, author: str
+    store: Store,
+    model: str,
+    reference: Reference | None,
+    retained: Retained = None,
+    *,
+    kind: EntryKind,
+    text: str,
+    author: str,
 ) -> tuple[ModelSpec, str]:
     """To this reference, or without one back to the previous. Returns the new spec, and the log's line."""
     _refuse_beside_earlier_release(store, model)
@@ -97,42 +104,39 @@ def switch_reference(
         old = stored.reference_id
         chosen = reference or in_force.read_reference(transaction, stored.earlier[-1])
         spec = ModelSpec(model, in_force.parse_settings(stored.settings), chosen)
-        transition = plan_transition(transaction, stored, spec, {})
+        transition = plan_transition(transaction, stored, spec, retained)
         line = f"{text}: {chosen.id} replaces {old}; {_effect(stored, spec, transition)}"
         stored.earlier = [*stored.earlier, old] if reference else stored.earlier[:-1]
         # From now on, a replica whose file holds the old one stands for the new one.
         stored.replaced = {
             was: now for was, now in (stored.replaced | {old: chosen.id}).items() if was != chosen.id
         }
-        _apply(transaction, stored, spec, transition, {})
+        _apply(transaction, stored, spec, transition)
         monitoring_log.append(transaction, kind, line, author=author)
         return spec, line
 
     result = transact(store, model, work)
-    for _ in seed(store, model):
+    for _ in seed(store, model, retained):
         pass
     return result
 
 
 def _effect(stored: InForce, spec: ModelSpec, transition: Transition) -> str:
-    restarts = transition.carry is Carry.KEPT and spec.reference.id != stored.reference_id
-    return transition.carry.value + ", and CUSUM restarts" * restarts
+    carry, text = transition.carry, transition.carry.value
+    if carry is Carry.KEPT:
+        return text + ", and CUSUM restarts" * (spec.reference.id != stored.reference_id)
+    if carry in (Carry.RESUMED, Carry.EMPTY) or not spec.settings.labels:
+        return text
+    return f"{text}; {'pending labels are kept' if transition.labels else 'the label join starts empty'}"
 
 
-def _apply(
-    transaction: Transaction,
-    stored: InForce,
-    spec: ModelSpec,
-    transition: Transition,
-    extents: Mapping[Partition, Extent],
-) -> None:
-    (carry, source), now, current = transition, wall_clock(), stored.generations[-1]
-    if (old := counted_by(transaction, current)) and Retention.of(old.settings).covering(
-        spec.retention
-    ) != spec.retention:
-        stored.grace.append((now + GRACE, Retention.of(old.settings)))
+def _apply(transaction: Transaction, stored: InForce, spec: ModelSpec, transition: Transition) -> None:
+    now, old = wall_clock(), counted_by(transaction, stored.generations[-1])
+    if old and (retention := Retention.of(old.settings)).covering(spec.retention) != spec.retention:
+        stored.grace.append((now + GRACE, retention))
     stored.settings, stored.reference_id = in_force.settings_document(spec.settings), spec.reference.id
     stored.since, stored.seeding = now, None
+    carry, source = transition.carry, transition.source.generation if transition.source else None
     if source and carry in (Carry.KEPT, Carry.RESUMED):
         source.settings, source.reference_id = stored.settings, stored.reference_id
     if carry in (Carry.RESUMED, Carry.EMPTY):
@@ -142,8 +146,8 @@ def _apply(
         hand_over(transaction, stored, chosen)
         resumed.write(transaction, chosen.prefix)
     elif source and carry is not Carry.KEPT:
-        first = {p.number: extent.first for p, extent in extents.items() if p.topic == spec.settings.topic}
-        stored.seeding = Seeding(source.prefix, first)
+        others = (own.generation.prefix if own else None for own in (transition.labels, transition.history))
+        stored.seeding = Seeding(source.prefix, *others)
     in_force.write(transaction, stored)
     in_force.write_reference(transaction, spec.reference)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from pydantic import ValidationError
 
@@ -14,10 +14,15 @@ from consumer.kafka.messages import Extent, Partition
 from consumer.labels.layout import LabelLayout
 from consumer.state import in_force
 from consumer.state.checkpoints import all_checkpoints
+from consumer.state.counters import Counters
+from consumer.state.evaluation import read_evaluation
 from consumer.state.in_force import Generation, InForce
 from consumer.state.totals import read_totals
 from consumer.store.transaction import Transaction
 from sketches.projection import Projection
+
+Retained: TypeAlias = Mapping[Partition, Extent] | None
+"""What Kafka still holds. None if that is not known."""
 
 _SOURCE = set(EventSettings.model_fields)
 _COUNTING = {*_SOURCE, "labels", "performance", "bucket", "windows", "history", "segments", "ignore", "joint"}
@@ -26,43 +31,62 @@ _COUNTING = {*_SOURCE, "labels", "performance", "bucket", "windows", "history", 
 class Carry(Enum):
     KEPT = "the counters are kept"
     RESUMED = "the counters that were made this way before come back, and catch up from Kafka"
-    COPIED = "history and pending labels are carried over to new counters"
-    REFILLED = (
-        "history and pending labels are carried over, and the latest counters are filled again from Kafka"
-    )
-    RESTARTED = (
-        "the bins differ, so the windows start afresh; past results and pending labels are carried over"
-    )
+    COPIED = "the history is carried over to new counters"
+    REFILLED = "the history is carried over, and counted again as far as Kafka allows"
+    RESTARTED = "the bins differ, so the windows start afresh; past results are carried over"
     EMPTY = "counting starts from the earliest offsets in Kafka"
+
+
+class Kept(NamedTuple):
+    """A generation that the store holds."""
+
+    generation: Generation
+    spec: ModelSpec
+    events: int
+    """Those that it counted itself. Settings with a typo count none, and nothing should start from them."""
+    until: int
+    """The event time that it has evaluated up to."""
 
 
 class Transition(NamedTuple):
     carry: Carry
-    source: Generation | None
+    source: Kept | None = None
     """The generation that goes on, or that a new one is made from."""
+    labels: Kept | None = None
+    """The one whose join a new generation takes over."""
+    history: Kept | None = None
+    """One with the new bins, where the source has others."""
 
 
 def plan_transition(
-    transaction: Transaction, stored: InForce, new: ModelSpec, extents: Mapping[Partition, Extent]
+    transaction: Transaction, stored: InForce, new: ModelSpec, retained: Retained
 ) -> Transition:
-    """`extents` tells what Kafka still holds. Where it tells nothing, nothing is taken to be lost."""
-    kept = [(own, spec) for own in reversed(stored.generations) if (spec := counted_by(transaction, own))]
-    # Settings with a typo count nothing, and what follows them should not start from there.
-    fruitful = (
-        pair for pair in kept if read_totals(transaction, pair[1], guard=False).events > pair[0].events_before
+    kept = kept_generations(transaction, stored)
+    way = _way_of_counting(new)
+    if kept and kept[0].generation is stored.generations[-1] and _way_of_counting(kept[0].spec) == way:
+        return Transition(Carry.KEPT, kept[0])
+
+    def can_catch_up(place: int) -> bool:
+        stand_in = next((later for later in kept[:place] if later.events), None)
+        return stand_in is None or _can_replace(transaction, kept[place], stand_in, retained)
+
+    # Going on from one that read the topics in this way undoes whatever was misread since.
+    alike = [own for i, own in enumerate(kept) if _sources(own.spec) == _sources(new) and can_catch_up(i)]
+    if same := next((own for own in alike if _way_of_counting(own.spec) == way), None):
+        return Transition(Carry.RESUMED, same)
+    inherited = (own for own in kept if own.generation.events_before)
+    source = next((own for own in (*alike, *kept) if own.events), None) or next(inherited, None)
+    if source is None:
+        return Transition(Carry.EMPTY)
+    carry, others = carry_between(source.spec, new), (source, *(own for own in kept if own.events))
+    labels = next((own for own in others if own.spec.baseline), None)
+    history = next((own for own in others if carry_between(own.spec, new) is not Carry.RESTARTED), None)
+    return Transition(
+        carry,
+        source,
+        labels if labels and _are_labels_alike(labels.spec, new) else None,
+        history if carry is Carry.RESTARTED else None,
     )
-    latest = next(fruitful, None)
-    for generation, old in kept:
-        if _way_of_counting(old) != _way_of_counting(new):
-            continue
-        if generation is stored.generations[-1]:
-            return Transition(Carry.KEPT, generation)
-        has_stand_in = (
-            latest and latest[0] is not generation and _source(latest[1].settings) == _source(new.settings)
-        )
-        if not (has_stand_in and _has_gap(transaction, old, extents)):
-            return Transition(Carry.RESUMED, generation)
-    return Transition(carry_between(latest[1], new), latest[0]) if latest else Transition(Carry.EMPTY, None)
 
 
 def carry_between(old: ModelSpec, new: ModelSpec) -> Carry:
@@ -71,11 +95,20 @@ def carry_between(old: ModelSpec, new: ModelSpec) -> Carry:
     bins = {feature.name: feature.bins for feature in old.reference.layout.inputs}
     shared = [feature.bins == bins[feature.name] for feature in new.layout.inputs if feature.name in bins]
     # Other bins mean another model or another normal, and the events before that are not for them to judge.
-    return (
-        Carry.REFILLED
-        if shared and all(shared) and old.settings.topic == new.settings.topic
-        else Carry.RESTARTED
-    )
+    return Carry.REFILLED if shared and all(shared) else Carry.RESTARTED
+
+
+def kept_generations(transaction: Transaction, stored: InForce) -> list[Kept]:
+    """The latest first."""
+    kept = []
+    for generation in reversed(stored.generations):
+        if spec := counted_by(transaction, generation):
+            # Unguarded, or a deploy would conflict with every commit.
+            unguarded = Transaction(transaction.store, transaction.model)
+            events = read_totals(unguarded, spec).events - generation.events_before
+            until = (read_evaluation(unguarded, spec).closed or 0) * spec.bucket
+            kept.append(Kept(generation, spec, events, until))
+    return kept
 
 
 def counted_by(transaction: Transaction, generation: Generation) -> ModelSpec | None:
@@ -89,19 +122,60 @@ def counted_by(transaction: Transaction, generation: Generation) -> ModelSpec | 
         return None
 
 
+def source_of(settings: EventSettings | None) -> object:
+    """The topic, and how its messages are read."""
+    return settings and settings.model_dump(include=_SOURCE)
+
+
+def _sources(spec: ModelSpec) -> object:
+    return source_of(spec.settings), source_of(spec.settings.labels)
+
+
 def _way_of_counting(spec: ModelSpec) -> object:
     """Specs that agree in this can share a generation."""
     labels = LabelLayout(spec) if spec.baseline else None
-    topics = [_source(own) for own in (spec.settings, spec.settings.labels) if own]
-    return topics, spec.counters_id, labels and (labels.id, labels.model_id)
+    return _sources(spec), spec.counters_id, labels and (labels.id, labels.model_id)
 
 
-def _source(settings: EventSettings) -> object:
-    return settings.model_dump(include=_SOURCE)
+def _are_labels_alike(old: ModelSpec, new: ModelSpec) -> bool:
+    """A number and a class cannot be compared, so labels of the one kind say nothing of the other."""
+    before, after = old.baseline, new.baseline
+    return bool(before and after and before.scorer.precision == after.scorer.precision)
 
 
-def _has_gap(transaction: Transaction, spec: ModelSpec, extents: Mapping[Partition, Extent]) -> bool:
-    checkpoints = all_checkpoints(transaction, spec).items()
-    return any(
-        own.offset < extents[feed.partition].first for feed, own in checkpoints if feed.partition in extents
-    )
+def _can_replace(transaction: Transaction, idle: Kept, stand_in: Kept, retained: Retained) -> bool:
+    """Whether the time of the stand-in can, and should, be counted again in the idle generation's way."""
+    meanwhile = stand_in.until - idle.until
+    has_served = meanwhile >= min(idle.spec.settings.windows)
+    if has_served and _is_another_model(idle.spec, stand_in.spec):
+        return False  # Its predictions are not for the other's reference to judge.
+    if retained is None:
+        return not has_served
+    unguarded = Transaction(transaction.store, transaction.model)
+    ahead = [
+        (feed.stream, own.offset, retained[feed.partition])
+        for feed, own in all_checkpoints(unguarded, idle.spec).items()
+        if feed.partition in retained and feed.partition.topic in idle.spec.topics
+    ]
+    if any(offset < extent.first for _, offset, extent in ahead):
+        return False
+    if idle.spec.settings.topic == stand_in.spec.settings.topic:
+        return True
+    # If its own topic went quiet, the producers had moved too, and only the stand-in has their events.
+    unread = sum(extent.end - offset for stream, offset, extent in ahead if stream == "events")
+    return unread >= _usual_rate(Counters(unguarded, idle.spec), idle.spec) * meanwhile / 2
+
+
+def _is_another_model(old: ModelSpec, new: ModelSpec) -> bool:
+    """Without labels to tell: other bins from a training file, and not from a promotion."""
+    if old.baseline and new.baseline:
+        return LabelLayout(old).model_id != LabelLayout(new).model_id
+    return carry_between(old, new) is Carry.RESTARTED and new.reference.origin.sha256 is not None
+
+
+def _usual_rate(counters: Counters, spec: ModelSpec) -> float:
+    """Messages a millisecond, over the longest window."""
+    stop = counters.head.closed or 0
+    start = max(stop - max(spec.windows.values()), counters.head.first or 0)
+    messages = sum(last + 1 - first for first, last in counters.offsets(start, stop).values())
+    return messages / max((stop - start) * spec.bucket, 1)

@@ -6,6 +6,7 @@ from consumer.config.spec import ModelSpec
 from consumer.kafka.messages import Extent
 from consumer.state import monitoring_log
 from consumer.state.checkpoints import Checkpoint, Feed, read_checkpoints, write_checkpoint
+from consumer.state.evaluation import read_evaluation, write_evaluation
 from consumer.state.totals import read_totals, write_totals
 from consumer.store.transaction import Transaction
 
@@ -36,6 +37,10 @@ def repair(
         seen.offset > extent.end and not extent.topic_id
     ):
         checkpoint.replaced_topic_id = seen.topic_id or None
+        if feed.stream == "events":
+            head = read_evaluation(transaction, spec)
+            head.readable_from = read_totals(transaction, spec).filled_until(head.closed) * spec.bucket
+            write_evaluation(transaction, spec, head)
         text = f"{place} was deleted and made again: reading it from its start, and keeping the counters"
     else:
         checkpoint = structs.replace(

@@ -99,7 +99,7 @@ class Supervisor:
                 return False
             assigned = self._claim.partitions(existing, share)
             if stored.seeding:
-                return last or not self._claim.is_first() or self._seed()
+                return last or bool(self._topic_errors) or not self._claim.is_first() or self._seed(extents)
             if consumer:
                 is_idle = consumer.commit(extents, assigned, self._replica.send_dead_letters, last=last)
                 finishing = self._replica.until_caught_up and self._has_caught_up(consumer, extents)
@@ -190,9 +190,10 @@ class Supervisor:
             "the record %s was damaged, and is restored from the file", error.key, extra={"model": self.model}
         )
 
-    def _seed(self) -> bool:
+    def _seed(self, extents: Extents) -> bool:
         """For a while, so that other models get their turn. It always asks for another round."""
-        steps, deadline = self._seeding or seed(self._store, self.model), time.monotonic() + _SEEDING_SECONDS
+        steps = self._seeding or seed(self._store, self.model, extents.partitions)
+        deadline = time.monotonic() + _SEEDING_SECONDS
         self._seeding = None  # An attempt that fails begins again.
         if any(time.monotonic() > deadline for _ in steps):
             self._seeding = steps

@@ -65,12 +65,17 @@ class Counters:
         size = self.coarse_span
         return max(self.head.kept_from.get(size, 0), (self.head.first or 0) // size) * size
 
+    @property
+    def oldest_whole(self) -> int:
+        """Like `oldest`, for history to learn from."""
+        return max(self.oldest, -(-self.head.whole_from // self._spec.history_block) * self.coarse_span)
+
     def series(self, start: int, stop: int) -> Series:
         return self._stack([Block(1, number) for number in range(start, stop)])
 
     def total(self, start: int, stop: int) -> Sketch:
         """Exact within the longest window. Further back, the ends must be multiples of `coarse_span`."""
-        return (_combine(self.read(list(self._cover(start, stop)))) or self._empty).sketch
+        return (_combine(self.read(list(self.cover(start, stop)))) or self._empty).sketch
 
     def history(self, start: int, stop: int) -> tuple[int, Series]:
         """The whole blocks of history that are kept between two buckets, and where the first one begins."""
@@ -83,7 +88,7 @@ class Counters:
         """Where the events of these buckets lie in the topic. Other events lie among them."""
         if start < self.head.kept_from.get(1, start):
             start, stop = start - start % self.coarse_span, stop + -stop % self.coarse_span
-        return (_combine(self.read(list(self._cover(start, stop)))) or self._empty).offsets
+        return (_combine(self.read(list(self.cover(start, stop)))) or self._empty).offsets
 
     def add(self, found: Mapping[int, BucketCounts]) -> None:
         """Add to buckets and, for late events, to the blocks that those are already part of."""
@@ -154,7 +159,7 @@ class Counters:
             for size, larger in zip(self._sizes, [*self._sizes[1:], 0], strict=True)
         }
 
-    def _cover(self, start: int, stop: int) -> Iterator[Block]:
+    def cover(self, start: int, stop: int) -> Iterator[Block]:
         """The fewest stored blocks that make up a range of buckets."""
         sealed = min(stop, start if self.head.closed is None else self.head.closed)
         while start < stop:

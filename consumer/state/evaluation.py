@@ -18,6 +18,10 @@ class EvaluationState(msgspec.Struct):
     """For each size of block, the first one that has not expired."""
     judged_from: int | None = None
     """Earlier buckets are only being filled again: another generation has judged them."""
+    readable_from: int = 0
+    """A time. Earlier events cannot be counted again: they were in another topic, or read another way."""
+    whole_from: int = 0
+    """A time. Earlier history was carried over, and may lack features, slices or hours."""
     rewound_from: int | None = None
     """The furthest that `closed` had come when it was taken back."""
 

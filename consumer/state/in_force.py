@@ -40,8 +40,9 @@ class Seeding(msgspec.Struct):
     """A new generation is being made from an earlier one. Nothing is counted meanwhile."""
 
     source: str
-    first_offsets: dict[int, int]
-    """What Kafka still held, by partition."""
+    labels: str | None = None
+    history: str | None = None
+    """Prefixes, like `source`, of the generations that these come from."""
 
 
 class InForce(msgspec.Struct):

@@ -57,6 +57,10 @@ class Totals(msgspec.Struct):
             was_closed == closed and waiting >= _STALLED_EVENTS and waited > 2 * usual_wait + _STALLED_AFTER
         )
 
+    def filled_until(self, closed: int | None) -> int:
+        """The end of the last bucket that is closed or holds events."""
+        return max([closed or 0, *(bucket + 1 for bucket in self.open_buckets)])
+
     def open_from(self, closed: int | None) -> list[int]:
         return (
             self.open_buckets

@@ -151,10 +151,11 @@ def revert(
 ) -> None:
     """Go back to the previous reference."""
     from driftgauge.project import connect, load_model
-    from driftgauge.reference.lifecycle import put_in_force
+    from driftgauge.reference.lifecycle import put_in_force, retained_if_reachable
 
     settings, name = load_model(config, model)
     with connect(settings) as store:
-        file = Path(settings.models[name].reference)
-        change = put_in_force(store, name, file, None, "went back to the previous reference", author)
+        file, retained = Path(settings.models[name].reference), retained_if_reachable(settings, name)
+        text = "went back to the previous reference"
+        change = put_in_force(store, name, file, None, text, author, retained=retained)
     show(as_json, change, *change.sentences())

@@ -1,12 +1,17 @@
 """Which reference is in force, and changing it in the store and in its file together."""
 
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from consumer.changes.switch import switch_reference
+from consumer.changes.transition import Retained
 from consumer.config.reference_file import save_reference
+from consumer.config.settings import Settings
+from consumer.errors import UnavailableError
+from consumer.kafka.connect import open_source
 from consumer.state import in_force, monitoring_log
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
@@ -76,6 +81,7 @@ def put_in_force(
     text: str,
     author: str | None,
     kind: monitoring_log.EntryKind = "reference",
+    retained: Retained = None,
 ) -> ReferenceChange:
     """Tells the store, then the file, so that an emptied store does not bring the old reference back.
 
@@ -84,7 +90,7 @@ def put_in_force(
     has_run = store and (reference is None or in_force.reference_in_force(Transaction(store, model)))
     if store and has_run:
         by = author_or_login(author)
-        spec, text = switch_reference(store, model, reference, kind=kind, text=text, author=by)
+        spec, text = switch_reference(store, model, reference, retained, kind=kind, text=text, author=by)
         reference = spec.reference
     else:
         assert reference is not None
@@ -104,3 +110,12 @@ def put_in_force(
     return ReferenceChange(
         model=model, reference_id=reference.id, text=text, calibrated=calibrated, file=file
     )
+
+
+def retained_if_reachable(settings: Settings, model: str) -> Retained:
+    """Going back works without Kafka, but only with it can earlier counters be known to catch up."""
+    own = settings.models[model]
+    topics = [source.topic for source in (own, own.labels) if source]
+    with suppress(UnavailableError), closing(open_source(settings.kafka, topics, grouped=False)) as source:
+        return source.extents(topics).or_raise() or None
+    return None

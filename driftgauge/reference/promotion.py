@@ -80,7 +80,7 @@ def _buckets(spec: ModelSpec, counters: Counters, period: Period) -> tuple[int, 
     stop = head.closed if period.until is None else min(period.until // spec.bucket, head.closed)
     length = period.length or max(spec.settings.windows)
     start = stop - length // spec.bucket if period.since is None else -(-period.since // spec.bucket)
-    start = max(start, head.first, head.kept_from.get(span, head.first // span) * span)
+    start = max(start, head.first, counters.oldest_whole)
     by_bucket_from = head.kept_from.get(1, start)
     if start < by_bucket_from:
         start = start - start % span if start == head.first else start + -start % span

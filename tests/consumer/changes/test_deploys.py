@@ -224,7 +224,7 @@ def test_check_says_what_would_change_and_writes_nothing(site):
     before = records()
     assert checked() == (0, {"errors": [], "warnings": [], "changes": []})
     status, found = checked(bucket="5m")
-    assert (status, found["changes"][0].startswith('bucket: "1m" to "5m"; history and')) == (0, True)
+    assert (status, found["changes"][0].startswith('bucket: "1m" to "5m"; the history')) == (0, True)
     for mistake, cause in [
         ({"where": {"country": "typo"}}, "`where` matched none"),
         ({"topic": "no-such-topic"}, "no-such-topic does not exist"),

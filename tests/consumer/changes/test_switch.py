@@ -133,7 +133,7 @@ def test_shorter_history_takes_effect_only_after_its_grace(bench):
 @pytest.mark.parametrize("steps", [1, 2, 4])
 def test_seeding_that_is_cut_short_begins_again_and_leaves_nothing_behind(model, steps):
     transact(model.store, "fraud", lambda t: switch.deploy(t, CHANGES["ignore"][0], {}))
-    for _ in zip(range(steps), seed(model.store, "fraud"), strict=False):
+    for _ in zip(range(steps), seed(model.store, "fraud", {}), strict=False):
         assert model.report().catching_up
     model.start(CHANGES["ignore"][0])
     _, current = swept(model)
@@ -143,7 +143,7 @@ def test_seeding_that_is_cut_short_begins_again_and_leaves_nothing_behind(model,
 
 def test_going_back_during_seeding_ends_it(model):
     transact(model.store, "fraud", lambda t: switch.deploy(t, CHANGES["ignore"][0], {}))
-    steps = seed(model.store, "fraud")
+    steps = seed(model.store, "fraud", {})
     next(steps)
     model.start(traffic.spec())
     assert list(steps) == []
@@ -162,11 +162,13 @@ def test_many_bad_deploys_do_not_push_the_good_generation_out(model):
 
 def test_a_generation_out_of_use_ages_out(model):
     model.start(CHANGES["ignore"][0])
+    assert len(swept(model, days=100)) == 2  # Until the new one has counted something.
+    assert go_on(model) == (4000, 4000)
     assert len(swept(model, days=13)) == 2
     (current,) = swept(model, days=15)
     others = {key.split("/")[0] for key in records(model) if not key.startswith(current.prefix)}
     assert others <= {"plan", "reference", "log", "heartbeat", "alerts"}
-    assert go_on(model) == (4000, 4000)
+    assert model.report().windows["1h"].events == 4000
 
 
 def switch_to(model, reference):
