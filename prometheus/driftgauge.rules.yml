@@ -163,6 +163,20 @@ groups:
       page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
       runbook_url: http://localhost:9464/runbook#driftgaugeclockskew
       dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
+  - alert: DriftgaugeReplicasDisagree
+    expr: |-
+      (
+        max by (model) (driftgauge_replicas_disagreeing) > 0
+      ) * on (model) group_left (owner) driftgauge:owner
+    for: 30m
+    labels:
+      severity: yellow
+    annotations:
+      summary: '{{ $labels.model }}: replicas disagree'
+      description: 'A rollout has not finished, or a copy with another store is in the consumer group. See which replica, and why: driftgauge status --model {{ $labels.model }}'
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
+      runbook_url: http://localhost:9464/runbook#driftgaugereplicasdisagree
+      dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
   - alert: DriftgaugeLateEvents
     expr: |-
       (

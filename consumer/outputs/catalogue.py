@@ -144,4 +144,9 @@ CLOCK_SKEW = _service(
     "model",
     "How far a minority's timestamps are ahead of the rest. Negative if behind.",
 )
+DISAGREEING = _service(
+    "replicas_disagreeing",
+    "model",
+    "Replicas whose settings are not in force, or that share the group with a stranger.",
+)
 SILENCE = _service("silence_allowed_seconds", "model", "How long no traffic is still normal.")

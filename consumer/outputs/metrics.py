@@ -100,6 +100,7 @@ def _totals(report: ModelReport) -> Iterator[MetricSample]:
     yield metric.EVALUATED, (), _seconds(report.evaluated_until)
     yield metric.STALLED, (), report.stalled
     yield metric.CLOCK_SKEW, (), report.clock_skew_seconds
+    yield metric.DISAGREEING, (), sum(map(bool, report.settings.replicas.values()))
     yield metric.SILENCE, (), report.silence_allowed_seconds
     # rate() misses the first rise of a counter that did not start at zero.
     for reason, count in ({reason.value: 0 for reason in Reason} | report.rejected_by_reason).items():

@@ -25,7 +25,7 @@ _WIDEST_INTERVAL = 0.2
 
 
 Problems: TypeAlias = Mapping[str, Mapping[str, str]]
-"""What keeps each model from being watched: one line for each dependency, or for `startup`."""
+"""What keeps each model from being watched: one line for each dependency, or for `startup` or `settings`."""
 
 
 class Light(NamedTuple):

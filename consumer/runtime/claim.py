@@ -22,9 +22,10 @@ from consumer.state.replicas import Lease, Replicas, read_replicas
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction, transact
 from consumer.text import listed
-from consumer.times import wall_clock
+from consumer.times import MINUTE, wall_clock
 
 _RENEWALS_IN_LEASE = 3
+_LONGEST_LEASE = MINUTE
 _UNCLAIMED_SECONDS = 3.0
 """Longer than a rebalance, or than a replica takes to write down its new share."""
 
@@ -41,9 +42,14 @@ class Claim:
         self._remarks: list[str] = []
         self._holds: tuple[str, str] | None = None
         self._own: ModelSpec | None = None
-        self._patient_until = 0
+        self._patient_until = self._asked_at = 0
         self._first_expiry: dict[str, int] = {}
         self._unclaimed_since: dict[Partition, float] = {}
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the own settings cannot come into force. A rollout should stop at such a replica."""
+        return "; ".join(self._lease.notes) if self._lease and self._notes and not self._holds else None
 
     def compare(self, transaction: Transaction, own: ModelSpec | None, stored: InForce) -> None:
         """Call it whenever either has changed."""
@@ -78,7 +84,10 @@ class Claim:
                 self._holds = in_force.settings_id(in_force.settings_document(own.settings)), own.reference.id
             elif self._notes:
                 notes.append(f"it cannot read the topic {own.settings.topic}")
-        lease = Lease(now + self._length, self._holds, None if share is None else sorted(share), notes)
+        # Rounds grow long under a backlog, and a replica that is only busy must not be taken for dead.
+        length = max(self._length, min(_RENEWALS_IN_LEASE * (now - (self._asked_at or now)), _LONGEST_LEASE))
+        self._asked_at = now
+        lease = Lease(now + length, self._holds, None if share is None else sorted(share), notes)
         last = self._lease
         if last and last.expires_at <= now:  # What kept this replica away may have kept the others away.
             self._patient_until = now + self._length

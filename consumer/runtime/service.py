@@ -203,10 +203,8 @@ class Service:
 
     def _report(self, shared: UnavailableError | None) -> None:
         """Logs each change once, not each attempt, and not once for each model."""
-        problems = {
-            model.model: {error.dependency: str(error) for error in [*model.errors, *filter(None, [shared])]}
-            for model in self._models
-        }
+        of_all = {shared.dependency: str(shared)} if shared else {}
+        problems = {model.model: model.problems | of_all for model in self._models}
         before, now = problem_lines(self._problems), problem_lines(problems)
         for dependency, line in now:
             if (dependency, line) not in before:

@@ -74,6 +74,13 @@ class Supervisor:
         """What this model cannot use now."""
         return [*self._topic_errors, *(backoff.error for backoff in self._backoffs.values() if backoff.error)]
 
+    @property
+    def problems(self) -> dict[str, str]:
+        """One line for each dependency, and for settings that cannot come into force."""
+        lines = {error.dependency: str(error) for error in self.errors}
+        obstacle = self._claim.obstacle
+        return lines | ({"settings": f"{self.model}: {obstacle}"} if obstacle else {})
+
     def look(self) -> bool:
         """Follow the store, if it answers. It comes before asking Kafka, so no offset is past its extent."""
         if self._own is None and not self._backoffs["reference"].is_waiting:

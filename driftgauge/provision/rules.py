@@ -222,6 +222,16 @@ def _service(alerting: AlertingSettings, links: Links) -> list[Rule]:
             "late or not by CUSUM. For their partitions: driftgauge status --model {{ $labels.model }}",
         ),
         rule(
+            "DriftgaugeReplicasDisagree",
+            "yellow",
+            f"{agreed('driftgauge_replicas_disagreeing')} > 0",
+            "30m",
+            PanelId.SERVICE,
+            "replicas disagree",
+            "A rollout has not finished, or a copy with another store is in the consumer group. "
+            "See which replica, and why: driftgauge status --model {{ $labels.model }}",
+        ),
+        rule(
             "DriftgaugeLateEvents",
             "yellow",
             f"{agreed('rate(driftgauge_late_total[30m])')}\n"

@@ -141,6 +141,24 @@ tests:
               dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model=fraud&viewPanel=107
       - {eval_time: 18m, alertname: DriftgaugeClockSkew}
 
+  - name: a rollout that does not finish opens a ticket
+    interval: 1m
+    input_series:
+      - {series: 'driftgauge_replicas_disagreeing{instance="a", model="fraud"}', values: 1x9 0x1 1x39 0x5}
+    alert_rule_test:
+      - {eval_time: 35m, alertname: DriftgaugeReplicasDisagree}
+      - eval_time: 45m
+        alertname: DriftgaugeReplicasDisagree
+        exp_alerts:
+          - exp_labels: {model: fraud, owner: fraud-team, severity: yellow}
+            exp_annotations:
+              summary: "fraud: replicas disagree"
+              description: "A rollout has not finished, or a copy with another store is in the consumer group. See which replica, and why: driftgauge status --model fraud"
+              page_url: http://localhost:9464/?model=fraud
+              runbook_url: http://localhost:9464/runbook#driftgaugereplicasdisagree
+              dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model=fraud&viewPanel=107
+      - {eval_time: 56m, alertname: DriftgaugeReplicasDisagree}
+
   - name: a lasting share of late events opens a ticket
     interval: 1m
     input_series:

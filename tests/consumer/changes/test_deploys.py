@@ -115,11 +115,12 @@ def test_pods_that_cannot_read_are_never_in_force(site, kafka):
     healthy = site.start().wait_ready()
     site.wait_for(lambda report: report.events == 2000)
     assert started_with(site, format="avro").wait(60) == 2
-    started_with(site, topic="no-such-topic")
+    typo = started_with(site, topic="no-such-topic")
     site.wait_for(lambda report: "cannot read the topic no-such-topic" in str(report.settings.replicas))
     send(kafka, site.model["topic"], minutes(20, 20))
     site.wait_for(lambda report: report.events == 4000)
-    assert (settings_changes(site), healthy.get("/readyz")[0]) == ([], 200)
+    assert (settings_changes(site), healthy.get("/readyz")[0], typo.get("/readyz")[0]) == ([], 200, 503)
+    assert [sample.value for sample in healthy.samples("driftgauge_replicas_disagreeing")] == [1]
 
 
 def test_an_old_pod_that_restarts_during_a_rollout_changes_nothing(site, kafka):

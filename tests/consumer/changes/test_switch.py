@@ -1,19 +1,24 @@
 """Settings and references that change, a step at a time."""
 
 import json
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
+from consumer.alerts.parked import ParkedAlerts
 from consumer.changes import sweep, switch
 from consumer.changes.seeding import seed
 from consumer.changes.transition import Carry
-from consumer.errors import InputError
+from consumer.errors import InputError, UnavailableError
 from consumer.outputs.reports.reporter import Reporter
-from consumer.state import in_force
+from consumer.state import in_force, monitoring_log
+from consumer.state.alerts import AlertTracker, Subject
+from consumer.store.connect import open_store
 from consumer.store.transaction import transact
 from consumer.times import DAY, HOUR, MINUTE, wall_clock
 from tests import traffic
+from tests.stack import Redis
 from tests.traffic import START
 
 DATA = traffic.draw(4000)
@@ -139,6 +144,36 @@ def test_seeding_that_is_cut_short_begins_again_and_leaves_nothing_behind(model,
     _, current = swept(model)
     assert set(model.store.keys("fraud", "generation/")) == set(model.store.keys("fraud", current.prefix))
     assert go_on(model) == (4000, 4000)
+
+
+def test_seeding_that_fills_the_store_gives_its_room_back(bench):
+    with Redis() as redis, closing(open_store(redis.url, "test")) as store:
+        model = bench(store)
+        model.count(DATA)
+        transact(store, "fraud", lambda t: switch.deploy(t, CHANGES["ignore"][0], {}))
+        steps = seed(store, "fraud", {})
+        next(steps)
+        redis.call("CONFIG", "SET", "maxmemory", 1)
+        with pytest.raises(UnavailableError, match="out of memory"):
+            list(steps)
+        assert store.keys("fraud", "generation/") == []
+
+
+def test_a_page_stays_the_page_when_going_back_finds_another_leader(model):
+    def alert(detector, severity, fired_at):
+        alerts = AlertTracker("fraud", "reference")
+        subject = Subject("amount", "all", detector)
+        alerts.fire(subject, severity, onset=START, at=fired_at, summary="", cause="defect")
+        return alerts.open[subject]
+
+    page, own = (
+        alert("cusum", "red", START + 1),
+        [alert("cusum", "yellow", START + 2), alert("quality", "red", START + 2)],
+    )
+    transact(model.store, "fraud", lambda transaction: monitoring_log.record_alert(transaction, page))
+    parked = ParkedAlerts(alerts={alert.id: alert for alert in own})
+    (told,) = parked.news(model.transaction(), model.spec, [page], START + HOUR)
+    assert (told.detector, told.severity, told.resolved_at) == ("quality", "yellow", None)
 
 
 def test_going_back_during_seeding_ends_it(model):
