@@ -84,11 +84,15 @@ def entries(transaction: Transaction, start: int = 0) -> Iterator[LogEntry]:
 
 
 def record_alert(transaction: Transaction, alert: Alert) -> LogEntry | None:
-    """Log that an alert was raised or, if it is resolved, cleared, unless the log says so already."""
+    """Log that an alert was raised, cleared or judged anew, unless the log says so already."""
     known = find_alert(transaction, alert.id)
     _save(transaction, AlertRecord(alert=alert, verdict=known.verdict if known else None))
     if known and known.alert.resolved_at == alert.resolved_at:
-        return None
+        if known.alert == alert:
+            return None
+        # Other settings raised it first, and saw less or more of it.
+        text = f"judged anew: {alert.summary}"
+        return append(transaction, "data", text, event_time=alert.fired_at, alert=alert)
     if alert.resolved_at is None:
         return append(transaction, "raised", alert.summary, event_time=alert.fired_at, alert=alert)
     text = f"open since {iso(alert.fired_at)}: {alert.summary}"

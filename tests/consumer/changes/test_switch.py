@@ -116,6 +116,21 @@ def test_a_subtle_shift_is_neither_ended_nor_told_again_by_a_change(bench, chang
     assert [e.alert for e in model.log() if e.alert and e.alert.detector == "cusum"] == [before]
 
 
+def test_an_alert_that_reverted_settings_raised_in_other_words_is_corrected_in_the_log(bench):
+    model, data = bench(segments=["country"]), traffic.part(DATA, slice(2000, None))
+    data["amount"] = data["amount"] * (1 + 99 * (data["country"] == "ES"))
+    model.count(traffic.part(DATA, slice(2000)))
+    model.close(START + 20 * MINUTE)
+    for segments in ([], ["country"]):
+        model.start(traffic.spec(segments=segments))
+        model.count(data)
+        model.close(START + 40 * MINUTE)
+    (page,) = (alert for alert in model.report().alerts if alert.severity == "red")
+    first, second = (entry for entry in model.log() if entry.alert and entry.alert.id == page.id)
+    assert (first.kind, "country=ES" in first.text) == ("raised", False)
+    assert (second.kind, "country=ES" in second.text, second.alert) == ("data", True, page)
+
+
 def test_a_plain_restart_changes_nothing(model):
     assert model.start(traffic.spec()) == []
     assert go_on(model) == (4000, 4000)
