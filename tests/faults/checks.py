@@ -1,6 +1,7 @@
 """What must be equal after a fault run: to plain numpy on the raw events, and to an undisturbed run."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from math import inf
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from consumer.state import in_force, monitoring_log
 from consumer.state.counters import PREFIX, Counters
 from consumer.store.transaction import Transaction
 from consumer.times import HOUR
+from sketches.layout import ALL
 
 _BY_THE_WALL_CLOCK = {"heartbeat", "last_event_at", "recent_rejections", "settings"}
 
@@ -58,7 +60,7 @@ def everything(deployment):
             size, number = map(int, key.split("/")[-2:])
             sketch = counters.total(size * number, size * (number + 1))
             versions = {name: counts.tolist() for name, counts in sketch.versions.items()}
-            stored[key] = [
+            stored[key.removeprefix(spec.generation)] = [
                 sketch.events,
                 sketch.counts.tolist(),
                 sketch.slices.tolist(),
@@ -80,6 +82,47 @@ def everything(deployment):
             "alerts": alerts,
             "alert entries": logged,
         }
+
+
+def missing_alerts(log, expected):
+    """The log keeps what other settings raised, so after a deploy it may hold more, and never less.
+
+    Where they raised the same alert in other words, a later entry must hold the undisturbed ones.
+    """
+    told = [(entry.kind, entry.alert.model_dump()) for entry in log if entry.alert]
+    for key, alert in expected["alerts"].items():
+        own = [(kind, other) for kind, other in told if other["id"] == alert["id"]]
+        has_kind = any(f"{kind} {alert['id']}" == key for kind, _ in own)
+        end = {"resolved_at": None} if alert["resolved_at"] is None else {}
+        if not (has_kind and any(other | end == alert for _, other in own)):
+            yield f"/alerts/{key}: {alert} is not among {own}"
+
+
+def extra_alerts(log, expected, ignored):
+    """How many of each kind only the disturbed log has raised, and those that paged for a cause again.
+
+    One cause is one feature, over times that overlap. An alert that a mistake stopped watching, as it is on a
+    segment or on an `ignored` feature, ends with that mistake's deploy and has to open again with its revert.
+    """
+    ends = {entry.alert.id: entry.alert.resolved_at or inf for entry in log if entry.alert}
+    raised = [entry.alert for entry in log if entry.kind == "raised"]
+    kinds, repeated = Counter(), []
+    for place, alert in enumerate(raised):
+        is_reopened = any(earlier.id == alert.id for earlier in raised[:place])
+        if f"raised {alert.id}" in expected["alerts"] and not is_reopened:
+            continue
+        kinds[f"{'reopened' if is_reopened else 'new'} {alert.severity} {alert.detector}"] += 1
+        was_unwatched = is_reopened and (alert.segment != ALL or alert.feature in ignored)
+        pages = [
+            earlier.id
+            for earlier in raised[:place]
+            if (earlier.severity, earlier.feature) == ("red", alert.feature)
+            and earlier.onset <= ends[alert.id]
+            and alert.onset <= ends[earlier.id]
+        ]
+        if alert.severity == "red" and pages and not was_unwatched:
+            repeated.append(f"/pages: {alert.id} pages again after {', '.join(pages)}: {alert.summary}")
+    return kinds, repeated
 
 
 def mismatches(actual, expected, path=""):

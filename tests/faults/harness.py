@@ -9,9 +9,10 @@ import numpy as np
 
 from tests.deployment import Deployment, produce
 from tests.faults import checks
-from tests.faults.faults import Faults, schedule
+from tests.faults.deploys import IGNORED, Deploys
+from tests.faults.faults import Faults
 from tests.faults.script import Script
-from tests.stack import Kafka, Redis
+from tests.stack import Kafka, KafkaCluster, Redis
 
 
 @dataclass
@@ -19,6 +20,7 @@ class Result:
     events: int
     faults: Counter
     alerts: int
+    extra_alerts: Counter
     lost: int
     doubled: int
     mismatches: list
@@ -26,10 +28,11 @@ class Result:
 
 
 def run(folder, *, seed, events, faults, client="kafka-python", flavour="system", tell=print):
-    started, script, chance = time.monotonic(), Script(seed, events, faults), random.Random(seed)
-    reference, kinds = script.reference(), schedule(chance, faults)
+    """`faults` is a list of `Fault`. Kafka has three brokers if any of them needs that."""
+    script = Script(seed, events, sum(fault.loads for fault in faults))
+    started, reference, chance = time.monotonic(), script.reference(), random.Random(seed)
     oracle, sent = checks.Oracle(reference.layout), Counter()
-    with Kafka() as kafka:
+    with KafkaCluster() if any(fault.needs_cluster for fault in faults) else Kafka() as kafka:
         topic, label_topic = kafka.create_topic(partitions=12), kafka.create_topic(partitions=5)
         redis = Redis(aof=True, flavour=flavour).start()
 
@@ -59,26 +62,36 @@ def run(folder, *, seed, events, faults, client="kafka-python", flavour="system"
             deployment("calm", str(folder / "calm.db")) as calm,
         ):
             harm = Faults(disturbed, kafka, redis, flavour, chance, load)
+            deploys = Deploys(harm)
             try:
                 for replica in harm.running:
                     replica.wait_ready()
-                for number, kind in enumerate(kinds, 1):
-                    tell(f"{number}/{faults}: {kind} ({len(harm.running)} replicas)")
-                    getattr(harm, kind)()
+                for number, fault in enumerate(faults, 1):
+                    seconds = round(time.monotonic() - started)
+                    tell(f"{number}/{len(faults)} at {seconds} s: {fault} ({len(harm.running)} replicas)")
+                    if fault.is_deploy:
+                        deploys.make(fault.kind, getattr(harm, fault.during or "load"))
+                    else:
+                        getattr(harm, fault.kind)()
                     # So that the next fault meets a service at work, and not one that is still down.
                     disturbed.wait_for(lambda report: report.events >= sent["events"], 300)
                 for replica in harm.running:
                     replica.wait_ready().stop()
                 status = disturbed.catch_up(timeout=900)
+                calm.model |= disturbed.model
                 calm.catch_up(timeout=1800)
                 lost, doubled = oracle.differences(disturbed)
-                expected = checks.everything(calm)
-                mismatches = list(checks.mismatches(checks.everything(disturbed), expected))
+                actual, expected, log = checks.everything(disturbed), checks.everything(calm), disturbed.log()
             finally:
                 harm.redis.close()
+    extra, mismatches = checks.extra_alerts(log, expected, IGNORED)
+    if any(fault.is_deploy for fault in faults):
+        mismatches += checks.missing_alerts(log, expected)
+        actual |= {key: expected[key] for key in ("alerts", "alert entries")}
+    mismatches += checks.mismatches(actual, expected)
     totals = {"events": sent["events"], "rejected": sent["dirty"], "late": 0}
     mismatches += checks.mismatches({key: status[key] for key in totals}, totals, "/sent")
     raised = sum(key.startswith("raised") for key in expected["alerts"])
-    return Result(
-        sent["events"], Counter(kinds), raised, lost, doubled, mismatches, round(time.monotonic() - started)
-    )
+    kinds = Counter(kind for fault in faults for kind in (fault.kind, fault.during) if kind)
+    seconds = round(time.monotonic() - started)
+    return Result(sent["events"], kinds, raised, extra, lost, doubled, mismatches, seconds)

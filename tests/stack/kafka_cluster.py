@@ -1,9 +1,10 @@
 """Apache Kafka as three brokers and a controller."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 from kafka import KafkaAdminClient
+from kafka.errors import KafkaConnectionError
 
 from tests.stack.kafka_acls import Acls
 from tests.stack.kafka_server import Broker, Kafka
@@ -98,6 +99,10 @@ class KafkaCluster(Broker, Acls):
         leader = next(p["leader_id"] for p in self._partitions([topic]) if p["partition_index"] == partition)
         return leader if leader >= 0 else None
 
+    def leaders(self):
+        """The ids of the brokers that lead any partition."""
+        return {partition["leader_id"] for partition in self._partitions(None)}
+
     def wait_until_in_sync(self):
         """After a broker is back: until another may go."""
         wait_until(
@@ -110,8 +115,12 @@ class KafkaCluster(Broker, Acls):
         )
 
     def _partitions(self, topics):
-        with self.admin() as admin:
-            return [partition for topic in admin.describe_topics(topics) for partition in topic["partitions"]]
+        def describe():
+            # The library may ask a broker that has just been killed.
+            with suppress(KafkaConnectionError), self.admin() as admin:
+                return admin.describe_topics(topics)
+
+        return [partition for topic in wait_until(describe) for partition in topic["partitions"]]
 
 
 def _is_running(server):
