@@ -65,7 +65,11 @@ for keys in chunks(ARGV[4]) do redis.call('HDEL', hash, unpack(keys)) end
 for fields in chunks(ARGV[5]) do redis.call('HSET', hash, unpack(fields)) end
 return 1
 """
-_COMMIT_SHA = hashlib.sha1(_COMMIT.encode(), usedforsecurity=False).hexdigest()
+_DELETE = _COMMIT.replace("#!lua", "#!lua flags=allow-oom")
+"""For a commit that only deletes, which is how a full server gets room again."""
+_SHAS = {
+    script: hashlib.sha1(script.encode(), usedforsecurity=False).hexdigest() for script in (_COMMIT, _DELETE)
+}
 
 _SILENT_SECONDS = 0.5
 """For so long after a timeout, calls fail at once. Otherwise each model in turn would wait out its own."""
@@ -118,10 +122,11 @@ class RedisStore:
             _pack(key.encode() for key, record in writes.items() if record is None),
             _pack(item for field in kept for item in field),
         )
+        script = _COMMIT if kept else _DELETE
         try:
-            outcome: int = self._execute(model, "EVALSHA", _COMMIT_SHA, *arguments)
+            outcome: int = self._execute(model, "EVALSHA", _SHAS[script], *arguments)
         except exceptions.NoScriptError:
-            outcome = self._execute(model, "EVAL", _COMMIT, *arguments)
+            outcome = self._execute(model, "EVAL", script, *arguments)
         self._refuse_newer(-outcome)
         return outcome == 1
 

@@ -182,8 +182,8 @@ def test_a_page_stays_the_page_when_going_back_finds_another_leader(model):
         return alerts.open[subject]
 
     page, own = (
-        alert("cusum", "red", START + 1),
-        [alert("cusum", "yellow", START + 2), alert("quality", "red", START + 2)],
+        alert("cusum", "red", START + 1 * MINUTE),
+        [alert("cusum", "yellow", START + 2 * MINUTE), alert("quality", "red", START + 2 * MINUTE)],
     )
     transact(model.store, "fraud", lambda transaction: monitoring_log.record_alert(transaction, page))
     parked = ParkedAlerts(alerts={alert.id: alert for alert in own})
