@@ -36,10 +36,7 @@ class DriftEvidence:
         self._usual = thresholds.normal.means
         self._is_untimed = last_burst >= start
         if expected is not None and expected.any() and not self._is_untimed:
-            by_slot = np.bincount(thresholds.slots(start, stop), expected / expected.sum())
-            self._usual = (by_slot[:, np.newaxis] * thresholds.normal.expected(np.arange(len(by_slot)))).sum(
-                0
-            )
+            self._usual = thresholds.usual_means(start, stop)
 
     @property
     def versions(self) -> list[str]:

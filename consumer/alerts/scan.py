@@ -117,7 +117,7 @@ class Scan:
             in_longest = self.windows[thresholds.longest].events
             self.bursts = find_bursts(thresholds, state.bursts, start, self.series.events, in_longest)
         normal = thresholds.normal
-        self._means = normal.expected(thresholds.slots(start, stop)) if normal.pattern.any() else normal.means
+        self._means = thresholds.expected_means(start, stop) if normal.pattern.any() else normal.means
         self.tracks: dict[str, list[Track]] = {}
         """By detector."""
 

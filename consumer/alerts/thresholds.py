@@ -63,8 +63,29 @@ class Thresholds:
         self.cool_down = min(spec.windows[self.shortest], -(-_LONGEST_COOL_DOWN // spec.bucket))
         """The calm buckets after which CUSUM's alerts end."""
 
-    def slots(self, start: int, stop: int) -> Indices:
-        return week_slots(np.arange(start, stop) * self.spec.bucket, self._timezone)
+    def expected_means(self, start: int, stop: int) -> Floats:
+        """By bucket and indicator. A long bucket's is the mean over its parts, weighted by their traffic."""
+        buckets = np.arange(start, stop)
+        if not self._has_parts:
+            return self.normal.expected(week_slots(buckets * self.spec.bucket, self._timezone))
+        slots, shares, events = self._parts(buckets)
+        weights = np.where(events.any(axis=1, keepdims=True), events, shares)
+        weights /= weights.sum(axis=1, keepdims=True)
+        means = np.zeros((len(buckets), self.indicators.size))
+        for slot, weight in zip(slots.T, weights.T, strict=True):
+            means += weight[:, np.newaxis] * self.normal.expected(slot)
+        return means
+
+    def usual_means(self, start: int, stop: int) -> Floats:
+        """By indicator, over all of these buckets. Some events must be expected in them."""
+        buckets = np.arange(start, stop)
+        if self._has_parts:
+            slots, _, events = self._parts(buckets)
+        else:
+            slots, events = week_slots(buckets * self.spec.bucket, self._timezone), self.expected_in(buckets)
+        by_slot = np.bincount(slots.ravel(), events.ravel() / events.sum())
+        means: Floats = (by_slot[:, np.newaxis] * self.normal.expected(np.arange(len(by_slot)))).sum(0)
+        return means
 
     def expected_events(self, start: int, stop: int) -> Floats | None:
         """By bucket."""
@@ -72,7 +93,25 @@ class Thresholds:
 
     def expected_in(self, buckets: Integers) -> Floats:
         assert self.volume
+        if self._has_parts:
+            *_, events = self._parts(buckets)
+            return events.sum(axis=1).round(6)  # type: ignore[no-any-return]
         return self.volume.expected(week_slots(buckets * self.spec.bucket, self._timezone), self.spec.bucket)
+
+    @cached_property
+    def _has_parts(self) -> bool:
+        return self.spec.bucket > self.normal.resolution
+
+    def _parts(self, buckets: Integers) -> tuple[Indices, Floats, Floats]:
+        """For each block of the pattern that a bucket meets: its slot, the share inside, and those events."""
+        assert self.volume
+        length, block = self.spec.bucket, self.normal.resolution
+        begins = buckets[:, np.newaxis] * length
+        starts = (begins // block + np.arange(-(-length // block) + 1)) * block
+        shares = (np.minimum(starts + block, begins + length) - np.maximum(starts, begins)).clip(0) / block
+        slots = week_slots(starts.ravel(), self._timezone)
+        events = shares * self.volume.expected(slots, block).reshape(shares.shape)
+        return slots.reshape(shares.shape), shares, events
 
     def envelope(self, events: Floats) -> tuple[Floats, Floats]:
         """The lowest and highest means that are normal for so many events in a row, at any time of the week.

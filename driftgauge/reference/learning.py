@@ -14,7 +14,7 @@ from consumer.counting.buckets import count_buckets
 from consumer.decode.rows import Rows
 from consumer.errors import InputError
 from consumer.text import listed
-from consumer.times import DAY, HOUR, Instant, iso, minute
+from consumer.times import DAY, HOUR, Duration, Instant, iso, minute
 from driftgauge.terminal.reports import plain, table
 from sketches.calibration.document import Calibration
 from sketches.calibration.history import History, HistoryBuilder, block_length
@@ -31,6 +31,7 @@ _LEAST_BLOCKS = 28
 _USUAL_WINDOWS = (HOUR, 6 * HOUR, DAY, 7 * DAY)
 """Learned besides the settings' own, so that trying other windows needs no new calibration."""
 _MOST_EXCLUDED = 8
+_LONGEST_SAFE_BLOCK = 2 * HOUR
 
 
 class HistoryTooShortError(InputError):
@@ -99,12 +100,15 @@ def calibrated(
 ) -> Calibrated:
     """Learn from rows in any order, but for the excluded periods. Raises HistoryTooShortError."""
     indicators = Indicators(spec.watched)
-    builder = HistoryBuilder(indicators, block_length(indicators, spec.bucket), exclude)
+    # Long buckets hide the hours' pattern, and cover other hours once the clocks change.
+    bucket = min(spec.settings.bucket, Duration.of(HOUR))
+    counted = replace(spec, settings=spec.settings.model_copy(update={"bucket": bucket}))
+    builder = HistoryBuilder(indicators, block_length(indicators, bucket), exclude)
     for rows in chunks:
         # Each block is counted as its first bucket.
         rows = replace(rows, times=rows.times // builder.block * builder.block)
-        for by_bucket in count_buckets(spec, rows, np.zeros(len(rows), np.int64)):
-            numbers = (bucket * spec.bucket // builder.block for bucket in by_bucket)
+        for by_bucket in count_buckets(counted, rows, np.zeros(len(rows), np.int64)):
+            numbers = (number * bucket // builder.block for number in by_bucket)
             builder.add(numbers, Series.stack([tally.sketch for tally in by_bucket.values()]))
     return calibrated_on(spec, builder)
 
@@ -189,6 +193,11 @@ def _warnings(learned: Calibrator, history: History, thresholds: Thresholds) -> 
         warnings.append(
             f"{history.days:.0f} days show little of what is normal, so thresholds are less sure: "
             f"calibrate again with {_ADVISED_DAYS}"
+        )
+    if history.block > _LONGEST_SAFE_BLOCK and normal.pattern.any():
+        warnings.append(
+            f"counters of {Duration.of(history.block)} do not show the hours of the day, so a change of the "
+            "clocks or a shorter bucket may page: calibrate on a file, or again after such a change"
         )
     if learned.odd_days:
         days = [iso(odd.day * DAY)[:10] for odd in learned.odd_days]

@@ -154,4 +154,4 @@ class Calibrator:
 
     def _highest(self, moved: Floats, allowed: Floats) -> Floats:
         """In a block of several buckets, all of the move may have come in one of them."""
-        return highest(moved - allowed, moved - allowed * (self._goal.bucket / self._history.block))
+        return highest(moved - allowed, moved - allowed * min(self._goal.bucket / self._history.block, 1))

@@ -4,6 +4,7 @@ The document is keyed by segment and feature, so it still applies when the layou
 does not hold, or holds for other baseline counts, is not calibrated.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -74,8 +75,16 @@ class NormalRange:
         may_page = self.calibrated[charts.cell] & ~self.indicators.is_moment[charts.indicator]
         return replace(charts, allowance=np.maximum(charts.allowance, _LEAST_SHARE * may_page))
 
+    @property
+    def resolution(self) -> int:
+        """The milliseconds that one slot of the pattern stands for: an hour, or the history's longer blocks.
+
+        Each learned window is a whole number of blocks, and the shortest is one block where those are long.
+        """
+        return max(math.gcd(*self.ranges), seasonality.HOUR)
+
     def expected(self, slots: Indices) -> Floats:
-        """Each indicator's mean in each of these hours of the week."""
+        """Each indicator's mean over the `resolution` that begins in each of these hours of the week."""
         return self.means + seasonality.offsets(self.pattern, slots)
 
     def range(self, window: int) -> WindowRange:
