@@ -47,15 +47,23 @@ def calibrate(
         list[str] | None,
         Option(metavar="PERIOD", help="Leave out a day (2026-03-01, in UTC) or FROM..TO. Repeats."),
     ] = None,
+    since: Annotated[
+        str | None,
+        Option(metavar="TIME", help="Use stored counters from then. Default: a promoted period's start."),
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what it learns, and save nothing.")] = False,
     author: Author = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn what is normal, so that CUSUM may page within the budget of false pages."""
     from consumer.config.reference_file import load_reference
+    from consumer.errors import InputError
+    from driftgauge.monitoring_log.entries import parse_time
     from driftgauge.project import connect, connect_if_any, load_model
     from driftgauge.reference import calibrate as work
 
+    if data and since:
+        raise InputError("--since is for the stored counters: leave out part of a file with --exclude")
     settings, name = load_model(config, model)
     own = settings.models[name]
     spec = work.uncalibrated(name, own, load_reference(Path(own.reference)))
@@ -65,7 +73,7 @@ def calibrate(
             result = work.from_file(spec, data, style, periods)
         else:
             assert store is not None
-            result = work.from_counters(store, name, own, periods)
+            result = work.from_counters(store, name, own, periods, parse_time(since))
         outcome = "Nothing was saved." if dry_run else work.save(result, spec, store, author)
     document = result.summary.model_dump(mode="json") | {"outcome": outcome}
     show(as_json, {"models": {name: document}}, result, outcome)

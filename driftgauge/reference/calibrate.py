@@ -1,5 +1,6 @@
 """`calibrate`: finds the history, and puts what was learned in force."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +13,13 @@ from consumer.state import in_force
 from consumer.state.counters import Counters
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
-from consumer.times import DAY, iso
+from consumer.times import DAY, iso, minute
 from driftgauge.files.rows import DatasetRows, open_dataset
 from driftgauge.monitoring_log.entries import author_or_login, parse_time
 from driftgauge.options import FileStyle
-from driftgauge.reference.learning import Calibrated, calibrated, calibrated_on
+from driftgauge.reference.learning import Calibrated, HistoryTooShortError, calibrated, calibrated_on
 from driftgauge.reference.lifecycle import put_in_force
+from driftgauge.reference.promotion import promoted_since
 from driftgauge.terminal.progress import note
 from sketches.calibration.history import HistoryBuilder
 from sketches.cusum.indicators import Indicators
@@ -52,8 +54,13 @@ def from_file(
 
 
 def from_counters(
-    store: Store, model: str, settings: ModelSettings, exclude: Sequence[tuple[int, int]]
+    store: Store,
+    model: str,
+    settings: ModelSettings,
+    exclude: Sequence[tuple[int, int]],
+    since: int | None = None,
 ) -> Calibrated:
+    """By default from the start of a promoted period, lest the accepted shift pass for a normal swing."""
     transaction = Transaction(store, model)
     generation = in_force.require(transaction).generations[-1]
     reference, stored = in_force.read_reference(transaction, generation.reference_id), generation.settings
@@ -64,15 +71,36 @@ def from_counters(
             f"the counters of {model} were made with another bucket, other features or other segments than "
             "the settings now name: calibrate on a file, or let `driftgauge run` collect new ones"
         )
-    counters = Counters(transaction, spec)
+    promoted = promoted_since(reference) if since is None else None
+    history = _stored_history(store, spec, exclude, since or promoted or 0)
+    if promoted is None:
+        return calibrated_on(spec, history)
+    begins = f"history begins with the promoted period, at {minute(promoted)} UTC"
+    try:
+        result = calibrated_on(spec, history)
+    except HistoryTooShortError as error:
+        days = math.ceil(error.days_lacking)
+        wait = f"{days} more day{'s' * (days > 1)}" if days else "for more events"
+        raise HistoryTooShortError(
+            f"{error}, as the {begins}: wait {wait}, or give --since if traffic was the same before that",
+            error.days_lacking,
+        ) from None
+    result.summary.notes.append(f"The {begins}; --since chooses another start.")
+    return result
+
+
+def _stored_history(
+    store: Store, spec: ModelSpec, exclude: Sequence[tuple[int, int]], since: int
+) -> HistoryBuilder:
+    counters = Counters(Transaction(store, spec.model), spec)
     span = counters.coarse_span
     history = HistoryBuilder(Indicators(spec.watched), span * spec.bucket, exclude)
     step, closed = span * spec.buckets_at_once, counters.head.closed or 0
-    for start in range(counters.oldest, closed, step):
+    for start in range(max(counters.oldest, -(-since // history.block) * span), closed, step):
         # A transaction keeps all that it has read, so each part has its own.
-        first, series = Counters(Transaction(store, model), spec).history(start, start + step)
+        first, series = Counters(Transaction(store, spec.model), spec).history(start, start + step)
         history.add(range(first // span, first // span + len(series)), series)
-    return calibrated_on(spec, history)
+    return history
 
 
 def save(result: Calibrated, on_file: ModelSpec, store: Store | None, author: str | None) -> str:

@@ -37,6 +37,10 @@ _LONGEST_SAFE_BLOCK = 2 * HOUR
 class HistoryTooShortError(InputError):
     """There is too little history to calibrate on."""
 
+    def __init__(self, message: str, days_lacking: float = 0) -> None:
+        super().__init__(message)
+        self.days_lacking = days_lacking
+
 
 class Sensitivity(BaseModel):
     """What a calibrated feature will catch, if it lasts. Null where no such shift can be caught."""
@@ -69,6 +73,7 @@ class CalibrationSummary(BaseModel):
     margin: float
     features: dict[str, Sensitivity]
     warnings: list[str]
+    notes: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,7 @@ class Calibrated:
             limits = f"{own.yellow:.2f}", f"{own.red:.2f}"
             features.add_row(plain(name), own.smallest_shift, missing, pattern, *limits)
         warnings = (plain(f"warning: {warning}", "yellow") for warning in summary.warnings)
-        return Group(plain(heading, "bold"), features, *warnings)
+        return Group(plain(heading, "bold"), *map(plain, summary.notes), features, *warnings)
 
 
 def calibrated(
@@ -148,15 +153,16 @@ def calibrated_on(spec: ModelSpec, builder: HistoryBuilder) -> Calibrated:
 def _require_enough(history: History) -> None:
     filled, events = history.starts[history.events > 0], history.events.sum()
     days = history.days if len(filled) else 0
+    lacking = 0.0
     if days < _LEAST_DAYS - 0.5:
-        problem = f"{_LEAST_DAYS} days of history, and has {days:.2g}"
+        problem, lacking = f"{_LEAST_DAYS} days of history, and has {days:.2g}", _LEAST_DAYS - days
     elif events < LEAST_HISTORY_EVENTS:
         problem = f"{LEAST_HISTORY_EVENTS} events, and has {events}"
     elif len(filled) < _LEAST_BLOCKS:
         problem = f"events in {_LEAST_BLOCKS} buckets, and has them in {len(filled)}"
     else:
         return
-    raise HistoryTooShortError(f"calibration needs {problem}")
+    raise HistoryTooShortError(f"calibration needs {problem}", lacking)
 
 
 def _sensitivities(thresholds: Thresholds) -> dict[str, Sensitivity]:

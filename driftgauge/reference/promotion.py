@@ -1,5 +1,6 @@
 """An accepted period of production traffic as the new reference."""
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from consumer.errors import InputError
 from consumer.state.counters import Counters
 from consumer.state.in_force import require_spec
 from consumer.store.transaction import Transaction
-from consumer.times import iso
+from consumer.times import iso, parse_instant
 from driftgauge.reference.building import build, columns_like
 from driftgauge.terminal.progress import note
 from driftgauge.topics.reading import TrainingTopic, as_ranges, open_topic, size
@@ -22,6 +23,8 @@ from sketches.sketch import Sketch
 LEAST_REFERENCE_EVENTS = 1000
 _MOSTLY = 0.5
 _MORE_THAN_BEFORE = 0.25
+_PROMOTED = re.compile(r"(?:production|the topic \S+), ([\dT:-]+Z) to [\dT:-]+Z")
+"""The source of a reference that was promoted from the counters, or with new bins from Kafka."""
 
 
 class Period(NamedTuple):
@@ -68,6 +71,12 @@ def promoted(
     origin = replace(reference.origin, longest_gap=gap)
     reference = replace(reference, origin=origin, performance=spec.reference.performance)
     return reference, f"promoted {window} ({reference.origin.rows:,} events) with new bins from Kafka, {why}"
+
+
+def promoted_since(reference: Reference) -> int | None:
+    """Where the promoted period begins. None for a reference that was built."""
+    match = _PROMOTED.fullmatch(reference.origin.source)
+    return parse_instant(match[1]) if match else None
 
 
 def _buckets(spec: ModelSpec, counters: Counters, period: Period) -> tuple[int, int]:

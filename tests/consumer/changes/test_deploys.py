@@ -143,7 +143,7 @@ def test_a_replica_with_the_old_file_does_not_undo_a_promotion_and_a_calibration
     assert site.catch_up()["alerts"]
     file = site.folder / site.model["reference"]
     old = file.read_bytes()
-    for command in (["reference", "promote", "--last", "3d"], ["calibrate"]):
+    for command in (["reference", "promote", "--last", "7d"], ["calibrate"]):
         done = site.call(*command)
         assert done.returncode == 0, done.stderr
     accepted = site.catch_up()
