@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from itertools import compress
 
+import numpy as np
 from pydantic import BaseModel
 
 from consumer.changes import switch
@@ -12,8 +14,8 @@ from consumer.config.spec import ModelSpec
 from consumer.counting.commit import Batch
 from consumer.errors import DamagedRecordError, InputError
 from consumer.kafka.connect import open_source
-from consumer.kafka.messages import Extent, Extents, Partition, Source
-from consumer.runtime.mismatch import MismatchCheck
+from consumer.kafka.messages import Extent, Partition, Source
+from consumer.runtime.mismatch import Mismatch, MismatchCheck
 from consumer.runtime.model_consumer import decoders_of
 from consumer.state import in_force
 from consumer.state.checkpoints import Checkpoint, Feed
@@ -21,6 +23,7 @@ from consumer.state.in_force import InForce
 from consumer.state.replicas import read_replicas
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
+from consumer.text import listed
 from consumer.times import wall_clock
 from driftgauge.project import connect_if_any
 from driftgauge.topics.reading import TopicReader, newest
@@ -43,6 +46,7 @@ def check_settings(settings: Settings, *, offline: bool) -> dict[str, ModelCheck
             spec = ModelSpec.from_file(name, own)
             decoders_of(spec, settings.schema_registry)
             specs.append(spec)
+            checks[name].warnings = _uncalibrated(spec) if offline else []
         except InputError as error:
             checks[name].errors.append(str(error))
     if offline or not specs:
@@ -57,27 +61,38 @@ def check_settings(settings: Settings, *, offline: bool) -> dict[str, ModelCheck
 
 
 def _against_service(settings: Settings, spec: ModelSpec, store: Store | None, source: Source) -> ModelCheck:
-    extents, transaction = source.extents(spec.topics), store and Transaction(store, spec.model)
-    doubts = _doubts(settings, spec, source, extents)
+    transaction, mismatches = store and Transaction(store, spec.model), _mismatches(settings, spec, source)
     if not (transaction and (stored := in_force.read(transaction))):
-        return ModelCheck(warnings=doubts, changes=["a new model: counting starts from the earliest offsets"])
-    check = _changes(transaction, stored, spec, extents.partitions)
-    # A new model may well have no traffic yet. One that is counted today has.
-    old = counted_by(transaction, stored.generations[-1]) if doubts and check.changes else None
-    is_worse = old and len(_doubts(settings, old, source, source.extents(old.topics))) < len(doubts)
-    (check.errors if is_worse else check.warnings).extend(doubts)
+        return ModelCheck(
+            warnings=[*(mismatch.text for mismatch in mismatches), *_uncalibrated(spec)],
+            changes=["a new model: counting starts from the earliest offsets"],
+        )
+    check = _changes(transaction, stored, spec, source.extents(spec.topics).partitions)
+    # A new model may well have no traffic yet. One that is counted today must not lose what works.
+    old = counted_by(transaction, stored.generations[-1]) if mismatches and check.changes else None
+    known = _mismatches(settings, old, source) if old else mismatches
+    for mismatch in mismatches:
+        is_known = any(other.covers(mismatch) for other in known)
+        (check.warnings if is_known else check.errors).append(mismatch.text)
     return check
 
 
 def _changes(
     transaction: Transaction, stored: InForce, own: ModelSpec, extents: Mapping[Partition, Extent]
 ) -> ModelCheck:
-    spec, warnings = switch.resolved(transaction, stored, own), []
+    spec = switch.resolved(transaction, stored, own)
+    warnings = _uncalibrated(spec)
     transition = plan_transition(transaction, stored, spec, extents)
     changes = [text for _, text in switch.describe(transaction, stored, spec, transition)]
     if spec.reference.id != own.reference.id:
         warnings.append(
             f"the file holds reference {own.reference.id}, so {spec.reference.id} takes its place"
+        )
+    carried = transition.source and counted_by(transaction, transition.source)
+    if carried and carried.settings.topic != spec.settings.topic:
+        warnings.append(
+            f"the topic {spec.settings.topic} is read from its start, so events that "
+            f"{carried.settings.topic} held too would count twice"
         )
     holds = in_force.settings_id(in_force.settings_document(own.settings)), own.reference.id
     if changes and not read_replicas(transaction).is_newest(holds, stored, wall_clock()):
@@ -87,15 +102,38 @@ def _changes(
     return ModelCheck(warnings=warnings, changes=changes)
 
 
-def _doubts(settings: Settings, spec: ModelSpec, source: Source, extents: Extents) -> list[str]:
-    """Where the topics, or the latest events, do not fit the settings."""
-    known = {*extents.errors, *(partition.topic for partition in extents.partitions)}
-    doubts = [f"the topic {topic} does not exist" for topic in spec.topics if topic not in known]
-    if doubts := doubts + [str(error) for error in extents.errors.values()]:
-        return doubts
-    reader = TopicReader(source, spec.settings.topic)
-    decoder, batches = decoders_of(spec, settings.schema_registry)["events"], []
-    for messages in reader.read(newest(reader.retained(), _SAMPLED_MESSAGES), _PATIENCE_SECONDS):
-        feed, rows = Feed("events", messages.partition), decoder.decode(messages)
-        batches.append(Batch.of(spec, feed, Checkpoint(0), messages.end, rows, wall_clock()))
-    return list(MismatchCheck(spec).see(batches, is_all=True))
+def _uncalibrated(spec: ModelSpec) -> list[str]:
+    """What a calibrated model watches without having learned it. One thin slice of a segment is no news."""
+    if spec.reference.calibration is None:
+        return []
+    normal, layout = spec.calibration.normal, spec.layout
+    judged, calibrated = (
+        cells.reshape(normal.indicators.shape) for cells in (normal.indicators.judged, normal.calibrated)
+    )
+    columns = np.array([segment.column for segment in layout.segments for _ in segment.names], object)
+    features = list(compress(layout.names, judged[0] & ~calibrated[0]))
+    learned = set(columns[calibrated[1:].any(axis=1)])
+    segments = [column for column in columns[judged[1:].any(axis=1)] if column not in learned]
+    return [
+        f"not calibrated, so normal swings will open tickets: the {kind} {listed(names)}; "
+        "run `driftgauge calibrate` on a file, or on the counters once they hold 7 days of it"
+        for kind, names in (("feature", features), ("segment", segments))
+        if names
+    ]
+
+
+def _mismatches(settings: Settings, spec: ModelSpec, source: Source) -> list[Mismatch]:
+    """Where the topics, or their latest messages, do not fit the settings."""
+    extents, decoders = source.extents(spec.topics), decoders_of(spec, settings.schema_registry)
+    found, batches = [], []
+    for (stream, decoder), topic in zip(decoders.items(), spec.topics, strict=True):
+        if topic in extents.errors:
+            found.append(Mismatch(stream, str(extents.errors[topic])))
+        elif all(partition.topic != topic for partition in extents.partitions):
+            found.append(Mismatch(stream, f"the topic {topic} does not exist"))
+        else:
+            reader = TopicReader(source, topic)
+            for messages in reader.read(newest(reader.retained(), _SAMPLED_MESSAGES), _PATIENCE_SECONDS):
+                feed, rows = Feed(stream, messages.partition), decoder.decode(messages)
+                batches.append(Batch.of(spec, feed, Checkpoint(0), messages.end, rows, wall_clock()))
+    return [*found, *MismatchCheck(spec).see(batches, is_all=True)]

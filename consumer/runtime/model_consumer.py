@@ -224,8 +224,8 @@ class ModelConsumer:
         for batch in batches:
             self._checkpoints[batch.feed] = batch.after if landed else batch.before
             self._cursors[batch.feed] = Cursor(self._checkpoints[batch.feed])
-        for problem in self._mismatch.see(batches, is_all=not self._lag) if landed else ():
-            self._log.warning("%s", problem)
+        for mismatch in self._mismatch.see(batches, is_all=not self._lag) if landed else ():
+            self._log.warning("%s", mismatch.text)
 
     def is_evaluator(self, assigned: Collection[Partition]) -> bool:
         """Any replica could evaluate safely. To spare the work, the owner of one partition does."""
