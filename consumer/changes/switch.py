@@ -25,7 +25,10 @@ _TWO_ROUNDS_SECONDS = 2.5
 
 
 def start(
-    transaction: Transaction, spec: ModelSpec, replaced: Mapping[str, str] | None = None
+    transaction: Transaction,
+    spec: ModelSpec,
+    replaced: Mapping[str, str] | None = None,
+    since: int | None = None,
 ) -> list[LogEntry]:
     """For a model that the store does not know. If it does, nothing changes."""
     if in_force.read(transaction):
@@ -34,7 +37,7 @@ def start(
     generations = [Generation("", settings, spec.reference.id)]
     in_force.write(
         transaction,
-        InForce(settings, spec.reference.id, wall_clock(), generations, replaced=dict(replaced or {})),
+        InForce(settings, spec.reference.id, since, generations, replaced=dict(replaced or {})),
     )
     in_force.write_reference(transaction, spec.reference)
     text = f"reference {spec.reference.id} is in force; counting from the earliest offsets in Kafka"

@@ -168,7 +168,7 @@ class Supervisor:
             text = "the store was emptied: rebuilding from what Kafka still holds; the earlier log is lost"
             is_news = self._stored and not transaction.get(in_force.KEY)
             emptied = [monitoring_log.append(transaction, "data", text)] if is_news else []
-            return emptied + switch.start(transaction, spec, replaced)
+            return emptied + switch.start(transaction, spec, replaced, wall_clock())
 
         log_entries(self.model, transact(self._store, self.model, start))
         return True

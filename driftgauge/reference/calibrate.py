@@ -11,6 +11,7 @@ from consumer.config.spec import ModelSpec
 from consumer.errors import InputError, UnavailableError
 from consumer.state import in_force
 from consumer.state.counters import Counters
+from consumer.state.evaluation import read_evaluation
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import DAY, iso, minute
@@ -72,20 +73,26 @@ def from_counters(
             "the settings now name: calibrate on a file, or let `driftgauge run` collect new ones"
         )
     promoted = promoted_since(reference) if since is None else None
-    history = _stored_history(store, spec, exclude, since or promoted or 0)
-    if promoted is None:
+    whole, asked = read_evaluation(transaction, spec).whole_from, since or promoted or 0
+    history = _stored_history(store, spec, exclude, max(asked, whole))
+    if whole > asked:
+        begins = (
+            f"history begins at {minute(whole)} UTC, since earlier counters were made under other settings"
+        )
+        otherwise = "calibrate on a file"
+    elif promoted:
+        begins = f"history begins with the promoted period, at {minute(promoted)} UTC"
+        otherwise = "give --since if traffic was the same before that"
+    else:
         return calibrated_on(spec, history)
-    begins = f"history begins with the promoted period, at {minute(promoted)} UTC"
     try:
         result = calibrated_on(spec, history)
     except HistoryTooShortError as error:
         days = math.ceil(error.days_lacking)
         wait = f"{days} more day{'s' * (days > 1)}" if days else "for more events"
-        raise HistoryTooShortError(
-            f"{error}, as the {begins}: wait {wait}, or give --since if traffic was the same before that",
-            error.days_lacking,
-        ) from None
-    result.summary.notes.append(f"The {begins}; --since chooses another start.")
+        text = f"{error}, as the {begins}: wait {wait}, or {otherwise}"
+        raise HistoryTooShortError(text, error.days_lacking) from None
+    result.summary.notes.append(f"The {begins}; to learn from more, {otherwise}.")
     return result
 
 

@@ -89,6 +89,7 @@ def test_going_back_after_retention_starts_from_the_stand_in(days):
 def test_history_that_kafka_has_lost_is_carried_over_but_not_learned_from(days):
     days.expire()
     days.assert_whole(days.go(bucket="1h", segments=["country"]))
+    assert "earlier counters were made under other settings" in days.site.call("calibrate").stderr
     promoted = days.site.call("reference", "promote", "--last", "3d")
     assert f"({PER_DAY:,} events)" in promoted.stdout
 
