@@ -88,7 +88,7 @@ def _changes(
         warnings.append(
             f"the file holds reference {own.reference.id}, so {spec.reference.id} takes its place"
         )
-    carried = transition.source and counted_by(transaction, transition.source)
+    carried = transition.source and transition.source.spec
     if carried and carried.settings.topic != spec.settings.topic:
         warnings.append(
             f"the topic {spec.settings.topic} is read from its start, so events that "

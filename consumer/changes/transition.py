@@ -163,7 +163,10 @@ def _can_replace(transaction: Transaction, idle: Kept, stand_in: Kept, retained:
         return True
     # If its own topic went quiet, the producers had moved too, and only the stand-in has their events.
     unread = sum(extent.end - offset for stream, offset, extent in ahead if stream == "events")
-    return unread >= _usual_rate(Counters(unguarded, idle.spec), idle.spec) * meanwhile / 2
+    quiet = max(
+        stand_in.until - read_evaluation(unguarded, stand_in.spec).filled_until * stand_in.spec.bucket, 0
+    )
+    return unread >= _usual_rate(Counters(unguarded, idle.spec), idle.spec) * (meanwhile + quiet) / 2
 
 
 def _is_another_model(old: ModelSpec, new: ModelSpec) -> bool:

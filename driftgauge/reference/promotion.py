@@ -44,10 +44,10 @@ def promoted(
     window = f"{iso(times[0])} to {iso(times[1])}"
     sketch = counters.total(start, stop)
     if sketch.events < LEAST_REFERENCE_EVENTS:
-        raise InputError(
-            f"{window} holds {sketch.events:,} events, and a reference needs {LEAST_REFERENCE_EVENTS:,}: "
-            "choose a longer period with --last or --since"
-        )
+        needs = f"{window} holds {sketch.events:,} events, and a reference needs {LEAST_REFERENCE_EVENTS:,}"
+        if start == counters.oldest_whole > counters.oldest:
+            raise InputError(f"{needs}: wait, since earlier counters were made under other settings")
+        raise InputError(f"{needs}: choose a longer period with --last or --since")
     outgrown = _outgrown(spec.watched, sketch)
     if not (bool(outgrown) if rebuild is None else rebuild):
         reference = _with_counts(spec, sketch)
