@@ -177,6 +177,20 @@ groups:
       page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
       runbook_url: http://localhost:9464/runbook#driftgaugereplicasdisagree
       dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
+  - alert: DriftgaugeNoVerdict
+    expr: |-
+      (
+        max by (model) (driftgauge_light{aspect="inputs"}) == 1
+      ) * on (model) group_left (owner) driftgauge:owner
+    for: 3d
+    labels:
+      severity: yellow
+    annotations:
+      summary: '{{ $labels.model }}: too little data to judge drift'
+      description: For three days no window has held enough events for a verdict, so drift would go unseen.
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
+      runbook_url: http://localhost:9464/runbook#driftgaugenoverdict
+      dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107
   - alert: DriftgaugeLateEvents
     expr: |-
       (

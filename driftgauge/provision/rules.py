@@ -232,6 +232,15 @@ def _service(alerting: AlertingSettings, links: Links) -> list[Rule]:
             "See which replica, and why: driftgauge status --model {{ $labels.model }}",
         ),
         rule(
+            "DriftgaugeNoVerdict",
+            "yellow",
+            agreed('driftgauge_light{aspect="inputs"}') + " == 1",
+            "3d",  # Longer than a weekend.
+            PanelId.SERVICE,
+            "too little data to judge drift",
+            "For three days no window has held enough events for a verdict, so drift would go unseen.",
+        ),
+        rule(
             "DriftgaugeLateEvents",
             "yellow",
             f"{agreed('rate(driftgauge_late_total[30m])')}\n"

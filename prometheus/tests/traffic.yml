@@ -159,6 +159,24 @@ tests:
               dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model=fraud&viewPanel=107
       - {eval_time: 56m, alertname: DriftgaugeReplicasDisagree}
 
+  - name: three days without a verdict open a ticket
+    interval: 4m
+    input_series:
+      - {series: 'driftgauge_light{instance="a", model="fraud", aspect="inputs"}', values: 1x1095 0x10}
+    alert_rule_test:
+      - {eval_time: 71h, alertname: DriftgaugeNoVerdict}
+      - eval_time: 72h30m
+        alertname: DriftgaugeNoVerdict
+        exp_alerts:
+          - exp_labels: {model: fraud, owner: fraud-team, severity: yellow}
+            exp_annotations:
+              summary: "fraud: too little data to judge drift"
+              description: "For three days no window has held enough events for a verdict, so drift would go unseen."
+              page_url: http://localhost:9464/?model=fraud
+              runbook_url: http://localhost:9464/runbook#driftgaugenoverdict
+              dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model=fraud&viewPanel=107
+      - {eval_time: 73h30m, alertname: DriftgaugeNoVerdict}
+
   - name: a lasting share of late events opens a ticket
     interval: 1m
     input_series:
