@@ -20,7 +20,7 @@ from consumer.runtime.model_consumer import decoders_of
 from consumer.state import in_force
 from consumer.state.checkpoints import Checkpoint, Feed
 from consumer.state.in_force import InForce
-from consumer.state.replicas import read_replicas
+from consumer.state.replicas import held_ids, read_replicas
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.text import listed
@@ -67,7 +67,7 @@ def _against_service(settings: Settings, spec: ModelSpec, store: Store | None, s
             warnings=[*(mismatch.text for mismatch in mismatches), *_uncalibrated(spec)],
             changes=["a new model: counting starts from the earliest offsets"],
         )
-    check = _changes(transaction, stored, spec, source.extents(spec.topics).partitions)
+    check = _changes(transaction, stored, spec, source.extents(spec.settings.topics).partitions)
     # A new model may well have no traffic yet. One that is counted today must not lose what works.
     old = counted_by(transaction, stored.generations[-1]) if mismatches and check.changes else None
     known = _mismatches(settings, old, source) if old else mismatches
@@ -94,7 +94,7 @@ def _changes(
             f"the topic {spec.settings.topic} is read from its start, so events that "
             f"{carried.settings.topic} held too would count twice"
         )
-    holds = in_force.settings_id(in_force.settings_document(own.settings)), own.reference.id
+    holds = held_ids(own)
     if changes and not read_replicas(transaction).is_newest(holds, stored, wall_clock()):
         warnings.append("these were in force before: they come back once no replica holds later ones")
     if stored.file_reference_id:
@@ -124,9 +124,9 @@ def _uncalibrated(spec: ModelSpec) -> list[str]:
 
 def _mismatches(settings: Settings, spec: ModelSpec, source: Source) -> list[Mismatch]:
     """Where the topics, or their latest messages, do not fit the settings."""
-    extents, decoders = source.extents(spec.topics), decoders_of(spec, settings.schema_registry)
+    extents, decoders = source.extents(spec.settings.topics), decoders_of(spec, settings.schema_registry)
     found, batches = [], []
-    for (stream, decoder), topic in zip(decoders.items(), spec.topics, strict=True):
+    for (stream, decoder), topic in zip(decoders.items(), spec.settings.topics, strict=True):
         if topic in extents.errors:
             found.append(Mismatch(stream, str(extents.errors[topic])))
         elif all(partition.topic != topic for partition in extents.partitions):

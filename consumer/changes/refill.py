@@ -31,7 +31,8 @@ def refill_start(
     store: Store, old: ModelSpec, new: ModelSpec, retained: Mapping[Partition, Extent]
 ) -> RefillStart:
     source = Transaction(store, old.model)
-    head, oldest = Counters(source, old).head, Counters(source, old).oldest * old.bucket
+    counters = Counters(source, old)
+    head, oldest = counters.head, counters.oldest * old.bucket
     held_from = {p.number: extent.first for p, extent in retained.items() if p.topic == old.settings.topic}
     closed, step = (head.closed or 0) * old.bucket, common_block(old, new)
 

@@ -155,7 +155,7 @@ def _can_replace(transaction: Transaction, idle: Kept, stand_in: Kept, retained:
     ahead = [
         (feed.stream, own.offset, retained[feed.partition])
         for feed, own in all_checkpoints(unguarded, idle.spec).items()
-        if feed.partition in retained and feed.partition.topic in idle.spec.topics
+        if feed.partition in retained and feed.partition.topic in idle.spec.settings.topics
     ]
     if any(offset < extent.first for _, offset, extent in ahead):
         return False

@@ -38,6 +38,11 @@ class ModelSettings(OnCallSettings, LabelSettings, PolicySettings, EventSettings
         return -(-self.performance.step // self.bucket) * self.bucket
 
     @property
+    def topics(self) -> list[str]:
+        """The events', then any labels'."""
+        return [own.topic for own in (self, self.labels) if own]
+
+    @property
     def performance_windows(self) -> list[Duration]:
         usual = [
             Duration("7d"),

@@ -117,10 +117,6 @@ class ModelSpec:
         return Retention.of(self.settings).covering(*self.grace)
 
     @property
-    def topics(self) -> list[str]:
-        return [own.topic for own in (self.settings, self.settings.labels) if own]
-
-    @property
     def bucket(self) -> int:
         return self.settings.bucket
 

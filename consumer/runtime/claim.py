@@ -18,7 +18,7 @@ from consumer.runtime.logs import log, log_entries
 from consumer.state import in_force, replicas
 from consumer.state.in_force import InForce
 from consumer.state.monitoring_log import LogEntry
-from consumer.state.replicas import Lease, Replicas, read_replicas
+from consumer.state.replicas import Lease, Replicas, held_ids, read_replicas
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction, transact
 from consumer.text import listed
@@ -81,7 +81,7 @@ class Claim:
         now, own, notes = wall_clock(), self._own, [*self._notes, *self._remarks, *self._strangers()]
         if own and self._wanted and not self._holds:
             if any(partition.topic == own.settings.topic for partition in extents):
-                self._holds = in_force.settings_id(in_force.settings_document(own.settings)), own.reference.id
+                self._holds = held_ids(own)
             elif self._notes:
                 notes.append(f"it cannot read the topic {own.settings.topic}")
         # Rounds grow long under a backlog, and a replica that is only busy must not be taken for dead.

@@ -2,9 +2,10 @@
 
 import msgspec
 
+from consumer.config.spec import ModelSpec
 from consumer.errors import DamagedRecordError
 from consumer.kafka.messages import Partition
-from consumer.state.in_force import InForce
+from consumer.state.in_force import InForce, settings_document, settings_id
 from consumer.store.transaction import Transaction
 
 KEY = "replicas"
@@ -44,6 +45,11 @@ class Replicas(msgspec.Struct):
             )
 
         return all(newness(*holds) >= newness(*own.holds) for own in self.alive(now).values() if own.holds)
+
+
+def held_ids(own: ModelSpec) -> tuple[str, str]:
+    """What a replica that started from these files holds."""
+    return settings_id(settings_document(own.settings)), own.reference.id
 
 
 def read_replicas(transaction: Transaction) -> Replicas:

@@ -114,8 +114,7 @@ def put_in_force(
 
 def retained_if_reachable(settings: Settings, model: str) -> Retained:
     """Going back works without Kafka, but only with it can earlier counters be known to catch up."""
-    own = settings.models[model]
-    topics = [source.topic for source in (own, own.labels) if source]
+    topics = settings.models[model].topics
     with suppress(UnavailableError), closing(open_source(settings.kafka, topics, grouped=False)) as source:
         return source.extents(topics).or_raise() or None
     return None

@@ -8,7 +8,7 @@ from kafka.errors import KafkaConnectionError
 
 from tests.stack.kafka_acls import Acls
 from tests.stack.kafka_server import Broker, Kafka
-from tests.stack.process import wait_until
+from tests.stack.process import Startable, wait_until
 
 _CONTROLLER = 100
 _REPLICATED = {
@@ -20,7 +20,7 @@ _REPLICATED = {
 }
 
 
-class KafkaCluster(Broker, Acls):
+class KafkaCluster(Startable, Broker, Acls):
     """Used like `Kafka`. Topics have three replicas, so any one broker may be away.
 
     `brokers` maps the ids 1 to 3 to servers, each with `stop`, `kill`, `start`, `restart`, `freeze` and
@@ -48,16 +48,6 @@ class KafkaCluster(Broker, Acls):
         self.address = ",".join(broker.address for broker in self.brokers.values())
         if acls:
             self.user_address = ",".join(broker.user_address for broker in self.brokers.values())
-
-    def __enter__(self):
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *_):
-        self.close()
 
     def start(self):
         """Start whatever is not running."""

@@ -63,14 +63,8 @@ class Process(subprocess.Popen):
         return status
 
 
-class Server:
-    """Keeps its port and its data across restarts. Subclasses give `command` and `is_ready`."""
-
-    def __init__(self):
-        self.port = free_port()
-        self.address = f"127.0.0.1:{self.port}"
-        self.directory = Path(tempfile.mkdtemp(prefix=f"driftgauge-{type(self).__name__.lower()}-"))
-        self.process = None
+class Startable:
+    """Runs for the length of a `with` block, and is closed even if it fails to start."""
 
     def __enter__(self):
         try:
@@ -81,6 +75,16 @@ class Server:
 
     def __exit__(self, *_):
         self.close()
+
+
+class Server(Startable):
+    """Keeps its port and its data across restarts. Subclasses give `command` and `is_ready`."""
+
+    def __init__(self):
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.directory = Path(tempfile.mkdtemp(prefix=f"driftgauge-{type(self).__name__.lower()}-"))
+        self.process = None
 
     def start(self):
         command = self.command()
