@@ -23,7 +23,7 @@ groups:
       or on (model, feature, segment, detector, severity, owner) max by (model, feature, segment, detector, severity, owner) (driftgauge_alert)
       or (
         driftgauge:alert unless on (model) driftgauge_model_info
-        and on (model) last_over_time(driftgauge_model_info[1d])
+        and on (model) (driftgauge:owner or last_over_time(driftgauge_fresh[1d]))
       )
   - alert: DriftgaugeDriftRed
     expr: max by (model, feature, segment, detector, severity, owner) (driftgauge:alert{severity="red"})

@@ -59,7 +59,10 @@ def _literal(text: str) -> str:
 
 
 def _open_alerts() -> Rule:
-    """Each alert with all its text. While no replica knows of a model, its alerts are held for a day."""
+    """Each alert with all its text. While no replica knows a model's alerts, they are held.
+
+    That ends only for a model that these rules do not list, a day after its last replica.
+    """
     of_model = [label for label in metric.MODEL_INFO.labels if label not in metric.ALERT_INFO.labels]
     return {
         "record": "driftgauge:alert",
@@ -69,7 +72,7 @@ def _open_alerts() -> Rule:
         f"or on ({_IDENTITY}) max by ({_IDENTITY}) (driftgauge_alert)\n"
         "or (\n"
         "  driftgauge:alert unless on (model) driftgauge_model_info\n"
-        "  and on (model) last_over_time(driftgauge_model_info[1d])\n"
+        "  and on (model) (driftgauge:owner or last_over_time(driftgauge_fresh[1d]))\n"
         ")",
     }
 
