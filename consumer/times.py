@@ -4,6 +4,7 @@ import re
 import time
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, PlainSerializer
 from pydantic_core import core_schema
@@ -68,6 +69,12 @@ def to_datetime(instant: int) -> datetime:
 
 def iso(instant: int) -> str:
     return to_datetime(instant).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def written(instant: int, timezone: str = "UTC") -> str:
+    """How people are shown a time: `8 Feb 2013 13:00 EST`, with seconds only where there are any."""
+    moment = to_datetime(instant).astimezone(ZoneInfo(timezone))
+    return f"{moment.day} {moment:%b %Y %H:%M}{f':{moment:%S}' if moment.second else ''} {moment:%Z}"
 
 
 def parse_instant(text: str) -> int:

@@ -130,14 +130,11 @@ class Evaluator:
         now: int,
         caught_up: bool,
     ) -> list[monitoring_log.LogEntry]:
-        """Enter the changes in the log and among the exported alerts, with any on overdue tickets."""
+        """Announce the changes, with any to the alert on overdue verdicts."""
         spec, within = self._spec, self._spec.settings.response.yellow.within
         overdue = AlertTracker(spec.model, spec.reference.id, shown.open)
         reconcile(overdue, OverdueDetector(within), shown.longest_overdue(transaction, within, now), now)
-        changes = [*changes, *overdue.changes]
-        shown.update(changes, now, caught_up)
-        shown.write(transaction)
-        return [entry for alert in changes if (entry := monitoring_log.record_alert(transaction, alert))]
+        return shown.announce(transaction, [*changes, *overdue.changes], now, caught_up)
 
     def _close(
         self, transaction: Transaction, counters: Counters, alerts: AlertTracker, target: int, now: int

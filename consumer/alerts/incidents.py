@@ -32,7 +32,7 @@ class Onset(NamedTuple):
 
 
 @dataclass
-class Incident:
+class Page:
     """A page, and what it stands for."""
 
     leader: Subject
@@ -55,7 +55,7 @@ class Muted:
 
 @dataclass
 class IncidentState:
-    incidents: list[Incident] = field(default_factory=list)
+    incidents: list[Page] = field(default_factory=list)
     muted: list[Muted] = field(default_factory=list)
     due: int | None = 0
     """When to decide again, even if no level changes."""
@@ -63,7 +63,7 @@ class IncidentState:
     def rebucketed(self, old: int, new: int) -> "IncidentState":
         """From buckets of one length to another. What was muted is muted again when it shows."""
 
-        def converted(incident: Incident) -> Incident:
+        def converted(incident: Page) -> Page:
             onset = Onset(*(bucket * old // new for bucket in incident.onset))
             return replace(incident, onset=onset, until=incident.until and incident.until * old // new)
 
@@ -142,8 +142,9 @@ class Dispatcher:
                     continue
             elif level == RED:
                 others = self._moved_with(subject, {s: onsets[s] for s in order}, evidence(onset.bucket))
-                self._state.incidents.append(Incident(subject, onset, [subject.feature, *others]))
+                self._state.incidents.append(Page(subject, onset, [subject.feature, *others]))
             sentence, cause = signals[subject].explain(onset.bucket * length)
+            kin = [a for a in self._alerts.open.values() if self._onset_of(a).is_near(onset)]
             self._alerts.fire(
                 subject,
                 "red" if level == RED else "yellow",
@@ -153,6 +154,7 @@ class Dispatcher:
                 cause=cause,
                 window=began[subject][1],
                 versions=evidence(onset.bucket).versions,
+                incident=kin[0].incident if kin and not others and level != RED else None,
             )
 
     def _onset(self, subject: Subject, began: int, bucket: int) -> Onset:
@@ -178,14 +180,14 @@ class Dispatcher:
         near += [name for name in evidence.about_as_strong(leader) if name not in known]
         return [name for name in dict.fromkeys(near) if name not in (leader.feature, WHOLE_MODEL, DISTANCE)]
 
-    def _echoed_by(self, subject: Subject) -> Incident | None:
+    def _echoed_by(self, subject: Subject) -> Page | None:
         """PSI lags, so on a feature that a page has named it only repeats what is known."""
         named = (
             incident for incident in reversed(self._state.incidents) if subject.feature in incident.features
         )
         return next(named, None) if subject.detector == PsiDetector.name else None
 
-    def _incident_of(self, subject: Subject, onset: Onset, bucket: int) -> Incident | None:
+    def _incident_of(self, subject: Subject, onset: Onset, bucket: int) -> Page | None:
         for incident in reversed(self._state.incidents):
             # A slice's shift shows in the whole too, given time.
             covers = subject.feature == incident.leader.feature and subject.segment in (
@@ -204,7 +206,7 @@ class Dispatcher:
         if (alert := self._alerts.open.get(subject)) is None:
             return 0
         follows = any(subject in incident.followers for incident in self._state.incidents)
-        return RED if alert.severity == "red" or follows else YELLOW
+        return RED if alert.gravity == "red" or follows else YELLOW
 
     def _repeats_whole(self, subject: Subject, level: int) -> bool:
         """A shift in the whole population shows in every slice, which is no news."""

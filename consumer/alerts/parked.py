@@ -36,24 +36,31 @@ class ParkedAlerts(BaseModel):
     def news(self, transaction: Transaction, spec: ModelSpec, shown: Sequence[Alert], at: int) -> list[Alert]:
         """The changes that bring the `shown` alerts and the log in line with these. It ends the parking."""
         transaction.delete([spec.generation + KEY])
-        self._keep_pages(spec, shown)
-        ended = (
-            a.model_copy(update={"resolved_at": max(at, a.fired_at)})
-            for a in shown
-            if a.id not in self.alerts
-        )
-        changes = [change for alert in self.alerts.values() for change in _unknown(transaction, alert)]
-        return [*ended, *sorted(changes, key=lambda a: (a.resolved_at or a.fired_at, a.resolved_at is None))]
+        self._keep_incidents(spec, shown)
+        ended = (alert.cleared(at) for alert in shown if alert.id not in self.alerts)
+        return [
+            *ended,
+            *(change for alert in self.alerts.values() for change in _unknown(transaction, alert)),
+        ]
 
-    def _keep_pages(self, spec: ModelSpec, shown: Sequence[Alert]) -> None:
-        """Where another detector led for the same cause, the page that people know stays the page."""
-        near, known = min(spec.settings.windows) + 2 * spec.bucket, {alert.id for alert in shown}
-        for page in (alert for alert in shown if alert.severity == "red" and alert.id not in self.alerts):
-            ticket = next((a for a in self.open if (a.subject, a.severity) == (page.subject, "yellow")), None)
-            repeats = (a for a in self.open if a.severity == "red" and a.id not in known)
-            if ticket and (repeat := next((a for a in repeats if abs(a.onset - page.onset) <= near), None)):
-                del self.alerts[ticket.id]
-                self.alerts |= {page.id: page, repeat.id: repeat.model_copy(update={"severity": "yellow"})}
+    def _keep_incidents(self, spec: ModelSpec, shown: Sequence[Alert]) -> None:
+        """Where another alert opened an incident for the same cause, the one that people know goes on."""
+        near, known = min(spec.settings.windows) + 2 * spec.bucket, {alert.incident for alert in shown}
+        renamed = {
+            own.incident: other.incident
+            for own in self.open
+            for other in shown
+            if own.incident not in known
+            and own.feature == other.feature
+            and abs(own.onset - other.onset) <= near
+        }
+        for alert in [alert for alert in self.alerts.values() if alert.incident in renamed]:
+            self.alerts[alert.id] = alert.model_copy(update={"incident": renamed[alert.incident]})
+        repeats = {(alert.subject, alert.gravity, alert.incident): alert for alert in self.open}
+        for alert in [alert for alert in shown if alert.id not in self.alerts]:
+            if repeat := repeats.get((alert.subject, alert.gravity, alert.incident)):
+                del self.alerts[repeat.id]
+                self.alerts[alert.id] = alert
 
 
 def _unknown(transaction: Transaction, alert: Alert) -> Iterator[Alert]:

@@ -60,12 +60,10 @@ def _mend_derived(transaction: Transaction, key: str, generation: str, recount: 
 def _mend_own(transaction: Transaction, key: str, from_files: Callable[[], ModelSpec]) -> str:
     """Records of the model as a whole. One that is sound is refused, since Kafka cannot bring it back."""
     reference_id = key.removeprefix(in_force.REFERENCES)
-    if key.partition("/")[0] in ("log", "alert") and monitoring_log.mend(transaction, key):
+    if key.partition("/")[0] in monitoring_log.RECORDS and monitoring_log.mend(transaction, key):
         return "that entry is lost" if key.startswith("log/") else "it is made anew from the log"
     if key == active.KEY and _is_damaged(lambda: active.ActiveAlerts.read(transaction)):
-        alerts, cases = active.ActiveAlerts(), monitoring_log.alerts_logged(transaction).values()
-        alerts.update((case.alert for case in cases if case.alert.resolved_at is None), wall_clock(), True)
-        alerts.write(transaction)
+        active.ActiveAlerts.from_log(transaction, wall_clock()).write(transaction)
         return "it is made anew from the log"
     if key == "versions" and _is_damaged(lambda: transaction.load(key, list[str])):
         transaction.delete([key])

@@ -1,9 +1,9 @@
 """Alerts, and the tracker through which they are opened and closed."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from consumer.times import Instant
 from sketches.layout import content_id
@@ -19,6 +19,21 @@ class Subject(NamedTuple):
     feature: str
     segment: str
     detector: str
+
+
+class Lead(BaseModel):
+    """An incident's headline, where that says more than the alert that opens it or turns it red."""
+
+    model_config = ConfigDict(frozen=True)
+
+    feature: str
+    segment: str
+    summary: str
+    cause: str
+    effect: str | None = None
+    """What it did to the model's outputs."""
+    expected: str | None = None
+    """The note of the known event that explains it."""
 
 
 class Alert(BaseModel):
@@ -41,10 +56,35 @@ class Alert(BaseModel):
     window: str | None = None
     versions: tuple[str, ...] = ()
     reference_id: str
+    incident: str
+    held_back: bool = False
+    """By itself it would be red, but its incident has a red alert already, or has ended."""
+    lead: Lead | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _opens_an_incident(cls, fields: Any) -> Any:
+        """Unless it names one to join."""
+        if isinstance(fields, dict) and not fields.get("incident"):
+            return fields | {"incident": content_id(["incident", fields.get("id")])[:8]}
+        return fields
 
     @property
     def subject(self) -> Subject:
         return Subject(self.feature, self.segment, self.detector)
+
+    @property
+    def gravity(self) -> Severity:
+        """The severity that its own evidence deserves."""
+        return "red" if self.held_back else self.severity
+
+    @property
+    def changed_at(self) -> int:
+        return self.fired_at if self.resolved_at is None else self.resolved_at
+
+    def cleared(self, at: int) -> "Alert":
+        # Evaluation may have gone back since it fired.
+        return self.model_copy(update={"resolved_at": max(int(at), self.fired_at)})
 
 
 class AlertTracker:
@@ -66,8 +106,10 @@ class AlertTracker:
         cause: str,
         window: str | None = None,
         versions: Sequence[str] = (),
+        incident: str | None = None,
+        lead: Lead | None = None,
     ) -> Alert:
-        """Takes the place of the subject's open alert, if it has one."""
+        """Takes the place of the subject's open alert, if it has one. Without an `incident`, it opens one."""
         self.clear(subject, at)
         alert = self.open[subject] = Alert(
             id=content_id([self._model, *subject, severity, int(at)])[:8],
@@ -80,11 +122,12 @@ class AlertTracker:
             window=window,
             versions=tuple(versions),
             reference_id=self._reference_id,
+            incident=incident or "",
+            lead=lead,
         )
         self.changes.append(alert)
         return alert
 
     def clear(self, subject: Subject, at: int) -> None:
         if alert := self.open.pop(subject, None):
-            # Evaluation may have gone back since it fired.
-            self.changes.append(alert.model_copy(update={"resolved_at": max(int(at), alert.fired_at)}))
+            self.changes.append(alert.cleared(at))

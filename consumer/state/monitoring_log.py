@@ -1,16 +1,20 @@
 """The monitoring log: append-only, and never expired with the counters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, TypeAlias
 
 from pydantic import BaseModel
 
 from consumer.errors import DamagedRecordError, InputError
 from consumer.state.alerts import Alert
+from consumer.state.incidents import Incident, IncidentChange
 from consumer.store.transaction import Transaction
-from consumer.times import Instant, iso, wall_clock
+from consumer.times import Instant, wall_clock
 
 EntryKind: TypeAlias = Literal[
+    "opened",
+    "escalated",
+    "ended",
     "raised",
     "cleared",
     "disposition",
@@ -36,15 +40,27 @@ class LogEntry(BaseModel):
     author: str
     kind: EntryKind
     text: str
+    incident: Incident | None = None
     alert: Alert | None = None
     verdict: Verdict | None = None
 
 
 class AlertRecord(BaseModel):
-    """An alert as it stands now, with the latest verdict on it."""
+    """An alert as it stands now. Its verdict is its incident's: only format 1 gave alerts their own."""
 
     alert: Alert
     verdict: Verdict | None = None
+
+
+class IncidentRecord(BaseModel):
+    """An incident as it stands now, with the latest verdict on it."""
+
+    incident: Incident
+    verdict: Verdict | None = None
+
+
+RECORDS: dict[str, type[BaseModel]] = {"log": LogEntry, "alert": AlertRecord, "incident": IncidentRecord}
+"""By what their keys begin with."""
 
 
 def append(
@@ -54,13 +70,21 @@ def append(
     *,
     author: str = SERVICE,
     event_time: int | None = None,
+    incident: Incident | None = None,
     alert: Alert | None = None,
     verdict: Verdict | None = None,
 ) -> LogEntry:
     now = wall_clock()
     about = now if event_time is None else event_time
     entry = LogEntry(
-        time=now, event_time=about, author=author, kind=kind, text=text, alert=alert, verdict=verdict
+        time=now,
+        event_time=about,
+        author=author,
+        kind=kind,
+        text=text,
+        incident=incident,
+        alert=alert,
+        verdict=verdict,
     )
     number = transaction.decode(_LENGTH, int) or 0
     transaction.put(f"log/{number}", entry.model_dump_json(exclude_none=True).encode())
@@ -85,8 +109,8 @@ def entries(transaction: Transaction, start: int = 0) -> Iterator[LogEntry]:
 
 def record_alert(transaction: Transaction, alert: Alert) -> LogEntry | None:
     """Log that an alert was raised, cleared or judged anew, unless the log says so already."""
-    known = find_alert(transaction, alert.id)
-    _save(transaction, AlertRecord(alert=alert, verdict=known.verdict if known else None))
+    known = _stored_alert(transaction, alert.id)
+    save(transaction, AlertRecord(alert=alert, verdict=known.verdict if known else None))
     if known and known.alert.resolved_at == alert.resolved_at:
         if known.alert == alert:
             return None
@@ -95,31 +119,74 @@ def record_alert(transaction: Transaction, alert: Alert) -> LogEntry | None:
         return append(transaction, "data", text, event_time=alert.fired_at, alert=alert)
     if alert.resolved_at is None:
         return append(transaction, "raised", alert.summary, event_time=alert.fired_at, alert=alert)
-    text = f"open since {iso(alert.fired_at)}: {alert.summary}"
-    return append(transaction, "cleared", text, event_time=alert.resolved_at, alert=alert)
+    return append(transaction, "cleared", alert.summary, event_time=alert.resolved_at, alert=alert)
+
+
+def record_incident(transaction: Transaction, change: IncidentChange) -> LogEntry | None:
+    """Log it if it has taken a turn. A verdict on a ticket does not answer the page that follows."""
+    incident, turn = change
+    known = None if turn == "escalated" else find_incident(transaction, incident.id)
+    save(transaction, IncidentRecord(incident=incident, verdict=known.verdict if known else None))
+    if turn is None:
+        return None
+    at = incident.fired_at if incident.resolved_at is None else incident.resolved_at
+    return append(transaction, turn, incident.summary, event_time=at, incident=incident)
 
 
 def record_disposition(
-    transaction: Transaction, alert_id: str, verdict: Verdict, note: str, author: str
+    transaction: Transaction, id_: str, verdict: Verdict, note: str, author: str
 ) -> LogEntry:
-    case = find_alert(transaction, alert_id)
-    if case is None:
-        raise InputError(f"there is no alert {alert_id!r}: `driftgauge log` lists them")
-    _save(transaction, AlertRecord(alert=case.alert, verdict=verdict))
-    return append(transaction, "disposition", note, author=author, alert=case.alert, verdict=verdict)
+    """One verdict answers an incident and all its alerts. `id_` is that of any of them."""
+    incident, alert = look_up(transaction, id_)
+    save(
+        transaction,
+        IncidentRecord(incident=incident, verdict=verdict)
+        if incident
+        else AlertRecord(alert=alert, verdict=verdict),
+    )
+    return append(
+        transaction, "disposition", note, author=author, incident=incident, alert=alert, verdict=verdict
+    )
+
+
+def look_up(transaction: Transaction, id_: str) -> tuple[Incident | None, Alert]:
+    """An incident with its leading alert, or an alert with its incident, which those of format 1 lack."""
+    case = find_incident(transaction, id_)
+    record = _stored_alert(transaction, case.incident.leading_alert if case else id_)
+    if record is None:
+        raise InputError(f"there is no incident or alert {id_!r}: `driftgauge log` lists them")
+    case = case or find_incident(transaction, record.alert.incident)
+    return (case.incident if case else None), record.alert
+
+
+def find_incident(transaction: Transaction, incident_id: str) -> IncidentRecord | None:
+    return transaction.decode(f"incident/{incident_id}", IncidentRecord.model_validate_json)
 
 
 def find_alert(transaction: Transaction, alert_id: str) -> AlertRecord | None:
-    return transaction.decode(f"alert/{alert_id}", AlertRecord.model_validate_json)
+    record = _stored_alert(transaction, alert_id)
+    case = record and find_incident(transaction, record.alert.incident)
+    return AlertRecord(alert=record.alert, verdict=case.verdict) if record and case else record
+
+
+def alerts_of(transaction: Transaction, alert_ids: Sequence[str]) -> list[Alert]:
+    transaction.get_many([f"alert/{id_}" for id_ in alert_ids])
+    return [record.alert for id_ in alert_ids if (record := _stored_alert(transaction, id_))]
+
+
+def save(transaction: Transaction, case: AlertRecord | IncidentRecord) -> None:
+    key = f"alert/{case.alert.id}" if isinstance(case, AlertRecord) else f"incident/{case.incident.id}"
+    transaction.put(key, case.model_dump_json(exclude_none=True).encode())
 
 
 def mend(transaction: Transaction, key: str) -> bool:
     """Make one of the log's records anew from the others. False, with nothing written, if it is sound."""
+    kind, _, name = key.partition("/")
     try:
         if key == _LENGTH:
             length(transaction)
         else:
-            transaction.decode(key, (LogEntry if key.startswith("log/") else AlertRecord).model_validate_json)
+            transaction.decode(key, RECORDS[kind].model_validate_json)
         return False
     except DamagedRecordError:
         transaction.get(key)
@@ -127,8 +194,10 @@ def mend(transaction: Transaction, key: str) -> bool:
     if key == _LENGTH:
         numbers = (int(k.removeprefix("log/")) for k in transaction.store.keys(transaction.model, "log/"))
         transaction.put(_LENGTH, b"%d" % (max(numbers, default=-1) + 1))
-    elif key.startswith("alert/") and (case := alerts_logged(transaction).get(key.removeprefix("alert/"))):
-        _save(transaction, case)
+    elif kind != "log":
+        cases = alerts_logged(transaction) if kind == "alert" else incidents_logged(transaction)
+        if case := cases.get(name):
+            save(transaction, case)
     return True
 
 
@@ -143,5 +212,19 @@ def alerts_logged(transaction: Transaction) -> dict[str, AlertRecord]:
     return cases
 
 
-def _save(transaction: Transaction, case: AlertRecord) -> None:
-    transaction.put(f"alert/{case.alert.id}", case.model_dump_json(exclude_none=True).encode())
+def incidents_logged(transaction: Transaction) -> dict[str, IncidentRecord]:
+    """By id, oldest first. Slow, like `alerts_logged`."""
+    cases: dict[str, IncidentRecord] = {}
+    for entry in entries(transaction):
+        if entry.incident:
+            known = None if entry.kind == "escalated" else cases.get(entry.incident.id)
+            verdict = entry.verdict or (known.verdict if known else None)
+            cases[entry.incident.id] = IncidentRecord(incident=entry.incident, verdict=verdict)
+        elif entry.alert and (case := cases.get(entry.alert.incident)):
+            alerts = tuple(dict.fromkeys([*case.incident.alerts, entry.alert.id]))
+            case.incident = case.incident.model_copy(update={"alerts": alerts})
+    return cases
+
+
+def _stored_alert(transaction: Transaction, alert_id: str) -> AlertRecord | None:
+    return transaction.decode(f"alert/{alert_id}", AlertRecord.model_validate_json)

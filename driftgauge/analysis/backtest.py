@@ -59,7 +59,7 @@ class Noise(BaseModel):
 
 
 class Backtest(ModelReport):
-    """As `status` would show it at the end, but `alerts` holds them all."""
+    """As `status` would show it at the end, but `incidents` and `alerts` hold them all."""
 
     noise: list[Noise]
     hindsight: Hindsight | None
@@ -80,8 +80,13 @@ def run_backtest(
     assert report is not None
     noise = [_noise(spec, store), *(_noise(other, _replay(other, data)) for other in others)]
     alerts = _alerts(spec, store)
+    incidents = [
+        case.incident for case in monitoring_log.incidents_logged(Transaction(store, spec.model)).values()
+    ]
     later = report.labels and hindsight(alerts, report.labels, spec.settings.performance.yellow)
-    result = Backtest(**dict(report) | {"alerts": alerts}, noise=noise, hindsight=later)
+    result = Backtest(
+        **dict(report) | {"incidents": incidents, "alerts": alerts}, noise=noise, hindsight=later
+    )
     # A backtest is judged by what it raised, not by where its last windows happen to stand.
     title, tables = f"Backtest of {data.short_name}", partial(backtest_tables, spec.model, result)
     return model_result(title, spec, store, result, tables, alerts_alone=True).written_to(html)

@@ -51,5 +51,8 @@ def reconcile(alerts: AlertTracker, detector: Detector[Evidence], evidence: Evid
     for subject, signal in signals.items():
         onset, known = signal.onset()[0], alerts.open.get(subject)
         summary, cause = signal.explain(onset)
-        if known is None or (known.severity, known.cause) != (signal.severity, cause):
-            alerts.fire(subject, signal.severity, onset=onset, at=at, summary=summary, cause=cause)
+        if known is None or (known.gravity, known.cause) != (signal.severity, cause):
+            incident = known.incident if known else None
+            alerts.fire(
+                subject, signal.severity, onset=onset, at=at, summary=summary, cause=cause, incident=incident
+            )

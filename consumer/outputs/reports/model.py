@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from consumer.outputs.reports.labels import LabelsReport, Performance
 from consumer.state.alerts import Alert
+from consumer.state.incidents import Incident
 from consumer.text import listed
 from consumer.times import SECOND, Duration, Instant
 
@@ -125,9 +126,11 @@ class ModelReport(BaseModel):
     cusum: dict[str, dict[str, float]]
     """By segment, then by feature, as a share of its threshold."""
     labels: LabelsReport | None
+    incidents: list[Incident]
     alerts: list[Alert]
+    exported_incidents: list[Incident] = Field(default=[], exclude=True)
     exported_alerts: list[Alert] = Field(default=[], exclude=True)
-    """What `driftgauge_alert` shows: each for at least five minutes, as yellow if it was over unseen."""
+    """What the metrics show: each for at least five minutes, as yellow if it was over unseen."""
 
     def describe_skew(self) -> str:
         size = Duration.about(round(abs(self.clock_skew_seconds) * SECOND))

@@ -153,7 +153,9 @@ class Reporter:
                 for segment, row in zip([ALL, *spec.layout.slices], cusum, strict=True)
             },
             labels=labelled,
+            incidents=alerts.open_incidents,
             alerts=alerts.open,
+            exported_incidents=alerts.exported_incidents(wall_clock()),
             exported_alerts=alerts.exported(wall_clock()),
         )
 

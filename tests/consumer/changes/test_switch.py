@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import pytest
 
+from consumer.alerts.active import ActiveAlerts
 from consumer.alerts.parked import ParkedAlerts
 from consumer.changes import sweep, switch
 from consumer.changes.seeding import seed
 from consumer.changes.transition import Carry
 from consumer.errors import InputError, UnavailableError
 from consumer.outputs.reports.reporter import Reporter
-from consumer.state import in_force, monitoring_log
+from consumer.state import in_force
 from consumer.state.alerts import AlertTracker, Subject
 from consumer.store.connect import open_store
 from consumer.store.transaction import transact
@@ -174,21 +175,23 @@ def test_seeding_that_fills_the_store_gives_its_room_back(bench):
         assert store.keys("fraud", "generation/") == []
 
 
-def test_a_page_stays_the_page_when_going_back_finds_another_leader(model):
-    def alert(detector, severity, fired_at):
-        alerts = AlertTracker("fraud", "reference")
-        subject = Subject("amount", "all", detector)
-        alerts.fire(subject, severity, onset=START, at=fired_at, summary="", cause="defect")
-        return alerts.open[subject]
-
-    page, own = (
-        alert("cusum", "red", START + 1 * MINUTE),
-        [alert("cusum", "yellow", START + 2 * MINUTE), alert("quality", "red", START + 2 * MINUTE)],
+def test_an_incident_goes_on_when_going_back_finds_another_leader(model):
+    stand_in, resumed = AlertTracker("fraud", "reference"), AlertTracker("fraud", "reference")
+    words = {"onset": START, "summary": "", "cause": "defect"}
+    page = stand_in.fire(Subject("amount", "all", "cusum"), "red", at=START + MINUTE, **words)
+    other = resumed.fire(Subject("amount", "all", "quality"), "red", at=START + 2 * MINUTE, **words)
+    resumed.fire(page.subject, "red", at=START + 3 * MINUTE, incident=other.incident, **words)
+    transaction, shown = model.transaction(), ActiveAlerts()
+    shown.announce(transaction, [page], START, True)
+    parked = ParkedAlerts(alerts={alert.id: alert for alert in resumed.changes})
+    (told,) = shown.announce(
+        transaction, parked.news(transaction, model.spec, [page], START + HOUR), START, True
     )
-    transact(model.store, "fraud", lambda transaction: monitoring_log.record_alert(transaction, page))
-    parked = ParkedAlerts(alerts={alert.id: alert for alert in own})
-    (told,) = parked.news(model.transaction(), model.spec, [page], START + HOUR)
-    assert (told.detector, told.severity, told.resolved_at) == ("quality", "yellow", None)
+    assert (told.kind, told.alert.id, told.alert.severity) == ("raised", other.id, "yellow")
+    assert [(found.id, found.alerts) for found in shown.open_incidents] == [
+        (page.incident, (page.id, other.id))
+    ]
+    assert page in shown.open
 
 
 def test_going_back_during_seeding_ends_it(model):

@@ -53,7 +53,7 @@ def test_a_disposition_finds_its_model_and_joins_the_alerts_story(store):
 
 def test_one_verdict_can_answer_a_whole_incident_and_a_wrong_id_spoils_none(store):
     first, *others = (entry["alert"]["id"] for entry in entries("--unanswered"))
-    with pytest.raises(InputError, match="there is no alert 'nothing'"):
+    with pytest.raises(InputError, match="there is no incident or alert 'nothing'"):
         driftgauge("ack", first, "nothing", "--verdict", "skew")
     assert entries("--kind", "disposition") == []
     assert f"{len(others)} more" in driftgauge("ack", first, "--verdict", "skew")
@@ -107,7 +107,7 @@ def test_the_review_finds_noise_and_silence(store):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["ack", "nothing", "--verdict", "noise"], "there is no alert 'nothing'"),
+        (["ack", "nothing", "--verdict", "noise"], "there is no incident or alert 'nothing'"),
         (["ack", "--verdict", "noise"], "--all-open"),
         (["annotate", "note"], "say which model"),
         (["annotate", "note", "--model", "churn"], "churn"),
