@@ -74,6 +74,8 @@ class Fetched(NamedTuple):
     end: int
     out_of_range: bool = False
     forbidden: bool = False
+    obstacle: str | None = None
+    """Why what follows these records cannot be read. Nothing after it is among them."""
 
 
 class Reader(Protocol):
@@ -178,6 +180,14 @@ def topic_error(topic: str, cause: str) -> UnavailableError:
 
 def forbidden(topic: str, operation: str) -> UnavailableError:
     return topic_error(topic, f"{FORBIDDEN}; check its name, and grant this user the {operation} ACL on it")
+
+
+def unreadable(partition: Partition, offset: int, cause: str) -> UnavailableError:
+    return topic_error(
+        partition.topic,
+        f"partition {partition.number} cannot be read from offset {offset} on ({cause}); "
+        "see `An unreadable batch` in the runbook (/runbook)",
+    )
 
 
 def check_topic_name(topic: str) -> None:

@@ -40,7 +40,7 @@ class Accessors(NamedTuple):
 class Messages:
     """Every message of one partition from offset `start` up to `end`.
 
-    OffsetAnswers without a message are normal (compaction, transactions), so `records` may even be empty.
+    Offsets without a message are normal (compaction, transactions), so `records` may even be empty.
     """
 
     partition: Partition
@@ -48,6 +48,8 @@ class Messages:
     end: int
     records: Sequence[Any]
     read: Accessors = Accessors()  # noqa: RUF009 (immutable)
+    obstacle: UnavailableError | None = None
+    """Why the partition cannot be read from `end` on, as at a corrupt batch. `end` may then be `start`."""
 
     def values(self) -> list[bytes | None]:
         return list(map(self.read.value, self.records))
@@ -101,7 +103,8 @@ class Source(Protocol):
     """A reader of partitions. It never chooses an offset: the store does. One thread uses it.
 
     No call blocks for long, and each raises `UnavailableError` when the brokers as a whole cannot be used.
-    One topic's trouble raises nothing and holds up no other topic: `extents` reports it.
+    One topic's trouble raises nothing and holds up no other topic: `extents` reports it. A batch that cannot
+    be read holds up only its partition, and is never skipped: `poll` reports it.
     """
 
     def assignment(self) -> Collection[Partition]:
@@ -110,8 +113,8 @@ class Source(Protocol):
     def follow(self, positions: Mapping[Partition, int]) -> None:
         """Deliver these partitions, from these offsets, and no others, whoever the group gives them to.
 
-        Cheap for a partition that already stands there. A partition whose offset is out of range falls silent
-        until the next call names it. One that loses its leader or its ACL resumes by itself.
+        Cheap for a partition that already stands there. One that is out of range, or has met an obstacle,
+        falls silent until the next call names it. One that loses its leader or its ACL resumes by itself.
         """
 
     def poll(self, timeout_ms: int) -> list[Messages]:

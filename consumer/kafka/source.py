@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Mapping
 
 from consumer.errors import UnavailableError
-from consumer.kafka.client import Client, Reader, check_topic_name, forbidden
+from consumer.kafka.client import Client, Reader, check_topic_name, forbidden, unreadable
 from consumer.kafka.membership import Membership
 from consumer.kafka.messages import Extent, Extents, Messages, Partition
 from consumer.kafka.metadata import ClusterMetadata
@@ -112,10 +112,11 @@ class KafkaSource:
             start = self._reading.get(partition)
             if start is None:
                 continue
-            if fetched.end > start:
-                batches.append(Messages(partition, start, fetched.end, fetched.records, reader.accessors))
-                self._positions[partition] = self._reading[partition] = fetched.end
-            if fetched.out_of_range:
+            end = self._positions[partition] = self._reading[partition] = max(start, fetched.end)
+            obstacle = unreadable(partition, end, fetched.obstacle) if fetched.obstacle else None
+            if end > start or obstacle:
+                batches.append(Messages(partition, start, end, fetched.records, reader.accessors, obstacle))
+            if fetched.out_of_range or obstacle:
                 reader.stop([partition])
                 del self._positions[partition], self._reading[partition]
             if fetched.forbidden:

@@ -26,6 +26,7 @@ from consumer.kafka.messages import Extent, Extents, Messages, Partition
 from consumer.runtime.cursor import Cursor
 from consumer.runtime.logs import log, log_entries
 from consumer.runtime.mismatch import MismatchCheck
+from consumer.runtime.obstacles import Obstacles
 from consumer.runtime.pipeline import Pipeline
 from consumer.state import evaluation
 from consumer.state.checkpoints import STREAMS, Checkpoint, Feed, Stream, read_checkpoints
@@ -65,6 +66,7 @@ class ModelConsumer:
         self._checkpoints: dict[Feed, Checkpoint] = {}
         self._extents: dict[Feed, Extent] = {}
         self._unreadable: set[Stream] = set()
+        self.obstacles = Obstacles()
         self._goals: dict[Feed, int] | None = None
         self._crowded_from: float = inf
         self._read_until: dict[Stream, float] = {}
@@ -90,7 +92,7 @@ class ModelConsumer:
 
     @property
     def is_drained(self) -> bool:
-        return all(cursor.next >= self._extents[feed].end for feed, cursor in self._cursors.items())
+        return all(map(self.obstacles.is_resting, self._unread()))
 
     @property
     def cells_held(self) -> int:
@@ -118,8 +120,10 @@ class ModelConsumer:
         last: bool,
     ) -> bool:
         """Count what was read. False if another round should follow at once."""
-        self._unreadable = {stream for stream, topic in self._topics.items() if topic in extents.errors}
         is_placed = self._place(extents.partitions, assigned)
+        self.obstacles.keep_at(self._unread())
+        self._unreadable = {stream for stream, topic in self._topics.items() if topic in extents.errors}
+        self._unreadable.update(feed.stream for feed in self.obstacles.errors)
         self._commit(send_dead_letters, last=last)
         return is_placed
 
@@ -163,20 +167,30 @@ class ModelConsumer:
 
     def wants(self) -> Iterable[tuple[Partition, int]]:
         return (
-            (feed.partition, cursor.next) for feed, cursor in self._cursors.items() if self._is_reading(feed)
+            (feed.partition, cursor.next)
+            for feed, cursor in self._cursors.items()
+            if self._is_reading(feed) and not self.obstacles.is_resting(feed)
         )
 
     def awaits(self, messages: Messages) -> list[Feed]:
-        """The feeds that these messages continue."""
+        """The feeds that these messages continue, or bring to a stop."""
         feeds = (Feed(stream, messages.partition) for stream in self._decoders)
         known = (feed for feed in feeds if feed in self._cursors and self._is_reading(feed))
-        return [feed for feed in known if messages.start <= self._cursors[feed].next < messages.end]
+        reach = messages.end + bool(messages.obstacle)
+        return [feed for feed in known if messages.start <= self._cursors[feed].next < reach]
 
     def accept(self, messages: Messages) -> None:
         for feed in self.awaits(messages):
             cursor, keep = self._cursors[feed], bool(self._spec.settings.dead_letter_topic)
-            unread = messages.since(cursor.next)
-            cursor.add(unread, self._decoders[feed.stream].decode(unread), keep_messages=keep)
+            if cursor.next < messages.end:
+                unread = messages.since(cursor.next)
+                cursor.add(unread, self._decoders[feed.stream].decode(unread), keep_messages=keep)
+            if messages.obstacle:
+                self.obstacles.meet(feed, messages.end, messages.obstacle)
+
+    def _unread(self) -> dict[Feed, int]:
+        """Where reading stands, in the feeds that hold more."""
+        return {feed: own.next for feed, own in self._cursors.items() if own.next < self._extents[feed].end}
 
     def _is_reading(self, feed: Feed) -> bool:
         """A partition that has run far ahead waits, so that open buckets stay few."""

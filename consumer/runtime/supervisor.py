@@ -109,6 +109,9 @@ class Supervisor:
                 return last or bool(self._topic_errors) or not self._claim.is_first() or self._seed(extents)
             if consumer:
                 is_idle = consumer.commit(extents, assigned, self._replica.send_dead_letters, last=last)
+                for obstacle in consumer.obstacles.errors.values():
+                    self._topic_errors.append(obstacle)
+                    self.fault = obstacle
                 finishing = self._replica.until_caught_up and self._has_caught_up(consumer, extents)
                 if not last and (finishing or consumer.is_evaluator(assigned)):
                     has_more = consumer.evaluate(observed_at, finishing=finishing)

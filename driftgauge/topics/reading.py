@@ -82,6 +82,8 @@ class TopicReader:
             for messages in self._source.poll(_POLL_MS):
                 stop = left.pop(messages.partition).stop
                 if messages.end < stop:
+                    if messages.obstacle:
+                        raise messages.obstacle
                     left[messages.partition] = range(messages.end, stop)
                 elif messages.end > stop:
                     kept = int(np.searchsorted(messages.offsets(), stop))

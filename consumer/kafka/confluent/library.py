@@ -1,6 +1,6 @@
 """Reading, group membership and writing through confluent-kafka."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import filterfalse, groupby
 from typing import Any
@@ -29,6 +29,13 @@ _REFUSALS = (
     KafkaError.INVALID_GROUP_ID,
     KafkaError.INVALID_SESSION_TIMEOUT,
 )
+_EXPECTED = {
+    KafkaError._PARTITION_EOF,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    *_OUT_OF_RANGE,
+    *_DELETED,
+    *_REFUSALS,
+}
 
 
 class _ConfluentReader:
@@ -75,6 +82,9 @@ class _ConfluentReader:
         with translated(self._client):
             messages = self._library.consume(limit, timeout_ms / 1000)
         events: list[Any] = list(filter(Message.error, messages))
+        if any(map(_is_obstacle, events)):
+            messages = list(_up_to_obstacles(messages))
+            events = list(filter(Message.error, messages))
         records = _by_partition(filterfalse(Message.error, messages) if events else messages)
         fetched = {partition: Fetched(own, own[-1].offset() + 1) for partition, own in records.items()}
         for event in events:
@@ -87,7 +97,9 @@ class _ConfluentReader:
                 fetched[partition] = so_far._replace(out_of_range=True)
             elif code == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                 fetched[partition] = so_far._replace(forbidden=True)
-            elif code not in _DELETED and code not in _REFUSALS:
+            elif _is_obstacle(event):
+                fetched[partition] = so_far._replace(obstacle=event.error().str())
+            elif code not in _EXPECTED:
                 raise self._client.unavailable(event.error().str())
         return fetched
 
@@ -176,6 +188,21 @@ class _ConfluentSender:
         self._library.purge()
         self._library.flush(0)
         del self._library
+
+
+def _is_obstacle(message: Message) -> bool:
+    error, number = message.error(), message.partition()
+    return error is not None and error.code() not in _EXPECTED and number is not None and number >= 0
+
+
+def _up_to_obstacles(messages: Iterable[Message]) -> Iterator[Message]:
+    """The library reports a batch that it cannot read, and then carries on behind it."""
+    blocked = set()
+    for message in messages:
+        if (place := (message.topic(), message.partition())) not in blocked:
+            yield message
+            if _is_obstacle(message):
+                blocked.add(place)
 
 
 def _by_partition(messages: Iterable[Message]) -> dict[Partition, list[Any]]:

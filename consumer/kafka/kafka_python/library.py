@@ -12,6 +12,7 @@ from consumer.kafka.client import Client, Fetched, GroupListener, Library, Outgo
 from consumer.kafka.kafka_python.admin import PythonAdmin
 from consumer.kafka.kafka_python.assignor import RoundRobin
 from consumer.kafka.kafka_python.connection import Connection
+from consumer.kafka.kafka_python.obstacles import confine_obstacles
 from consumer.kafka.messages import Accessors, Partition
 
 _REJOIN_POLL_MS = 100
@@ -36,6 +37,7 @@ class _PythonReader(Connection):
             max_partition_fetch_bytes=2**19,
         )
         _overlook_failing_topics(self._network.cluster)
+        self._obstacles = confine_obstacles(self._library)
         self._active: dict[Partition, Any] = {}
 
     def start(self, positions: Mapping[Partition, int]) -> None:
@@ -51,6 +53,8 @@ class _PythonReader(Connection):
 
     def stop(self, partitions: Collection[Partition]) -> None:
         self._library.pause(*map(self._active.pop, partitions))
+        for partition in partitions:
+            self._obstacles.pop(partition, None)
 
     def fetch(self, limit: int, timeout_ms: int) -> dict[Partition, Fetched]:
         with self._translated():
@@ -64,7 +68,10 @@ class _PythonReader(Connection):
                 return {p: Fetched((), 0, forbidden=True) for p in self._active if p.topic in error.args[0]}
         # The public `position` may block, and each call to it walks every partition.
         position = self._library._subscription.position
-        return {p: Fetched(records.get(own, ()), position(own).offset) for p, own in self._active.items()}
+        return {
+            p: Fetched(records.get(own, ()), position(own).offset, obstacle=self._obstacles.get(p))
+            for p, own in self._active.items()
+        }
 
     def close(self) -> None:
         self._disconnect()
