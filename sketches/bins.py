@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from sketches.columns import INVALID, MISSING, Categories, Column, Floats, Indices
+from sketches.columns import INVALID, MISSING, YES, Categories, Column, Floats, Indices
 
 MISSING_BIN, INVALID_BIN = -2, -1
 """The special bins are counted from the end of a feature's bins."""
@@ -142,6 +142,12 @@ class CategoricalBins:
     def coarse_names(self) -> list[str]:
         names = [*self.levels, "(other)", "(unseen)", "(missing)", "(invalid)"]
         return [names[start] for start in self.coarse_starts]
+
+    @property
+    def positive(self) -> int | None:
+        """The bin of a yes, if this is a yes-or-no decision. Failing a telling name, the rarer level's."""
+        named = (i for i, level in enumerate(self.levels) if level.lower() in YES)
+        return next(named, 1) if 0 < len(self.levels) <= 2 else None
 
     @cached_property
     def _positions(self) -> dict[str, int]:

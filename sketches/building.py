@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sketches.additive import fit_importance
 from sketches.bins import LARGEST_VALUE, CategoricalBins, NumericBins, edge_below
 from sketches.columns import (
     MISSING,
@@ -19,6 +20,7 @@ from sketches.columns import (
     numbers,
     raw_values,
     row_count,
+    take,
 )
 from sketches.counting import count
 from sketches.joint import Joint
@@ -72,7 +74,7 @@ def build_from_chunks(chunks: Callable[[], Iterable[Table]], recipe: Recipe) -> 
     """Reads `chunks()` twice: for a sample that places the bins, then to count every row."""
     if not 2 <= recipe.bins <= MOST_BINS:
         raise ValueError(f"the number of bins must be from 2 to {MOST_BINS}")
-    sample = _sample(chunks())
+    sample, drawn = _sample(chunks())
     threshold = _threshold(sample, recipe)
     features, left_out = [], {}
     for name, column in sample.items():
@@ -90,7 +92,9 @@ def build_from_chunks(chunks: Callable[[], Iterable[Table]], recipe: Recipe) -> 
         layout = _with_joint(layout, sample, recipe)
     baseline = sum((count(layout, chunk) for chunk in chunks()), Sketch.empty(layout))
     origin = Origin(rows=baseline.events, bins=recipe.bins)
-    return Reference(layout, baseline, origin, recipe.score, recipe.prediction, threshold, left_out)
+    outputs = recipe.score, recipe.prediction
+    importance = fit_importance(layout, take(sample, slice(drawn)), outputs)
+    return Reference(layout, baseline, origin, *outputs, threshold, left_out, importance=importance)
 
 
 def _as_column(values: Any, categorical: bool) -> Column:
@@ -109,8 +113,11 @@ def _has_values(column: Column) -> bool:
     return bool((np.abs(column) < LARGEST_VALUE).any())
 
 
-def _sample(chunks: Iterable[Table]) -> Table:
-    """Every row of a file of usual size. Of a larger one, a seeded sample and each column's extremes."""
+def _sample(chunks: Iterable[Table]) -> tuple[Table, int]:
+    """Every row of a file of usual size. Of a larger one, a seeded sample and then each column's extremes.
+
+    With the number of rows that are real ones.
+    """
     sampler, extremes = Sampler(table_rows), list[Table]()
     for chunk in chunks:
         if len(chunk) > MOST_FEATURES:
@@ -120,7 +127,8 @@ def _sample(chunks: Iterable[Table]) -> Table:
             extremes = [_extremes(concatenate([*extremes, _extremes(chunk)]))]
     if not sampler.chunks:
         raise ValueError("there are no rows")
-    return concatenate(sampler.chunks if sampler.rate == 1 else sampler.chunks + extremes)
+    sample = concatenate(sampler.chunks if sampler.rate == 1 else sampler.chunks + extremes)
+    return sample, sum(map(row_count, sampler.chunks))
 
 
 def _extremes(table: Table) -> Table:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from sketches.bins import VALID, CategoricalBins, edge_below
-from sketches.columns import YES, Column, categories, numbers
+from sketches.columns import Column, categories, numbers
 from sketches.counting import count
+from sketches.importance import Importance
 from sketches.layout import Layout, content_id
 from sketches.projection import Projection
 from sketches.psi import SMOOTHING
@@ -49,6 +50,7 @@ class Reference:
     """The document of the learned normal range, if there is one."""
     performance: Mapping[str, Any] | None = None
     """The document of the performance on the reference's labels, if it had any."""
+    importance: Importance = field(default_factory=Importance)
 
     @cached_property
     def id(self) -> str:
@@ -85,10 +87,9 @@ class Reference:
         bins = self.layout.features[position].bins
         counts = sketch.counts[self.layout.fine[position]][VALID]
         if isinstance(bins, CategoricalBins):
-            if not 0 < len(bins.levels) <= 2:
+            if bins.positive is None:
                 return None
-            named = [i for i, level in enumerate(bins.levels) if level.lower() in YES]
-            flagged = counts[named[0] if named else 1]  # Failing a telling name, the rarer level.
+            flagged = counts[bins.positive]
         elif by_score and self.threshold is not None:
             flagged = counts[np.searchsorted(bins.edges, edge_below(self.threshold), side="right") :].sum()
         else:
@@ -141,6 +142,8 @@ class Reference:
             },
             "calibration": self.calibration,
             "performance": self.performance,
+            # Left out where there is none, so that files without it keep their ids.
+            **({"importance": self.importance.to_document()} if self.importance.output else {}),
         }
 
     @classmethod
@@ -163,8 +166,9 @@ class Reference:
                 layout_id=layout.id,
             )
             plain = ("score", "prediction", "threshold", "left_out", "calibration", "performance")
-            return cls(
-                layout, baseline, Origin(**document["origin"]), **{key: document[key] for key in plain}
-            )
+            parts = {key: document[key] for key in plain}
+            if "importance" in document:
+                parts["importance"] = Importance.from_document(document["importance"], layout)
+            return cls(layout, baseline, Origin(**document["origin"]), **parts)
         except (KeyError, TypeError, ValueError, IndexError) as error:
             raise ValueError(f"it is damaged ({type(error).__name__}: {error})") from error

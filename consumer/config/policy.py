@@ -1,14 +1,25 @@
 """When drift becomes an alert."""
 
+from contextlib import suppress
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from consumer.config.expected import MOST_KNOWN_EVENTS, ExpectedPeriod
 from consumer.config.section import Section
 from consumer.times import DAY, Duration
 
 Psi = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+_IMPORTANCE_IN_WORDS = {"high": 1.0, "negligible": 0.0}
+
+
+def _as_share(value: object) -> float:
+    with suppress(ValueError):
+        if 0 <= (share := float(_IMPORTANCE_IN_WORDS.get(str(value).lower(), str(value)))) <= 1:
+            return share
+    raise ValueError("write high, negligible, or a share from 0 to 1")
 
 
 class Override(Section):
@@ -48,6 +59,11 @@ class PolicySettings(Section):
     thresholds: ThresholdSettings = ThresholdSettings()
     key_features: list[str] = []
     """Only these features, and the model's outputs, may page. The others open tickets. Default: all may."""
+    importance: dict[str, Annotated[float, BeforeValidator(_as_share)]] = {}
+    """Overrules what the reference learned, as in `zip: high`. Each is `high` (1), `negligible` (0), or a
+    share of the output's variance, which is negligible below 0.005. A key feature never is."""
+    expect: list[ExpectedPeriod] = Field(default=[], max_length=MOST_KNOWN_EVENTS)
+    """Known events, such as a sale or maintenance, beside those of `driftgauge expect`."""
     false_page_every: Duration = Duration("90d")
     """The budget: one false page in this time, over all features and segments. Calibrate after a change."""
     timezone: str = "UTC"
@@ -68,3 +84,12 @@ class PolicySettings(Section):
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"{name!r} is not a time zone: write a name such as Europe/Berlin") from None
         return name
+
+    @model_validator(mode="after")
+    def _periods_make_sense(self) -> Self:
+        for number, period in enumerate(self.expect):
+            try:
+                period.event(self.timezone)
+            except ValueError as error:
+                raise ValueError(f"expect.{number}: {error}") from None
+        return self

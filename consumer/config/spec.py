@@ -1,6 +1,6 @@
 """A model's settings and reference together: all that counting and evaluating need to know."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -16,11 +16,13 @@ from consumer.config.columns import (
     label_column,
     output_columns,
 )
+from consumer.config.expected import KnownEvent
 from consumer.config.model import ModelSettings
 from consumer.config.reference_file import load_reference
 from consumer.errors import InputError
 from consumer.times import HOUR
 from sketches.calibration.document import Calibration
+from sketches.importance import Importance
 from sketches.layout import Layout, content_id
 from sketches.performance.baseline import Baseline
 from sketches.performance.fitting import scorer_without_labels
@@ -69,10 +71,17 @@ class ModelSpec:
         settings = self.settings
         try:
             _ = self.watched, self.calibration, self.baseline
-            named = {"key_features": settings.key_features, "thresholds": settings.thresholds.features}
+            named = {
+                "key_features": settings.key_features,
+                "thresholds": settings.thresholds.features,
+                "importance": settings.importance,
+            }
             for key, names in named.items():
                 if unknown := [name for name in names if name not in self.layout.names]:
                     raise ValueError(f"{key} names {unknown[0]!r}, which is not watched")
+            inputs = {column.name for column in input_columns(self.watched) if column.role == "feature"}
+            if others := [name for name in settings.importance if name not in inputs]:
+                raise ValueError(f"importance names {others[0]!r}, which is not an input of the model")
         except ValueError as error:
             raise InputError(f"the settings of {self.model} do not fit its reference: {error}") from None
         for column in self.columns:
@@ -80,7 +89,19 @@ class ModelSpec:
 
     @cached_property
     def watched(self) -> Reference:
-        return self.reference.select(self.settings.ignore, self.settings.segments, self.settings.joint)
+        settings = self.settings
+        part = self.reference.select(settings.ignore, settings.segments, settings.joint)
+        return replace(part, importance=part.importance.overruled(settings.importance, settings.key_features))
+
+    @property
+    def importance(self) -> Importance:
+        """What the reference learned, as the settings overrule it."""
+        return self.watched.importance
+
+    @cached_property
+    def expected(self) -> tuple[KnownEvent, ...]:
+        """The known events of the settings, the earliest first."""
+        return tuple(sorted({period.event(self.settings.timezone) for period in self.settings.expect}))
 
     @cached_property
     def calibration(self) -> Calibration:

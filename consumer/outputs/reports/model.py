@@ -45,6 +45,8 @@ class FeatureReport(SliceReport):
     out_of_range_rate: float | None
     reference_mean: float | None
     reference_std: float | None
+    importance: float | None = None
+    """The share of the output's variance that this input accounts for."""
     yellow_at: float
     red_at: float
     bins: list[BinReport]
