@@ -27,6 +27,9 @@ class Store(Protocol):
     def upgrade(self, model: str) -> None:
         """Mark the records as of this `FORMAT`, which shuts earlier releases out. A commit alone does not."""
 
+    def is_upgraded(self, model: str) -> bool:
+        """False while the records, when last read, were of format 1: what is added must be so too."""
+
     def keys(self, model: str, prefix: str) -> list[str]:
         """The keys that start with `prefix`. Slow: for clean-up, not for the counting path."""
 

@@ -103,12 +103,14 @@ class RedisStore:
             "protocol": 2,  # RESP3 offers us nothing, and needs HELLO, which some hosts disable.
         }
         self._client: redis.Redis | Shards | None = None
+        self._formats: dict[str, int] = {}
         self._warned_of_eviction = False
         self._timed_out_at = -math.inf
 
     def read(self, model: str, keys: Sequence[str]) -> list[bytes | None]:
         records: list[bytes | None] = self._execute(model, "HMGET", self._hash(model), *keys, FORMAT_FIELD)
-        self._refuse_newer(int(records.pop() or 0))
+        version = self._formats[model] = int(records.pop() or FORMAT)
+        self._refuse_newer(version)
         return records
 
     def commit(self, model: str, expected: Mapping[str, bytes], writes: Mapping[str, bytes | None]) -> bool:
@@ -132,6 +134,10 @@ class RedisStore:
 
     def upgrade(self, model: str) -> None:
         self._execute(model, "HSET", self._hash(model), FORMAT_FIELD, FORMAT)
+        self._formats[model] = FORMAT
+
+    def is_upgraded(self, model: str) -> bool:
+        return self._formats.get(model, FORMAT) == FORMAT
 
     def keys(self, model: str, prefix: str) -> list[str]:
         fields = self._execute(model, "HKEYS", self._hash(model))

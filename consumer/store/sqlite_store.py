@@ -59,6 +59,10 @@ class SqliteStore:
         with self._exclusively():
             self._database.execute(f"PRAGMA user_version = {FORMAT}")
 
+    def is_upgraded(self, model: str) -> bool:
+        with self._exclusively():
+            return bool(self._database.execute("PRAGMA user_version").fetchone()[0] >= FORMAT)
+
     def keys(self, model: str, prefix: str) -> list[str]:
         with self._exclusively():
             rows = self._database.execute(f"SELECT key {_OF_MODEL}", (self._namespace, model))

@@ -4,15 +4,27 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from consumer.errors import DamagedRecordError, UnavailableError
+from consumer.store.checksums import checked, checksum_header
 from consumer.store.interface import ABSENT, TOKEN_BYTES, Store
 
 T = TypeVar("T")
 _ATTEMPTS = 30
+
+
+class _StoredRecord(NamedTuple):
+    token: bytes
+    payload: bytes | None
+
+    @classmethod
+    def of(cls, record: bytes | None) -> "_StoredRecord":
+        if record is None:
+            return cls(ABSENT, None)
+        return cls(record[:TOKEN_BYTES], checked(memoryview(record)[TOKEN_BYTES:]))
 
 
 class Transaction:
@@ -21,7 +33,7 @@ class Transaction:
     def __init__(self, store: Store, model: str) -> None:
         self.store = store
         self.model = model
-        self._fetched: dict[str, bytes | None] = {}
+        self._fetched: dict[str, _StoredRecord] = {}
         self._guarded: set[str] = set()
         self._writes: dict[str, bytes | None] = {}
 
@@ -29,10 +41,11 @@ class Transaction:
         """With `guard`, the commit fails if one of these records has changed since it was fetched."""
         unwritten = [key for key in keys if key not in self._writes]
         if unknown := [key for key in unwritten if key not in self._fetched]:
-            self._fetched.update(zip(unknown, self.store.read(self.model, unknown), strict=True))
+            records = map(_StoredRecord.of, self.store.read(self.model, unknown))
+            self._fetched.update(zip(unknown, records, strict=True))
         if guard:
             self._guarded.update(unwritten)
-        return [self._payload(key) for key in keys]
+        return [self._writes[key] if key in self._writes else self._fetched[key].payload for key in keys]
 
     def get(self, key: str, *, guard: bool = True) -> bytes | None:
         return self.get_many([key], guard=guard)[0]
@@ -67,16 +80,14 @@ class Transaction:
     def commit(self) -> bool:
         if not self._writes:
             return True
-        token = os.urandom(TOKEN_BYTES)
-        expected = {key: (self._fetched[key] or ABSENT)[:TOKEN_BYTES] for key in self._guarded}
-        writes = {key: None if payload is None else token + payload for key, payload in self._writes.items()}
-        return self.store.commit(self.model, expected, writes)
+        token, has_checksums = os.urandom(TOKEN_BYTES), self.store.is_upgraded(self.model)
 
-    def _payload(self, key: str) -> bytes | None:
-        if key in self._writes:
-            return self._writes[key]
-        record = self._fetched[key]
-        return None if record is None else record[TOKEN_BYTES:]
+        def record_of(payload: bytes) -> bytes:
+            return token + (checksum_header(payload) if has_checksums else b"") + payload
+
+        expected = {key: self._fetched[key].token for key in self._guarded}
+        writes = {key: None if own is None else record_of(own) for key, own in self._writes.items()}
+        return self.store.commit(self.model, expected, writes)
 
 
 def transact(store: Store, model: str, work: Callable[[Transaction], T]) -> T:

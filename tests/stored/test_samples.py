@@ -16,7 +16,8 @@ from consumer.outputs.reports.reporter import Reporter
 from consumer.runtime.replay import Replay
 from consumer.state import monitoring_log
 from consumer.store.connect import open_store
-from consumer.store.transaction import Transaction
+from consumer.store.interface import TOKEN_BYTES
+from consumer.store.transaction import Transaction, transact
 from consumer.times import HOUR
 from tests import traffic
 from tests.changes import deploy_spec
@@ -55,6 +56,21 @@ def test_a_sample_opens_and_goes_on(folder, sample):
     assert later["events"][0] == 20_000
     assert later["log"][: len(expected["log"])] == expected["log"]
     assert not any("afresh" in text or "restarts" in text for _, text in later["log"])
+
+
+def test_a_note_leaves_a_store_that_is_not_upgraded_in_its_format(sample):
+    store, spec = sample
+
+    def note_as_stored():
+        transact(
+            store, "fraud", lambda transaction: monitoring_log.append(transaction, "annotation", "A sale")
+        )
+        length = int(Transaction(store, "fraud").get("log"))
+        return store.read("fraud", [f"log/{length - 1}"])[0][TOKEN_BYTES:]
+
+    assert json.loads(note_as_stored())["text"] == "A sale"
+    deploy_spec(store, spec)
+    assert note_as_stored().startswith(b"\xc1sum")
 
 
 @pytest.mark.parametrize("change", [{}, {"ignore": ["visits"]}], ids=str)

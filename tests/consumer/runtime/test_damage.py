@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from consumer.state.monitoring_log import find_alert
-from consumer.store.transaction import Transaction, transact
+from consumer.store.transaction import Transaction
 from consumer.times import MINUTE
 from tests import command, traffic
 from tests.consumer.runtime.watching import assert_not_watched, by_model, down, minutes, send
@@ -40,11 +40,13 @@ def send_both(kafka, events, labels, first, count):
 
 
 def damage(site, model, pattern):
-    """The last of the records that match."""
+    """Flips one bit at the end of the last of the records that match. Most would still decode."""
     with site.store() as store:
         keys = [key for key in store.keys(model, "") if re.fullmatch(pattern, key)]
         key = max(keys, key=lambda key: (len(key), key))
-        transact(store, model, lambda transaction: transaction.put(key, b"\xc1 damaged"))
+        record = bytearray(store.read(model, [key])[0])
+        record[-1] ^= 1
+        store.commit(model, {}, {key: bytes(record)})
     return key
 
 
