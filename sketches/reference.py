@@ -78,23 +78,28 @@ class Reference:
 
     def flag_rate(self, sketch: Sketch) -> float | None:
         """The share of decisions that are positive, for a model that makes a yes-or-no decision."""
+        flagged, decided = self.flags(sketch)
+        return flagged / decided if decided else None
+
+    def flags(self, sketch: Sketch) -> tuple[int, int]:
+        """The positive decisions, and all yes-or-no decisions."""
         common_layout(self.layout.id, sketch.layout_id)
         by_score = self.threshold is not None and self.prediction not in self.layout.names
         name = self.score if by_score else self.prediction
         if name not in self.layout.names:
-            return None
+            return 0, 0
         position = self.layout.names.index(name)
         bins = self.layout.features[position].bins
         counts = sketch.counts[self.layout.fine[position]][VALID]
         if isinstance(bins, CategoricalBins):
             if bins.positive is None:
-                return None
+                return 0, 0
             flagged = counts[bins.positive]
         elif by_score and self.threshold is not None:
             flagged = counts[np.searchsorted(bins.edges, edge_below(self.threshold), side="right") :].sum()
         else:
-            return None
-        return float(flagged / counts.sum()) if counts.any() else None
+            return 0, 0
+        return int(flagged), int(counts.sum())
 
     def select(
         self, ignore: Collection[str] = (), segments: Sequence[str] = (), joint: bool = False
