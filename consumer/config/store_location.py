@@ -20,7 +20,7 @@ def check_store_location(location: str) -> str:
     if not location.startswith(("redis://", "rediss://")) and _ADDRESS.match(location):
         raise ValueError(
             "this looks like a server's address: write redis://HOST:PORT/0, or rediss://HOST:PORT/0 for TLS, "
-            "with one host, and put any password in DRIFTGAUGE_STORE_PASSWORD. "
+            "and put any password in DRIFTGAUGE_STORE_PASSWORD. "
             "If it is a file, start it with ./"
         )
     return location

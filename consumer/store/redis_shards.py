@@ -5,7 +5,7 @@ connections, so one shard that is away stalls the callers of the others. Here sh
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -29,8 +29,9 @@ class ShardError(Exception):
 class Shards:
     """Safe to share between threads."""
 
-    def __init__(self, seed: NodeAddress, connect: Callable[[NodeAddress], redis.Redis]) -> None:
-        self._seed = seed
+    def __init__(self, seeds: Sequence[NodeAddress], connect: Callable[[NodeAddress], redis.Redis]) -> None:
+        """The first of the seeds has to answer."""
+        self._seeds = seeds
         self._connect = connect
         self._clients: dict[NodeAddress, redis.Redis] = {}
         self._owners: list[tuple[range, NodeAddress]] = []
@@ -38,13 +39,13 @@ class Shards:
         self._away: dict[NodeAddress, exceptions.RedisError] = {}
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._learn_from(seed)
+        self._learn_from(seeds[0])
 
     def execute(self, key: str, *command: str | bytes | int) -> Any:
         """A redirected command was not run, so no command is ever run twice."""
         slot = key_slot(key.encode())
         address, is_asking = (
-            next((owner for slots, owner in self._owners if slot in slots), self._seed),
+            next((owner for slots, owner in self._owners if slot in slots), self._seeds[0]),
             False,
         )
         for _ in range(_REDIRECTIONS):
@@ -108,7 +109,7 @@ class Shards:
         return False
 
     def _is_replaced(self, address: NodeAddress) -> bool:
-        # The seed comes last: if it is a name, it may lead to the Cluster when every node has moved.
-        witnesses = [*(node for node in self._nodes if node not in self._away), self._seed]
+        # The seeds come last: a name may lead to the Cluster when every node has moved.
+        witnesses = [*(node for node in self._nodes if node not in self._away), *self._seeds]
         is_informed = any(self._answers(node) for node in witnesses if not self._closed.is_set())
         return is_informed and all(owner != address for _, owner in self._owners)

@@ -12,17 +12,17 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import redis
 from redis import exceptions
 from redis.backoff import NoBackoff
-from redis.connection import parse_url
 from redis.retry import Retry
 
 from consumer.errors import InputError, UnavailableError
 from consumer.store.interface import FORMAT, TOKEN_BYTES
 from consumer.store.redis_shards import NodeAddress, ShardError, Shards
+from consumer.store.redis_url import parse_redis_url
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +74,7 @@ _SHAS = {
 _SILENT_SECONDS = 0.5
 """For so long after a timeout, calls fail at once. Otherwise each model in turn would wait out its own."""
 _NO_SLOTS = "it is a Cluster, and refuses CLUSTER SLOTS; grant this user +cluster|slots"
+_NO_CLUSTER = "only the nodes of a Cluster that allows CLUSTER SLOTS can be listed; name one server"
 _CAUSES: dict[type[Exception], str] = {
     exceptions.AuthenticationError: "the user name or password is wrong or missing",
     exceptions.OutOfMemoryError: "it is out of memory; raise maxmemory",
@@ -92,14 +93,14 @@ _length = struct.Struct("<I").pack
 class RedisStore:
     def __init__(self, url: str, namespace: str, password: str | None = None) -> None:
         self._namespace = namespace
-        self._address = _checked_address(url)
+        self._seeds, options = parse_redis_url(url)
+        self._address = ",".join(f"{host}:{port}" for host, port in self._seeds)
         self._options: dict[str, Any] = {
-            "port": 6379,
             "password": password,
             "socket_timeout": _TIMEOUT_SECONDS,
             "socket_connect_timeout": _TIMEOUT_SECONDS,
             "retry": Retry(NoBackoff(), 0),  # A repeated commit would call its own success a conflict.
-            **parse_url(url),  # type: ignore[no-untyped-call]
+            **options,
             "protocol": 2,  # RESP3 offers us nothing, and needs HELLO, which some hosts disable.
         }
         self._client: redis.Redis | Shards | None = None
@@ -182,19 +183,25 @@ class RedisStore:
             raise _unavailable(self._address, error) from None
 
     def _connect(self) -> redis.Redis | Shards:
-        seed = self._options["host"], self._options["port"]
+        """Through the first of the URL's nodes that answers."""
+        for seed in self._seeds[:-1]:
+            with suppress(exceptions.ConnectionError, exceptions.TimeoutError):
+                return self._connect_through(seed)
+        return self._connect_through(self._seeds[-1])
+
+    def _connect_through(self, seed: NodeAddress) -> redis.Redis | Shards:
         server = self._client_of(seed)
         mode = _mode(server)
         self._warn_of_eviction(server)
-        if mode not in (b"cluster", None):
-            return server
-        server.close()
-        try:
-            return Shards(seed, self._client_of)
-        except exceptions.ResponseError:
-            if mode is None:
-                return server  # If it is a Cluster after all, its first redirection says so.
-            raise _unavailable(self._address, _NO_SLOTS) from None
+        if mode in (b"cluster", None):
+            server.close()
+            with suppress(exceptions.ResponseError):
+                return Shards(list(dict.fromkeys([seed, *self._seeds])), self._client_of)
+        if mode == b"cluster":
+            raise _unavailable(self._address, _NO_SLOTS)
+        if len(self._seeds) > 1:  # Each would hold a state of its own.
+            raise _unavailable(self._address, _NO_CLUSTER)
+        return server  # If it is a Cluster after all, its first redirection says so.
 
     def _client_of(self, address: NodeAddress) -> redis.Redis:
         options: dict[str, Any] = {**self._options, "host": address[0], "port": address[1]}
@@ -231,21 +238,3 @@ def _unavailable(place: str, error: object) -> UnavailableError:
 def _pack(items: Iterable[bytes]) -> bytes:
     """One argument for many: far cheaper to send, and within any cap on the number of arguments."""
     return b"".join([part for item in items for part in (_length(len(item)), item)])
-
-
-def _checked_address(url: str) -> str:
-    """The URL's `host:port`. No error quotes the URL, because a malformed one shows its password anywhere."""
-    try:
-        parts = urlsplit(url)
-        address = f"{parts.hostname}:{parts.port or 6379}"
-        int(parts.path.strip("/") or 0)
-        redis.ConnectionPool.from_url(url).make_connection()  # Checks the options, and opens nothing.
-    except (ValueError, TypeError, exceptions.RedisError):
-        pass
-    else:
-        if parts.hostname and "@" not in parts.query + parts.fragment:
-            return address
-    raise InputError(
-        "the store's URL is malformed or has an unknown option: write redis://HOST:PORT/0 or "
-        "rediss://HOST:PORT/0?ssl_ca_certs=FILE, and percent-encode any password in it"
-    )

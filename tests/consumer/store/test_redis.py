@@ -8,6 +8,7 @@ import pytest
 from consumer.errors import InputError, UnavailableError
 from consumer.store import redis_store
 from consumer.store.connect import open_store
+from consumer.store.redis_url import parse_redis_url
 from tests.consumer.store.helpers import LEAST_ACL, RECORD, read, use_every_command, write
 from tests.stack import Redis, free_port, wait_until
 
@@ -169,6 +170,18 @@ def test_a_wrong_password_certificate_or_port():
             assert_one_line_without_secret(raised.value)
 
 
+def test_servers_that_are_no_cluster_cannot_stand_in_for_each_other(redis_server):
+    url = redis_server.url.replace("//", f"//127.0.0.1:{free_port()},")
+    with pytest.raises(UnavailableError, match="only the nodes of a Cluster"):
+        read(open_store(url, "group"))
+
+
+def test_a_list_of_nodes_shares_the_rest_of_its_url():
+    nodes, options = parse_redis_url("rediss://me:a,b@[::1]:7000, [::1],127.0.0.1:7001/0?ssl_ca_certs=c,d")
+    assert nodes == [("::1", 7000), ("::1", 6379), ("127.0.0.1", 7001)]
+    assert (options["username"], options["password"], options["ssl_ca_certs"]) == ("me", "a,b", "c,d")
+
+
 @pytest.mark.parametrize(
     "url",
     [
@@ -177,6 +190,9 @@ def test_a_wrong_password_certificate_or_port():
         f"redis://{SECRET}:1?@127.0.0.1",
         f"redis://:{SECRET}@127.0.0.1?sslcacerts=x",
         f"redis://:{SECRET}@127.0.0.1/zero",
+        f"redis://:{SECRET}@127.0.0.1:1,/0",
+        f"redis://:{SECRET}@127.0.0.1:1,127.0.0.1:x/0",
+        f"redis://127.0.0.1:1,redis://:{SECRET}@127.0.0.1:2",
         f"postgres://user:{SECRET}@127.0.0.1",
     ],
 )

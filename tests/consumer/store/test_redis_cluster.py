@@ -97,6 +97,10 @@ def test_a_shard_that_is_away_stops_only_its_own_models(cluster, shard, fault, r
                     read(store, unlucky)
                 assert attempt == 0 or time.monotonic() - started < 1
                 assert slowest_use(0.1) < 1
+            if shard == 0:  # A cold start, with the first node of the URL away.
+                url = f"redis://monitor@{node.address},{healthy.address}/0"
+                with closing(open_store(url, "group", password="secret")) as newcomer:
+                    assert use_every_command(newcomer, model_on(cluster, healthy))
             assert max(other.result() for other in others) < 1
         finally:
             getattr(node, remedy)()
