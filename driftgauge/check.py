@@ -14,7 +14,8 @@ from consumer.config.spec import ModelSpec
 from consumer.counting.commit import Batch
 from consumer.errors import DamagedRecordError, InputError
 from consumer.kafka.connect import open_source
-from consumer.kafka.messages import Extent, Partition, Source
+from consumer.kafka.messages import Extent, Extents, Partition, Source
+from consumer.kafka.ranges import newest
 from consumer.runtime.mismatch import Mismatch, MismatchCheck
 from consumer.runtime.model_consumer import decoders_of
 from consumer.state import in_force
@@ -26,7 +27,7 @@ from consumer.store.transaction import Transaction
 from consumer.text import listed
 from consumer.times import wall_clock
 from driftgauge.project import connect_if_any
-from driftgauge.topics.reading import TopicReader, newest
+from driftgauge.topics.reading import TopicReader
 
 _SAMPLED_MESSAGES = 5000
 _PATIENCE_SECONDS = 10
@@ -61,16 +62,18 @@ def check_settings(settings: Settings, *, offline: bool) -> dict[str, ModelCheck
 
 
 def _against_service(settings: Settings, spec: ModelSpec, store: Store | None, source: Source) -> ModelCheck:
-    transaction, mismatches = store and Transaction(store, spec.model), _mismatches(settings, spec, source)
+    extents = source.extents(spec.settings.topics)
+    transaction = store and Transaction(store, spec.model)
+    mismatches = _mismatches(settings, spec, source, extents)
     if not (transaction and (stored := in_force.read(transaction))):
         return ModelCheck(
             warnings=[*(mismatch.text for mismatch in mismatches), *_uncalibrated(spec)],
             changes=["a new model: counting starts from the earliest offsets"],
         )
-    check = _changes(transaction, stored, spec, source.extents(spec.settings.topics).partitions)
+    check = _changes(transaction, stored, spec, extents.partitions)
     # A new model may well have no traffic yet. One that is counted today must not lose what works.
     old = counted_by(transaction, stored.generations[-1]) if mismatches and check.changes else None
-    known = _mismatches(settings, old, source) if old else mismatches
+    known = _mismatches(settings, old, source, source.extents(old.settings.topics)) if old else mismatches
     for mismatch in mismatches:
         is_known = any(other.covers(mismatch) for other in known)
         (check.warnings if is_known else check.errors).append(mismatch.text)
@@ -87,12 +90,6 @@ def _changes(
     if spec.reference.id != own.reference.id:
         warnings.append(
             f"the file holds reference {own.reference.id}, so {spec.reference.id} takes its place"
-        )
-    carried = transition.source and transition.source.spec
-    if carried and carried.settings.topic != spec.settings.topic:
-        warnings.append(
-            f"the topic {spec.settings.topic} is read from its start, so events that "
-            f"{carried.settings.topic} held too would count twice"
         )
     holds = held_ids(own)
     if changes and not read_replicas(transaction).is_newest(holds, stored, wall_clock()):
@@ -122,9 +119,9 @@ def _uncalibrated(spec: ModelSpec) -> list[str]:
     ]
 
 
-def _mismatches(settings: Settings, spec: ModelSpec, source: Source) -> list[Mismatch]:
+def _mismatches(settings: Settings, spec: ModelSpec, source: Source, extents: Extents) -> list[Mismatch]:
     """Where the topics, or their latest messages, do not fit the settings."""
-    extents, decoders = source.extents(spec.settings.topics), decoders_of(spec, settings.schema_registry)
+    decoders = decoders_of(spec, settings.schema_registry)
     found, batches = [], []
     for (stream, decoder), topic in zip(decoders.items(), spec.settings.topics, strict=True):
         if topic in extents.errors:

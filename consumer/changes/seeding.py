@@ -6,7 +6,7 @@ crashes, or is overtaken, leaves only keys for the sweep.
 
 import secrets
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -14,10 +14,13 @@ from consumer.alerts.active import ActiveAlerts
 from consumer.alerts.parked import ParkedAlerts
 from consumer.changes.carry_counters import CounterCarrier, SeedingStep
 from consumer.changes.carry_labels import carry_labels, were_misread
+from consumer.changes.overlap import Overlap, TopicAccess
+from consumer.changes.repeats import read_repeats, write_repeats
 from consumer.changes.transition import Carry, Retained, carry_between, kept_generations
 from consumer.config.spec import ModelSpec
 from consumer.errors import UnavailableError
 from consumer.state import in_force
+from consumer.state.checkpoints import Stream
 from consumer.state.in_force import Generation, InForce
 from consumer.state.totals import read_totals
 from consumer.store.interface import Store
@@ -32,19 +35,20 @@ def new_prefix() -> str:
     return f"{GENERATIONS}{secrets.token_hex(4)}/"
 
 
-def seed(store: Store, model: str, retained: Retained) -> Iterator[None]:
+def seed(store: Store, model: str, retained: Retained, kafka: TopicAccess | None = None) -> Iterator[None]:
     """Yields after each step. It ends early, having changed nothing, if what is in force changes.
 
-    Counting again needs to know what Kafka holds. Without that, it is left to a replica.
+    Counting again needs to know what Kafka holds, and another topic has to be read. Without that, it is left
+    to a replica.
     """
     first = Transaction(store, model)
     stored, revision = in_force.require(first), first.get(in_force.KEY)
     if not (seeding := stored.seeding):
         return
     grace = tuple(retention for _, retention in stored.grace)
-    kept = {own.generation.prefix: replace(own.spec, grace=grace) for own in kept_generations(first, stored)}
+    kept = {own.generation.prefix: own for own in kept_generations(first, stored)}
     old, labels, history = (
-        None if prefix is None else kept[prefix]
+        None if prefix is None else replace(kept[prefix].spec, grace=grace)
         for prefix in (seeding.source, seeding.labels, seeding.history)
     )
     assert old is not None
@@ -52,17 +56,33 @@ def seed(store: Store, model: str, retained: Retained) -> Iterator[None]:
     new = ModelSpec(model, in_force.parse_settings(stored.settings), reference, None, new_prefix(), grace)
     if retained is None and carry_between(old, new) is Carry.REFILLED:
         return
+    earlier: dict[Stream, ModelSpec] = {"events": old, "labels": labels} if labels else {"events": old}
+    moved = [stream for stream, spec in earlier.items() if _has_moved(stream, spec, new, retained)]
+    if moved and kafka is None:
+        return
 
     def steps() -> Iterator[SeedingStep]:
         counters = CounterCarrier(store, old, new)
+        is_foreign = kept[seeding.source].generation.is_foreign
         if labels:
             yield from carry_labels(store, labels, new)
             if were_misread(Transaction(store, model), labels, new):
                 counters.checkpoints = {
                     f: own for f, own in counters.checkpoints.items() if f.stream != "labels"
                 }
+        for stream, spec in earlier.items():
+            if kafka and stream in moved:
+                with closing(kafka.open()) as source:
+                    overlap = Overlap(source, kafka.registry, (spec, new), stream, counters.checkpoints)
+                    yield from (_no_step for _ in overlap.find(store))
+                repeats = overlap.repeats
+                is_foreign = overlap.is_foreign() if stream == "events" else is_foreign
+            else:
+                repeats = read_repeats(first, spec, stream)
+            if repeats:
+                yield partial(write_repeats, spec=new, stream=stream, repeats=repeats)
         yield from counters.steps(retained or {}, history)
-        yield partial(_finish, old=old, new=new)
+        yield partial(_finish, old=old, new=new, is_foreign=is_foreign)
 
     def take(transaction: Transaction, number: int, step: SeedingStep) -> bool:
         """A store that has lost the earlier steps fails this one."""
@@ -84,13 +104,26 @@ def seed(store: Store, model: str, retained: Retained) -> Iterator[None]:
         raise
 
 
-def _finish(transaction: Transaction, old: ModelSpec, new: ModelSpec) -> None:
+def _has_moved(stream: Stream, old: ModelSpec, new: ModelSpec, retained: Retained) -> bool:
+    """To a topic that may exist."""
+    before, after = (spec.settings if stream == "events" else spec.settings.labels for spec in (old, new))
+    if not (before and after) or before.topic == after.topic:
+        return False
+    return retained is None or any(partition.topic == after.topic for partition in retained)
+
+
+def _no_step(_: Transaction) -> None:
+    """Lets other models have their turn, and a change of what is in force be noticed."""
+
+
+def _finish(transaction: Transaction, old: ModelSpec, new: ModelSpec, is_foreign: bool) -> None:
     stored, events = in_force.require(transaction), read_totals(transaction, new).events
     # A source that was out of use has to catch up, and so has its copy.
     if parked := ParkedAlerts.read(transaction, old.generation):
         parked.until = max([parked.until, *(own.until for own in kept_generations(transaction, stored))])
         parked.write(transaction, new.generation)
-    hand_over(transaction, stored, Generation(new.generation, stored.settings, stored.reference_id, events))
+    made = Generation(new.generation, stored.settings, stored.reference_id, events, is_foreign=is_foreign)
+    hand_over(transaction, stored, made)
     stored.seeding = None
     in_force.write(transaction, stored)
 

@@ -1,11 +1,12 @@
 """Lets go of what can no longer come back: old generations, and retention whose grace is over."""
 
+from functools import partial
+
 from consumer.alerts import parked
 from consumer.changes.seeding import GENERATIONS
+from consumer.changes.transition import own_events
 from consumer.state import checkpoints, counters, evaluation, in_force, labels, totals
-from consumer.state.in_force import Generation
 from consumer.state.labels import JoinState
-from consumer.state.totals import Totals
 from consumer.store.transaction import Transaction
 from consumer.times import DAY
 
@@ -21,10 +22,7 @@ def sweep(transaction: Transaction, now: int) -> None:
     if stored.seeding:
         return
     *idle, current = stored.generations
-
-    def counted(generation: Generation) -> int:
-        own = transaction.load(generation.prefix + totals.TOTALS, Totals, guard=False) or Totals()
-        return own.events - generation.events_before
+    counted = partial(own_events, transaction)
 
     # The last one stays, and then those that counted most: a few bad deploys must not push the good one out.
     recent = [generation for generation in idle if now - (generation.left_at or now) < KEPT_FOR]

@@ -14,10 +14,10 @@ from consumer.kafka.messages import Extent, Partition
 from consumer.labels.layout import LabelLayout
 from consumer.state import in_force
 from consumer.state.checkpoints import all_checkpoints
-from consumer.state.counters import Counters
 from consumer.state.evaluation import read_evaluation
 from consumer.state.in_force import Generation, InForce
-from consumer.state.totals import read_totals
+from consumer.state.labels import read_join_state
+from consumer.state.totals import TOTALS, Totals
 from consumer.store.transaction import Transaction
 from sketches.projection import Projection
 
@@ -46,6 +46,8 @@ class Kept(NamedTuple):
     """Those that it counted itself. Settings with a typo count none, and nothing should start from them."""
     until: int
     """The event time that it has evaluated up to."""
+    joined: int
+    """Labels, with those that it took over."""
 
 
 class Transition(NamedTuple):
@@ -62,12 +64,22 @@ def plan_transition(
     transaction: Transaction, stored: InForce, new: ModelSpec, retained: Retained
 ) -> Transition:
     kept = kept_generations(transaction, stored)
+    if any(own.events and not own.generation.is_foreign for own in kept):
+        read = source_of(new.settings)
+        kept = [own for own in kept if not own.generation.is_foreign or source_of(own.spec.settings) == read]
     way = _way_of_counting(new)
     if kept and kept[0].generation is stored.generations[-1] and _way_of_counting(kept[0].spec) == way:
         return Transition(Carry.KEPT, kept[0])
 
+    def has_counted(own: Kept) -> bool:
+        """Labels go on arriving while no predictions are made."""
+        leads = all(own.joined > other.joined for other in kept if other is not own)
+        return bool(
+            own.events or (own.joined and leads and source_of(own.spec.settings) == source_of(new.settings))
+        )
+
     def can_catch_up(place: int) -> bool:
-        stand_in = next((later for later in kept[:place] if later.events), None)
+        stand_in = next((later for later in kept[:place] if has_counted(later)), None)
         return stand_in is None or _can_replace(transaction, kept[place], stand_in, retained)
 
     # Going on from one that read the topics in this way undoes whatever was misread since.
@@ -75,7 +87,7 @@ def plan_transition(
     if same := next((own for own in alike if _way_of_counting(own.spec) == way), None):
         return Transition(Carry.RESUMED, same)
     inherited = (own for own in kept if own.generation.events_before)
-    source = next((own for own in (*alike, *kept) if own.events), None) or next(inherited, None)
+    source = next((own for own in (*alike, *kept) if has_counted(own)), None) or next(inherited, None)
     if source is None:
         return Transition(Carry.EMPTY)
     carry, others = carry_between(source.spec, new), (source, *(own for own in kept if own.events))
@@ -105,10 +117,17 @@ def kept_generations(transaction: Transaction, stored: InForce) -> list[Kept]:
         if spec := counted_by(transaction, generation):
             # Unguarded, or a deploy would conflict with every commit.
             unguarded = Transaction(transaction.store, transaction.model)
-            events = read_totals(unguarded, spec).events - generation.events_before
             until = (read_evaluation(unguarded, spec).closed or 0) * spec.bucket
-            kept.append(Kept(generation, spec, events, until))
+            join = read_join_state(unguarded, spec)
+            joined = join.totals.get("joined", 0) if join else 0
+            kept.append(Kept(generation, spec, own_events(transaction, generation), until, joined))
     return kept
+
+
+def own_events(transaction: Transaction, generation: Generation) -> int:
+    """How many it counted itself. Unguarded, like all that commits write."""
+    totals = transaction.load(generation.prefix + TOTALS, Totals, guard=False) or Totals()
+    return totals.events - generation.events_before
 
 
 def counted_by(transaction: Transaction, generation: Generation) -> ModelSpec | None:
@@ -145,28 +164,26 @@ def _are_labels_alike(old: ModelSpec, new: ModelSpec) -> bool:
 
 def _can_replace(transaction: Transaction, idle: Kept, stand_in: Kept, retained: Retained) -> bool:
     """Whether the time of the stand-in can, and should, be counted again in the idle generation's way."""
-    meanwhile = stand_in.until - idle.until
-    has_served = meanwhile >= min(idle.spec.settings.windows)
+    has_served = stand_in.until - idle.until >= min(idle.spec.settings.windows)
     if has_served and _is_another_model(idle.spec, stand_in.spec):
         return False  # Its predictions are not for the other's reference to judge.
+    unguarded, topics = Transaction(transaction.store, transaction.model), idle.spec.settings.topics
+    offsets = {feed: own.offset for feed, own in all_checkpoints(unguarded, idle.spec).items()}
+    elsewhere = {
+        feed.stream
+        for feed, own in all_checkpoints(unguarded, stand_in.spec).items()
+        if feed.partition.topic not in topics and own.offset > offsets.get(feed, 0)
+    }
+    has_joined = stand_in.joined > idle.joined
+    if "events" in elsewhere or ("labels" in elsewhere and idle.spec.settings.labels and has_joined):
+        return False  # Only the stand-in has what it took from other topics.
     if retained is None:
         return not has_served
-    unguarded = Transaction(transaction.store, transaction.model)
-    ahead = [
-        (feed.stream, own.offset, retained[feed.partition])
-        for feed, own in all_checkpoints(unguarded, idle.spec).items()
-        if feed.partition in retained and feed.partition.topic in idle.spec.settings.topics
-    ]
-    if any(offset < extent.first for _, offset, extent in ahead):
-        return False
-    if idle.spec.settings.topic == stand_in.spec.settings.topic:
-        return True
-    # If its own topic went quiet, the producers had moved too, and only the stand-in has their events.
-    unread = sum(extent.end - offset for stream, offset, extent in ahead if stream == "events")
-    quiet = max(
-        stand_in.until - read_evaluation(unguarded, stand_in.spec).filled_until * stand_in.spec.bucket, 0
+    return all(
+        offset >= retained[feed.partition].first
+        for feed, offset in offsets.items()
+        if feed.partition in retained and feed.partition.topic in topics
     )
-    return unread >= _usual_rate(Counters(unguarded, idle.spec), idle.spec) * (meanwhile + quiet) / 2
 
 
 def _is_another_model(old: ModelSpec, new: ModelSpec) -> bool:
@@ -174,11 +191,3 @@ def _is_another_model(old: ModelSpec, new: ModelSpec) -> bool:
     if old.baseline and new.baseline:
         return LabelLayout(old).model_id != LabelLayout(new).model_id
     return carry_between(old, new) is Carry.RESTARTED and new.reference.origin.sha256 is not None
-
-
-def _usual_rate(counters: Counters, spec: ModelSpec) -> float:
-    """Messages a millisecond, over the longest window."""
-    stop = counters.head.closed or 0
-    start = max(stop - max(spec.windows.values()), counters.head.first or 0)
-    messages = sum(last + 1 - first for first, last in counters.offsets(start, stop).values())
-    return messages / max((stop - start) * spec.bucket, 1)

@@ -35,7 +35,8 @@ class Claim:
         self._store, self._model, self._name, self._length = store, model, name, length
         self._lease: Lease | None = None
         self._replicas = Replicas()
-        self._wanted: ModelSpec | None = None
+        self._fits = False
+        """Whether the own settings fit the reference that the own file stands for."""
         self._in_force: tuple[str, str] = "", ""
         self._notes: list[str] = []
         """Empty while the own settings are in force."""
@@ -53,12 +54,12 @@ class Claim:
 
     def compare(self, transaction: Transaction, own: ModelSpec | None, stored: InForce) -> None:
         """Call it whenever either has changed."""
-        self._own, self._wanted, self._notes, self._remarks = own, None, [], []
+        self._own, self._fits, self._notes, self._remarks = own, False, [], []
         self._in_force = in_force.settings_id(stored.settings), stored.reference_id
         if own is None:
             return
         try:
-            self._wanted = wanted = switch.resolved(transaction, stored, own)
+            wanted, self._fits = switch.resolved(transaction, stored, own), True
         except InputError as error:
             self._holds, self._notes = None, [f"its reference file has been replaced, and {error}"]
             return
@@ -79,7 +80,7 @@ class Claim:
     ) -> bool:
         """Keep the lease. True if the own settings, being the newest, have been put in force."""
         now, own, notes = wall_clock(), self._own, [*self._notes, *self._remarks, *self._strangers()]
-        if own and self._wanted and not self._holds:
+        if own and self._fits and not self._holds:
             if any(partition.topic == own.settings.topic for partition in extents):
                 self._holds = held_ids(own)
             elif self._notes:

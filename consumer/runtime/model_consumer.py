@@ -8,6 +8,7 @@ from functools import partial
 from math import inf
 
 from consumer.alerts.evaluator import HEARTBEAT, read_heartbeat
+from consumer.changes.repeats import read_repeats
 from consumer.config.events import RegistrySettings
 from consumer.config.spec import ModelSpec
 from consumer.counting.clocks import partition_clock
@@ -60,6 +61,9 @@ class ModelConsumer:
         self._topics: dict[Stream, str] = {"events": spec.settings.topic}
         if labels := spec.settings.labels:
             self._topics["labels"] = labels.topic
+        self._repeats = {
+            stream: read_repeats(Transaction(store, spec.model), spec, stream) for stream in STREAMS
+        }
         self._log = logging.LoggerAdapter(log, {"model": spec.model})
         self._trackers = {stream: WatermarkTracker(0 if until_caught_up else GRACE) for stream in STREAMS}
         self._cursors: dict[Feed, Cursor] = {}
@@ -184,7 +188,10 @@ class ModelConsumer:
             cursor, keep = self._cursors[feed], bool(self._spec.settings.dead_letter_topic)
             if cursor.next < messages.end:
                 unread = messages.since(cursor.next)
-                cursor.add(unread, self._decoders[feed.stream].decode(unread), keep_messages=keep)
+                rows, repeats = self._decoders[feed.stream].decode(unread), self._repeats[feed.stream]
+                if repeats and repeats.topic == (feed.partition.topic, cursor.stored.topic_id):
+                    rows = repeats.removed_from(rows, feed.partition.number)
+                cursor.add(unread, rows, keep_messages=keep)
             if messages.obstacle:
                 self.obstacles.meet(feed, messages.end, messages.obstacle)
 

@@ -62,7 +62,13 @@ class Service:
         name = f"{socket.gethostname()}/{secrets.token_hex(2)}"
         lease = max(settings.kafka.session_timeout, _LEAST_LEASE)
         replica = Replica(
-            name, lease, store, settings.schema_registry, self._dead_letters.send, until_caught_up
+            name,
+            lease,
+            store,
+            settings.schema_registry,
+            lambda: open_source(settings.kafka, [], grouped=False),
+            self._dead_letters.send,
+            until_caught_up,
         )
         self._models = [Supervisor(replica, model, own) for model, own in settings.models.items()]
         if all(faults := [model.fault for model in self._models]) and faults[0]:
@@ -125,7 +131,7 @@ class Service:
             self._last_turn = time.monotonic()  # A model may wait seconds for a store that hangs.
             if (not model.errors if last else not self.stopping.is_set()) and model.look():
                 looked.append(model)
-        readers, asked = self._connect(), self._topics | {model.own_topic for model in self._models}
+        readers, asked = self._connect(), self._topics.union(*(model.asked_topics for model in self._models))
         observed_at, extents = wall_clock(), readers.group.extents(asked)
         self._note_absent(asked - {*extents.errors, *(partition.topic for partition in extents.partitions)})
         self._assigned = set(readers.group.assignment())

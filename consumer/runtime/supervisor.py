@@ -1,18 +1,19 @@
 """One model on one replica: follows what is in force, and keeps the model's failures to itself."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from consumer.changes import switch
+from consumer.changes.overlap import TopicAccess
 from consumer.changes.seeding import seed
 from consumer.changes.sweep import sweep
 from consumer.config.events import RegistrySettings
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.errors import DamagedRecordError, DriftgaugeError, InputError, UnavailableError, as_fault
-from consumer.kafka.messages import Extents, Messages, Partition
+from consumer.kafka.messages import Extents, Messages, Partition, Source
 from consumer.runtime.backoff import Backoff
 from consumer.runtime.claim import Claim
 from consumer.runtime.logs import log, log_entries
@@ -34,6 +35,8 @@ class Replica(NamedTuple):
     lease: int
     store: Store
     registry: RegistrySettings | None
+    open_source: Callable[[], Source]
+    """One outside the consumer group."""
     send_dead_letters: SendDeadLetters
     until_caught_up: bool
 
@@ -57,6 +60,8 @@ class Supervisor:
         self._revision: bytes | None = None
         self._last_spec: ModelSpec | None = None
         self._seeding: Iterator[None] | None = None
+        self._seeded: ModelSettings | None = None
+        """The settings of the generation that is being made."""
         self._sweep_at = 0.0
         self._load()
 
@@ -68,6 +73,11 @@ class Supervisor:
     @property
     def own_topic(self) -> str:
         return self._settings.topic
+
+    @property
+    def asked_topics(self) -> set[str]:
+        """Those whose extents a deploy or a seeding needs."""
+        return {*self._settings.topics, *(self._seeded or self._settings).topics}
 
     @property
     def errors(self) -> list[UnavailableError]:
@@ -96,7 +106,7 @@ class Supervisor:
         """Commit what was read, and evaluate. False if another round should follow at once."""
         consumer, stored, is_idle = self.consumer, self._stored, True
         assert stored is not None
-        topics = self.topics or {self.own_topic}
+        topics = self.topics or {(self._seeded or self._settings).topic}
         self._topic_errors = [error for topic, error in extents.errors.items() if topic in topics]
         existing = [partition for partition in extents.partitions if partition.topic in topics]
         share = [partition for partition in share if partition.topic in topics]
@@ -180,9 +190,11 @@ class Supervisor:
         self.consumer, self._seeding, self._sweep_at, self.is_finished = None, None, 0.0, False
         stored = self._stored = in_force.require(transaction)
         self._claim.compare(transaction, self._own, stored)
-        if stored.seeding:
-            return
+        self._seeded = None
         try:
+            if stored.seeding:
+                self._seeded = in_force.parse_settings(stored.settings)
+                return
             self._last_spec = spec = in_force.require_spec(transaction)
             self.consumer = ModelConsumer(
                 self._store, spec, self._replica.registry, self._replica.until_caught_up
@@ -202,7 +214,8 @@ class Supervisor:
 
     def _seed(self, extents: Extents) -> bool:
         """For a while, so that other models get their turn. It always asks for another round."""
-        steps = self._seeding or seed(self._store, self.model, extents.partitions)
+        kafka = TopicAccess(self._replica.open_source, self._replica.registry)
+        steps = self._seeding or seed(self._store, self.model, extents.partitions, kafka)
         deadline = time.monotonic() + _SEEDING_SECONDS
         self._seeding = None  # An attempt that fails begins again.
         if any(time.monotonic() > deadline for _ in steps):

@@ -34,6 +34,8 @@ class Generation(msgspec.Struct):
     """The total that it took over."""
     left_at: int | None = None
     """When it stopped counting, by the wall clock."""
+    is_foreign: bool = False
+    """Its topic lacks most of the features, so its events are not this model's."""
 
 
 class Seeding(msgspec.Struct):

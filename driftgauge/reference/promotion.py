@@ -9,13 +9,14 @@ import numpy as np
 from consumer.config.settings import Settings
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
+from consumer.kafka.ranges import size
 from consumer.state.counters import Counters
 from consumer.state.in_force import require_spec
 from consumer.store.transaction import Transaction
 from consumer.times import iso, parse_instant
 from driftgauge.reference.building import build, columns_like
 from driftgauge.terminal.progress import note
-from driftgauge.topics.reading import TrainingTopic, as_ranges, open_topic, size
+from driftgauge.topics.reading import TrainingTopic, as_ranges, open_topic
 from sketches.bins import OTHER_BIN, UNSEEN_BIN, VALID, CategoricalBins
 from sketches.reference import Reference
 from sketches.sketch import Sketch

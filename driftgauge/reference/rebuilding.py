@@ -13,6 +13,7 @@ from consumer.config.reference_file import load_reference
 from consumer.config.settings import Settings
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
+from consumer.kafka.ranges import newest, size
 from driftgauge.columns.roles import (
     IGNORED,
     NOT_FEATURES,
@@ -30,7 +31,7 @@ from driftgauge.reference.enrichment import with_baselines
 from driftgauge.reference.init import Initialised, InitTarget, initialise
 from driftgauge.reference.promotion import LEAST_REFERENCE_EVENTS
 from driftgauge.topics.columns import topic_dataset
-from driftgauge.topics.reading import TrainingTopic, newest, open_topic, size
+from driftgauge.topics.reading import TrainingTopic, open_topic
 from sketches.reference import Reference
 
 _DELIBERATE = (IGNORED, *NOT_FEATURES.values())

@@ -10,6 +10,7 @@ from consumer.config.columns import ColumnSpec, Role
 from consumer.config.events import EventSettings
 from consumer.config.paths import PathSteps, spell_path
 from consumer.errors import InputError
+from consumer.kafka.ranges import newest
 from driftgauge.columns.inference import ColumnProfile, infer_columns
 from driftgauge.columns.roles import is_model_version
 from driftgauge.files.cells import as_text_cells
@@ -18,7 +19,7 @@ from driftgauge.files.in_memory import InMemory
 from driftgauge.files.json_lines import record_columns
 from driftgauge.files.source import CellBatch
 from driftgauge.topics.peek_advice import by_usual_name, commonest, is_usual, list_width
-from driftgauge.topics.reading import TrainingTopic, newest
+from driftgauge.topics.reading import TrainingTopic
 from driftgauge.topics.sample import MessageSample, parsed_messages, sample
 
 _OUTPUTS: tuple[Role, ...] = ("score", "prediction")

@@ -15,6 +15,7 @@ from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows, Side
 from consumer.errors import InputError
 from consumer.kafka.messages import Messages
+from consumer.kafka.ranges import OffsetRanges, newest, size
 from consumer.outputs.reports.model import BinReport
 from consumer.state import in_force
 from consumer.state.alerts import WHOLE_MODEL, Alert
@@ -24,7 +25,7 @@ from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import Instant, iso
 from driftgauge.terminal.reports import alerts_table, plain, spaced, table
-from driftgauge.topics.reading import OffsetRanges, TrainingTopic, as_ranges, newest, open_topic, size
+from driftgauge.topics.reading import TrainingTopic, as_ranges, open_topic
 from sketches.columns import INVALID, MISSING, Categories, Column, Flags, Indices, Integers
 from sketches.layout import ALL, BinRanges
 from sketches.psi import contributions

@@ -2,10 +2,9 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,33 +14,19 @@ from consumer.config.kafka import KafkaSettings
 from consumer.decode.assembly import NO_TIME
 from consumer.decode.decoders import Decoder
 from consumer.decode.rows import Rows, Side
-from consumer.errors import InputError, UnavailableError
+from consumer.errors import InputError
 from consumer.kafka.connect import open_source
-from consumer.kafka.messages import Messages, Partition, Source
+from consumer.kafka.messages import Messages, Source
+from consumer.kafka.ranges import OffsetRanges, read_ranges, size
 from consumer.state.counters import Offsets
 from consumer.times import iso
 from driftgauge.terminal.progress import tracked
 
-OffsetRanges: TypeAlias = Mapping[int, range]
-"""Offsets, by partition."""
-
-_POLL_MS = 200
-_STALL_SECONDS = 30
 _PROBE = 15
-
-
-def size(ranges: OffsetRanges) -> int:
-    return sum(map(len, ranges.values()))
 
 
 def as_ranges(offsets: Offsets) -> OffsetRanges:
     return {partition: range(first, last + 1) for partition, (first, last) in offsets.items()}
-
-
-def newest(ranges: OffsetRanges, most: int) -> OffsetRanges:
-    """The same share of each partition, so that they reach about equally far back."""
-    share = min(most / max(size(ranges), 1), 1)
-    return {n: offsets[len(offsets) - round(len(offsets) * share) :] for n, offsets in ranges.items()}
 
 
 @contextmanager
@@ -75,23 +60,11 @@ class TopicReader:
 
     def _read(self, ranges: OffsetRanges, patience_seconds: float | None) -> Iterator[tuple[Messages, float]]:
         """Each batch, and the share of the offsets that has been read."""
-        left = {Partition(self.topic, number): offsets for number, offsets in ranges.items() if offsets}
-        began = delivered = time.monotonic()
-        while left and time.monotonic() - began < (patience_seconds or math.inf):
-            self._source.follow({partition: offsets.start for partition, offsets in left.items()})
-            for messages in self._source.poll(_POLL_MS):
-                stop = left.pop(messages.partition).stop
-                if messages.end < stop:
-                    if messages.obstacle:
-                        raise messages.obstacle
-                    left[messages.partition] = range(messages.end, stop)
-                elif messages.end > stop:
-                    kept = int(np.searchsorted(messages.offsets(), stop))
-                    messages = replace(messages, end=stop, records=messages.records[:kept])
-                yield messages, 1 - sum(map(len, left.values())) / size(ranges)
-                delivered = time.monotonic()
-            if time.monotonic() - delivered > _STALL_SECONDS:
-                raise UnavailableError("kafka", f"{self.topic} stopped delivering messages: try again")
+        left, began = dict(ranges), time.monotonic()
+        for batches in read_ranges(self._source, self.topic, left):
+            yield from ((messages, 1 - size(left) / size(ranges)) for messages in batches)
+            if time.monotonic() - began >= (patience_seconds or math.inf):
+                return
 
 
 @dataclass(frozen=True)
