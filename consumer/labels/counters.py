@@ -134,6 +134,12 @@ class CounterPages:
             (counts.sum(axis=0) for _, counts in self.read(start, stop)), np.zeros(self.shape[1:], np.int64)
         )
 
+    def move(self, page: int, to: int) -> None:
+        if page in self.pages and page != to:
+            self._add_pages({to: next(self._load([page]))})
+            self.transaction.delete([self._key(page)])
+            self.pages.remove(page)
+
     def forget_before(self, slot: int) -> None:
         old = {page for page in self.pages if page < slot // self.shape[0]}
         self.transaction.delete(map(self._key, old))

@@ -10,6 +10,7 @@ from typing import TypeVar
 from consumer.config.spec import ModelSpec
 from consumer.counting.watermark import LabelWatermark
 from consumer.decode.rows import Rows
+from consumer.labels import spells
 from consumer.labels.counters import PerformanceCounters, earlier_history, earlier_key
 from consumer.labels.inbox import Inbox, InboxRecords
 from consumer.labels.layout import LabelLayout
@@ -17,7 +18,8 @@ from consumer.labels.matching import Matcher
 from consumer.labels.pairing import earliness
 from consumer.labels.runs import SortedRuns
 from consumer.state.checkpoints import Stream
-from consumer.state.labels import KEY, NEVER, InboxOffset, JoinState, read_join_state
+from consumer.state.labels import KEY, NEVER, InboxOffset, JoinState, LabelPace, read_join_state
+from consumer.state.totals import read_totals
 from consumer.store.transaction import Transaction
 from consumer.times import DAY, wall_clock
 from sketches.performance.baseline import Baseline
@@ -57,6 +59,10 @@ class LabelJoin:
         state, end = self.state(transaction), inbox.end()
         counters = PerformanceCounters(transaction, self.layout, state.pages)
         runs = SortedRuns(transaction, self.layout, state.manifest, self._horizon)
+        self._follow_back(state, counters, watermark)
+        rejected = read_totals(transaction, self._spec, guard=False).rejected
+        of_labels = sum(count for reason, count in rejected.items() if reason.startswith("label_"))
+        spells.note_rejected(state.pace, of_labels, watermark.predictions)
         batches = 0
         while self._is_due(state, end, batches, watermark.finishing):
             if (arrived := inbox.collect(state.taken, end, _BATCH_ROWS)) is None:
@@ -70,11 +76,14 @@ class LabelJoin:
             runs.expire(oldest - earliness(self._horizon))
             runs.keep_under(self._spec.retention.cap, oldest)
             state.waiting = self._waiting(state, watermark.predictions)
+            if state.goal is None:  # Otherwise their predictions may lie in the inbox.
+                spells.note_expired(state.pace, sum(state.waiting.values()))
         return state
 
     def state(self, transaction: Transaction) -> JoinState:
         state = read_join_state(transaction, self._spec)
-        return state if state and state.layout_id == self.layout.id else JoinState(self.layout.id)
+        is_own = state is not None and state.layout_id == self.layout.id
+        return state if state and is_own else JoinState(self.layout.id, pace=LabelPace(rejected=0))
 
     def earlier_layouts(self, transaction: Transaction, state: JoinState) -> dict[int, LabelLayout]:
         """By the model's number."""
@@ -83,6 +92,20 @@ class LabelJoin:
                 document = transaction.load(earlier_key(self.layout, model), dict, guard=False) or {}
                 self._earlier[model.number] = self.layout.with_baseline(Baseline.from_document(document))
         return {model.number: self._earlier[model.number] for model in state.earlier}
+
+    def _follow_back(
+        self, state: JoinState, counters: PerformanceCounters, watermark: LabelWatermark
+    ) -> None:
+        """A fast clock took the join into the future, and evaluation has since come back from there."""
+        now, arrivals = watermark.predictions, counters.arrivals
+        reached = max(state.settled, (state.untested - 1) * arrivals.span)
+        if watermark.finishing or reached <= max(now, wall_clock()):
+            return
+        # Labels that were too late for their own step have gathered in the first untested one.
+        untested = min(state.untested, now // arrivals.span)
+        arrivals.move(state.untested, untested)
+        state.settled, state.goal, state.untested = min(state.settled, now), None, untested
+        state.latest, state.pace.last_arrival = min(state.latest, now), min(state.pace.last_arrival, now)
 
     def _is_due(self, state: JoinState, end: InboxOffset, batches: int, finishing: bool) -> bool:
         waiting, held = end.rows - state.taken.rows, state.manifest.rows - _FREE_TO_SEARCH
@@ -117,6 +140,10 @@ class LabelJoin:
             history.add([(part.made // history.span, part) for part in matcher.earlier_entries[model.number]])
         state.taken_at = wall_clock()
         state.pace.last_arrival = max(state.pace.last_arrival, matcher.last_arrival)
+        # Events need not hold their labels, so one without is no fault.
+        faults = matcher.totals if self._has_topic else {**matcher.totals, "missing_label": 0}
+        first = min(int(part["time"].min(initial=now)) for part in (arrived.labels, arrived.predictions))
+        spells.note_load(state.pace, faults, len(arrived.predictions), state.manifest.rate, first)
         state.totals = _added(state.totals, matcher.totals)
         state.waiting = _added(state.waiting, matcher.unmatched)
 

@@ -75,6 +75,20 @@ class EarlierModel(msgspec.Struct):
     pages: set[int] = set()
 
 
+class DrySpell(msgspec.Struct):
+    """A run of labels of which hardly any joined, or of predictions of which hardly any had an id."""
+
+    faults: dict[str, int] = {}
+    expired: int = 0
+    """At least so many of the faults named `unmatched` are past waiting."""
+    sound: int = 0
+    predictions: int = 0
+    steps: int = 0
+    """Tested ones, in which predictions were made."""
+    since: int | None = None
+    """The first fault."""
+
+
 class LabelPace(msgspec.Struct):
     """How labels usually arrive. A silence counts only the steps in which predictions were made."""
 
@@ -86,6 +100,10 @@ class LabelPace(msgspec.Struct):
     """Since the last tested step that had labels."""
     last_arrival: int = NEVER
     """Of a label that joined, tested or not."""
+    without_joins: DrySpell = msgspec.field(default_factory=DrySpell)
+    without_ids: DrySpell = msgspec.field(default_factory=DrySpell)
+    rejected: int | None = None
+    """The label topic's rejected messages, when last counted. Format 1 never did."""
 
 
 class JoinState(msgspec.Struct):
