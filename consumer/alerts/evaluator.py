@@ -119,7 +119,7 @@ class Evaluator:
         is_version = spec.settings.fields.version and segment.startswith(spec.version_segment(""))
         is_counted = is_version or segment == ALL or segment in spec.layout.slices
         if alert.detector == VolumeDetector.name:
-            return spec.calibration.volume is not None
+            return spec.calibration.volume is not None and spec.settings.volume.is_on
         return bool(is_counted and (alert.feature == WHOLE_MODEL or alert.feature in spec.layout.names))
 
     def _tell(

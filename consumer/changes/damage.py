@@ -9,7 +9,7 @@ from consumer.changes.seeding import new_prefix
 from consumer.changes.sweep import generation_of
 from consumer.config.spec import ModelSpec
 from consumer.errors import DamagedRecordError, InputError
-from consumer.state import in_force, monitoring_log
+from consumer.state import in_force, known_events, monitoring_log
 from consumer.state.in_force import Generation, InForce
 from consumer.store.transaction import Transaction
 from consumer.times import wall_clock
@@ -68,6 +68,9 @@ def _mend_own(transaction: Transaction, key: str, from_files: Callable[[], Model
     if key == "versions" and _is_damaged(lambda: transaction.load(key, list[str])):
         transaction.delete([key])
         return "it is dropped, and the model versions are logged again"
+    if key == known_events.KEY and _is_damaged(lambda: known_events.stored(transaction)):
+        transaction.delete([key])
+        return "it is dropped: declare again the known events that `driftgauge log --kind annotation` lists"
     if key == in_force.KEY and _is_damaged(lambda: in_force.read(transaction)):
         return _start_from(transaction, from_files())
     if reference_id != key and _is_damaged(lambda: in_force.read_reference(transaction, reference_id)):

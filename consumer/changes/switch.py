@@ -10,7 +10,7 @@ from consumer.changes.transition import Carry, Retained, Transition, counted_by,
 from consumer.config.spec import ModelSpec, Retention
 from consumer.errors import InputError
 from consumer.kafka.messages import Extent, Partition
-from consumer.state import in_force, monitoring_log
+from consumer.state import in_force, known_events, monitoring_log
 from consumer.state.evaluation import read_evaluation
 from consumer.state.in_force import Generation, InForce, Seeding
 from consumer.state.monitoring_log import EntryKind, LogEntry
@@ -41,7 +41,10 @@ def start(
     )
     in_force.write_reference(transaction, spec.reference)
     text = f"reference {spec.reference.id} is in force; counting from the earliest offsets in Kafka"
-    return [monitoring_log.append(transaction, "reference", text)]
+    return [
+        monitoring_log.append(transaction, "reference", text),
+        *known_events.log_declared(transaction, {}, spec),
+    ]
 
 
 def resolved(transaction: Transaction, stored: InForce, spec: ModelSpec) -> ModelSpec:
@@ -83,8 +86,9 @@ def deploy(transaction: Transaction, spec: ModelSpec, extents: Mapping[Partition
     if spec.reference.id != stored.reference_id:
         is_rollback = stored.earlier[-1:] == [spec.reference.id]
         stored.earlier = stored.earlier[:-1] if is_rollback else [*stored.earlier, stored.reference_id]
+    declarations = known_events.log_declared(transaction, stored.settings, spec)
     _apply(transaction, stored, spec, transition)
-    return [monitoring_log.append(transaction, kind, text) for kind, text in changes]
+    return [*declarations, *(monitoring_log.append(transaction, kind, text) for kind, text in changes)]
 
 
 def switch_reference(

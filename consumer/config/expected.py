@@ -7,7 +7,7 @@ from pydantic import BeforeValidator
 
 from consumer.config.section import Section
 from consumer.text import printable
-from consumer.times import DAY
+from consumer.times import DAY, written
 from consumer.typed_times import read_time
 from sketches.layout import content_id
 
@@ -26,6 +26,12 @@ class KnownEvent(NamedTuple):
     @property
     def id(self) -> str:
         return content_id(self)[:8]
+
+    def overlaps(self, start: int, stop: int) -> bool:
+        return self.since < stop and start < self.until
+
+    def described(self, timezone: str) -> str:
+        return f'"{self.note}" from {written(self.since, timezone)} until {written(self.until, timezone)}'
 
     @classmethod
     def typed(cls, since: str, until: str, note: str, timezone: str, now: int | None = None) -> Self:
@@ -50,7 +56,7 @@ class KnownEvent(NamedTuple):
 
 
 _AsTyped = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, date | int | float) else v)]
-"""YAML makes dates and numbers of what looks like one."""
+"""YAML makes a number of what looks like one, and Python callers give dates."""
 
 
 class ExpectedPeriod(Section):

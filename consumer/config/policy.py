@@ -6,8 +6,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from consumer.config.expected import MOST_KNOWN_EVENTS, ExpectedPeriod
+from consumer.config.expected import MOST_KNOWN_EVENTS, ExpectedPeriod, KnownEvent
 from consumer.config.section import Section
+from consumer.config.volume import VolumeSettings
 from consumer.times import DAY, Duration
 
 Psi = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -64,10 +65,16 @@ class PolicySettings(Section):
     share of the output's variance, which is negligible below 0.005. A key feature never is."""
     expect: list[ExpectedPeriod] = Field(default=[], max_length=MOST_KNOWN_EVENTS)
     """Known events, such as a sale or maintenance, beside those of `driftgauge expect`."""
+    volume: VolumeSettings = VolumeSettings()
+    """When a calibrated model's traffic raises an alert, or `off`. Calibrate after moving a line toward 1."""
     false_page_every: Duration = Duration("90d")
     """The budget: one false page in this time, over all features and segments. Calibrate after a change."""
     timezone: str = "UTC"
     """Where the daily and weekly pattern is kept, as an IANA name. Calibrate after a change."""
+
+    def known_events(self) -> list[KnownEvent]:
+        """The earliest first."""
+        return sorted({period.event(self.timezone) for period in self.expect})
 
     @field_validator("false_page_every")
     @classmethod

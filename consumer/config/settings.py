@@ -155,3 +155,7 @@ class _Loader(yaml.SafeLoader):
                 raise yaml.MarkedYAMLError(problem=f"{key.value} stands twice", problem_mark=key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
+
+
+# A date stays text, so that an impossible one is refused by the key that holds it.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)

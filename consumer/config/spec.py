@@ -101,7 +101,7 @@ class ModelSpec:
     @cached_property
     def expected(self) -> tuple[KnownEvent, ...]:
         """The known events of the settings, the earliest first."""
-        return tuple(sorted({period.event(self.settings.timezone) for period in self.settings.expect}))
+        return tuple(self.settings.known_events())
 
     @cached_property
     def calibration(self) -> Calibration:

@@ -158,6 +158,9 @@ def differences(old: SettingsDocument, new: SettingsDocument) -> list[str]:
             return [line for key in keys for line in within(before.get(key), after.get(key), f"{path}.{key}")]
         if isinstance(before or after, dict) and None in (before, after):
             return [f"{path[1:]}: {'added' if before is None else 'removed'}"]
+        if path == ".expect" and before != after:  # It may be long, and the log has a line for each event.
+            added, removed = (sum(one not in b for one in a) for a, b in ((after, before), (before, after)))
+            return [f"expect: {added} added, {removed} removed"]
         return [] if before == after else [f"{path[1:]}: {json.dumps(before)} to {json.dumps(after)}"]
 
     return within(_with_defaults(old), _with_defaults(new), "")

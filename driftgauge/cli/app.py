@@ -12,6 +12,7 @@ from driftgauge.cli import (
     analysis,
     check,
     demo,
+    expect,
     monitoring_log,
     provision,
     reference,
@@ -27,7 +28,13 @@ _COMMANDS: dict[str, list[Command | typer.Typer]] = {
     "Get started": [demo.demo, training.init, analysis.compare, topics.send, topics.peek],
     "Serve": [run.run, check.check, status.status, repair.repair, provision.provision],
     "Tune": [analysis.backtest, training.calibrate, analysis.drill, reference.reference],
-    "Respond": [monitoring_log.log, monitoring_log.ack, monitoring_log.annotate, topics.inspect],
+    "Respond": [
+        monitoring_log.log,
+        monitoring_log.ack,
+        monitoring_log.annotate,
+        expect.expect,
+        topics.inspect,
+    ],
 }
 
 

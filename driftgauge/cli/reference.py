@@ -37,6 +37,7 @@ def build(
 ) -> None:
     """Build a reference from a file or the topic, and put it in force. Writes settings if there are none."""
     from driftgauge.files.rows import open_dataset
+    from driftgauge.monitoring_log.known_events import with_stored_events
     from driftgauge.project import connect_if_any, load_model, settings_from_environment, with_brokers
     from driftgauge.reference.init import InitTarget, default_model_name
     from driftgauge.reference.lifecycle import put_in_force
@@ -53,6 +54,7 @@ def build(
     settings, name = load_model(config, model)
     if any((topic, bootstrap_servers, features, columns.segment, {*columns.roles} - {"score", "prediction"})):
         raise InputError(f"{config} exists: say there where the topic, its fields and the segments are")
+    settings = with_stored_events(settings, name)
     spec, notes = rebuilt(settings, name, open_dataset(data, style) if data else None, columns, messages)
     text = f"built from {spec.reference.origin.source} ({spec.reference.origin.rows:,} rows)"
     with connect_if_any(settings) as store:
@@ -128,16 +130,18 @@ def promote(
     from driftgauge.monitoring_log.entries import parse_time
     from driftgauge.project import connect, load_model, refusing
     from driftgauge.reference.lifecycle import put_in_force
-    from driftgauge.reference.promotion import Period, promoted
+    from driftgauge.reference.promotion import Period, known_events_in, promoted
 
     with refusing("--last: "):
         period = Period(parse_time(since), parse_time(until), Duration(last) if last else None)
     settings, name = load_model(config, model)
     with connect(settings) as store:
         new, text = promoted(settings, Transaction(store, name), period, rebuild)
+        warnings = known_events_in(Transaction(store, name), new)
         change = put_in_force(store, name, Path(settings.models[name].reference), new, text, author)
     change.notes = [
-        "It is uncalibrated until `driftgauge calibrate`. `driftgauge reference revert` goes back."
+        *warnings,
+        "It is uncalibrated until `driftgauge calibrate`. `driftgauge reference revert` goes back.",
     ]
     show(as_json, change, *change.sentences())
 

@@ -59,13 +59,14 @@ def calibrate(
     from consumer.config.reference_file import load_reference
     from consumer.errors import InputError
     from driftgauge.monitoring_log.entries import parse_time
+    from driftgauge.monitoring_log.known_events import with_stored_events
     from driftgauge.project import connect, connect_if_any, load_model
     from driftgauge.reference import calibrate as work
 
     if data and since:
         raise InputError("--since is for the stored counters: leave out part of a file with --exclude")
     settings, name = load_model(config, model)
-    own = settings.models[name]
+    own = with_stored_events(settings, name).models[name]
     spec = work.uncalibrated(name, own, load_reference(Path(own.reference)))
     periods = [work.parse_period(period) for period in exclude or []]
     with (connect_if_any if data else connect)(settings) as store:

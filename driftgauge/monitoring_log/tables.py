@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from rich.console import Group, RenderableType
 
-from consumer.times import minute
+from consumer.times import minute, written
 from driftgauge.monitoring_log.entries import LogLine
+from driftgauge.monitoring_log.known_events import KnownEventLine
 from driftgauge.monitoring_log.review import Review
 from driftgauge.terminal.reports import STYLES, plain, table
 
@@ -36,3 +37,11 @@ def review_table(model: str, review: Review) -> RenderableType:
         parts.append(plain(f"Never fired: {', '.join(review.never_fired)}."))
         parts.append(plain("`driftgauge drill` shows whether a fault in them would be caught.", "dim"))
     return Group(parts[0], result if review.fired else plain("None."), *parts[1:])
+
+
+def known_events_table(lines: Iterable[KnownEventLine], timezone: str) -> RenderableType:
+    result = table("id", "since", "until", "declared by", "note")
+    for line in lines:
+        times = written(line.since, timezone), written(line.until, timezone)
+        result.add_row(line.id, *times, line.source, plain(line.note))
+    return result

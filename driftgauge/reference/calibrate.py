@@ -18,7 +18,7 @@ from consumer.times import DAY, iso, minute
 from driftgauge.files.rows import DatasetRows, open_dataset
 from driftgauge.monitoring_log.entries import author_or_login, parse_time
 from driftgauge.options import FileStyle
-from driftgauge.reference.learning import Calibrated, HistoryTooShortError, calibrated, calibrated_on
+from driftgauge.reference.learning import Calibrated, HistoryTooShortError, calibrated, calibrated_on, unusual
 from driftgauge.reference.lifecycle import put_in_force
 from driftgauge.reference.promotion import promoted_since
 from driftgauge.terminal.progress import note
@@ -101,7 +101,7 @@ def _stored_history(
 ) -> HistoryBuilder:
     counters = Counters(Transaction(store, spec.model), spec)
     span = counters.coarse_span
-    history = HistoryBuilder(Indicators(spec.watched), span * spec.bucket, exclude)
+    history = HistoryBuilder(Indicators(spec.watched), span * spec.bucket, unusual(spec, exclude))
     step, closed = span * spec.buckets_at_once, counters.head.closed or 0
     for start in range(max(counters.oldest, -(-since // history.block) * span), closed, step):
         # A transaction keeps all that it has read, so each part has its own.

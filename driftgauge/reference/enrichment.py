@@ -63,5 +63,5 @@ def _with_calibration(spec: ModelSpec, training: TrainingData) -> tuple[ModelSpe
     heading = f"Calibrated on {summary.days:.0f} days, for one false page in {summary.false_page_every}."
     shifts = ", ".join(f"{name} {own.smallest_shift}" for name, own in summary.features.items())
     warnings = (f"Warning: {warning}." for warning in summary.warnings)
-    notes = [heading, f"Smallest shifts caught: {shifts}.", *warnings]
+    notes = [heading, *summary.notes, f"Smallest shifts caught: {shifts}.", *warnings]
     return ModelSpec(spec.model, spec.settings, result.reference), notes

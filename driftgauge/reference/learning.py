@@ -100,15 +100,20 @@ class Calibrated:
         return Group(plain(heading, "bold"), *map(plain, summary.notes), features, *warnings)
 
 
+def unusual(spec: ModelSpec, exclude: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The periods not to learn from: those that were asked for, and the known events."""
+    return [*exclude, *((event.since, event.until) for event in spec.expected)]
+
+
 def calibrated(
     spec: ModelSpec, chunks: Iterable[Rows], exclude: Sequence[tuple[int, int]] = ()
 ) -> Calibrated:
-    """Learn from rows in any order, but for the excluded periods. Raises HistoryTooShortError."""
+    """Learn from rows in any order, but for the `unusual` periods. Raises HistoryTooShortError."""
     indicators = Indicators(spec.watched)
     # Long buckets hide the hours' pattern, and cover other hours once the clocks change.
     bucket = min(spec.settings.bucket, Duration.of(HOUR))
     counted = replace(spec, settings=spec.settings.model_copy(update={"bucket": bucket}))
-    builder = HistoryBuilder(indicators, block_length(indicators, bucket), exclude)
+    builder = HistoryBuilder(indicators, block_length(indicators, bucket), unusual(spec, exclude))
     for rows in chunks:
         # Each block is counted as its first bucket.
         rows = replace(rows, times=rows.times // builder.block * builder.block)
@@ -121,20 +126,27 @@ def calibrated(
 def calibrated_on(spec: ModelSpec, builder: HistoryBuilder) -> Calibrated:
     settings = spec.settings
     history = builder.build(partial(week_slots, timezone=settings.timezone))
-    _require_enough(history)
+    known = [event for event in spec.expected if builder.span and event.overlaps(*builder.span)]
+    _require_enough(history, " outside known events" * bool(known))
+    elsewhere = {(event.since, event.until) for event in spec.expected if event not in known}
     windows = [*settings.windows, *_USUAL_WINDOWS]
-    goal = CalibrationGoal(settings.false_page_every, spec.bucket, windows, Thresholds(spec).tolerance)
+    goal = CalibrationGoal(
+        settings.false_page_every, spec.bucket, windows, Thresholds(spec).tolerance, settings.volume.lines
+    )
     learned = Calibrator(builder.indicators, history, goal)
     start, end = int(history.starts[0]), int(history.starts[-1]) + builder.block
     document = {
         "start": iso(start),
         "end": iso(end),
-        "excluded": [[iso(first), iso(last)] for first, last in builder.exclude],
+        "excluded": [
+            [iso(first), iso(last)] for first, last in builder.exclude if (first, last) not in elsewhere
+        ],
         "false_page_every": str(settings.false_page_every),
         **Calibration(learned.normal, learned.volume, settings.timezone).to_document(),
     }
     reference = replace(spec.reference, calibration=document)
     thresholds = Thresholds(ModelSpec(spec.model, settings, reference))
+    names = listed(event.described(settings.timezone) for event in known)
     summary = CalibrationSummary(
         reference_id=reference.id,
         start=start,
@@ -146,11 +158,12 @@ def calibrated_on(spec: ModelSpec, builder: HistoryBuilder) -> Calibrated:
         margin=round(learned.margin, 2),
         features=_sensitivities(thresholds),
         warnings=_warnings(learned, history, thresholds),
+        notes=[f"Known events were left out: {names}."] if known else [],
     )
     return Calibrated(reference, summary)
 
 
-def _require_enough(history: History) -> None:
+def _require_enough(history: History, where: str) -> None:
     filled, events = history.starts[history.events > 0], history.events.sum()
     days = history.days if len(filled) else 0
     lacking = 0.0
@@ -162,7 +175,7 @@ def _require_enough(history: History) -> None:
         problem = f"events in {_LEAST_BLOCKS} buckets, and has them in {len(filled)}"
     else:
         return
-    raise HistoryTooShortError(f"calibration needs {problem}", lacking)
+    raise HistoryTooShortError(f"calibration needs {problem}{where}", lacking)
 
 
 def _sensitivities(thresholds: Thresholds) -> dict[str, Sensitivity]:

@@ -48,7 +48,7 @@ class ReferenceSummary(BaseModel):
     threshold: float | None
     calibrated: bool
     features: dict[str, dict[str, Any]]
-    """Each one's kind, and its counts by bin."""
+    """Each one's kind and importance, and its counts by bin."""
     segments: dict[str, list[str]]
     left_out: dict[str, str]
 
@@ -61,6 +61,8 @@ def summarise(reference: Reference) -> ReferenceSummary:
         named = zip(feature.bins.coarse_names, counts[layout.coarse[position]].tolist(), strict=True)
         features[feature.name] = {
             "kind": feature.bins.kind,
+            "importance": reference.importance.share(feature.name),
+            "negligible": reference.importance.is_negligible(feature.name),
             "bins": [{"name": n, "rows": c} for n, c in named],
         }
     return ReferenceSummary(

@@ -12,6 +12,7 @@ from consumer.errors import InputError
 from consumer.kafka.ranges import size
 from consumer.state.counters import Counters
 from consumer.state.in_force import require_spec
+from consumer.state.known_events import known_events
 from consumer.store.transaction import Transaction
 from consumer.times import iso, parse_instant
 from driftgauge.reference.building import build, columns_like
@@ -72,6 +73,17 @@ def promoted(
     origin = replace(reference.origin, longest_gap=gap)
     reference = replace(reference, origin=origin, performance=spec.reference.performance)
     return reference, f"promoted {window} ({reference.origin.rows:,} events) with new bins from Kafka, {why}"
+
+
+def known_events_in(transaction: Transaction, reference: Reference) -> list[str]:
+    """A warning for each. They stay in, since whoever promotes a launch may mean just that."""
+    spec, origin = require_spec(transaction), reference.origin
+    return [
+        f"Warning: the period overlaps the known event {event.described(spec.settings.timezone)}, "
+        "whose traffic now counts as normal."
+        for event in known_events(transaction, spec)
+        if event.overlaps(origin.first_time or 0, origin.last_time or 0)
+    ]
 
 
 def promoted_since(reference: Reference) -> int | None:

@@ -9,6 +9,7 @@ from driftgauge.reference.init import Initialised
 from driftgauge.reference.lifecycle import ReferenceSummary
 from driftgauge.terminal.reports import plain, spaced, table
 from sketches.bins import CategoricalBins
+from sketches.importance import Importance
 from sketches.reference import Reference
 
 _LEVELS_SHOWN = 4
@@ -49,18 +50,42 @@ def reference_tables(reference: Reference) -> RenderableType:
     if origin.first_time is not None:
         heading += f", {minute(origin.first_time)} to {minute(origin.last_time)} UTC"
     statistics = reference.measure(reference.baseline)
-    features = table("feature", "kind", ">missing", ">invalid", "values")
+    importance = reference.importance
+    known = [">importance"] * bool(importance.shares)
+    features = table("feature", "kind", *known, ">missing", ">invalid", "values")
     roles = {reference.score: ", the score", reference.prediction: ", the prediction"}
     for i, feature in enumerate(layout.inputs):
         rates = statistics.missing_rate[i], statistics.invalid_rate[i]
-        shares = ("" if not rate else f"{rate:.1%}" if rate >= 0.001 else "<0.1%" for rate in rates)
+        shares = (_share(rate) if rate else "" for rate in rates)
         kind = feature.bins.kind + roles.get(feature.name, "")
-        features.add_row(plain(feature.name), kind, *shares, plain(_values(reference, i)))
+        features.add_row(
+            plain(feature.name),
+            kind,
+            *(_importance(importance, feature.name) for _ in known),
+            *shares,
+            plain(_values(reference, i)),
+        )
     lines = [plain(f"segment {segment.column}: {', '.join(segment.values)}") for segment in layout.segments]
+    if importance.output:
+        explained = f"the inputs explain {importance.explained:.0%} of it"
+        lines.append(
+            plain(f"importance: each input's share of the variance of {importance.output}; {explained}")
+        )
     if layout.joint:
         lines.append(plain(f"drift between {len(layout.joint.columns)} numeric features"))
     lines += [plain(f"left out: {name} ({reason})", "dim") for name, reason in reference.left_out.items()]
     return Group(plain(heading, "bold"), features, *lines)
+
+
+def _importance(importance: Importance, feature: str) -> str:
+    if importance.is_negligible(feature):
+        return "negligible"
+    share = importance.share(feature)
+    return "" if share is None else _share(share)
+
+
+def _share(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 else "<0.1%"
 
 
 def _values(reference: Reference, position: int) -> str:

@@ -97,10 +97,16 @@ class HistoryBuilder:
         self._room = max(_MOST_NUMBERS // indicators.size, _LEAST_KEPT // block)
         self._tallies: dict[int, NDArray[np.float32]] = {}
         self._events: dict[int, int] = {}
+        self.span: tuple[int, int] | None = None
+        """The times between which it was given events, excluded or not."""
 
     def add(self, numbers: Iterable[int], series: Series) -> None:
         tallies, blocks = self.indicators.tally(series).astype(np.float32), np.fromiter(numbers, np.int64)
-        for row in np.flatnonzero(tallies.any(axis=1) & ~self._is_excluded(blocks)).tolist():
+        is_filled = tallies.any(axis=1)
+        if len(starts := blocks[is_filled] * self.block):
+            ends = [int(starts.min()), int(starts.max()) + self.block, *(self.span or ())]
+            self.span = min(ends), max(ends)
+        for row in np.flatnonzero(is_filled & ~self._is_excluded(blocks)).tolist():
             number = int(blocks[row])
             self._tallies[number] = self._tallies.get(number, 0) + tallies[row]
             self._events[number] = self._events.get(number, 0) + int(series.events[row])

@@ -16,7 +16,7 @@ import numpy as np
 from sketches import seasonality
 from sketches.calibration import swings
 from sketches.calibration.history import NUMBERS_AT_ONCE, History, rolling
-from sketches.calibration.volume import Volume, highest
+from sketches.calibration.volume import USUAL_LINES, Lines, Volume, highest
 from sketches.columns import Floats, Indices
 from sketches.cusum.charts import Charts
 from sketches.cusum.detector import evidence_needed
@@ -46,6 +46,7 @@ class CalibrationGoal:
     windows: Sequence[int]
     tolerance: Floats
     """The least, by cell."""
+    volume: Lines = USUAL_LINES
 
 
 def margin(cells: int, budget_days: float, history_days: float) -> float:
@@ -79,7 +80,7 @@ class Calibrator:
         for blocks in sorted({-(-window // history.block) for window in goal.windows}):
             if (length := blocks * history.block) <= history.days * DAY / 2:
                 normal.ranges[length] = swings.window_range(indicators, history, blocks, self.margin)
-        self.volume = Volume.learn(history, goal.bucket, self.margin)
+        self.volume = Volume.learn(history, goal.bucket, self.margin, goal.volume)
         self.odd_days = swings.odd_days(indicators, history, self._residuals)
 
     def _in_parts(self, columns: Indices) -> Iterator[Indices]:

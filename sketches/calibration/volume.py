@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.special import lambertw
 
 from sketches import seasonality
 from sketches.calibration.history import TWO_WEEKS, History
 from sketches.columns import Floats, Indices, Integers
 from sketches.seasonality import HOUR, PATTERN_MARGIN, SLOTS
+
+Lines: TypeAlias = tuple[float | None, ...]
+"""By chart: the share of the expected traffic beyond which evidence builds up. None switches it off."""
 
 RATIOS = np.array([0.1, 0.5, 3.0])
 """Three charts: for traffic that all but stops, that halves, and that triples."""
@@ -17,7 +21,8 @@ STOPS = 0
 
 _SIGNS = np.sign(RATIOS - 1)
 _LINES = ((RATIOS - 1) / np.log(RATIOS)).round(6)
-"""The share of the expected traffic beyond which evidence builds up: 39%, 72% and 182%."""
+USUAL_LINES: tuple[float, ...] = tuple(_LINES.round(2).tolist())
+"""As people write them: 0.39, 0.72 and 1.82."""
 _HICCUP = HOUR / 6
 """A pause this long, as in a deployment, is no news."""
 
@@ -35,10 +40,15 @@ class Volume:
         expected: Floats = self.hourly[hours].sum(axis=1) * bucket / (hours.shape[1] * HOUR)
         return expected.round(6)
 
-    def steps(self, events: Integers, expected: Floats, evidence: float) -> Floats:
-        """Log-likelihood ratios, as shares of their thresholds."""
-        thresholds = np.maximum(np.round(evidence / np.abs(np.log(RATIOS)), 6), self.peaks)
-        return _steps(events.astype(np.float64), expected) / thresholds  # type: ignore[no-any-return]
+    def steps(
+        self, events: Integers, expected: Floats, evidence: float, lines: Lines = USUAL_LINES
+    ) -> Floats:
+        """Log-likelihood ratios, as shares of their thresholds. A chart that is off falls to zero."""
+        shares = _shares(lines)
+        logs = np.where(shares == _LINES, np.log(RATIOS), _log_ratios(shares))
+        thresholds = np.maximum(np.round(evidence / np.abs(logs), 6), self.peaks)
+        steps = _steps(events.astype(np.float64), expected, shares) / thresholds
+        return np.where([line is None for line in lines], -1.0, steps)
 
     def to_document(self) -> dict[str, Any]:
         return {"hourly": self.hourly.round(3).tolist(), "peaks": self.peaks.round(1).tolist()}
@@ -49,8 +59,12 @@ class Volume:
         return cls(hourly.reshape(SLOTS), peaks.reshape(len(RATIOS)))
 
     @classmethod
-    def learn(cls, history: History, bucket: int, margin: float) -> "Volume":
-        """Thresholds bear the history with its deviations enlarged, and a pattern that is an hour off."""
+    def learn(cls, history: History, bucket: int, margin: float, lines: Lines = USUAL_LINES) -> "Volume":
+        """Thresholds bear the history with its deviations enlarged, and a pattern that is an hour off.
+
+        They hold for any more lenient lines too, and always for the usual ones.
+        """
+        shares = _SIGNS * np.minimum(_SIGNS * _shares(lines), _SIGNS * _LINES)
         kept, block = ~history.holes, history.block
         events, slots, folds = history.events[kept], history.slots[kept], history.folds[kept]
         by_day = history.days >= TWO_WEEKS
@@ -61,12 +75,12 @@ class Volume:
             held_out[held] = others.expected(slots[held], block)
         replays = [(held_out, margin)]
         replays += [(whole.expected(off, block), PATTERN_MARGIN) for off in seasonality.an_hour_off(slots)]
-        peaks = _LINES * whole.hourly.mean() * _HICCUP / HOUR
+        peaks = np.maximum(shares, _LINES) * whole.hourly.mean() * _HICCUP / HOUR
         for expected, factor in replays:
             seen = (expected + factor * (events - expected)).clip(0)
-            steps = _steps(seen, expected)
+            steps = _steps(seen, expected, shares)
             # In a block of several buckets, any one of them may have held all its events.
-            bunched = np.where(_SIGNS > 0, seen[:, np.newaxis], expected[:, np.newaxis] * _LINES)
+            bunched = np.where(_SIGNS > 0, seen[:, np.newaxis], expected[:, np.newaxis] * shares)
             peaks = np.maximum(peaks, highest(steps, bunched if block > bucket else steps))
         return cls(whole.hourly, peaks)
 
@@ -80,8 +94,19 @@ def highest(steps: Floats, at_worst: Floats) -> Floats:
     return sums.max(axis=0).clip(0)  # type: ignore[no-any-return]
 
 
-def _steps(events: Floats, expected: Floats) -> Floats:
-    return _SIGNS * (events[:, np.newaxis] - expected[:, np.newaxis] * _LINES)  # type: ignore[no-any-return]
+def _shares(lines: Lines) -> Floats:
+    parts = zip(lines, USUAL_LINES, _LINES, strict=True)
+    return np.array([exact if line in (None, usual) else line for line, usual, exact in parts])
+
+
+def _log_ratios(shares: Floats) -> Floats:
+    """Of the change of traffic r that each line tests for: the line is (r - 1) / ln r."""
+    branches = np.where(shares < 1, 0, -1)
+    return -1 / shares - lambertw(-np.exp(-1 / shares) / shares, branches).real
+
+
+def _steps(events: Floats, expected: Floats, shares: Floats) -> Floats:
+    return _SIGNS * (events[:, np.newaxis] - expected[:, np.newaxis] * shares)  # type: ignore[no-any-return]
 
 
 def _hours(slots: Indices, length: int) -> Indices:

@@ -24,16 +24,18 @@ class VolumeDetector(BucketDetector):
         if volume is None or expected is None:
             return
         cells = Cells(self.name, [ALL], [WHOLE_MODEL])
-        steps = volume.steps(events, expected, self._cusum.evidence)
+        asked = self._thresholds.spec.settings.volume
+        steps = volume.steps(events, expected, self._cusum.evidence, asked.lines)
         path = scan.advance_charts(cells, steps, np.zeros(steps.shape[1], np.intp))
         peaks = [path.levels.max(axis=1, keepdims=True) / FULL, path.levels[:, [STOPS]] / FULL]
         yield scan.track(
             cells,
             [peak >= 1 for peak in peaks],
             [peak < CUSUM_CLEARS_AT for peak in peaks],
-            (events > 0)[:, np.newaxis],
+            # Switched off, it forgets at once: nothing stale may fire when it is switched on again.
+            ((events > 0) | (not asked.is_on))[:, np.newaxis],
             lambda step, _: (scan.onset(step, np.arange(len(RATIOS)), path), None),
-            clear_after=self._thresholds.cool_down,
+            clear_after=self._thresholds.cool_down if asked.is_on else 1,
         )
 
     def explain(self, subject: Subject, evidence: DriftEvidence) -> tuple[str, str]:
