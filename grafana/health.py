@@ -1,6 +1,6 @@
 """The first layer: is anything wrong? Readable in thirty seconds."""
 
-from grafana_foundation_sdk.builders import common, dashboard, stat
+from grafana_foundation_sdk.builders import common, dashboard, stat, table
 from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as kinds
 
@@ -45,27 +45,44 @@ def _lights(aspect: str) -> stat.Panel:
     )
 
 
-def build() -> dashboard.Dashboard:
-    shown = ("severity", "model", "feature", "segment", "summary", "cause", "onset", "owner", "id")
-    row = "var-model=${__data.fields.model}&var-feature=${__data.fields.feature:percentencode}"
+def _listing(title: str, description: str, metric: str, *shown: str, **renamed: str) -> table.Panel:
+    """A row for each series, red ones first. It leads to the feature and segment that it names."""
+    rows = agreed(", ".join([*shown, *renamed]), f"driftgauge_{metric}{{{_MODELS}}}")
     coloured = [
         kinds.DynamicConfigValue(
             "mappings", parts.mapping({level: _LOOKS[level] for level in ("yellow", "red")})
         ),
         kinds.DynamicConfigValue("custom.cellOptions", {"type": "color-background"}),
     ]
-    alerts = (
-        parts.grid(
-            "Open alerts",
-            "Red pages; yellow opens a ticket. An alert that has ended stays here for up to five minutes.",
-            now(agreed(", ".join(shown), f"driftgauge_alert_info{{{_MODELS}}}")),
-        )
+    wide = [kinds.DynamicConfigValue("custom.width", 600), kinds.DynamicConfigValue("custom.wrapText", True)]
+    subject = "&".join(
+        f"var-{name}=${{__data.fields.{name}:percentencode}}" for name in ("model", "feature", "segment")
+    )
+    return (
+        parts.grid(title, f"{description} One that has ended stays for up to five minutes.", now(rows))
         .no_value("None reported")
-        .with_transformation(parts.columns(*shown))
+        .with_transformation(parts.columns(*shown, **renamed))
         .sort_by([common.TableSortByFieldState().display_name("severity")])
         .override_by_name("severity", coloured)
-        .override_by_name("summary", [kinds.DynamicConfigValue("custom.width", 700)])
-        .data_links([parts.link("Diagnose", DIAGNOSIS, row)])
+        .override_by_name("summary", wide)
+        .data_links([parts.link("Diagnose", DIAGNOSIS, subject)])
+    )
+
+
+def build() -> dashboard.Dashboard:
+    incidents = _listing(
+        "Open incidents",
+        "One for each cause. Red pages and yellow opens a ticket, unless a known event explains it.",
+        "incident_info",
+        *("severity", "model", "incident", "summary", "effect", "cause", "feature", "segment", "owner"),
+        onset_text="onset",
+        known_event="known event",
+    )
+    alerts = _listing(
+        "Their alerts",
+        "The evidence: what each detector found, for each feature and segment. Alerts notify nobody.",
+        "alert_info",
+        *("severity", "model", "incident", "summary", "feature", "segment", "detector", "id"),
     )
     worst = parts.chart(
         "Highest PSI",
@@ -78,6 +95,8 @@ def build() -> dashboard.Dashboard:
         line(agreed("model", f"rate(driftgauge_events_total{{{_MODELS}}}[$__rate_interval])"), "{{model}}"),
         unit="cps",
     )
-    result = parts.board(HEALTH, "1 Health", "Traffic lights and open alerts for every model.")
+    result = parts.board(HEALTH, "1 Health", "Traffic lights and open incidents for every model.")
     result.with_variable(parts.variable("model", "driftgauge_fresh", several=True))
-    return parts.add_rows(result, {"Now": [*map(_lights, _ASPECTS), alerts], "Lately": [worst, traffic]})
+    return parts.add_rows(
+        result, {"Now": [*map(_lights, _ASPECTS), incidents], "Evidence": [alerts, worst, traffic]}
+    )

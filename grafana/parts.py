@@ -148,14 +148,15 @@ def board(uid: str, title: str, description: str) -> dashboard.Dashboard:
 
 
 def model_board(uid: str, title: str, description: str) -> dashboard.Dashboard:
-    """About one model, with its alerts, versions and notes marked on the charts."""
+    """About one model, with its incidents, versions and notes marked on the charts."""
     result = board(uid, title, description).with_variable(variable("model", "driftgauge_fresh"))
     for severity in ("red", "yellow"):
-        alerts = agreed("id, feature, summary", select("alert_info", severity=severity))
-        mark = _annotation(
-            f"{severity.capitalize()} alerts", severity, alerts, "{{id}} {{feature}}", "{{summary}}"
-        )
-        result.annotation(mark.enable(severity == "red"))
+        incidents = agreed("incident, summary", select("incident_info", severity=severity))
+        name = f"{severity.capitalize()} incidents"
+        result.annotation(_annotation(name, severity, incidents, "Incident {{incident}}", "{{summary}}"))
+    alerts = agreed("incident, feature, summary", select("alert_info"))
+    mark = _annotation("Alerts", "gray", alerts, "{{feature}}, in incident {{incident}}", "{{summary}}")
+    result.annotation(mark.enable(False))
     logged = agreed("kind, author, text", select("annotation_timestamp_seconds"))
     for name, colour, matcher in (("Model versions", "purple", "="), ("Notes and changes", "blue", "!=")):
         expression = logged.replace("}", f', kind{matcher}"version"}}') + " * 1000"

@@ -12,6 +12,14 @@ route:
     repeat_interval: 4h
     routes:
     - matchers:
+      - incident!=""
+      group_by:
+      - model
+      - incident
+      group_wait: 5s
+      group_interval: 1m
+      repeat_interval: 5d
+    - matchers:
       - alertname=~"DriftgaugeServiceDown|DriftgaugeDependencyDown|DriftgaugeEvaluationStale"
       group_by:
       - alertname
@@ -23,24 +31,16 @@ route:
     group_wait: 30s
     group_interval: 5m
     repeat_interval: 24h
+    routes:
+    - matchers:
+      - incident!=""
+      group_by:
+      - model
+      - incident
+      group_wait: 5s
+      group_interval: 1m
+      repeat_interval: 5d
 inhibit_rules:
-- source_matchers:
-  - alertname="DriftgaugeDriftRed"
-  target_matchers:
-  - alertname="DriftgaugeDriftYellow"
-  - feature!="(model)"
-  equal:
-  - model
-  - feature
-- source_matchers:
-  - alertname="DriftgaugeDriftRed"
-  target_matchers:
-  - alertname="DriftgaugeDriftYellow"
-  - feature="(model)"
-  equal:
-  - model
-  - feature
-  - detector
 - source_matchers:
   - alertname="DriftgaugeDependencyDown"
   target_matchers:

@@ -15,26 +15,37 @@ groups:
         or on (model) driftgauge:expected
         or on (model) group by (model) (driftgauge_fresh)
       )
-  - record: driftgauge:alert
+  - record: driftgauge:incident
     expr: |-
-      max by (model, feature, segment, detector, severity, owner, id, summary, cause, onset, fired_at, window, versions, reference_id) (driftgauge_alert_info)
+      max by (model, incident, severity, owner, expected, summary, effect, cause, feature, segment, detector, known_event, onset, onset_text, fired_at_text, resolved_at_text, window, versions, reference_id) (topk by (model, incident) (1,
+        (2 * driftgauge_incident_info{severity="red"} or driftgauge_incident_info)
+        unless on (model, job, instance) driftgauge_dependency_up{dependency="store"} == 0
+      ))
         * on (model) group_left (calibrated, red_within, red_action, yellow_within, yellow_action, training_data, code_revision, feature_pipeline, rollback_target)
         topk by (model) (1, driftgauge_model_info)
-      or on (model, feature, segment, detector, severity, owner) max by (model, feature, segment, detector, severity, owner) (driftgauge_alert)
-      or (
-        driftgauge:alert unless on (model) driftgauge_model_info
+      or on (model, incident) max by (model, incident, severity, owner, expected) (topk by (model, incident) (1,
+        (2 * driftgauge_incident{severity="red"} or driftgauge_incident)
+        unless on (model, job, instance) driftgauge_dependency_up{dependency="store"} == 0
+      ))
+      or on (model, incident) (
+        driftgauge:incident
+        unless on (model) (driftgauge_model_info unless on (model, job, instance) driftgauge_dependency_up{dependency="store"} == 0)
         and on (model) (driftgauge:owner or last_over_time(driftgauge_fresh[1d]))
       )
+      or on (model, incident) (
+        driftgauge:incident{severity="yellow"} and on (model, incident) last_over_time(ALERTS{alertname="DriftgaugeDriftYellow", alertstate="pending"}[5m])
+      )
   - alert: DriftgaugeDriftRed
-    expr: max by (model, feature, segment, detector, severity, owner) (driftgauge:alert{severity="red"})
+    expr: max by (model, incident, owner) (driftgauge:incident{severity="red", expected!="true"})
     labels:
       severity: red
     annotations:
-      summary: '{{ $labels.model }}: {{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ or .summary .feature }}{{ end }}{{ end }}'
+      summary: '{{ $labels.model }}: {{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .summary }}{{ with .effect }} {{ . }}{{ end }}{{ end }}{{ end }}'
       description: |-
-        {{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .summary }}
+        {{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .summary }}{{ with .effect }}
+        {{ . }}{{ end }}
         Points to: {{ .cause }}
-        Onset: {{ .onset }}; fired at {{ .fired_at }} (event time)
+        Onset: {{ .onset_text }}; {{ .severity }} at {{ .fired_at_text }}{{ with .resolved_at_text }}; ended at {{ . }}{{ end }} (event time)
         Feature: {{ .feature }}; segment: {{ .segment }}; detector: {{ .detector }}{{ with .window }}; window: {{ . }}{{ end }}{{ with .versions }}
         Model versions seen: {{ . }}{{ end }}
         Reference: {{ .reference_id }}{{ with .training_data }}
@@ -44,23 +55,30 @@ groups:
         Rollback target: {{ . }}{{ end }}
         Owner: {{ .owner }}, to respond within {{ .red_within }}
         Agreed action: {{ .red_action }}
-        See the events: driftgauge inspect {{ .id }} --model {{ .model }}
-        Record the verdict: driftgauge ack {{ .id }} --model {{ .model }} --verdict VERDICT --note TEXT{{ end }}{{ end }}
-      id: '{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .id }}{{ end }}{{ end }}'
-      onset: '{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
-      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}#alert-{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .id }}{{ end }}{{ end }}
+        See the events: driftgauge inspect {{ .incident }} --model {{ .model }}
+        Record the verdict: driftgauge ack {{ .incident }} --model {{ .model }} --verdict VERDICT --note TEXT{{ end }}{{ end }}
+      id: '{{ $labels.incident }}'
+      onset: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
+      feature: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .feature }}{{ end }}{{ end }}'
+      segment: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .segment }}{{ end }}{{ end }}'
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}#incident-{{ $labels.incident }}
       runbook_url: http://localhost:9464/runbook#driftgaugedriftred
-      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ if ne $labels.feature "(model)" }}var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}&viewPanel={{ if match "^(performance|base_rate|review|missing_labels)$" $labels.detector }}103{{ else if match "^(cusum)$" $labels.detector }}102{{ else if match "^(volume)$" $labels.detector }}104{{ else }}101{{ end }}
+      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ if ne .feature "(model)" }}var-feature={{ .feature | urlquery }}&{{ end }}var-segment={{ .segment | urlquery }}{{ if .window }}&var-{{ if match "^(performance|base_rate|review|missing_labels)$" .detector }}period{{ else }}window{{ end }}={{ .window | urlquery }}{{ end }}&viewPanel={{ if match "^(performance|base_rate|review|missing_labels)$" .detector }}103{{ else if eq .detector "cusum" }}102{{ else if eq .detector "volume" }}104{{ else }}101{{ end }}{{ end }}{{ end }}
   - alert: DriftgaugeDriftYellow
-    expr: max by (model, feature, segment, detector, severity, owner) (driftgauge:alert{severity="yellow"})
+    expr: |-
+      max by (model, incident, owner) (
+        driftgauge:incident{severity="yellow", expected!="true"}
+        or driftgauge:incident and on (model, incident) ALERTS{alertname="DriftgaugeDriftYellow", alertstate="firing"}
+      )
     labels:
       severity: yellow
     annotations:
-      summary: '{{ $labels.model }}: {{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ or .summary .feature }}{{ end }}{{ end }}'
+      summary: '{{ $labels.model }}: {{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .summary }}{{ with .effect }} {{ . }}{{ end }}{{ end }}{{ end }}'
       description: |-
-        {{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .summary }}
+        {{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .summary }}{{ with .effect }}
+        {{ . }}{{ end }}
         Points to: {{ .cause }}
-        Onset: {{ .onset }}; fired at {{ .fired_at }} (event time)
+        Onset: {{ .onset_text }}; {{ .severity }} at {{ .fired_at_text }}{{ with .resolved_at_text }}; ended at {{ . }}{{ end }} (event time)
         Feature: {{ .feature }}; segment: {{ .segment }}; detector: {{ .detector }}{{ with .window }}; window: {{ . }}{{ end }}{{ with .versions }}
         Model versions seen: {{ . }}{{ end }}
         Reference: {{ .reference_id }}{{ with .training_data }}
@@ -70,13 +88,16 @@ groups:
         Rollback target: {{ . }}{{ end }}
         Owner: {{ .owner }}, to respond within {{ .yellow_within }}
         Agreed action: {{ .yellow_action }}
-        See the events: driftgauge inspect {{ .id }} --model {{ .model }}
-        Record the verdict: driftgauge ack {{ .id }} --model {{ .model }} --verdict VERDICT --note TEXT{{ end }}{{ end }}
-      id: '{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .id }}{{ end }}{{ end }}'
-      onset: '{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
-      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}#alert-{{ with printf "driftgauge:alert{model=%q,feature=%q,segment=%q,detector=%q,severity=%q,owner=%q}" $labels.model $labels.feature $labels.segment $labels.detector $labels.severity $labels.owner | query }}{{ with (first .).Labels }}{{ .id }}{{ end }}{{ end }}
+        See the events: driftgauge inspect {{ .incident }} --model {{ .model }}
+        Record the verdict: driftgauge ack {{ .incident }} --model {{ .model }} --verdict VERDICT --note TEXT{{ end }}{{ end }}
+      id: '{{ $labels.incident }}'
+      onset: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
+      feature: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .feature }}{{ end }}{{ end }}'
+      segment: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .segment }}{{ end }}{{ end }}'
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}#incident-{{ $labels.incident }}
       runbook_url: http://localhost:9464/runbook#driftgaugedriftyellow
-      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ if ne $labels.feature "(model)" }}var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}&viewPanel={{ if match "^(performance|base_rate|review|missing_labels)$" $labels.detector }}103{{ else if match "^(cusum)$" $labels.detector }}102{{ else if match "^(volume)$" $labels.detector }}104{{ else }}101{{ end }}
+      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ if ne .feature "(model)" }}var-feature={{ .feature | urlquery }}&{{ end }}var-segment={{ .segment | urlquery }}{{ if .window }}&var-{{ if match "^(performance|base_rate|review|missing_labels)$" .detector }}period{{ else }}window{{ end }}={{ .window | urlquery }}{{ end }}&viewPanel={{ if match "^(performance|base_rate|review|missing_labels)$" .detector }}103{{ else if eq .detector "cusum" }}102{{ else if eq .detector "volume" }}104{{ else }}101{{ end }}{{ end }}{{ end }}
+    for: 10m
   - alert: DriftgaugeServiceDown
     expr: |-
       (
@@ -87,7 +108,7 @@ groups:
       severity: red
     annotations:
       summary: '{{ $labels.model }}: no replica of driftgauge answers'
-      description: Nothing watches this model. Check that driftgauge runs and that Prometheus can reach it. Events wait in Kafka meanwhile, and open alerts stay open.
+      description: Nothing watches this model. Check that driftgauge runs and that Prometheus can reach it. Events wait in Kafka meanwhile, and open incidents stay open.
       page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}
       runbook_url: http://localhost:9464/runbook#driftgaugeservicedown
       dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model={{ $labels.model | urlquery }}&viewPanel=107

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from driftgauge.provision.incident_rules import TICKET_WAIT
 from tests.stack import Alertmanager, Prometheus, Webhook
 
 CHECKED_IN = Path(__file__).parents[1] / "prometheus"
@@ -20,6 +21,13 @@ class Monitoring(NamedTuple):
     webhook: Webhook
     """`webhook.alerts(PAGE)` are the pages, and `webhook.alerts(TICKET)` the tickets."""
 
+    def notifications(self):
+        """Each one's path, status and incidents, in the order of their arrival."""
+        return [
+            (path, body["status"], *(alert["labels"].get("incident") for alert in body["alerts"]))
+            for path, body in self.webhook.received
+        ]
+
 
 @contextmanager
 def monitoring(folder, *replicas, interval="1s", provisioned=None):
@@ -27,18 +35,23 @@ def monitoring(folder, *replicas, interval="1s", provisioned=None):
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         webhook = stack.enter_context(Webhook())
-        addresses = {"driftgauge:9464": '", "'.join(replicas), "pager:8080": webhook.address}
+        replaced = {
+            "driftgauge:9464": '", "'.join(replicas),
+            "pager:8080": webhook.address,
+            f"for: {TICKET_WAIT}": "for: 5s",
+            '"pending"}[5m]': '"pending"}[3s]',
+        }
 
         def copy(name):
             source = provisioned if provisioned and (provisioned / name).exists() else CHECKED_IN
             text = _INTERVAL.sub(rf"\1: {interval}", _GROUPING.sub(r"\1: 1s", (source / name).read_text()))
-            for old, new in addresses.items():
+            for old, new in replaced.items():
                 text = text.replace(old, new)
             (folder / name).write_text(text)
             return folder / name
 
         alertmanager = stack.enter_context(Alertmanager(copy("alertmanager.yml")))
-        addresses["alertmanager:9093"] = alertmanager.address
+        replaced["alertmanager:9093"] = alertmanager.address
         copy("driftgauge.rules.yml")
         # Prometheus may evaluate before it has found Alertmanager, and by default resends after a minute.
         prometheus = stack.enter_context(Prometheus(copy("prometheus.yml"), "--rules.alert.resend-delay=1s"))

@@ -27,16 +27,29 @@ def _section(title: str) -> Callable[[str, str, str], Metric]:
     return add
 
 
-_alerts, _drift, _quality, _bins = map(_section, ["Alerts", "Drift", "Data quality", "Bins"])
+_alerts, _drift, _quality, _bins = map(_section, ["Incidents and alerts", "Drift", "Data quality", "Bins"])
 _performance, _service = map(_section, ["Performance", "Service"])
+_INCIDENT = "model incident severity owner expected"
 _ALERT = "model feature segment detector severity owner"
 _FEATURE = "model feature window"
 
-ALERT = _alerts("alert", _ALERT, "1 for each alert that the policy holds open.")
+INCIDENT = _alerts(
+    "incident",
+    _INCIDENT,
+    "1 for each open incident. The rules notify on it, unless a known event makes `expected` `true`.",
+)
+INCIDENT_INFO = _alerts(
+    "incident_info",
+    f"{_INCIDENT} summary effect cause feature segment detector known_event "
+    "onset onset_text fired_at_text resolved_at_text window versions reference_id",
+    "1 for each incident, with its headline and effect, which may change. "
+    "`onset` is in ISO 8601, and the times as text are in the model's time zone.",
+)
+ALERT = _alerts("alert", _ALERT, "1 for each open alert. Alerts are the evidence of incidents.")
 ALERT_INFO = _alerts(
     "alert_info",
-    f"{_ALERT} id summary cause onset fired_at window versions reference_id",
-    "1 for each alert, with its id and its text, which are fixed when it fires.",
+    f"{_ALERT} id summary cause onset fired_at window versions reference_id incident",
+    "1 for each alert, with its id, its text and its incident, which are fixed when it fires.",
 )
 MODEL_INFO = _alerts(
     "model_info",

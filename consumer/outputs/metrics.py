@@ -11,8 +11,9 @@ from consumer.outputs import catalogue as metric
 from consumer.outputs.reports.labels import LabelsReport
 from consumer.outputs.reports.model import ModelReport, SliceReport
 from consumer.outputs.view import LEVELS, ModelView, Snapshot, measures, populations, telling_windows
+from consumer.state.alerts import Alert
 from consumer.state.monitoring_log import LogEntry
-from consumer.times import SECOND, iso
+from consumer.times import SECOND, iso, written
 from sketches.layout import ALL
 from sketches.sketch import LEAST_FOR_A_MEAN
 
@@ -20,6 +21,8 @@ DEPENDENCIES = ("kafka", "store", "registry", "reference")
 MOST_BINS = 260
 """For each model. Features that have an alert, then those with the highest PSI, come first."""
 MOST_ANNOTATIONS = 10
+MOST_ENDED = 20
+"""Incidents of one model. A long backlog may hold any number that are over."""
 
 _ANNOTATED = ("annotation", "version", "reference", "calibration", "settings")
 _LONGEST_ANNOTATION = 300
@@ -53,7 +56,9 @@ def _model(view: ModelView | None, problems: Mapping[str, str]) -> Iterator[Metr
     if view is None:
         return
     report = view.report
-    yield from _alerts(view)
+    yield from _incidents(report)
+    yield from _alerts(report)
+    yield from _standing(view)
     yield metric.HEARTBEAT, (), _seconds(report.heartbeat)
     if not view.store_away:
         yield from _totals(report)
@@ -64,15 +69,38 @@ def _model(view: ModelView | None, problems: Mapping[str, str]) -> Iterator[Metr
             yield from _labels(report.labels)
 
 
-def _alerts(view: ModelView) -> Iterator[MetricSample]:
-    report, response = view.report, view.settings.response
+def _incidents(report: ModelReport) -> Iterator[MetricSample]:
+    alerts = {alert.id: alert for alert in report.exported_alerts}
+    lasting = [incident for incident in report.exported_incidents if incident.resolved_at is None]
+    ended = [incident for incident in report.exported_incidents if incident.resolved_at is not None]
+    ended.sort(key=lambda incident: (incident.severity == "red", incident.resolved_at))
+    for incident in [*lasting, *ended[-MOST_ENDED:]]:
+        labels = incident.id, incident.severity, report.owner, str(incident.expected is not None).lower()
+        headline = incident.summary, incident.effect or "", incident.cause
+        subject = incident.feature, incident.segment, incident.detector, incident.expected or ""
+        instants = incident.onset, incident.fired_at, incident.resolved_at
+        times = iso(incident.onset), *("" if at is None else written(at, report.timezone) for at in instants)
+        leading = alerts.get(incident.leading_alert)
+        context = _context(leading) if leading else ("", "", report.reference_id)
+        yield metric.INCIDENT, labels, 1
+        yield metric.INCIDENT_INFO, (*labels, *headline, *subject, *times, *context), 1
+
+
+def _alerts(report: ModelReport) -> Iterator[MetricSample]:
     for alert in report.exported_alerts:
         labels = *alert.subject, alert.severity, report.owner
         text = alert.id, alert.summary, alert.cause, iso(alert.onset), iso(alert.fired_at)
-        context = alert.window or "", ", ".join(alert.versions), alert.reference_id
         yield metric.ALERT, labels, 1
-        yield metric.ALERT_INFO, (*labels, *text, *context), 1
+        yield metric.ALERT_INFO, (*labels, *text, *_context(alert), alert.incident), 1
 
+
+def _context(alert: Alert) -> tuple[str, str, str]:
+    return alert.window or "", ", ".join(alert.versions), alert.reference_id
+
+
+def _standing(view: ModelView) -> Iterator[MetricSample]:
+    """What was agreed for the model, its lights, and what was last logged."""
+    report, response = view.report, view.settings.response
     about = report.owner, report.reference_id, str(report.calibrated).lower()
     agreed = (
         str(response.red.within),

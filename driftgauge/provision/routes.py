@@ -4,7 +4,6 @@ import yaml
 
 from consumer.config.oncall import AlertingSettings, Route
 from consumer.config.settings import Settings
-from consumer.state.alerts import WHOLE_MODEL
 from driftgauge.provision import rules
 from driftgauge.yaml_template import render
 
@@ -23,8 +22,7 @@ def alertmanager_file(alerting: AlertingSettings) -> object:
         (_PURPOSE[severity], severity, _matchers(severity=severity), receiver)
         for severity, receiver in alerting.default
     ]
-    values = {"routes": [*own, *default], "rules": rules, "whole_model": WHOLE_MODEL}
-    return yaml.safe_load(render(__package__, "alertmanager.yml.jinja", **values))
+    return yaml.safe_load(render(__package__, "alertmanager.yml.jinja", routes=[*own, *default], rules=rules))
 
 
 def routing_gaps(settings: Settings) -> list[str]:

@@ -1,41 +1,27 @@
-"""Prometheus rules. They forward the policy's alerts, and add what only Prometheus can see.
+"""Prometheus rules. They forward incidents, and add what only Prometheus can see.
 
 Every replica exports the same values, so each rule takes `max`, and several replicas make one alert.
-Users' text reaches an alert as the labels of a series, never as part of a template.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
-from consumer.alerts.detectors import ON_LABELS
-from consumer.alerts.detectors.cusum import CusumDetector
-from consumer.alerts.detectors.volume import VolumeDetector
-from consumer.config.oncall import AlertingSettings, Lineage
+from consumer.config.oncall import AlertingSettings
 from consumer.config.settings import Settings
-from consumer.outputs import catalogue as metric
-from consumer.state.alerts import WHOLE_MODEL
-from driftgauge.provision.links import DIAGNOSIS, FORENSICS, Links, PanelId
+from driftgauge.provision.incident_rules import Rule, incident_rules
+from driftgauge.provision.links import FORENSICS, Links, PanelId
 from sketches.psi import Severity
 
-DRIFT: dict[Severity, str] = {"red": "DriftgaugeDriftRed", "yellow": "DriftgaugeDriftYellow"}
 SERVICE_DOWN = "DriftgaugeServiceDown"
 DEPENDENCY_DOWN = "DriftgaugeDependencyDown"
 STALE = "DriftgaugeEvaluationStale"
 NO_TRAFFIC = "DriftgaugeNoTraffic"
 
-Rule = dict[str, Any]
-_IDENTITY = ", ".join(metric.ALERT.labels)
-
 
 def rule_file(settings: Settings) -> dict[str, Any]:
     """One group, because its rules run in order, and the alerts read what the first ones record."""
     links = Links.of(settings)
-    rules = [
-        *_owners(settings),
-        _open_alerts(),
-        *(_drift(severity, links) for severity in DRIFT),
-        *_service(settings.alerting, links),
-    ]
+    rules = [*_owners(settings), *incident_rules(links), *_service(settings.alerting, links)]
     return {"groups": [{"name": "driftgauge", "interval": "10s", "rules": rules}]}
 
 
@@ -56,81 +42,6 @@ def _owners(settings: Settings) -> Iterator[Rule]:
 def _literal(text: str) -> str:
     """Prometheus refuses a label that looks like a broken template, even where it expands none."""
     return text.replace("{{", "{ {")
-
-
-def _open_alerts() -> Rule:
-    """Each alert with all its text. While no replica knows a model's alerts, they are held.
-
-    That ends only for a model that these rules do not list, a day after its last replica.
-    """
-    of_model = [label for label in metric.MODEL_INFO.labels if label not in metric.ALERT_INFO.labels]
-    return {
-        "record": "driftgauge:alert",
-        "expr": f"max by ({', '.join(metric.ALERT_INFO.labels)}) (driftgauge_alert_info)\n"
-        f"  * on (model) group_left ({', '.join(of_model)})\n"
-        "  topk by (model) (1, driftgauge_model_info)\n"
-        f"or on ({_IDENTITY}) max by ({_IDENTITY}) (driftgauge_alert)\n"
-        "or (\n"
-        "  driftgauge:alert unless on (model) driftgauge_model_info\n"
-        "  and on (model) (driftgauge:owner or last_over_time(driftgauge_fresh[1d]))\n"
-        ")",
-    }
-
-
-def _with_text(template: str) -> str:
-    """Inside `template`, the dot is the labels of this alert's `driftgauge:alert`."""
-    matchers = ",".join(f"{label}=%q" for label in metric.ALERT.labels)
-    values = " ".join(f"$labels.{label}" for label in metric.ALERT.labels)
-    lookup = f'printf "driftgauge:alert{{{matchers}}}" {values} | query'
-    return "{{ with " + lookup + " }}{{ with (first .).Labels }}" + template + "{{ end }}{{ end }}"
-
-
-def _if_given(label: str, before: str) -> str:
-    return "{{ with ." + label + " }}" + before + "{{ . }}{{ end }}"
-
-
-def _drift(severity: Severity, links: Links) -> Rule:
-    lineage = "".join(
-        _if_given(label, f"\n{label.replace('_', ' ').capitalize()}: ") for label in Lineage.model_fields
-    )
-    description = (
-        "{{ .summary }}\n"
-        "Points to: {{ .cause }}\n"
-        "Onset: {{ .onset }}; fired at {{ .fired_at }} (event time)\n"
-        "Feature: {{ .feature }}; segment: {{ .segment }}; detector: {{ .detector }}"
-        + _if_given("window", "; window: ")
-        + _if_given("versions", "\nModel versions seen: ")
-        + "\nReference: {{ .reference_id }}"
-        + lineage
-        + "\nOwner: {{ .owner }}, to respond within {{ ." + severity + "_within }}\n"
-        "Agreed action: {{ ." + severity + "_action }}\n"
-        "See the events: driftgauge inspect {{ .id }} --model {{ .model }}\n"
-        "Record the verdict: driftgauge ack {{ .id }} --model {{ .model }} --verdict VERDICT --note TEXT"
-    )  # fmt: skip
-    panels = {
-        "|".join(ON_LABELS): PanelId.PERFORMANCE,
-        CusumDetector.name: PanelId.CUSUM,
-        VolumeDetector.name: PanelId.TRAFFIC,
-    }
-    by_detector = "{{ else ".join(f'if match "^({d})$" $labels.detector }}}}{p}' for d, p in panels.items())
-    panel = (
-        f'{{{{ if ne $labels.feature "{WHOLE_MODEL}" }}}}'
-        "var-feature={{ $labels.feature | urlquery }}&{{ end }}var-segment={{ $labels.segment | urlquery }}"
-        "&viewPanel={{ " + by_detector + "{{ else }}" + str(PanelId.PSI) + "{{ end }}"
-    )
-    alert_id = _with_text("{{ .id }}")
-    return {
-        "alert": DRIFT[severity],
-        "expr": f'max by ({_IDENTITY}) (driftgauge:alert{{severity="{severity}"}})',
-        "labels": {"severity": severity},
-        "annotations": {
-            "summary": "{{ $labels.model }}: " + _with_text("{{ or .summary .feature }}"),
-            "description": _with_text(description),
-            "id": alert_id,
-            "onset": _with_text("{{ .onset }}"),
-            **links.annotations(DRIFT[severity], DIAGNOSIS, panel, anchor=f"#alert-{alert_id}"),
-        },
-    }
 
 
 def _service(alerting: AlertingSettings, links: Links) -> list[Rule]:
@@ -170,7 +81,7 @@ def _service(alerting: AlertingSettings, links: Links) -> list[Rule]:
             PanelId.SERVICE,
             "no replica of driftgauge answers",
             "Nothing watches this model. Check that driftgauge runs and that Prometheus can reach it. "
-            "Events wait in Kafka meanwhile, and open alerts stay open.",
+            "Events wait in Kafka meanwhile, and open incidents stay open.",
         ),
         rule(
             DEPENDENCY_DOWN,

@@ -2,13 +2,13 @@ rule_files: [../driftgauge.rules.yml]
 evaluation_interval: 4m
 
 tests:
-  - name: however long an outage lasts, it pages and the alerts stay open; only a retired model's end
+  - name: however long an outage lasts, it pages and the incidents stay open; only a retired model's end
     interval: 4m
     input_series:
       # No replica answers for fraud. One answers for churn, but has never reached its store. legacy was removed.
-      - {series: 'driftgauge_alert{model="fraud", feature="age", severity="red"}', values: 1x2 stale}
-      - {series: 'driftgauge_alert{model="churn", feature="age", severity="red"}', values: 1x2 stale}
-      - {series: 'driftgauge_alert{model="legacy", feature="age", severity="red"}', values: 1x2 stale}
+      - {series: 'driftgauge_incident{model="fraud", incident="7c", severity="red"}', values: 1x2 stale}
+      - {series: 'driftgauge_incident{model="churn", incident="7c", severity="red"}', values: 1x2 stale}
+      - {series: 'driftgauge_incident{model="legacy", incident="7c", severity="red"}', values: 1x2 stale}
       - {series: 'driftgauge_model_info{model="fraud"}', values: 1x2 stale _x750 1x5}
       - {series: 'driftgauge_model_info{model="churn"}', values: 1x2 stale}
       - {series: 'driftgauge_model_info{model="legacy"}', values: 1x2 stale}
@@ -23,6 +23,6 @@ tests:
           - {labels: '{model="fraud", alertname="DriftgaugeDriftRed"}', value: 1}
           - {labels: '{model="churn", alertname="DriftgaugeEvaluationStale"}', value: 1}
           - {labels: '{model="churn", alertname="DriftgaugeDriftRed"}', value: 1}
-      - expr: ALERTS{model="fraud"}  # It is back, and its alert has ended meanwhile.
+      - expr: ALERTS{model="fraud"}  # It is back, and its incident has ended meanwhile.
         eval_time: 50h32m
         exp_samples: []

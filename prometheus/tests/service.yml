@@ -15,7 +15,7 @@ tests:
           - exp_labels: {model: fraud, owner: fraud-team, severity: red}
             exp_annotations:
               summary: "fraud: no replica of driftgauge answers"
-              description: "Nothing watches this model. Check that driftgauge runs and that Prometheus can reach it. Events wait in Kafka meanwhile, and open alerts stay open."
+              description: "Nothing watches this model. Check that driftgauge runs and that Prometheus can reach it. Events wait in Kafka meanwhile, and open incidents stay open."
               page_url: http://localhost:9464/?model=fraud
               runbook_url: http://localhost:9464/runbook#driftgaugeservicedown
               dashboard_url: http://localhost:3000/d/driftgauge-forensics?var-model=fraud&viewPanel=107

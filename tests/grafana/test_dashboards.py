@@ -125,4 +125,4 @@ def test_every_query_finds_data_in_the_demo_and_no_data_is_never_green(tmp_path)
             demo.terminate()
         wait_until(lambda: prometheus.query("up == 0"))
         assert colours(prometheus) == ["gray", "gray", "gray", "red"]
-        assert prometheus.query('driftgauge:alert{severity="red", summary=~"amount.*"}')
+        assert prometheus.query('driftgauge:incident{severity="red", summary=~"amount.*"}')

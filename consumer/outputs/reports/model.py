@@ -117,6 +117,7 @@ class ModelReport(BaseModel):
     """How far a minority's clock is ahead of the time that is kept. Negative if it is behind."""
     skewed_partitions: list[int] = []
     owner: str
+    timezone: str
     score: str | None
     outputs: list[str]
     """The features that the model writes: its score and its prediction."""

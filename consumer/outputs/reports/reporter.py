@@ -142,6 +142,7 @@ class Reporter:
             clock_skew_seconds=round(heartbeat.skew.ahead / SECOND) if heartbeat else 0,
             skewed_partitions=list(heartbeat.skew.partitions) if heartbeat else [],
             owner=spec.settings.owner,
+            timezone=spec.settings.timezone,
             score=spec.reference.score,
             outputs=spec.outputs,
             reference_id=spec.reference.id,

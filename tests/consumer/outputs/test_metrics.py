@@ -48,6 +48,28 @@ def test_the_public_metrics_hold_the_stores_values():
     assert lights(metrics) == {"inputs": "red", "score": "ok", "freshness": "ok"}
 
 
+def test_an_incident_is_exported_with_its_headline_and_its_alerts_name_it():
+    view = view_of(replayed(timezone="America/New_York"))
+    metrics = exported(view)
+    (incident,) = [incident for incident in view.report.incidents if incident.severity == "red"]
+    identity = {"model": MODEL, "incident": incident.id, "severity": "red", "owner": "fraud-team"}
+    assert [s.labels for s in metrics.find("incident", severity="red")] == [identity | {"expected": "false"}]
+    times = {"onset": "2026-03-01T05:00:00Z", "onset_text": "1 Mar 2026 00:00 EST", "resolved_at_text": ""}
+    assert metrics.value("incident_info", **identity, **times, summary=incident.summary, versions="v1, v2")
+    evidence = {sample.labels["id"] for sample in metrics.find("alert_info", incident=incident.id)}
+    assert incident.leading_alert in evidence <= set(incident.alerts)
+
+
+def test_a_backlog_of_ended_incidents_is_cut_short_and_open_ones_never_are():
+    view = view_of(replayed())
+    like = view.report.incidents[0]
+    lasting = [like.model_copy(update={"id": f"open {n}"}) for n in range(30)]
+    ended = [like.model_copy(update={"id": f"ended {n}", "resolved_at": n}) for n in range(300)]
+    view.report.exported_incidents = lasting + ended
+    shown = {sample.labels["incident"] for sample in exported(view).find("incident")}
+    assert shown == {incident.id for incident in lasting + ended[-20:]}
+
+
 def test_promtool_accepts_a_scrape_with_hostile_names():
     with served(replayed(first=HOSTILE, segments=(HOSTILE, "FR"))) as address:
         text = get(address, "/metrics")[1]

@@ -50,6 +50,6 @@ def test_the_blizzard_of_8_february_pages(kafka, redis_server, topic, tmp_path):
         replica.kill()
         replica.wait()
     assert {page["labels"]["model"] for page in pages} == {"flights"}
-    assert {page["labels"]["feature"] for page in pages} <= CANCELLED
+    assert {page["annotations"]["feature"] for page in pages} <= CANCELLED
     assert all(page["annotations"]["onset"].startswith("2013-02-08") for page in pages)
-    assert all(page["labels"]["feature"] in page["annotations"]["summary"] for page in pages)
+    assert all(page["annotations"]["feature"] in page["annotations"]["summary"] for page in pages)

@@ -17,10 +17,9 @@ from consumer.errors import InputError
 from consumer.outputs.page import render_runbook
 from driftgauge.provision.files import write_files
 from driftgauge.provision.routes import routing_gaps
-from driftgauge.provision.rules import DEPENDENCY_DOWN, DRIFT, NO_TRAFFIC, STALE
+from driftgauge.provision.rules import DEPENDENCY_DOWN, NO_TRAFFIC, STALE
 from grafana.generate import ROOT, generated
-from tests.consumer.outputs.scenario import HOSTILE, MODEL, replayed, served, view_of
-from tests.monitoring import PAGE, TICKET, monitoring
+from tests.consumer.outputs.scenario import HOSTILE, MODEL
 from tests.stack import Alertmanager, Webhook, require, wait_until
 
 
@@ -88,53 +87,12 @@ def test_someones_own_file_is_not_replaced(tmp_path):
     assert write_files(settings({}), tmp_path, force=True) == write_files(settings({}), tmp_path)
 
 
-def test_two_replicas_send_one_page_with_its_triage_to_every_kind_of_receiver(tmp_path):
-    agreed = {"red": {"within": "15m", "action": f"Fall back. {HOSTILE}"}}
-    store = replayed(first=HOSTILE, owner=HOSTILE, response=agreed, lineage={"rollback_target": "v1"})
-    alerts = {alert.severity: alert for alert in view_of(store).report.alerts}
-    with Webhook() as outside, served(store) as one, served(store) as two:
-        (tmp_path / "slack").write_text(f"{outside.url}/slack")
-        (tmp_path / "key").write_text("routing-key")
-        own = {"slack_url_file": str(tmp_path / "slack"), "pagerduty_key_file": str(tmp_path / "key")}
-        alerting = {
-            "routes": {HOSTILE: {"red": own | {"webhook": f"http://pager:8080{PAGE}"}}},
-            "default": {"yellow": {"webhook": f"http://pager:8080{TICKET}"}},
-        }
-        write_files(settings(alerting, HOSTILE), tmp_path / "written")
-        with (tmp_path / "written/alertmanager.yml").open("a") as file:
-            file.write(f"global: {{pagerduty_url: '{outside.url}/pagerduty'}}\n")
-        with monitoring(tmp_path / "run", one, two, provisioned=tmp_path / "written") as stack:
-            (page,) = wait_until(lambda: stack.webhook.alerts(PAGE), 60)
-            wait_until(lambda: len(dict(outside.received)) == 2)
-            wait_until(lambda: stack.prometheus.query("count(driftgauge_fresh) == 2"))
-            states = [(a["labels"]["severity"], a["status"]["state"]) for a in stack.alertmanager.alerts()]
-
-    assert sorted(states) == [("red", "active"), ("yellow", "suppressed")]
-    assert (page["labels"]["feature"], page["annotations"]["id"]) == (HOSTILE, alerts["red"].id)
-    text = page["annotations"]["description"]
-    for part in (alerts["red"].summary, "Onset: 2026-03-01T05:00:00Z", "versions seen: v1, v2", "within 15m"):
-        assert part in text
-    assert (
-        f"Rollback target: v1\nOwner: {HOSTILE}, to respond within 15m\nAgreed action: Fall back. {HOSTILE}"
-        in text
-    )
-    sent = dict(outside.received)
-    slack = sent["/slack"]["attachments"][0]
-    assert "&lt;!channel&gt;" in slack["text"]
-    assert "<!channel>" not in json.dumps(slack)
-    assert f"<{page['annotations']['runbook_url']}|Runbook>" in slack["text"]
-    assert sent["/pagerduty"]["routing_key"] == "routing-key"
-    assert sent["/pagerduty"]["payload"]["custom_details"]["firing"].strip() == text
-    assert all(link["href"] for link in sent["/pagerduty"]["links"])
-
-
-def test_one_cause_is_one_page_and_hides_nothing_else(tmp_path):
+def test_one_outage_is_one_page_and_hides_nothing_else(tmp_path):
     paged = [
         [(DEPENDENCY_DOWN, "a", "store"), (DEPENDENCY_DOWN, "b", "store")],
         [(DEPENDENCY_DOWN, "c", "reference")],
         [(NO_TRAFFIC, "c", "")],
         [(STALE, "d", ""), (STALE, "e", "")],
-        [(DRIFT["red"], "f", "")],
         [(NO_TRAFFIC, "g", "")],
     ]
     hidden = [(STALE, "a", ""), (NO_TRAFFIC, "b", ""), (STALE, "c", "")]
