@@ -21,6 +21,10 @@ class UnavailableError(DriftgaugeError):
         self.dependency = dependency
 
 
+class StoreFullError(UnavailableError):
+    """The store can be read, and has no room for a write."""
+
+
 class DamagedRecordError(DriftgaugeError):
     def __init__(self, model: str, key: str) -> None:
         super().__init__(

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from consumer.changes import switch
+from consumer.changes.room import lack_of_room
 from consumer.changes.transition import counted_by, plan_transition
 from consumer.config.settings import Settings
 from consumer.config.spec import ModelSpec
@@ -91,6 +92,8 @@ def _changes(
         warnings.append(
             f"the file holds reference {own.reference.id}, so {spec.reference.id} takes its place"
         )
+    if no_room := lack_of_room(stored):
+        warnings.append(no_room)
     holds = held_ids(own)
     if changes and not read_replicas(transaction).is_newest(holds, stored, wall_clock()):
         warnings.append("these were in force before: they come back once no replica holds later ones")

@@ -104,7 +104,7 @@ def _recount(transaction: Transaction, stored: InForce) -> str:
     fresh, now = Generation(new_prefix(), stored.settings, stored.reference_id), wall_clock()
     for other in stored.generations:
         other.left_at = other.left_at or now
-    stored.generations, stored.seeding = [*stored.generations, fresh], None
+    stored.generations, stored.seeding, stored.no_room_at = [*stored.generations, fresh], None, None
     ParkedAlerts(alerts={}, until=now).write(transaction, fresh.prefix)
     in_force.write(transaction, stored)
     return _RECOUNT

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consumer.changes.repeats import Digests, Repeats, digests, with_times
+from consumer.changes.repeats import Digests, Repeats, digests, places_in, with_times
 from consumer.config.events import RegistrySettings
 from consumer.config.spec import ModelSpec
 from consumer.counting.buckets import count_buckets
@@ -28,7 +28,7 @@ from consumer.state.counters import Counters
 from consumer.state.labels import NEVER
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
-from consumer.times import HOUR
+from consumer.times import HOUR, MINUTE
 from sketches.bins import MISSING_BIN
 from sketches.columns import Integers
 from sketches.counting import count
@@ -133,9 +133,9 @@ class Overlap:
         def compare(partition: int, rows: Rows) -> None:
             own = digests(rows, self._columns)
             own = with_times(own, rows.times) if counted.is_timed else own
-            starts, stops = (counted.digests.searchsorted(own, side) for side in ("left", "right"))
-            is_repeat = (starts < stops) & (rows.times <= counted.until + _DISORDER)
-            is_found[starts[is_repeat]] = True
+            places, is_repeat = places_in(counted.digests, own)
+            is_repeat &= rows.times <= counted.until + _DISORDER
+            is_found[places[is_repeat]] = True
             turns = np.diff(is_repeat, prepend=bool(len(edges[partition]) % 2))
             edges[partition] += rows.offsets[turns].tolist()
             if self._stream == "events":
@@ -152,7 +152,7 @@ class Overlap:
             {partition: np.array(own, np.int64) for partition, own in edges.items()},
             blocks.repeated(store).clip(max=counted.whole_from),
             {partition: offsets.stop for partition, offsets in unread.items()},
-            counted.digests[~is_found & (counted.times >= min(reached.values(), default=NEVER) - _DISORDER)],
+            counted.digests[~is_found & (counted.times >= min(reached.values(), default=NEVER) - MINUTE)],
             counted.until + _DISORDER,
             self._columns,
             counted.is_timed,
@@ -198,7 +198,9 @@ class Overlap:
         if not _are_distinct(found):
             return _Counted(found[:0], at[:0], is_timed, until + 1, until)
         found, places = np.unique(found, return_index=True)
-        whole_from = max((began[number] + 1 for number in began if read_from[number]), default=NEVER)
+        # What was counted before the old topic's first event came from one before that.
+        first = int(at.min(initial=until + 1))
+        whole_from = max([first, *(began[number] + 1 for number in began if read_from[number])])
         return _Counted(found, at[places], is_timed, whole_from, until)
 
 

@@ -13,7 +13,7 @@ from consumer.decode.rows import Rows, identifiers
 from consumer.state.checkpoints import Stream
 from consumer.state.packing import load_packed, pack
 from consumer.store.transaction import Transaction
-from sketches.columns import Categories, Flags, Integers
+from sketches.columns import Categories, Flags, Indices, Integers
 
 Digests: TypeAlias = NDArray[np.uint64]
 
@@ -30,7 +30,7 @@ class Repeats(msgspec.Struct):
     compared_until: dict[int, int]
     """By partition. Later messages are repeats only if they are awaited."""
     awaited: np.ndarray
-    """The digests of counted events that a mirror which lags may yet deliver."""
+    """The digests of counted events that a mirror which lags may yet deliver, in order."""
     awaited_until: int
     """An event time."""
     columns: list[str]
@@ -45,7 +45,7 @@ class Repeats(msgspec.Struct):
         if may_be_awaited.any() and rows.columns.keys() >= set(self.columns):
             found = digests(rows, self.columns)
             found = with_times(found, rows.times) if self.is_timed else found
-            is_repeat |= may_be_awaited & np.isin(found, self.awaited)
+            is_repeat |= may_be_awaited & places_in(self.awaited, found)[1]
         rejections = [own for own in rows.rejections if not _within(edges, np.array(own.offset))]
         return replace(rows.take(~is_repeat) if is_repeat.any() else rows, rejections=rejections)
 
@@ -75,6 +75,12 @@ def digests(rows: Rows, columns: Sequence[str]) -> Digests:
 
 def with_times(found: Digests, times: Integers) -> Digests:
     return _mixed(found ^ times.astype(np.uint64))
+
+
+def places_in(ordered: Digests, wanted: Digests) -> tuple[Indices, Flags]:
+    """Where each lies, and whether it is there at all."""
+    places = ordered.searchsorted(wanted)
+    return places, places < ordered.searchsorted(wanted, "right")
 
 
 def _mixed(values: Digests) -> Digests:

@@ -16,19 +16,22 @@ from consumer.changes.carry_counters import CounterCarrier, SeedingStep
 from consumer.changes.carry_labels import carry_labels, were_misread
 from consumer.changes.overlap import Overlap, TopicAccess
 from consumer.changes.repeats import read_repeats, write_repeats
+from consumer.changes.room import postpone, trial_of_room
 from consumer.changes.transition import Carry, Retained, carry_between, kept_generations
 from consumer.config.spec import ModelSpec
-from consumer.errors import UnavailableError
+from consumer.errors import StoreFullError, UnavailableError
 from consumer.state import in_force
 from consumer.state.checkpoints import Stream
 from consumer.state.in_force import Generation, InForce
 from consumer.state.totals import read_totals
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction, transact
-from consumer.times import wall_clock
+from consumer.times import DAY, wall_clock
 
 GENERATIONS = "generation/"
 _PROGRESS = "seeded"
+_REPEATS_KEPT = DAY
+"""Once evaluation is this far past a move, later generations need not know of it."""
 
 
 def new_prefix() -> str:
@@ -36,7 +39,7 @@ def new_prefix() -> str:
 
 
 def seed(store: Store, model: str, retained: Retained, kafka: TopicAccess | None = None) -> Iterator[None]:
-    """Yields after each step. It ends early, having changed nothing, if what is in force changes.
+    """Yields after each step. It ends early if what is in force changes, or if the store has no room.
 
     Counting again needs to know what Kafka holds, and another topic has to be read. Without that, it is left
     to a replica.
@@ -62,8 +65,10 @@ def seed(store: Store, model: str, retained: Retained, kafka: TopicAccess | None
         return
 
     def steps() -> Iterator[SeedingStep]:
+        yield from trial_of_room(store, old, new)
         counters = CounterCarrier(store, old, new)
-        is_foreign = kept[seeding.source].generation.is_foreign
+        source_kept = kept[seeding.source]
+        is_foreign = source_kept.generation.is_foreign
         if labels:
             yield from carry_labels(store, labels, new)
             if were_misread(Transaction(store, model), labels, new):
@@ -79,7 +84,7 @@ def seed(store: Store, model: str, retained: Retained, kafka: TopicAccess | None
                 is_foreign = overlap.is_foreign() if stream == "events" else is_foreign
             else:
                 repeats = read_repeats(first, spec, stream)
-            if repeats:
+            if repeats and (stream in moved or source_kept.until < repeats.awaited_until + _REPEATS_KEPT):
                 yield partial(write_repeats, spec=new, stream=stream, repeats=repeats)
         yield from counters.steps(retained or {}, history)
         yield partial(_finish, old=old, new=new, is_foreign=is_foreign)
@@ -98,8 +103,11 @@ def seed(store: Store, model: str, retained: Retained, kafka: TopicAccess | None
             if not transact(store, model, partial(take, number=number, step=step)):
                 return
             yield
+    except StoreFullError:
+        transact(store, model, partial(_abandon, prefix=new.generation))
+        transact(store, model, partial(postpone, revision=revision))
     except UnavailableError:
-        with suppress(UnavailableError):  # Or attempt after attempt would keep a full store full.
+        with suppress(UnavailableError):  # Or attempt after attempt would fill the store.
             transact(store, model, partial(_abandon, prefix=new.generation))
         raise
 
@@ -124,7 +132,7 @@ def _finish(transaction: Transaction, old: ModelSpec, new: ModelSpec, is_foreign
         parked.write(transaction, new.generation)
     made = Generation(new.generation, stored.settings, stored.reference_id, events, is_foreign=is_foreign)
     hand_over(transaction, stored, made)
-    stored.seeding = None
+    stored.since, stored.seeding, stored.no_room_at = wall_clock(), None, None
     in_force.write(transaction, stored)
 
 

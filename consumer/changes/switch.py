@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from consumer.alerts.evaluator import HEARTBEAT
 from consumer.alerts.parked import ParkedAlerts
+from consumer.changes.room import lack_of_room
 from consumer.changes.seeding import hand_over, new_prefix, seed
 from consumer.changes.transition import Carry, Retained, Transition, counted_by, plan_transition
 from consumer.config.spec import ModelSpec, Retention
@@ -91,6 +92,15 @@ def deploy(transaction: Transaction, spec: ModelSpec, extents: Mapping[Partition
     return [*declarations, *(monitoring_log.append(transaction, kind, text) for kind, text in changes)]
 
 
+def try_again(transaction: Transaction, no_room_at: int, extents: Mapping[Partition, Extent]) -> None:
+    """The change that had no room then, unless another replica has taken it up."""
+    stored = in_force.require(transaction)
+    if stored.no_room_at == no_room_at and not stored.seeding:
+        reference = in_force.read_reference(transaction, stored.reference_id)
+        spec = ModelSpec(transaction.model, in_force.parse_settings(stored.settings), reference)
+        _begin(transaction, stored, plan_transition(transaction, stored, spec, extents))
+
+
 def switch_reference(
     store: Store,
     model: str,
@@ -122,10 +132,11 @@ def switch_reference(
         monitoring_log.append(transaction, kind, line, author=author)
         return spec, line
 
-    result = transact(store, model, work)
+    spec, line = transact(store, model, work)
     for _ in seed(store, model, retained):
         pass
-    return result
+    obstacle = lack_of_room(in_force.require(Transaction(store, model)))
+    return spec, f"{line}; but {obstacle}" if obstacle else line
 
 
 def _effect(stored: InForce, spec: ModelSpec, transition: Transition) -> str:
@@ -142,7 +153,14 @@ def _apply(transaction: Transaction, stored: InForce, spec: ModelSpec, transitio
     if old and (retention := Retention.of(old.settings)).covering(spec.retention) != spec.retention:
         stored.grace.append((now + GRACE, retention))
     stored.settings, stored.reference_id = in_force.settings_document(spec.settings), spec.reference.id
-    stored.since, stored.seeding = now, None
+    stored.no_room_at = None
+    _begin(transaction, stored, transition)
+    in_force.write_reference(transaction, spec.reference)
+
+
+def _begin(transaction: Transaction, stored: InForce, transition: Transition) -> None:
+    """Gives the stored settings a generation, or sets out to make one."""
+    old, stored.seeding = counted_by(transaction, stored.generations[-1]), None
     carry, source = transition.carry, transition.source.generation if transition.source else None
     if source and carry in (Carry.KEPT, Carry.RESUMED):
         source.settings, source.reference_id = stored.settings, stored.reference_id
@@ -155,8 +173,9 @@ def _apply(transaction: Transaction, stored: InForce, spec: ModelSpec, transitio
     elif source and carry is not Carry.KEPT:
         others = (own.generation.prefix if own else None for own in (transition.labels, transition.history))
         stored.seeding = Seeding(source.prefix, *others)
+    if not stored.seeding:
+        stored.since, stored.no_room_at = wall_clock(), None
     in_force.write(transaction, stored)
-    in_force.write_reference(transaction, spec.reference)
 
 
 def _refuse_beside_earlier_release(store: Store, model: str) -> None:

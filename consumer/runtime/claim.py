@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from consumer.changes import switch
+from consumer.changes import room, switch
 from consumer.config.spec import ModelSpec
 from consumer.errors import DriftgaugeError, InputError
 from consumer.kafka.messages import Extent, Partition
@@ -44,6 +44,7 @@ class Claim:
         self._holds: tuple[str, str] | None = None
         self._own: ModelSpec | None = None
         self._patient_until = self._asked_at = 0
+        self._started_at = wall_clock()
         self._first_expiry: dict[str, int] = {}
         self._unclaimed_since: dict[Partition, float] = {}
 
@@ -63,9 +64,8 @@ class Claim:
         except InputError as error:
             self._holds, self._notes = None, [f"its reference file has been replaced, and {error}"]
             return
-        differences = in_force.differences(stored.settings, in_force.settings_document(wanted.settings))
-        if wanted.reference.id != stored.reference_id:
-            differences.append(f"reference: {stored.reference_id} to {wanted.reference.id}")
+        settings = in_force.settings_document(wanted.settings)
+        differences = in_force.all_differences(stored, settings, wanted.reference.id)
         self._notes = [f"its own settings are not in force ({listed(differences)})"] if differences else []
 
     def note(self, text: str) -> None:
@@ -78,8 +78,10 @@ class Claim:
     def renew(
         self, stored: InForce, extents: Mapping[Partition, Extent], share: Collection[Partition] | None
     ) -> bool:
-        """Keep the lease. True if the own settings, being the newest, have been put in force."""
-        now, own, notes = wall_clock(), self._own, [*self._notes, *self._remarks, *self._strangers()]
+        """Keep the lease. True if the own settings, being the newest, are on their way into force."""
+        now, own, no_room = wall_clock(), self._own, room.lack_of_room(stored)
+        differing = [no_room] if no_room and self._holds else self._notes
+        notes = [*differing, *self._remarks, *self._strangers()]
         if own and self._fits and not self._holds:
             if any(partition.topic == own.settings.topic for partition in extents):
                 self._holds = held_ids(own)
@@ -101,7 +103,7 @@ class Claim:
         # A store of an earlier format is upgraded even where nothing differs.
         is_news = bool(self._notes or stored.file_reference_id) and now >= self._patient_until
         if not (is_news and self._is_newest(self._replicas, stored)):
-            return False
+            return self._try_again(stored, extents)
         log_entries(self._model, transact(self._store, self._model, lambda t: self._deploy(t, extents)))
         return True
 
@@ -123,7 +125,14 @@ class Claim:
     def is_first(self) -> bool:
         """For work that one replica does. Those that hold what is in force come first."""
         leases = self._replicas.alive(wall_clock())
-        return min(leases, key=lambda name: bool(leases[name].notes), default=self._name) == self._name
+        return (
+            min(
+                leases,
+                key=lambda name: (leases[name].holds is None, len(leases[name].notes)),
+                default=self._name,
+            )
+            == self._name
+        )
 
     def partitions(self, existing: Collection[Partition], share: Collection[Partition]) -> set[Partition]:
         """The own share, and a part of what no replica of this store reads.
@@ -140,6 +149,14 @@ class Claim:
         unclaimed = [p for p, since in self._unclaimed_since.items() if now - since >= _UNCLAIMED_SECONDS]
         own = unclaimed[readers.index(self._name) :: len(readers)] if self._name in readers else []
         return {*share, *own}
+
+    def _try_again(self, stored: InForce, extents: Mapping[Partition, Extent]) -> bool:
+        """The own settings, if the store had no room for them a while ago, or before this replica started."""
+        at, long_ago = stored.no_room_at, max(self._started_at, wall_clock() - room.RETRY_AFTER)
+        if at is None or at >= long_ago or stored.seeding or self._notes or not self._holds:
+            return False
+        transact(self._store, self._model, lambda transaction: switch.try_again(transaction, at, extents))
+        return True
 
     def _is_due(self, lease: Lease) -> bool:
         stored = self._replicas.leases.get(self._name)

@@ -51,9 +51,12 @@ class InForce(msgspec.Struct):
     settings: SettingsDocument
     reference_id: str
     since: int | None = None
+    """When the generation in use got its settings."""
     generations: list[Generation] = []
     """The one that was in use last comes last."""
     seeding: Seeding | None = None
+    no_room_at: int | None = None
+    """When the store last had no room for the generation that `settings` need. The one in use goes on."""
     grace: list[tuple[int, Retention]] = []
     """What earlier settings kept, and until when that still holds."""
     earlier: list[str] = []
@@ -164,6 +167,12 @@ def differences(old: SettingsDocument, new: SettingsDocument) -> list[str]:
         return [] if before == after else [f"{path[1:]}: {json.dumps(before)} to {json.dumps(after)}"]
 
     return within(_with_defaults(old), _with_defaults(new), "")
+
+
+def all_differences(old: InForce | Generation, settings: SettingsDocument, reference_id: str) -> list[str]:
+    """Those of the settings, and of the reference."""
+    other = [f"reference: {old.reference_id} to {reference_id}"] if reference_id != old.reference_id else []
+    return [*differences(old.settings, settings), *other]
 
 
 def _with_defaults(document: SettingsDocument) -> SettingsDocument:

@@ -19,7 +19,7 @@ from redis import exceptions
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from consumer.errors import InputError, UnavailableError
+from consumer.errors import InputError, StoreFullError, UnavailableError
 from consumer.store.interface import FORMAT, TOKEN_BYTES
 from consumer.store.redis_shards import NodeAddress, ShardError, Shards
 from consumer.store.redis_url import parse_redis_url
@@ -232,7 +232,8 @@ def _mode(server: redis.Redis) -> bytes | None:
 def _unavailable(place: str, error: object) -> UnavailableError:
     cause = next((text for kind, text in _CAUSES.items() if isinstance(error, kind)), str(error))
     cause = cause.partition(", with args beginning")[0]  # Of a disabled command, which may be AUTH.
-    return UnavailableError("store", f"cannot use Redis at {place}: {cause}")
+    kind = StoreFullError if isinstance(error, exceptions.OutOfMemoryError) else UnavailableError
+    return kind("store", f"cannot use Redis at {place}: {cause}")
 
 
 def _pack(items: Iterable[bytes]) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from consumer.errors import InputError, UnavailableError
+from consumer.errors import InputError, StoreFullError, UnavailableError
 from consumer.store.interface import ABSENT, FORMAT, TOKEN_BYTES
 
 _APPLICATION_ID = int.from_bytes(b"dgau")
@@ -113,4 +113,5 @@ class SqliteStore:
             message = f"cannot use the store at {self._path}: {error}"
             if error.sqlite_errorname.startswith(_WRONG_FILE):
                 raise InputError(message) from None
-            raise UnavailableError("store", message) from None
+            kind = StoreFullError if error.sqlite_errorname == "SQLITE_FULL" else UnavailableError
+            raise kind("store", message) from None

@@ -92,7 +92,7 @@ class Reporter:
         state, stored = evaluation.read_evaluation(transaction, spec), in_force.require(transaction)
         closed, is_resumed = state.closed, transaction.get(spec.generation + parked.KEY) is not None
         until = None if closed is None else closed * spec.bucket
-        heartbeat = read_heartbeat(transaction)
+        heartbeat, settings = read_heartbeat(transaction), stored.generations[-1].settings
         as_of = transaction.get(spec.generation + evaluation.KEY), totals.late_commits
         windows, versions = self._cached(
             "windows", as_of, lambda: _windows(Counters(transaction, spec), spec, policy)
@@ -131,9 +131,9 @@ class Reporter:
             stalled=totals.is_stalled(closed, spec.bucket + spec.lateness),
             catching_up=bool(stored.seeding) or is_resumed or (closed or 0) < (state.judged_from or 0),
             settings=SettingsReport(
-                id=self._cached("settings", stored.settings, lambda: in_force.settings_id(stored.settings)),
+                id=self._cached("settings", settings, lambda: in_force.settings_id(settings)),
                 since=stored.since,
-                values={key: value for key, value in stored.settings.items() if key != "reference"},
+                values={key: value for key, value in settings.items() if key != "reference"},
                 replicas={
                     name: own.notes
                     for name, own in replicas.read_replicas(transaction).alive(wall_clock()).items()

@@ -11,7 +11,7 @@ from tests import traffic
 from tests.deployment import produce
 from tests.faults import checks
 from tests.faults.script import Script
-from tests.stack import free_port, wait_until
+from tests.stack import Redis, free_port, wait_until
 from tests.traffic import START
 
 SCRIPT = Script(seed=1, events=1, portions=1)
@@ -134,6 +134,32 @@ def test_an_old_pod_that_restarts_during_a_rollout_changes_nothing(site, kafka):
     assert (report.settings.values["bucket"], len(settings_changes(site))) == ("5m", 1)
     again.stop()
     new.stop()
+
+
+def test_a_change_without_room_waits_while_the_model_is_watched_as_before(deploy, topic, kafka):
+    with Redis() as redis:
+        site = deploy(topic(2), store=redis.url, windows=["10m", "1d"])
+        send(kafka, site.model["topic"], traffic.draw(20_000, per_minute=20))
+        site.catch_up()
+        before = site.report().settings
+        with site.store() as store:
+            counters = sum(map(len, store.read("fraud", store.keys("fraud", "counters/"))))
+        used = redis.call("INFO", "memory")["used_memory"]
+        redis.call("CONFIG", "SET", "maxmemory", used + counters * 3 // 4)
+        site.model["segments"] = ["country"]
+        send(kafka, site.model["topic"], minutes(1000, 20, amount=100))
+        replica = site.start()
+        report = site.wait_for(lambda report: report.events == 22_000 and report.alerts)
+        assert (report.settings.id, report.settings.since) == (before.id, before.since)
+        assert "no room for the counters of a change (segments" in str(report.settings.replicas)
+        assert sum("no room" in entry.text for entry in site.log()) == 1
+        replica.stop()
+        redis.call("CONFIG", "SET", "maxmemory", 0)
+        after = site.catch_up()
+        assert (after["settings"]["values"]["segments"], after["windows"]["1d"]["events"]) == (
+            ["country"],
+            22_000,
+        )
 
 
 def test_a_replica_with_the_old_file_does_not_undo_a_promotion_and_a_calibration(deploy, topic, kafka):

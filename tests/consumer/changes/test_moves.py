@@ -113,6 +113,15 @@ def test_a_gradual_cutover_counts_everything(mover, kind):
     mover.assert_counted_once(mover.new)
 
 
+def test_a_second_move_to_a_mirror_of_both_topics(mover, topic):
+    mover.send(mover.old, slice(1000))
+    mover.read(mover.old)
+    mover.send(mover.new, slice(1000, 2000))
+    mover.read(mover.new)
+    mover.send(third := topic(), slice(None))
+    mover.assert_counted_once(third)
+
+
 def test_going_back_long_after_the_producers_did(mover):
     mover.send(mover.old, slice(1000))
     mover.read(mover.old)
