@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sketches.bins import MISSING_BIN, Bins, CategoricalBins
-from sketches.columns import Categories, Column, Floats, Indices, Table, row_count, take
+from sketches.columns import Categories, Column, Floats, Indices, Table
 from sketches.importance import NEGLIGIBLE, Importance
 from sketches.layout import BinRanges, Feature, Layout
 
@@ -44,13 +46,12 @@ def fit_importance(layout: Layout, sample: Table, outputs: Sequence[str | None])
         for name in (name for name in features if name not in outputs):
             index = features[name].bins.coarse_index(sample[name][rows])
             if own := len(np.unique(index)) - 1:  # Of a constant, nothing can be learned.
-                bins[name], steps = index, steps + own
+                bins[name], steps = index.astype(np.uint16), steps + own
             if (steps + _LINK_GROUPS) * _ROWS_FOR_A_STEP > len(rows):
                 return Importance()
         if bins:
-            table = take({name: sample[name] for name in bins}, rows)
-            fit = _AdditiveFit([features[name] for name in bins], table, np.array([*bins.values()]), targets)
-            return fit.importance(output.name)
+            inputs = [_Input(features[name], index, sample[name], rows) for name, index in bins.items()]
+            return _AdditiveFit(inputs, targets).importance(output.name)
     return Importance()
 
 
@@ -72,17 +73,44 @@ def _standardised(values: Floats) -> Floats:
     return values / np.sqrt(values.var(axis=1).sum())  # type: ignore[no-any-return]
 
 
+class _Input(NamedTuple):
+    feature: Feature
+    coarse: NDArray[np.uint16]
+    """The coarse bin of each of the rows."""
+    column: Column
+    rows: Indices
+
+    def fine(self) -> Indices:
+        """Each row's fine bin or, of a category, its very value."""
+        own = self.column[self.rows]
+        return (
+            own.compact().codes.astype(np.intp)
+            if isinstance(own, Categories)
+            else self.feature.bins.index(own)
+        )
+
+
 class _AdditiveFit:
-    def __init__(self, inputs: list[Feature], table: Table, bins: Indices, targets: Floats) -> None:
-        """`bins` is by input and row."""
-        self._inputs, self._table, self._bins, self._targets = inputs, table, bins, targets
-        self._rows = row_count(table)
-        self._ranges = BinRanges([len(feature.bins.coarse_starts) for feature in inputs])
-        self._cells = bins + self._ranges.starts[:, np.newaxis]
-        self._counts = np.bincount(self._cells.ravel(), minlength=self._ranges.size)
+    def __init__(self, inputs: list[_Input], targets: Floats) -> None:
+        self._inputs, self._targets, self._rows = inputs, targets, targets.shape[1]
+        self._bins = [own.coarse for own in inputs]
+        self._ranges = BinRanges([len(own.feature.bins.coarse_starts) for own in inputs])
+        self._counts = self._by_bin(np.ones(self._rows))
+
+    def _by_bin(self, values: Floats) -> Floats:
+        """The sum of the rows' values in each coarse bin."""
+        sizes = (self._ranges.ends - self._ranges.starts).tolist()
+        sums = [np.bincount(bins, values, size) for bins, size in zip(self._bins, sizes, strict=True)]
+        return np.concatenate(sums, dtype=np.float64)
+
+    def _by_row(self, steps: Floats) -> Floats:
+        """The sum of the steps that each row is on."""
+        return sum(
+            (steps[self._ranges[i]].take(own) for i, own in enumerate(self._bins)), np.zeros(self._rows)
+        )
 
     def importance(self, output: str) -> Importance:
-        names, ranges = [feature.name for feature in self._inputs], self._ranges
+        names, ranges = [own.feature.name for own in self._inputs], self._ranges
         steps = self._steps.round(_DIGITS) + 0.0
         return Importance(
             output,
@@ -95,25 +123,29 @@ class _AdditiveFit:
     @cached_property
     def _steps(self) -> Floats:
         """By class and coarse bin. Each input's have a mean of 0, as has a bin that no row is in."""
-        from scipy.sparse import csr_array, linalg  # Slow to import, and the service never needs it.
+        from scipy.sparse import linalg  # Slow to import, and the service never needs it.
 
-        scale, cells = 1 / np.sqrt(np.maximum(self._counts, 1)), self._cells.T.ravel()
-        starts = np.arange(self._rows + 1) * len(self._inputs)
-        design = csr_array((scale[cells], cells, starts), (self._rows, self._ranges.size))
+        scale = 1 / np.sqrt(np.maximum(self._counts, 1))
+        design = linalg.LinearOperator(  # type: ignore[call-overload]
+            shape=(self._rows, self._ranges.size),
+            matvec=lambda steps: self._by_row(steps * scale),
+            rmatvec=lambda values: self._by_bin(values) * scale,
+            dtype=np.float64,
+        )
         fits = (linalg.lsqr(design, own, np.sqrt(_RIDGE), iter_lim=_MOST_ITERATIONS) for own in self._targets)
         return np.array([fit[0] for fit in fits]) * scale * (1 + _RIDGE)
 
     @cached_property
     def _shares(self) -> Floats:
         squares: Floats = self._ranges.sum((self._steps**2).sum(axis=0) * self._counts)
-        return (squares / self._rows).clip(max=1)
+        return (squares / self._rows).clip(max=1)  # type: ignore[no-any-return]
 
     @cached_property
     def _residuals(self) -> Floats:
         """What no curve of the sum explains: a probability or a class is a bent sum, and no worse a fit."""
         residuals = np.empty_like(self._targets)
         for target, steps, residual in zip(self._targets, self._steps, residuals, strict=True):
-            fitted = steps[self._cells].sum(axis=0)
+            fitted = self._by_row(steps)
             group = np.quantile(fitted, np.arange(1, _LINK_GROUPS) / _LINK_GROUPS).searchsorted(fitted)
             bend = np.bincount(group, target - fitted) / np.maximum(np.bincount(group), 1)
             residual[:] = target - fitted - bend[group]
@@ -131,7 +163,7 @@ class _AdditiveFit:
         if self._explained < _FAIR_FIT or len(self._targets) > 1:
             return set()
         ranks = np.sort(self._targets[0]).searchsorted(self._targets).astype(np.float64)
-        by_rank = _AdditiveFit(self._inputs, self._table, self._bins, _standardised(ranks))
+        by_rank = _AdditiveFit(self._inputs, _standardised(ranks))
         return self._unused() & by_rank._unused() if by_rank._explained >= GOOD_FIT else set()
 
     def _unused(self) -> set[int]:
@@ -142,7 +174,7 @@ class _AdditiveFit:
         # Of a very wide table, those that there is no time to examine go on mattering.
         others, pairs = len(self._inputs) - 1, _MOST_PAIRED_VALUES // self._targets.size
         candidates = [i for k, i in enumerate(candidates, 1) if k * others - k * (k - 1) // 2 <= pairs]
-        width = int(self._bins.max()) + 1
+        width = int((self._ranges.ends - self._ranges.starts).max())
 
         @cache
         def together(first: int, second: int) -> float:
@@ -152,10 +184,8 @@ class _AdditiveFit:
 
         def missed(i: int) -> float:
             """The most that it explains within its coarse bins, or together with one other input."""
-            feature, column = self._inputs[i], self._table[self._inputs[i].name]
-            fine = column.compact().codes if isinstance(column, Categories) else feature.bins.index(column)
             paired = [together(min(i, j), max(i, j)) - own for j, own in enumerate(alone) if j != i]
-            return max(0, _explained_by(fine.astype(np.intp), self._residuals), *paired)
+            return max(0, _explained_by(self._inputs[i].fine(), self._residuals), *paired)
 
         return {i for i in candidates if self._shares[i] + missed(i) < NEGLIGIBLE}
 
@@ -170,8 +200,9 @@ class _AdditiveFit:
         )
 
 
-def _explained_by(groups: Indices, values: Floats) -> float:
+def _explained_by(groups: NDArray[np.integer[Any]], values: Floats) -> float:
     """The variance of the groups' means beyond chance: only products of different rows count."""
+    groups = groups.astype(np.intp)
     others = np.maximum(np.bincount(groups) - 1, 1)
     products = sum(np.bincount(groups, own) ** 2 - np.bincount(groups, own**2) for own in values)
     return float((products / others).sum() / len(groups))
