@@ -9,7 +9,7 @@ from consumer.config.section import Section
 from sketches.calibration.volume import USUAL_LINES, Lines
 
 _ON, _OFF = ("on", "true"), ("off", "false")
-"""YAML reads a bare `on` or `off` as a boolean, and the environment gives text."""
+"""YAML reads a bare `on` or `off` as a boolean."""
 
 
 def _line(least: float, most: float) -> BeforeValidator:
