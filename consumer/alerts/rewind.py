@@ -6,7 +6,7 @@ from consumer.state.counters import Counters
 from consumer.state.results import drop_results
 from consumer.state.totals import read_totals, write_totals
 from consumer.store.transaction import Transaction
-from consumer.times import iso
+from consumer.times import written
 
 
 def rewind(
@@ -20,8 +20,9 @@ def rewind(
     write_totals(transaction, spec, totals)
     counters.reopen(buckets.start)
     drop_results(transaction, spec, after=start)
+    zone = spec.settings.timezone
     text = (
-        f"evaluation stood at {iso(was * spec.bucket)}, ahead of the clock, while events arrive live: "
-        f"it goes back to {iso(start)}, and CUSUM restarts"
+        f"evaluation stood at {written(was * spec.bucket, zone)}, ahead of the clock, "
+        f"while events arrive live: it goes back to {written(start, zone)}, and CUSUM restarts"
     )
     return monitoring_log.append(transaction, "data", text)

@@ -60,4 +60,6 @@ class ModelViews:
         view = self._known[model] = ModelView(
             report, None, reporter.latest_entries(), reporter.spec.settings, wall_clock()
         )
-        return replace(view, history=reporter.history()) if with_history else view
+        if with_history:
+            return replace(view, history=reporter.history(), ended=reporter.ended_incidents())
+        return view

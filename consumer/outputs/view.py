@@ -1,19 +1,21 @@
 """One model as people see it: its report, whether that is still true, and its traffic lights."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from consumer.alerts.detectors import ASPECTS
 from consumer.config.oncall import OnCallSettings
+from consumer.outputs.reports.incidents import IncidentReport
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
 from consumer.outputs.reports.model import FeatureReport, ModelReport, Status, WindowReport
 from consumer.state.alerts import WHOLE_MODEL, Alert
+from consumer.state.incidents import Incident
 from consumer.state.monitoring_log import LogEntry
 from consumer.state.results import PastResults
 from consumer.text import listed
-from consumer.times import MINUTE, SECOND, iso
+from consumer.times import MINUTE, SECOND, written
 
 STALE_AFTER = MINUTE
 LEVELS: tuple[Status, ...] = ("ok", "insufficient", "yellow", "red")
@@ -48,6 +50,8 @@ class ModelView:
     store_away: bool = False
     cannot_read: bool = False
     """This replica cannot use Kafka or the schema registry for the model."""
+    ended: Sequence[IncidentReport] = ()
+    """The latest incidents that have, newest first."""
 
     @property
     def fresh(self) -> bool:
@@ -61,7 +65,7 @@ class ModelView:
         return max((light.status for light in self.lights().values()), key=LEVELS.index)
 
     def lights(self) -> dict[str, Light]:
-        """Yellow and red come from open alerts alone, so that a light never disagrees with the pager."""
+        """Yellow and red come from open incidents and alerts alone, so no light disagrees with the pager."""
         report = self.report
         features = {name for window in report.windows.values() for name in window.features}
         lights = {"inputs": self._drift("inputs", features - set(report.outputs))}
@@ -73,18 +77,19 @@ class ModelView:
             lights["freshness"] = self._freshness(self.now)
         return lights
 
-    def _aspect(self, alert: Alert) -> str | None:
+    def _aspect(self, alert: Incident | Alert) -> str | None:
         if (aspect := ASPECTS.get(alert.detector)) != "drift":
             return aspect
         return "score" if alert.feature in self.report.outputs else "inputs"
 
     def _alerted(self, aspect: str) -> Light | None:
-        alerts = [a for a in self.report.alerts if a.resolved_at is None and self._aspect(a) == aspect]
-        if not alerts:
+        found = [c for c in self.report.concerns() if c.resolved_at is None and self._aspect(c) == aspect]
+        if not found:
             return None
-        worst = [alert for alert in alerts if alert.severity == "red"] or alerts
+        worst = [concern for concern in found if concern.severity == "red"] or found
+        what = "incident" if isinstance(worst[0], Incident) else "alert"
         names = [a.detector.replace("_", " ") if a.feature == WHOLE_MODEL else a.feature for a in worst]
-        return Light(worst[0].severity, f"Open alert: {listed(names, 2)}")
+        return Light(worst[0].severity, f"Open {what}: {listed(names, 2)}")
 
     def _drift(self, aspect: str, names: set[str]) -> Light:
         if light := self._alerted(aspect):
@@ -98,6 +103,8 @@ class ModelView:
         if not (self.fresh and statuses):
             return Light("insufficient", "Too little data") if self.fresh else _NOT_KNOWN
         if over := [name for name, status in statuses if status != "ok"]:
+            if any(incident.expected and incident.resolved_at is None for incident in self.report.incidents):
+                return Light("ok", f"In a known event; over a threshold: {listed(over, 2)}")
             return Light("ok", f"No alert; over a threshold for now: {listed(over, 2)}")
         return Light("ok", "Like the reference")
 
@@ -115,7 +122,7 @@ class ModelView:
         return Light("insufficient", "Too few labels so far" if usual else "The reference has no labels yet")
 
     def _freshness(self, now: int) -> Light:
-        report = self.report
+        report, zone = self.report, self.report.timezone
         if self.store_away:
             return Light("red", "Its records cannot be read")
         if self.cannot_read:
@@ -123,15 +130,15 @@ class ModelView:
         if report.heartbeat is None:
             return Light("insufficient", "Not evaluated yet")
         if not self.fresh:
-            return Light("red", f"Not evaluated since {iso(report.heartbeat)}")
+            return Light("red", f"Not evaluated since {written(report.heartbeat, zone)}")
         if report.held_since and now - report.held_since > STALE_AFTER:
-            held = f"An open transaction has held messages back since {iso(report.held_since)}"
+            held = f"An open transaction has held messages back since {written(report.held_since, zone)}"
             is_silent = now - (report.last_event_at or 0) > report.silence_allowed_seconds * SECOND
             return Light("red" if is_silent or report.stalled else "yellow", held)
         if report.last_event_at is None:
             return Light("insufficient", "No events yet")
         if now - report.last_event_at > report.silence_allowed_seconds * SECOND:
-            return Light("red", f"No events since {iso(report.last_event_at)}")
+            return Light("red", f"No events since {written(report.last_event_at, zone)}")
         if report.stalled:
             return Light("red", "The events' timestamps do not advance")
         if report.catching_up:
@@ -153,6 +160,17 @@ class Snapshot:
 def problem_lines(problems: Problems) -> list[tuple[str, str]]:
     """Each dependency and line once, however many models share it."""
     return list(dict.fromkeys(pair for own in problems.values() for pair in own.items()))
+
+
+def gravest_first(incidents: Iterable[IncidentReport]) -> list[IncidentReport]:
+    """Pages, tickets, then those in known events. Of each kind, those without a verdict lead."""
+    return sorted(
+        incidents, key=lambda i: (i.severity != "red", bool(i.expected), bool(i.verdict), i.fired_at)
+    )
+
+
+def open_incidents(report: ModelReport) -> list[IncidentReport]:
+    return gravest_first(incident for incident in report.incidents if incident.resolved_at is None)
 
 
 def telling_windows(windows: Mapping[str, WindowReport]) -> dict[str, tuple[str, FeatureReport]]:

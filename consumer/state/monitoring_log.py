@@ -28,8 +28,9 @@ EntryKind: TypeAlias = Literal[
 Verdict: TypeAlias = Literal["noise", "defect", "skew", "population", "degradation"]
 SERVICE = "driftgauge"
 
-_LENGTH = "log"
+LENGTH = "log"
 _PAGE = 500
+_LATEST = 200
 
 
 class LogEntry(BaseModel):
@@ -43,6 +44,11 @@ class LogEntry(BaseModel):
     incident: Incident | None = None
     alert: Alert | None = None
     verdict: Verdict | None = None
+
+    @property
+    def incident_id(self) -> str | None:
+        """Of the incident that it is about, itself or through one of its alerts."""
+        return self.incident.id if self.incident else self.alert.incident if self.alert else None
 
 
 class AlertRecord(BaseModel):
@@ -86,14 +92,14 @@ def append(
         alert=alert,
         verdict=verdict,
     )
-    number = transaction.decode(_LENGTH, int) or 0
+    number = transaction.decode(LENGTH, int) or 0
     transaction.put(f"log/{number}", entry.model_dump_json(exclude_none=True).encode())
-    transaction.put(_LENGTH, b"%d" % (number + 1))
+    transaction.put(LENGTH, b"%d" % (number + 1))
     return entry
 
 
 def length(transaction: Transaction) -> int:
-    return transaction.decode(_LENGTH, int, guard=False) or 0
+    return transaction.decode(LENGTH, int, guard=False) or 0
 
 
 def entries(transaction: Transaction, start: int = 0) -> Iterator[LogEntry]:
@@ -105,6 +111,10 @@ def entries(transaction: Transaction, start: int = 0) -> Iterator[LogEntry]:
         yield from filter(
             None, (transaction.decode(k, LogEntry.model_validate_json, guard=False) for k in keys)
         )
+
+
+def latest(transaction: Transaction) -> list[LogEntry]:
+    return list(entries(transaction, -_LATEST))
 
 
 def record_alert(transaction: Transaction, alert: Alert) -> LogEntry | None:
@@ -183,7 +193,7 @@ def mend(transaction: Transaction, key: str) -> bool:
     """Make one of the log's records anew from the others. False, with nothing written, if it is sound."""
     kind, _, name = key.partition("/")
     try:
-        if key == _LENGTH:
+        if key == LENGTH:
             length(transaction)
         else:
             transaction.decode(key, RECORDS[kind].model_validate_json)
@@ -191,9 +201,9 @@ def mend(transaction: Transaction, key: str) -> bool:
     except DamagedRecordError:
         transaction.get(key)
         transaction.delete([key])
-    if key == _LENGTH:
+    if key == LENGTH:
         numbers = (int(k.removeprefix("log/")) for k in transaction.store.keys(transaction.model, "log/"))
-        transaction.put(_LENGTH, b"%d" % (max(numbers, default=-1) + 1))
+        transaction.put(LENGTH, b"%d" % (max(numbers, default=-1) + 1))
     elif kind != "log":
         cases = alerts_logged(transaction) if kind == "alert" else incidents_logged(transaction)
         if case := cases.get(name):

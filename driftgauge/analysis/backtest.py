@@ -1,6 +1,6 @@
 """A history through the service's own pipeline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +13,7 @@ from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from consumer.outputs.page import ModelView, render_models
+from consumer.outputs.reports.incidents import all_incidents
 from consumer.outputs.reports.model import ModelReport
 from consumer.outputs.reports.reporter import Reporter
 from consumer.outputs.view import telling_windows
@@ -30,9 +31,9 @@ from driftgauge.files.dataset import Dataset
 from driftgauge.files.rows import open_dataset, read_rows
 from driftgauge.options import FileStyle
 from driftgauge.project import refusing
+from driftgauge.terminal.incidents import incident_story, incidents_table
 from driftgauge.terminal.performance import optional_figure, performance_table
 from driftgauge.terminal.reports import (
-    alerts_table,
     model_summary,
     plain,
     rough_duration,
@@ -51,11 +52,14 @@ class Noise(BaseModel):
     days: float
     pages: int
     tickets: int
+    """Incidents, each by the highest severity that it reached."""
+    expected: int
+    """Incidents in known events, which count nowhere else."""
     days_with_a_page: int
     share_red: float
-    """Of the time, with a red alert open."""
+    """Of the time, with a red incident open."""
     share_in_alarm: float
-    """Of the time, with any alert open."""
+    """Of the time, with any incident open."""
 
 
 class Backtest(ModelReport):
@@ -67,7 +71,13 @@ class Backtest(ModelReport):
 
 
 def run_backtest(
-    spec: ModelSpec, source: object, style: FileStyle, other_windows: Sequence[str], html: Path | str | None
+    spec: ModelSpec,
+    source: object,
+    style: FileStyle,
+    other_windows: Sequence[str],
+    html: Path | str | None,
+    *,
+    with_alerts: bool = False,
 ) -> Result[Backtest]:
     data = open_dataset(source, style)
     if not spec.settings.fields.timestamp:
@@ -80,15 +90,16 @@ def run_backtest(
     assert report is not None
     noise = [_noise(spec, store), *(_noise(other, _replay(other, data)) for other in others)]
     alerts = _alerts(spec, store)
-    incidents = [
-        case.incident for case in monitoring_log.incidents_logged(Transaction(store, spec.model)).values()
-    ]
+    incidents = all_incidents(Transaction(store, spec.model))
     later = report.labels and hindsight(alerts, report.labels, spec.settings.performance.yellow)
     result = Backtest(
         **dict(report) | {"incidents": incidents, "alerts": alerts}, noise=noise, hindsight=later
     )
     # A backtest is judged by what it raised, not by where its last windows happen to stand.
-    title, tables = f"Backtest of {data.short_name}", partial(backtest_tables, spec.model, result)
+    title, tables = (
+        f"Backtest of {data.short_name}",
+        partial(backtest_tables, spec.model, result, with_alerts),
+    )
     return model_result(title, spec, store, result, tables, alerts_alone=True).written_to(html)
 
 
@@ -102,30 +113,32 @@ def model_result(
     alerts_alone: bool = False,
 ) -> Result[_ModelReport]:
     """A feature has the figures of its shortest window with enough data, and the worst of its verdicts."""
-    features = {}
+    features, concerns = {}, report.concerns()
     for name, (_, found) in telling_windows(report.windows).items():
         judged = {window.features[name].status for window in report.windows.values()} - {"insufficient"}
-        of_windows = "insufficient" if not judged else "ok" if alerts_alone else worst(judged)
-        status = worst([of_windows, *(alert.severity for alert in report.alerts if alert.feature == name)])
+        ordinary = {window.features[name].status for window in report.ordinary_windows()} & judged
+        of_windows = "insufficient" if not judged else "ok" if alerts_alone else worst(ordinary)
+        status = worst([of_windows, *(concern.severity for concern in concerns if concern.feature == name)])
         features[name] = found.model_copy(update={"status": status})
     entries = list(monitoring_log.entries(Transaction(store, spec.model)))
-    view = ModelView(report, Reporter(store, spec.model).history(), entries, spec.settings)
+    reporter = Reporter(store, spec.model)
+    view = ModelView(report, reporter.history(), entries, spec.settings, ended=reporter.ended_incidents())
     page = partial(render_models, title, {spec.model: view})
-    status = worst([*(found.status for found in features.values()), *(a.severity for a in report.alerts)])
+    status = worst([*(found.status for found in features.values()), *(c.severity for c in concerns)])
     document = {"models": {spec.model: report}}
-    return Result(title, status, features, report, report.alerts, document, tables, page)
+    return Result(title, status, features, report, report.incidents, report.alerts, document, tables, page)
 
 
-def backtest_tables(name: str, result: Backtest) -> RenderableType:
+def backtest_tables(name: str, result: Backtest, with_alerts: bool) -> RenderableType:
     headings = "windows", ">days", ">pages", ">tickets", ">days with a page", ">time red", ">time in alarm"
     noise = table(*headings)
     for row in result.noise:
         figures = f"{row.days:,.1f}", str(row.pages), str(row.tickets), str(row.days_with_a_page)
         noise.add_row(", ".join(row.windows), *figures, f"{row.share_red:.1%}", f"{row.share_in_alarm:.1%}")
     note = Text("Wall-clock alerts (no traffic, stale, lag) are not covered.", "dim")
-    parts = [model_summary(name, result), alerts_table(result.alerts), noise]
+    parts = [model_summary(name, result), *_incidents(result, with_alerts), noise]
     if result.labels and result.hindsight:
-        parts += [performance_table(result.labels), hindsight_table(result.hindsight)]
+        parts += [performance_table(result.labels, result.timezone), hindsight_table(result.hindsight)]
     return spaced([*parts, note])
 
 
@@ -142,6 +155,14 @@ def hindsight_table(found: Hindsight) -> RenderableType:
     signals = result if found.signals else Text("No drift alert to set beside performance.")
     unforeseen = Text(f"Performance fell with no drift alert open: {', '.join(found.unforeseen)}.", "yellow")
     return Group(signals, unforeseen) if found.unforeseen else signals
+
+
+def _incidents(result: Backtest, with_alerts: bool) -> list[RenderableType]:
+    if not result.incidents:
+        return [Text("No incidents.", "green")]
+    if with_alerts:
+        return [incident_story(incident, result.timezone, whole=True) for incident in result.incidents]
+    return [incidents_table(result.incidents, result.timezone)]
 
 
 def _replay(spec: ModelSpec, data: Dataset) -> Store:
@@ -162,24 +183,27 @@ def _alerts(spec: ModelSpec, store: Store) -> list[Alert]:
 
 
 def _noise(spec: ModelSpec, store: Store) -> Noise:
-    head, alerts = read_evaluation(Transaction(store, spec.model), spec), _alerts(spec, store)
+    transaction = Transaction(store, spec.model)
+    head, incidents = read_evaluation(transaction, spec), all_incidents(transaction)
     start, end = (head.first or 0) * spec.bucket, (head.closed or 0) * spec.bucket
-    pages = [alert for alert in alerts if alert.severity == "red"]
+    told = [incident for incident in incidents if not incident.expected]
+    pages = [incident for incident in told if incident.severity == "red"]
     return Noise(
         windows=list(spec.windows),
         days=(end - start) / DAY,
         pages=len(pages),
-        tickets=len(alerts) - len(pages),
-        days_with_a_page=len({alert.fired_at // DAY for alert in pages}),
-        share_red=_time_open(pages, end) / max(end - start, 1),
-        share_in_alarm=_time_open(alerts, end) / max(end - start, 1),
+        tickets=len(told) - len(pages),
+        expected=len(incidents) - len(told),
+        days_with_a_page=len({page.fired_at // DAY for page in pages}),
+        share_red=_covered(((i.fired_at, i.resolved_at) for i in pages), end) / max(end - start, 1),
+        share_in_alarm=_covered(((i.opened_at, i.resolved_at) for i in told), end) / max(end - start, 1),
     )
 
 
-def _time_open(alerts: Sequence[Alert], end: int) -> int:
+def _covered(periods: Iterable[tuple[int, int | None]], end: int) -> int:
     total, covered = 0, None
-    for fired, resolved in sorted((alert.fired_at, min(alert.resolved_at or end, end)) for alert in alerts):
-        start = fired if covered is None else max(fired, covered)
-        total += max(resolved - start, 0)
-        covered = max(start, resolved)
+    for began, ended in sorted((began, min(ended or end, end)) for began, ended in periods):
+        start = began if covered is None else max(began, covered)
+        total += max(ended - start, 0)
+        covered = max(start, ended)
     return total

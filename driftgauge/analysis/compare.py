@@ -82,7 +82,7 @@ def _result(title: str, report: WindowReport, performances: dict[str, Performanc
     levels += [part.status for part in report.features.values()]
     status = worst([*levels, report.performance.verdict] if report.performance else levels)
     tables, page = partial(_tables, title, report, performances), partial(render_comparison, title, report)
-    return Result(title, status, report.features, report, [], report, tables, page)
+    return Result(title, status, report.features, report, [], [], report, tables, page)
 
 
 def _tables(title: str, report: WindowReport, performances: dict[str, Performance]) -> RenderableType:

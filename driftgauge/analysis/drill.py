@@ -1,8 +1,9 @@
 """A fire drill: faults are injected into the end of a file's traffic, and the real policy is run on each."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -13,6 +14,7 @@ from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows, Side
 from consumer.errors import InputError
 from consumer.state.alerts import WHOLE_MODEL, Alert
+from consumer.state.incidents import Incident
 from consumer.times import DAY, HOUR, SECOND, Duration, Instant
 from driftgauge.analysis.drill_faults import faults, is_unchanged
 from driftgauge.analysis.simulation import Simulation
@@ -37,7 +39,7 @@ class FaultResult(BaseModel):
     seconds_to_page: float | None
     seconds_to_alert: float | None
     summary: str | None
-    """What one of the alerts said."""
+    """The headline of one of the incidents."""
 
 
 class Drill(BaseModel):
@@ -46,6 +48,12 @@ class Drill(BaseModel):
     horizon_seconds: float
     features: dict[str, dict[str, FaultResult]]
     """By feature, then by fault. A fault that would change no value is left out."""
+
+
+class _Notification(NamedTuple):
+    time: int
+    is_page: bool
+    summary: str
 
 
 def run_drill(
@@ -124,14 +132,13 @@ class _DrillTraffic:
         for stop in [*self.onsets, self.stop]:
             simulation.run(BucketsInMemory(spec.layout, self.start, clean), stop)
             forks.append(simulation.fork())
-        anyway = {alert.id for alert in simulation.tracker.changes}
-        found: dict[str, list[list[Alert]]] = {}
+        found: dict[str, list[list[_Notification]]] = {}
         for onset, fork in zip(self.onsets, forks, strict=False):
             period = onset * spec.bucket, (onset + self.length) * spec.bucket
             part = slice(*np.searchsorted(self.rows.times, period))
             for fault, times, spoiled in _spoiled(spec, name, self.rows.times[part], take(columns, part)):
-                alerts = self._trial(fork.fork(), clean, times, spoiled, name, anyway)
-                found.setdefault(fault, []).append(alerts)
+                told = self._trial(fork.fork(), clean, times, spoiled, name, simulation.incidents)
+                found.setdefault(fault, []).append(told)
         trials = len(self.onsets)
         return {fault: self._outcome(name, runs) for fault, runs in found.items() if len(runs) == trials}
 
@@ -160,26 +167,29 @@ class _DrillTraffic:
         times: Integers,
         columns: Table,
         name: str,
-        anyway: set[str],
-    ) -> list[Alert]:
-        """The fault's alerts, up to its first page. Most come early, so the buckets are counted in stages."""
+        anyway: Mapping[str, Incident],
+    ) -> list[_Notification]:
+        """What the fault sends, up to its first page. Most come early, so buckets are counted in stages."""
         spec, onset = simulation.spec, simulation.closed
         series = clean.between(0, onset - self.start)
-        alerts: list[Alert] = []
+        touched: set[str] = set()
         for stop in sorted({onset + max(self.length // parts, 1) for parts in (32, 8, 3, 1)}):
             series = Series.concatenate([series, _count(spec, times, columns, simulation.closed, stop)])
             raised = simulation.run(BucketsInMemory(spec.layout, self.start, series), stop)
-            alerts += [alert for alert in raised if alert.id not in anyway and _is_about(spec, alert, name)]
-            if any(alert.severity == "red" for alert in alerts):
+            touched |= {alert.incident for alert in raised if _is_about(spec, alert, name)}
+            told = sorted(
+                n for id_ in touched for n in _notifications(simulation.incidents[id_], anyway.get(id_))
+            )
+            if any(notification.is_page for notification in told):
                 break
-        return alerts
+        return told
 
-    def _outcome(self, name: str, runs: list[list[Alert]]) -> FaultResult:
+    def _outcome(self, name: str, runs: list[list[_Notification]]) -> FaultResult:
         may_page = self.thresholds.may_page(name)
-        pages = [[alert for alert in alerts if alert.severity == "red" and may_page] for alerts in runs]
+        pages = [[told for told in run if told.is_page and may_page] for run in runs]
 
-        def delay(runs: list[list[Alert]]) -> float | None:
-            fired = np.array([run[0].fired_at if run else np.inf for run in runs])
+        def delay(runs: list[list[_Notification]]) -> float | None:
+            fired = np.array([run[0].time if run else np.inf for run in runs])
             delays = fired - np.array(self.onsets) * self.thresholds.spec.bucket
             return float(median) / SECOND if np.isfinite(median := np.median(delays)) else None
 
@@ -188,8 +198,17 @@ class _DrillTraffic:
             alerted=sum(map(bool, runs)),
             seconds_to_page=delay(pages),
             seconds_to_alert=delay(runs),
-            summary=next((alerts[0].summary for alerts in (*pages, *runs) if alerts), None),
+            summary=next((run[0].summary for run in (*pages, *runs) if run), None),
         )
+
+
+def _notifications(incident: Incident, clean: Incident | None) -> Iterator[_Notification]:
+    """Those that the clean traffic does not send too. An alert that merely joins an incident tells nobody."""
+    if clean is None and not incident.expected:
+        yield _Notification(incident.opened_at, False, incident.summary)
+    pages_anyway = clean and clean.severity == "red" and clean.fired_at <= incident.fired_at
+    if incident.severity == "red" and not pages_anyway:
+        yield _Notification(incident.fired_at, True, incident.summary)
 
 
 def _spoiled(

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 from rich.console import RenderableType
 
 from consumer.outputs.page import in_notebook
+from consumer.outputs.reports.incidents import IncidentReport
 from consumer.outputs.reports.model import FeatureReport, Status
 from consumer.outputs.view import LEVELS
 from consumer.state.alerts import Alert
@@ -29,7 +30,10 @@ class Result(Mapping[str, FeatureReport], Generic[Report]):
     features: Mapping[str, FeatureReport]
     report: Report
     """All that `to_dict` holds, as attributes."""
+    incidents: Sequence[IncidentReport]
+    """All of a backtest's, and a monitor's open ones."""
     alerts: Sequence[Alert]
+    """Their evidence."""
     _document: object
     _tables: Callable[[], RenderableType]
     _page: Callable[[], str]

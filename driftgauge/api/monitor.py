@@ -18,11 +18,11 @@ from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows
 from consumer.errors import InputError
+from consumer.outputs.reports.incidents import IncidentReport, all_incidents, incident_reports
 from consumer.outputs.reports.model import ModelReport
 from consumer.outputs.reports.reporter import Reporter
 from consumer.runtime.replay import Replay
 from consumer.state import monitoring_log
-from consumer.state.alerts import Alert
 from consumer.store.connect import open_store
 from consumer.store.transaction import Transaction
 from consumer.times import DAY
@@ -38,7 +38,7 @@ from driftgauge.options import DEFAULT_SETTINGS, ROLES, ColumnOptions, FileStyle
 from driftgauge.project import load_spec
 from driftgauge.reference.init import choose_settings, events_for_a_verdict
 from driftgauge.reference.traffic import Traffic
-from driftgauge.terminal.performance import status_tables
+from driftgauge.terminal.status import status_tables
 from sketches.reference import Reference
 
 _Options = TypeVar("_Options")
@@ -46,7 +46,7 @@ _SettingsOrReference = Path | str | ModelReference
 
 
 class Monitor:
-    """Is fed tables, and gives the windows and alerts that the service would. Its state is in memory."""
+    """Is fed tables, and gives the windows and incidents that the service would. Its state is in memory."""
 
     def __init__(
         self, settings: _SettingsOrReference = DEFAULT_SETTINGS, *, model: str | None = None, **keys: Any
@@ -68,16 +68,16 @@ class Monitor:
         self._reporter = Reporter(self._replay.store, spec.model)
         self._offset = self._logged = self._latest = 0
 
-    def feed(self, data: object) -> list[Alert]:
-        """Count a table of predictions, and return the alerts that this raised."""
+    def feed(self, data: object) -> list[IncidentReport]:
+        """Count a table of predictions, and return the incidents that this opened or turned red."""
         with for_python(), suppress(NoRowsError):
             dataset = open_dataset(data, self._style)
             rows = DatasetRows(dataset, self._spec.settings, self._spec.columns, lenient=True)
             rows.note_absent_features()
             self._replay.feed(self._followed(rows.in_time_order(self._offset)))
-        return self._raised()
+        return self._news()
 
-    def feed_labels(self, data: object) -> list[Alert]:
+    def feed_labels(self, data: object) -> list[IncidentReport]:
         """Join a table of ids and late labels. Without a column of times, they came with the latest event."""
         if not self._spec.settings.labels:
             raise InputError("late labels need an output and ids: give id=, or set `labels` in the settings")
@@ -89,19 +89,24 @@ class Monitor:
             source = DatasetRows(dataset, events, self._spec.label_columns)
             untimed = (replace(r, times=np.full(len(r), self._latest)) for r in source.in_file_order())
             self._replay.feed([], source.in_time_order() if events.fields.timestamp else untimed)
-        return self._raised()
+        return self._news()
 
-    def finish(self) -> list[Alert]:
+    def finish(self) -> list[IncidentReport]:
         """Close the last buckets, as `run --until-caught-up` does. Events for them are late from now on."""
         self._replay.evaluate(finishing=True)
-        return self._raised()
+        return self._news()
 
     def status(self) -> Result[ModelReport]:
-        """The windows and the open alerts, as the `status` command shows them."""
+        """The windows and the open incidents, as the `status` command shows them."""
         name, report = self._spec.model, self._reporter.report()
         assert report is not None
         tables = partial(status_tables, name, report)
         return model_result(f"Monitor of {name}", self._spec, self._replay.store, report, tables)
+
+    @property
+    def incidents(self) -> list[IncidentReport]:
+        """All so far, oldest first, as a backtest lists them."""
+        return all_incidents(Transaction(self._replay.store, self._spec.model))
 
     def _followed(self, chunks: Iterable[Rows]) -> Iterator[Rows]:
         for rows in chunks:
@@ -109,10 +114,13 @@ class Monitor:
             self._latest = max(self._latest, int(np.median(rows.times[-9:])))  # One wrong time is no clock.
             yield rows
 
-    def _raised(self) -> list[Alert]:
-        entries = [*monitoring_log.entries(Transaction(self._replay.store, self._spec.model), self._logged)]
+    def _news(self) -> list[IncidentReport]:
+        """What the service would have told somebody since the last call."""
+        transaction = Transaction(self._replay.store, self._spec.model)
+        entries = [*monitoring_log.entries(transaction, self._logged)]
         self._logged += len(entries)
-        return [entry.alert for entry in entries if entry.alert and entry.kind == "raised"]
+        turned = (e.incident for e in entries if e.incident and e.kind in ("opened", "escalated"))
+        return incident_reports(transaction, (i.id for i in turned if not i.expected), entries)
 
 
 def _settings_for(reference: Reference, keys: dict[str, Any]) -> ModelSettings:

@@ -38,15 +38,18 @@ def backtest(
     window: Annotated[
         list[str] | None, Option(help="Also try this as the longest window, such as 6h. Repeats.")
     ] = None,
+    alerts: Annotated[
+        bool, Option("--alerts", help="Show each incident's timeline, with its alerts.")
+    ] = False,
     html: Html = None,
     as_json: AsJson = False,
     fail_on: FailOn = None,
 ) -> None:
-    """Show what the policy would have raised on a history."""
+    """Show the incidents that the policy would have opened on a history."""
     from driftgauge.analysis.backtest import run_backtest
     from driftgauge.project import load_spec
 
-    result = run_backtest(load_spec(config, model)[1], data, style, window or [], html)
+    result = run_backtest(load_spec(config, model)[1], data, style, window or [], html, with_alerts=alerts)
     show(as_json, result.to_dict(), result)
     exit_on_drift(fail_on, [result.status])
 

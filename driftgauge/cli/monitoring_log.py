@@ -16,13 +16,18 @@ _SHOWN_IN_TABLE = 200
 def log(
     model: Annotated[str | None, Option(help="Only this model.")] = None,
     kind: Annotated[
-        list[str] | None, Option(help="Only this kind, such as raised or disposition. Repeats.")
+        list[str] | None, Option(help="Only this kind, such as opened, raised or disposition. Repeats.")
     ] = None,
-    alert: Annotated[str | None, Option(metavar="ID", help="Only what is about this alert.")] = None,
-    feature: Annotated[str | None, Option(help="Only alerts on this feature.")] = None,
-    severity: Annotated[AlertLevel | None, Option(help="Only alerts of this severity.")] = None,
+    about: Annotated[
+        str | None,
+        Option("--incident", "--alert", metavar="ID", help="Only what is about this incident or alert."),
+    ] = None,
+    feature: Annotated[str | None, Option(help="Only incidents and alerts on this feature.")] = None,
+    severity: Annotated[AlertLevel | None, Option(help="Only those of this severity.")] = None,
     author: Annotated[str | None, Option(help="Only what this author wrote.")] = None,
-    unanswered: Annotated[bool, Option("--unanswered", help="Only alerts that have no verdict.")] = False,
+    unanswered: Annotated[
+        bool, Option("--unanswered", help="Only incidents that have no verdict, each by its leading alert.")
+    ] = False,
     since: Annotated[str | None, Option(metavar="TIME", help="Written since: 2026-03-01, or 7d.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Written before.")] = None,
     last: Annotated[
@@ -35,7 +40,7 @@ def log(
     as_json: AsJson = False,
     config: SettingsFile = DEFAULT_SETTINGS,
 ) -> None:
-    """Show the monitoring log: alerts, dispositions, notes, and changes of reference or settings."""
+    """Show the monitoring log: incidents, alerts, verdicts, notes, and changes of reference or settings."""
     from consumer.state.monitoring_log import EntryKind
     from driftgauge.monitoring_log import entries
     from driftgauge.monitoring_log.review import review as review_of
@@ -44,20 +49,21 @@ def log(
 
     if as_csv and (as_json or review):
         raise InputError("--csv goes with neither --json nor --review")
-    if review and (kind or alert or author or last or unanswered):
+    if review and (kind or about or author or last or unanswered):
         raise InputError(
             "--review takes only the filters --model, --feature, --severity, --since and --until"
         )
     if unknown := set(kind or ()) - set(kinds := get_args(EntryKind)):
         raise InputError(f"there is no kind {unknown.pop()!r}; the kinds are: {', '.join(kinds)}")
-    period = entries.parse_time(since), entries.parse_time(until)
-    wanted = entries.LogFilter(kind or (), author, alert, feature, severity, *period)
 
     with open_project(config) as (settings, store):
         models = [settings.model_name(model)] if model else list(settings.models)
+        zones = {name: settings.models[name].timezone for name in models}
+        period = entries.parse_time(since, *zones.values()), entries.parse_time(until, *zones.values())
+        wanted = entries.LogFilter(kind or (), author, about, feature, severity, *period)
         if review:
             reviews = {name: review_of(store, name, wanted) for name in models}
-            show(as_json, {"models": reviews}, *(review_table(*pair) for pair in reviews.items()))
+            show(as_json, {"models": reviews}, *(review_table(m, reviews[m], zones[m]) for m in models))
             return
         lines = deque(entries.read(store, models, wanted, unanswered=unanswered), last)
     if as_csv:
@@ -66,7 +72,7 @@ def log(
         print_json({"entries": list(lines)})
     else:
         shown = list(lines)[-(last or _SHOWN_IN_TABLE) :]
-        console().print(log_table(shown))
+        console().print(log_table(shown, zones))
         if len(shown) < len(lines):
             console().print(f"The latest {len(shown)} of {len(lines):,}: see --last, --csv or --json.")
 
@@ -79,37 +85,31 @@ def ack(
             "unlike training. population: the world changed. degradation: the model does worse."
         ),
     ],
-    alerts: Annotated[
-        list[str] | None, Argument(metavar="ID...", help="Alerts of one model, as their pages name them.")
+    ids: Annotated[
+        list[str] | None, Argument(metavar="ID...", help="Incidents of one model, or any of their alerts.")
     ] = None,
     all_open: Annotated[
-        bool, Option("--all-open", help="Every open alert of the model that has no verdict yet.")
+        bool, Option("--all-open", help="Every incident of the model, open or ended, that lacks a verdict.")
+    ] = False,
+    close: Annotated[
+        bool, Option("--close", help="Also end them. Each opens anew if new events still show it.")
     ] = False,
     note: Annotated[str, Option(help="What you found, and what you did.")] = "",
     author: Author = None,
-    model: Annotated[str | None, Option(help="The model. Default: the one that has these alerts.")] = None,
+    model: Annotated[str | None, Option(help="The model. Default: the one that has these ids.")] = None,
     config: SettingsFile = DEFAULT_SETTINGS,
     as_json: AsJson = False,
 ) -> None:
-    """Record the verdict on alerts in the monitoring log."""
-    from driftgauge.monitoring_log.entries import acknowledge, model_with, open_and_unanswered
+    """Record the verdict on incidents. It answers all their alerts."""
+    from driftgauge.monitoring_log.verdicts import Answer, acknowledge, model_with
     from driftgauge.project import open_project
 
-    if bool(alerts) == all_open:
-        raise InputError("give either the ids of alerts, or --all-open")
+    if bool(ids) == all_open:
+        raise InputError("give either the ids of incidents, or --all-open")
     with open_project(config) as (settings, store):
-        name = model_with(settings, store, model, alerts[0]) if alerts else settings.model_name(model)
-        lines = acknowledge(store, name, alerts or open_and_unanswered(store, name), verdict, note, author)
-        waiting = open_and_unanswered(store, name)
-    answered = [line.alert for line in lines if line.alert]
-    said = [f"Logged {alert.id} ({alert.severity}, {alert.feature}) as {verdict}." for alert in answered]
-    if any(alert.resolved_at is None for alert in answered):
-        said.append("An alert stays open until the data is back to normal; Alertmanager can silence it.")
-    if waiting:
-        said.append(
-            f"Open and without a verdict: {len(waiting)} more. If they share this one, use --all-open."
-        )
-    show(as_json, {"entries": lines}, *(said or [f"No open alert of {name} lacks a verdict."]))
+        name = model_with(settings, store, model, ids[0]) if ids else settings.model_name(model)
+        done = acknowledge(store, name, ids or [], Answer(verdict, note, author, close))
+    show(as_json, {"entries": done.lines}, *done.sentences())
 
 
 def annotate(
@@ -124,10 +124,12 @@ def annotate(
     as_json: AsJson = False,
 ) -> None:
     """Add a note to the monitoring log. The dashboards mark it on their charts."""
-    from consumer.times import iso
+    from consumer.times import written
     from driftgauge.monitoring_log.entries import add_note, parse_time
     from driftgauge.project import open_project
 
     with open_project(config) as (settings, store):
-        line = add_note(store, settings.model_name(model), text, parse_time(at), author)
-    show(as_json, line, f"Logged a note on {line.model} at {iso(line.event_time)}.")
+        name = settings.model_name(model)
+        zone = settings.models[name].timezone
+        line = add_note(store, name, text, parse_time(at, zone), author)
+    show(as_json, line, f"Logged a note on {line.model} at {written(line.event_time, zone)}.")

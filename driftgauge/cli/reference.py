@@ -60,7 +60,7 @@ def build(
     with connect_if_any(settings) as store:
         change = put_in_force(store, name, Path(spec.settings.reference), spec.reference, text, author)
     change.notes += notes
-    show(as_json, change, reference_tables(spec.watched), *change.sentences())
+    show(as_json, change, reference_tables(spec.watched, spec.settings.timezone), *change.sentences())
 
 
 @reference.command("show")
@@ -83,10 +83,10 @@ def show_reference(
     from driftgauge.reference.tables import bins_table, stored_reference_tables
     from driftgauge.terminal.progress import note
 
-    stored = None
+    stored, zone = None, "UTC"
     if file is None:
         settings, name = load_model(config, model)
-        file = Path(settings.models[name].reference)
+        file, zone = Path(settings.models[name].reference), settings.models[name].timezone
         try:
             with connect_if_any(settings) as store:
                 stored = reference_in_force(Transaction(store, name)) if store else None
@@ -104,7 +104,9 @@ def show_reference(
     if save:
         save_reference(found, save)
     summary, whole = summarise(found), feature is None or as_json
-    show(as_json, summary, stored_reference_tables(found) if whole else bins_table(summary, str(feature)))
+    show(
+        as_json, summary, stored_reference_tables(found, zone) if whole else bins_table(summary, str(feature))
+    )
 
 
 @reference.command()
@@ -132,9 +134,10 @@ def promote(
     from driftgauge.reference.lifecycle import put_in_force
     from driftgauge.reference.promotion import Period, known_events_in, promoted
 
-    with refusing("--last: "):
-        period = Period(parse_time(since), parse_time(until), Duration(last) if last else None)
     settings, name = load_model(config, model)
+    zone = settings.models[name].timezone
+    with refusing("--last: "):
+        period = Period(parse_time(since, zone), parse_time(until, zone), Duration(last) if last else None)
     with connect(settings) as store:
         new, text = promoted(settings, Transaction(store, name), period, rebuild)
         warnings = known_events_in(Transaction(store, name), new)

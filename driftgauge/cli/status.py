@@ -36,7 +36,7 @@ def show_status(
     failed: Mapping[str, DriftgaugeError] | None = None,
 ) -> None:
     """A model that has `failed`, or cannot be read, fails the command after the others have been shown."""
-    from driftgauge.terminal.performance import status_tables
+    from driftgauge.terminal.status import status_tables
 
     reports, failures = {}, dict(failed or {})
     for name in [settings.model_name(model)] if model else settings.models:

@@ -54,7 +54,7 @@ def peek(
     if as_json:
         print_json(result)
     else:
-        print_peek(console(), result, name)
+        print_peek(console(), result, name, events.timezone)
 
 
 @with_option_groups()
@@ -75,37 +75,40 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Produce a file's rows to the model's topic, in time order."""
-    from consumer.times import Duration, iso
+    from consumer.times import Duration, written
     from driftgauge.files.rows import open_dataset
     from driftgauge.monitoring_log.entries import parse_time
     from driftgauge.project import load_spec, refusing
     from driftgauge.topics.send import SendOptions, send_file
 
-    period = parse_time(since), parse_time(until)
+    settings, spec = load_spec(config, model)
+    zone = spec.settings.timezone
+    period = parse_time(since, zone), parse_time(until, zone)
     with refusing("--delay: "):
         options = SendOptions(labels, timestamp, *period, Duration(delay), rate, partitions)
-    settings, spec = load_spec(config, model)
     sent = send_file(open_dataset(data, style), spec, settings.kafka, options)
     text = f"Sent {sent.messages:,} messages to {'the new topic ' * sent.created}{sent.topic}"
     if sent.first_time is not None and sent.last_time is not None:
-        text += f", from {iso(sent.first_time)} to {iso(sent.last_time)}"
+        text += f", from {written(sent.first_time, zone)} to {written(sent.last_time, zone)}"
     show(as_json, sent, f"{text}.")
 
 
 def inspect(
-    alert: Annotated[str, Argument(metavar="ID", help="The alert, as its page and `status` name it.")],
+    id_: Annotated[
+        str, Argument(metavar="ID", help="An incident or an alert, as its page and `status` name it.")
+    ],
     config: SettingsFile = DEFAULT_SETTINGS,
-    model: Annotated[str | None, Option(help="The model. Default: the one that has this alert.")] = None,
+    model: Annotated[str | None, Option(help="The model. Default: the one that has this id.")] = None,
     limit: Annotated[int, Option(min=1, max=10_000, help="Show this many events.")] = 20,
     scan: Annotated[int, Option(min=1, help="Read at most this many messages.")] = 200_000,
     as_json: AsJson = False,
 ) -> None:
-    """Read the events behind an alert back from Kafka, those in the bins that moved first."""
-    from driftgauge.monitoring_log.entries import model_with
+    """Read the events behind an incident back from Kafka, those in the bins that moved first."""
+    from driftgauge.monitoring_log.verdicts import model_with
     from driftgauge.project import open_project
-    from driftgauge.topics.inspect import inspect_alert, inspection_tables
+    from driftgauge.topics.inspect import inspect_events, inspection_tables
 
     with open_project(config) as (settings, store):
-        name = model_with(settings, store, model, alert)
-        result = inspect_alert(settings, store, name, alert, limit, scan)
+        name = model_with(settings, store, model, id_)
+        result = inspect_events(settings, store, name, id_, limit, scan)
     show(as_json, result, inspection_tables(result))

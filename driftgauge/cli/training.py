@@ -68,13 +68,13 @@ def calibrate(
     settings, name = load_model(config, model)
     own = with_stored_events(settings, name).models[name]
     spec = work.uncalibrated(name, own, load_reference(Path(own.reference)))
-    periods = [work.parse_period(period) for period in exclude or []]
+    periods = [work.parse_period(period, own.timezone) for period in exclude or []]
     with (connect_if_any if data else connect)(settings) as store:
         if data:
             result = work.from_file(spec, data, style, periods)
         else:
             assert store is not None
-            result = work.from_counters(store, name, own, periods, parse_time(since))
+            result = work.from_counters(store, name, own, periods, parse_time(since, own.timezone))
         outcome = "Nothing was saved." if dry_run else work.save(result, spec, store, author)
     document = result.summary.model_dump(mode="json") | {"outcome": outcome}
     show(as_json, {"models": {name: document}}, result, outcome)

@@ -8,11 +8,13 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from consumer.outputs.reports.incidents import IncidentReport
 from consumer.outputs.reports.model import ModelReport
 from consumer.outputs.reports.reporter import Reporter
 from consumer.runtime.service import Service
 from consumer.store.connect import open_store
-from consumer.times import HOUR, minute, wall_clock
+from consumer.text import listed
+from consumer.times import HOUR, wall_clock, written
 from driftgauge.demo.delivery import SimulatedTopics
 from driftgauge.demo.project import MODEL
 from driftgauge.demo.traffic import INCIDENT, Story
@@ -62,21 +64,30 @@ class Narrator:
         now = report.evaluated_until
         if now is None:
             return
-        if now > self._story.onset and self._first_time("incident"):
-            self._say(self._story.onset, Text(f"Incident: {INCIDENT}.", "bold"))
-        for alert in report.alerts:
-            if self._first_time(alert.id):
-                kind = "PAGE" if alert.severity == "red" else "ticket"
-                heading = f"{kind} {alert.id}  ", STYLES[alert.severity]
-                self._say(alert.fired_at, Text.assemble(heading, plain(alert.summary)))
-            if alert.severity == "red" and self._first_time("advice"):
-                ack = f'driftgauge ack {alert.id} --verdict defect --note "cents" -c {self._settings}'
-                advice = f"\nLook at the page. Then, in another terminal, answer it:\n  {ack}\n"
-                self._console.print(advice, soft_wrap=True)
+        if now > self._story.onset and self._first_time("cause"):
+            self._say(self._story.onset, Text(f"Unknown to anyone, {INCIDENT}.", "bold"))
+        for incident in report.incidents:
+            self._tell_of(incident, report)
         hour = now // (HOUR if "advice" not in self._said else 4 * HOUR)
         if hour != self._hour:
             self._hour = hour
             self._say(now, _pulse(report))
+
+    def _tell_of(self, incident: IncidentReport, report: ModelReport) -> None:
+        if self._first_time(f"{incident.id} {incident.severity}"):
+            heading = f"{incident.notification.upper()} {incident.id}  ", STYLES[incident.severity]
+            story = " ".join(filter(None, (incident.summary, incident.effect)))
+            self._say(incident.fired_at, Text.assemble(heading, plain(story)))
+        if incident.severity == "red" and self._first_time("advice"):
+            ack = f'driftgauge ack {incident.id} --verdict defect --note "cents" -c {self._settings}'
+            advice = f"\nLook at the page. Then, in another terminal, answer it:\n  {ack}\n"
+            self._console.print(advice, soft_wrap=True)
+        own = (alert for alert in report.alerts if alert.incident == incident.id)
+        if joined := [a for a in own if a.fired_at > incident.fired_at and self._first_time(a.id)]:
+            about = listed(f"{alert.feature} ({alert.detector})" for alert in joined)
+            self._say(
+                joined[-1].fired_at, plain(f"Added to {incident.id}, and nobody is woken: {about}", "dim")
+            )
 
     def _first_time(self, what: str) -> bool:
         is_new = what not in self._said
@@ -84,14 +95,14 @@ class Narrator:
         return is_new
 
     def _say(self, instant: int, text: Text) -> None:
-        self._console.print(Text.assemble((f"{minute(instant)}  ", "dim"), text), soft_wrap=True)
+        self._console.print(Text.assemble((f"{written(instant)}  ", "dim"), text), soft_wrap=True)
 
 
 def _pulse(report: ModelReport) -> Text:
     length, window = next(iter(report.windows.items()))
     name, worst = max(window.features.items(), key=lambda item: item[1].psi or 0)
-    severities = {alert.severity for alert in report.alerts}
+    severities = {incident.severity for incident in report.incidents}
     level = "red" if "red" in severities else "yellow" if severities else "ok"
-    state = "healthy" if level == "ok" else f"{len(report.alerts)} open"
+    state = "healthy" if level == "ok" else f"{len(report.incidents)} open"
     figures = f"{report.events:>7,} events   highest {length} PSI {worst.psi or 0:.3f} ({name})"
     return Text.assemble((f"{state:9}", STYLES[level]), figures)

@@ -14,7 +14,7 @@ from consumer.state.counters import Counters
 from consumer.state.evaluation import read_evaluation
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
-from consumer.times import DAY, iso, minute
+from consumer.times import DAY, written
 from driftgauge.files.rows import DatasetRows, open_dataset
 from driftgauge.monitoring_log.entries import author_or_login, parse_time
 from driftgauge.options import FileStyle
@@ -27,11 +27,11 @@ from sketches.cusum.indicators import Indicators
 from sketches.reference import Reference
 
 
-def parse_period(text: str) -> tuple[int, int]:
+def parse_period(text: str, timezone: str = "UTC") -> tuple[int, int]:
     """A day, or two times with `..` between them. A date at the end includes that day."""
     first, dots, last = text.partition("..")
     last = last if dots else first
-    start, stop = parse_time(first), parse_time(last)
+    start, stop = parse_time(first, timezone), parse_time(last, timezone)
     assert start is not None and stop is not None
     if "T" not in last.upper() and ":" not in last and not last.endswith(tuple("smhd")):
         stop += DAY
@@ -75,13 +75,14 @@ def from_counters(
     promoted = promoted_since(reference) if since is None else None
     whole, asked = read_evaluation(transaction, spec).whole_from, since or promoted or 0
     history = _stored_history(store, spec, exclude, max(asked, whole))
+    zone = settings.timezone
     if whole > asked:
         begins = (
-            f"history begins at {minute(whole)} UTC, since earlier counters were made under other settings"
+            f"history begins at {written(whole, zone)}, since earlier counters were made under other settings"
         )
         otherwise = "calibrate on a file"
     elif promoted:
-        begins = f"history begins with the promoted period, at {minute(promoted)} UTC"
+        begins = f"history begins with the promoted period, at {written(promoted, zone)}"
         otherwise = "give --since if traffic was the same before that"
     else:
         return calibrated_on(spec, history)
@@ -115,7 +116,8 @@ def save(result: Calibrated, on_file: ModelSpec, store: Store | None, author: st
     reference, model, path = result.reference, on_file.model, Path(on_file.settings.reference)
     author = author_or_login(author)
     file = path if on_file.reference.baseline_id == reference.baseline_id else None
-    text = f"calibrated on {iso(result.summary.start)} to {iso(result.summary.end)}"
+    start, end = (written(t, result.summary.timezone) for t in (result.summary.start, result.summary.end))
+    text = f"calibrated on {start} to {end}"
     try:
         running = store and in_force.reference_in_force(Transaction(store, model))
         store = store if running and running.baseline_id == reference.baseline_id else None

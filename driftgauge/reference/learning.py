@@ -14,7 +14,7 @@ from consumer.counting.buckets import count_buckets
 from consumer.decode.rows import Rows
 from consumer.errors import InputError
 from consumer.text import listed
-from consumer.times import DAY, HOUR, Duration, Instant, iso, minute
+from consumer.times import DAY, HOUR, Duration, Instant, iso, written
 from driftgauge.terminal.reports import plain, table
 from sketches.calibration.document import Calibration
 from sketches.calibration.history import History, HistoryBuilder, block_length
@@ -87,7 +87,8 @@ class Calibrated:
         summary = self.summary
         heading = (
             f"Calibrated on {summary.days:.0f} days ({summary.events:,} events) "
-            f"up to {minute(summary.end)} UTC, for one false page in {summary.false_page_every}."
+            f"up to {written(summary.end, summary.timezone)}, "
+            f"for one false page in {summary.false_page_every}."
         )
         caught = ">smallest shift caught", ">missing caught from"
         features = table("feature", *caught, "pattern", ">PSI yellow", ">PSI red")
@@ -227,8 +228,11 @@ def _warnings(learned: Calibrator, history: History, thresholds: Thresholds) -> 
             f"normal: if so, run `driftgauge calibrate` with {options}"
         )
     if (holes := history.gaps).any():
-        first, hours = minute(int(history.starts[holes][0])), holes.sum() * history.block / HOUR
-        warnings.append(f"{hours:.3g} hours without events, from {first} UTC, were left out")
+        first, hours = (
+            written(int(history.starts[holes][0]), thresholds.spec.settings.timezone),
+            holes.sum() * history.block / HOUR,
+        )
+        warnings.append(f"{hours:.3g} hours without events, from {first}, were left out")
     bins = indicators.bins
     usual = normal.means[: bins.size] * bins.spread(normal.rows)
     psi = bins.sum(contributions(indicators.baseline, usual, bins))

@@ -14,7 +14,7 @@ from consumer.state.counters import Counters
 from consumer.state.in_force import require_spec
 from consumer.state.known_events import known_events
 from consumer.store.transaction import Transaction
-from consumer.times import iso, parse_instant
+from consumer.times import iso, parse_instant, written
 from driftgauge.reference.building import build, columns_like
 from driftgauge.terminal.progress import note
 from driftgauge.topics.reading import TrainingTopic, as_ranges, open_topic
@@ -43,7 +43,7 @@ def promoted(
     counters = Counters(transaction, spec)
     start, stop = _buckets(spec, counters, period)
     times = start * spec.bucket, stop * spec.bucket
-    window = f"{iso(times[0])} to {iso(times[1])}"
+    window = " to ".join(written(time, spec.settings.timezone) for time in times)
     sketch = counters.total(start, stop)
     if sketch.events < LEAST_REFERENCE_EVENTS:
         needs = f"{window} holds {sketch.events:,} events, and a reference needs {LEAST_REFERENCE_EVENTS:,}"
@@ -53,7 +53,8 @@ def promoted(
     outgrown = _outgrown(spec.watched, sketch)
     if not (bool(outgrown) if rebuild is None else rebuild):
         reference = _with_counts(spec, sketch)
-        origin = replace(reference.origin, source=f"production, {window}", sha256=None, rows=sketch.events)
+        source = f"production, {iso(times[0])} to {iso(times[1])}"
+        origin = replace(reference.origin, source=source, sha256=None, rows=sketch.events)
         origin = replace(origin, first_time=times[0], last_time=times[1])
         text = f"promoted {window} ({sketch.events:,} events) from the counters"
         return replace(reference, origin=origin), text
@@ -109,7 +110,7 @@ def _buckets(spec: ModelSpec, counters: Counters, period: Period) -> tuple[int, 
     if stop < by_bucket_from or stop - stop % span < by_bucket_from:
         stop -= stop % span
     if start >= stop:
-        end = iso(head.closed * spec.bucket)
+        end = written(head.closed * spec.bucket, spec.settings.timezone)
         raise InputError(f"no counters are kept for that period; they end at {end}")
     return start, stop
 

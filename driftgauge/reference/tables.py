@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
-from consumer.times import minute
+from consumer.times import written
 from driftgauge.reference.init import Initialised
 from driftgauge.reference.lifecycle import ReferenceSummary
 from driftgauge.terminal.reports import plain, spaced, table
@@ -23,14 +23,16 @@ def init_tables(spec: ModelSpec, result: Initialised) -> RenderableType:
         plain(f"Wrote {result.settings_file} and {result.reference_file}.", "bold"),
         plain("Next: `driftgauge peek` checks the settings against the topic, and `driftgauge run` starts."),
     ]
-    return Group(spaced([reference_tables(spec.watched), Group(*map(plain, lines))]), *ending)
+    return Group(
+        spaced([reference_tables(spec.watched, spec.settings.timezone), Group(*map(plain, lines))]), *ending
+    )
 
 
-def stored_reference_tables(reference: Reference) -> RenderableType:
+def stored_reference_tables(reference: Reference, timezone: str = "UTC") -> RenderableType:
     facts = [f"reference {reference.id}", "calibrated" if reference.calibration else "not calibrated"]
     facts += ["with labels"] if reference.performance else []
     facts += [f"the data's SHA-256 is {reference.origin.sha256}"] if reference.origin.sha256 else []
-    return Group(plain(", ".join(facts)), reference_tables(reference))
+    return Group(plain(", ".join(facts)), reference_tables(reference, timezone))
 
 
 def bins_table(reference: ReferenceSummary, feature: str) -> RenderableType:
@@ -44,11 +46,11 @@ def bins_table(reference: ReferenceSummary, feature: str) -> RenderableType:
     return result
 
 
-def reference_tables(reference: Reference) -> RenderableType:
+def reference_tables(reference: Reference, timezone: str) -> RenderableType:
     origin, layout = reference.origin, reference.layout
     heading = f"{origin.source}: {origin.rows:,} rows"
-    if origin.first_time is not None:
-        heading += f", {minute(origin.first_time)} to {minute(origin.last_time)} UTC"
+    if origin.first_time is not None and origin.last_time is not None:
+        heading += f", {written(origin.first_time, timezone)} to {written(origin.last_time, timezone)}"
     statistics = reference.measure(reference.baseline)
     importance = reference.importance
     known = [">importance"] * bool(importance.shares)

@@ -7,19 +7,14 @@ from rich.text import Text
 
 from consumer.outputs.page.selection import performance_rows
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
-from consumer.outputs.reports.model import ModelReport
 from consumer.text import measure_figure, measure_name
-from consumer.times import minute
-from driftgauge.terminal.reports import model_tables, plain, rough_duration, rows_left_out, status_text, table
+from consumer.times import written
+from driftgauge.terminal.reports import plain, rough_duration, rows_left_out, status_text, table
 
 _MOST_ROWS = 20
 
 
-def status_tables(name: str, report: ModelReport) -> RenderableType:
-    return Group(model_tables(name, report), *([performance_table(report.labels)] if report.labels else []))
-
-
-def performance_table(report: LabelsReport) -> RenderableType:
+def performance_table(report: LabelsReport, timezone: str) -> RenderableType:
     """Every measure by window, then the parts of the shortest window that has labels."""
     columns = {"reference": report.reference} if report.reference else {}
     columns |= {name: window.overall for name, window in report.windows.items()}
@@ -30,7 +25,7 @@ def performance_table(report: LabelsReport) -> RenderableType:
         parts += [plain(finding, "yellow") for finding in window.findings]
     for model in report.earlier:
         columns = {"reference": model.reference} if model.reference else {}
-        heading = f"The model with reference {model.reference_id}, up to {minute(model.until)} UTC:"
+        heading = f"The model with reference {model.reference_id}, up to {written(model.until, timezone)}:"
         parts += [Text(heading, "bold"), measures_table(columns | {"all": model.overall}, model.headline)]
     totals = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in report.totals.items())
     parts.append(Text(f"Labels: {totals}."))

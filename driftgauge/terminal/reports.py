@@ -10,9 +10,8 @@ from rich.text import Text
 
 from consumer.outputs.reports.model import FeatureReport, ModelReport, WindowReport
 from consumer.outputs.view import LEVELS
-from consumer.state.alerts import Alert
 from consumer.text import printable
-from consumer.times import MINUTE, SECOND, Duration, minute, wall_clock
+from consumer.times import MINUTE, SECOND, Duration, wall_clock, written
 
 STYLES = {"ok": "green", "yellow": "bold yellow", "red": "bold red", "insufficient": "dim"}
 STYLES |= {"no harm": STYLES["ok"], "harm": STYLES["red"]}
@@ -63,22 +62,6 @@ def window_table(window: WindowReport, title: str = "") -> RenderableType:
     return Group(plain(heading, "bold"), features, *_segment_table(window), *notes)
 
 
-def alerts_table(alerts: Iterable[Alert]) -> RenderableType:
-    result = table("id", "severity", "fired (UTC)", "cleared", "detector", "what happened")
-    for alert in alerts:
-        times = minute(alert.fired_at), minute(alert.resolved_at) or "open"
-        result.add_row(alert.id, status_text(alert.severity), *times, alert.detector, plain(alert.summary))
-    return result if result.row_count else Text("No alerts.", "green")
-
-
-def model_tables(name: str, report: ModelReport) -> RenderableType:
-    parts = [Group(model_summary(name, report), *_settings_lines(report)), alerts_table(report.alerts)]
-    parts += [window_table(window, f"Last {length}") for length, window in report.windows.items()]
-    if report.recent_rejections:
-        parts.append(_rejections_table(report))
-    return spaced(parts)
-
-
 def spaced(parts: Iterable[RenderableType]) -> RenderableType:
     return Group(*(line for part in parts for line in (part, Text())))
 
@@ -88,8 +71,10 @@ def model_summary(name: str, report: ModelReport) -> RenderableType:
     unusual = {"filtered out": report.filtered, "offsets lost": report.lost_offsets}
     counts |= {key: n for key, n in unusual.items() if n}
     state = f"reference {report.reference_id}, {'calibrated' if report.calibrated else 'not calibrated'}; "
-    until = minute(report.evaluated_until)
-    state += f"evaluated up to {until} UTC" if until else "no bucket has closed yet"
+    until = report.evaluated_until
+    state += (
+        "no bucket has closed yet" if until is None else f"evaluated up to {written(until, report.timezone)}"
+    )
     state += f"; {report.lag:,} messages behind" if report.lag else ""
     lines = [Text.assemble(plain(name, "bold underline"), "  ", counted(counts)), Text(state, "dim")]
     if report.heartbeat and (age := wall_clock() - report.heartbeat) > MINUTE:
@@ -102,25 +87,6 @@ def model_summary(name: str, report: ModelReport) -> RenderableType:
     if report.rejected:
         lines.append(Text(f"rejected: {counted(report.rejected_by_reason)}"))
     return Group(*lines)
-
-
-def _settings_lines(report: ModelReport) -> list[Text]:
-    settings, count = report.settings, len(report.settings.replicas)
-    since = f" since {minute(settings.since)} UTC" if settings.since else ""
-    running = f"; {count} replica{'s' * (count > 1)} running" if count else ""
-    lines = [Text(f"settings {settings.id} in force{since}{running}", "dim")]
-    for replica, notes in settings.replicas.items():
-        lines += [plain(f"Replica {replica}: {note}.", "yellow") for note in notes]
-    if report.catching_up:
-        lines.append(Text("Catching up after a change of settings.", "yellow"))
-    return lines
-
-
-def _rejections_table(report: ModelReport) -> RenderableType:
-    result = table("topic", ">partition", ">offset", "reason", title="Latest rejections")
-    for message in report.recent_rejections[-5:]:
-        result.add_row(plain(message.topic), str(message.partition), str(message.offset), message.reason)
-    return result
 
 
 def _segment_table(window: WindowReport) -> list[RenderableType]:

@@ -1,4 +1,4 @@
-"""From an alert back to its events. The store holds only their offsets; the events come from Kafka."""
+"""From an incident or an alert back to its events. The store has their offsets, and Kafka the events."""
 
 import math
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 from rich.console import Group, RenderableType
 
+from consumer.alerts.active import ActiveAlerts
 from consumer.changes.transition import counted_by
 from consumer.config.columns import VERSION
 from consumer.config.settings import Settings
@@ -16,15 +17,17 @@ from consumer.decode.rows import Rows, Side
 from consumer.errors import InputError
 from consumer.kafka.messages import Messages
 from consumer.kafka.ranges import OffsetRanges, newest, size
+from consumer.outputs.reports.incidents import IncidentReport, incident_reports
 from consumer.outputs.reports.model import BinReport
-from consumer.state import in_force
+from consumer.state import in_force, monitoring_log
 from consumer.state.alerts import WHOLE_MODEL, Alert
 from consumer.state.counters import Counters
-from consumer.state.monitoring_log import find_alert
+from consumer.state.incidents import Incident
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
-from consumer.times import Instant, iso
-from driftgauge.terminal.reports import alerts_table, plain, spaced, table
+from consumer.times import Instant, written
+from driftgauge.terminal.incidents import alerts_table, incident_story
+from driftgauge.terminal.reports import plain, spaced, table
 from driftgauge.topics.reading import TrainingTopic, as_ranges, open_topic
 from sketches.columns import INVALID, MISSING, Categories, Column, Flags, Indices, Integers
 from sketches.layout import ALL, BinRanges
@@ -39,7 +42,7 @@ class Event(BaseModel):
     offset: int
     time: Instant
     bin: str | None
-    """Of the alert's feature."""
+    """Of the feature that is inspected."""
     values: dict[str, float | str | None]
     """As they were counted. A missing one is null, and an invalid one is `(invalid)`."""
     message: str | None
@@ -48,7 +51,12 @@ class Event(BaseModel):
 
 class Inspection(BaseModel):
     model: str
+    incident: IncidentReport | None
     alert: Alert
+    """The one that was asked for, or the incident's leading one."""
+    feature: str
+    segment: str
+    timezone: str
     topic: str
     start: Instant
     end: Instant
@@ -62,15 +70,17 @@ class Inspection(BaseModel):
     events: list[Event]
 
 
-def inspect_alert(
-    settings: Settings, store: Store, model: str, alert_id: str, limit: int, scan: int
+def inspect_events(
+    settings: Settings, store: Store, model: str, id_: str, limit: int, scan: int
 ) -> Inspection:
     transaction = Transaction(store, model)
-    if (record := find_alert(transaction, alert_id)) is None:
-        raise InputError(f"there is no alert {alert_id!r}: `driftgauge log` lists them")
-    alert = record.alert
-    spec, period, ranges = _counted(transaction, alert)
-    by_bin = _EventsByBin(spec, alert, limit)
+    ActiveAlerts.read(transaction)  # Gives incidents to the alerts of format 1.
+    incident, alert = monitoring_log.look_up(transaction, id_)
+    focus = incident if incident and incident.id == id_ else alert
+    stories = incident_reports(transaction, [alert.incident], monitoring_log.latest(transaction))
+    timezone = in_force.require_spec(transaction).settings.timezone
+    spec, period, ranges = _counted(transaction, focus, timezone)
+    by_bin = _EventsByBin(spec, focus, limit)
     with open_topic(settings.kafka, spec.settings.topic) as reader:
         retained = reader.retained(ranges)
         whole = TrainingTopic(reader, retained, settings.schema_registry, period)
@@ -82,7 +92,11 @@ def inspect_alert(
     bins, events = by_bin.result()
     return Inspection(
         model=spec.model,
+        incident=next(iter(stories), None),
         alert=alert,
+        feature=focus.feature,
+        segment=focus.segment,
+        timezone=timezone,
         topic=spec.settings.topic,
         start=period[0],
         end=period[1],
@@ -94,46 +108,51 @@ def inspect_alert(
     )
 
 
-def _counted(transaction: Transaction, alert: Alert) -> tuple[ModelSpec, tuple[int, int], OffsetRanges]:
-    """The alert's period and its offsets, from the latest generation that knows them."""
+def _counted(
+    transaction: Transaction, focus: Incident | Alert, timezone: str
+) -> tuple[ModelSpec, tuple[int, int], OffsetRanges]:
+    """From its onset until it fired, with the offsets, from the latest generation that knows them."""
     specs = (counted_by(transaction, own) for own in reversed(in_force.require(transaction).generations))
-    for spec in (spec for spec in specs if spec and alert.feature in (WHOLE_MODEL, *spec.layout.names)):
-        stop = -(-alert.fired_at // spec.bucket)
-        start = min(alert.onset // spec.bucket, stop - 1)
+    for spec in (spec for spec in specs if spec and focus.feature in (WHOLE_MODEL, *spec.layout.names)):
+        stop = -(-focus.fired_at // spec.bucket)
+        start = min(focus.onset // spec.bucket, stop - 1)
         if ranges := as_ranges(Counters(transaction, spec).offsets(start, stop)):
             return spec, (start * spec.bucket, stop * spec.bucket), ranges
+    period = f"{written(focus.onset, timezone)} to {written(focus.fired_at, timezone)}"
     raise InputError(
-        f"the store has no offsets from {iso(alert.onset)} to {iso(alert.fired_at)}: there were no events, "
-        "or their counters have expired"
+        f"the store has no offsets from {period}: there were no events, or their counters have expired"
     )
 
 
 def inspection_tables(result: Inspection) -> RenderableType:
-    period = f"{iso(result.start)} to {iso(result.end)}"
-    lines = [f"Read {result.events_read:,} events of {result.topic}, {period}."]
+    zone, where = result.timezone, f" in {result.segment}" * (result.segment != ALL)
+    period = f"{written(result.start, zone)} to {written(result.end, zone)}"
+    lines = [f"Read {result.events_read:,} events of {result.topic}{where}, {period}."]
     if removed := result.offsets_removed:
         lines.append(f"Kafka's retention has removed {removed:,} messages from around that time.")
     if skipped := result.offsets_skipped:
         lines.append(f"The oldest {skipped:,} messages were not read: see --scan.")
     for part in result.bins[:_BINS_SHOWN]:
         if part.current > part.reference:
-            lines.append(f"{part.name}: {part.reference:.1%} in the reference, {part.current:.1%} here")
+            shares = f"{part.reference:.1%} in the reference, {part.current:.1%} here"
+            lines.append(f"{result.feature}, {part.name}: {shares}")
     events = table("time", ">partition", ">offset", "bin", "message")
     for event in result.events:
         text = event.message or ", ".join(f"{name}={value}" for name, value in event.values.items())
-        cells = iso(event.time), event.partition, event.offset, event.bin or "", text[:400]
+        cells = written(event.time, zone), event.partition, event.offset, event.bin or "", text[:400]
         events.add_row(*map(plain, cells))
-    parts = [alerts_table([result.alert]), Group(*map(plain, lines))]
+    story = incident_story(result.incident, zone) if result.incident else alerts_table([result.alert], zone)
+    parts = [story, Group(*map(plain, lines))]
     return spaced([*parts, events] if result.events else parts)
 
 
 class _EventsByBin:
-    """Counts the alert's slice by bin, and keeps the first few events of each bin."""
+    """Counts one slice by bin, and keeps the first few events of each bin."""
 
-    def __init__(self, spec: ModelSpec, alert: Alert, limit: int) -> None:
-        self._spec, self._alert, self._limit = spec, alert, limit
+    def __init__(self, spec: ModelSpec, focus: Incident | Alert, limit: int) -> None:
+        self._spec, self._focus, self._limit = spec, focus, limit
         layout = spec.layout
-        self._feature = next((feature for feature in layout.features if feature.name == alert.feature), None)
+        self._feature = next((feature for feature in layout.features if feature.name == focus.feature), None)
         self._names = self._feature.bins.coarse_names if self._feature else [""]
         self.counts: Integers = np.zeros(len(self._names), np.int64)
         self._kept: list[list[Event]] = [[] for _ in self._names]
@@ -151,8 +170,8 @@ class _EventsByBin:
             return [], self._kept[0]
         layout, baseline = self._spec.layout, self._spec.watched.baseline
         expected = layout.coarsen(baseline.counts)
-        if self._alert.segment in layout.slices:
-            expected = baseline.slices[layout.slices.index(self._alert.segment)]
+        if self._focus.segment in layout.slices:
+            expected = baseline.slices[layout.slices.index(self._focus.segment)]
         expected = expected[layout.coarse[layout.names.index(self._feature.name)]]
         parts = contributions(expected, self.counts, BinRanges([len(expected)]))
         before, now = expected / max(expected.sum(), 1), self.counts / self.counts.sum()
@@ -165,8 +184,8 @@ class _EventsByBin:
         return bins, [event for i in order for event in self._kept[i]][: self._limit]
 
     def _in_slice(self, rows: Rows) -> Flags:
-        spec, name = self._spec, self._alert.segment
-        chosen: Flags = rows.sides != (Side.REQUEST if self._alert.feature in spec.outputs else Side.RESPONSE)
+        spec, name = self._spec, self._focus.segment
+        chosen: Flags = rows.sides != (Side.REQUEST if self._focus.feature in spec.outputs else Side.RESPONSE)
         for segment in spec.layout.segments:
             if name in segment.names:
                 chosen &= segment.index(rows.columns[segment.column]) == segment.names.index(name)

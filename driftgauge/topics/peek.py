@@ -21,7 +21,7 @@ from consumer.decode.reasons import Reason
 from consumer.decode.rows import Rows, Side
 from consumer.kafka.messages import Messages
 from consumer.text import printable
-from consumer.times import iso
+from consumer.times import iso, parse_instant, written
 from driftgauge.files.rows import without_filtered
 from driftgauge.topics.columns import guess_columns
 from driftgauge.topics.peek_advice import advise, explain_invalid
@@ -179,12 +179,13 @@ def _column(rows: Rows, column: ColumnSpec, path: str) -> ColumnReading:
     return ColumnReading(column.name, column.kind, path, len(good), missing, invalid, good[-_EXAMPLES:])
 
 
-def print_peek(out: Console, result: Peek, model: str) -> None:
+def print_peek(out: Console, result: Peek, model: str, timezone: str) -> None:
     reading = result.reading
     if result.looks_like:
         out.print(f"{result.topic} holds {result.looks_like}. Latest messages read: {result.messages:,}.")
     if reading.columns or reading.rejected:
-        span = f" from {reading.first_time} to {reading.last_time}" if reading.first_time else ""
+        ends = [written(parse_instant(t), timezone) for t in (reading.first_time, reading.last_time) if t]
+        span = f" from {' to '.join(ends)}" if ends else ""
         rejected = sum(one.count for one in reading.rejected)
         left_out = f"Filtered out: {reading.filtered:,}. Rejected: {rejected:,}."
         out.print(f"Events: {reading.events:,}{span}. {left_out}")

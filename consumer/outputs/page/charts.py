@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from datetime import UTC
 from heapq import nlargest
 from typing import NamedTuple, TypeAlias
 from xml.etree import ElementTree
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pygal  # type: ignore[import-untyped]
@@ -13,7 +15,7 @@ from pygal.style import Style  # type: ignore[import-untyped]
 
 from consumer.outputs.page.formats import FILTERS
 from consumer.outputs.view import ModelView
-from consumer.times import DAY, HOUR, MINUTE, SECOND, to_datetime
+from consumer.times import DAY, HOUR, MINUTE, SECOND, to_datetime, written
 
 Values: TypeAlias = Sequence[float | None]
 
@@ -37,13 +39,32 @@ class Chart(NamedTuple):
     svg: Markup
 
 
+class _TimeAxis(NamedTuple):
+    instants: Sequence[int]
+    zone: ZoneInfo
+
+    def ticks(self) -> dict[int, str]:
+        """On round times of the zone's own clock."""
+        first, last = self.instants[0], self.instants[-1]
+        step = next((step for step in _TIME_STEPS if (last - first) / step <= 6), (last - first) // 5)
+        start, stop = (self._on_the_clock(instant) for instant in (first, last))
+        clocks = range(-(-start // step) * step, stop + 1, step)
+        return {
+            round(to_datetime(c).replace(tzinfo=self.zone).timestamp() * SECOND): _tick(c, step)
+            for c in clocks
+        }
+
+    def _on_the_clock(self, instant: int) -> int:
+        return round(to_datetime(instant).astimezone(self.zone).replace(tzinfo=UTC).timestamp() * SECOND)
+
+
 def drift(view: ModelView) -> list[Chart]:
     """PSI for each window, then CUSUM. One feature has one colour throughout."""
     history, report = view.history, view.report
     if history is None or len(history.times) < 2:
         return []
-    alerted = {alert.feature for alert in report.alerts}
-    paged = {alert.feature for alert in report.alerts if alert.severity == "red"}
+    alerted = {alert.feature for alert in report.alerts} | {incident.feature for incident in report.incidents}
+    paged = {concern.feature for concern in report.concerns() if concern.severity == "red"}
     peaks = {
         name: max(max(filter(None, lines[name]), default=0) for lines in history.psi.values())
         for name in history.cusum
@@ -52,13 +73,13 @@ def drift(view: ModelView) -> list[Chart]:
     legend = list(enumerate(names))
     # Once a feature has had an alert, the others recede.
     looks = [f"c{i}" + " quiet" * (names[0] in alerted and name not in alerted) for i, name in legend]
-    charts = []
+    charts, times = [], _TimeAxis(history.times, ZoneInfo(report.timezone))
     for length, lines in history.psi.items():
         first = report.windows[length].features[names[0]]
         limits = {_YELLOW: first.yellow_at, _RED: first.red_at}
-        svg = _root_scaled(history.times, looks, [lines[name] for name in names], limits)
+        svg = _root_scaled(times, looks, [lines[name] for name in names], limits)
         charts.append(Chart(f"PSI over {length}", f"dashed: thresholds of {names[0]}", legend, svg))
-    svg = _root_scaled(history.times, looks, [history.cusum[name] for name in names], {_RED: 1})
+    svg = _root_scaled(times, looks, [history.cusum[name] for name in names], {_RED: 1})
     return [*charts, Chart("CUSUM", "1 fires", legend, svg)]
 
 
@@ -78,7 +99,7 @@ def performance(view: ModelView) -> Chart | None:
     if not lines:
         return None
     usual = getattr(labels.reference, name, None)
-    times = [point.time for point in labels.history]
+    times = _TimeAxis([point.time for point in labels.history], ZoneInfo(view.report.timezone))
     limits = {} if usual is None else {_FAINT: usual}
     svg = _draw(times, [(f"c{colour}", values) for colour, _, values in lines], limits, max_scale=6)
     legend = list(dict.fromkeys((colour, text) for colour, text, _ in reversed(lines)))
@@ -87,7 +108,7 @@ def performance(view: ModelView) -> Chart | None:
 
 
 def _root_scaled(
-    times: Sequence[int], looks: Sequence[str], lines: Sequence[Values], limits: Mapping[int, float]
+    times: _TimeAxis, looks: Sequence[str], lines: Sequence[Values], limits: Mapping[int, float]
 ) -> Markup:
     """On a square-root axis a threshold of 0.1 stays readable under a peak of 5."""
     peak = max(*limits.values(), *(max(filter(None, line), default=0) for line in lines))
@@ -107,11 +128,9 @@ def _root_scaled(
 
 
 def _draw(
-    times: Sequence[int], lines: Sequence[tuple[str, Values]], limits: Mapping[int, float], **options: object
+    times: _TimeAxis, lines: Sequence[tuple[str, Values]], limits: Mapping[int, float], **options: object
 ) -> Markup:
-    first, last = times[0], times[-1]
-    step = next((step for step in _TIME_STEPS if (last - first) / step <= 6), (last - first) // 5)
-    ticks = range(-(-first // step) * step, last + 1, step)
+    first, last = times.instants[0], times.instants[-1]
     chart = pygal.XY(
         width=400,
         height=210,
@@ -125,14 +144,14 @@ def _draw(
         css=[],
         js=[],
         xrange=(first, last),
-        x_labels=[{"value": tick, "label": _tick(tick, step)} for tick in ticks],
+        x_labels=[{"value": tick, "label": label} for tick, label in times.ticks().items()],
         **options,
     )
     kinds = [f"limit c{colour}" for colour in limits] + [look for look, _ in lines]
     for limit in limits.values():
         chart.add("", [(first, limit), (last, limit)])
     for _, values in lines:
-        chart.add("", _thinned(times, values), allow_interruptions=True)
+        chart.add("", _thinned(times.instants, values), allow_interruptions=True)
     svg = chart.render_tree()
     for unused in [child for child in svg if child.tag != "g"]:  # Its script, style and title.
         svg.remove(unused)
@@ -143,11 +162,10 @@ def _draw(
     return Markup(ElementTree.tostring(svg, encoding="unicode"))
 
 
-def _tick(instant: int, step: int) -> str:
-    if step >= 91 * DAY:
-        return to_datetime(instant).strftime("%b %Y")
-    clock = "%H:%M" if step >= MINUTE else "%T"
-    return to_datetime(instant).strftime(clock if instant % DAY else "%b %d")
+def _tick(clock: int, step: int) -> str:
+    """The part of a written time that tells it from its neighbours."""
+    day, month, year, time_of_day, _ = written(clock).split()
+    return f"{month} {year}" if step >= 91 * DAY else time_of_day if clock % DAY else f"{day} {month}"
 
 
 def _thinned(times: Sequence[int], values: Values) -> list[tuple[int, float | None]]:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from consumer.text import capitalised, measure_name
-from consumer.times import minute
+from consumer.times import written
 
 _NOTHING = "–"
-_STATUS = {"ok": "OK", "insufficient": "No verdict", "yellow": "Yellow", "red": "Red"}
+_STATUS = {"ok": "OK", "insufficient": "No verdict", "yellow": "Yellow", "red": "Red", "expected": "Expected"}
 
 
 def fixed(value: float | None, digits: int = 3) -> str:
@@ -35,7 +35,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "fixed": fixed,
     "number": number,
     "percent": percent,
-    "moment": lambda instant: minute(instant) or _NOTHING,
+    "moment": lambda instant, timezone: _NOTHING if instant is None else written(instant, timezone),
     "sha256": lambda text: base64.b64encode(hashlib.sha256(text.encode()).digest()).decode(),
     "status": _STATUS.__getitem__,
     "measure": lambda name: capitalised(measure_name(name)),

@@ -5,18 +5,25 @@ from typing import NamedTuple
 
 from consumer.outputs.reports.labels import LabelsReport, Performance
 from consumer.outputs.reports.model import SliceReport, WindowReport
-from consumer.outputs.view import LEVELS, ModelView, measures, populations, telling_windows
+from consumer.outputs.view import (
+    LEVELS,
+    gravest_first,
+    measures,
+    open_incidents,
+    populations,
+    telling_windows,
+)
 from consumer.state.alerts import Alert
-from consumer.state.monitoring_log import LogEntry
+from consumer.state.incidents import Incident
 
-__all__ = ["telling_windows"]
+__all__ = ["gravest_first", "open_incidents", "telling_windows"]
 
 _GRID_FEATURES = 10
 
 
-def features(windows: Mapping[str, WindowReport], alerts: Sequence[Alert] = ()) -> list[str]:
-    """Those with an open alert first, then from the most drifted down."""
-    alerted = {alert.feature for alert in alerts if alert.resolved_at is None}
+def features(windows: Mapping[str, WindowReport], concerns: Sequence[Incident | Alert] = ()) -> list[str]:
+    """Those with an open incident or alert first, then from the most drifted down."""
+    alerted = {concern.feature for concern in concerns if concern.resolved_at is None}
 
     def rank(name: str) -> tuple[bool, tuple[int, float]]:
         return name in alerted, max(_drift(window.features[name]) for window in windows.values())
@@ -51,22 +58,6 @@ def segment_grid(windows: Mapping[str, WindowReport]) -> Grid | None:
     }
     ranked = sorted((name for name in worst if worst[name]), key=lambda name: worst[name] or (), reverse=True)
     return Grid(length, ranked[:_GRID_FEATURES], window.segments)
-
-
-def open_alerts(view: ModelView) -> list[Alert]:
-    alerts = [alert for alert in view.report.alerts if alert.resolved_at is None]
-    return sorted(alerts, key=lambda alert: (alert.severity != "red", alert.fired_at))
-
-
-def ended_alerts(view: ModelView) -> list[Alert]:
-    """Newest first. A page's link may lead to one."""
-    known = [*(entry.alert for entry in view.entries if entry.kind == "cleared"), *view.report.alerts]
-    ended = {alert.id: alert for alert in known if alert and alert.resolved_at is not None}
-    return sorted(ended.values(), key=lambda alert: alert.fired_at, reverse=True)
-
-
-def dispositions(view: ModelView) -> dict[str, LogEntry]:
-    return {entry.alert.id: entry for entry in view.entries if entry.verdict and entry.alert}
 
 
 def performance_columns(labels: LabelsReport) -> dict[str, Performance]:

@@ -4,6 +4,8 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field
 
+from consumer.config.expected import KnownEvent
+from consumer.outputs.reports.incidents import IncidentReport
 from consumer.outputs.reports.labels import LabelsReport, Performance
 from consumer.state.alerts import Alert
 from consumer.state.incidents import Incident
@@ -118,6 +120,7 @@ class ModelReport(BaseModel):
     skewed_partitions: list[int] = []
     owner: str
     timezone: str
+    """In which people are shown its times."""
     score: str | None
     outputs: list[str]
     """The features that the model writes: its score and its prediction."""
@@ -129,8 +132,11 @@ class ModelReport(BaseModel):
     cusum: dict[str, dict[str, float]]
     """By segment, then by feature, as a share of its threshold."""
     labels: LabelsReport | None
-    incidents: list[Incident]
+    incidents: list[IncidentReport]
     alerts: list[Alert]
+    known_events: list[KnownEvent] = Field(default=[], exclude=True)
+    expected_incidents: set[str] = Field(default=set(), exclude=True)
+    """The ids of those in known events, also of ended ones that still have an open alert."""
     exported_incidents: list[Incident] = Field(default=[], exclude=True)
     exported_alerts: list[Alert] = Field(default=[], exclude=True)
     """What the metrics show: each for at least five minutes, as yellow if it was over unseen."""
@@ -141,9 +147,30 @@ class ModelReport(BaseModel):
         place = "partitions" if self.skewed_partitions[1:] else "partition"
         return f"Timestamps in {place} {listed(map(str, self.skewed_partitions))} are {size} {way} the rest"
 
+    def concerns(self) -> list[Incident | Alert]:
+        """What colours a light or fails an exit status: incidents and alerts, but those in known events."""
+        expected = self.expected_incidents | {incident.id for incident in self.incidents if incident.expected}
+        return [
+            *(incident for incident in self.incidents if incident.id not in expected),
+            *(alert for alert in self.alerts if alert.incident not in expected),
+        ]
+
+    def late_notes(self) -> list[Alert]:
+        """The open alerts of incidents that have ended."""
+        ongoing = {incident.id for incident in self.incidents if incident.resolved_at is None}
+        return [alert for alert in self.alerts if alert.resolved_at is None and alert.incident not in ongoing]
+
+    def ordinary_windows(self) -> list[WindowReport]:
+        """Those that hold no part of a known event. The others may well differ from the reference."""
+        return [
+            window
+            for window in self.windows.values()
+            if not any(
+                e.since < (window.end or 0) and (window.start or 0) < e.until for e in self.known_events
+            )
+        ]
+
     def levels(self) -> set[str]:
-        """Each open alert's severity and each feature's status."""
-        statuses = {
-            feature.status for window in self.windows.values() for feature in window.features.values()
-        }
-        return {*statuses, *(alert.severity for alert in self.alerts)}
+        """Each concern's severity and each feature's status."""
+        statuses = {found.status for window in self.ordinary_windows() for found in window.features.values()}
+        return {*statuses, *(concern.severity for concern in self.concerns())}

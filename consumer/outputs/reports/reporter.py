@@ -10,9 +10,10 @@ from consumer.alerts.evaluator import HEARTBEAT, POLICY, read_heartbeat
 from consumer.config.spec import ModelSpec
 from consumer.labels.join import LabelJoin
 from consumer.outputs.reports import performance
+from consumer.outputs.reports.incidents import IncidentReport, incident_reports
 from consumer.outputs.reports.model import ModelReport, RejectedMessage, SettingsReport, WindowReport
 from consumer.outputs.reports.windows import window_report
-from consumer.state import evaluation, in_force, labels, monitoring_log, replicas
+from consumer.state import evaluation, in_force, known_events, labels, monitoring_log, replicas
 from consumer.state.counters import Counters
 from consumer.state.results import PastResults, read_results
 from consumer.state.totals import TOTALS, read_totals
@@ -26,7 +27,8 @@ from sketches.versions import without_strays
 T = TypeVar("T")
 
 _ATTEMPTS = 5
-_LATEST_ENTRIES = 200
+_LATEST_ENDED = 20
+_OF_THE_MODEL = in_force.KEY, active.KEY, HEARTBEAT, replicas.KEY, known_events.KEY, monitoring_log.LENGTH
 _SILENCE_WITHOUT_TIMES = HOUR
 _LEAST_SILENCE = 15 * MINUTE
 
@@ -46,7 +48,7 @@ class Reporter:
         with self._lock:
             for _ in range(_ATTEMPTS):
                 transaction = Transaction(self._store, self._model)
-                transaction.get_many([in_force.KEY, active.KEY, HEARTBEAT, replicas.KEY, *self._keys()])
+                transaction.get_many([*_OF_THE_MODEL, *self._keys()])
                 if (spec := in_force.spec_in_force(transaction, self.spec)) is None:
                     return None
                 if spec is not self.spec:
@@ -66,12 +68,31 @@ class Reporter:
         return read_results(transaction, spec) if spec else PastResults(times=[], events=[], psi={}, cusum={})
 
     def latest_entries(self) -> list[monitoring_log.LogEntry]:
-        transaction = Transaction(self._store, self._model)
         with self._lock:
-            length = monitoring_log.length(transaction)
-            return self._cached(
-                "log", length, lambda: list(monitoring_log.entries(transaction, -_LATEST_ENTRIES))
-            )
+            return self._entries(Transaction(self._store, self._model))
+
+    def ended_incidents(self) -> list[IncidentReport]:
+        """A few, newest first: those that the log's latest entries are about, and those without a verdict."""
+        transaction, entries = Transaction(self._store, self._model), self.latest_entries()
+        shown = active.ActiveAlerts.read(transaction)
+        ids = [incident.id for incident in shown.unanswered(transaction)]
+        ids += filter(None, (entry.incident_id for entry in entries))
+        ongoing = {incident.id for incident in shown.open_incidents}
+        latest = [id_ for id_ in dict.fromkeys(reversed(ids)) if id_ not in ongoing][:_LATEST_ENDED]
+        found = incident_reports(transaction, latest, entries)
+        return sorted(found, key=lambda incident: incident.opened_at, reverse=True)
+
+    def _entries(self, transaction: Transaction) -> list[monitoring_log.LogEntry]:
+        length = monitoring_log.length(transaction)
+        return self._cached("log", length, lambda: monitoring_log.latest(transaction))
+
+    def _incidents(self, transaction: Transaction, shown: active.ActiveAlerts) -> list[IncidentReport]:
+        """Those that are open, or have an open alert. Whatever changes one also lengthens the log."""
+        ids = [*(incident.id for incident in shown.open_incidents), *(alert.incident for alert in shown.open)]
+        as_of = monitoring_log.length(transaction), ids
+        return self._cached(
+            "incidents", as_of, lambda: incident_reports(transaction, ids, self._entries(transaction))
+        )
 
     def _keys(self) -> list[str]:
         """Fetched together, so that they are of one moment."""
@@ -110,6 +131,7 @@ class Reporter:
         gap = spec.reference.origin.longest_gap
         key = spec.generation + POLICY
         cusum = self._cached("cusum", transaction.get(key), lambda: _cusum(transaction, key, policy))
+        incidents = self._incidents(transaction, alerts)
         return ModelReport(
             events=totals.events,
             rejected=sum(totals.rejected.values()),
@@ -154,8 +176,10 @@ class Reporter:
                 for segment, row in zip([ALL, *spec.layout.slices], cusum, strict=True)
             },
             labels=labelled,
-            incidents=alerts.open_incidents,
+            incidents=[incident for incident in incidents if incident.resolved_at is None],
             alerts=alerts.open,
+            known_events=known_events.known_events(transaction, spec),
+            expected_incidents={incident.id for incident in incidents if incident.expected},
             exported_incidents=alerts.exported_incidents(wall_clock()),
             exported_alerts=alerts.exported(wall_clock()),
         )

@@ -1,12 +1,14 @@
 """A model that has been through the real pipeline: five calm hours, then one feature grows a hundredfold."""
 
 from contextlib import contextmanager
+from types import SimpleNamespace
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
+from consumer.alerts.active import ActiveAlerts
 from consumer.config.columns import VERSION
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
@@ -16,8 +18,9 @@ from consumer.outputs.reports.reporter import Reporter
 from consumer.outputs.view import ModelView
 from consumer.runtime.replay import replay
 from consumer.state import monitoring_log
-from consumer.store.transaction import Transaction
-from consumer.times import HOUR, parse_instant
+from consumer.state.alerts import AlertTracker, Lead, Subject
+from consumer.store.transaction import Transaction, transact
+from consumer.times import HOUR, parse_instant, wall_clock
 from sketches.building import build_reference
 from sketches.columns import Categories
 
@@ -52,6 +55,36 @@ def replayed(features=5, *, first="amount", segments=("DE", "FR"), rows=24_000, 
     if incident:
         columns[first][times >= START + 5 * HOUR] *= 100
     return replay(spec, [Rows(times, np.arange(rows), np.zeros(rows, np.uint8), columns)])
+
+
+def announce(store, changes):
+    transact(store, MODEL, lambda t: ActiveAlerts.read(t).announce(t, changes, wall_clock(), True))
+
+
+def scripted(**settings):
+    """A calm store, with three incidents: one turned red, one ended and drew a note, one is in a sale."""
+    store, tracker = replayed(incident=False, **settings), AlertTracker(MODEL, "reference")
+
+    def fire(hour, feature, detector, severity, **others):
+        at, summary = START + hour * HOUR, f"{feature} moved"
+        subject = Subject(feature, "all", detector)
+        return tracker.fire(
+            subject, severity, onset=at - HOUR, at=at, summary=summary, cause="defect", **others
+        )
+
+    ended = fire(1, "feature_1", "psi", "yellow")
+    tracker.clear(ended.subject, START + 2 * HOUR)
+    ticket = fire(2, "amount", "psi", "yellow")
+    page = fire(3, "amount", "cusum", "red", incident=ticket.incident)
+    tracker.clear(page.subject, START + 4 * HOUR)
+    note = fire(4, "(model)", "performance", "red", incident=ended.incident)
+    lead = Lead(
+        feature="score", segment="all", summary="score rose", cause="population", expected="Spring sale"
+    )
+    sale = fire(5, "score", "psi", "yellow", lead=lead)
+    announce(store, tracker.changes)
+    incidents = {"ended": ended.incident, "red": ticket.incident, "sale": sale.incident}
+    return store, SimpleNamespace(**incidents, ticket=ticket.id, page=page.id, note=note.id)
 
 
 def view_of(store, **others):

@@ -19,7 +19,7 @@ from driftgauge import compare
 from driftgauge.analysis.backtest import run_backtest
 from driftgauge.options import FileStyle
 from tests import traffic
-from tests.consumer.outputs.scenario import HOSTILE, MODEL, START, replayed, served, view_of
+from tests.consumer.outputs.scenario import HOSTILE, MODEL, START, replayed, scripted, served, view_of
 from tests.stack import require
 
 
@@ -73,15 +73,19 @@ def test_hostile_names_stay_text_and_nothing_is_fetched(tab, tmp_path, hostile, 
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_the_served_page_leads_with_the_alert_and_draws_its_charts(browser):
+def test_the_served_page_leads_with_the_incident_and_draws_its_charts(browser):
     store, tab, complaints = replayed(), browser.new_page(), []
-    red = next(alert for alert in view_of(store).report.alerts if alert.severity == "red")
+    red = next(found for found in view_of(store).report.incidents if found.severity == "red")
     tab.on("console", lambda message: complaints.append(message.text))
     tab.clock.install()
     with served(store) as address:
-        tab.goto(f"http://{address}/?model={MODEL}#alert-{red.id}")
+        tab.goto(f"http://{address}/?model={MODEL}#alert-{red.leading_alert}")
+        assert tab.locator(":target").is_visible()  # Links from older pages lead into the timeline.
+        tab.goto("about:blank")
+        tab.goto(f"http://{address}/?model={MODEL}#incident-{red.id}")
         assert red.summary in tab.locator(":target").inner_text()
-        assert f"driftgauge ack {red.id}" in tab.locator(":target").inner_text()
+        for command in ("ack", "inspect"):
+            assert f"driftgauge {command} {red.id}" in tab.locator(":target").inner_text()
         assert tab.locator(".light b").all_inner_texts() == ["Red", "OK", "OK"]
         drifted, threshold = (tab.locator(f"svg .{c} path").first.bounding_box() for c in ("c0", "c6"))
         assert drifted["y"] < threshold["y"] < drifted["y"] + drifted["height"]
@@ -91,8 +95,19 @@ def test_the_served_page_leads_with_the_alert_and_draws_its_charts(browser):
         )
         with tab.expect_navigation():
             tab.clock.fast_forward("00:11")
-        assert "Judged defect by on-call" in tab.locator(f"#alert-{red.id}").inner_text()
+        assert re.search("Judged by on-call .*: defect: cents", tab.locator(":target").inner_text())
     assert complaints == []
+
+
+def test_an_ended_incident_can_be_linked_to_and_a_known_event_wakes_nobody(tab):
+    store, ids = scripted(timezone="Asia/Kolkata")
+    with served(store) as address:
+        tab.goto(f"http://{address}/#incident-{ids.ended}")
+    assert f"driftgauge ack {ids.ended}" in tab.locator(":target").inner_text()
+    assert "Ended 1 Mar 2026 07:30 IST" in tab.locator(":target").inner_text()
+    sale = tab.locator(f"#incident-{ids.sale}").inner_text()
+    assert ("Expected" in sale, "Spring sale" in sale, "driftgauge ack" in sale) == (True, True, False)
+    assert tab.locator("svg").first.locator(".x text").all_text_contents()[0] == "06:00"
 
 
 def test_200_features_are_quick_and_the_drifted_one_comes_first(tab):
@@ -112,12 +127,12 @@ def test_a_backtest_leads_with_its_pages_even_if_they_have_ended(tab, tmp_path):
     fields = {"timestamp": "ts"}
     settings = ModelSettings(reference="", fields=fields, bucket="5m", windows=["30m"])
     found = run_backtest(ModelSpec(MODEL, settings, traffic.reference(5000)), data, FileStyle(), [], None)
-    (page,) = (alert for alert in found.alerts if alert.severity == "red")
+    (page,) = (incident for incident in found.incidents if incident.severity == "red")
     assert page.resolved_at
     tab.set_content(pickle.loads(pickle.dumps(found)).to_html())
     assert tab.locator(".light b").first.inner_text() == "1 page"
     assert (
-        tab.locator(f"#alert-{page.id}").bounding_box()["y"]
+        tab.locator(f"#incident-{page.id}").bounding_box()["y"]
         < tab.locator(".light.ok").first.bounding_box()["y"]
     )
 

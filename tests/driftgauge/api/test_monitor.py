@@ -34,12 +34,12 @@ def reference():
 def fed(monitor, data, rows=700):
     frame = pd.DataFrame(data)
     return [
-        alert for start in range(0, len(frame), rows) for alert in monitor.feed(frame[start : start + rows])
+        news for start in range(0, len(frame), rows) for news in monitor.feed(frame[start : start + rows])
     ]
 
 
 def assert_same(found, expected):
-    for key in ("events", "late", "rejected", "evaluated_until", "alerts", "cusum"):
+    for key in ("events", "late", "rejected", "evaluated_until", "incidents", "alerts", "cusum"):
         assert found[key] == expected[key], key
     assert rounded(found["windows"]) == rounded(expected["windows"])
 
@@ -58,7 +58,9 @@ def test_it_agrees_with_a_backtest_from_the_settings_and_from_the_reference_alon
     loaded = driftgauge.load_reference("model.reference.json")
     for monitor in Monitor(), Monitor(loaded, segment="country", labels=None):
         raised = fed(monitor, LIVE) + monitor.finish()
-        assert [alert.id for alert in raised] == [alert.id for alert in expected.alerts]
+        assert {incident.id for incident in raised} == {incident.id for incident in expected.incidents}
+        assert monitor.incidents == expected.incidents
+        assert monitor.status().incidents == [i for i in expected.incidents if i.resolved_at is None] != []
         assert_same(*(found.to_dict()["models"]["model"] for found in (monitor.status(), expected)))
     assert not (tmp_path / "driftgauge.db").exists()
 

@@ -31,7 +31,7 @@ def test_the_history_begins_with_the_promoted_period():
     summary = from_counters(after_promoting(SHIFT), "m", SPEC.settings, []).summary
     assert summary.start == SHIFT
     assert summary.features["a"].shift_sd < 0.3
-    assert "begins with the promoted period, at 2026-01-16 00:00 UTC" in summary.notes[0]
+    assert "begins with the promoted period, at 16 Jan 2026 00:00 UTC" in summary.notes[0]
 
 
 def test_a_short_period_says_how_long_to_wait_unless_an_earlier_start_is_given():

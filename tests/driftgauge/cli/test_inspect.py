@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from consumer.times import parse_instant
 from tests import traffic
 from tests.command import refusal, result, run
 from tests.deployment import Deployment, produce
@@ -39,6 +40,15 @@ def test_from_an_alert_to_its_events(tmp_path, kafka, topic, monkeypatch):
     assert {json.loads(event["message"])["country"] for event in events} == {"ES"}
     assert events[0]["bin"].startswith("above")
 
+    whole = result("inspect", sliced.incident)
+    headline = whole["incident"]
+    assert (headline["id"], whole["alert"]["id"]) == (sliced.incident, headline["leading_alert"])
+    assert (whole["feature"], whole["segment"]) == (headline["feature"], headline["segment"])
+    chosen = (data["ts"] >= parse_instant(headline["onset"])) & (data["ts"] < parse_instant(whole["end"]))
+    if headline["segment"] != "all":
+        chosen &= data["country"] == headline["segment"].removeprefix("country=")
+    assert whole["events_read"] == chosen.sum()
+
     bounded = result("inspect", defect.id, "--scan", 100)
     assert 60 < bounded["events_read"] <= 100
     assert bounded["offsets_skipped"] == pytest.approx(found["events_read"] - 100, abs=60)
@@ -46,4 +56,4 @@ def test_from_an_alert_to_its_events(tmp_path, kafka, topic, monkeypatch):
     for partition in (0, 1):
         kafka.delete_records(site.model["topic"], partition, 9000)
     assert "retention has removed" in run("inspect", defect.id).out
-    assert "no alert 'abc'" in refusal("inspect", "abc")
+    assert "no incident or alert 'abc'" in refusal("inspect", "abc")

@@ -18,6 +18,7 @@ from driftgauge.analysis.drill import run_drill
 from driftgauge.cli.app import build_app
 from driftgauge.reference import calibrate
 from driftgauge.reference.learning import calibrated
+from tests.cases import write
 from tests.changes import deploy_spec
 from tests.consumer.alerts.traffic import MONDAY, alerts_of, day_and_night, pages, payments, rows_of, spec_for
 
@@ -111,6 +112,22 @@ def test_a_drill_foretells_the_whole_policy():
     spoiled = COLUMNS | {"amount": COLUMNS["amount"] * (1 + 0.609 * (drill.onsets[0] <= TIMES))}
     [page] = pages(alerts_of(spec, TIMES, spoiled))
     assert page.fired_at - drill.onsets[0] == 1000 * drill.features["amount"]["unit"].seconds_to_page
+
+
+def test_a_backtest_counts_incidents_and_shows_their_alerts_on_request(folder):
+    broken = COLUMNS | {
+        name: COLUMNS[name] * (1 + 99 * (TIMES >= MONDAY + 10 * DAY)) for name in ("amount", "daily")
+    }
+    write(folder / "broken.parquet", {"ts": TIMES} | broken | {"country": COLUMNS["country"].tolist()})
+    report = json.loads(call("backtest", "broken.parquet", "--json"))["models"]["m"]
+    severities, (noise,) = [incident["severity"] for incident in report["incidents"]], report["noise"]
+    assert (noise["pages"], noise["tickets"]) == (severities.count("red"), severities.count("yellow"))
+    ids = [alert["id"] for alert in report["alerts"]]
+    assert sorted(id_ for incident in report["incidents"] for id_ in incident["alerts"]) == sorted(ids)
+    assert 0 < len(severities) < len(ids)
+    brief, whole = call("backtest", "broken.parquet"), call("backtest", "broken.parquet", "--alerts")
+    assert all(incident["id"] in brief for incident in report["incidents"])
+    assert all(id_ in whole and id_ not in brief for id_ in ids)
 
 
 def test_a_drill_refuses_what_it_cannot_do():

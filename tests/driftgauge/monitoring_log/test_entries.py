@@ -7,27 +7,45 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from consumer.alerts.active import ActiveAlerts
 from consumer.errors import InputError
 from consumer.state import monitoring_log
 from consumer.state.alerts import AlertTracker, Subject
 from consumer.store.connect import open_store
-from consumer.store.transaction import transact
+from consumer.store.transaction import Transaction, transact
+from consumer.times import DAY, wall_clock
 from driftgauge.cli.app import build_app
-from tests.consumer.outputs.scenario import MODEL, replayed
+from tests.command import run
+from tests.consumer.outputs.scenario import MODEL, replayed, scripted
+
+
+def saved(memory, folder, **settings):
+    """The records in a file, beside settings that also have a model that never ran."""
+    models = {"churn": {"reference": "unused"}, MODEL: {"reference": "unused", **settings}}
+    (folder / "driftgauge.yaml").write_text(yaml.dump({"models": models}))
+    keys, file = memory.keys(MODEL, ""), open_store("driftgauge.db", "driftgauge")
+    file.commit(MODEL, {}, dict(zip(keys, memory.read(MODEL, keys), strict=True)))
+    return closing(file)
 
 
 @pytest.fixture
-def store(tmp_path, monkeypatch):
-    """The scenario's records in a file, beside settings that also have a model that never ran."""
+def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LOGNAME", "on-call")
-    models = {name: {"reference": "unused"} for name in ("churn", MODEL)}
-    (tmp_path / "driftgauge.yaml").write_text(yaml.dump({"models": models}))
-    memory = replayed()
-    keys = memory.keys(MODEL, "")
-    with closing(open_store("driftgauge.db", "driftgauge")) as file:
-        file.commit(MODEL, {}, dict(zip(keys, memory.read(MODEL, keys), strict=True)))
+    return tmp_path
+
+
+@pytest.fixture
+def store(folder):
+    with saved(replayed(), folder) as file:
         yield file
+
+
+@pytest.fixture
+def ids(folder):
+    memory, ids = scripted(timezone="America/New_York")
+    with saved(memory, folder, timezone="America/New_York") as ids.store:
+        yield ids
 
 
 def driftgauge(*arguments):
@@ -51,15 +69,69 @@ def test_a_disposition_finds_its_model_and_joins_the_alerts_story(store):
     assert "defect: cents for euros" in driftgauge("log")
 
 
-def test_one_verdict_can_answer_a_whole_incident_and_a_wrong_id_spoils_none(store):
-    first, *others = (entry["alert"]["id"] for entry in entries("--unanswered"))
+def open_incidents():
+    status = json.loads(driftgauge("status", "--model", MODEL, "--json"))["models"][MODEL]
+    return {incident["id"]: incident for incident in status["incidents"]}
+
+
+def unanswered():
+    return [entry["incident"]["id"] for entry in entries("--unanswered")]
+
+
+def test_one_verdict_answers_a_whole_incident_and_a_wrong_id_spoils_none(ids):
+    assert unanswered() == [ids.ended, ids.red]
     with pytest.raises(InputError, match="there is no incident or alert 'nothing'"):
-        driftgauge("ack", first, "nothing", "--verdict", "skew")
+        driftgauge("ack", ids.red, "nothing", "--verdict", "skew")
     assert entries("--kind", "disposition") == []
-    assert f"{len(others)} more" in driftgauge("ack", first, "--verdict", "skew")
-    rest = json.loads(driftgauge("ack", "--all-open", "--verdict", "defect", "--model", MODEL, "--json"))
-    assert [entry["alert"]["id"] for entry in rest["entries"]] == others != []
-    assert entries("--unanswered") == []
+    assert "1 more" in driftgauge("ack", ids.ticket, ids.red, "--verdict", "skew", "--note", "a stale table")
+    (answer,) = entries("--kind", "disposition")
+    assert answer in entries("--alert", ids.page) and answer in entries("--incident", ids.red)
+    assert unanswered() == [ids.ended]
+    incident = open_incidents()[ids.red]
+    assert (incident["verdict"], incident["timeline"][-1]["text"]) == ("skew", "skew: a stale table")
+
+
+def test_after_all_open_nothing_goes_overdue_not_even_what_has_ended(ids):
+    def overdue():
+        transaction = Transaction(ids.store, MODEL)
+        return ActiveAlerts.read(transaction).longest_overdue(transaction, DAY, wall_clock() + 2 * DAY)
+
+    assert overdue().incident.id == ids.ended
+    done = json.loads(driftgauge("ack", "--all-open", "--verdict", "defect", "--model", MODEL, "--json"))
+    assert [entry["incident"]["id"] for entry in done["entries"]] == [ids.ended, ids.red]
+    assert (overdue(), unanswered()) == (None, [])
+    assert "No incident" in driftgauge("ack", "--all-open", "--verdict", "noise", "--model", MODEL)
+
+
+@pytest.mark.parametrize("by_id", [True, False])
+def test_closing_ends_an_incident_and_says_who_did(ids, by_id):
+    driftgauge("ack", ids.red, "--verdict", "skew")
+    assert run("status", "--model", MODEL, "--fail-on", "red").status == 3
+    which = ids.red if by_id else "--all-open"
+    said = driftgauge("ack", which, "--model", MODEL, "--verdict", "defect", "--close")
+    assert all(words in said for words in ("and closed it", "opens anew", "reference promote"))
+    assert list(open_incidents()) == [ids.sale]
+    story = [(entry["kind"], entry["author"]) for entry in entries("--incident", ids.red)]
+    assert story[-3:] == [("annotation", "on-call"), ("cleared", "driftgauge"), ("ended", "driftgauge")]
+    assert run("status", "--model", MODEL, "--fail-on", "red").status == 0
+
+
+def test_the_exports_and_the_review_know_incidents(ids):
+    driftgauge("ack", ids.red, "--verdict", "noise")
+    rows = list(csv.DictReader(io.StringIO(driftgauge("log", "--csv", "--feature", "amount"))))
+    assert {row["incident_id"].lstrip("'") for row in rows} == {ids.red}
+    turns = [(row["kind"], row["severity"]) for row in rows if not row["alert_id"]]
+    assert turns == [("opened", "yellow"), ("escalated", "red")]
+    tally = json.loads(driftgauge("log", "--review", "--json"))["models"][MODEL]["incidents"]
+    assert tally == {"pages": 1, "tickets": 1, "expected": 1, "verdicts": {"noise": 1}, "unanswered": 1}
+
+
+def test_times_are_shown_in_the_models_zone_and_read_back_as_shown(ids):
+    assert "onset 28 Feb 2026 21:00 EST" in driftgauge("status", "--model", MODEL)
+    for shown in ("1 Nov 2026 01:30 EDT", "1 Nov 2026 01:30 EST"):  # The clocks go back in between.
+        assert shown in driftgauge("annotate", "x", "--model", MODEL, "--at", shown)
+        assert shown in driftgauge("log", "--since", "28 Feb 2026 21:00 EST")
+    assert "28 Feb 2026 19:00 EST" in driftgauge("annotate", "x", "--model", MODEL, "--at", "2026-03-01")
 
 
 def test_filters(store):

@@ -1,0 +1,117 @@
+"""Incidents as people are shown them: each with its verdict, and a timeline from its alerts' records."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel
+
+from consumer.alerts.detectors import ON_LABELS
+from consumer.state import monitoring_log
+from consumer.state.alerts import Alert
+from consumer.state.incidents import Incident
+from consumer.state.monitoring_log import IncidentRecord, LogEntry, Verdict
+from consumer.store.transaction import Transaction
+from consumer.times import Instant
+from sketches.layout import ALL
+from sketches.psi import Severity
+
+_FIRST_ALERTS, _LATEST_ALERTS = 30, 30
+_NOTIFICATIONS = {"red": "page", "yellow": "ticket"}
+_BY_PEOPLE = ("disposition", "annotation")
+
+MomentKind: TypeAlias = Literal["opened", "escalated", "raised", "cleared", "note", "verdict", "ended"]
+_WITHIN_A_MOMENT = ("opened", "escalated", "raised", "note", "cleared", "ended", "verdict")
+
+
+class Moment(BaseModel):
+    time: Instant
+    """Event time, but the wall clock for what has an author."""
+    kind: MomentKind
+    text: str
+    severity: Severity | None = None
+    alert: str | None = None
+    author: str | None = None
+
+
+class IncidentReport(Incident):
+    verdict: Verdict | None
+    timeline: list[Moment]
+    """Oldest first."""
+    alerts_left_out: int
+    """Of the timeline, which holds the first and the latest."""
+    versions: list[str]
+    """Of the model, as its leading alert saw them."""
+
+    @property
+    def notification(self) -> str:
+        return "expected" if self.expected else _NOTIFICATIONS[self.severity]
+
+    @property
+    def answer(self) -> Moment | None:
+        """Who gave the verdict, while that is among the log's latest entries."""
+        answers = [moment for moment in self.timeline if moment.kind == "verdict"]
+        return answers[-1] if answers and self.verdict else None
+
+
+def incident_reports(
+    transaction: Transaction, incident_ids: Iterable[str], entries: Sequence[LogEntry]
+) -> list[IncidentReport]:
+    """In the order given. What people said of them is taken from these entries of the log."""
+    ids, said = list(dict.fromkeys(incident_ids)), [e for e in entries if e.incident and e.kind in _BY_PEOPLE]
+    transaction.get_many([f"incident/{id_}" for id_ in ids])
+    cases = filter(None, (monitoring_log.find_incident(transaction, id_) for id_ in ids))
+    return [_report(transaction, case, said) for case in cases]
+
+
+def all_incidents(transaction: Transaction) -> list[IncidentReport]:
+    """Oldest first. It reads the whole log."""
+    entries = list(monitoring_log.entries(transaction))
+    found = incident_reports(transaction, (entry.incident.id for entry in entries if entry.incident), entries)
+    return sorted(found, key=lambda incident: (incident.opened_at, incident.id))
+
+
+def _report(transaction: Transaction, case: IncidentRecord, said: Sequence[LogEntry]) -> IncidentReport:
+    incident = case.incident
+    ids = *incident.alerts[:_FIRST_ALERTS], incident.leading_alert, *incident.alerts[-_LATEST_ALERTS:]
+    alerts = {alert.id: alert for alert in monitoring_log.alerts_of(transaction, ids)}
+    moments = [
+        *_turns(incident),
+        *(moment for alert in alerts.values() for moment in _evidence(incident, alert)),
+        *(_remark(entry) for entry in said if entry.incident and entry.incident.id == incident.id),
+    ]
+    leading = incident.leading_alert
+    moments.sort(key=lambda m: (m.time, _WITHIN_A_MOMENT.index(m.kind), m.alert != leading, m.alert or ""))
+    return IncidentReport(
+        **dict(incident),
+        verdict=case.verdict,
+        timeline=moments,
+        alerts_left_out=len(incident.alerts) - len(alerts),
+        versions=list(alerts[leading].versions) if leading in alerts else [],
+    )
+
+
+def _turns(incident: Incident) -> Iterator[Moment]:
+    has_escalated = incident.fired_at > incident.opened_at
+    first: Severity = "yellow" if has_escalated else incident.severity
+    how = f"in a known event: {incident.expected}" if incident.expected else f"as a {_NOTIFICATIONS[first]}"
+    yield Moment(time=incident.opened_at, kind="opened", text=how, severity=first)
+    if has_escalated:
+        yield Moment(time=incident.fired_at, kind="escalated", text="turned red: a page", severity="red")
+    if incident.resolved_at is not None:
+        yield Moment(time=incident.resolved_at, kind="ended", text="")
+
+
+def _evidence(incident: Incident, alert: Alert) -> Iterator[Moment]:
+    is_late = incident.resolved_at is not None and alert.fired_at > incident.resolved_at
+    kind: MomentKind = "note" if is_late and alert.detector in ON_LABELS else "raised"
+    yield Moment(time=alert.fired_at, kind=kind, text=alert.summary, severity=alert.severity, alert=alert.id)
+    if alert.resolved_at is not None:
+        subject = f"{alert.feature}{f' in {alert.segment}' * (alert.segment != ALL)}, by {alert.detector}"
+        yield Moment(time=alert.resolved_at, kind="cleared", text=subject, alert=alert.id)
+
+
+def _remark(entry: LogEntry) -> Moment:
+    text = ": ".join(filter(None, (entry.verdict, entry.text)))
+    return Moment(
+        time=entry.time, kind="verdict" if entry.verdict else "note", text=text, author=entry.author
+    )
