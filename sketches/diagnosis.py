@@ -1,5 +1,7 @@
 """Says in words how a feature moved, and what kind of cause that suggests, from counters alone."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -19,6 +21,8 @@ _PLAIN_RESCALING = 5.0
 _NEARLY_ALL = 0.99
 _STUCK = 0.9
 _MOSTLY = 0.6
+_NOISE = 1e-6
+"""How far an edge lies from a value that it was cut at, at most."""
 
 
 @dataclass(frozen=True)
@@ -29,10 +33,19 @@ class Finding:
     """The kind of cause, in words."""
     moved: Flags
     """The coarse bins that the text is about."""
+    is_guess: bool = False
+    """A defect that a shift of population could also explain."""
+
+    @property
+    def is_plain_defect(self) -> bool:
+        return self.cause == "defect" and not self.is_guess
 
 
-def diagnose(bins: Bins, usual: Floats, counts: Integers) -> Finding:
-    """From coarse counts, and the counts or shares that are usual."""
+def diagnose(bins: Bins, usual: Floats, counts: Integers, *, of_defect: bool = False) -> Finding:
+    """From coarse counts, and the counts or shares that are usual.
+
+    With `of_defect`, it tells of missing, invalid or unseen values even where more has moved among the rest.
+    """
     p, q = usual / usual.sum(), counts / max(counts.sum(), 1)
     parts = contributions(usual, counts, BinRanges([len(p)]))
     position = np.arange(len(p))
@@ -48,7 +61,7 @@ def diagnose(bins: Bins, usual: Floats, counts: Integers) -> Finding:
         special.append("unseen")
     gains = np.where(q > p, parts, 0)
     worst = int(np.argmax(gains[::-1][: len(special)]))
-    if gains[-1 - worst] > gains[: -len(special)].sum():
+    if of_defect or gains[-1 - worst] > gains[: -len(special)].sum():
         what = f"{special[worst]} values"
         return finding(f"of {what}", position == len(p) - 1 - worst, what)
     names = bins.coarse_names
@@ -62,14 +75,22 @@ def diagnose(bins: Bins, usual: Floats, counts: Integers) -> Finding:
     gained_above = np.cumsum((q - p)[VALID][:0:-1])[::-1]
     if len(gained_above) and np.abs(gained_above).max() > 1.2 * abs(q - p)[largest]:
         cut = int(np.argmax(np.abs(gained_above)))
-        edge = _figure(bins.edges[bins.cuts[cut]])
         if gained_above[cut] > 0:
-            return finding(f"above {edge}", (position > cut) & (position < len(p) + MISSING_BIN))
-        return finding(f"below {edge}", position <= cut)
-    name = names[largest]
+            return finding(_above(bins, bins.cuts[cut]), (position > cut) & (position < len(p) + MISSING_BIN))
+        return finding(_below(bins, bins.cuts[cut]), position <= cut)
     if largest >= len(p) + MISSING_BIN:
-        return finding(f"of {name} values", position == largest)
-    return finding(name.replace("= ", "at ") if name[0] in "=ab" else f"from {name}", position == largest)
+        return finding(f"of {names[largest]} values", position == largest)
+    starts = bins.coarse_starts
+    return finding(_place(bins, starts[largest], starts[largest + 1]), position == largest)
+
+
+def in_tail(bins: NumericBins, tail: range, usual: float, seen: float, finding: Finding) -> Finding:
+    """For a move that the coarse bins hardly show. `tail` holds fine bins, and the figures are its shares."""
+    text = f"share {_place(bins, tail.start, tail.stop)} {_change(usual, seen)}"
+    moved = np.arange(len(finding.moved)) == (len(bins.cuts) if tail.start else 0)
+    if len(tail) > 1:
+        return Finding(text, "population", "a shift of population", moved)
+    return Finding(text, "defect", "a data defect (values out of range)", moved, is_guess=True)
 
 
 def refine(finding: Finding, reference: Reference, feature: int, sketch: Sketch) -> Finding:
@@ -98,14 +119,21 @@ def refine(finding: Finding, reference: Reference, feature: int, sketch: Sketch)
     is_zeroed = ratio < 1 and q[top] > _STUCK and sums[top] == 0
     if rescaled and not constant and not is_zeroed and min(valid, rows) >= LEAST_FOR_A_MEAN:
         means = f"mean {'rose' if ratio > 1 else 'fell'} from {_figure(usual_mean)} to {_figure(mean)}"
-        return defect(f"{means} (about ×{float(f'{ratio:.2g}'):g})", "a change of scale")
+        text = f"{means} (about ×{float(f'{ratio:.2g}'):g})"
+        if factor >= _PLAIN_RESCALING:
+            return defect(text, "a change of scale")
+        either = "a change of scale, from a data defect or a shift of population"
+        return Finding(text, "defect", either, finding.moved, is_guess=True)
+    among_all = (
+        baseline.counts[fine][top] / baseline.counts[fine].sum(),
+        counts[top] / sketch.counts[fine].sum(),
+    )
     if constant or piled or (q[top] > _STUCK and p[top] < 0.5 and not outside):
         edge = bins.edges[max(top - 1, 0)]
         value = _figure(sums[top] / counts[top] if counts[top] >= LEAST_FOR_A_MEAN else edge)
-        return defect(f"share at or near {value} {_change(p[top], q[top])}", "stuck at one value")
+        return defect(f"share at or near {value} {_change(*among_all)}", "stuck at one value")
     if outside and (q - p)[top] > 0.5 * moved:
-        side = f"above {_figure(bins.edges[-1])}" if top else f"below {_figure(bins.edges[0])}"
-        return defect(f"share {side} {_change(p[top], q[top])}", "values out of range")
+        return defect(f"share {_place(bins, top, top + 1)} {_change(*among_all)}", "values out of range")
     return finding
 
 
@@ -129,6 +157,45 @@ def concentration(moved: Flags, usual: Floats, counts: Integers, whole: Integers
 
 def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.0995 else f"{round(100 * share, 2):.2g}%"
+
+
+def _place(bins: NumericBins, start: int, stop: int) -> str:
+    """Where the values of some fine bins lie."""
+    edges = {_above: start - 1, _below: stop - 1}
+    ends = [side(bins, edge) for side, edge in edges.items() if 0 <= edge < len(bins.edges)]
+    if len(ends) == 2 and len({end.split()[-1] for end in ends}) == 1:
+        return f"at {ends[0].split()[-1]}"
+    return " and ".join(ends) or "of valid values"
+
+
+def _above(bins: NumericBins, edge: int) -> str:
+    value, side = _edge(bins, edge, math.floor)
+    return f"{'at or ' * (side > 0)}above {value}"
+
+
+def _below(bins: NumericBins, edge: int) -> str:
+    value, side = _edge(bins, edge, math.ceil)
+    return f"{'at or ' * (side < 0)}below {value}"
+
+
+def _edge(bins: NumericBins, edge: int, outward: Callable[[float], int]) -> tuple[str, float]:
+    """A round figure that divides the values as the edge does, and on which side of the edge it lies.
+
+    Many values may equal a figure that the edge only just misses, so that one is kept.
+    """
+    at, near = bins.edges[edge], bins.edges[max(edge - 2, 0) : edge + 3]
+    for digits in range(1, 16):
+        tie = float(f"{round(at, 11):.{digits}g}") + 0.0
+        room = min(
+            (abs(other - at) for other in near if abs(other - at) > 3 * abs(tie - at)), default=math.inf
+        )
+        if abs(tie - at) <= _NOISE * abs(at) + 1e-11:
+            return f"{tie:,.15g}", tie - at or 1
+        unit = 10.0 ** (math.floor(math.log10(abs(at))) + 1 - digits)
+        if digits >= 3 and unit <= min(room / 4, 1 if abs(at) < 1e6 else math.inf):
+            break
+    value = outward(at / unit) * unit
+    return f"{value:,.15g}", 0
 
 
 def _change(before: float, after: float) -> str:

@@ -1,21 +1,24 @@
 """Runs the detectors on closed buckets, and decides the drift alerts of one model."""
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cached_property
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from consumer.alerts.detectors import ON_BUCKETS
 from consumer.alerts.detectors.cusum import CusumDetector
 from consumer.alerts.detectors.on_buckets import BucketDetector
-from consumer.alerts.incidents import Dispatcher, IncidentState
+from consumer.alerts.dispatcher import Dispatcher, DispatchState, Stale
+from consumer.alerts.relevance import Relevance
 from consumer.alerts.scan import ClosedBucket, DetectorState, KnownAlerts, Scan
 from consumer.alerts.span import Span
 from consumer.alerts.thresholds import PsiThresholds, Thresholds
 from consumer.config.spec import ModelSpec
 from consumer.state.alerts import AlertTracker
+from consumer.state.known_events import KnownEvent
 from consumer.state.packing import pack, unpack
 from consumer.state.results import ResultPoint, append_results
 from consumer.store.transaction import Transaction
@@ -28,7 +31,7 @@ class _Saved(msgspec.Struct):
     basis: str
     """The detectors' state is of use only with the same charts."""
     detectors: DetectorState = msgspec.field(default_factory=DetectorState, name="memory")
-    incidents: IncidentState = msgspec.field(default_factory=IncidentState, name="told")
+    dispatch: DispatchState = msgspec.field(default_factory=DispatchState)
 
 
 class DriftPolicy:
@@ -38,27 +41,55 @@ class DriftPolicy:
         self._spec = spec
         self._thresholds = Thresholds(spec)
 
-    def advance(self, saved: bytes | None, span: Span, alerts: AlertTracker) -> tuple[bytes, Floats]:
+    def advance(
+        self, saved: bytes | None, span: Span, alerts: AlertTracker, events: Sequence[KnownEvent]
+    ) -> tuple[bytes, Floats]:
         """Raise and clear alerts. Returns what to save, and CUSUM by bucket and feature (1 fires)."""
         thresholds, (state, is_restart) = self._thresholds, self._restore(saved)
-        dispatcher, stride = Dispatcher(thresholds, alerts, state.incidents), thresholds.cusum.stride
+        dispatcher = Dispatcher(thresholds, Relevance(thresholds, events), alerts, state.dispatch)
+        self._forget(state, dispatcher.resume(span.start))
         # Against another reference, a shift has to be found anew.
         holding = [alert for alert in alerts.open.values() if alert.reference_id == self._spec.reference.id]
         onsets = {alert.subject: alert.onset // self._spec.bucket for alert in holding if is_restart}
-        shares = []
-        for start in range(span.start, span.stop, stride):
-            known = KnownAlerts(dispatcher.levels(), onsets if start == span.start else {})
-            scan = Scan(thresholds, span, start, min(start + stride, span.stop), state.detectors, known)
-            scan.start_charts(self._detectors[CusumDetector.name].cells)
-            scan.tracks = {name: list(detector.tracks(scan)) for name, detector in self._detectors.items()}
-            changed = np.any([track.changed for own in scan.tracks.values() for track in own], axis=0)
-            for step, has_changed in enumerate(changed.tolist()):
-                if has_changed or dispatcher.is_due(start + step):
-                    bucket = ClosedBucket(scan, step)
-                    signals = (s for detector in self._detectors.values() for s in detector.detect(bucket))
-                    dispatcher.decide(bucket, {signal.subject: signal for signal in signals})
+        shares, start = [], span.start
+        while start < span.stop:
+            known, before = (
+                KnownAlerts(dispatcher.levels, onsets if start == span.start else {}),
+                state.detectors.copy(),
+            )
+            scan = self._scan(
+                span, start, min(start + thresholds.cusum.stride, span.stop), state.detectors, known
+            )
+            stop, stale = self._dispatch(scan, dispatcher)
+            if stop < scan.stop:  # The detectors must forget what they knew at that very bucket.
+                state.detectors = before
+                scan = self._scan(span, start, stop, before, known)
+            self._forget(state, stale)
             shares.append(scan.peaks[:, : thresholds.indicators.shape[1]])
+            start = stop
         return pack(state), np.concatenate(shares)
+
+    def _scan(self, span: Span, start: int, stop: int, state: DetectorState, known: KnownAlerts) -> Scan:
+        scan = Scan(self._thresholds, span, start, stop, state, known)
+        scan.start_charts(self._detectors[CusumDetector.name].cells)
+        scan.tracks = {name: list(detector.tracks(scan)) for name, detector in self._detectors.items()}
+        return scan
+
+    def _dispatch(self, scan: Scan, dispatcher: Dispatcher) -> tuple[int, Stale | None]:
+        """As far as the first bucket after which evidence is to be forgotten."""
+        changed = np.any([track.changed for own in scan.tracks.values() for track in own], axis=0)
+        for step, has_changed in enumerate(changed.tolist()):
+            if has_changed or dispatcher.is_due(scan.start + step):
+                bucket = ClosedBucket(scan, step)
+                signals = (s for detector in self._detectors.values() for s in detector.detect(bucket))
+                if stale := dispatcher.decide(bucket, signals):
+                    return bucket.number + 1, stale
+        return scan.stop, None
+
+    def _forget(self, state: _Saved, stale: Stale | None) -> None:
+        if stale:
+            for detector in self._detectors.values():
+                detector.forget(state.detectors, stale)
 
     def cusum(self, saved: bytes | None) -> Floats:
         """CUSUM as a share of its threshold, shaped like `PsiThresholds`."""
@@ -98,14 +129,14 @@ class DriftPolicy:
         state = unpack(saved, _Saved) if saved else _Saved("")
         if state.basis == self._basis:
             return state, False
-        return _Saved(self._basis, incidents=replace(state.incidents, due=0)), True
+        return _Saved(self._basis, dispatch=replace(state.dispatch, is_idle=False)), True
 
 
 def carried_policy(saved: bytes, old: ModelSpec, new: ModelSpec) -> bytes:
     """What a new generation starts from. Incidents go on, so that their cause does not page again."""
     if old.bucket == new.bucket:
         return saved
-    return pack(_Saved("", incidents=unpack(saved, _Saved).incidents.rebucketed(old.bucket, new.bucket)))
+    return pack(_Saved("", dispatch=unpack(saved, _Saved).dispatch.rebucketed(old.bucket, new.bucket)))
 
 
 def record_results(

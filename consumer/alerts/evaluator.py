@@ -19,7 +19,7 @@ from consumer.config.spec import ModelSpec
 from consumer.counting.watermark import Skew, Watermark
 from consumer.errors import DamagedRecordError
 from consumer.labels.join import LabelJoin
-from consumer.state import evaluation, in_force, monitoring_log
+from consumer.state import evaluation, in_force, known_events, monitoring_log
 from consumer.state.alerts import WHOLE_MODEL, Alert, AlertTracker
 from consumer.state.checkpoints import Checkpoint, Feed, read_checkpoints
 from consumer.state.counters import PREFIX, Counters
@@ -75,7 +75,7 @@ class Evaluator:
         """Close the next span of buckets, if there is one, and keep the alerts' wall-clock duties."""
         spec = self._spec
         own = (spec.generation + key for key in (evaluation.KEY, TOTALS, POLICY, parked.KEY))
-        transaction.get_many([in_force.KEY, active.KEY, *own], guard=False)
+        transaction.get_many([in_force.KEY, active.KEY, known_events.KEY, *own], guard=False)
         if not in_force.is_in_force(transaction, spec):
             return Evaluation()
         counters, shown = Counters(transaction, spec), active.ActiveAlerts.read(transaction)
@@ -164,7 +164,11 @@ class Evaluator:
         cusum = np.full((stop - state.closed, len(self._spec.layout.names)), np.nan)
         if is_judged:
             key = self._spec.generation + POLICY
-            saved, cusum = self._policy.advance(transaction.decode(key, self._policy.checked), span, alerts)
+            saved, events = (
+                transaction.decode(key, self._policy.checked),
+                known_events.known_events(transaction, self._spec),
+            )
+            saved, cusum = self._policy.advance(saved, span, alerts, events)
             transaction.put(key, saved)
         record_results(transaction, span, self._policy, cusum, self._results_kept)
         logged = self._note_versions(transaction, span)

@@ -1,114 +1,162 @@
-"""What an alert says, from the counters since its onset."""
+"""What the counters say of a subject since some moment: in figures, and in a sentence."""
 
 from collections.abc import Sequence
-from zoneinfo import ZoneInfo
+from functools import cached_property
 
 import numpy as np
 from scipy.special import rel_entr
 
+from consumer.alerts.tally import Tally
 from consumer.alerts.thresholds import Thresholds
 from consumer.state.alerts import WHOLE_MODEL, Subject
-from consumer.times import to_datetime
+from consumer.times import written
+from sketches.bins import NumericBins
 from sketches.columns import Floats, Integers
-from sketches.diagnosis import concentration, diagnose, refine, refine_slice
+from sketches.cusum.indicators import IndicatorKind
+from sketches.diagnosis import Finding, concentration, diagnose, in_tail, refine, refine_slice
 from sketches.layout import ALL
 from sketches.versions import without_strays
 from sketches.windows import Buckets
 
+QUALITY = "quality"
+"""The detector whose subjects are about defects alone."""
+
+_SPECIAL = IndicatorKind.MISSING, IndicatorKind.INVALID, IndicatorKind.UNSEEN
+_SLIGHT = 0.1
+"""Standard deviations. A smaller move explains no alert."""
+
 
 class DriftEvidence:
-    """The buckets from an onset to now, as far back as the longest window."""
+    """The buckets from `start` up to `stop`."""
 
     def __init__(
-        self, thresholds: Thresholds, buckets: Buckets, onset: int, stop: int, last_burst: int
+        self, thresholds: Thresholds, buckets: Buckets, start: int, stop: int, last_burst: int
     ) -> None:
         self._thresholds, self._spec, self._indicators = thresholds, thresholds.spec, thresholds.indicators
-        start = max(min(onset, stop - 1), stop - self._spec.windows[thresholds.longest])
-        self._sketch = buckets.total(start, stop)
-        self._coarse = self._indicators.coarse(self._sketch)
-        moment = to_datetime(onset * self._spec.bucket).astimezone(ZoneInfo(self._spec.settings.timezone))
-        self.since = f"since {moment.day} {moment:%b %H:%M %Z}"
-        expected = thresholds.expected_events(start, stop)
-        self.events, self.expected_events = (
-            self._sketch.events,
-            0.0 if expected is None else float(expected.sum()),
-        )
-        self._usual = thresholds.normal.means
-        self._is_untimed = last_burst >= start
-        if expected is not None and expected.any() and not self._is_untimed:
-            self._usual = thresholds.usual_means(start, stop)
+        self.start, self._stop, self.sketch = start, stop, buckets.total(start, stop)
+        self.events, self._is_untimed = self.sketch.events, last_burst >= start
+        self._known: dict[Subject, Tally] = {}
+
+    @property
+    def since(self) -> str:
+        return f"since {written(self.start * self._spec.bucket, self._spec.settings.timezone)}"
+
+    @cached_property
+    def expected_events(self) -> float:
+        expected = self._thresholds.expected_events(self.start, self._stop)
+        return 0.0 if expected is None else float(expected.sum())
 
     @property
     def versions(self) -> list[str]:
-        return list(without_strays(self._sketch.versions, self._spec.layout.coarse))
+        return list(without_strays(self.sketch.versions, self._spec.layout.coarse))
+
+    def tally(self, subject: Subject) -> Tally:
+        if subject not in self._known:
+            self._known[subject] = self._volume() if subject.feature == WHOLE_MODEL else self._tally(subject)
+        return self._known[subject]
 
     def strength(self, subject: Subject) -> float:
         """The log-likelihood ratio of what was seen. It is largest where the shift really is."""
         if subject.feature == WHOLE_MODEL:
             return 0.0
-        usual, counts = self._counts(subject.feature, subject.segment)
+        usual, counts = self.counts(subject)
         if self._is_untimed:  # What some time of the week would explain is no shift.
-            cell = self._cell(subject.feature, subject.segment)
-            low, high = (
-                bound[self._indicators.bins[cell]]
-                for bound in self._thresholds.envelope(counts.sum(dtype=float))
-            )
+            own = self._indicators.bins[self._cell(subject)]
+            low, high = (bound[own] for bound in self._thresholds.envelope(counts.sum(dtype=float)))
             usual = (counts / max(counts.sum(), 1)).clip(low, high) * usual.sum()
         usual = np.maximum(usual, 0.5)
         return round(float(rel_entr(counts, counts.sum() * usual / usual.sum()).sum()), 3)
 
-    def about_as_strong(self, leader: Subject) -> list[str]:
-        """Features that have plainly moved too, though no detector may have said so yet."""
-        strengths = {
-            name: self.strength(leader._replace(feature=name))
-            for name in self._indicators.layout.names
-            if leader.feature != WHOLE_MODEL and not leader.segment.startswith(f"{name}=")
-        }
-        least = max(self.strength(leader) / 4, 2 * self._thresholds.cusum.evidence)
-        return sorted((name for name in strengths if strengths[name] >= least), key=lambda n: -strengths[n])
+    def finding(self, subject: Subject) -> Finding:
+        """How a feature moved."""
+        layout, tally = self._spec.layout, self.tally(subject)
+        position, indicator = layout.names.index(subject.feature), tally.indicators[tally.strongest]
+        bins, kind = layout.features[position].bins, self._indicators.kind[indicator]
+        usual, counts = self.counts(subject)
+        if np.abs(tally.shifts).max() < _SLIGHT:  # PSI is against the reference, whatever has become usual.
+            usual = self._indicators.baseline[self._indicators.bins[self._cell(subject)]].astype(np.float64)
+        found = diagnose(bins, usual, counts, of_defect=subject.detector == QUALITY and kind in _SPECIAL)
+        if not self._indicators.is_input[position]:
+            return found
+        if subject.segment != ALL:
+            return refine_slice(found, usual, counts)
+        found = refine(found, self._spec.watched, position, self.sketch)
+        in_coarse = np.abs(self.tally(subject._replace(detector="")).shifts[: len(counts)]).max()
+        is_hidden = subject.detector == QUALITY or tally.shifts[tally.strongest] > 2 * in_coarse
+        if found.cause == "population" and is_hidden and indicator >= self._indicators.moments.stop:
+            assert isinstance(bins, NumericBins)
+            shares = (own[tally.strongest] / tally.events for own in (tally.usual.clip(0), tally.seen))
+            return in_tail(bins, self._indicators.tail_bins(indicator), next(shares), next(shares), found)
+        return found
 
     def shift(self, subject: Subject) -> tuple[str, str]:
         """The sentence, and the kind of cause."""
-        layout = self._indicators.layout
-        position = layout.names.index(subject.feature)
-        usual, counts = self._counts(subject.feature, subject.segment)
-        finding = diagnose(layout.features[position].bins, usual, counts)
-        sources = layout.joint.sources.get(subject.feature) if layout.joint else None
-        where = "" if subject.segment == ALL else f" in {subject.segment}"
-        mostly = ""
-        if subject.segment == ALL:
-            finding = finding if sources else refine(finding, self._spec.watched, position, self._sketch)
-            own = f"{subject.feature}="
-            segments = [*layout.slices, *map(self._spec.version_segment, self.versions)]
-            shares = {
-                segment: concentration(finding.moved, *self._counts(subject.feature, segment), counts, usual)
-                for segment in segments
-                if not segment.startswith(own)
-            }
-            if any(shares.values()):
-                mostly = f", mostly in {max(shares, key=shares.__getitem__)}"
-        elif not sources:
-            finding = refine_slice(finding, usual, counts)
+        joint, finding = self._spec.layout.joint, self.finding(subject)
+        where, mostly = (
+            ("", self._mostly(subject, finding)) if subject.segment == ALL else (f" in {subject.segment}", "")
+        )
         likely, cause = finding.likely, str(finding.cause)
-        if sources:
+        if sources := joint and joint.sources.get(subject.feature):
             likely, cause = f"a change in how {_related(sources)}", "relation"
         return f"{subject.feature}{where}: {finding.text} {self.since}{mostly}; likely {likely}", cause
 
-    def _counts(self, feature: str, segment: str) -> tuple[Floats, Integers]:
+    def counts(self, subject: Subject) -> tuple[Floats, Integers]:
         """A cell's usual coarse counts at this time of the week, and its present ones."""
-        cell = self._cell(feature, segment)
+        cell = self._cell(subject)
         bins = self._indicators.bins[cell]
         usual = self._usual[bins].clip(0) * self._thresholds.normal.rows[cell]
-        if segment in self._indicators.segments:
+        if subject.segment in self._indicators.segments:
             return usual, self._coarse[bins]
-        version = segment.removeprefix(self._spec.version_segment(""))
-        return usual, self._sketch.versions.get(version, np.zeros_like(self._coarse))[bins]
+        version = subject.segment.removeprefix(self._spec.version_segment(""))
+        return usual, self.sketch.versions.get(version, np.zeros_like(self._coarse))[bins]
 
-    def _cell(self, feature: str, segment: str) -> int:
-        """A version has the whole population's."""
-        indicators = self._indicators
-        row = indicators.segments.index(segment) if segment in indicators.segments else 0
-        return row * indicators.shape[1] + indicators.layout.names.index(feature)
+    @cached_property
+    def _usual(self) -> Floats:
+        """By indicator, for one event."""
+        normal = self._thresholds.normal
+        if normal.pattern.any() and self.expected_events and not self._is_untimed:
+            return self._thresholds.usual_means(self.start, self._stop)
+        return normal.means
+
+    @cached_property
+    def _coarse(self) -> Integers:
+        return self._indicators.coarse(self.sketch)
+
+    @cached_property
+    def _sums(self) -> Floats:
+        return self._indicators.tally(self.sketch)
+
+    def _tally(self, subject: Subject) -> Tally:
+        indicators, counts = self._indicators, self.counts(subject)[1]
+        own = indicators.of_cell[self._cell(subject)]
+        if subject.segment in indicators.segments:
+            own = own[indicators.kind[own] >= IndicatorKind.MISSING] if subject.detector == QUALITY else own
+            seen = self._sums[own]
+        else:  # A model version has coarse bins alone.
+            own, seen = own[: len(counts)], counts.astype(np.float64)
+        events, may_fall = int(counts.sum()), (own < indicators.moments.stop) & (subject.detector != QUALITY)
+        return Tally(
+            own, seen, events * self._usual[own], events, np.sqrt(indicators.variances[own]), may_fall
+        )
+
+    def _volume(self) -> Tally:
+        """A count of events varies as much as it is expected to be."""
+        seen, usual = np.array([[self.events], [self.expected_events]], np.float64)
+        return Tally(np.zeros(1, np.intp), seen, usual, self.expected_events, np.ones(1), np.ones(1, bool))
+
+    def _mostly(self, subject: Subject, finding: Finding) -> str:
+        usual, counts = self.counts(subject)
+        shares = {
+            segment: concentration(
+                finding.moved, *self.counts(subject._replace(segment=segment)), counts, usual
+            )
+            for segment in [*self._spec.layout.slices, *map(self._spec.version_segment, self.versions)]
+            if not segment.startswith(f"{subject.feature}=")
+        }
+        return f", mostly in {max(shares, key=shares.__getitem__)}" if any(shares.values()) else ""
+
+    def _cell(self, subject: Subject) -> int:
+        return self._indicators.cell_of(subject.feature, subject.segment)
 
 
 def _related(columns: Sequence[str]) -> str:

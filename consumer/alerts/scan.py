@@ -10,15 +10,18 @@ import numpy as np
 
 from consumer.alerts.bursts import Bursts, BurstState, find_bursts
 from consumer.alerts.explanation import DriftEvidence
-from consumer.alerts.hysteresis import Hysteresis
+from consumer.alerts.hysteresis import RED, Hysteresis
 from consumer.alerts.span import Span
+from consumer.alerts.tally import Tally
 from consumer.alerts.thresholds import Thresholds
 from consumer.state.alerts import WHOLE_MODEL, Subject
+from consumer.times import DAY
 from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.cusum.detector import FULL, CusumPath, CusumState
 from sketches.layout import ALL
 from sketches.versions import LEAST_EVENTS, events_of
 
+_FURTHEST = 90 * DAY
 _BUSIEST = 1.25
 _LEAST_WEIGHT_OF_BURST = 0.1
 """Days of backlog are more evidence than a busy hour. Any higher, and tenfold traffic would be too."""
@@ -30,6 +33,22 @@ class DetectorState(msgspec.Struct):
     hysteresis: dict[str, Hysteresis] = msgspec.field(default_factory=dict, name="gates")
     cusum: dict[str, CusumState] = msgspec.field(default_factory=dict, name="sums")
     bursts: BurstState = msgspec.field(default_factory=BurstState)
+
+    def copy(self) -> "DetectorState":
+        return DetectorState(dict(self.hysteresis), dict(self.cusum), msgspec.structs.replace(self.bursts))
+
+    def forget(self, cells: "Cells", subjects: Callable[[Subject], bool], owners: Indices) -> None:
+        """These start from nothing. `owners` holds each chart's cell."""
+        size = len(cells.segments) * len(cells.features)
+        kept = np.array([not subjects(cells.subject(cell)) for cell in range(size)])
+        if latches := self.hysteresis.get(cells.key):
+            self.hysteresis[cells.key] = Hysteresis(
+                latches.on & kept, latches.breached * kept, latches.calmed * kept
+            )
+        if charts := self.cusum.get(cells.key):
+            self.cusum[cells.key] = CusumState(
+                *(own * kept[owners] for own in (charts.level, charts.excess, charts.onset))
+            )
 
 
 class Cells(NamedTuple):
@@ -61,7 +80,8 @@ class Track(NamedTuple):
 
     cells: Cells
     levels: Integers
-    breaches_red: Flags
+    breaches: Flags
+    """Whether the threshold of its level is passed in this very bucket."""
     changed: Flags
     """By bucket: whether any level differs from the bucket before."""
     onset: Callable[[int, int], tuple[int, str | None]]
@@ -84,7 +104,7 @@ class KnownAlerts(NamedTuple):
     """What a detector with no memory starts from, so that a restart neither ends nor repeats an alert."""
 
     levels: Mapping[Subject, int]
-    """Of each open alert. One that follows another's page counts as red."""
+    """Of each open alert, as its detector saw it."""
     onsets: Mapping[Subject, int]
     """Of those whose CUSUM charts have just been lost."""
 
@@ -198,7 +218,7 @@ class Scan:
         if not after.idle:
             self._state.hysteresis[cells.key] = after
         changed = np.diff(levels, axis=0, prepend=[before.levels]).astype(bool).max(axis=1)
-        return Track(cells, levels, breach[1], changed, onset)
+        return Track(cells, levels, np.where(levels == RED, breach[1], breach[0]), changed, onset)
 
     @cached_property
     def versions(self) -> list[VersionCounts]:
@@ -239,14 +259,31 @@ class ClosedBucket:
     def number(self) -> int:
         return self.scan.start + self.step
 
+    @cached_property
+    def horizon(self) -> int:
+        """The earliest bucket that any replica could look back to, however it cut the spans."""
+        spec = self.scan.thresholds.spec
+        return (
+            self.number
+            + 1
+            - max(*spec.windows.values(), min(spec.settings.history, _FURTHEST) // spec.bucket)
+        )
+
+    def snapped(self, bucket: int) -> int:
+        """Beyond the longest window, counters are kept only in blocks of history."""
+        spec, bucket = self.scan.thresholds.spec, max(bucket, self.horizon)
+        exact_from, block = self.number + 1 - max(spec.windows.values()), spec.history_block // spec.bucket
+        return bucket if bucket >= exact_from else min(bucket + -bucket % block, exact_from)
+
     def since(self, onset: int) -> DriftEvidence:
         """The counters from one bucket up to this one."""
-        if onset not in self._evidence:
-            self._evidence[onset] = DriftEvidence(
-                self.scan.thresholds,
-                self.scan.buckets,
-                onset,
-                self.number + 1,
-                int(self.scan.bursts.latest[self.step]),
+        if (start := min(self.snapped(onset), self.number)) not in self._evidence:
+            scan = self.scan
+            self._evidence[start] = DriftEvidence(
+                scan.thresholds, scan.buckets, start, self.number + 1, int(scan.bursts.latest[self.step])
             )
-        return self._evidence[onset]
+        return self._evidence[start]
+
+    def tally(self, subject: Subject, start: int, stop: int) -> Tally:
+        whole = self.since(start).tally(subject)
+        return whole if stop > self.number else whole - self.since(stop).tally(subject)

@@ -62,6 +62,10 @@ class Thresholds:
         *_, self.longest = spec.windows
         self.cool_down = min(spec.windows[self.shortest], -(-_LONGEST_COOL_DOWN // spec.bucket))
         """The calm buckets after which CUSUM's alerts end."""
+        self.echo = spec.windows[self.longest] + spec.windows[self.shortest]
+        """For this many buckets after a fault, windows still hold its events."""
+        self.review_every = -(-self.cool_down // 2)
+        """How often open alerts are looked at again, in buckets."""
 
     def expected_means(self, start: int, stop: int) -> Floats:
         """By bucket and indicator. A long bucket's is the mean over its parts, weighted by their traffic."""
@@ -184,3 +188,13 @@ class Thresholds:
         return Cusum(
             self.spec.watched, budget, tolerance=self.tolerance, patience=self.patience, normal=self.normal
         )
+
+    @cached_property
+    def version_charts(self) -> Indices:
+        """A model version has only the whole population's coarse bins."""
+        return np.flatnonzero(self.cusum.charts.indicator < self.spec.layout.coarse.size)
+
+    @cached_property
+    def borne(self) -> Floats:
+        """By indicator: the lasting shift that is of no interest, in standard deviations."""
+        return np.maximum(self.normal.tolerance, self.tolerance[self.indicators.cell])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from consumer.alerts.detectors import ON_BUCKETS, ON_LABELS
+from consumer.alerts.detectors import DRIFT, ON_LABELS
 from consumer.alerts.ledger import IncidentLedger
 from consumer.state import monitoring_log
 from consumer.state.alerts import Alert
@@ -36,7 +36,7 @@ def _incident_of(alert: Alert, earlier: Sequence[Alert]) -> str:
     kin = [
         other
         for other in earlier
-        if any(alert.detector in kind and other.detector in kind for kind in (ON_BUCKETS, ON_LABELS))
+        if any(alert.detector in kind and other.detector in kind for kind in (DRIFT, ON_LABELS))
         and other.onset - HOUR <= alert.fired_at
         and (other.resolved_at is None or alert.onset <= other.resolved_at)
     ]

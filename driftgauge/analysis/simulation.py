@@ -26,7 +26,7 @@ class Simulation:
         known = len(self.tracker.changes)
         while self.closed < stop:
             span = Span(self.spec, buckets, self.closed, min(self.closed + self.spec.buckets_at_once, stop))
-            self.saved, _ = self.policy.advance(self.saved, span, self.tracker)
+            self.saved, _ = self.policy.advance(self.saved, span, self.tracker, self.spec.expected)
             self.closed = span.stop
         changes = [
             news for news in self._ledger.enter(self.tracker.changes[known:]) if isinstance(news, Alert)

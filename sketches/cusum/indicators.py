@@ -77,6 +77,11 @@ class Indicators:
         row, feature = divmod(cell, self.shape[1])
         return self.layout.names[feature], self.segments[row]
 
+    def cell_of(self, feature: str, segment: str) -> int:
+        """A segment that is no slice, such as a model version, is compared with the whole population."""
+        row = self.segments.index(segment) if segment in self.segments else 0
+        return row * self.shape[1] + self.layout.names.index(feature)
+
     @cached_property
     def numeric(self) -> Flags:
         """By cell."""
@@ -142,6 +147,18 @@ class Indicators:
         below = np.zeros((*counts.shape[:-1], counts.shape[-1] + 1), np.int64)
         np.cumsum(counts, axis=-1, out=below[..., 1:])
         return below[..., self._tail_ranges[1]] - below[..., self._tail_ranges[0]]
+
+    def tail_bins(self, indicator: int) -> range:
+        """The fine bins that a tail counts, among its feature's."""
+        first = self.layout.fine.starts[self.cell[indicator]]
+        return range(*(self._tail_ranges[:, indicator - self.moments.stop] - first).tolist())
+
+    @cached_property
+    def of_cell(self) -> list[Indices]:
+        """Each cell's usable indicators."""
+        usable = np.flatnonzero(self.usable)
+        ends = np.cumsum(np.bincount(self.cell[usable], minlength=self.cells))
+        return np.split(usable[np.argsort(self.cell[usable], kind="stable")], ends[:-1])
 
     def tally(self, counted: Counted) -> Floats:
         """All indicators, along the last axis."""

@@ -7,7 +7,6 @@ does not hold, or holds for other baseline counts, is not calibrated.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -100,7 +99,7 @@ class NormalRange:
         ranges = self.ranges.values()
         for cell in np.flatnonzero(self.calibrated).tolist():
             feature, segment = self.indicators.name(cell)
-            own = self._indicators_by_cell[cell]
+            own = self.indicators.of_cell[cell]
             cells.setdefault(segment, {})[feature] = {
                 "baseline": self._baseline_id(cell),
                 "events": int(self.rows[cell]),
@@ -123,7 +122,7 @@ class NormalRange:
             stored = document["cells"].get(segment, {}).get(feature)
             if stored is None or stored["baseline"] != normal._baseline_id(cell):
                 continue
-            own = normal._indicators_by_cell[cell]
+            own = indicators.of_cell[cell]
             normal.calibrated[cell], normal.rows[cell] = True, stored["events"]
             normal.means[own] = stored["means"]
             normal.slack[own] = stored["slack"]
@@ -137,13 +136,6 @@ class NormalRange:
                 known.yellow[cell], known.red[cell], known.events[cell] = limits
                 known.shares[own] = shares
         return normal
-
-    @cached_property
-    def _indicators_by_cell(self) -> list[Indices]:
-        usable = np.flatnonzero(self.indicators.usable)
-        cell = self.indicators.cell[usable]
-        ends = np.cumsum(np.bincount(cell, minlength=self.indicators.cells))
-        return np.split(usable[np.argsort(cell, kind="stable")], ends[:-1])
 
     def _baseline_id(self, cell: int) -> str:
         indicators = self.indicators

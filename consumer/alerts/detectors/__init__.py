@@ -9,9 +9,15 @@ from consumer.alerts.detectors.psi import PsiDetector
 from consumer.alerts.detectors.quality import QualityDetector
 from consumer.alerts.detectors.review import ReviewDetector
 from consumer.alerts.detectors.volume import VolumeDetector
+from consumer.alerts.detectors.worsening import WorseningDetector
 
 ON_BUCKETS = {kind.name: kind for kind in (QualityDetector, CusumDetector, PsiDetector, VolumeDetector)}
+DRIFT = (*ON_BUCKETS, WorseningDetector.name)
+"""The detectors on events. The last judges no scan, but the others' open alerts."""
 ON_LABELS = {
     kind.name: kind for kind in (PerformanceDetector, BaseRateDetector, ReviewDetector, MissingLabelsDetector)
 }
-ASPECTS = {kind.name: kind.aspect for kind in (*ON_BUCKETS.values(), *ON_LABELS.values(), OverdueDetector)}
+ASPECTS = {
+    kind.name: kind.aspect
+    for kind in (*ON_BUCKETS.values(), WorseningDetector, *ON_LABELS.values(), OverdueDetector)
+}

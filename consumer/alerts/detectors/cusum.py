@@ -19,7 +19,7 @@ class CusumDetector(BucketDetector):
         )
         ranges, features = self._indicators.layout.coarse, self._indicators.shape[1]
         for version in scan.versions:
-            charts = np.flatnonzero(self._cusum.charts.indicator < ranges.size)
+            charts = self._thresholds.version_charts
             cells, owners = self.cells._replace(segments=[version.segment]), self._cusum.charts.cell[charts]
             steps = scan.steps(version.counts, ranges.sum(version.counts), charts)
             path = scan.advance_charts(cells, np.where(version.retired[:, owners], -1, steps), owners)

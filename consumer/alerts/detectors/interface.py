@@ -21,7 +21,7 @@ class Signal(NamedTuple):
     explain: Callable[[int], tuple[str, str]]
     """A sentence on what has happened since an onset, and the kind of cause."""
     is_ebbing: bool = False
-    """Back under the red threshold, though not yet cleared."""
+    """Back under its threshold, though not yet cleared."""
 
     @classmethod
     def worded(cls, subject: Subject, severity: Severity, onset: int, summary: str, cause: str) -> Self:

@@ -1,7 +1,7 @@
 """What the detectors on closed buckets share: each judges a whole scan at once, as tracks of levels."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from consumer.alerts.detectors.interface import Detector, Signal
 from consumer.alerts.explanation import DriftEvidence
 from consumer.alerts.hysteresis import RED
-from consumer.alerts.scan import Cells, ClosedBucket, Scan, Track
+from consumer.alerts.scan import Cells, ClosedBucket, DetectorState, Scan, Track
 from consumer.alerts.thresholds import Thresholds
 from consumer.state.alerts import Subject
 
@@ -23,6 +23,14 @@ class BucketDetector(Detector[ClosedBucket]):
 
     @abstractmethod
     def tracks(self, scan: Scan) -> Iterator[Track]: ...
+
+    def forget(self, state: DetectorState, subjects: Callable[[Subject], bool]) -> None:
+        """Drop the evidence on these, so that only new events count."""
+        owners = self._cusum.charts.cell
+        state.forget(self.cells, subjects, owners)
+        for key in [key for key in {*state.hysteresis, *state.cusum} if key.startswith(f"{self.name}/")]:
+            cells = self.cells._replace(segments=[key.partition("/")[2]])
+            state.forget(cells, subjects, owners[self._thresholds.version_charts])
 
     def explain(self, subject: Subject, evidence: DriftEvidence) -> tuple[str, str]:
         return evidence.shift(subject)
@@ -41,6 +49,4 @@ class BucketDetector(Detector[ClosedBucket]):
             for cell in np.flatnonzero(track.levels[step]).tolist():
                 subject, is_red = track.cells.subject(cell), track.levels[step, cell] == RED
                 details = partial(onset, track, cell), partial(explain, subject)
-                yield Signal(
-                    subject, "red" if is_red else "yellow", *details, not track.breaches_red[step, cell]
-                )
+                yield Signal(subject, "red" if is_red else "yellow", *details, not track.breaches[step, cell])

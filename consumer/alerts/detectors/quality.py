@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from consumer.alerts.detectors.on_buckets import BucketDetector
+from consumer.alerts.explanation import QUALITY
 from consumer.alerts.hysteresis import CLEARS_AT
 from consumer.alerts.scan import Scan, Track
 from consumer.alerts.slices import follows_whole
@@ -20,7 +21,7 @@ _LEAST_SURGE_OF_OTHER_UNIT = 0.25
 
 
 class QualityDetector(BucketDetector):
-    name = "quality"
+    name = QUALITY
 
     def __init__(self, thresholds: Thresholds) -> None:
         """Finds the indicators that count a defect, in the order of their cells, and the shares that page."""

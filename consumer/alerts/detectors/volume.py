@@ -1,21 +1,23 @@
 """Traffic against its weekly pattern. Traffic that all but stops pages, and other changes open a ticket."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from consumer.alerts.detectors.on_buckets import CUSUM_CLEARS_AT, BucketDetector
 from consumer.alerts.explanation import DriftEvidence
-from consumer.alerts.scan import Cells, Scan, Track
+from consumer.alerts.scan import Cells, DetectorState, Scan, Track
 from consumer.state.alerts import WHOLE_MODEL, Subject
 from sketches.calibration.volume import RATIOS, STOPS
 from sketches.cusum.detector import FULL
 from sketches.diagnosis import percent
 from sketches.layout import ALL
 
+_CELLS, _OWNERS = Cells("volume", [ALL], [WHOLE_MODEL]), np.zeros(len(RATIOS), np.intp)
+
 
 class VolumeDetector(BucketDetector):
-    name = "volume"
+    name = _CELLS.detector
     aspect = "freshness"
 
     def tracks(self, scan: Scan) -> Iterator[Track]:
@@ -23,13 +25,12 @@ class VolumeDetector(BucketDetector):
         expected = self._thresholds.expected_events(scan.start, scan.stop)
         if volume is None or expected is None:
             return
-        cells = Cells(self.name, [ALL], [WHOLE_MODEL])
         asked = self._thresholds.spec.settings.volume
         steps = volume.steps(events, expected, self._cusum.evidence, asked.lines)
-        path = scan.advance_charts(cells, steps, np.zeros(steps.shape[1], np.intp))
+        path = scan.advance_charts(_CELLS, steps, _OWNERS)
         peaks = [path.levels.max(axis=1, keepdims=True) / FULL, path.levels[:, [STOPS]] / FULL]
         yield scan.track(
-            cells,
+            _CELLS,
             [peak >= 1 for peak in peaks],
             [peak < CUSUM_CLEARS_AT for peak in peaks],
             # Switched off, it forgets at once: nothing stale may fire when it is switched on again.
@@ -37,6 +38,9 @@ class VolumeDetector(BucketDetector):
             lambda step, _: (scan.onset(step, np.arange(len(RATIOS)), path), None),
             clear_after=self._thresholds.cool_down if asked.is_on else 1,
         )
+
+    def forget(self, state: DetectorState, subjects: Callable[[Subject], bool]) -> None:
+        state.forget(_CELLS, subjects, _OWNERS)
 
     def explain(self, subject: Subject, evidence: DriftEvidence) -> tuple[str, str]:
         events, expected = evidence.events, evidence.expected_events

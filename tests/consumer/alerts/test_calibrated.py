@@ -112,7 +112,7 @@ def test_traffic_that_halves_is_a_ticket_and_traffic_that_stops_is_a_page(spec, 
     assert ticket.fired_at < ONSET + 6 * HOUR
     outage = (TIMES >= ONSET) & (TIMES < ONSET + 9 * HOUR)
     [page] = pages(alerts_of(spec, TIMES[~outage], take(live, ~outage)))
-    assert "traffic fell to 0% of its pattern since 4 Feb 10:00 UTC" in page.summary
+    assert "traffic fell to 0% of its pattern since 4 Feb 2026 10:00 UTC" in page.summary
     assert page.fired_at <= ONSET + 2 * HOUR < ONSET + 9 * HOUR < page.resolved_at
 
 
@@ -166,7 +166,8 @@ def test_a_restart_keeps_open_alerts_ends_unwatched_ones_and_leaves_others_alone
     assert not simulation.policy.cusum(simulation.saved).any()
     assert not pages(simulation.run(buckets_of(narrow, TIMES, live), (ONSET + 2 * DAY) // spec.bucket))
     assert simulation.policy.cusum(simulation.saved)[0, narrow.layout.names.index("a")] == 1
-    assert [alert for alert in simulation.tracker.open.values() if alert.severity == "red"] == [page, labels]
+    assert {alert.incident for alert in simulation.tracker.open.values()} == {page.incident, labels.incident}
+    assert simulation.tracker.open[page.subject] == page
     assert {subject.feature for subject in simulation.tracker.open if subject.detector != "auc"} == {"a"}
 
 

@@ -42,7 +42,10 @@ def test_normal_traffic_raises_nothing_even_in_slices_that_differ_from_the_whole
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda x: x * 100, "(about ×90) since 5 Jan 02:00 UTC; likely a data defect (a change of scale)."),
+        (
+            lambda x: x * 100,
+            "(about ×90) since 5 Jan 2026 02:00 UTC; likely a data defect (a change of scale).",
+        ),
         (lambda x: x / 100, "mean fell from 29.7 to 0.266"),
         (lambda x: np.where(np.arange(len(x)) % 4, x, np.nan), "share of missing values rose from 0% to 25%"),
         (lambda x: x * np.inf, "share of invalid values rose from 0% to 100%"),
@@ -136,10 +139,12 @@ def test_one_cause_is_one_page_led_by_an_input_and_a_later_fault_pages_too(live)
     assert {alert.feature for alert in alerts if alert.severity == "yellow"} >= {"a", "c", "score"}
 
 
-def test_what_outlasts_a_page_gets_its_own(live):
+def test_what_outlasts_a_mended_defect_gets_its_own_page(live):
     live["a"][during(TIMES, 2, 3)] = np.nan
-    live["b"][AFTER & (np.arange(len(TIMES)) % 2 == 0)] = np.nan
-    assert [page.feature for page in pages(alerts_of(SPEC, TIMES, live))] == ["a", "b"]
+    live["b"][AFTER] += 1.5
+    first, second = pages(alerts_of(SPEC, TIMES, live))
+    assert (first.feature, second.feature) == ("a", "b")
+    assert first.incident != second.incident
 
 
 def test_only_key_features_and_the_score_page(live):

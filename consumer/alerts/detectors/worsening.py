@@ -1,0 +1,102 @@
+"""A further step in a feature that is in alarm already, where the other detectors have nothing to add."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+import numpy as np
+
+from consumer.alerts.detectors.cusum import CusumDetector
+from consumer.alerts.detectors.interface import Detector, Signal
+from consumer.alerts.explanation import QUALITY
+from consumer.alerts.lookback import Trace
+from consumer.alerts.scan import ClosedBucket
+from consumer.state.alerts import Alert, Subject
+from sketches.layout import ALL
+
+_LEAST_STEP = 0.5
+"""Standard deviations."""
+_SURE = 6.0
+_LEAST_PLATEAU = 2
+"""Cool-downs."""
+
+
+class Step(msgspec.Struct):
+    subject: Subject
+    onset: int
+    place: int
+    """Of the indicator, in the subject's tally."""
+    before: float
+    after: float
+
+
+class WorseningDetector(Detector[ClosedBucket]):
+    """It compares the latest events with those of the window before them, not with the reference."""
+
+    name = "worsening"
+
+    def __init__(self, steps: list[Step], alerts: Mapping[Subject, Alert], is_settled: bool) -> None:
+        """Updates `steps`. `alerts` are the open ones. `is_settled` unless an incident just came or went."""
+        self._steps, self._alerts, self._is_settled = steps, alerts, is_settled
+
+    def detect(self, evidence: ClosedBucket) -> Iterator[Signal]:
+        thresholds, length = evidence.scan.thresholds, evidence.scan.thresholds.spec.bucket
+        in_alarm = {s._replace(detector=self.name) for s in self._alerts if s.detector == CusumDetector.name}
+        self._steps[:] = [step for step in self._steps if step.subject in in_alarm]
+        if evidence.number % thresholds.review_every == 0:
+            known = {step.subject for step in self._steps}
+            found = (self._step(evidence, subject) for subject in sorted(in_alarm - known))
+            self._steps[:] = [
+                *(s for s in self._steps if not self._is_undone(evidence, s)),
+                *filter(None, found),
+            ]
+        for step in self._steps:
+            yield Signal(
+                step.subject,
+                "red",
+                lambda step=step: (step.onset * length, None),  # type: ignore[misc]
+                lambda since, step=step: evidence.since(since // length).shift(step.subject),  # type: ignore[misc]
+            )
+
+    def _step(self, closed: ClosedBucket, subject: Subject) -> Step | None:
+        thresholds, stop = closed.scan.thresholds, closed.number + 1
+        spec, recent = thresholds.spec, stop - thresholds.cool_down
+        told = [
+            a
+            for s, a in self._alerts.items()
+            if s.feature == subject.feature and s.segment in (ALL, subject.segment)
+        ]
+        began = (
+            max(a.onset for a in told if a.detector in (CusumDetector.name, QUALITY, self.name))
+            // spec.bucket
+        )
+        oldest = recent - max(spec.windows[thresholds.longest], _LEAST_PLATEAU * thresholds.cool_down)
+        if recent - began < _LEAST_PLATEAU * thresholds.cool_down:
+            return None
+        now, before = closed.tally(subject, recent, stop), closed.tally(subject, max(began, oldest), recent)
+        if not min(now.events, before.events):
+            return None
+        # A return toward normal is no news.
+        steps = np.abs(now.shifts - before.shifts) * (np.abs(now.shifts) > np.abs(before.shifts))
+        place, cell = int(np.argmax(steps)), thresholds.indicators.cell_of(subject.feature, subject.segment)
+        restless = np.sqrt(thresholds.psi(thresholds.shortest).red[cell])
+        if steps[place] < max(_LEAST_STEP, restless, _SURE * np.sqrt(1 / now.events + 1 / before.events)):
+            return None
+        is_steady = began <= oldest and self._is_settled
+        if closed.since(recent).finding(subject).is_plain_defect:
+            is_news = is_steady or not any(alert.cause == "defect" for alert in told)
+        else:  # Without a learned pattern, it may be the time of day.
+            is_news = is_steady and thresholds.normal.calibrated[cell]
+        if not is_news:
+            return None
+        onset = Trace(closed, subject, max(began, recent - thresholds.cool_down), place=place).sharpest_rise(
+            closed.number
+        )[0]
+        return Step(
+            subject, onset, place, before.shifts[place], closed.tally(subject, onset, stop).shifts[place]
+        )
+
+    def _is_undone(self, closed: ClosedBucket, step: Step) -> bool:
+        stop = closed.number + 1
+        now = closed.tally(step.subject, stop - closed.scan.thresholds.cool_down, stop)
+        way_back = (step.after - now.shifts.take(step.place, mode="clip")) * np.sign(step.after - step.before)
+        return bool((way_back - abs(step.after - step.before) / 2) * np.sqrt(now.events) > _SURE / 3)

@@ -1,0 +1,44 @@
+"""An incident's headline: the input that explains most, what moved with it, and the effect on the model."""
+
+from collections.abc import Collection, Sequence
+
+from consumer.alerts.effect import describe_effect
+from consumer.alerts.explanation import DriftEvidence
+from consumer.alerts.relevance import Relevance
+from consumer.state.alerts import WHOLE_MODEL, Lead, Subject
+from consumer.text import listed
+from sketches.joint import DISTANCE
+
+
+def headline(
+    relevance: Relevance,
+    evidence: DriftEvidence,
+    subject: Subject,
+    own: Lead,
+    named: Sequence[str],
+    told: Collection[str],
+) -> tuple[Lead, list[str]]:
+    """From the words of the alert that fired. Also gives the features that it names.
+
+    `named` have alerts in this incident, and `told` in others.
+    """
+    spec, moved = relevance.spec, relevance.moved_with(subject, evidence, told)
+    rivals = [subject._replace(feature=name, detector="") for name in moved]
+    if relevance.is_plain_defect(subject, evidence):  # It gives way only to a defect that may have caused it.
+        rivals = [
+            r for r in rivals if subject.feature in spec.outputs and relevance.is_plain_defect(r, evidence)
+        ]
+    leader = min([subject, *rivals], key=lambda rival: relevance.precedence(rival, evidence))
+    sentence, cause = (own.summary, own.cause) if leader == subject else evidence.shift(leader)
+    features = [
+        f for f in dict.fromkeys([subject.feature, *moved, *named]) if f not in (WHOLE_MODEL, DISTANCE)
+    ]
+    others = [name for name in features if name != leader.feature]
+    lead = Lead(
+        feature=leader.feature,
+        segment=leader.segment,
+        summary=f"{sentence}; also moved: {listed(others)}." if others else f"{sentence}.",
+        cause=cause,
+        effect=None if subject.feature == WHOLE_MODEL else describe_effect(spec, evidence.sketch),
+    )
+    return lead, features

@@ -1,0 +1,129 @@
+"""What matters: whether a drift signal is worth waking someone, and which input an incident leads with."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from consumer.alerts.detectors.cusum import CusumDetector
+from consumer.alerts.detectors.psi import PsiDetector
+from consumer.alerts.explanation import QUALITY, DriftEvidence
+from consumer.alerts.hysteresis import RED, YELLOW
+from consumer.alerts.thresholds import Thresholds
+from consumer.state.alerts import WHOLE_MODEL, Subject
+from consumer.state.known_events import KnownEvent
+from sketches.joint import DISTANCE
+from sketches.layout import ALL
+
+_MILD_IN_SLICE = 0.25
+"""The share of a slice's events that must have changed bins, as with two thirds of a standard deviation."""
+_FEW_OF_ALL = 0.02
+_COLLAPSED = 0.9
+_LEAST_TO_COLLAPSE = 50
+
+
+class Judgement(NamedTuple):
+    level: int
+    event: KnownEvent | None = None
+    """The known event that explains it."""
+
+
+class Relevance:
+    def __init__(self, thresholds: Thresholds, events: Sequence[KnownEvent]) -> None:
+        self._thresholds, self.spec, self._events = thresholds, thresholds.spec, events
+        self._derived = self.spec.layout.joint.sources if self.spec.layout.joint else {}
+        self.event_ends = {self._last_bucket(event) for event in events}
+
+    def known_event(self, subject: Subject, bucket: int) -> KnownEvent | None:
+        """One that is under way, or whose events are still in the detector's window."""
+        windows, thresholds = self.spec.windows, self._thresholds
+        reach = {PsiDetector.name: thresholds.echo, QUALITY: windows[thresholds.shortest]}.get(
+            subject.detector, 0
+        )
+        begun = (event for event in reversed(self._events) if event.since // self.spec.bucket <= bucket)
+        return next((event for event in begun if bucket <= self._last_bucket(event) + reach), None)
+
+    def has_ended(self, event: KnownEvent, bucket: int) -> bool:
+        return bucket > self._last_bucket(event)
+
+    def judge(
+        self, subject: Subject, level: int, evidence: DriftEvidence, bucket: int, told: Collection[str] | None
+    ) -> Judgement:
+        """`level` is the detector's own. `told` are the features that other incidents account for.
+
+        Without them, it is judged by itself: what else has moved has had the time to raise its own alert.
+        """
+        if self.is_plain_defect(subject, evidence):
+            level = RED if self._has_collapsed(subject, evidence) else level
+        elif event := self.known_event(subject, bucket):
+            return Judgement(YELLOW, event)
+        elif level == RED and self.spec.importance.is_negligible(subject.feature):
+            moved = [] if told is None else self.moved_with(subject, evidence, told)
+            level = YELLOW if all(map(self.spec.importance.is_negligible, moved)) else RED
+        elif level == RED and self._is_minor(subject, evidence):
+            level = YELLOW
+        return Judgement(level if self._thresholds.may_page(subject.feature) else YELLOW)
+
+    def may_rise(self, subject: Subject, level: int) -> bool:
+        """Whether further events could make `judge` call a ticket of this detector's level red."""
+        in_slice = subject.detector == CusumDetector.name and subject.segment != ALL
+        return self._thresholds.may_page(subject.feature) and (level == RED or in_slice)
+
+    def is_plain_defect(self, subject: Subject, evidence: DriftEvidence) -> bool:
+        return subject.feature != WHOLE_MODEL and evidence.finding(subject).is_plain_defect
+
+    def moved_with(self, leader: Subject, evidence: DriftEvidence, told: Collection[str]) -> list[str]:
+        """Features that have plainly moved too, though no detector may have said so yet. Strongest first."""
+        if leader.feature == WHOLE_MODEL:
+            return []
+        strengths = {
+            name: evidence.strength(leader._replace(feature=name))
+            for name in self.spec.layout.names
+            if name not in (leader.feature, DISTANCE, *told) and not leader.segment.startswith(f"{name}=")
+        }
+        least = 2 * self._thresholds.cusum.evidence
+        plain = (name for name in strengths if strengths[name] >= least)
+        found = (
+            name
+            for name in plain
+            if self._is_beyond_normal(leader._replace(feature=name, detector=""), evidence)
+        )
+        return sorted(found, key=lambda name: -strengths[name])
+
+    def precedence(self, subject: Subject, evidence: DriftEvidence) -> tuple[int, float]:
+        """Lowest first: causes before their effects, and then what moved the outputs most."""
+        if subject.feature == WHOLE_MODEL:
+            return -1, 0
+        rank = 2 if subject.feature in self.spec.outputs else 0
+        if subject.feature in self._derived:
+            rank = 3 if subject.feature == DISTANCE else 1
+        usual, counts = evidence.counts(subject)
+        move = self.spec.importance.move(subject.feature, usual, counts)
+        # Under a twentieth of a deviation of the output, the fit cannot tell features apart.
+        return rank, -round(abs(move), 1)
+
+    def _is_minor(self, subject: Subject, evidence: DriftEvidence) -> bool:
+        """An input's shift that is mild within its slice, and touches few of all events."""
+        if subject.segment not in self.spec.layout.slices or subject.feature in self.spec.outputs:
+            return False
+        (usual, counts), moved = evidence.counts(subject), evidence.finding(subject).moved
+        displaced = abs(counts[moved].sum() - counts.sum() * usual[moved].sum() / usual.sum())
+        return bool(displaced < min(_MILD_IN_SLICE * counts.sum(), _FEW_OF_ALL * evidence.events))
+
+    def _is_beyond_normal(self, subject: Subject, evidence: DriftEvidence) -> bool:
+        tally = evidence.tally(subject)
+        return bool((np.abs(tally.shifts) > self._thresholds.borne[tally.indicators]).any())
+
+    def _has_collapsed(self, subject: Subject, evidence: DriftEvidence) -> bool:
+        """A slice has no tails for `quality` to watch, so a new unit shows as all its values in one bin."""
+        if subject.segment == ALL:
+            return False
+        (usual, own), whole = evidence.counts(subject), evidence.counts(subject._replace(segment=ALL))[1]
+        top, rest = int(np.argmax(own)), whole - own
+        is_collapsed = (
+            own[top] >= _COLLAPSED * max(own.sum(), _LEAST_TO_COLLAPSE) and usual[top] <= usual.sum() / 2
+        )
+        return bool(is_collapsed and rest[top] < rest.sum() / 2)
+
+    def _last_bucket(self, event: KnownEvent) -> int:
+        return (event.until - 1) // self.spec.bucket

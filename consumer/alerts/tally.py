@@ -1,0 +1,41 @@
+"""One subject's indicators over a stretch of buckets, beside what is usual for that stretch."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sketches.columns import Flags, Floats, Indices
+
+
+@dataclass(frozen=True)
+class Tally:
+    indicators: Indices
+    seen: Floats
+    usual: Floats
+    """Sums over the events, like `seen`."""
+    events: float
+    deviations: Floats
+    """Of one event's part in a sum. Zero for an indicator that counts events."""
+    may_fall: Flags
+    """Whether a fall means anything. A tail or a defect is watched for a rise alone."""
+
+    def __sub__(self, later: "Tally") -> "Tally":
+        seen, usual, events = self.seen - later.seen, self.usual - later.usual, self.events - later.events
+        return replace(self, seen=seen, usual=usual, events=events)
+
+    @cached_property
+    def shifts(self) -> Floats:
+        """On a scale where each has the standard error 1/√events: for a share, that is Cohen's h."""
+        if self.events <= 0:
+            return np.zeros(len(self.seen))
+        seen, usual = self.seen / self.events, self.usual / self.events
+        of_shares = 2 * (np.arcsin(np.sqrt(seen.clip(0, 1))) - np.arcsin(np.sqrt(usual.clip(0, 1))))
+        of_sums = (seen - usual) / self.deviations.clip(1e-9)
+        shifts: Floats = np.where(self.deviations > 0, of_sums, of_shares)
+        return shifts.round(9)
+
+    @property
+    def strongest(self) -> int:
+        """A place in `indicators`."""
+        return int(np.argmax(np.where(self.may_fall, np.abs(self.shifts), self.shifts)))
