@@ -30,7 +30,7 @@ class Tally:
         if self.events <= 0:
             return np.zeros(len(self.seen))
         seen, usual = self.seen / self.events, self.usual / self.events
-        of_shares = 2 * (np.arcsin(np.sqrt(seen.clip(0, 1))) - np.arcsin(np.sqrt(usual.clip(0, 1))))
+        of_shares = self._angle(self.seen) - self._angle(self.usual)
         of_sums = (seen - usual) / self.deviations.clip(1e-9)
         shifts: Floats = np.where(self.deviations > 0, of_sums, of_shares)
         return shifts.round(9)
@@ -39,3 +39,8 @@ class Tally:
     def strongest(self) -> int:
         """A place in `indicators`."""
         return int(np.argmax(np.where(self.may_fall, np.abs(self.shifts), self.shifts)))
+
+    def _angle(self, counts: Floats) -> Floats:
+        """With Anscombe's correction, without which a share of none or all would seem too sure."""
+        angles: Floats = 2 * np.arcsin(np.sqrt((counts.clip(0, self.events) + 3 / 8) / (self.events + 3 / 4)))
+        return angles

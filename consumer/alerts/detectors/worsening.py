@@ -17,7 +17,8 @@ _LEAST_STEP = 0.5
 """Standard deviations."""
 _SURE = 6.0
 _LEAST_PLATEAU = 2
-"""Cool-downs."""
+"""How many times as long as the latest stretch the one before it must be."""
+_LEAST_EVENTS = 50
 
 
 class Step(msgspec.Struct):
@@ -59,7 +60,7 @@ class WorseningDetector(Detector[ClosedBucket]):
 
     def _step(self, closed: ClosedBucket, subject: Subject) -> Step | None:
         thresholds, stop = closed.scan.thresholds, closed.number + 1
-        spec, recent = thresholds.spec, stop - thresholds.cool_down
+        spec, recent = thresholds.spec, _recent(closed, subject)
         told = [
             a
             for s, a in self._alerts.items()
@@ -69,11 +70,12 @@ class WorseningDetector(Detector[ClosedBucket]):
             max(a.onset for a in told if a.detector in (CusumDetector.name, QUALITY, self.name))
             // spec.bucket
         )
-        oldest = recent - max(spec.windows[thresholds.longest], _LEAST_PLATEAU * thresholds.cool_down)
-        if recent - began < _LEAST_PLATEAU * thresholds.cool_down:
+        plateau = _LEAST_PLATEAU * (stop - recent)
+        oldest = recent - max(spec.windows[thresholds.longest], plateau)
+        if recent - began < plateau:
             return None
         now, before = closed.tally(subject, recent, stop), closed.tally(subject, max(began, oldest), recent)
-        if not min(now.events, before.events):
+        if min(now.events, before.events) < _LEAST_EVENTS:
             return None
         # A return toward normal is no news.
         steps = np.abs(now.shifts - before.shifts) * (np.abs(now.shifts) > np.abs(before.shifts))
@@ -88,15 +90,21 @@ class WorseningDetector(Detector[ClosedBucket]):
             is_news = is_steady and thresholds.normal.calibrated[cell]
         if not is_news:
             return None
-        onset = Trace(closed, subject, max(began, recent - thresholds.cool_down), place=place).sharpest_rise(
-            closed.number
-        )[0]
+        onset = Trace(closed, subject, 2 * recent - stop, place=place).sharpest_rise(closed.number)[0]
         return Step(
             subject, onset, place, before.shifts[place], closed.tally(subject, onset, stop).shifts[place]
         )
 
     def _is_undone(self, closed: ClosedBucket, step: Step) -> bool:
-        stop = closed.number + 1
-        now = closed.tally(step.subject, stop - closed.scan.thresholds.cool_down, stop)
+        now = closed.tally(step.subject, _recent(closed, step.subject), closed.number + 1)
         way_back = (step.after - now.shifts.take(step.place, mode="clip")) * np.sign(step.after - step.before)
         return bool((way_back - abs(step.after - step.before) / 2) * np.sqrt(now.events) > _SURE / 3)
+
+
+def _recent(closed: ClosedBucket, subject: Subject) -> int:
+    """Where the latest stretch begins: a cool-down ago, or earlier where events are few."""
+    thresholds, stop = closed.scan.thresholds, closed.number + 1
+    length, longest = thresholds.cool_down, thresholds.spec.windows[thresholds.longest]
+    while length < longest and closed.tally(subject, stop - length, stop).events < _LEAST_EVENTS:
+        length = min(2 * length, longest)
+    return stop - length
