@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeAlias
 
 from consumer.alerts.detectors import ASPECTS
 from consumer.config.oncall import OnCallSettings
-from consumer.outputs.reports.incidents import IncidentReport
+from consumer.outputs.reports.incidents import IncidentReport, subject_name
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
 from consumer.outputs.reports.model import FeatureReport, ModelReport, Status, WindowReport
-from consumer.state.alerts import WHOLE_MODEL, Alert
+from consumer.state.alerts import Alert
 from consumer.state.incidents import Incident
 from consumer.state.monitoring_log import LogEntry
 from consumer.state.results import PastResults
@@ -88,7 +88,7 @@ class ModelView:
             return None
         worst = [concern for concern in found if concern.severity == "red"] or found
         what = "incident" if isinstance(worst[0], Incident) else "alert"
-        names = [a.detector.replace("_", " ") if a.feature == WHOLE_MODEL else a.feature for a in worst]
+        names = [subject_name(concern.feature, concern.detector) for concern in worst]
         return Light(worst[0].severity, f"Open {what}: {listed(names, 2)}")
 
     def _drift(self, aspect: str, names: set[str]) -> Light:

@@ -8,12 +8,12 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from consumer.alerts.detectors import ON_LABELS
 from consumer.outputs.reports.incidents import IncidentReport
 from consumer.outputs.reports.model import ModelReport
 from consumer.outputs.reports.reporter import Reporter
 from consumer.runtime.service import Service
 from consumer.store.connect import open_store
-from consumer.text import listed
 from consumer.times import HOUR, wall_clock, written
 from driftgauge.demo.delivery import SimulatedTopics
 from driftgauge.demo.project import MODEL
@@ -82,12 +82,13 @@ class Narrator:
             ack = f'driftgauge ack {incident.id} --verdict defect --note "cents" -c {self._settings}'
             advice = f"\nLook at the page. Then, in another terminal, answer it:\n  {ack}\n"
             self._console.print(advice, soft_wrap=True)
-        own = (alert for alert in report.alerts if alert.incident == incident.id)
-        if joined := [a for a in own if a.fired_at > incident.fired_at and self._first_time(a.id)]:
-            about = listed(f"{alert.feature} ({alert.detector})" for alert in joined)
-            self._say(
-                joined[-1].fired_at, plain(f"Added to {incident.id}, and nobody is woken: {about}", "dim")
-            )
+        for alert in report.alerts:
+            is_later = alert.incident == incident.id and alert.fired_at > incident.fired_at
+            if is_later and self._first_time(alert.id):
+                what = (
+                    alert.summary if alert.detector in ON_LABELS else f"{alert.feature}, by {alert.detector}"
+                )
+                self._say(alert.fired_at, plain(f"added to {incident.id}, waking nobody: {what}", "dim"))
 
     def _first_time(self, what: str) -> bool:
         is_new = what not in self._said

@@ -9,14 +9,13 @@ from consumer.times import written
 from driftgauge.monitoring_log.entries import LogLine
 from driftgauge.monitoring_log.known_events import KnownEventLine
 from driftgauge.monitoring_log.review import Review
+from driftgauge.terminal.prose_table import ProseTable
 from driftgauge.terminal.reports import counted, plain, status_text, table
 
 
 def log_table(lines: Iterable[LogLine], timezones: Mapping[str, str]) -> RenderableType:
     """An incident's turns stand out, and its alerts recede under them."""
-    result = table("written", "event time", "model", "incident", "kind", "by", "text")
-    for column in result.columns[:5]:
-        column.no_wrap = True
+    result = ProseTable("written", "event time", "model", "incident", "kind", "by", "text")
     for line in lines:
         times = (written(time, timezones[line.model]) for time in (line.time, line.event_time))
         said = plain(": ".join(filter(None, (line.verdict, " ".join(line.text.splitlines())))))
@@ -26,8 +25,10 @@ def log_table(lines: Iterable[LogLine], timezones: Mapping[str, str]) -> Rendera
             incident = Text.assemble(incident, " ", status_text(level))
         elif line.alert:
             kind, style = f"  {line.kind} {line.alert.id}", "dim"
-        result.add_row(*times, plain(line.model), incident, kind, plain(line.author), said, style=style)
-    return result if result.row_count else plain("No entries.")
+        result.add_row(
+            *times, plain(line.model), incident, kind, plain(line.author), sentence=said, style=style
+        )
+    return result if result.rows else plain("No entries.")
 
 
 def review_table(model: str, review: Review, timezone: str) -> RenderableType:

@@ -4,27 +4,25 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from consumer.outputs.reports.incidents import IncidentReport
 from consumer.state.alerts import Alert
 from consumer.times import written
-from driftgauge.terminal.reports import STYLES, plain, status_text, table
+from driftgauge.terminal.prose_table import ProseTable
+from driftgauge.terminal.reports import STYLES, plain, status_text
 
 _MOST_MOMENTS = 24
 
 
 def incidents_table(incidents: Sequence[IncidentReport], timezone: str) -> RenderableType:
     """A row for each."""
-    result = table("incident", "severity", "onset", "fired", "ended", ">alerts", "what happened")
-    for column in result.columns[:-1]:
-        column.no_wrap = True
+    result = ProseTable("incident", "severity", "onset", "fired", "ended", ">alerts", "what happened")
     for incident in incidents:
         ended = "open" if incident.resolved_at is None else written(incident.resolved_at, timezone)
         times = written(incident.onset, timezone), written(incident.fired_at, timezone), ended
         story = Group(*_headline(incident))
-        result.add_row(incident.id, _severity(incident), *times, str(len(incident.alerts)), story)
+        result.add_row(incident.id, _severity(incident), *times, str(len(incident.alerts)), sentence=story)
     return result
 
 
@@ -39,12 +37,14 @@ def incident_story(incident: IncidentReport, timezone: str, *, whole: bool = Fal
     return Group(heading, Padding(body, (0, 0, 0, 2), expand=False))
 
 
-def alerts_table(alerts: Iterable[Alert], timezone: str, title: str | None = None) -> RenderableType:
-    result = table("alert", "incident", "severity", "fired", "cleared", "what happened", title=title)
+def alerts_table(alerts: Iterable[Alert], timezone: str) -> RenderableType:
+    result = ProseTable("alert", "incident", "severity", "fired", "cleared", "what happened")
     for alert in alerts:
         cleared = "open" if alert.resolved_at is None else written(alert.resolved_at, timezone)
         times = written(alert.fired_at, timezone), cleared
-        result.add_row(alert.id, alert.incident, status_text(alert.severity), *times, plain(alert.summary))
+        result.add_row(
+            alert.id, alert.incident, status_text(alert.severity), *times, sentence=plain(alert.summary)
+        )
     return result
 
 
@@ -64,15 +64,18 @@ def _timeline(incident: IncidentReport, timezone: str, whole: bool) -> Iterator[
     moments, half = incident.timeline, _MOST_MOMENTS // 2
     if not whole and len(moments) > _MOST_MOMENTS:
         moments = moments[:half] + moments[-half:]
-    rows = Table.grid(padding=(0, 2))
-    for is_text in (False, False, False, True):
-        rows.add_column(no_wrap=not is_text, overflow="fold")
+    rows = ProseTable()
     for moment in moments:
         tone = "" if incident.expected else STYLES.get(moment.severity or "", "")
         text = plain(" ".join(moment.text.splitlines()) + f" ({moment.author})" * bool(moment.author))
-        cells = written(moment.time, timezone), Text(moment.kind, tone), moment.alert or "", text
-        rows.add_row(*cells, style="dim" if moment.kind in ("raised", "cleared") else "")
+        cells = (
+            written(moment.time, timezone),
+            Text(moment.kind, tone),
+            moment.alert or "",
+            moment.detector or "",
+        )
+        rows.add_row(*cells, sentence=text, style="dim" if moment.kind in ("raised", "cleared") else "")
     yield rows
     if incident.alerts_left_out or len(moments) < len(incident.timeline):
         count = f"{len(incident.alerts):,} alerts"
-        yield Text(f"This is its beginning and its latest. It has {count}: see --json, or `log`.", "dim")
+        yield Text(f"This is its beginning and its latest. It has {count}: `log` has them all.", "dim")

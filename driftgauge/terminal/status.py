@@ -28,7 +28,9 @@ def _incidents(report: ModelReport) -> Iterator[RenderableType]:
     if not report.incidents:
         yield Text("No open incident.", "green")
     if late := report.late_notes():
-        yield alerts_table(late, report.timezone, "What labels show of incidents that have ended")
+        yield Group(
+            Text("What labels show of incidents that have ended", "bold"), alerts_table(late, report.timezone)
+        )
 
 
 def _settings_lines(report: ModelReport) -> list[Text]:

@@ -1,13 +1,14 @@
 """Incidents as people are shown them: each with its verdict, and a timeline from its alerts' records."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import Literal, TypeAlias
 
 from pydantic import BaseModel
 
 from consumer.alerts.detectors import ON_LABELS
 from consumer.state import monitoring_log
-from consumer.state.alerts import Alert
+from consumer.state.alerts import WHOLE_MODEL, Alert
 from consumer.state.incidents import Incident
 from consumer.state.monitoring_log import IncidentRecord, LogEntry, Verdict
 from consumer.store.transaction import Transaction
@@ -30,6 +31,8 @@ class Moment(BaseModel):
     text: str
     severity: Severity | None = None
     alert: str | None = None
+    feature: str | None = None
+    detector: str | None = None
     author: str | None = None
 
 
@@ -47,10 +50,20 @@ class IncidentReport(Incident):
         return "expected" if self.expected else _NOTIFICATIONS[self.severity]
 
     @property
+    def subjects(self) -> list[str]:
+        """What its alerts are about, in the order of their first."""
+        pairs = ((m.feature, m.detector) for m in self.timeline if m.feature and m.detector)
+        return list(dict.fromkeys(starmap(subject_name, pairs)))
+
+    @property
     def answer(self) -> Moment | None:
         """Who gave the verdict, while that is among the log's latest entries."""
         answers = [moment for moment in self.timeline if moment.kind == "verdict"]
         return answers[-1] if answers and self.verdict else None
+
+
+def subject_name(feature: str, detector: str) -> str:
+    return detector.replace("_", " ") if feature == WHOLE_MODEL else feature
 
 
 def incident_reports(
@@ -104,10 +117,11 @@ def _turns(incident: Incident) -> Iterator[Moment]:
 def _evidence(incident: Incident, alert: Alert) -> Iterator[Moment]:
     is_late = incident.resolved_at is not None and alert.fired_at > incident.resolved_at
     kind: MomentKind = "note" if is_late and alert.detector in ON_LABELS else "raised"
-    yield Moment(time=alert.fired_at, kind=kind, text=alert.summary, severity=alert.severity, alert=alert.id)
+    about = {"alert": alert.id, "feature": alert.feature, "detector": alert.detector}
+    yield Moment(time=alert.fired_at, kind=kind, text=alert.summary, severity=alert.severity, **about)
     if alert.resolved_at is not None:
-        subject = f"{alert.feature}{f' in {alert.segment}' * (alert.segment != ALL)}, by {alert.detector}"
-        yield Moment(time=alert.resolved_at, kind="cleared", text=subject, alert=alert.id)
+        subject = alert.feature + f" in {alert.segment}" * (alert.segment != ALL)
+        yield Moment(time=alert.resolved_at, kind="cleared", text=subject, severity=None, **about)
 
 
 def _remark(entry: LogEntry) -> Moment:

@@ -114,6 +114,14 @@ def test_a_drill_foretells_the_whole_policy():
     assert page.fired_at - drill.onsets[0] == 1000 * drill.features["amount"]["unit"].seconds_to_page
 
 
+def test_a_fault_that_only_joins_an_incident_of_the_clean_traffic_is_missed():
+    spec = ModelSpec("m", SPEC.settings, calibrated(SPEC, [rows_of(TIMES, COLUMNS)]).reference)
+    (onset,) = run_drill(spec, [rows_of(TIMES, COLUMNS)], ["amount"], trials=1).onsets
+    broken = COLUMNS | {"amount": COLUMNS["amount"] * (1 + 2 * (onset - 12 * HOUR <= TIMES))}
+    found = run_drill(spec, [rows_of(TIMES, broken)], ["amount"], trials=1).features["amount"]["unit"]
+    assert (found.alerted, found.seconds_to_page) == (0, None)
+
+
 def test_a_backtest_counts_incidents_and_shows_their_alerts_on_request(folder):
     broken = COLUMNS | {
         name: COLUMNS[name] * (1 + 99 * (TIMES >= MONDAY + 10 * DAY)) for name in ("amount", "daily")

@@ -2,9 +2,11 @@ import csv
 import io
 import json
 from contextlib import closing
+from unittest import mock
 
 import pytest
 import yaml
+from rich.console import Console
 from typer.testing import CliRunner
 
 from consumer.alerts.active import ActiveAlerts
@@ -132,6 +134,14 @@ def test_times_are_shown_in_the_models_zone_and_read_back_as_shown(ids):
         assert shown in driftgauge("annotate", "x", "--model", MODEL, "--at", shown)
         assert shown in driftgauge("log", "--since", "28 Feb 2026 21:00 EST")
     assert "28 Feb 2026 19:00 EST" in driftgauge("annotate", "x", "--model", MODEL, "--at", "2026-03-01")
+
+
+@pytest.mark.parametrize("width", [60, 80, 120, 200])
+def test_sentences_are_whole_in_a_terminal_of_any_width(ids, width):
+    out = Console(file=io.StringIO(), width=width)
+    with mock.patch("driftgauge.cli.monitoring_log.console", return_value=out):
+        driftgauge("log", "--incident", ids.red)
+    assert out.file.getvalue().count("amount moved") == len(entries("--incident", ids.red))
 
 
 def test_filters(store):
