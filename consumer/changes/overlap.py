@@ -33,8 +33,8 @@ from sketches.bins import MISSING_BIN
 from sketches.columns import Integers
 from sketches.counting import count
 
-MOST_COMPARED = 2_000_000
-"""Messages of the old topic. Each takes some 40 bytes of memory meanwhile."""
+MOST_COMPARED = 1_000_000
+"""Messages of the old topic. They are held in memory, and sorted between two renewals of the lease."""
 _FIRST_COMPARED = 20_000
 _OPENING = 200
 _DISORDER = HOUR
@@ -147,10 +147,11 @@ class Overlap:
         yield from self._new.read(left, compare)
         for partition, own in edges.items():
             own += [unread[partition].stop] * (len(own) % 2)
+        times = yield from blocks.repeated(store)
         self.repeats = Repeats(
             (self._new.settings.topic, next((own.topic_id for own in self._extents.values()), "")),
             {partition: np.array(own, np.int64) for partition, own in edges.items()},
-            blocks.repeated(store).clip(max=counted.whole_from),
+            times.clip(max=counted.whole_from),
             {partition: offsets.stop for partition, offsets in unread.items()},
             counted.digests[~is_found & (counted.times >= min(reached.values(), default=NEVER) - MINUTE)],
             counted.until + _DISORDER,
@@ -191,17 +192,18 @@ class Overlap:
                 break
 
         found, at = np.concatenate(contents), np.concatenate(times)
+        del contents[:], times[:]
         # Two writes of one event get different timestamps from Kafka.
         has_own_times = self._old.settings.fields.timestamp and self._new.settings.fields.timestamp
         is_timed = bool(has_own_times) or not _are_distinct(found)
         found = with_times(found, at) if is_timed else found
         if not _are_distinct(found):
             return _Counted(found[:0], at[:0], is_timed, until + 1, until)
-        found, places = np.unique(found, return_index=True)
+        order = np.argsort(found)
         # What was counted before the old topic's first event came from one before that.
         first = int(at.min(initial=until + 1))
         whole_from = max([first, *(began[number] + 1 for number in began if read_from[number])])
-        return _Counted(found, at[places], is_timed, whole_from, until)
+        return _Counted(found[order], at[order], is_timed, whole_from, until)
 
 
 class _BlockEvidence:
@@ -222,7 +224,7 @@ class _BlockEvidence:
                 block = bucket * old.bucket // old.history_block
                 self._counts[block] = self._counts.get(block, 0) + np.r_[sketch.events, sketch.counts]
 
-    def repeated(self, store: Store) -> Integers:
+    def repeated(self, store: Store) -> Generator[None, None, Integers]:
         """The edges of their times. A block that is repeated only in part goes by its neighbours."""
         old, within, proven = self._old, set[int](), set(self._with_repeats)
         for block, counts in self._counts.items():
@@ -232,6 +234,7 @@ class _BlockEvidence:
                 within.add(block)
                 if counts[0] == stored.events and counts[1:].any():
                     proven.add(block)
+            yield
         runs = (
             list(run) for is_within, run in groupby(sorted(self._counts), within.__contains__) if is_within
         )
@@ -240,4 +243,5 @@ class _BlockEvidence:
 
 
 def _are_distinct(found: Digests) -> bool:
-    return len(np.unique(found)) >= _DISTINCT * len(found)
+    """Sorting is many times faster than the hashing in `np.unique`."""
+    return int(np.count_nonzero(np.diff(np.sort(found)) == 0)) <= (1 - _DISTINCT) * len(found)

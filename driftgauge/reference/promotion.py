@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from consumer.changes.room import lack_of_room
 from consumer.config.settings import Settings
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from consumer.kafka.ranges import size
 from consumer.state.counters import Counters
-from consumer.state.in_force import require_spec
+from consumer.state.in_force import require, require_spec
 from consumer.state.known_events import known_events
 from consumer.store.transaction import Transaction
 from consumer.times import iso, parse_instant, written
@@ -39,7 +40,11 @@ def promoted(
     settings: Settings, transaction: Transaction, period: Period, rebuild: bool | None
 ) -> tuple[Reference, str]:
     """The new reference, and a line for the log. Without `rebuild`, the window itself decides."""
-    spec = require_spec(transaction)
+    spec, stored = require_spec(transaction), require(transaction)
+    if spec.reference.id != stored.reference_id:  # A promotion would take the place of the one that waits.
+        raise InputError(
+            lack_of_room(stored) or f"reference {stored.reference_id} is coming into force: try again"
+        )
     counters = Counters(transaction, spec)
     start, stop = _buckets(spec, counters, period)
     times = start * spec.bucket, stop * spec.bucket

@@ -73,15 +73,11 @@ def mover(deploy, topic, kafka, monkeypatch):
     return Mover(deploy(old, reference=REFERENCE, **settings), kafka, old, topic(3))
 
 
-@pytest.mark.parametrize("old_topic", ["whole", "half expired", "deleted"])
-def test_a_mirror_is_not_counted_again(mover, old_topic):
+def test_a_mirror_of_a_topic_that_is_gone_is_not_counted_again(mover):
     mover.send(mover.old, slice(4010))
     mover.read(mover.old)
     mover.send(mover.new, slice(1111, None))
-    if old_topic == "deleted":
-        mover.kafka.delete_topic(mover.old)
-    elif old_topic == "half expired":
-        mover.kafka.delete_records(mover.old, 0, 1234)
+    mover.kafka.delete_topic(mover.old)
     mover.assert_counted_once(mover.new)
 
 

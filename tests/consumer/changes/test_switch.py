@@ -8,7 +8,7 @@ import pytest
 
 from consumer.alerts.active import ActiveAlerts
 from consumer.alerts.parked import ParkedAlerts
-from consumer.changes import sweep, switch
+from consumer.changes import room, sweep, switch
 from consumer.changes.seeding import seed
 from consumer.changes.transition import Carry
 from consumer.errors import InputError, UnavailableError
@@ -18,6 +18,7 @@ from consumer.state.alerts import AlertTracker, Subject
 from consumer.store.connect import open_store
 from consumer.store.transaction import transact
 from consumer.times import DAY, HOUR, MINUTE, wall_clock
+from driftgauge.reference.promotion import Period, promoted
 from tests import traffic
 from tests.stack import Redis
 from tests.traffic import START
@@ -192,6 +193,19 @@ def test_an_incident_goes_on_when_going_back_finds_another_leader(model):
         (page.incident, (page.id, other.id))
     ]
     assert page in shown.open
+
+
+def test_a_retraining_without_room_waits_and_is_not_replaced_by_a_promotion(model):
+    transact(model.store, "fraud", lambda t: switch.deploy(t, CHANGES["reference"][0], {}))
+    revision = model.transaction().get(in_force.KEY)
+    transact(model.store, "fraud", lambda t: room.postpone(t, revision))
+    model.follow()
+    assert (go_on(model), model.report().reference_id) == ((4000, 4000), traffic.reference().id)
+    with pytest.raises(InputError, match="no room"):
+        promoted(None, model.transaction(), Period(), rebuild=False)
+    (entry,) = model.start(traffic.spec())
+    assert Carry.KEPT.value in entry.text
+    assert room.lack_of_room(in_force.require(model.transaction())) is None
 
 
 def test_going_back_during_seeding_ends_it(model):
