@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 
 from consumer.alerts.detectors import DRIFT
+from consumer.alerts.detectors.cusum import CusumDetector
 from consumer.alerts.detectors.interface import Signal
 from consumer.alerts.detectors.psi import PsiDetector
 from consumer.alerts.detectors.worsening import Step, WorseningDetector
@@ -36,6 +37,8 @@ class DispatchState(msgspec.Struct):
     episodes: list[Episode] = []
     levels: list[tuple[Subject, int]] = []
     """Of each open alert, as its detector saw it. The alert may have been judged milder, or graver."""
+    lingering: list[Subject] = []
+    """Their charts have calmed, as a marginal shift's often do, but the counters do not show them normal."""
     silenced: list[Muted] = []
     steps: list[Step] = []
     is_idle: bool = False
@@ -45,7 +48,11 @@ class DispatchState(msgspec.Struct):
         """From buckets of one length to another. What was muted is muted again when it shows."""
         steps = [msgspec.structs.replace(step, onset=step.onset * old // new) for step in self.steps]
         return DispatchState(
-            [episode.rebucketed(old, new) for episode in self.episodes], self.levels, [], steps
+            [episode.rebucketed(old, new) for episode in self.episodes],
+            self.levels,
+            self.lingering,
+            [],
+            steps,
         )
 
 
@@ -67,7 +74,8 @@ class Dispatcher:
 
     @property
     def levels(self) -> dict[Subject, int]:
-        return dict(self._levels)
+        """What the detectors hold, by the open alerts."""
+        return {s: level for s, level in self._levels.items() if s not in self._state.lingering}
 
     def resume(self, bucket: int) -> Stale | None:
         """Take in what became of the alerts since the last decision: a person may have closed them."""
@@ -98,8 +106,10 @@ class Dispatcher:
         signals |= {
             s.subject: s for s in WorseningDetector(self._state.steps, lasting, is_settled).detect(closed)
         }
-        for subject in [subject for subject in self._open if subject not in signals]:
-            self._clear(subject, bucket)
+        calm = [alert for subject, alert in sorted(self._open.items()) if subject not in signals]
+        self._state.lingering = [alert.subject for alert in calm if self._lingers(closed, alert)]
+        for alert in [alert for alert in calm if alert.subject not in self._state.lingering]:
+            self._clear(alert.subject, bucket)
         self._unmute(signals, bucket)
         for episode in list(self._episodes.values()):
             self._wind_down(closed, episode)
@@ -130,11 +140,29 @@ class Dispatcher:
         state.is_idle, self._stale = is_idle and not (state.episodes or state.silenced), set()
         return stale.__contains__ if stale else None
 
+    def _lingers(self, closed: ClosedBucket, alert: Alert) -> bool:
+        spec = self._thresholds.spec
+        is_counted = (
+            alert.feature in spec.layout.names and alert.segment in self._thresholds.indicators.segments
+        )
+        if alert.detector != CusumDetector.name or not is_counted or self._levels[alert.subject] != RED:
+            return False
+        is_known = alert.subject in self._state.lingering and closed.number % self._thresholds.review_every
+        return bool(is_known) or not self._trace(closed, alert).is_back_to_normal()
+
+    def _trace(self, closed: ClosedBucket, alert: Alert) -> Trace:
+        """By what set it off, while the counters still hold that."""
+        stop = alert.fired_at // self._length
+        return Trace(
+            closed, alert.subject, alert.onset // self._length, stop if stop > closed.horizon + 1 else None
+        )
+
     def _clear(self, subject: Subject, bucket: int) -> None:
         if (alert := self._alerts.open.get(subject)) and (episode := self._episodes.get(alert.incident)):
             episode.features[subject.feature] = bucket
         self._alerts.clear(subject, (bucket + 1) * self._length)
         self._levels.pop(subject, None)
+        self._state.lingering = [other for other in self._state.lingering if other != subject]
 
     def _retire(self, subject: Subject, bucket: int) -> None:
         """Only new events may raise it again, so it waits until its window has none of the old."""
@@ -179,8 +207,7 @@ class Dispatcher:
         elif bucket % self._thresholds.review_every:
             return
         for alert in members if episode.is_paced else ():
-            trace = Trace(closed, alert.subject, alert.onset // self._length, self._raised(alert) + 1)
-            if trace.is_over(episode.over + 1 - self._thresholds.cool_down):
+            if self._trace(closed, alert).is_over(episode.over + 1 - self._thresholds.cool_down):
                 self._retire(alert.subject, bucket)
         left = self._members(episode)
         is_mended = episode.is_defect and all(alert.feature != episode.leader.feature for alert in left)

@@ -90,7 +90,9 @@ class Kinship:
         return is_open or (seen is not None and self._closed.number < seen + self._thresholds.echo)
 
     def _began_with(self, episode: Episode, trace: Trace, is_plain_defect: bool) -> bool:
-        if abs(trace.onset - episode.onset) <= _ONSET_ERROR:
+        # The longer a shift took to show, the less sure its onset.
+        slowest = max(episode.noticed - episode.onset, self._closed.number - trace.onset)
+        if abs(trace.onset - episode.onset) <= _ONSET_ERROR + slowest // 6:
             return True
         if trace.onset > episode.onset:
             was_under_way = trace.onset <= episode.noticed >= self._closed.number - self._thresholds.cool_down

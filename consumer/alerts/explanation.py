@@ -135,14 +135,18 @@ class DriftEvidence:
         else:  # A model version has coarse bins alone.
             own, seen = own[: len(counts)], counts.astype(np.float64)
         events, may_fall = int(counts.sum()), (own < indicators.moments.stop) & (subject.detector != QUALITY)
-        return Tally(
-            own, seen, events * self._usual[own], events, np.sqrt(indicators.variances[own]), may_fall
+        deviations, is_spread = (
+            np.sqrt(indicators.variances[own]),
+            indicators.kind[own] == IndicatorKind.SPREAD,
         )
+        return Tally(own, seen, events * self._usual[own], events, deviations, is_spread, may_fall)
 
     def _volume(self) -> Tally:
         """A count of events varies as much as it is expected to be."""
         seen, usual = np.array([[self.events], [self.expected_events]], np.float64)
-        return Tally(np.zeros(1, np.intp), seen, usual, self.expected_events, np.ones(1), np.ones(1, bool))
+        return Tally(
+            np.zeros(1, np.intp), seen, usual, self.expected_events, np.ones(1), *np.array([[False], [True]])
+        )
 
     def _mostly(self, subject: Subject, finding: Finding) -> str:
         usual, counts = self.counts(subject)

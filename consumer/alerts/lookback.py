@@ -14,6 +14,7 @@ from consumer.state.alerts import Subject
 
 _DOUBT = 2.5
 """Standard errors."""
+_PLAIN = 3.0
 _SURE = 4.0
 _WEAKER = 0.25
 """A shift's first hours may be this much milder than what set off the alarm."""
@@ -81,6 +82,17 @@ class Trace:
 
     def is_over(self, since: int) -> bool:
         return not self.between(since, self._now).may_reach(self.own.size / 2)
+
+    def is_back_to_normal(self) -> bool:
+        """Whether any latest stretch since `stop` shows it. So many looks need more proof than one."""
+        own, cool_down = self.own, self._closed.scan.thresholds.cool_down
+        starts = [
+            at
+            for at in self._moments(min(self._stop, self._now - cool_down) - 1)
+            if at <= self._now - cool_down
+        ]
+        latest = (self.between(start, self._now) for start in starts or [self._now - cool_down])
+        return own.size < _DOUBT * own.error or any(s.size + _PLAIN * s.error < own.size / 2 for s in latest)
 
     def refined(self, earliest: int, latest: int) -> "Trace":
         """A chart's onset is too early where an older, milder shift held it up, and late for a weak one."""

@@ -17,6 +17,7 @@ class Tally:
     events: float
     deviations: Floats
     """Of one event's part in a sum. Zero for an indicator that counts events."""
+    is_spread: Flags
     may_fall: Flags
     """Whether a fall means anything. A tail or a defect is watched for a rise alone."""
 
@@ -32,6 +33,10 @@ class Tally:
         seen, usual = self.seen / self.events, self.usual / self.events
         of_shares = self._angle(self.seen) - self._angle(self.usual)
         of_sums = (seen - usual) / self.deviations.clip(1e-9)
+        # A sum of squares varies the more, the more it has grown.
+        of_sums = np.where(
+            self.is_spread & (of_sums > 0), np.log1p(2**0.5 * of_sums.clip(0)) / 2**0.5, of_sums
+        )
         shifts: Floats = np.where(self.deviations > 0, of_sums, of_shares)
         return shifts.round(9)
 
