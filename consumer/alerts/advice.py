@@ -1,7 +1,7 @@
 """What the evidence says should be done about a model. It only advises."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from consumer.labels.layout import CHALLENGER_LINE, CHAMPION_LINE, HOLDOUT_LINE, NOVEL_LINE, LabelLayout
 from consumer.text import capitalised, measure_figure, measure_name
 from sketches.layout import ALL, POOLED
-from sketches.performance import Binary, Estimate
+from sketches.performance import Binary, Estimate, Scorer
 from sketches.performance.scorer import LABELLED
 from sketches.performance.sequential import limit_unit, worse
 
@@ -18,7 +18,7 @@ RECOMMENDATIONS: tuple[Recommendation, ...] = get_args(Recommendation)
 """From the mildest to the gravest."""
 ONE_SIDED = "labels exist almost only for cases that the model let through"
 
-_SURE = 3.3
+SURE = 3.3
 """Standard errors. The evidence is looked at again and again, so the usual two would not do."""
 _LEAST_LABELS = 30
 _MISPLACED = 0.1
@@ -36,12 +36,27 @@ class Gap(NamedTuple):
     now: Estimate
     before: Estimate
 
+    @classmethod
+    def between(
+        cls, scorer: Scorer, measure: str, counts: NDArray[Any], others: NDArray[Any]
+    ) -> "Gap | None":
+        if min(counts[LABELLED], others[LABELLED]) < _LEAST_LABELS:
+            return None
+        now, before = (scorer.glance(scorer.without_debts(own)).get(measure) for own in (counts, others))
+        if now and before and not math.isnan(now.error + before.error):
+            return cls(measure, now, before)
+        return None
+
     @property
     def size(self) -> float:
         return worse(self.measure) * (self.now.value - self.before.value) / self._unit
 
-    def is_beyond(self, limit: float) -> bool:
-        return self.size >= max(limit, _SURE * math.hypot(self.now.error, self.before.error) / self._unit)
+    @property
+    def error(self) -> float:
+        return math.hypot(self.now.error, self.before.error) / self._unit
+
+    def is_beyond(self, limit: float, errors: float = SURE) -> bool:
+        return self.size >= max(limit, errors * self.error)
 
     def __str__(self) -> str:
         now, before = measure_figure(self.now.value), measure_figure(self.before.value)
@@ -62,12 +77,14 @@ class PerformanceEvidence:
         self._headline = layout.scorer.watched[0]
         self._yellow = layout.limits.yellow
 
-    def advise(self, failing: Mapping[int, Gap]) -> Advice:
-        """`failing` holds, by line, each fall of the headline measure that has set off an alarm."""
+    def advise(self, failing: Iterable[int]) -> Advice:
+        """`failing` holds the lines in which the headline measure has set off an alarm."""
         if lead := self._challenger_lead():
             return Advice("retire", lead)
         overall = self._gap(self._counts[0])
-        fallen = dict(failing) | ({0: overall} if overall and overall.is_beyond(self._yellow) else {})
+        gaps = {line: self._gap(self._counts[line], self._layout.names[line]) for line in failing}
+        fallen = {line: gap for line, gap in gaps.items() if gap and gap.size >= self._yellow}
+        fallen |= {0: overall} if overall and overall.is_beyond(self._yellow) else {}
         if carrier := self._new_rows_carry_loss(overall if 0 in fallen else None):
             return Advice("rebuild", carrier)
         if (not fallen or self._scorer.task == "regression") and (moved := self._calibration_moved(overall)):
@@ -80,28 +97,18 @@ class PerformanceEvidence:
             return Advice("refit", f"{what} has fallen{place}, {gap}{warning}")
         if overall is None:
             return Advice("investigate", "there is no evidence of harm, and too few labels to tell")
-        labels = round(float(self._counts[0, LABELLED]))
-        return Advice("investigate", f"no sure loss in the model itself, {overall} on {labels:,} labels")
+        return Advice("investigate", f"no sure loss in the model itself, {overall}")
 
     def findings(self) -> list[str]:
         found = [self._challenger_lead(), self._feedback(), ONE_SIDED * self._is_one_sided()]
         return [f"{capitalised(text)}." for text in found if text]
 
-    def _compare(self, counts: NDArray[Any], others: NDArray[Any], measure: str) -> Gap | None:
-        if min(counts[LABELLED], others[LABELLED]) < _LEAST_LABELS:
-            return None
-        scorer = self._scorer
-        now, before = (scorer.glance(scorer.without_debts(own)).get(measure) for own in (counts, others))
-        if now and before and not math.isnan(now.error + before.error):
-            return Gap(measure, now, before)
-        return None
-
     def _gap(self, counts: NDArray[Any], segment: str = ALL) -> Gap | None:
-        return self._compare(counts, self._layout.baseline.counts_for(segment), self._headline)
+        return Gap.between(self._scorer, self._headline, counts, self._layout.baseline.counts_for(segment))
 
     def _challenger_lead(self) -> str | None:
         """The two are taken as independent, which on the same labels errs towards the live model."""
-        gap = self._compare(self._counts[CHAMPION_LINE], self._counts[CHALLENGER_LINE], self._headline)
+        gap = Gap.between(self._scorer, self._headline, *self._counts[[CHAMPION_LINE, CHALLENGER_LINE]])
         if gap and gap.is_beyond(self._yellow):
             return f"the challenger wins on the same labels, where the live model has {gap}"
         return None
@@ -109,7 +116,7 @@ class PerformanceEvidence:
     def _feedback(self) -> str | None:
         holdout = self._counts[HOLDOUT_LINE]
         for measure in (self._headline, "base_rate", "mean_label"):
-            gap = self._compare(holdout, self._counts[0] - holdout, measure)
+            gap = Gap.between(self._scorer, measure, holdout, self._counts[0] - holdout)
             if gap and (gap.is_beyond(0) or gap._replace(now=gap.before, before=gap.now).is_beyond(0)):
                 return f"the holdout has {gap} in the rest: the model's decisions may be shaping its labels"
         return None
@@ -156,7 +163,7 @@ class PerformanceEvidence:
             return None
         holds = overall.size + 2 * overall.now.error < limits.red
         moved = scorer.miscalibration(counts, baseline.chances, float(usual[LABELLED]))
-        if not (holds and moved and moved.value >= max(_MISPLACED, _SURE * moved.error)):
+        if not (holds and moved and moved.value >= max(_MISPLACED, SURE * moved.error)):
             return None
         negatives, positives = scorer.by_class(counts)
         labels = negatives + positives

@@ -3,35 +3,38 @@
 Each step is tested once, when both topics have passed it, so the alerts do not depend on when that is.
 """
 
-from collections.abc import Iterable
+from bisect import bisect_right
 
-import numpy as np
 from msgspec.structs import replace
 
-from consumer.alerts.detectors import ON_LABELS
+from consumer.alerts.detectors import DRIFT, ON_LABELS
 from consumer.alerts.detectors.base_rate import BaseRateDetector
 from consumer.alerts.detectors.interface import reconcile
 from consumer.alerts.detectors.missing_labels import LabelSilence, MissingLabelsDetector
-from consumer.alerts.detectors.on_labels import LabelStep, PerformanceMemory
+from consumer.alerts.detectors.on_labels import LabelStep
 from consumer.alerts.detectors.performance import PerformanceDetector
-from consumer.alerts.detectors.review import ReviewDetector
+from consumer.alerts.detectors.review import ModelReview, ReviewDetector
+from consumer.alerts.label_dispatcher import LabelDispatcher
+from consumer.alerts.past_drift import note_episodes, still_needed
 from consumer.counting.watermark import LabelWatermark
 from consumer.labels.counters import PerformanceCounters
 from consumer.labels.join import LabelJoin
-from consumer.state.alerts import Alert, AlertTracker
-from consumer.state.labels import NEVER, DriftEpisode, JoinState, write_join_state
+from consumer.labels.sparse import SparseCounts
+from consumer.labels.timeline import TimeRange
+from consumer.state import monitoring_log
+from consumer.state.alerts import WHOLE_MODEL, AlertTracker, Subject
+from consumer.state.label_tests import PerformanceMemory, RaisedOnLabels
+from consumer.state.labels import NEVER, JoinState, write_join_state
 from consumer.state.packing import load_packed, pack
 from consumer.store.transaction import Transaction
 from sketches.columns import Integers
 from sketches.layout import content_id
-from sketches.performance.scorer import LABELLED
 from sketches.performance.sequential import PerformanceCusum, PerformanceThresholds
 
 _BUDGET_SHARE = 0.2
 """Of the model's false pages. The rest is for drift."""
-_CALM = 0.25
-"""While every chart is under this level and nothing calls for a review, no evidence is kept."""
-_EVIDENCE_LABELS = 20_000
+_STEPS_KEPT = 14 * 24, 90 * 24
+"""Beyond the horizon: at least, and at most while a chart is climbing."""
 
 
 class PerformancePolicy:
@@ -43,8 +46,7 @@ class PerformancePolicy:
         thresholds = PerformanceThresholds(limits.yellow, limits.red, limits.base_rate_shift)
         self._cusum = PerformanceCusum(layout.scorer, references, thresholds, looks)
         self._baseline_id = content_id([layout.id, [counts.tolist() for counts in references]])
-        self._key_features = {*(spec.settings.key_features or spec.layout.names), *spec.outputs}
-        self._on_charts = PerformanceDetector(layout), BaseRateDetector(layout)
+        self._on_charts = {kind.name: kind() for kind in (PerformanceDetector, BaseRateDetector)}
         self._review, self._missing = ReviewDetector(layout), MissingLabelsDetector(layout)
         self._key = f"{layout.prefix}watch"
 
@@ -52,17 +54,16 @@ class PerformancePolicy:
         """Joins what has come, and tests it. False if the store changed meanwhile: then write nothing."""
         if (state := self._join.advance(transaction, watermark)) is None:
             return False
+        if state.pace.is_missed and self._missing.subject() not in alerts.open:
+            state.pace.excuse(watermark.predictions)
         if state.baseline_id != self._baseline_id:  # The counters are kept, and the tests start anew.
             state.baseline_id, state.started = self._baseline_id, None
             for alert in [alert for alert in alerts.open.values() if alert.detector in ON_LABELS]:
                 alerts.clear(alert.subject, max(watermark.predictions, alert.fired_at))
-        self._note_drift(state.drifts, alerts)
+        drift = [alert for alert in (*alerts.changes, *alerts.open.values()) if alert.detector in DRIFT]
+        note_episodes(state.drifts, drift, self._layout.spec, watermark.predictions)
         self._test_steps(transaction, state, alerts, watermark)
-        # Unread labels may end a silence, so only a service that has caught up can tell of one.
-        if watermark.caught_up or self._missing.subject() in alerts.open:
-            reconcile(
-                alerts, self._missing, self._silence(state, watermark.predictions), watermark.predictions
-            )
+        self._watch_silence(state, alerts, watermark)
         write_join_state(transaction, self._layout.spec, state)
         return True
 
@@ -74,92 +75,127 @@ class PerformancePolicy:
             return
         lines = self._layout.lines_in(other._layout)
         charts = self._cusum.carried(other._cusum, old.charts, lines[: len(self._layout.names)])
-        evidence = np.where(lines[:, np.newaxis] < 0, 0, old.evidence[lines])
-        transaction.put(self._key, pack(PerformanceMemory(self._baseline_id, old.started, charts, evidence)))
+        transaction.put(self._key, pack(replace(old, id=self._baseline_id, charts=charts)))
         state.baseline_id = self._baseline_id
 
-    def _silence(self, state: JoinState, now: int) -> LabelSilence:
-        length = self._layout.step
-        last = state.pace.last_arrival // length
-        untested = sum(last < step < now // length for step in state.pages["arrival"])
-        return LabelSilence(state.pace, untested + (state.pace.silence if last < state.untested else 0), now)
-
-    def _note_drift(self, drifts: dict[str, DriftEpisode], alerts: AlertTracker) -> None:
-        for alert in (*alerts.changes, *alerts.open.values()):
-            if alert.feature not in self._key_features:
-                continue
-            drift = drifts[alert.id] = drifts.get(alert.id) or self._episode(alert, drifts.values())
-            drift.resolved_at, matters_from = alert.resolved_at, drift.defect_from or drift.lasting_from
-            if drift.resolved_at is not None and drift.resolved_at <= matters_from:
-                del drifts[alert.id]
-
-    def _episode(self, alert: Alert, known: Iterable[DriftEpisode]) -> DriftEpisode:
-        """An onset may lie far back, so the alert itself must last a little, unless it carries on another."""
-        spec = self._layout.spec
-        carries_on = any((d.feature, d.resolved_at) == (alert.feature, alert.fired_at) for d in known)
-        lasting = spec.settings.lasting_drift
-        lasting_from = (
-            alert.fired_at if carries_on else max(alert.onset + lasting, alert.fired_at + lasting // 4)
-        )
-        is_defect = (alert.cause, alert.severity) == ("defect", "red") and alert.feature not in spec.outputs
-        return DriftEpisode(
-            alert.feature, alert.onset, lasting_from, None, alert.fired_at if is_defect else None
-        )
+    def _watch_silence(self, state: JoinState, alerts: AlertTracker, watermark: LabelWatermark) -> None:
+        pace, now, length = state.pace, watermark.predictions, self._layout.step
+        # Unread labels may end a silence, so only a service that has caught up can tell of one.
+        if watermark.caught_up or self._missing.subject() in alerts.open:
+            last = pace.last_arrival // length
+            untested = sum(last < step < now // length for step in state.pages["arrival"])
+            steps = untested + (pace.silence if last < state.untested else 0)
+            steps = min(steps, (now - pace.excused_until) // length)
+            reconcile(alerts, self._missing, LabelSilence(pace, steps, now), now)
+        pace.is_missed = self._missing.subject() in alerts.open
 
     def _test_steps(
         self, transaction: Transaction, state: JoinState, alerts: AlertTracker, watermark: LabelWatermark
     ) -> None:
         """Visit, in order, the settled steps in which labels arrived or a trigger began or ended."""
         layout, length, key = self._layout, self._layout.step, self._key
-        arrivals = PerformanceCounters(transaction, layout, state.pages).arrivals
+        counters = PerformanceCounters(transaction, layout, state.pages)
         until = max(watermark.predictions, state.latest + 1) if watermark.finishing else state.settled
         stop = -(-until // length) if watermark.finishing else until // length
-        filled = {step for step in arrivals.pages if step < stop}
+        filled = {step for step in counters.arrivals.pages if step < stop}
         if stop <= state.untested or (state.started is None and not filled):
             return
         memory = None if state.started is None else load_packed(transaction, key, PerformanceMemory)
         if memory is None:
-            started, evidence = (
-                min(filled, default=stop) * length,
-                np.zeros((layout.lines, layout.scorer.width)),
+            memory = PerformanceMemory(
+                self._baseline_id, min(filled, default=stop) * length, self._cusum.start()
             )
-            memory = PerformanceMemory(self._baseline_id, started, self._cusum.start(), evidence)
         # Beyond the last prediction, nothing is known of drift.
         drifts = [
             drift if drift.lasting_from <= watermark.predictions else replace(drift, lasting_from=-NEVER)
             for drift in state.drifts.values()
         ]
-        turns = [
-            self._review.due(memory.started),
-            *(t for d in drifts for t in (d.lasting_from, d.resolved_at)),
-        ]
-        turning = {(time - 1) // length for time in turns if time is not None}
-        pages = arrivals.read(NEVER, stop)
-        for step in sorted(filled | {step for step in turning if state.untested <= step < stop}):
-            seen = LabelStep(min((step + 1) * length, until), self._cusum.charts, memory, drifts, alerts.open)
-            counts = next(pages)[1][0] if step in filled else None
-            self._test(seen, counts, step * length, alerts)
-            if counts is not None:
-                self._missing.learn(state.pace, counts[0])
-        transaction.put(key, pack(memory))
-        arrivals.forget_before(stop)
-        state.untested, state.started = stop, memory.started
-        state.drifts = {
-            k: d for k, d in state.drifts.items() if d.resolved_at is None or d.resolved_at > until
-        }
 
-    def _test(self, step: LabelStep, counts: Integers | None, start: int, alerts: AlertTracker) -> None:
-        """`counts` holds the labels that arrived in the step, if any did."""
-        memory, topic = step.memory, self._layout.spec.settings.labels
-        if counts is not None:
-            is_early = topic is not None and start < memory.started + topic.horizon
-            self._cusum.update(memory.charts, counts[: len(self._layout.names)], start, is_early=is_early)
-            if memory.evidence[0, LABELLED] > _EVIDENCE_LABELS:
-                memory.evidence /= 2  # Old labels fade.
-            memory.evidence += counts
-            for detector in self._on_charts:
-                reconcile(alerts, detector, step, step.at)
-        reconcile(alerts, self._review, step, step.at)
-        has_looked = counts is not None and not memory.charts.gathered[0, LABELLED]
-        if has_looked and memory.charts.level.max(initial=0) < _CALM and not self._review.triggers(step):
-            memory.evidence[:] = 0
+        def seen(at: int) -> LabelStep:
+            is_last = watermark.finishing and at == until
+            return LabelStep(
+                at, layout, self._cusum.charts, memory, counters.timeline, drifts, alerts.open, is_last
+            )
+
+        self._forget_closed(transaction, seen(state.untested * length), alerts)
+        turns = [self._review.due(memory), *(t for d in drifts for t in (d.lasting_from, d.resolved_at))]
+        turning = {(time - 1) // length for time in turns if time is not None}
+        planned = sorted({*filled, *(step for step in turning if state.untested <= step < stop), stop})
+        pages = counters.arrivals.load(sorted(filled))
+        step = min(planned[0], state.untested) if memory.is_undecided else planned[0]
+        while step < stop:
+            now = seen(min((step + 1) * length, until))
+            if step in filled:
+                self._missing.learn(state.pace, self._add(now, next(pages), step * length))
+            self._test(now, alerts)
+            step = step + 1 if memory.is_undecided else planned[bisect_right(planned, step)]
+        memory.raised = [
+            RaisedOnLabels(alert.id, alert.detector, alert.segment, *memory.bounds(alert))
+            for alert in alerts.open.values()
+            if alert.detector in (*self._on_charts, self._review.name)
+        ]
+        transaction.put(key, pack(memory))
+        counters.timeline.save(memory.oldest)
+        counters.arrivals.forget_before(stop)
+        state.untested, state.started = stop, memory.started
+        state.drifts = still_needed(state.drifts, memory.oldest)
+
+    def _forget_closed(self, transaction: Transaction, step: LabelStep, alerts: AlertTracker) -> None:
+        """After an alert is closed by hand, only predictions made since can raise it again."""
+        memory = step.memory
+        for raised in memory.raised:
+            is_open = Subject(WHOLE_MODEL, raised.segment, raised.detector) in alerts.open
+            if is_open or raised.segment not in self._layout.names:
+                continue
+            record = monitoring_log.find_alert(transaction, raised.id)
+            closed = (record and record.alert.resolved_at) or step.at
+            if detector := self._on_charts.get(raised.detector):
+                LabelDispatcher(detector, self._cusum, step, alerts).forget(
+                    TimeRange(raised.earliest, closed)
+                )
+            elif raised.earliest == self._review.due(memory):
+                memory.validated = closed
+
+    def _add(self, step: LabelStep, arrived: SparseCounts, start: int) -> Integers:
+        """Shows the charts what came in a step. Returns its counters for the whole population."""
+        memory, timeline, layout = step.memory, step.timeline, self._layout
+        counts = timeline.by_line(arrived)
+        tested, shifts = (
+            counts - timeline.by_line(timeline.within_any(arrived, told)) if told else counts
+            for told in map(step.told, self._on_charts)
+        )
+        if step.has_uneven_delays and (shifts != counts).any():
+            shifts = 0 * shifts  # What is left would be short of the slow outcome.
+        topic = layout.spec.settings.labels
+        horizon = topic.horizon if topic else 0
+        is_early = topic is not None and start < memory.started + horizon
+        self._cusum.update(
+            memory.charts, tested[: len(layout.names)], start, shifts=shifts[0], is_early=is_early
+        )
+        least, most = (start - steps * layout.step for steps in _STEPS_KEPT)
+        needed = int(memory.charts.onset[memory.charts.level > 0].min(initial=least))
+        # It only goes back when evaluation does, after a fast clock.
+        memory.oldest = min(max(memory.oldest + horizon, needed, most), least) - horizon
+        timeline.add(arrived)
+        return counts[0]  # type: ignore[no-any-return]
+
+    def _test(self, step: LabelStep, alerts: AlertTracker) -> None:
+        memory, subject = step.memory, self._review.subject()
+        memory.is_undecided = False
+        for detector in self._on_charts.values():
+            LabelDispatcher(detector, self._cusum, step, alerts).decide()
+        if not memory.is_undecided:
+            memory.held_since = None
+        if isinstance(review := self._review.detect(step), ModelReview):
+            memory.reviewed_labels = review.labels
+            alerts.fire(
+                subject,
+                "yellow",
+                onset=review.trigger.onset,
+                at=step.at,
+                summary=review.summary,
+                cause=review.recommendation,
+                incident=review.trigger.incident,
+            )
+        elif review is None:
+            alerts.clear(subject, step.at)

@@ -18,6 +18,7 @@ from consumer.labels.join import LabelJoin
 from consumer.labels.layout import MOST_MODELS, NO_SLICE, LabelLayout, Records, recoded
 from consumer.labels.pairing import where
 from consumer.labels.runs import SortedRuns
+from consumer.labels.timeline import Arrivals, LabelTimeline, StepPages
 from consumer.state.evaluation import read_evaluation
 from consumer.state.labels import (
     NEVER,
@@ -68,8 +69,10 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
     if before.layout.model_id == after.layout.model_id:
         targets = PerformanceCounters(source, after.layout, state.pages)
         lines = after.layout.lines_in(before.layout)
-        for name in ("buckets", "periods", "history", "arrivals"):
+        for name in ("buckets", "periods", "history"):
             yield from _pages(getattr(counters, name), getattr(targets, name), lines)
+        yield from _step_pages(counters.arrivals, targets.arrivals)
+        yield from _step_pages(counters.timeline, targets.timeline)
     else:
         retrained = EarlierModel(was.model_number, old.reference.id, until)
         models.append((retrained, Baseline(old.baseline.scorer, _whole(old.baseline)), counters.history))
@@ -125,6 +128,18 @@ def _pages(source: CounterPages, target: CounterPages, lines: Indices) -> Iterat
             own.add_counts(
                 (first + filled) * source.span, counts[filled][:, lines] * (lines >= 0)[:, np.newaxis]
             )
+        target.pages.update(own.pages)
+
+    for start in range(0, len(pages), _PAGES_AT_ONCE):
+        yield partial(carry, part=pages[start : start + _PAGES_AT_ONCE], known=set(target.pages))
+
+
+def _step_pages(source: StepPages, target: Arrivals | LabelTimeline) -> Iterator[SeedingStep]:
+    pages = sorted(source.pages)
+
+    def carry(transaction: Transaction, part: list[int], known: set[int]) -> None:
+        own = replace(target, transaction=transaction, pages=set(known))
+        own.take_over(replace(source, transaction=transaction), part)
         target.pages.update(own.pages)
 
     for start in range(0, len(pages), _PAGES_AT_ONCE):

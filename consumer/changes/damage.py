@@ -21,6 +21,7 @@ _DISPENSABLE = {
     r"labels/\w+/watch": "the tests of performance restart",
     r"labels/\w+/run/\d+/(ids|rows)": "what it held can no longer be joined",
     r"labels/\w+/(bucket|period|history|arrival)/-?\d+": "performance is short of its labels",
+    r"labels/\w+/timeline/-?\d+": "alerts on performance are short of its labels",
 }
 """Records of a generation that no other record depends on, and what losing each means."""
 _RECOUNT = "counting starts again from the earliest offsets in Kafka"

@@ -11,8 +11,9 @@ import numpy as np
 from consumer.labels import layout as lines
 from consumer.labels.layout import LabelLayout, Records
 from consumer.labels.pairing import Pairs
+from consumer.labels.sparse import SparseCounts
+from consumer.labels.timeline import Arrivals, LabelTimeline, StepEntries, distinct
 from consumer.state.labels import EarlierModel
-from consumer.state.packing import load_packed, pack
 from consumer.store.transaction import Transaction
 from sketches.columns import Flags, Indices, Integers
 from sketches.performance.scorer import Outputs, Term, add_terms, delay_term
@@ -20,12 +21,6 @@ from sketches.performance.scorer import Outputs, Term, add_terms, delay_term
 _CELLS_AT_ONCE = 500_000
 _PAGES_AT_ONCE = 64
 _SLOTS_IN_PAGE = 32
-
-
-class _Sparse(NamedTuple):
-    gaps: np.ndarray
-    """From each cell that is not zero to the next."""
-    values: np.ndarray
 
 
 class Entries(NamedTuple):
@@ -96,7 +91,7 @@ class CounterPages:
         """Each part comes with its rows' slots."""
         slots, height, _ = self.shape
         paged = [(slot // slots, slot, part) for slot, part in parts if len(slot)]
-        pages = sorted({number for page, _, _ in paged for number in _distinct(page)})
+        pages = sorted({number for page, _, _ in paged for number in distinct(page).tolist()})
         for chunk in _groups(pages, max(_CELLS_AT_ONCE // math.prod(self.shape), 1)):
             counts = np.zeros((chunk[-1] + 1 - chunk[0], *self.shape), np.int64)
             for page, slot, part in paged:
@@ -116,9 +111,7 @@ class CounterPages:
 
     def _add_pages(self, added: Mapping[int, Integers]) -> None:
         for page, stored in zip(added, self._load(list(added)), strict=True):
-            total = (added[page] + stored).ravel()
-            cells = np.flatnonzero(total != 0)
-            self.transaction.put(self._key(page), pack(_Sparse(np.diff(cells, prepend=0), total[cells])))
+            SparseCounts.of(added[page] + stored).save(self.transaction, self._key(page))
         self.pages.update(added)
 
     def read(self, start: int, stop: int) -> Iterator[tuple[int, Integers]]:
@@ -133,12 +126,6 @@ class CounterPages:
         return sum(
             (counts.sum(axis=0) for _, counts in self.read(start, stop)), np.zeros(self.shape[1:], np.int64)
         )
-
-    def move(self, page: int, to: int) -> None:
-        if page in self.pages and page != to:
-            self._add_pages({to: next(self._load([page]))})
-            self.transaction.delete([self._key(page)])
-            self.pages.remove(page)
 
     def forget_before(self, slot: int) -> None:
         old = {page for page in self.pages if page < slot // self.shape[0]}
@@ -155,15 +142,14 @@ class CounterPages:
             self.transaction.get_many(keys, guard=False)
             for page in chunk:
                 counts = np.zeros(self.shape, np.int64)
-                key = self._key(page)
-                if key in keys and (sparse := load_packed(self.transaction, key, _Sparse, guard=False)):
-                    gaps, values = sparse
-                    counts.ravel()[np.cumsum(gaps)] = values
+                if (key := self._key(page)) in keys:
+                    cells, values = SparseCounts.load(self.transaction, key)
+                    counts.ravel()[cells] = values
                 yield counts
 
 
 class PerformanceCounters:
-    """The same entries, kept four ways. Whoever stores `pages` must guard it: it vouches for them all."""
+    """The same entries, kept several ways. Whoever stores `pages` must guard it: it vouches for them all."""
 
     periods_of_history = 4096
 
@@ -179,8 +165,8 @@ class PerformanceCounters:
         """The whole population, for the drift windows."""
         self.periods = series("period", layout.period, 1, layout.lines)
         self.history = series("history", layout.period, _SLOTS_IN_PAGE, 1)
-        self.arrivals = series("arrival", layout.step, 1, layout.lines)
-        """By when labels came, until they have been tested. The others are by when predictions were made."""
+        self.arrivals = Arrivals(transaction, layout, "arrival", pages.setdefault("arrival", set()))
+        self.timeline = LabelTimeline(transaction, layout, "timeline", pages.setdefault("timeline", set()))
         self._kept = [
             (self.buckets, -(-spec.retention.window // spec.bucket)),
             (self.periods, -(-spec.retention.performance_window // layout.period)),
@@ -189,8 +175,12 @@ class PerformanceCounters:
 
     def add(self, parts: Sequence[Entries], now: int, untested: int) -> None:
         """Labels that are too late for their step's test join the first step that is still to be tested."""
+        step = self.arrivals.layout.step
         self.arrivals.add(
-            [(np.maximum(part.arrived // self.arrivals.span, untested), part) for part in parts]
+            [
+                StepEntries(np.maximum(p.arrived // step, untested), p.made // step, p.line, p.terms)
+                for p in parts
+            ]
         )
         whole = [part for part in parts if isinstance(part.line, int) and part.line == 0]
         for series, kept in self._kept:
@@ -214,15 +204,6 @@ def earlier_history(transaction: Transaction, layout: LabelLayout, model: Earlie
 def earlier_key(layout: LabelLayout, model: EarlierModel) -> str:
     """Of the record that holds its baseline."""
     return f"{layout.prefix}earlier/{model.number}"
-
-
-def _distinct(numbers: Integers) -> list[int]:
-    """Faster than sorting, for numbers that lie close together."""
-    low = int(numbers.min())
-    found = (
-        np.flatnonzero(np.bincount(numbers - low)) + low if np.ptp(numbers) < 10**6 else np.unique(numbers)
-    )
-    return found.tolist()  # type: ignore[no-any-return]
 
 
 def _groups(numbers: list[int], length: int) -> Iterator[list[int]]:

@@ -98,11 +98,11 @@ class LabelJoin:
     ) -> None:
         """A fast clock took the join into the future, and evaluation has since come back from there."""
         now, arrivals = watermark.predictions, counters.arrivals
-        reached = max(state.settled, (state.untested - 1) * arrivals.span)
+        reached = max(state.settled, (state.untested - 1) * self.layout.step)
         if watermark.finishing or reached <= max(now, wall_clock()):
             return
         # Labels that were too late for their own step have gathered in the first untested one.
-        untested = min(state.untested, now // arrivals.span)
+        untested = min(state.untested, now // self.layout.step)
         arrivals.move(state.untested, untested)
         state.settled, state.goal, state.untested = min(state.settled, now), None, untested
         state.latest, state.pace.last_arrival = min(state.latest, now), min(state.pace.last_arrival, now)

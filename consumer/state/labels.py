@@ -53,14 +53,20 @@ class RunManifest(msgspec.Struct):
 
 
 class DriftEpisode(msgspec.Struct):
-    """A drift alert, remembered until the labels of its time have been tested."""
+    """An alert on buckets, remembered for as long as labels may tell of the predictions made during it."""
 
     feature: str
     onset: int
     lasting_from: int
+    """When it calls for a review."""
     resolved_at: int | None
     defect_from: int | None = None
-    """When it paged as a likely data defect in an input."""
+    """When it was found to be a likely data defect in an input."""
+    incident: str = ""
+    fired_at: int = 0
+    opens: bool = False
+    """It is the first of its incident."""
+    is_expected: bool = False
 
     def is_open(self, since: int | None, at: int) -> bool:
         return since is not None and since <= at and (self.resolved_at is None or at < self.resolved_at)
@@ -104,6 +110,13 @@ class LabelPace(msgspec.Struct):
     without_ids: DrySpell = msgspec.field(default_factory=DrySpell)
     rejected: int | None = None
     """The label topic's rejected messages, when last counted. Format 1 never did."""
+    is_missed: bool = False
+    """An alert on missing labels is open."""
+    excused_until: int = NEVER
+
+    def excuse(self, until: int) -> None:
+        """The alert was closed by hand, so only what happens from now on can raise it again."""
+        self.excused_until, self.without_joins, self.without_ids = until, DrySpell(), DrySpell()
 
 
 class JoinState(msgspec.Struct):

@@ -120,6 +120,10 @@ class Binary(Scorer):
             found["calibration_error"] = Estimate(sum(abs(s - p) * n for s, p, n in curve) / scored)
         return found
 
+    def is_tested(self, term: Term) -> bool:
+        cell = term.cell if isinstance(term.cell, int) else term.cell[0]
+        return bool(cell not in (_BRIER, _LOG_LOSS) and cell < _BY_SCORE + _SCORES * self._bins)
+
     def accuracy_at(self, counts: NDArray[Any], base_rate: float) -> Estimate | None:
         """What accuracy would be, were this the share of positives."""
         (tn, fn), (fp, tp) = self._confusion(counts)[1:].tolist()
@@ -129,10 +133,11 @@ class Binary(Scorer):
         return Estimate(float(shares[0].sum()), float(np.hypot(*shares[1])))
 
     def has_uneven_delays(self, counts: NDArray[Any]) -> bool:
-        """Whether one outcome is known much sooner than the other, as a click is sooner than its absence."""
-        labels = self._confusion(counts).sum(axis=0)
-        delays = counts[DELAYS] / np.maximum(labels, 1)
+        labels, delays = self._confusion(counts).sum(axis=0), self.mean_delays(counts)
         return bool(labels.min() >= 100 and delays.max() > 1.5 * delays.min() + 60)
+
+    def mean_delays(self, counts: NDArray[Any]) -> Floats:
+        return counts[DELAYS] / np.maximum(self._confusion(counts).sum(axis=0), 1)  # type: ignore[no-any-return]
 
     def class_counts(self, counts: NDArray[Any]) -> Mapping[str, float]:
         return {self.classes[1]: float(self._confusion(counts)[:, 1].sum())}

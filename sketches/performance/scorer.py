@@ -84,6 +84,18 @@ class Scorer(ABC):
         """At least the measures that are watched, for callers that come often."""
         return self.measure(counts)
 
+    def has_uneven_delays(self, counts: NDArray[Any]) -> bool:
+        """Whether one outcome is known much sooner than another, as a click is sooner than its absence."""
+        return False
+
+    def mean_delays(self, counts: NDArray[Any]) -> Floats:
+        """In seconds, for each kind of label that is timed apart."""
+        return np.array([counts[DELAYS].sum() / max(counts[LABELLED], 1)])
+
+    def is_tested(self, term: Term) -> bool:
+        """Whether alerts and reviews need its counters."""
+        return True
+
     def class_counts(self, counts: NDArray[Any]) -> Mapping[str, float]:
         """Labels by class, for the classes whose share is worth watching."""
         return {}

@@ -71,10 +71,7 @@ class PerformanceState:
     """By chart, like the rest, as a share of the height: 1 sets off the alarm, and 0 ends it."""
     alarmed: np.ndarray
     onset: np.ndarray
-    labels: np.ndarray
-    """Since the onset."""
-    value: np.ndarray
-    """The measure's mean since the onset."""
+    """When the labels began to arrive that it has been climbing on."""
 
 
 def worse(measure: str) -> int:
@@ -108,8 +105,9 @@ class PerformanceCusum:
         self._height = math.log(max(len(self.charts), 1) * max(looks_per_false_alarm, 100))
         self._base_rates = [scorer.measure(counts).get("base_rate") for counts in references]
         # Labels gather in one heap for each line, and in a last one for the shifts of the whole.
-        self._line_of_heap = [*range(len(references)), 0]
-        self._needed = np.array([_labels_for_a_look(scorer, references[line]) for line in self._line_of_heap])
+        self._needed = np.array(
+            [labels_for_a_look(scorer, counts) for counts in (*references, references[0])]
+        )
         self._charts_of_heap: list[list[int]] = [[] for _ in self._needed]
         for i, chart in enumerate(self.charts):
             self._charts_of_heap[-1 if chart.measure in SHIFTS else chart.line].append(i)
@@ -123,8 +121,6 @@ class PerformanceCusum:
             level=np.zeros(size),
             alarmed=np.zeros(size, bool),
             onset=np.zeros(size, np.int64),
-            labels=np.zeros(size),
-            value=np.zeros(size),
         )
 
     def carried(
@@ -137,19 +133,28 @@ class PerformanceCusum:
             new.gathered[heap], new.since[heap] = state.gathered[source], state.since[source]
         for i, chart in enumerate(self.charts):
             if (place := places.get(chart._replace(line=int(lines[chart.line])))) is not None:
-                for name in ("level", "alarmed", "onset", "labels", "value"):
+                for name in ("level", "alarmed", "onset"):
                     getattr(new, name)[i] = getattr(state, name)[place]
         return new
 
     def update(
-        self, state: PerformanceState, counts: NDArray[Any], time: int, *, is_early: bool = False
+        self,
+        state: PerformanceState,
+        counts: NDArray[Any],
+        time: int,
+        *,
+        shifts: NDArray[Any] | None = None,
+        is_early: bool = False,
     ) -> None:
-        """Add the labels of one step, by line. `is_early` while slow labels cannot have arrived yet."""
+        """Add the labels of one step, by line. `is_early` while slow labels cannot have arrived yet.
+
+        The charts of shifts take the whole's counters, unless `shifts` gives them others.
+        """
         state.since[state.gathered[:, LABELLED] == 0] = time
-        state.gathered += counts[self._line_of_heap]
+        state.gathered += np.vstack([counts, counts[0] if shifts is None else shifts])
         state.seen += counts[0]
         ready = state.gathered[:, LABELLED] >= self._needed
-        is_uneven = isinstance(self._scorer, Binary) and self._scorer.has_uneven_delays(state.seen)
+        is_uneven = self._scorer.has_uneven_delays(state.seen)
         ready[-1] &= not is_uneven or time - state.since[-1] >= _WEEK
         for heap in np.flatnonzero(ready).tolist():
             look = self._scorer.without_debts(state.gathered[heap])
@@ -157,9 +162,25 @@ class PerformanceCusum:
             measures = self._scorer.glance(look)
             for i in self._charts_of_heap[heap]:
                 if state.level[i] == 0:
-                    state.onset[i], state.labels[i], state.value[i] = state.since[heap], 0, 0
+                    state.onset[i] = state.since[heap]
                 if found := self._observe(self.charts[i], look, measures, is_uneven):
                     self._move(state, i, look, *found, is_early)
+
+    def lower(self, state: PerformanceState, i: int, excess: float) -> None:
+        """To what is left of a chart's evidence: the falls beyond its slack, each over its variance."""
+        state.level[i] = min(state.level[i], self._level(i, excess))
+        state.alarmed[i] = state.level[i] >= 1
+        state.gathered[-1 if self.charts[i].measure in SHIFTS else self.charts[i].line] = 0
+
+    def lift(self, state: PerformanceState, i: int, excess: float, onset: int) -> None:
+        """To the evidence that the same labels give in another order, if that is more."""
+        if state.level[i] == 0:
+            state.onset[i] = onset
+        state.level[i] = max(state.level[i], min(self._level(i, excess), _CEILING))
+        state.alarmed[i] |= state.level[i] >= 1
+
+    def _level(self, i: int, excess: float) -> float:
+        return 2 * (self.charts[i].slack - self.charts[i].allowed) * excess / self._height
 
     def _observe(
         self, chart: PerformanceChart, look: NDArray[Any], measures: dict[str, Estimate], is_uneven: bool
@@ -195,7 +216,7 @@ class PerformanceCusum:
         is_early: bool,
     ) -> None:
         chart, labels = self.charts[i], float(look[LABELLED])
-        gain = 2 * (chart.slack - chart.allowed) / max(variance, 1e-300) / self._height
+        gain = self._level(i, 1 / max(variance, 1e-300))
 
         # An alarm ends only well below where it starts, so that a fall of about the limit does not flap.
         slack = (chart.slack + chart.allowed) / 2 if state.alarmed[i] else chart.slack
@@ -209,8 +230,6 @@ class PerformanceCusum:
             arrived = labels / look[PREDICTIONS]
             at_best = value * arrived + (1 - arrived) * (chart.direction < 0)
             step = min(step, 0 if chart.measure == "mean_label" else max(rise(at_best), 0))
-        state.labels[i] += labels
-        state.value[i] += (value - state.value[i]) * labels / state.labels[i]
         level = state.level[i] = min(max(state.level[i] + step, 0), _CEILING)
         state.alarmed[i] = level >= 1 or (state.alarmed[i] and level > 0)
 
@@ -249,7 +268,7 @@ def _charts(
             yield chart("mean_label", centre, direction, limits.shift * centre.error * math.sqrt(labels))
 
 
-def _labels_for_a_look(scorer: Scorer, counts: NDArray[Any]) -> float:
+def labels_for_a_look(scorer: Scorer, counts: NDArray[Any]) -> float:
     if not isinstance(scorer, Binary) or not (classes := scorer.by_class(counts).sum(axis=1)).all():
         return _LOOK_LABELS[0]
     return float(np.clip(_RARER_IN_LOOK * classes.sum() / classes.min(), *_LOOK_LABELS))

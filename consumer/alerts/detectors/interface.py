@@ -28,19 +28,21 @@ class Signal(NamedTuple):
         return cls(subject, severity, lambda: (onset, None), lambda _: (summary, cause))
 
 
-class Detector(ABC, Generic[Evidence]):
+class AlertSource:
     name: ClassVar[str]
     """Public: it stands in alerts, metrics and the log."""
     aspect: ClassVar[Literal["drift", "freshness", "performance"] | None] = "drift"
     """The traffic light that its alerts colour."""
 
-    @abstractmethod
-    def detect(self, evidence: Evidence) -> Iterable[Signal]:
-        """Each subject that is out of order, whether or not that is news."""
-
     @classmethod
     def subject(cls, feature: str = WHOLE_MODEL, segment: str = ALL) -> Subject:
         return Subject(feature, segment, cls.name)
+
+
+class Detector(AlertSource, ABC, Generic[Evidence]):
+    @abstractmethod
+    def detect(self, evidence: Evidence) -> Iterable[Signal]:
+        """Each subject that is out of order, whether or not that is news."""
 
 
 def reconcile(alerts: AlertTracker, detector: Detector[Evidence], evidence: Evidence, at: int) -> None:

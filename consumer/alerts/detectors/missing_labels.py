@@ -7,7 +7,7 @@ from consumer.alerts.detectors.interface import Detector, Signal
 from consumer.labels.layout import LabelLayout
 from consumer.labels.spells import certain_faults
 from consumer.state.labels import NEVER, DrySpell, LabelPace
-from consumer.times import DAY, HOUR, SECOND, Duration, iso
+from consumer.times import DAY, HOUR, SECOND, Duration, written
 from sketches.columns import Integers
 from sketches.performance.scorer import DELAYS, LABELLED, PREDICTIONS
 
@@ -42,6 +42,7 @@ class MissingLabelsDetector(Detector[LabelSilence]):
 
     def __init__(self, layout: LabelLayout) -> None:
         self._step, topic = layout.step, layout.spec.settings.labels
+        self._timezone = layout.spec.settings.timezone
         self._horizon = topic.horizon if topic else _WITHOUT_A_TOPIC
 
     def learn(self, pace: LabelPace, counts: Integers) -> None:
@@ -95,7 +96,10 @@ class MissingLabelsDetector(Detector[LabelSilence]):
                 f"No label has joined in {Duration.about(silence)} of predictions",
             )
         else:
-            onset, summary = pace.last_arrival, f"No label has joined since {iso(pace.last_arrival)}"
+            onset, summary = (
+                pace.last_arrival,
+                f"No label has joined since {written(pace.last_arrival, self._timezone)}",
+            )
         if pace.delay >= SECOND:
             summary += f", where labels usually take {Duration.about(round(pace.delay))}"
         return onset, f"{summary}: performance is not being measured."

@@ -1,58 +1,104 @@
-"""What the detectors on labels share: the step that they are shown, and the words for a chart in alarm."""
+"""What the detectors on labels share: the step that they are shown, and the charts that they read."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
-import msgspec
 import numpy as np
 
-from consumer.alerts.detectors.interface import Detector, Signal
+from consumer.alerts.detectors.interface import AlertSource
+from consumer.alerts.past_drift import PastIncident, incidents_at
 from consumer.labels.layout import LabelLayout
+from consumer.labels.timeline import LabelTimeline, TimeRange
 from consumer.state.alerts import Alert, Subject
+from consumer.state.label_tests import PerformanceMemory
 from consumer.state.labels import DriftEpisode
-from consumer.text import capitalised, measure_figure, measure_name
-from consumer.times import iso
-from sketches.performance.sequential import PerformanceChart, PerformanceState
+from consumer.times import SECOND, written
+from sketches.columns import Integers
+from sketches.performance.scorer import LABELLED
+from sketches.performance.sequential import SHIFTS, PerformanceChart
+
+_LABELS_OF_AN_OUTCOME = 100
+_MOST_STEPS_UNEXAMINED = 12
 
 
-class PerformanceMemory(msgspec.Struct):
-    id: str
-    started: int
-    """When this baseline came into use."""
-    charts: PerformanceState
-    evidence: np.ndarray
-    """Counters by line, of the labels since all was last calm."""
-
-
-class LabelStep(NamedTuple):
-    """The state of the charts once the labels that arrived before `at` are in."""
+@dataclass(frozen=True)
+class LabelStep:
+    """All that is known once the labels that arrived before `at` are in."""
 
     at: int
+    layout: LabelLayout
     charts: list[PerformanceChart]
     memory: PerformanceMemory
+    timeline: LabelTimeline
     drifts: list[DriftEpisode]
     open_alerts: Mapping[Subject, Alert]
+    is_last: bool = False
+    """Of a replay."""
+
+    @cached_property
+    def incidents(self) -> dict[str, PastIncident]:
+        """Those that began on buckets."""
+        return incidents_at(self.drifts, self.at)
 
     @property
-    def alarmed(self) -> list[int]:
-        """The charts in alarm, gravest first."""
-        found = np.flatnonzero(self.memory.charts.alarmed).tolist()
-        return sorted(found, key=lambda i: self.charts[i].severity != "red")
+    def has_uneven_delays(self) -> bool:
+        return self.layout.scorer.has_uneven_delays(self.memory.charts.seen)
 
-    def signal(self, i: int, subject: Subject, cause: str) -> Signal:
-        chart, state = self.charts[i], self.memory.charts
-        name = measure_name(chart.measure) if chart.outcome is None else f"the share of {chart.outcome}"
-        summary = (
-            f"{capitalised(name)} {'rose' if chart.direction > 0 else 'fell'} from "
-            f"{measure_figure(chart.reference.value)} to {measure_figure(state.value[i])}"
-            f"{f' in {subject.segment}' if chart.line else ''}, "
-            f"over {state.labels[i]:,.0f} labels that arrived since {iso(state.onset[i])}."
+    @property
+    def has_both_outcomes(self) -> bool:
+        """Until then, labels may be uneven in their delays without showing it."""
+        seen = self.memory.charts.seen
+        share = self.layout.scorer.glance(seen).get("base_rate")
+        return share is None or min(share.value, 1 - share.value) * seen[LABELLED] >= _LABELS_OF_AN_OUTCOME
+
+    @property
+    def delays(self) -> Integers:
+        """How long each kind of label has taken, on average."""
+        return (self.layout.scorer.mean_delays(self.memory.charts.seen) * SECOND).astype(np.int64)
+
+    def told(self, detector: str) -> list[TimeRange]:
+        return [TimeRange(*period) for period in self.memory.told.get(detector, ())]
+
+    def is_due(self, question: str) -> bool:
+        wait = self.memory.examined.get(question, self.at) - self.at
+        return not 0 < wait <= _MOST_STEPS_UNEXAMINED * self.layout.step
+
+    def put_off(self, question: str, since: int) -> None:
+        """The longer its answer has stood, the less often it is asked."""
+        wait = min((self.at - since) // 8, _MOST_STEPS_UNEXAMINED * self.layout.step)
+        self.memory.examined[question] = self.at + int(wait)
+
+    def written(self, time: int) -> str:
+        """Rounded up, so that what came before a time came before the one that is shown."""
+        return written(-(-time // SECOND) * SECOND, self.layout.spec.settings.timezone)
+
+    def grounds(self, labels: int, period: TimeRange) -> str:
+        return (
+            f"the {labels:,} labels that arrived before {self.written(self.at)} "
+            f"for predictions made from {self.written(period.start)} to {self.written(period.stop)}"
         )
-        return Signal.worded(subject, chart.severity, state.onset[i], summary, cause)
 
 
-class LabelDetector(Detector[LabelStep]):
+class ChartDetector(AlertSource):
     aspect = "performance"
+    cause: ClassVar[str]
+    reads_shifts: ClassVar[bool]
 
-    def __init__(self, layout: LabelLayout) -> None:
-        self._layout = layout
+    def own_charts(self, step: LabelStep) -> dict[int, Subject]:
+        """Those that are above zero."""
+        rising = np.flatnonzero(step.memory.charts.level > 0).tolist()
+        return {
+            i: self.subject(segment=step.layout.names[step.charts[i].line])
+            for i in rising
+            if (step.charts[i].measure in SHIFTS) == self.reads_shifts
+        }
+
+    def alarms(self, step: LabelStep) -> dict[Subject, int]:
+        """Each subject's gravest chart in alarm. Red ones come first, and the whole before its slices."""
+        subjects, found = self.own_charts(step), dict[Subject, int]()
+        for i in sorted(subjects, key=lambda i: step.charts[i].severity != "red"):
+            if step.memory.charts.alarmed[i]:
+                found.setdefault(subjects[i], i)
+        return found

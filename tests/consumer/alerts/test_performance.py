@@ -135,7 +135,7 @@ def test_a_challenger_that_wins_calls_for_retirement():
     week = report.labels.windows["7d"]
     assert week.challenger.labelled == week.champion.labelled < 0.6 * week.overall.labelled
     assert week.challenger.auc > 0.85
-    assert "The challenger wins" in printed(performance_table(report.labels))
+    assert "The challenger wins" in printed(performance_table(report.labels, "UTC"))
 
 
 def test_one_collapsing_segment_pages_while_the_average_is_flat():
@@ -232,7 +232,7 @@ def test_several_classes(noise, advice):
         lambda t: classes(t.x + noise * t.other),
     )
     assert recommendations(alerts) == advice
-    text = printed(performance_table(report.labels))
+    text = printed(performance_table(report.labels, "UTC"))
     assert "recall of [red]low" in text
     assert "\x1b" not in text
 
@@ -255,6 +255,6 @@ def test_a_data_defect_is_to_be_mended_before_the_model_is_judged():
     traffic.logit[later] = 2 * traffic.other[later] - 1
     traffic.other[later] = np.nan
     _, alerts = run(usual_spec(labels={}), traffic)
-    assert "red" in {alert.severity for alert in of_detector(alerts, "performance")}
+    assert "red" in {alert.gravity for alert in of_detector(alerts, "performance")}
     assert recommendations(alerts) == ["investigate"]
     assert "mend the data in other" in of_detector(alerts, "review")[0].summary

@@ -1,0 +1,64 @@
+"""Which incident the harm that labels show belongs to."""
+
+from consumer.alerts.detectors.base_rate import BaseRateDetector
+from consumer.alerts.detectors.on_labels import LabelStep
+from consumer.alerts.detectors.performance import PerformanceDetector
+from consumer.alerts.harm import Harm, HarmSearch
+from consumer.alerts.past_drift import PastIncident
+from consumer.labels.timeline import TimeRange
+from consumer.state.alerts import Subject
+from consumer.state.labels import DriftEpisode
+
+_ON_CHARTS = PerformanceDetector.name, BaseRateDetector.name
+
+
+def drift_behind(step: LabelStep, search: HarmSearch, harm: Harm) -> PastIncident | None:
+    """The incident that began when the harm did. One after which performance was still normal did not."""
+    distances = {
+        incident.id: abs(drift.onset - harm.period.start)
+        for incident in step.incidents.values()
+        for drift in incident.beginnings
+        if _began_with(step, drift, harm) and _was_harmed(search, harm, incident)
+    }
+    # Of two, an open one can still be acted on.
+    order = sorted(distances, key=lambda id_: (step.incidents[id_].resolved_at is not None, distances[id_]))
+    return step.incidents[order[0]] if order else None
+
+
+def kindred_incident(step: LabelStep, subject: Subject, search: HarmSearch, harm: Harm) -> str | None:
+    """Of an open alert on labels that tells of the same cause."""
+    alerts = [
+        alert
+        for alert in step.open_alerts.values()
+        if alert.detector in _ON_CHARTS
+        and not ((drift := step.incidents.get(alert.incident)) and (drift.is_expected or drift.resolved_at))
+    ]
+    alerts.sort(key=lambda alert: (alert.subject != subject, -alert.onset, alert.subject))
+    for alert in alerts:
+        earliest, latest = step.memory.bounds(alert)
+        if earliest <= harm.latest and harm.earliest <= latest:
+            return alert.incident
+    paged = {alert.incident for alert in alerts if alert.gravity == "red"}
+    for alert in (alert for alert in alerts if alert.detector == PerformanceDetector.name):
+        # A slow decay shows in one slice or measure after another. Only drift or a page can hide a cause.
+        may_hide = alert.incident in step.incidents or (
+            search.chart.severity == "red" and alert.incident in paged
+        )
+        if not (may_hide and search.is_step_down(alert.onset, harm)):
+            return alert.incident
+    return None
+
+
+def _began_with(step: LabelStep, drift: DriftEpisode, harm: Harm) -> bool:
+    """The longer a drift took to show, the less sure its onset."""
+    doubt = step.layout.step + min((drift.fired_at - drift.onset) // 2, *step.layout.spec.settings.windows)
+    return harm.earliest - doubt <= drift.onset <= harm.latest + doubt
+
+
+def _was_harmed(search: HarmSearch, harm: Harm, incident: PastIncident) -> bool:
+    """A weak harm has a wide choice of onsets, and a short incident among them proves nothing."""
+    if incident.resolved_at is None or harm.period.stop <= incident.resolved_at:
+        return True
+    if harm.fall is None:
+        return sum(harm.period) // 2 < incident.resolved_at
+    return search.shows(TimeRange(harm.period.start, incident.resolved_at))

@@ -1,0 +1,162 @@
+"""From a chart in alarm to the predictions behind it: when they were made, and what their labels show."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from consumer.alerts.advice import SURE, Gap
+from consumer.alerts.detectors.on_labels import LabelStep
+from consumer.alerts.slices import PERFORMANCE_RATIO, follows_whole
+from consumer.labels.timeline import TimeRange
+from consumer.state.labels import NEVER
+from consumer.text import capitalised, measure_figure, measure_name
+from consumer.times import DAY
+from sketches.layout import ALL
+from sketches.performance.dating import Fall, Reading, locate_fall, read_chart
+from sketches.performance.scorer import LABELLED
+from sketches.performance.sequential import SHIFTS, labels_for_a_look
+
+_BLOCKS_IN_LOOK = 4
+_MOST_BLOCKS, _ROUGH_BLOCKS = 1024, 64
+_LIKELY = 2.0
+_WORSE = 4.0
+_FURTHER = 5.0
+"""Standard errors. A second fall is searched for in every place, and again and again."""
+_DELAYS_TO_MATURE = 3
+
+
+class Harm(NamedTuple):
+    period: TimeRange
+    earliest: int
+    latest: int
+    """The bounds of its onset."""
+    fall: Fall | None
+    """None where the labels of its predictions do not show it yet. The period is then a guess."""
+
+
+class HarmSearch:
+    """For one chart, among the predictions that its detector has not told of."""
+
+    def __init__(self, step: LabelStep, index: int, detector: str) -> None:
+        self._step, self._layout, self._scorer = step, step.layout, step.layout.scorer
+        self.index, self.chart = index, step.charts[index]
+        self._segment = step.layout.names[self.chart.line]
+        self._usual = step.layout.baseline.counts_for(self._segment)
+        self._base_rate, until = None, step.at
+        if step.has_uneven_delays:  # The newest predictions have only the quick outcome.
+            self._base_rate = self._scorer.glance(self._usual)["base_rate"].value
+            until -= _DELAYS_TO_MATURE * int(step.delays.max()) * (self.chart.measure in SHIFTS)
+        self._stretches = TimeRange(step.memory.oldest, until).without(step.told(detector))
+
+    def find(self, *, roughly: bool = False) -> Harm:
+        harms = self._harms(self._stretches, _ROUGH_BLOCKS if roughly else _MOST_BLOCKS)
+        found = max(harms, key=lambda harm: harm.fall.excess if harm.fall else 0, default=None)
+        return found if found and self.shows(found.period, _LIKELY) else self._guess()
+
+    def excess(self, since: int = NEVER) -> float:
+        """The evidence of a fall among the predictions from that time on."""
+        harms = self._harms(self._since(since), _MOST_BLOCKS)
+        return max((harm.fall.excess for harm in harms if harm.fall), default=0)
+
+    def further_fall(self, since: int, limit: float) -> Harm | None:
+        """A second step down by the limit, within a harm that began at that time."""
+        stretches = self._since(since)[-1:]
+        for blocks in (_ROUGH_BLOCKS, _MOST_BLOCKS):
+            harm = next(self._harms(stretches, blocks, from_mean=True), None)
+            if not (harm and harm.fall and harm.fall.errors >= _FURTHER and harm.fall.step >= limit):
+                return None
+        return harm
+
+    def shows(self, period: TimeRange, errors: float = SURE) -> bool:
+        """Whether these predictions are worse than allowed, by so many standard errors."""
+        found = self._read(period)
+        return bool(found and (self._size(found) - self.chart.allowed) * math.sqrt(found.weight) >= errors)
+
+    def is_step_down(self, since: int, harm: Harm) -> bool:
+        """Whether these predictions are surely worse than those from that time up to them."""
+        before, now = self._read(TimeRange(since, harm.period.start)), self._read(harm.period)
+        if not (before and now):
+            return False
+        return self._size(now) - self._size(before) >= _WORSE * math.sqrt(1 / now.weight + 1 / before.weight)
+
+    def is_over(self, harm: Harm) -> bool:
+        """Whether a whole day of later predictions, or more, is known to be sound."""
+        later = self._step.timeline.labelled(TimeRange(harm.period.stop, self._step.at), self.chart.line)
+        if not (harm.fall and later and later.stop - later.start >= DAY and (found := self._read(later))):
+            return False
+        return self._size(found) + _LIKELY / math.sqrt(found.weight) < self.chart.slack
+
+    def only_follows(self, harm: Harm, whole: str | None) -> bool:
+        """Whether a slice has just fallen with the rest. `whole` is the gravity of the alert on the whole."""
+        counts, everyone = self._step.timeline.total(harm.period), self._layout.baseline.counts_for(ALL)
+        others = everyone - self._usual if self._usual is not everyone else everyone
+        own, rest = (
+            Gap.between(self._scorer, self.chart.measure, *pair)
+            for pair in (
+                (counts[self.chart.line], self._usual),
+                (counts[0] - counts[self.chart.line], others),
+            )
+        )
+        if not (own and rest):
+            return whole is not None
+        if whole is None and not rest.is_beyond(self._layout.limits.yellow, _LIKELY):
+            return False
+        is_surely_worse = own.size - rest.size >= SURE * math.hypot(own.error, rest.error)
+        is_covered = whole in ("red", self.chart.severity)
+        return not is_surely_worse or (is_covered and follows_whole(own.size, rest.size, PERFORMANCE_RATIO))
+
+    def sentence(self, harm: Harm) -> str:
+        chart, step = self.chart, self._step
+        name = measure_name(chart.measure) if chart.outcome is None else f"the share of {chart.outcome}"
+        if chart.measure == "accuracy" and self._base_rate is not None:
+            name += " at the reference's base rate"
+        moved = f"{capitalised(name)} {'rose' if chart.direction > 0 else 'fell'}"
+        place, usual = f" in {self._segment}" if chart.line else "", measure_figure(chart.reference.value)
+        period = step.timeline.labelled(harm.period, chart.line)
+        if not (harm.fall and period and (found := self._read(period))):
+            return (
+                f"{moved} from {usual}{place}, probably in predictions made since about "
+                f"{step.written(harm.period.start)}. Too few of their labels have arrived to say how far."
+            )
+        grounds = step.grounds(int(step.timeline.total(period)[chart.line, LABELLED]), period)
+        return f"{moved} from {usual} to {measure_figure(found.value)}{place}, on {grounds}."
+
+    def _since(self, time: int) -> list[TimeRange]:
+        return [TimeRange(max(start, time), stop) for start, stop in self._stretches if stop > time]
+
+    def _harms(self, stretches: list[TimeRange], most: int, *, from_mean: bool = False) -> Iterator[Harm]:
+        least = labels_for_a_look(self._scorer, self._usual) / _BLOCKS_IN_LOOK
+        for stretch in stretches:
+            blocks, counts = self._step.timeline.blocks(stretch, self.chart.line, least, most)
+            readings = [read_chart(self._scorer, self.chart, own, self._base_rate) for own in counts]
+            sizes, weights = (
+                np.array([(self._size(r), r.weight) if r else (0, 0) for r in readings]).reshape(-1, 2).T
+            )
+            if not weights.any():
+                continue
+            limit = self.chart.slack + from_mean * max(float(np.average(sizes, weights=weights)), 0)
+            if fall := locate_fall(sizes, weights, limit):
+                # It may have begun inside the block before, or before all that is remembered.
+                earliest = blocks[fall.earliest - 1].start if fall.earliest else stretch.start
+                yield Harm(
+                    TimeRange(blocks[fall.start].start, blocks[fall.stop - 1].stop),
+                    NEVER if earliest == self._step.memory.oldest else earliest,
+                    blocks[fall.latest].stop,
+                    fall,
+                )
+
+    def _guess(self) -> Harm:
+        """From when the labels arrived, and how long labels take."""
+        step, length = self._step, self._layout.step
+        arrived, quick = int(step.memory.charts.onset[self.index]), int(step.delays.min())
+        period = TimeRange((arrived - quick) // length * length, step.at - quick)
+        return Harm(period, arrived - int(step.delays.max()) - length, period.stop, None)
+
+    def _read(self, period: TimeRange) -> Reading | None:
+        counts = self._step.timeline.total(period)[self.chart.line]
+        return read_chart(self._scorer, self.chart, counts, self._base_rate)
+
+    def _size(self, reading: Reading) -> float:
+        return self.chart.direction * (reading.value - self.chart.reference.value)

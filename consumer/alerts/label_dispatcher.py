@@ -1,0 +1,153 @@
+"""From charts in alarm to alerts, each in the incident of its cause."""
+
+import numpy as np
+
+from consumer.alerts.attribution import drift_behind, kindred_incident
+from consumer.alerts.detectors.on_labels import ChartDetector, LabelStep
+from consumer.alerts.detectors.performance import PerformanceDetector
+from consumer.alerts.harm import Harm, HarmSearch
+from consumer.alerts.past_drift import PastIncident
+from consumer.labels.timeline import TimeRange
+from consumer.state.alerts import Alert, AlertTracker, Subject
+from consumer.state.label_tests import RaisedOnLabels
+from consumer.times import DAY
+from sketches.performance.sequential import PerformanceCusum, limit_unit
+from sketches.psi import Severity
+
+_PATIENCE = DAY
+"""The longest that a ticket waits for a page."""
+_PACE_DOUBT = 2
+_UNDER_WAY = 0.05
+"""The level from which a chart's pace is worth going by."""
+
+
+class LabelDispatcher:
+    """For one detector, in one step."""
+
+    def __init__(
+        self, detector: ChartDetector, cusum: PerformanceCusum, step: LabelStep, alerts: AlertTracker
+    ) -> None:
+        self._detector, self._cusum, self._step, self._alerts = detector, cusum, step, alerts
+        self._memory = step.memory
+        self._over: list[TimeRange] = []
+
+    def decide(self) -> None:
+        step = self._step
+        for alert in self._open():  # Harm that outlasts its incident is found anew, as a cause of its own.
+            if (drift := step.incidents.get(alert.incident)) and drift.resolved_at is not None:
+                self._alerts.clear(alert.subject, step.at)
+                self._over.append(TimeRange(self._memory.bounds(alert)[0], drift.resolved_at))
+        self._set_aside()
+        alarms = self._detector.alarms(step)
+        for subject, index in alarms.items():
+            self._consider(subject, HarmSearch(step, index, self._detector.name))
+        for alert in (alert for alert in self._open() if alert.subject not in alarms):
+            self._alerts.clear(alert.subject, step.at)
+            is_last = all(other.incident != alert.incident for other in self._open())
+            if is_last and (judged := step.timeline.labelled(TimeRange(alert.onset, step.at))):
+                self._over.append(judged)
+        self._set_aside()
+
+    def forget(self, period: TimeRange) -> None:
+        self._over.append(period)
+        self._set_aside()
+
+    def _open(self) -> list[Alert]:
+        return [alert for alert in self._alerts.open.values() if alert.detector == self._detector.name]
+
+    def _consider(self, subject: Subject, search: HarmSearch) -> None:
+        step, chart, known = self._step, search.chart, self._alerts.open.get(subject)
+        question = f"{subject.detector} {subject.segment} {chart.severity}"
+        if known and (known.gravity, chart.severity) == ("red", "yellow"):
+            self._fire(subject, "yellow", search, search.find(), known.incident)
+        elif not step.is_due(question):
+            return
+        elif known and known.gravity == chart.severity:
+            if known.gravity == "red" and known.incident in step.incidents:
+                step.put_off(question, known.fired_at)
+                limit = step.layout.limits.red * limit_unit(chart.measure, chart.reference)
+                if harm := search.further_fall(known.onset, limit):
+                    self._raise(subject, search, harm)
+        elif chart.line and self._only_follows(search):
+            step.put_off(question, int(self._memory.charts.onset[search.index]))
+        else:
+            self._raise(subject, search, search.find())
+
+    def _only_follows(self, search: HarmSearch) -> bool:
+        whole = self._alerts.open.get(self._detector.subject())
+        return search.only_follows(search.find(roughly=whole is not None), whole.gravity if whole else None)
+
+    def _raise(self, subject: Subject, search: HarmSearch, harm: Harm) -> None:
+        step, severity, known = self._step, search.chart.severity, self._alerts.open.get(subject)
+        drift = drift_behind(step, search, harm)
+        if drift and drift.resolved_at is not None:
+            self._note(subject, search, harm, self._joinable(drift), drift.resolved_at)
+            return
+        incident = self._joinable(drift)
+        if incident is None or (known and known.incident not in step.incidents):
+            incident = kindred_incident(step, subject, search, harm) or incident
+        if incident is None and search.is_over(harm):
+            self._note(subject, search, harm, None, harm.period.stop)
+        elif incident or severity == "red" or not self._waits_for_page(search, harm):
+            self._fire(subject, severity, search, harm, incident)
+
+    def _joinable(self, drift: PastIncident | None) -> str | None:
+        """A known event explains a shift in the labels, but excuses no harm."""
+        return drift.id if drift and (self._detector.reads_shifts or not drift.is_expected) else None
+
+    def _waits_for_page(self, search: HarmSearch, harm: Harm) -> bool:
+        """Whether a red chart has the evidence, or at its present pace may have it before patience ends."""
+        step, memory, state = self._step, self._memory, self._memory.charts
+        is_red = np.array([chart.severity == "red" for chart in step.charts]) & ~state.alarmed
+        for index in np.flatnonzero(is_red).tolist():
+            # Late labels of sound predictions dilute a chart, but not the predictions since the onset.
+            if step.charts[index].line in (0, search.chart.line) and step.has_both_outcomes:
+                excess = HarmSearch(step, index, PerformanceDetector.name).excess(harm.earliest)
+                self._cusum.lift(state, index, excess, int(state.onset[search.index]))
+        since = step.at if memory.held_since is None else memory.held_since
+        rising, left = is_red & (state.level >= _UNDER_WAY), since + _PATIENCE - step.at
+        needed = (step.at - state.onset[search.index]) * (1 / state.level[rising] - 1)
+        if step.is_last or left <= 0 or not (needed < _PACE_DOUBT * left).any():
+            return False
+        memory.held_since, memory.is_undecided = since, True
+        return True
+
+    def _note(self, subject: Subject, search: HarmSearch, harm: Harm, incident: str | None, end: int) -> None:
+        """Of harm that is over. It never takes the place of an alert on harm that goes on."""
+        start, stop = harm.period
+        if subject not in self._alerts.open:
+            self._fire(
+                subject, "yellow", search, harm._replace(period=TimeRange(start, min(stop, end))), incident
+            )
+            self._alerts.clear(subject, self._step.at)
+        self._over.append(TimeRange(harm.earliest, end))
+
+    def _fire(
+        self, subject: Subject, severity: Severity, search: HarmSearch, harm: Harm, incident: str | None
+    ) -> None:
+        alert = self._alerts.fire(
+            subject,
+            severity,
+            onset=harm.period.start,
+            at=self._step.at,
+            summary=search.sentence(harm),
+            cause=self._detector.cause,
+            incident=incident,
+        )
+        self._memory.raised.append(
+            RaisedOnLabels(alert.id, alert.detector, alert.segment, harm.earliest, harm.latest)
+        )
+
+    def _set_aside(self) -> None:
+        """Their labels raise nothing more, and each chart keeps only the evidence of other predictions."""
+        if not self._over:
+            return
+        step, name, length = self._step, self._detector.name, self._step.layout.step
+        periods = [(start // length * length, -(-stop // length) * length) for start, stop in self._over]
+        kept = [period for period in self._memory.told.get(name, ()) if period[1] > self._memory.oldest]
+        self._memory.told[name], self._over = sorted({*kept, *periods}), []
+        for index, subject in self._detector.own_charts(step).items():
+            known = self._alerts.open.get(subject)
+            if not (known and known.gravity in ("red", step.charts[index].severity)):
+                self._cusum.lower(self._memory.charts, index, HarmSearch(step, index, name).excess())
+        self._memory.is_undecided = True

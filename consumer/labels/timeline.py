@@ -1,0 +1,224 @@
+"""The labels that alerts rest on, by the step in which their predictions were made.
+
+They wait in `Arrivals` until the step in which they came is tested, and only then enter the `LabelTimeline`.
+So a test never sees a label from its own future, however far the join has run ahead.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from consumer.labels.layout import LabelLayout
+from consumer.labels.sparse import SparseCounts
+from consumer.state.labels import NEVER
+from consumer.store.transaction import Transaction
+from sketches.columns import Indices, Integers
+from sketches.performance.scorer import LABELLED, Term
+
+_PAGES_AT_ONCE = 64
+_STEPS_IN_PAGE = 16
+
+
+class TimeRange(NamedTuple):
+    """Of prediction time. It does not include `stop`."""
+
+    start: int
+    stop: int
+
+    def without(self, others: Iterable["TimeRange"]) -> list["TimeRange"]:
+        left, start = [], self.start
+        for other in sorted(others):
+            left.append(TimeRange(start, min(other.start, self.stop)))
+            start = max(start, other.stop)
+        return [part for part in [*left, TimeRange(start, self.stop)] if part.start < part.stop]
+
+
+_ALWAYS = TimeRange(NEVER, -NEVER)
+
+
+class StepEntries(NamedTuple):
+    arrived: Integers
+    made: Integers
+    line: Indices | int
+    terms: list[Term]
+
+
+@dataclass(frozen=True)
+class StepPages:
+    """Cells are numbered by step of prediction, line and counter. `pages` is changed in place."""
+
+    transaction: Transaction
+    layout: LabelLayout
+    name: str
+    pages: set[int]
+
+    @property
+    def cells_in_step(self) -> int:
+        return self.layout.lines * self.layout.scorer.width
+
+    def load(self, pages: Sequence[int]) -> Iterator[SparseCounts]:
+        for start in range(0, len(pages), _PAGES_AT_ONCE):
+            chunk = {page: page in self.pages for page in pages[start : start + _PAGES_AT_ONCE]}
+            self.transaction.get_many([self._key(page) for page in chunk if chunk[page]], guard=False)
+            for page, exists in chunk.items():
+                yield SparseCounts.load(self.transaction, self._key(page)) if exists else SparseCounts()
+
+    def add_pages(self, added: dict[int, SparseCounts]) -> None:
+        for (page, counts), stored in zip(added.items(), self.load(list(added)), strict=True):
+            total = SparseCounts.summed([stored, counts]) if len(stored.cells) else counts
+            total.save(self.transaction, self._key(page))
+        self.pages.update(added)
+
+    def forget_before(self, page: int) -> None:
+        old = {own for own in self.pages if own < page}
+        self.transaction.delete(map(self._key, old))
+        self.pages.difference_update(old)
+
+    def by_line(self, counts: SparseCounts) -> Integers:
+        total = np.zeros(self.cells_in_step, np.int64)
+        np.add.at(total, counts.cells % len(total), counts.values)
+        return total.reshape(self.layout.lines, -1)
+
+    def within(self, counts: SparseCounts, period: TimeRange) -> SparseCounts:
+        """The steps that begin in the period."""
+        cells = (-(-time // self.layout.step) * self.cells_in_step for time in period)
+        return counts.between(*(min(max(cell, NEVER), -NEVER) for cell in cells))
+
+    def within_any(self, counts: SparseCounts, periods: Iterable[TimeRange]) -> SparseCounts:
+        """The periods may overlap."""
+        outside = _ALWAYS.without(periods)
+        return SparseCounts.joined(self.within(counts, period) for period in _ALWAYS.without(outside))
+
+    def converted(self, counts: SparseCounts, source: LabelLayout) -> SparseCounts:
+        """From another layout of the same model. What fits no one step goes to step 0, long past."""
+        lines, width = self.layout.lines_in(source), source.scorer.width
+        own_line = np.full(source.lines, -1)
+        own_line[lines[lines >= 0]] = np.flatnonzero(lines >= 0)
+        steps, old_line = np.divmod(counts.cells // width, source.lines)
+        steps = steps * source.step // self.layout.step * (self.layout.step % source.step == 0)
+        cells = (steps * self.layout.lines + own_line[old_line]) * width + counts.cells % width
+        return SparseCounts.summed([SparseCounts(cells, counts.values).where(own_line[old_line] >= 0)])
+
+    def _key(self, page: int) -> str:
+        return f"{self.layout.prefix}{self.name}/{page}"
+
+
+class Arrivals(StepPages):
+    """A page for each step in which labels came, or predictions were made, until it has been tested."""
+
+    def add(self, parts: Sequence[StepEntries]) -> None:
+        if not (parts := [part for part in parts if len(part.made)]):
+            return
+        steps, step_places = _ranked([part.arrived for part in parts])
+        lags, lag_places = _ranked([part.made - part.arrived for part in parts])
+        scorer, size = self.layout.scorer, self.cells_in_step
+        amounts: list[tuple[Any, Integers | int]] = []
+        for part, step, lag in zip(parts, step_places, lag_places, strict=True):
+            start = (step * len(lags) + lag) * size + part.line * scorer.width
+            amounts += [(start + term.cell, term.amount) for term in part.terms if scorer.is_tested(term)]
+        added = {}
+        for place, counts in SparseCounts.summed(amounts).paged(len(lags) * size).items():
+            rows, cells = np.divmod(counts.cells, size)
+            made = steps[place] + lags[rows - place * len(lags)]
+            added[int(steps[place])] = SparseCounts(made * size + cells, counts.values)
+        self.add_pages(added)
+
+    def move(self, page: int, to: int) -> None:
+        if page in self.pages and page != to:
+            self.add_pages({to: next(self.load([page]))})
+            self.transaction.delete([self._key(page)])
+            self.pages.remove(page)
+
+    def take_over(self, source: StepPages, pages: Sequence[int]) -> None:
+        for page, counts in zip(pages, source.load(pages), strict=True):
+            step = page * source.layout.step // self.layout.step
+            self.add_pages({step: self.converted(counts, source.layout)})
+
+
+@dataclass(frozen=True)
+class LabelTimeline(StepPages):
+    """Counters of the steps that have been tested."""
+
+    _read: dict[int, SparseCounts] = field(default_factory=dict, init=False)
+    _unsorted: list[SparseCounts] = field(default_factory=list, init=False)
+    _changed: set[int] = field(default_factory=set, init=False)
+
+    def add(self, counts: SparseCounts) -> None:
+        self._unsorted.append(counts)
+
+    def save(self, oldest: int) -> None:
+        """Lets go of the predictions before that time."""
+        self._sort()
+        first = oldest // self.layout.step // _STEPS_IN_PAGE
+        for page in (page for page in self._changed if page >= first):
+            self._read[page].save(self.transaction, self._key(page))
+            self.pages.add(page)
+        self.forget_before(first)
+
+    def total(self, period: TimeRange) -> Integers:
+        """By line."""
+        return self.by_line(self._of(period))
+
+    def labelled(self, period: TimeRange, line: int = 0) -> TimeRange | None:
+        """From the first step in it that has labels to the last."""
+        counts, size = self._of(period), self.cells_in_step
+        steps = counts.cells[counts.cells % size == line * self.layout.scorer.width + LABELLED] // size
+        length = self.layout.step
+        return TimeRange(int(steps[0]) * length, (int(steps[-1]) + 1) * length) if len(steps) else None
+
+    def blocks(
+        self, period: TimeRange, line: int, least: float, most: int
+    ) -> tuple[list[TimeRange], Integers]:
+        """Up to `most` runs of steps with about `least` labels or more, and the line's counters in each."""
+        counts, width, length = self._of(period), self.layout.scorer.width, self.layout.step
+        rows = counts.cells // width
+        counts = counts.where(rows % self.layout.lines == line)
+        steps, cells = counts.cells // self.cells_in_step, counts.cells % width
+        filled, labels = steps[cells == LABELLED], counts.values[cells == LABELLED].clip(0)
+        if not len(filled):
+            return [], np.zeros((0, width), np.int64)
+        size = max(least, labels.sum() / most if len(filled) > most else 0)
+        firsts = np.flatnonzero(np.diff((np.cumsum(labels) - labels) // size, prepend=-1))
+        starts, stops = filled[firsts], filled[np.r_[firsts[1:], len(filled)] - 1] + 1
+        found, inside = np.zeros((len(starts), width), np.int64), (steps >= starts[0]) & (steps < stops[-1])
+        block = np.searchsorted(starts, steps[inside], side="right") - 1
+        np.add.at(found.ravel(), block * width + cells[inside], counts.values[inside])
+        return list(map(TimeRange, (starts * length).tolist(), (stops * length).tolist())), found
+
+    def take_over(self, source: StepPages, pages: Sequence[int]) -> None:
+        for counts in source.load(pages):
+            self.add_pages(self.converted(counts, source.layout).paged(_STEPS_IN_PAGE * self.cells_in_step))
+
+    def _of(self, period: TimeRange) -> SparseCounts:
+        self._sort()
+        first, last = (time // self.layout.step // _STEPS_IN_PAGE for time in period)
+        pages = sorted(page for page in self.pages | self._changed if first <= page <= last)
+        self._fetch(pages)
+        return self.within(SparseCounts.joined(self._read[page] for page in pages), period)
+
+    def _sort(self) -> None:
+        added = SparseCounts.summed(self._unsorted).paged(_STEPS_IN_PAGE * self.cells_in_step)
+        self._fetch(added)
+        for page, counts in added.items():
+            self._read[page] = SparseCounts.summed([self._read[page], counts])
+        self._changed.update(added)
+        self._unsorted.clear()
+
+    def _fetch(self, pages: Iterable[int]) -> None:
+        unread = [page for page in pages if page not in self._read]
+        self._read.update(zip(unread, self.load(unread), strict=True))
+
+
+def distinct(numbers: Integers) -> Integers:
+    """Faster than sorting, for numbers that lie close together."""
+    low = int(numbers.min())
+    return np.flatnonzero(np.bincount(numbers - low)) + low if np.ptp(numbers) < 10**6 else np.unique(numbers)
+
+
+def _ranked(parts: Sequence[Integers]) -> tuple[Integers, list[Integers]]:
+    """The numbers that occur, and the place of each among them."""
+    found = np.unique(np.concatenate([distinct(part) for part in parts]))
+    has_gaps = found[-1] - found[0] >= len(found)
+    return found, [np.searchsorted(found, part) if has_gaps else part - found[0] for part in parts]

@@ -1,0 +1,47 @@
+"""What the tests on labels remember from one step to the next."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from consumer.state.alerts import Alert
+from consumer.state.labels import NEVER
+from sketches.performance.sequential import PerformanceState
+
+
+class RaisedOnLabels(NamedTuple):
+    """An alert that was open after the last step."""
+
+    id: str
+    detector: str
+    segment: str
+    earliest: int
+    latest: int
+    """The bounds of its onset."""
+
+
+class PerformanceMemory(msgspec.Struct):
+    id: str
+    started: int
+    """When this baseline came into use."""
+    charts: PerformanceState
+    oldest: int = NEVER
+    """Earlier predictions are forgotten."""
+    told: dict[str, list[tuple[int, int]]] = {}
+    """By detector: predictions whose harm has been told and is over. Their labels are not tested."""
+    raised: list[RaisedOnLabels] = []
+    examined: dict[str, int] = {}
+    """When to look again at each question that is costly to answer."""
+    held_since: int | None = None
+    """Since when a ticket has waited for the page that is about to follow it."""
+    is_undecided: bool = False
+    """The next step is tested even if nothing arrives in it."""
+    reviewed_labels: int = 0
+    """What the open review rests on."""
+    validated: int | None = None
+    """When the review of the model's age was last closed by hand."""
+
+    def bounds(self, alert: Alert) -> tuple[int, int]:
+        """Of its onset."""
+        known = ((own.earliest, own.latest) for own in self.raised if own.id == alert.id)
+        return next(known, (alert.onset, alert.onset))

@@ -1,0 +1,104 @@
+"""When a fall began and ended, from a chart's measure in consecutive blocks of predictions."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketches.columns import Floats
+from sketches.performance.binary import Binary
+from sketches.performance.estimates import auc_variance
+from sketches.performance.scorer import LABELLED, Scorer
+from sketches.performance.sequential import PerformanceChart
+
+_ROUNDS = 4
+_PLAUSIBLE = 6.0
+"""Log-likelihood. The true onset is this much less likely than the best in about one case in 200."""
+_SURELY_OVER = 8.0
+_PRIOR_BLOCKS = 3
+
+
+class Reading(NamedTuple):
+    value: float
+    weight: float
+    """One over the variance that it would have at the chart's limit. It does not depend on the value."""
+
+
+class Fall(NamedTuple):
+    """Positions are blocks. Sizes are the distance from the reference, in the direction of the chart."""
+
+    start: int
+    stop: int
+    """The number of blocks, unless the later ones are surely better."""
+    earliest: int
+    latest: int
+    """The first and the last start that are plausible."""
+    excess: float
+    """Its evidence: the weighted sum of the sizes beyond the limit."""
+    step: float
+    """From the blocks ahead of it to its own."""
+    errors: float
+    """That step, in standard errors."""
+
+
+def read_chart(
+    scorer: Scorer, chart: PerformanceChart, counts: NDArray[Any], base_rate: float | None = None
+) -> Reading | None:
+    """With a `base_rate`, accuracy is taken at that share of positives."""
+    counts, usual = scorer.without_debts(counts), chart.reference
+    if not (labels := float(counts[LABELLED])):
+        return None
+    at_limit = min(max(usual.value + chart.direction * chart.slack, 0), 1)
+    variance = max(usual.error**2 * chart.labels, 1e-200)
+    if chart.measure in ("accuracy", "base_rate"):
+        variance = max(variance, at_limit * (1 - at_limit))
+    weight = labels / variance
+    if chart.outcome is not None:
+        return Reading(scorer.class_counts(counts)[chart.outcome] / labels, weight)
+    found = scorer.glance(counts).get(chart.measure)
+    if found and isinstance(scorer, Binary):
+        if chart.measure == "auc":
+            weight = 1 / auc_variance(at_limit, *scorer.by_class(counts).sum(axis=1))
+        elif chart.measure == "accuracy" and base_rate is not None:
+            found = scorer.accuracy_at(counts, base_rate)
+            weight = min(weight, 1 / found.error**2) if found else 0
+    return Reading(found.value, weight) if found else None
+
+
+def locate_fall(sizes: Floats, weights: Floats, limit: float) -> Fall | None:
+    """The run of blocks that lies furthest beyond the limit, if any does.
+
+    Its edges are then moved to where a block is as likely to belong to it as to what came before.
+    """
+    excess = _gains(sizes, weights, limit)
+    if (most := float((excess - np.minimum.accumulate(excess)).max())) <= 0:
+        return None
+    between = limit
+    for _ in range(_ROUNDS):
+        gains = _gains(sizes, weights, between)
+        stop = int(np.argmax(gains - np.minimum.accumulate(gains)))
+        start = stop - int(np.argmin(gains[stop::-1]))
+        inside, ahead = float(weights[start:stop].sum()), float(weights[:start].sum())
+        size = float(weights[start:stop] @ sizes[start:stop]) / inside
+        # A few blocks ahead of it say little, so their mean is drawn towards the reference.
+        before = max(float(weights[:start] @ sizes[:start]) / (ahead + 4 / size**2), 0)
+        between = (size + before) / 2
+    # A harmed model's figures scatter more than the reference's.
+    scatter = float(weights[start:stop] @ (sizes[start:stop] - size) ** 2) + _PRIOR_BLOCKS
+    scatter = max(scatter / (int(np.count_nonzero(weights[start:stop])) - 1 + _PRIOR_BLOCKS), 1)
+    likelihood = (size - before) * _gains(sizes, weights, between) / scatter
+    plausible = np.flatnonzero(likelihood[:stop] <= likelihood[start] + _PLAUSIBLE)
+    return Fall(
+        start,
+        stop if likelihood[stop] - likelihood[-1] >= _SURELY_OVER else len(sizes),
+        earliest=int(plausible[0]),
+        latest=int(plausible[-1]),
+        excess=most / scatter,
+        step=size - before,
+        errors=(size - before) * math.sqrt(inside * ahead / (inside + ahead) / scatter),
+    )
+
+
+def _gains(sizes: Floats, weights: Floats, limit: float) -> Floats:
+    return np.concatenate([[0], np.cumsum(weights * (sizes - limit))])
