@@ -19,6 +19,9 @@ from consumer.store.connect import open_store
 from consumer.store.interface import TOKEN_BYTES
 from consumer.store.transaction import Transaction, transact
 from consumer.times import HOUR
+from driftgauge.monitoring_log.entries import LogFilter, read
+from driftgauge.monitoring_log.review import review
+from driftgauge.monitoring_log.verdicts import Answer, acknowledge
 from tests import traffic
 from tests.changes import deploy_spec
 from tests.consumer.decode.messages import batch
@@ -99,3 +102,15 @@ def test_the_upgrade_keeps_open_alerts_verdicts_and_pending_labels(sample, chang
     assert found.labels.totals["expired"] == found.labels.totals["waiting"] == 0
     assert found.labels.totals == expected.labels.totals
     assert found.windows["2h"].features["age"] == expected.windows["2h"].features["age"]
+
+
+def test_its_alerts_are_answered_as_incidents_even_before_the_upgrade(sample):
+    store, _ = sample
+    before = Reporter(store, "fraud").report().incidents
+    waiting = [incident.id for incident in before if not incident.verdict]
+    assert [line.incident.id for line in read(store, ["fraud"], LogFilter(), unanswered=True)] == waiting
+    done = acknowledge(store, "fraud", [], Answer("skew", "", "on-call", close=True))
+    assert {line.incident.id for line in done.lines if line.verdict} == {i.id for i in before} != set()
+    after = Reporter(store, "fraud").report()
+    assert (after.incidents, after.alerts, done.waiting) == ([], [], 0)
+    assert review(store, "fraud", LogFilter()).incidents.verdicts == {"skew": len(before)}
