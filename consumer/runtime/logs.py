@@ -10,7 +10,8 @@ from consumer.text import printable
 from consumer.times import iso
 
 log = logging.getLogger("driftgauge")
-_FIELDS = ("model", "dependency", "alert", "severity")
+_FIELDS = ("model", "dependency", "incident", "alert", "severity")
+_WARNINGS = ("data", "opened", "escalated", "raised")
 
 
 class _JsonFormatter(logging.Formatter):
@@ -44,12 +45,9 @@ def start_logging(log_format: str, level: int = logging.INFO) -> None:
 def log_entries(model: str, entries: Iterable[LogEntry]) -> None:
     """Repeat what has entered the monitoring log."""
     for entry in entries:
-        level, text, extra = (
-            logging.WARNING if entry.kind in ("data", "raised") else logging.INFO,
-            entry.text,
-            {},
-        )
-        if alert := entry.alert:
-            text = f"{alert.severity} alert {alert.id} {entry.kind}: {text}"
-            extra = {"alert": alert.id, "severity": alert.severity}
-        log.log(level, "%s", text, extra={"model": model, **extra})
+        text, extra = entry.text, {"model": model}
+        if case := entry.alert or entry.incident:
+            what = "alert" if entry.alert else "incident"
+            text = f"{case.severity} {what} {case.id} {entry.kind}: {text}"
+            extra |= {"incident": str(entry.incident_id), what: case.id, "severity": case.severity}
+        log.log(logging.WARNING if entry.kind in _WARNINGS else logging.INFO, "%s", text, extra=extra)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import driftgauge
-from consumer.times import HOUR
+from consumer.times import HOUR, iso
 from driftgauge import InputError, Monitor
 from tests import traffic
 from tests.cases import write
@@ -84,6 +84,23 @@ def test_it_agrees_with_the_service_on_events_and_late_labels(tmp_path, kafka, t
     assert found["alerts"] and found["labels"]["totals"]["joined"] == 12_000
     assert_same(found, expected)
     assert rounded(found["labels"]) == rounded(expected["labels"])
+
+
+def test_a_known_event_is_recorded_and_fails_nothing(tmp_path, reference):
+    reference.save(tmp_path / "fraud.json")
+    sale = traffic.draw(30_000, 2)
+    sale["amount"][12_000:] *= 1.9
+    period = {"since": iso(sale["ts"][11_000]), "until": iso(sale["ts"][-1] + HOUR), "note": "Sale"}
+    model = {"reference": "fraud.json", "fields": {"timestamp": "ts"}, "bucket": "5m", "windows": ["30m"]}
+    (settings := tmp_path / "driftgauge.yaml").write_text(
+        json.dumps({"models": {"m": model | {"expect": [period]}}})
+    )
+    found = driftgauge.backtest(sale, settings=settings, fail_on="yellow")
+    (incident,), (noise,) = found.incidents, found.report.noise
+    assert (incident.expected, noise.expected, noise.tickets, noise.share_in_alarm) == ("Sale", 1, 0, 0)
+    monitor = Monitor(settings)
+    assert fed(monitor, sale, 10_000) + monitor.finish() == []
+    assert (monitor.status().status, monitor.status().incidents) == ("ok", [incident])
 
 
 def test_every_row_is_accounted_for_and_silence_is_not_health(reference, capsys):
