@@ -61,6 +61,7 @@ class _BacktestCall(_Reporting):
     settings: Path | str = DEFAULT_SETTINGS
     model: str | None = field(default=None, kw_only=True)
     window: Sequence[str] = field(default=(), kw_only=True)
+    alerts: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def compare(call: _CompareCall) -> Result[WindowReport]:
 def backtest(call: _BacktestCall) -> Result[Backtest]:
     """What the policy in the settings file would have raised on a time-stamped history."""
     _, spec = load_spec(Path(call.settings), call.model)
-    return call.passed(run_backtest(spec, call.data, call, call.window, call.html))
+    return call.passed(run_backtest(spec, call.data, call, call.window, call.html, with_alerts=call.alerts))
 
 
 @called_with(_BuildCall)

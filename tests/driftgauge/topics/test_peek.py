@@ -71,7 +71,7 @@ def test_odd_topics_give_a_report(message, wanted):
 
 
 def test_text_from_the_topic_cannot_steer_the_terminal(capsys):
-    print_peek(console(), peek([{"\x1b[2Jkey": "[bold]\x1b[31mred", "other": 1}], None), "model")
+    print_peek(console(), peek([{"\x1b[2Jkey": "[bold]\x1b[31mred", "other": 1}], None), "model", "UTC")
     printed = capsys.readouterr().out
     assert "\x1b" not in printed and "[bold]" in printed
 
