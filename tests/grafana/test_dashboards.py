@@ -105,7 +105,7 @@ def without_data(prometheus, board, chosen):
     return empty
 
 
-def test_every_query_finds_data_in_the_demo_and_no_data_is_never_green(tmp_path):
+def test_the_demo_notifies_once_every_query_finds_data_and_no_data_is_never_green(tmp_path):
     address = f"127.0.0.1:{free_port()}"
     command = [sys.executable, "-m", "driftgauge", "demo", "--listen", address, "--speed", "7200"]
     with monitoring(tmp_path, address) as stack, Process(command, stdout=subprocess.DEVNULL) as demo:
@@ -121,8 +121,11 @@ def test_every_query_finds_data_in_the_demo_and_no_data_is_never_green(tmp_path)
                 wait_until(lambda: not empty(), 60)
             assert empty() == set()
             assert colours(prometheus)[::3] == ["red", "green"]
+            wait_until(lambda: prometheus.query('driftgauge_alert{detector="performance"}'), 60, "the harm")
         finally:
             demo.terminate()
         wait_until(lambda: prometheus.query("up == 0"))
         assert colours(prometheus) == ["gray", "gray", "gray", "red"]
-        assert prometheus.query('driftgauge:incident{severity="red", summary=~"amount.*"}')
+        (held,) = prometheus.query("driftgauge:incident")
+    assert held["metric"]["summary"].startswith("amount in country=DE")
+    assert stack.notifications() == [(PAGE, "firing", held["metric"]["incident"])]

@@ -13,7 +13,7 @@ EXAMPLE = Path(__file__).parents[3] / "examples" / "flights.py"
 CANCELLED = {"dep_time", "dep_delay", "arr_time", "arr_delay", "air_time"}
 
 
-def test_the_blizzard_of_8_february_pages(kafka, redis_server, topic, tmp_path):
+def test_the_blizzard_of_8_february_pages_once(kafka, redis_server, topic, tmp_path):
     name = topic(3)
     environment = {
         "DRIFTGAUGE_KAFKA__BOOTSTRAP_SERVERS": kafka.address,
@@ -44,12 +44,14 @@ def test_the_blizzard_of_8_february_pages(kafka, redis_server, topic, tmp_path):
             call(*COMMAND, "send", "february.csv", "--until", "2013-02-08")
             wait_until(lambda: any(s.value > 5500 for s in replica.samples("driftgauge_events_total")), 60)
             call(*COMMAND, "send", "february.csv", "--since", "2013-02-08", "--until", "2013-02-09T03:00")
-            pages = wait_until(lambda: watching.webhook.alerts(PAGE), 90, "a page")
+            (page,) = wait_until(lambda: watching.webhook.alerts(PAGE), 90, "a page")
+            (incident,) = watching.prometheus.query("driftgauge:incident")  # So no ticket is waiting.
         replica.stop()
     finally:
         replica.kill()
         replica.wait()
-    assert {page["labels"]["model"] for page in pages} == {"flights"}
-    assert {page["annotations"]["feature"] for page in pages} <= CANCELLED
-    assert all(page["annotations"]["onset"].startswith("2013-02-08") for page in pages)
-    assert all(page["annotations"]["feature"] in page["annotations"]["summary"] for page in pages)
+    assert watching.notifications() == [(PAGE, "firing", incident["metric"]["incident"])]
+    text = page["annotations"]
+    assert text["feature"] in CANCELLED
+    assert text["summary"].startswith(f"flights: {text['feature']}")
+    assert "Onset: 8 Feb 2013" in text["description"]
