@@ -150,10 +150,9 @@ def board(uid: str, title: str, description: str) -> dashboard.Dashboard:
 def model_board(uid: str, title: str, description: str) -> dashboard.Dashboard:
     """About one model, with its incidents, versions and notes marked on the charts."""
     result = board(uid, title, description).with_variable(variable("model", "driftgauge_fresh"))
-    for severity in ("red", "yellow"):
-        incidents = agreed("incident, summary", select("incident_info", severity=severity))
-        name = f"{severity.capitalize()} incidents"
-        result.annotation(_annotation(name, severity, incidents, "Incident {{incident}}", "{{summary}}"))
+    incidents = agreed("incident, severity, summary", select("incident_info"))
+    title = "Incident {{incident}}, {{severity}}"
+    result.annotation(_annotation("Incidents", "orange", incidents, title, "{{summary}}"))
     alerts = agreed("incident, feature, summary", select("alert_info"))
     mark = _annotation("Alerts", "gray", alerts, "{{feature}}, in incident {{incident}}", "{{summary}}")
     result.annotation(mark.enable(False))
