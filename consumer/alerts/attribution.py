@@ -18,7 +18,8 @@ def drift_behind(step: LabelStep, search: HarmSearch, harm: Harm) -> PastInciden
         incident.id: abs(drift.onset - harm.period.start)
         for incident in step.incidents.values()
         for drift in incident.beginnings
-        if _began_with(step, drift, harm) and _was_harmed(search, harm, incident)
+        if _began_with(step, drift, search, harm, incident.resolved_at)
+        and _was_harmed(search, harm, incident)
     }
     # Of two, an open one can still be acted on.
     order = sorted(distances, key=lambda id_: (step.incidents[id_].resolved_at is not None, distances[id_]))
@@ -49,10 +50,17 @@ def kindred_incident(step: LabelStep, subject: Subject, search: HarmSearch, harm
     return None
 
 
-def _began_with(step: LabelStep, drift: DriftEpisode, harm: Harm) -> bool:
+def _began_with(
+    step: LabelStep, drift: DriftEpisode, search: HarmSearch, harm: Harm, end: int | None
+) -> bool:
     """The longer a drift took to show, the less sure its onset."""
     doubt = step.layout.step + min((drift.fired_at - drift.onset) // 2, *step.layout.spec.settings.windows)
-    return harm.earliest - doubt <= drift.onset <= harm.latest + doubt
+    if drift.onset >= harm.earliest - doubt:
+        return drift.onset <= harm.latest + doubt
+    # A weak harm may be dated too late. Then it ends with the incident, or what lies between is not normal.
+    is_within = end is not None and harm.period.stop <= end
+    may_be_late = is_within or search.shows(TimeRange(drift.onset, harm.period.start))
+    return may_be_late and not search.is_step_down(drift.onset, harm)
 
 
 def _was_harmed(search: HarmSearch, harm: Harm, incident: PastIncident) -> bool:

@@ -63,7 +63,7 @@ class Evaluation:
 class Evaluator:
     def __init__(self, spec: ModelSpec, join: LabelJoin | None, *, keep_all_results: bool = False) -> None:
         self._spec = spec
-        self._performance = PerformancePolicy(join) if join else None
+        self._performance = PerformancePolicy(join, keep_all_labels=keep_all_results) if join else None
         self._label_segments = join.layout.names if join else []
         self._results_kept = None if keep_all_results else spec.retention.history
         self._policy = DriftPolicy(spec)

@@ -20,6 +20,8 @@ from sketches.performance.sequential import SHIFTS, labels_for_a_look
 
 _BLOCKS_IN_LOOK = 4
 _MOST_BLOCKS, _ROUGH_BLOCKS = 1024, 64
+_BORNE_OUT = 6.0
+"""Log-likelihood. Weeks of sound predictions hold weaker runs by chance, and an alarm takes about 14."""
 _LIKELY = 2.0
 _WORSE = 4.0
 _FURTHER = 5.0
@@ -53,7 +55,8 @@ class HarmSearch:
     def find(self, *, roughly: bool = False) -> Harm:
         harms = self._harms(self._stretches, _ROUGH_BLOCKS if roughly else _MOST_BLOCKS)
         found = max(harms, key=lambda harm: harm.fall.excess if harm.fall else 0, default=None)
-        return found if found and self.shows(found.period, _LIKELY) else self._guess()
+        is_borne_out = found and found.fall and self.chart.likelihood(found.fall.excess) >= _BORNE_OUT
+        return found if found and is_borne_out and self.shows(found.period, _LIKELY) else self._guess()
 
     def excess(self, since: int = NEVER) -> float:
         """The evidence of a fall among the predictions from that time on."""

@@ -11,11 +11,12 @@ from consumer.labels.timeline import TimeRange
 from consumer.state.alerts import Alert, AlertTracker, Subject
 from consumer.state.label_tests import RaisedOnLabels
 from consumer.times import DAY
+from sketches.layout import ALL
 from sketches.performance.sequential import PerformanceCusum, limit_unit
 from sketches.psi import Severity
 
 _PATIENCE = DAY
-"""The longest that a ticket waits for a page."""
+"""The longest that a ticket waits for a page, or an alarm for the predictions behind it."""
 _PACE_DOUBT = 2
 _UNDER_WAY = 0.05
 """The level from which a chart's pace is worth going by."""
@@ -59,12 +60,13 @@ class LabelDispatcher:
         step, chart, known = self._step, search.chart, self._alerts.open.get(subject)
         question = f"{subject.detector} {subject.segment} {chart.severity}"
         if known and (known.gravity, chart.severity) == ("red", "yellow"):
-            self._fire(subject, "yellow", search, search.find(), known.incident)
+            if not self._has_ended(known):
+                self._fire(subject, "yellow", search, search.find(), known.incident)
         elif not step.is_due(question):
             return
         elif known and known.gravity == chart.severity:
-            if known.gravity == "red" and known.incident in step.incidents:
-                step.put_off(question, known.fired_at)
+            step.put_off(question, known.fired_at)
+            if not self._has_ended(known) and known.gravity == "red" and known.incident in step.incidents:
                 limit = step.layout.limits.red * limit_unit(chart.measure, chart.reference)
                 if harm := search.further_fall(known.onset, limit):
                     self._raise(subject, search, harm)
@@ -73,12 +75,32 @@ class LabelDispatcher:
         else:
             self._raise(subject, search, search.find())
 
+    def _has_ended(self, known: Alert) -> bool:
+        """Clears it if later predictions are sound, although late labels keep its charts up."""
+        step, ends = self._step, []
+        if known.segment != ALL and any(
+            a is not known and a.incident == known.incident for a in self._open()
+        ):
+            return False
+        for index, subject in self._detector.own_charts(step).items():
+            if subject == known.subject and self._memory.charts.alarmed[index]:
+                search = HarmSearch(step, index, self._detector.name)
+                if not search.is_over(harm := search.find(roughly=True)):
+                    return False
+                ends.append(harm.period.stop)
+        self._alerts.clear(known.subject, step.at)
+        self._over.append(TimeRange(self._memory.bounds(known)[0], max(ends)))
+        return True
+
     def _only_follows(self, search: HarmSearch) -> bool:
         whole = self._alerts.open.get(self._detector.subject())
         return search.only_follows(search.find(roughly=whole is not None), whole.gravity if whole else None)
 
     def _raise(self, subject: Subject, search: HarmSearch, harm: Harm) -> None:
         step, severity, known = self._step, search.chart.severity, self._alerts.open.get(subject)
+        # AUC falls when labels of unlike periods mix. Another chart may soon show what is behind that.
+        if harm.fall is None and not step.has_uneven_delays and self._holds_on():
+            return
         drift = drift_behind(step, search, harm)
         if drift and drift.resolved_at is not None:
             self._note(subject, search, harm, self._joinable(drift), drift.resolved_at)
@@ -97,19 +119,28 @@ class LabelDispatcher:
 
     def _waits_for_page(self, search: HarmSearch, harm: Harm) -> bool:
         """Whether a red chart has the evidence, or at its present pace may have it before patience ends."""
-        step, memory, state = self._step, self._memory, self._memory.charts
+        step, state = self._step, self._memory.charts
         is_red = np.array([chart.severity == "red" for chart in step.charts]) & ~state.alarmed
         for index in np.flatnonzero(is_red).tolist():
             # Late labels of sound predictions dilute a chart, but not the predictions since the onset.
-            if step.charts[index].line in (0, search.chart.line) and step.has_both_outcomes:
+            if step.charts[index].line in (0, search.chart.line) and step.layout.scorer.has_every_outcome(
+                state.seen
+            ):
                 excess = HarmSearch(step, index, PerformanceDetector.name).excess(harm.earliest)
                 self._cusum.lift(state, index, excess, int(state.onset[search.index]))
-        since = step.at if memory.held_since is None else memory.held_since
-        rising, left = is_red & (state.level >= _UNDER_WAY), since + _PATIENCE - step.at
+        rising = is_red & (state.level >= _UNDER_WAY)
         needed = (step.at - state.onset[search.index]) * (1 / state.level[rising] - 1)
-        if step.is_last or left <= 0 or not (needed < _PACE_DOUBT * left).any():
+        return bool((needed < _PACE_DOUBT * self._patience_left()).any()) and self._holds_on()
+
+    def _patience_left(self) -> int:
+        since = self._memory.held_since
+        return _PATIENCE if since is None else since + _PATIENCE - self._step.at
+
+    def _holds_on(self) -> bool:
+        """Leaves the decision to the next step, unless patience has run out."""
+        if self._step.is_last or self._patience_left() <= 0:
             return False
-        memory.held_since, memory.is_undecided = since, True
+        self._memory.held_since, self._memory.is_undecided = self._memory.held_since or self._step.at, True
         return True
 
     def _note(self, subject: Subject, search: HarmSearch, harm: Harm, incident: str | None, end: int) -> None:
@@ -143,7 +174,7 @@ class LabelDispatcher:
         if not self._over:
             return
         step, name, length = self._step, self._detector.name, self._step.layout.step
-        periods = [(start // length * length, -(-stop // length) * length) for start, stop in self._over]
+        periods = [period.widened(length) for period in self._over]
         kept = [period for period in self._memory.told.get(name, ()) if period[1] > self._memory.oldest]
         self._memory.told[name], self._over = sorted({*kept, *periods}), []
         for index, subject in self._detector.own_charts(step).items():

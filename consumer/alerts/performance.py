@@ -38,7 +38,9 @@ _STEPS_KEPT = 14 * 24, 90 * 24
 
 
 class PerformancePolicy:
-    def __init__(self, join: LabelJoin) -> None:
+    def __init__(self, join: LabelJoin, *, keep_all_labels: bool = False) -> None:
+        """A backtest keeps them all for its hindsight, which changes no alert."""
+        self._keeps_all = keep_all_labels
         self._join, self._layout = join, join.layout
         layout, spec, limits = join.layout, join.layout.spec, join.layout.limits
         references = [layout.baseline.counts_for(name) for name in layout.names]
@@ -135,7 +137,7 @@ class PerformancePolicy:
             if alert.detector in (*self._on_charts, self._review.name)
         ]
         transaction.put(key, pack(memory))
-        counters.timeline.save(memory.oldest)
+        counters.timeline.save(NEVER if self._keeps_all else memory.oldest)
         counters.arrivals.forget_before(stop)
         state.untested, state.started = stop, memory.started
         state.drifts = still_needed(state.drifts, memory.oldest)

@@ -44,7 +44,7 @@ class SparseCounts(NamedTuple):
             found = cls.of(counts)
             return cls(found.cells + low, found.values)
         cells = np.concatenate([cells for cells, _ in amounts])
-        order = np.argsort(cells, kind="stable")
+        order = _order(cells - low, int(high - low))
         cells = cells[order]
         values = np.concatenate([np.broadcast_to(amount, len(own)) for own, amount in amounts])[order]
         starts = np.flatnonzero(np.r_[True, cells[1:] != cells[:-1]])
@@ -76,3 +76,11 @@ class SparseCounts(NamedTuple):
         starts = np.flatnonzero(np.diff(pages, prepend=pages[:1] - 1)).tolist()
         stops = [*starts[1:], len(pages)]
         return {int(pages[a]): self.where(slice(a, b)) for a, b in zip(starts, stops, strict=False)}
+
+
+def _order(numbers: Integers, highest: int) -> Integers:
+    """Sorting them with their places in the low bits is several times faster than `argsort`."""
+    bits = len(numbers).bit_length()
+    if highest.bit_length() + bits > 63:
+        return np.argsort(numbers)
+    return np.sort(numbers << bits | np.arange(len(numbers))) & (1 << bits) - 1

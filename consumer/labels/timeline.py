@@ -27,6 +27,13 @@ class TimeRange(NamedTuple):
     start: int
     stop: int
 
+    def overlaps(self, other: "TimeRange") -> bool:
+        return self.start < other.stop and other.start < self.stop
+
+    def widened(self, step: int) -> "TimeRange":
+        """To whole steps."""
+        return TimeRange(self.start // step * step, -(-self.stop // step) * step)
+
     def without(self, others: Iterable["TimeRange"]) -> list["TimeRange"]:
         left, start = [], self.start
         for other in sorted(others):
@@ -35,7 +42,7 @@ class TimeRange(NamedTuple):
         return [part for part in [*left, TimeRange(start, self.stop)] if part.start < part.stop]
 
 
-_ALWAYS = TimeRange(NEVER, -NEVER)
+ALWAYS = TimeRange(NEVER, -NEVER)
 
 
 class StepEntries(NamedTuple):
@@ -88,8 +95,8 @@ class StepPages:
 
     def within_any(self, counts: SparseCounts, periods: Iterable[TimeRange]) -> SparseCounts:
         """The periods may overlap."""
-        outside = _ALWAYS.without(periods)
-        return SparseCounts.joined(self.within(counts, period) for period in _ALWAYS.without(outside))
+        outside = ALWAYS.without(periods)
+        return SparseCounts.joined(self.within(counts, period) for period in ALWAYS.without(outside))
 
     def converted(self, counts: SparseCounts, source: LabelLayout) -> SparseCounts:
         """From another layout of the same model. What fits no one step goes to step 0, long past."""
@@ -160,6 +167,14 @@ class LabelTimeline(StepPages):
     def total(self, period: TimeRange) -> Integers:
         """By line."""
         return self.by_line(self._of(period))
+
+    def stored_total(self, periods: Sequence[TimeRange]) -> Integers:
+        """By line, of what has been saved. It holds one page at a time, so the periods may be years long."""
+        length, total = _STEPS_IN_PAGE * self.layout.step, self.by_line(SparseCounts())
+        spans = {page: TimeRange(page * length, (page + 1) * length) for page in self.pages}
+        for counts in self.load([page for page, span in spans.items() if any(map(span.overlaps, periods))]):
+            total += self.by_line(self.within_any(counts, periods))
+        return total
 
     def labelled(self, period: TimeRange, line: int = 0) -> TimeRange | None:
         """From the first step in it that has labels to the last."""

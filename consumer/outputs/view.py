@@ -14,7 +14,7 @@ from consumer.state.alerts import Alert
 from consumer.state.incidents import Incident
 from consumer.state.monitoring_log import LogEntry
 from consumer.state.results import PastResults
-from consumer.text import listed
+from consumer.text import listed, measure_figure, measure_name
 from consumer.times import MINUTE, SECOND, written
 
 STALE_AFTER = MINUTE
@@ -115,9 +115,12 @@ class ModelView:
         for length, window in labels.windows.items():
             value = getattr(window.overall, labels.headline)
             lower, upper = window.overall.intervals.get(labels.headline, (-math.inf, math.inf))
-            if None not in (value, usual) and upper - lower <= _WIDEST_INTERVAL * abs(value):
+            if value is None or usual is None:
+                continue
+            if window.overall.verdict == "ok" or upper - lower <= _WIDEST_INTERVAL * abs(value):
+                figure = f"{measure_name(labels.headline)} {measure_figure(value)}"
                 return Light(
-                    "ok", f"No alert; {labels.headline} {value:.3g} over {length}, against {usual:.3g}"
+                    "ok", f"No alert; {figure} for {length} of predictions, against {measure_figure(usual)}"
                 )
         return Light("insufficient", "Too few labels so far" if usual else "The reference has no labels yet")
 

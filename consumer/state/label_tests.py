@@ -33,7 +33,7 @@ class PerformanceMemory(msgspec.Struct):
     examined: dict[str, int] = {}
     """When to look again at each question that is costly to answer."""
     held_since: int | None = None
-    """Since when a ticket has waited for the page that is about to follow it."""
+    """Since when an alarm has been held, for evidence that is about to come."""
     is_undecided: bool = False
     """The next step is tested even if nothing arrives in it."""
     reviewed_labels: int = 0

@@ -23,9 +23,9 @@ from consumer.state.alerts import Alert
 from consumer.state.evaluation import read_evaluation
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
-from consumer.text import measure_figure, measure_name
-from consumer.times import DAY, Duration, minute
-from driftgauge.analysis.hindsight import Hindsight, hindsight
+from consumer.text import listed, measure_figure, measure_name
+from consumer.times import DAY, Duration, written
+from driftgauge.analysis.hindsight import Hindsight, IncidentHindsight, hindsight
 from driftgauge.analysis.result import Result, worst
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.rows import open_dataset, read_rows
@@ -41,6 +41,7 @@ from driftgauge.terminal.reports import (
     status_text,
     table,
 )
+from sketches.layout import ALL
 
 _ModelReport = TypeVar("_ModelReport", bound=ModelReport)
 
@@ -67,7 +68,7 @@ class Backtest(ModelReport):
 
     noise: list[Noise]
     hindsight: Hindsight | None
-    """The drift alerts beside the performance that followed them, where the file has labels."""
+    """The incidents beside the performance of their predictions, where the file has labels."""
 
 
 def run_backtest(
@@ -91,7 +92,7 @@ def run_backtest(
     noise = [_noise(spec, store), *(_noise(other, _replay(other, data)) for other in others)]
     alerts = _alerts(spec, store)
     incidents = all_incidents(Transaction(store, spec.model))
-    later = report.labels and hindsight(alerts, report.labels, spec.settings.performance.yellow)
+    later = report.labels and hindsight(Transaction(store, spec.model), spec, incidents, alerts)
     result = Backtest(
         **dict(report) | {"incidents": incidents, "alerts": alerts}, noise=noise, hindsight=later
     )
@@ -138,23 +139,37 @@ def backtest_tables(name: str, result: Backtest, with_alerts: bool) -> Renderabl
     note = Text("Wall-clock alerts (no traffic, stale, lag) are not covered.", "dim")
     parts = [model_summary(name, result), *_incidents(result, with_alerts), noise]
     if result.labels and result.hindsight:
-        parts += [performance_table(result.labels, result.timezone), hindsight_table(result.hindsight)]
+        parts += [
+            performance_table(result.labels, result.timezone),
+            hindsight_table(result.hindsight, result.timezone),
+        ]
     return spaced([*parts, note])
 
 
-def hindsight_table(found: Hindsight) -> RenderableType:
-    name = measure_name(found.measure)
-    against = "" if found.reference is None else f" (reference {name} {measure_figure(found.reference)})"
-    headings = "feature", ">alerts", "first (UTC)", ">labels", f">{name} during", ">otherwise", "verdict"
-    result = table(*headings, ">warning", title=f"Drift beside performance{against}")
+def hindsight_table(found: Hindsight, timezone: str) -> RenderableType:
+    headings = "incident", "feature", "predictions", ">labels", "during (95%)", ">otherwise", ">reference"
+    result = table(*headings, "verdict", ">warning", title="Incidents beside performance")
     for signal in found.signals:
-        counts = str(signal.alerts), minute(signal.first_fired_at), f"{signal.labelled:,}"
-        figures = optional_figure(signal.during), optional_figure(signal.otherwise)
-        verdict = status_text(signal.verdict), rough_duration(signal.lead_seconds)
-        result.add_row(plain(signal.feature), *counts, *figures, *verdict)
-    signals = result if found.signals else Text("No drift alert to set beside performance.")
-    unforeseen = Text(f"Performance fell with no drift alert open: {', '.join(found.unforeseen)}.", "yellow")
+        place = signal.feature if signal.segment == ALL else f"{signal.feature} in {signal.segment}"
+        periods = (" to ".join(written(time, timezone) for time in period) for period in signal.periods)
+        result.add_row(
+            signal.incident,
+            plain(place),
+            listed(periods, 2),
+            f"{signal.labelled:,}",
+            _during(signal),
+            *map(optional_figure, (signal.otherwise, signal.reference)),
+            status_text(signal.verdict),
+            rough_duration(signal.lead_seconds),
+        )
+    signals = result if found.signals else Text("No drift to set beside performance.")
+    unforeseen = Text(f"Performance fell with no drift behind it: {', '.join(found.unforeseen)}.", "yellow")
     return Group(signals, unforeseen) if found.unforeseen else signals
+
+
+def _during(signal: IncidentHindsight) -> str:
+    interval = " to ".join(map(measure_figure, signal.intervals.get("during", ())))
+    return f"{measure_name(signal.measure)} {optional_figure(signal.during)} ({interval})" if interval else ""
 
 
 def _incidents(result: Backtest, with_alerts: bool) -> list[RenderableType]:

@@ -1,110 +1,173 @@
-"""Which drift alerts mattered: each beside the performance of the predictions made while it was open."""
+"""Which incidents mattered: each beside the performance of the predictions made during it."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, TypeAlias
 
 from pydantic import BaseModel
 
+from consumer.alerts.advice import SURE, Gap
 from consumer.alerts.detectors.performance import PerformanceDetector
-from consumer.outputs.reports.labels import LabelsReport, PerformancePoint
+from consumer.config.spec import ModelSpec
+from consumer.labels.counters import PerformanceCounters
+from consumer.labels.join import LabelJoin
+from consumer.labels.timeline import ALWAYS, TimeRange
 from consumer.state.alerts import WHOLE_MODEL, Alert
-from consumer.times import Instant
+from consumer.state.incidents import Incident
+from consumer.store.transaction import Transaction
+from consumer.times import SECOND, Instant
+from sketches.columns import Integers
+from sketches.layout import ALL
 from sketches.performance.estimates import Estimate, Z
-from sketches.performance.sequential import limit_unit, worse
+from sketches.performance.scorer import LABELLED
+
+HarmVerdict: TypeAlias = Literal["harm", "no harm", "not known yet", "cannot be told apart", "unused feature"]
 
 
-class FeatureHindsight(BaseModel):
-    """All the drift alerts on one feature."""
+class IncidentHindsight(BaseModel):
+    """One incident of drift."""
 
+    incident: str
     feature: str
+    segment: str
+    """The figures are of this slice."""
     alerts: int
     first_fired_at: Instant
+    periods: list[tuple[Instant, Instant]]
+    """Of prediction time: the incident's, or just the part in which nothing else could have done harm."""
     labelled: int
-    """Among the predictions made from the onset of each alert until it cleared."""
+    measure: str
+    """The headline measure, unless only another shows the harm that an alert told of."""
+    reference: float | None
     during: float | None
-    """The headline measure on those."""
     otherwise: float | None
-    """And at all other times."""
-    verdict: Literal["harm", "no harm", "not known yet"]
-    """`harm` is a sure fall from the reference. It went with the drift, which need not have caused it."""
+    """At the times of no incident."""
+    intervals: dict[str, tuple[float, float]]
+    """At 95%, for those three."""
+    verdict: HarmVerdict
+    """`harm` is a sure fall from both. It went with the incident, which need not have caused it."""
     lead_seconds: float | None
-    """From this signal to the first alert on performance that fired while it was open."""
+    """From its opening to its first alert on performance."""
 
 
 class Hindsight(BaseModel):
     measure: str
     reference: float | None
-    signals: list[FeatureHindsight]
+    signals: list[IncidentHindsight]
     """Those that went with harm come first."""
     unforeseen: list[str]
-    """The ids of the alerts on performance that fired while no drift alert was open."""
+    """The ids of the alerts on performance that no drift accounts for."""
 
 
-def hindsight(alerts: Iterable[Alert], report: LabelsReport, least_fall: float = 0.02) -> Hindsight:
-    """Points of the history count whole, so an alert shorter than one is blurred with its surroundings."""
-    measure, by_feature, falls = report.headline, defaultdict(list), []
-    for alert in sorted(alerts, key=lambda alert: alert.fired_at):
-        if alert.detector == PerformanceDetector.name:
-            falls.append(alert)
-        elif alert.feature != WHOLE_MODEL:
-            by_feature[alert.feature].append(alert)
-    usual = report.reference and _pooled([PerformancePoint(time=0, performance=report.reference)], measure)
-    signals, foreseen = [], set()
-    for feature, own in by_feature.items():
-        inside = [point for point in report.history if any(_overlaps(alert, point) for alert in own)]
-        ends = {point.time for point in inside}
-        during = _pooled(inside, measure)
-        otherwise = _pooled([point for point in report.history if point.time not in ends], measure)
-        warned = [(alert, fall) for fall in falls for alert in own if _is_open(alert, fall.fired_at)]
-        foreseen |= {fall.id for _, fall in warned}
-        signals.append(
-            FeatureHindsight(
-                feature=feature,
-                alerts=len(own),
-                first_fired_at=own[0].fired_at,
-                labelled=sum(point.performance.labelled for point in inside),
-                during=during.value if during else None,
-                otherwise=otherwise.value if otherwise else None,
-                verdict=_verdict(measure, during, usual or otherwise, least_fall),
-                lead_seconds=(warned[0][1].fired_at - warned[0][0].fired_at) / 1000 if warned else None,
-            )
-        )
+class _Suspect(NamedTuple):
+    incident: Incident
+    period: TimeRange
+    is_unused: bool
+    """Only inputs that the model does not use have moved."""
+
+
+def hindsight(
+    transaction: Transaction, spec: ModelSpec, incidents: Sequence[Incident], alerts: Sequence[Alert]
+) -> Hindsight:
+    """Of a replay, which keeps the labels of its whole history."""
+    past = _Past(transaction, spec, incidents, alerts)
+    signals = [past.judged(suspect) for suspect in past.suspects if suspect.incident.evidence == "events"]
+    measure, drifts = past.scorer.watched[0], {i.id for i in incidents if i.evidence == "events"}
+    usual = past.scorer.glance(past.baseline.counts_for(ALL)).get(measure)
     return Hindsight(
         measure=measure,
         reference=usual.value if usual else None,
         signals=sorted(signals, key=lambda signal: signal.verdict != "harm"),
-        unforeseen=[fall.id for fall in falls if fall.id not in foreseen],
+        unforeseen=[fall.id for fall in past.falls if fall.incident not in drifts],
     )
 
 
-def _is_open(alert: Alert, time: int) -> bool:
-    return alert.fired_at <= time and (alert.resolved_at is None or time <= alert.resolved_at)
+class _Past:
+    def __init__(
+        self,
+        transaction: Transaction,
+        spec: ModelSpec,
+        incidents: Sequence[Incident],
+        alerts: Sequence[Alert],
+    ) -> None:
+        join = LabelJoin(spec)
+        state, layout = join.state(transaction), join.layout
+        self._layout, self.scorer, self.baseline = layout, layout.scorer, layout.baseline
+        self._timeline = PerformanceCounters(transaction, layout, state.pages).timeline
+        self.falls = [alert for alert in alerts if alert.detector == PerformanceDetector.name]
+        self.suspects = []
+        for incident in incidents:
+            moved = {a.feature for a in alerts if a.incident == incident.id} - {WHOLE_MODEL}
+            if moved or any(fall.incident == incident.id for fall in self.falls):
+                end = max(incident.resolved_at or state.latest + 1, incident.onset + 1)
+                is_unused = bool(moved) and all(map(spec.importance.is_negligible, moved))
+                period = TimeRange(incident.onset, end).widened(layout.step)
+                self.suspects.append(_Suspect(incident, period, is_unused))
+        self._calm = self._timeline.stored_total(ALWAYS.without(own.period for own in self.suspects))
 
+    def judged(self, suspect: _Suspect) -> IncidentHindsight:
+        incident, names = suspect.incident, self._layout.names
+        line = names.index(incident.segment) if incident.segment in names else 0
+        falls = [fall for fall in self.falls if fall.incident == incident.id]
+        measures = self.scorer.watched[: None if falls else 1]
+        found = [(measure, *self._verdict(suspect, line, measure)) for measure in measures]
+        measure, verdict, periods = next((own for own in found if own[1] == "harm"), found[0])
+        during = self._timeline.stored_total(periods)[line]
+        counts = {"reference": self._usual(line), "during": during, "otherwise": self._calm[line]}
+        figures = {name: self._figure(measure, own) for name, own in counts.items()}
+        return IncidentHindsight(
+            incident=incident.id,
+            feature=incident.feature,
+            segment=names[line],
+            alerts=len(incident.alerts),
+            first_fired_at=incident.opened_at,
+            periods=list(periods),
+            labelled=int(during[LABELLED]),
+            measure=measure,
+            **{name: own.value if own else None for name, own in figures.items()},
+            intervals={
+                name: (own.low, own.high) for name, own in figures.items() if own and own.low <= own.high
+            },
+            verdict=verdict,
+            lead_seconds=(falls[0].fired_at - incident.opened_at) / SECOND if falls else None,
+        )
 
-def _overlaps(alert: Alert, point: PerformancePoint) -> bool:
-    start = point.time if point.start is None else point.start
-    return alert.onset < point.time and (alert.resolved_at is None or start < alert.resolved_at)
+    def _verdict(self, suspect: _Suspect, line: int, measure: str) -> tuple[HarmVerdict, list[TimeRange]]:
+        """With the periods that it rests on."""
+        whole = [suspect.period]
+        rivals = [
+            other.period
+            for other in self.suspects
+            if other is not suspect and other.period.overlaps(suspect.period)
+            if suspect.is_unused or not other.is_unused
+        ]
+        alone = suspect.period.without(rivals)
+        if (verdict := self._against(alone, line, measure)) != "not known yet" or not rivals:
+            return verdict, alone
+        if (verdict := self._against(whole, line, measure)) != "harm":
+            return verdict, whole
+        if suspect.is_unused:
+            return "unused feature", whole
+        # It stands apart if performance fell again at its onset. Incidents end too late to tell by that.
+        parts = [[TimeRange(rival.start, suspect.period.start)] for rival in rivals]
+        if all(self._against(whole, line, measure, part) == "harm" for part in parts):
+            return "harm", whole
+        return "cannot be told apart", whole
 
+    def _against(
+        self, periods: list[TimeRange], line: int, measure: str, others: list[TimeRange] | None = None
+    ) -> HarmVerdict:
+        """Against other periods, or else against both the reference and the times of no incident."""
+        total, limit = self._timeline.stored_total, self._layout.limits.yellow
+        standards = [self._usual(line), self._calm[line]] if others is None else [total(others)[line]]
+        during = total(periods)[line]
+        gaps = [gap for own in standards if (gap := Gap.between(self.scorer, measure, during, own))]
+        if gaps and all(gap.is_beyond(limit, Z if others is None else SURE) for gap in gaps):
+            return "harm"
+        is_sound = any(min(gap.size, 0) + Z * gap.error < limit and gap.size < limit for gap in gaps)
+        return "no harm" if is_sound else "not known yet"
 
-def _pooled(points: Sequence[PerformancePoint], measure: str) -> Estimate | None:
-    """The mean over periods, weighted by their labels."""
-    parts = [point.performance for point in points if measure in point.performance.intervals]
-    if not (labels := sum(part.labelled for part in parts)):
-        return None
-    value = sum(part.labelled * getattr(part, measure) for part in parts) / labels
-    widths = (part.labelled * (part.intervals[measure][1] - part.intervals[measure][0]) for part in parts)
-    return Estimate(value, math.hypot(*widths) / (2 * Z * labels))
+    def _usual(self, line: int) -> Integers:
+        return self.baseline.counts_for(self._layout.names[line])
 
-
-def _verdict(
-    measure: str, during: Estimate | None, usual: Estimate | None, least_fall: float
-) -> Literal["harm", "no harm", "not known yet"]:
-    if during is None or usual is None:
-        return "not known yet"
-    fall, doubt = worse(measure) * (during.value - usual.value), Z * math.hypot(during.error, usual.error)
-    limit = least_fall * limit_unit(measure, usual)
-    if fall >= max(limit, doubt):
-        return "harm"
-    return "no harm" if fall + doubt < limit or doubt < limit else "not known yet"
+    def _figure(self, measure: str, counts: Integers) -> Estimate | None:
+        return self.scorer.glance(self.scorer.without_debts(counts)).get(measure)

@@ -132,9 +132,12 @@ class Binary(Scorer):
         shares = np.array([proportion(tn, tn + fp), proportion(tp, tp + fn)]).T * [1 - base_rate, base_rate]
         return Estimate(float(shares[0].sum()), float(np.hypot(*shares[1])))
 
+    def has_every_outcome(self, counts: NDArray[Any]) -> bool:
+        return bool(self._confusion(counts).sum(axis=0).min() >= 100)
+
     def has_uneven_delays(self, counts: NDArray[Any]) -> bool:
-        labels, delays = self._confusion(counts).sum(axis=0), self.mean_delays(counts)
-        return bool(labels.min() >= 100 and delays.max() > 1.5 * delays.min() + 60)
+        delays = self.mean_delays(counts)
+        return self.has_every_outcome(counts) and bool(delays.max() > 1.5 * delays.min() + 60)
 
     def mean_delays(self, counts: NDArray[Any]) -> Floats:
         return counts[DELAYS] / np.maximum(self._confusion(counts).sum(axis=0), 1)  # type: ignore[no-any-return]

@@ -84,6 +84,10 @@ class Scorer(ABC):
         """At least the measures that are watched, for callers that come often."""
         return self.measure(counts)
 
+    def has_every_outcome(self, counts: NDArray[Any]) -> bool:
+        """Whether there are enough labels of each kind to compare their delays."""
+        return True
+
     def has_uneven_delays(self, counts: NDArray[Any]) -> bool:
         """Whether one outcome is known much sooner than another, as a click is sooner than its absence."""
         return False

@@ -56,6 +56,10 @@ class PerformanceChart(NamedTuple):
     outcome: str | None = None
     """The class, in a chart of a base rate."""
 
+    def likelihood(self, excess: float) -> float:
+        """The log-likelihood ratio, from the falls beyond the slack, each over its variance."""
+        return 2 * (self.slack - self.allowed) * excess
+
 
 @dataclass
 class PerformanceState:
@@ -167,7 +171,7 @@ class PerformanceCusum:
                     self._move(state, i, look, *found, is_early)
 
     def lower(self, state: PerformanceState, i: int, excess: float) -> None:
-        """To what is left of a chart's evidence: the falls beyond its slack, each over its variance."""
+        """To what is left of a chart's evidence."""
         state.level[i] = min(state.level[i], self._level(i, excess))
         state.alarmed[i] = state.level[i] >= 1
         state.gathered[-1 if self.charts[i].measure in SHIFTS else self.charts[i].line] = 0
@@ -180,7 +184,7 @@ class PerformanceCusum:
         state.alarmed[i] |= state.level[i] >= 1
 
     def _level(self, i: int, excess: float) -> float:
-        return 2 * (self.charts[i].slack - self.charts[i].allowed) * excess / self._height
+        return self.charts[i].likelihood(excess) / self._height
 
     def _observe(
         self, chart: PerformanceChart, look: NDArray[Any], measures: dict[str, Estimate], is_uneven: bool

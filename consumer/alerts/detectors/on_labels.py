@@ -16,10 +16,8 @@ from consumer.state.label_tests import PerformanceMemory
 from consumer.state.labels import DriftEpisode
 from consumer.times import SECOND, written
 from sketches.columns import Integers
-from sketches.performance.scorer import LABELLED
 from sketches.performance.sequential import SHIFTS, PerformanceChart
 
-_LABELS_OF_AN_OUTCOME = 100
 _MOST_STEPS_UNEXAMINED = 12
 
 
@@ -45,13 +43,6 @@ class LabelStep:
     @property
     def has_uneven_delays(self) -> bool:
         return self.layout.scorer.has_uneven_delays(self.memory.charts.seen)
-
-    @property
-    def has_both_outcomes(self) -> bool:
-        """Until then, labels may be uneven in their delays without showing it."""
-        seen = self.memory.charts.seen
-        share = self.layout.scorer.glance(seen).get("base_rate")
-        return share is None or min(share.value, 1 - share.value) * seen[LABELLED] >= _LABELS_OF_AN_OUTCOME
 
     @property
     def delays(self) -> Integers:

@@ -119,7 +119,7 @@ class ReviewDetector(AlertSource):
     def _evidence(self, step: LabelStep, trigger: Trigger) -> tuple[TimeRange | None, np.ndarray]:
         """The best labelled run of predictions since the onset, without those that have been mended."""
         mended = [
-            TimeRange(drift.onset // self._layout.step * self._layout.step, drift.resolved_at)
+            TimeRange(drift.onset, drift.resolved_at).widened(self._layout.step)
             for drift in step.drifts
             if drift.defect_from is not None
             and drift.resolved_at is not None

@@ -17,7 +17,7 @@ class Performance(BaseModel):
     """The share of the predictions that have a label."""
     mean_delay_seconds: float | None = None
     verdict: PerformanceStatus = "not known yet"
-    """Of the headline measure. It is not known while its interval overlaps the reference's."""
+    """The worst of the watched measures. It is not known while the labels are too few to tell."""
     auc: float | None = None
     accuracy: float | None = None
     precision: float | None = None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from consumer.alerts.advice import PerformanceEvidence
+from consumer.alerts.advice import Gap, PerformanceEvidence
 from consumer.config.labels import PerformanceSettings
 from consumer.labels.counters import CounterPages, PerformanceCounters, earlier_history
 from consumer.labels.join import LabelJoin
@@ -22,11 +22,13 @@ from consumer.outputs.reports.labels import (
 from consumer.store.transaction import Transaction
 from sketches.columns import Integers
 from sketches.layout import ALL
-from sketches.performance import Binary, Estimate, Multiclass
+from sketches.performance import Binary, Estimate, Multiclass, Scorer
 from sketches.performance.baseline import Baseline
+from sketches.performance.estimates import Z
 from sketches.performance.scorer import DELAYS, LABELLED, PREDICTIONS
-from sketches.performance.sequential import limit_unit, worse
 
+_BY_GRAVITY: tuple[PerformanceStatus, ...] = ("red", "yellow", "ok")
+_COMPLETE = 0.9
 _MOST_POINTS = 120
 _LEAST_POINTS = 12
 _LABELS_IN_POINT = 500
@@ -138,13 +140,28 @@ def _intervals(estimates: Mapping[str, Estimate]) -> dict[str, tuple[float, floa
 
 
 def _verdict(
-    measure: str, current: Mapping[str, Estimate], usual: Mapping[str, Estimate], limits: PerformanceSettings
+    scorer: Scorer, counts: Integers, usual: Integers, limits: PerformanceSettings
 ) -> PerformanceStatus:
-    now, before = current.get(measure), usual.get(measure)
-    if not (now and before and (now.high < before.low or now.low > before.high)):
-        return "not known yet"
-    fall, unit = worse(measure) * (now.value - before.value), limit_unit(measure, before)
-    return "red" if fall >= limits.red * unit else "yellow" if fall >= limits.yellow * unit else "ok"
+    """The worst of the watched measures. Early labels may be mostly of one outcome, which spares only AUC."""
+    is_fair = counts[LABELLED] >= _COMPLETE * counts[PREDICTIONS] or (
+        scorer.has_every_outcome(counts) and not scorer.has_uneven_delays(counts)
+    )
+    now, before = scorer.glance(counts), scorer.glance(usual)
+    found = {
+        _measure_verdict(Gap(measure, now[measure], before[measure]), limits)
+        for measure in scorer.watched[: None if is_fair else 1]
+        if measure in now and measure in before
+    }
+    return next((verdict for verdict in _BY_GRAVITY if verdict in found), "not known yet")
+
+
+def _measure_verdict(gap: Gap, limits: PerformanceSettings) -> PerformanceStatus:
+    now, before = gap.now, gap.before
+    if now.high < before.low or now.low > before.high:
+        return "red" if gap.size >= limits.red else "yellow" if gap.size >= limits.yellow else "ok"
+    # Once the doubt is mostly the reference's own, further labels cannot settle anything.
+    is_settled = now.error <= before.error and gap.size < limits.red
+    return "ok" if is_settled or gap.size + Z * gap.error < limits.red else "not known yet"
 
 
 def performance_report(
@@ -172,7 +189,7 @@ def performance_report(
         labelled=labelled,
         coverage=min(labelled / predictions, 1) if predictions else None,
         mean_delay_seconds=int(counts[DELAYS].sum()) / labelled if labelled else None,
-        verdict=_verdict(scorer.watched[0], measures, scorer.measure(baseline.counts_for(segment)), limits),
+        verdict=_verdict(scorer, counts, baseline.counts_for(segment), limits),
         intervals=_intervals(measures),
         **figures,
     )

@@ -7,8 +7,6 @@ from sklearn import metrics
 
 from consumer.runtime.replay import replay
 from consumer.times import DAY, HOUR
-from driftgauge.analysis.backtest import hindsight_table
-from driftgauge.analysis.hindsight import hindsight
 from driftgauge.reference.performance import file_performance
 from driftgauge.terminal.performance import performance_table
 from sketches.columns import Categories
@@ -71,10 +69,9 @@ def test_harmless_drift_calls_only_for_a_look(feature):
     traffic, later = fortnight()
     getattr(traffic, feature)[later] += 0.7
     traffic.logit = 2 * traffic.x - 1
-    report, alerts = run(usual_spec(labels={}), traffic)
+    _, alerts = run(usual_spec(labels={}), traffic)
     assert recommendations(alerts) == ["investigate"]
     assert of_detector(alerts, "performance") == []
-    assert {signal.verdict for signal in hindsight(alerts, report.labels).signals} == {"no harm"}
 
 
 def test_drift_in_a_feature_that_is_not_key_calls_for_no_review():
@@ -101,7 +98,6 @@ def test_a_weaker_relation_calls_for_a_refit_that_no_estimate_foresees():
     assert START + 6 * DAY < page.fired_at < START + 7 * DAY
     week = report.labels.windows["7d"].overall
     assert (week.verdict, week.auc < 0.72, week.estimated_auc > 0.85) == ("red", True, True)
-    assert page.id in hindsight(alerts, report.labels).unforeseen
 
 
 def test_a_refit_on_one_sided_labels_comes_with_a_warning():
@@ -118,11 +114,8 @@ def test_a_new_category_that_carries_the_loss_calls_for_a_rebuild(segments):
     traffic, later = fortnight()
     new = later & (traffic.random.random(len(later)) < 0.25)
     traffic.country[new], traffic.logit[new] = 4, -traffic.x[new] - 1
-    report, alerts = run(usual_spec(labels={}, segments=segments), traffic)
+    _, alerts = run(usual_spec(labels={}, segments=segments), traffic)
     assert recommendations(alerts) == ["rebuild"]
-    found = hindsight(alerts, report.labels)
-    assert [(signal.feature, signal.verdict) for signal in found.signals] == [("country", "harm")]
-    assert "harm" in printed(hindsight_table(found))
 
 
 def test_a_challenger_that_wins_calls_for_retirement():
@@ -147,7 +140,7 @@ def test_one_collapsing_segment_pages_while_the_average_is_flat():
     falls = of_detector(alerts, "performance")
     assert {alert.segment for alert in falls} == {"country=us"}
     assert falls[-1].severity == "red"
-    assert report.labels.windows["7d"].overall.verdict == "not known yet"
+    assert report.labels.windows["7d"].overall.verdict == "ok"
     assert "country=us" in of_detector(alerts, "review")[0].summary
 
 

@@ -45,6 +45,9 @@ class Traffic:
     def after(self, day):
         return self.times >= START + day * DAY
 
+    def between(self, first, last):
+        return self.after(first) & ~self.after(last)
+
     def columns(self):
         return {
             "x": self.x,
@@ -101,12 +104,21 @@ def usual_spec(rows=20_000, **settings):
 
 def run(spec, traffic, extra=None, labelled=slice(None), delay=6 * HOUR):
     """The report and every alert, after a replay. `delay` may differ from row to row."""
-    columns, truth = traffic.columns() | (extra or {}), flags(traffic.outcomes())
+    return results(replay(spec, *streams(spec, traffic, traffic.outcomes(), extra, labelled, delay)))
+
+
+def streams(spec, traffic, truth, extra=None, labelled=slice(None), delay=6 * HOUR, sizes=(5000, 5000)):
+    """Chunks of predictions, and of labels."""
+    columns, truth = traffic.columns() | (extra or {}), flags(truth)
     if not spec.settings.labels:
-        return results(replay(spec, in_chunks(rows_of(traffic.times, columns | {"@label": truth}))))
+        return in_chunks(rows_of(traffic.times, columns | {"@label": truth}), sizes[0]), []
     ids = hashed(np.arange(len(truth)))
     labels = rows_of(traffic.times + delay, {"@id": ids, "@label": truth}).take(labelled)
-    return results(replay(spec, in_chunks(rows_of(traffic.times, columns | {"@id": ids})), in_chunks(labels)))
+    return in_chunks(rows_of(traffic.times, columns | {"@id": ids}), sizes[0]), in_chunks(labels, sizes[1])
+
+
+def incidents_of(store):
+    return [case.incident for case in monitoring_log.incidents_logged(Transaction(store, "model")).values()]
 
 
 def results(store):
