@@ -89,7 +89,3 @@ Instant = Annotated[
     PlainSerializer(iso, when_used="json"),
 ]
 """An instant in a pydantic model: ISO 8601, to the second, in JSON."""
-
-
-def minute(instant: int | None) -> str:
-    return "" if instant is None else f"{to_datetime(instant):%Y-%m-%d %H:%M}"

@@ -70,7 +70,7 @@ class _TopicPart:
             yield
 
 
-class _Counted(NamedTuple):
+class _OldEvents(NamedTuple):
     """Events of the old topic, in the order of their digests."""
 
     digests: Digests
@@ -159,7 +159,7 @@ class Overlap:
             counted.is_timed,
         )
 
-    def _read_old(self, since: int | None) -> Generator[None, None, _Counted]:
+    def _read_old(self, since: int | None) -> Generator[None, None, _OldEvents]:
         """Backwards, in portions that double, as far as the new topic's first event."""
         checkpoints = {p: own for p, own in self._checkpoints.items() if p.topic == self._old.settings.topic}
         ends = {p.number: own.refill.until if own.refill else own.offset for p, own in checkpoints.items()}
@@ -198,12 +198,12 @@ class Overlap:
         is_timed = bool(has_own_times) or not _are_distinct(found)
         found = with_times(found, at) if is_timed else found
         if not _are_distinct(found):
-            return _Counted(found[:0], at[:0], is_timed, until + 1, until)
+            return _OldEvents(found[:0], at[:0], is_timed, until + 1, until)
         order = np.argsort(found)
         # What was counted before the old topic's first event came from one before that.
         first = int(at.min(initial=until + 1))
         whole_from = max([first, *(began[number] + 1 for number in began if read_from[number])])
-        return _Counted(found[order], at[order], is_timed, whole_from, until)
+        return _OldEvents(found[order], at[order], is_timed, whole_from, until)
 
 
 class _BlockEvidence:
