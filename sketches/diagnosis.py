@@ -1,7 +1,5 @@
 """Says in words how a feature moved, and what kind of cause that suggests, from counters alone."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -10,6 +8,7 @@ import numpy as np
 from sketches.bins import MISSING_BIN, VALID, Bins, CategoricalBins, NumericBins
 from sketches.columns import Flags, Floats, Integers
 from sketches.layout import BinRanges
+from sketches.places import above, below, near, place
 from sketches.psi import contributions
 from sketches.reference import Reference
 from sketches.sketch import LEAST_FOR_A_MEAN, Sketch
@@ -21,8 +20,6 @@ _PLAIN_RESCALING = 5.0
 _NEARLY_ALL = 0.99
 _STUCK = 0.9
 _MOSTLY = 0.6
-_NOISE = 1e-6
-"""How far an edge lies from a value that it was cut at, at most."""
 
 
 @dataclass(frozen=True)
@@ -76,17 +73,17 @@ def diagnose(bins: Bins, usual: Floats, counts: Integers, *, of_defect: bool = F
     if len(gained_above) and np.abs(gained_above).max() > 1.2 * abs(q - p)[largest]:
         cut = int(np.argmax(np.abs(gained_above)))
         if gained_above[cut] > 0:
-            return finding(_above(bins, bins.cuts[cut]), (position > cut) & (position < len(p) + MISSING_BIN))
-        return finding(_below(bins, bins.cuts[cut]), position <= cut)
+            return finding(above(bins, bins.cuts[cut]), (position > cut) & (position < len(p) + MISSING_BIN))
+        return finding(below(bins, bins.cuts[cut]), position <= cut)
     if largest >= len(p) + MISSING_BIN:
         return finding(f"of {names[largest]} values", position == largest)
     starts = bins.coarse_starts
-    return finding(_place(bins, starts[largest], starts[largest + 1]), position == largest)
+    return finding(place(bins, starts[largest], starts[largest + 1]), position == largest)
 
 
 def in_tail(bins: NumericBins, tail: range, usual: float, seen: float, finding: Finding) -> Finding:
     """For a move that the coarse bins hardly show. `tail` holds fine bins, and the figures are its shares."""
-    text = f"share {_place(bins, tail.start, tail.stop)} {_change(usual, seen)}"
+    text = f"share {place(bins, tail.start, tail.stop)} {_change(usual, seen)}"
     moved = np.arange(len(finding.moved)) == (len(bins.cuts) if tail.start else 0)
     if len(tail) > 1:
         return Finding(text, "population", "a shift of population", moved)
@@ -129,11 +126,13 @@ def refine(finding: Finding, reference: Reference, feature: int, sketch: Sketch)
         counts[top] / sketch.counts[fine].sum(),
     )
     if constant or piled or (q[top] > _STUCK and p[top] < 0.5 and not outside):
-        edge = bins.edges[max(top - 1, 0)]
-        value = _figure(sums[top] / counts[top] if counts[top] >= LEAST_FOR_A_MEAN else edge)
+        edge = max(top - 1, 0)
+        value = near(
+            bins, edge, sums[top] / counts[top] if counts[top] >= LEAST_FOR_A_MEAN else bins.edges[edge]
+        )
         return defect(f"share at or near {value} {_change(*among_all)}", "stuck at one value")
     if outside and (q - p)[top] > 0.5 * moved:
-        return defect(f"share {_place(bins, top, top + 1)} {_change(*among_all)}", "values out of range")
+        return defect(f"share {place(bins, top, top + 1)} {_change(*among_all)}", "values out of range")
     return finding
 
 
@@ -157,45 +156,6 @@ def concentration(moved: Flags, usual: Floats, counts: Integers, whole: Integers
 
 def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.0995 else f"{round(100 * share, 2):.2g}%"
-
-
-def _place(bins: NumericBins, start: int, stop: int) -> str:
-    """Where the values of some fine bins lie."""
-    edges = {_above: start - 1, _below: stop - 1}
-    ends = [side(bins, edge) for side, edge in edges.items() if 0 <= edge < len(bins.edges)]
-    if len(ends) == 2 and len({end.split()[-1] for end in ends}) == 1:
-        return f"at {ends[0].split()[-1]}"
-    return " and ".join(ends) or "of valid values"
-
-
-def _above(bins: NumericBins, edge: int) -> str:
-    value, side = _edge(bins, edge, math.floor)
-    return f"{'at or ' * (side > 0)}above {value}"
-
-
-def _below(bins: NumericBins, edge: int) -> str:
-    value, side = _edge(bins, edge, math.ceil)
-    return f"{'at or ' * (side < 0)}below {value}"
-
-
-def _edge(bins: NumericBins, edge: int, outward: Callable[[float], int]) -> tuple[str, float]:
-    """A round figure that divides the values as the edge does, and on which side of the edge it lies.
-
-    Many values may equal a figure that the edge only just misses, so that one is kept.
-    """
-    at, near = bins.edges[edge], bins.edges[max(edge - 2, 0) : edge + 3]
-    for digits in range(1, 16):
-        tie = float(f"{round(at, 11):.{digits}g}") + 0.0
-        room = min(
-            (abs(other - at) for other in near if abs(other - at) > 3 * abs(tie - at)), default=math.inf
-        )
-        if abs(tie - at) <= _NOISE * abs(at) + 1e-11:
-            return f"{tie:,.15g}", tie - at or 1
-        unit = 10.0 ** (math.floor(math.log10(abs(at))) + 1 - digits)
-        if digits >= 3 and unit <= min(room / 4, 1 if abs(at) < 1e6 else math.inf):
-            break
-    value = outward(at / unit) * unit
-    return f"{value:,.15g}", 0
 
 
 def _change(before: float, after: float) -> str:

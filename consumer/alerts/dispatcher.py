@@ -268,31 +268,32 @@ class Dispatcher:
         signal, trace, _ = candidate
         subject, level, bucket = signal.subject, _level(signal.severity), closed.number
         known, evidence = self._alerts.open.get(subject), closed.since(trace.onset)
-        episode = self._episodes[known.incident] if known else None
-        if episode is None or level > self._levels[subject] or episode.is_expected:
+        if known and level <= self._levels[subject]:
+            judgement = self._relevance.review(subject, level, evidence, bucket)
+            if judgement.level == _level(known.gravity) or self._is_echo(
+                known, self._episodes[known.incident]
+            ):
+                self._levels[subject] = level
+                return
+            episode: Episode | None = self._episodes[known.incident]
+        else:
             is_plain_defect = self._relevance.is_plain_defect(subject, evidence)
             episode = self._kinship(closed).episode_of(subject, trace, is_plain_defect)
-        judgement = self._relevance.judge(
-            subject, level, evidence, bucket, None if known else self._told(episode)
-        )
-        if episode and episode.is_expected and not judgement.event:
-            episode = None
+            judgement = self._relevance.judge(subject, level, evidence, bucket, self._told(episode))
+            if known and (judgement.level == YELLOW or (episode and self._is_echo(known, episode))):
+                self._levels[subject] = level
+                return
         if judgement.event and episode is None:
             episode = next((e for e in self._episodes.values() if e.is_expected and e.ended is None), None)
-        if (
-            known
-            and episode
-            and episode.id == known.incident
-            and self._adds_nothing(known, episode, judgement)
-        ):
-            self._levels[subject] = level
-        elif known or not self._is_set_aside(subject, judgement, episode, bucket):
+        elif episode and episode.is_expected and not judgement.event:
+            episode = None
+        if known or not self._is_set_aside(subject, judgement, episode, bucket):
             self._fire(closed, candidate, judgement, episode if episode and episode.ended is None else None)
 
-    def _adds_nothing(self, known: Alert, episode: Episode, judgement: Judgement) -> bool:
+    def _is_echo(self, alert: Alert, episode: Episode) -> bool:
         """PSI rises and falls through its thresholds long after a quicker alert has paged."""
-        is_echo = known.detector == PsiDetector.name and episode.is_red and episode.is_paced
-        return judgement.level == _level(known.gravity) or (is_echo and known.subject != episode.leader)
+        is_follower = alert.detector == PsiDetector.name and alert.subject != episode.leader
+        return is_follower and episode.is_red and episode.is_paced
 
     def _is_set_aside(
         self, subject: Subject, judgement: Judgement, episode: Episode | None, bucket: int
@@ -306,10 +307,7 @@ class Dispatcher:
         is_slow = subject.detector == PsiDetector.name
         if episode is None or self._members(episode) or not (is_slow or episode.ended is not None):
             return False
-        ended = episode.over or episode.ended or bucket
-        if is_slow and bucket >= ended + self._thresholds.spec.windows[self._thresholds.longest]:
-            return False
-        self._retire(subject, ended)
+        self._retire(subject, episode.over or episode.ended or bucket)
         return True
 
     def _fire(

@@ -65,8 +65,10 @@ class Kinship:
         """Of those that may share its cause, the one from whose onset the evidence is strongest."""
         named = [e for e in self._episodes.values() if self._is_recent(e, subject.feature)]
         # PSI lags. On a feature that an incident has named it repeats that, unless there is a new step.
-        if subject.detector == PsiDetector.name and named:
-            latest = max(named, key=lambda e: (e.noticed, e.id))
+        turned_over = self._closed.number - self._thresholds.spec.windows[self._thresholds.longest]
+        in_window = [e for e in named if e.ended is None or (e.over or e.ended) > turned_over]
+        if subject.detector == PsiDetector.name and in_window:
+            latest = max(in_window, key=lambda e: (e.noticed, e.id))
             if latest.ended is not None or trace.onset <= latest.noticed or trace.may_date_from(latest.onset):
                 return latest
         episodes = [episode for episode in self._episodes.values() if not episode.is_expected]
@@ -79,6 +81,8 @@ class Kinship:
         ):
             is_quiet = all(alert.feature != subject.feature for alert in self._alerts)
             kin = [e for e in named if is_quiet and e.ended is None and not e.is_expected]  # It comes back.
+        if subject.detector == PsiDetector.name:
+            kin = [e for e in kin if e.ended is None or (e.over or e.ended) > turned_over]
         # A cause that is still at work after its incident ended has come anew.
         recent = self._closed.number + 1 - self._thresholds.cool_down
         kin = [e for e in kin if e.ended is None or trace.is_over(max(e.ended, recent))]

@@ -17,6 +17,8 @@ from sketches.layout import ALL
 
 _MILD_IN_SLICE = 0.25
 """The share of a slice's events that must have changed bins, as with two thirds of a standard deviation."""
+_PLAINLY = 4.5
+"""Standard errors."""
 _FEW_OF_ALL = 0.02
 _COLLAPSED = 0.9
 _LEAST_TO_COLLAPSE = 50
@@ -47,25 +49,26 @@ class Relevance:
         return bucket > self._last_bucket(event)
 
     def judge(
-        self, subject: Subject, level: int, evidence: DriftEvidence, bucket: int, told: Collection[str] | None
+        self, subject: Subject, level: int, evidence: DriftEvidence, bucket: int, told: Collection[str]
     ) -> Judgement:
-        """`level` is the detector's own. `told` are the features that other incidents account for.
-
-        Without them, it is judged by itself: what else has moved has had the time to raise its own alert.
-        """
+        """`level` is the detector's own. `told` are the features that other incidents account for."""
         if self.is_plain_defect(subject, evidence):
-            level = RED if self._has_collapsed(subject, evidence) else level
-        elif event := self.known_event(subject, bucket):
-            return Judgement(YELLOW, event)
-        elif level == RED and self.spec.importance.is_negligible(subject.feature):
-            moved = [] if told is None else self.moved_with(subject, evidence, told)
-            level = YELLOW if all(map(self.spec.importance.is_negligible, moved)) else RED
-        elif level == RED and self._is_minor(subject, evidence):
-            level = YELLOW
-        return Judgement(level if self._thresholds.may_page(subject.feature) else YELLOW)
+            return self._allowed(subject, RED if self._has_collapsed(subject, evidence) else level)
+        judgement = self._as_shift(subject, level, evidence, bucket)
+        is_negligible = self.spec.importance.is_negligible
+        if level == RED and is_negligible(subject.feature) and not judgement.event:
+            matters = not all(map(is_negligible, self.moved_with(subject, evidence, told)))
+            return self._allowed(subject, RED) if matters else judgement
+        return judgement
+
+    def review(self, subject: Subject, level: int, evidence: DriftEvidence, bucket: int) -> Judgement:
+        """For an open alert. Other features and later defects have had the time to raise their own."""
+        if self._has_collapsed(subject, evidence) and self.is_plain_defect(subject, evidence):
+            return self._allowed(subject, RED)
+        return self._as_shift(subject, level, evidence, bucket)
 
     def may_rise(self, subject: Subject, level: int) -> bool:
-        """Whether further events could make `judge` call a ticket of this detector's level red."""
+        """Whether further events could make `review` call a ticket of this detector's level red."""
         in_slice = subject.detector == CusumDetector.name and subject.segment != ALL
         return self._thresholds.may_page(subject.feature) and (level == RED or in_slice)
 
@@ -81,8 +84,7 @@ class Relevance:
             for name in self.spec.layout.names
             if name not in (leader.feature, DISTANCE, *told) and not leader.segment.startswith(f"{name}=")
         }
-        least = 2 * self._thresholds.cusum.evidence
-        plain = (name for name in strengths if strengths[name] >= least)
+        plain = (name for name in strengths if strengths[name] >= _PLAINLY**2 / 2)
         found = (
             name
             for name in plain
@@ -102,6 +104,15 @@ class Relevance:
         # Under a twentieth of a deviation of the output, the fit cannot tell features apart.
         return rank, -round(abs(move), 1)
 
+    def _as_shift(self, subject: Subject, level: int, evidence: DriftEvidence, bucket: int) -> Judgement:
+        if event := self.known_event(subject, bucket):
+            return Judgement(YELLOW, event)
+        is_slight = self.spec.importance.is_negligible(subject.feature) or self._is_minor(subject, evidence)
+        return self._allowed(subject, YELLOW if is_slight else level)
+
+    def _allowed(self, subject: Subject, level: int) -> Judgement:
+        return Judgement(level if self._thresholds.may_page(subject.feature) else YELLOW)
+
     def _is_minor(self, subject: Subject, evidence: DriftEvidence) -> bool:
         """An input's shift that is mild within its slice, and touches few of all events."""
         if subject.segment not in self.spec.layout.slices or subject.feature in self.spec.outputs:
@@ -112,7 +123,8 @@ class Relevance:
 
     def _is_beyond_normal(self, subject: Subject, evidence: DriftEvidence) -> bool:
         tally = evidence.tally(subject)
-        return bool((np.abs(tally.shifts) > self._thresholds.borne[tally.indicators]).any())
+        least = np.maximum(self._thresholds.borne[tally.indicators], _PLAINLY / np.sqrt(tally.events))
+        return bool((np.abs(tally.shifts) > least).any())
 
     def _has_collapsed(self, subject: Subject, evidence: DriftEvidence) -> bool:
         """A slice has no tails for `quality` to watch, so a new unit shows as all its values in one bin."""

@@ -28,7 +28,15 @@ T = TypeVar("T")
 
 _ATTEMPTS = 5
 _LATEST_ENDED = 20
-_OF_THE_MODEL = in_force.KEY, active.KEY, HEARTBEAT, replicas.KEY, known_events.KEY, monitoring_log.LENGTH
+_OF_THE_MODEL = (
+    in_force.KEY,
+    active.KEY,
+    HEARTBEAT,
+    replicas.KEY,
+    known_events.KEY,
+    known_events.KEY,
+    monitoring_log.LENGTH,
+)
 _SILENCE_WITHOUT_TIMES = HOUR
 _LEAST_SILENCE = 15 * MINUTE
 
@@ -128,7 +136,6 @@ class Reporter:
                     _with_performance(transaction, join, windows),
                 ),
             )
-        gap = spec.reference.origin.longest_gap
         key = spec.generation + POLICY
         cusum = self._cached("cusum", transaction.get(key), lambda: _cusum(transaction, key, policy))
         incidents = self._incidents(transaction, alerts)
@@ -147,8 +154,7 @@ class Reporter:
             heartbeat=heartbeat.at if heartbeat else None,
             held_since=heartbeat.held_since if heartbeat else None,
             last_event_at=totals.last_event_at,
-            silence_allowed_seconds=(_SILENCE_WITHOUT_TIMES if gap is None else max(2 * gap, _LEAST_SILENCE))
-            / SECOND,
+            silence_allowed_seconds=_silence_allowed(transaction, spec, totals.last_event_at) / SECOND,
             evaluated_until=until,
             stalled=totals.is_stalled(closed, spec.bucket + spec.lateness),
             catching_up=bool(stored.seeding) or is_resumed or (closed or 0) < (state.judged_from or 0),
@@ -183,6 +189,18 @@ class Reporter:
             exported_incidents=alerts.exported_incidents(wall_clock()),
             exported_alerts=alerts.exported(wall_clock()),
         )
+
+
+def _silence_allowed(transaction: Transaction, spec: ModelSpec, last_event_at: int | None) -> int:
+    """A silence that runs into a known event, such as maintenance, is timed from the end of that."""
+    gap = spec.reference.origin.longest_gap
+    usual = _SILENCE_WITHOUT_TIMES if gap is None else max(2 * gap, _LEAST_SILENCE)
+    if last_event_at is None:
+        return usual
+    until = last_event_at + usual
+    for event in known_events.known_events(transaction, spec):
+        until = max(until, event.until + usual) if event.since <= until else until
+    return until - last_event_at
 
 
 def _cusum(transaction: Transaction, key: str, policy: DriftPolicy) -> list[list[float]]:
