@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.detection import datasets, simulated
+from benchmarks.detection.causes import causes
 from benchmarks.detection.real import contest
 from benchmarks.detection.tables import Table
 
@@ -21,6 +22,7 @@ def main() -> None:
         "independent": simulated.independent,
         "seasonal": simulated.seasonal,
         "ramp": simulated.ramp,
+        "causes": causes,
         "january": lambda: contest(
             "Flights from January", datasets.flights(), "2013-01-01T05:00", 28, _VARIANTS
         ),

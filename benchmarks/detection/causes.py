@@ -8,10 +8,8 @@ import numpy as np
 import driftgauge
 from benchmarks.detection.script import CAUSES, START, Cause, World, month
 from benchmarks.detection.tables import Table
-from consumer.state import monitoring_log
-from consumer.state.alerts import Alert
+from consumer.outputs.reports.incidents import IncidentReport
 from consumer.state.incidents import Incident
-from consumer.store.transaction import Transaction
 from consumer.times import DAY, HOUR, written
 from driftgauge.api.model_reference import ModelReference
 
@@ -39,8 +37,8 @@ def causes(seeds: int = 100) -> Table:
     for seed in range(seeds):
         if seed % _SEEDS_TO_A_REFERENCE == 0:
             reference = learned(seed)
-        script, incidents, alerts = watch(reference, seed)
-        found += told(script, incidents, alerts)
+        script, incidents = watch(reference, seed)
+        found += told(script, incidents)
         notes += [
             f"Seed {seed}, with no cause: {written(incident.fired_at)} {incident.severity} {incident.summary}"
             for incident in incidents
@@ -67,7 +65,7 @@ def learned(seed: int) -> ModelReference:
     return driftgauge.build_reference(table | {"label": labels}, **roles, bucket="10m", window=["2h", "24h"])
 
 
-def watch(reference: ModelReference, seed: int) -> tuple[list[Cause], list[Incident], list[Alert]]:
+def watch(reference: ModelReference, seed: int) -> tuple[list[Cause], list[IncidentReport]]:
     """Labels take from one to three days."""
     world, script = month(seed)
     (table, labels), ids = world.table(), np.arange(len(world.times))
@@ -81,22 +79,25 @@ def watch(reference: ModelReference, seed: int) -> tuple[list[Cause], list[Incid
         monitor.feed({name: column[made] for name, column in (table | {"id": ids}).items()})
         monitor.feed_labels({name: column[arrived] for name, column in late.items()})
     monitor.finish()
-    transaction = Transaction(monitor._replay.store, "model")
-    incidents = [case.incident for case in monitoring_log.incidents_logged(transaction).values()]
-    return script, incidents, [case.alert for case in monitoring_log.alerts_logged(transaction).values()]
+    return script, monitor.incidents
 
 
-def told(script: Sequence[Cause], incidents: Sequence[Incident], alerts: Sequence[Alert]) -> list[Told]:
-    """A cause is merged if it has no incident of its own, but evidence of it lies in another's."""
+def told(script: Sequence[Cause], incidents: Sequence[IncidentReport]) -> list[Told]:
+    """A cause is merged if it has no incident of its own, but an alert on it lies in another's."""
     found = []
     for cause in script:
-        own = [incident for incident in incidents if _cause_of(incident, script) == cause]
-        shown = [a for a in alerts if a.feature in cause.features or a.detector == "performance"]
-        found.append(Told(own, not own and any(_cause_of(a, script) == cause for a in shown), cause))
+        own: list[Incident] = [incident for incident in incidents if _cause_of(incident, script) == cause]
+        later = (
+            moment for incident in incidents for moment in incident.timeline if moment.time > cause.start
+        )
+        is_shown = any(
+            m.feature in cause.features if cause.features else m.detector == "performance" for m in later
+        )
+        found.append(Told(own, is_shown and not own, cause))
     return found
 
 
-def _cause_of(news: Incident | Alert, script: Sequence[Cause]) -> Cause | None:
+def _cause_of(news: Incident, script: Sequence[Cause]) -> Cause | None:
     """By the input that it names, or else by what was under way nearest to its onset."""
 
     def distance(cause: Cause) -> tuple[int, int]:

@@ -52,9 +52,9 @@ class Ours:
         for mark in [*marks, stop]:
             simulation.run(self._buckets, mark)
             self._forks[mark] = simulation.fork()
-        self.alerts = list({alert.id: alert for alert in simulation.tracker.changes}.values())
+        self.pages = [incident for incident in simulation.incidents.values() if incident.severity == "red"]
         return [
-            (a.fired_at // HOUR - 1, (a.resolved_at or stop * HOUR) // HOUR - 1) for a in pages(self.alerts)
+            (page.fired_at // HOUR - 1, (page.resolved_at or stop * HOUR) // HOUR - 1) for page in self.pages
         ]
 
     def catch(self, faulty: Traffic, feature: str, mark: int, stop: int) -> int | None:
@@ -63,5 +63,5 @@ class Ours:
             [*self._buckets.series(mark - before, mark), *faulty.hourly(self.spec.layout, mark, stop)]
         )
         alerts = self._forks[mark].fork().run(BucketsInMemory(self.spec.layout, mark - before, series), stop)
-        named = (a for a in pages(alerts) if feature in a.summary)
+        named = (a for a in pages(alerts) if feature in (a.lead or a).summary)
         return next((alert.fired_at // HOUR - 1 for alert in named), None)

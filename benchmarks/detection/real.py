@@ -38,9 +38,7 @@ def contest(
         table.add(contestant.name, *noise(pages, middle, stop), *(_hours(d, horizon) for d in delays))
         if contestant is contestants[0]:
             assert isinstance(contestant, Ours)
-            table.notes += [
-                f"{iso(a.fired_at)} {a.summary}" for a in contestant.alerts if a.severity == "red"
-            ]
+            table.notes += [f"{iso(page.fired_at)} {page.summary}" for page in contestant.pages]
     return table
 
 

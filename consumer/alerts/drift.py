@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from consumer.alerts.detectors import ON_BUCKETS
 from consumer.alerts.detectors.cusum import CusumDetector
 from consumer.alerts.detectors.on_buckets import BucketDetector
-from consumer.alerts.dispatcher import Dispatcher, DispatchState, Stale
+from consumer.alerts.dispatcher import Dispatcher
+from consumer.alerts.episodes import DispatchState, Episodes, Stale
 from consumer.alerts.relevance import Relevance
 from consumer.alerts.scan import ClosedBucket, DetectorState, KnownAlerts, Scan
 from consumer.alerts.span import Span
@@ -46,8 +47,9 @@ class DriftPolicy:
     ) -> tuple[bytes, Floats]:
         """Raise and clear alerts. Returns what to save, and CUSUM by bucket and feature (1 fires)."""
         thresholds, (state, is_restart) = self._thresholds, self._restore(saved)
-        dispatcher = Dispatcher(thresholds, Relevance(thresholds, events), alerts, state.dispatch)
-        self._forget(state, dispatcher.resume(span.start))
+        episodes = Episodes(thresholds, alerts, state.dispatch)
+        dispatcher = Dispatcher(thresholds, Relevance(thresholds, events), episodes)
+        self._forget(state, episodes.resume(span.start))
         # Against another reference, a shift has to be found anew.
         holding = [alert for alert in alerts.open.values() if alert.reference_id == self._spec.reference.id]
         onsets = {alert.subject: alert.onset // self._spec.bucket for alert in holding if is_restart}

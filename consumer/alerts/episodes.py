@@ -1,17 +1,21 @@
-"""Which incident a drift signal belongs to, and what is remembered to tell. Times here are bucket numbers."""
+"""What the drift policy remembers of its incidents and alerts. Times are bucket numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
+from typing import TypeAlias
 
 import msgspec
 from msgspec.structs import replace
 
+from consumer.alerts.detectors import DRIFT
 from consumer.alerts.detectors.psi import PsiDetector
-from consumer.alerts.detectors.worsening import WorseningDetector
-from consumer.alerts.lookback import Trace
-from consumer.alerts.scan import ClosedBucket
-from consumer.state.alerts import WHOLE_MODEL, Alert, Subject
+from consumer.alerts.detectors.worsening import Step
+from consumer.alerts.explanation import QUALITY
+from consumer.alerts.hysteresis import RED, level_of
+from consumer.alerts.thresholds import Thresholds
+from consumer.state.alerts import Alert, AlertTracker, Subject
 
-_ONSET_ERROR = 2
+Stale: TypeAlias = Callable[[Subject], bool]
+"""The subjects whose evidence the detectors are to forget."""
 
 
 class Episode(msgspec.Struct):
@@ -48,66 +52,107 @@ class Episode(msgspec.Struct):
         )
 
 
-class Kinship:
-    """As one bucket closes."""
+class Muted(msgspec.Struct):
+    """A signal that only repeats what is known: of the whole population, or of a cause that has ended."""
 
-    def __init__(self, closed: ClosedBucket, episodes: Iterable[Episode], alerts: Iterable[Alert]) -> None:
-        """`alerts` are the open ones."""
-        self._closed, self._thresholds = closed, closed.scan.thresholds
-        self._episodes, self._alerts = {episode.id: episode for episode in episodes}, list(alerts)
+    subject: Subject
+    until: int
+    level: int = RED
+    """The highest that is muted."""
+    repeats_whole: bool = False
 
-    def earliest_onset(self, feature: str) -> int:
-        """What came before belongs to an incident that has ended."""
-        ends = (e.features.get(feature, 0) for e in self._episodes.values() if e.ended is not None)
-        return max([self._closed.horizon, *ends])
 
-    def episode_of(self, subject: Subject, trace: Trace, is_plain_defect: bool) -> Episode | None:
-        """Of those that may share its cause, the one from whose onset the evidence is strongest."""
-        named = [e for e in self._episodes.values() if self._is_recent(e, subject.feature)]
-        # PSI lags. On a feature that an incident has named it repeats that, unless there is a new step.
-        turned_over = self._closed.number - self._thresholds.spec.windows[self._thresholds.longest]
-        in_window = [e for e in named if e.ended is None or (e.over or e.ended) > turned_over]
-        if subject.detector == PsiDetector.name and in_window:
-            latest = max(in_window, key=lambda e: (e.noticed, e.id))
-            if latest.ended is not None or trace.onset <= latest.noticed or trace.may_date_from(latest.onset):
-                return latest
-        episodes = [episode for episode in self._episodes.values() if not episode.is_expected]
-        if subject.detector == WorseningDetector.name:  # It has long been off, so that tells nothing.
-            near = self._thresholds.cool_down + _ONSET_ERROR
-            kin = [e for e in episodes if abs(e.onset - trace.onset) <= near]
-        elif (
-            not (kin := [e for e in episodes if self._began_with(e, trace, is_plain_defect)])
-            and not is_plain_defect
-        ):
-            is_quiet = all(alert.feature != subject.feature for alert in self._alerts)
-            kin = [e for e in named if is_quiet and e.ended is None and not e.is_expected]  # It comes back.
-        if subject.detector == PsiDetector.name:
-            kin = [e for e in kin if e.ended is None or (e.over or e.ended) > turned_over]
-        # A cause that is still at work after its incident ended has come anew.
-        recent = self._closed.number + 1 - self._thresholds.cool_down
-        kin = [e for e in kin if e.ended is None or trace.is_over(max(e.ended, recent))]
-        return max(kin, key=lambda e: (trace.evidence_since(e.onset), e.id), default=None)
+class DispatchState(msgspec.Struct):
+    episodes: list[Episode] = []
+    levels: list[tuple[Subject, int]] = []
+    """Of each open alert, as its detector saw it. The alert may have been judged milder, or graver."""
+    lingering: list[Subject] = []
+    """Their charts have calmed, as a marginal shift's often do, but the counters do not show them normal."""
+    silenced: list[Muted] = []
+    steps: list[Step] = []
+    is_idle: bool = False
+    """There is nothing to look at again until a level changes."""
 
-    def _is_recent(self, episode: Episode, feature: str) -> bool:
-        is_open = any((alert.incident, alert.feature) == (episode.id, feature) for alert in self._alerts)
-        seen = episode.features.get(feature)
-        return is_open or (seen is not None and self._closed.number < seen + self._thresholds.echo)
-
-    def _began_with(self, episode: Episode, trace: Trace, is_plain_defect: bool) -> bool:
-        # The longer a shift took to show, the less sure its onset.
-        slowest = max(episode.noticed - episode.onset, self._closed.number - trace.onset)
-        if abs(trace.onset - episode.onset) <= _ONSET_ERROR + slowest // 6:
-            return True
-        if trace.onset > episode.onset:
-            was_under_way = trace.onset <= episode.noticed >= self._closed.number - self._thresholds.cool_down
-            is_prompt = episode.noticed - episode.onset <= self._thresholds.cool_down
-            return (was_under_way and (is_prompt or not is_plain_defect)) or trace.may_date_from(
-                episode.onset
-            )
-        if trace.stepped_at(episode.onset):
-            return True
-        leader = episode.leader
-        is_watched = leader.feature in (*self._thresholds.spec.layout.names, WHOLE_MODEL)
-        return is_watched and Trace(self._closed, leader, episode.onset, episode.noticed + 1).may_date_from(
-            trace.onset
+    def rebucketed(self, old: int, new: int) -> "DispatchState":
+        """From buckets of one length to another. What was muted is muted again when it shows."""
+        steps = [replace(step, onset=step.onset * old // new) for step in self.steps]
+        return DispatchState(
+            [episode.rebucketed(old, new) for episode in self.episodes],
+            self.levels,
+            self.lingering,
+            [],
+            steps,
         )
+
+
+class Episodes:
+    """The state beside the open alerts, kept in step with them."""
+
+    def __init__(self, thresholds: Thresholds, alerts: AlertTracker, state: DispatchState) -> None:
+        self._thresholds, self.alerts, self.state = thresholds, alerts, state
+        self.levels = {s: level_of(alert.gravity) for s, alert in self.open.items()} | dict(state.levels)
+        self.by_id = {episode.id: episode for episode in state.episodes}
+        self.stale: set[Subject] = set()
+
+    @property
+    def open(self) -> dict[Subject, Alert]:
+        return {subject: alert for subject, alert in self.alerts.open.items() if subject.detector in DRIFT}
+
+    def members(self, episode: Episode) -> list[Alert]:
+        return sorted((a for a in self.open.values() if a.incident == episode.id), key=lambda a: a.subject)
+
+    def told(self, episode: Episode | None) -> set[str]:
+        """The features that other incidents account for."""
+        return {alert.feature for alert in self.open.values() if not episode or alert.incident != episode.id}
+
+    def resume(self, bucket: int) -> Stale | None:
+        """Take in what became of the alerts since the last decision: a person may have closed them."""
+        for subject in [subject for subject in self.levels if subject not in self.alerts.open]:
+            self.retire(subject, bucket)
+            for episode in self.by_id.values():
+                if episode.ended is None and not self.members(episode):
+                    episode.features[subject.feature] = bucket
+        for alert in sorted(self.open.values(), key=lambda a: (a.gravity != "red", a.fired_at, a.id)):
+            if alert.incident not in self.by_id:
+                self.lead(alert)
+        return self.conclude(bucket) if self.stale else None
+
+    def lead(self, alert: Alert) -> Episode:
+        """From the alert that opens an incident, or turns it red."""
+        length, is_red = self._thresholds.spec.bucket, alert.gravity == "red"
+        episode = Episode(
+            alert.incident, alert.subject, alert.onset // length, alert.fired_at // length - 1, is_red
+        )
+        episode.is_defect = is_red and (alert.detector, alert.cause) == (QUALITY, "defect")
+        episode.is_expected = bool(alert.lead and alert.lead.expected is not None)
+        if earlier := self.by_id.get(episode.id):
+            episode.features = earlier.features
+        self.by_id[episode.id] = episode
+        return episode
+
+    def clear(self, subject: Subject, bucket: int) -> None:
+        if (alert := self.alerts.open.get(subject)) and (episode := self.by_id.get(alert.incident)):
+            episode.features[subject.feature] = bucket
+        self.alerts.clear(subject, (bucket + 1) * self._thresholds.spec.bucket)
+        self.levels.pop(subject, None)
+        self.state.lingering = [other for other in self.state.lingering if other != subject]
+
+    def retire(self, subject: Subject, bucket: int) -> None:
+        """Only new events may raise it again, so it waits until its window has none of the old."""
+        self.clear(subject, bucket)
+        self.stale.add(subject)
+        thresholds, self.state.steps = self._thresholds, [s for s in self.state.steps if s.subject != subject]
+        if window := {PsiDetector.name: thresholds.longest, QUALITY: thresholds.shortest}.get(
+            subject.detector
+        ):
+            self.state.silenced.append(Muted(subject, bucket + thresholds.spec.windows[window]))
+
+    def conclude(self, bucket: int, *, is_idle: bool = False) -> Stale | None:
+        """Bring the state up to date, for storing."""
+        state, echo, stale = self.state, self._thresholds.echo, self.stale
+        for episode in self.by_id.values():
+            episode.ended = None if self.members(episode) else episode.ended or bucket
+        self.by_id = {id_: e for id_, e in self.by_id.items() if e.ended is None or bucket < e.ended + echo}
+        state.episodes, state.levels = list(self.by_id.values()), sorted(self.levels.items())
+        state.is_idle, self.stale = is_idle and not (state.episodes or state.silenced), set()
+        return stale.__contains__ if stale else None

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from sketches.columns import Flags, Integers
+from sketches.psi import Severity
 
 YELLOW, RED = 1, 2
 CLEARS_AT = 0.8
 """The share of its threshold under which an alert ends."""
+
+
+def level_of(severity: Severity) -> int:
+    return RED if severity == "red" else YELLOW
 
 
 @dataclass(frozen=True)

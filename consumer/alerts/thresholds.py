@@ -64,8 +64,10 @@ class Thresholds:
         """The calm buckets after which CUSUM's alerts end."""
         self.echo = spec.windows[self.longest] + spec.windows[self.shortest]
         """For this many buckets after a fault, windows still hold its events."""
-        self.review_every = -(-self.cool_down // 2)
-        """How often open alerts are looked at again, in buckets."""
+
+    def is_review(self, bucket: int) -> bool:
+        """Whether open alerts are looked at again as it closes: twice in a cool-down."""
+        return bucket % -(-self.cool_down // 2) == 0
 
     def expected_means(self, start: int, stop: int) -> Floats:
         """By bucket and indicator. A long bucket's is the mean over its parts, weighted by their traffic."""

@@ -43,7 +43,7 @@ class WorseningDetector(Detector[ClosedBucket]):
         thresholds, length = evidence.scan.thresholds, evidence.scan.thresholds.spec.bucket
         in_alarm = {s._replace(detector=self.name) for s in self._alerts if s.detector == CusumDetector.name}
         self._steps[:] = [step for step in self._steps if step.subject in in_alarm]
-        if evidence.number % thresholds.review_every == 0:
+        if thresholds.is_review(evidence.number):
             known = {step.subject for step in self._steps}
             found = (self._step(evidence, subject) for subject in sorted(in_alarm - known))
             self._steps[:] = [
@@ -78,7 +78,8 @@ class WorseningDetector(Detector[ClosedBucket]):
         if min(now.events, before.events) < _LEAST_EVENTS:
             return None
         # A return toward normal is no news.
-        steps = np.abs(now.shifts - before.shifts) * (np.abs(now.shifts) > np.abs(before.shifts))
+        nearest = now.shifts.clip(np.minimum(before.shifts, 0), np.maximum(before.shifts, 0))
+        steps = np.abs(now.shifts - nearest)
         place, cell = int(np.argmax(steps)), thresholds.indicators.cell_of(subject.feature, subject.segment)
         restless = np.sqrt(thresholds.psi(thresholds.shortest).red[cell])
         if steps[place] < max(_LEAST_STEP, restless, _SURE * np.sqrt(1 / now.events + 1 / before.events)):

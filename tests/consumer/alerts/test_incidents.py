@@ -126,8 +126,9 @@ def test_a_lasting_shift_hides_no_later_defect(spec, live, spoil, calibrated):
     assert at(70) < defect.resolved_at <= at(76)
 
 
-def test_a_second_step_in_the_same_feature_is_an_incident_of_its_own(spec, live):
-    live["main"] += 0.6 * hours(2) + 1.2 * hours(60, 90)
+@pytest.mark.parametrize("step", [1.2, -1.8])
+def test_a_second_step_in_the_same_feature_is_an_incident_of_its_own(spec, live, step):
+    live["main"] += 0.6 * hours(2) + step * hours(60, 90)
     (first, second), _ = run(spec, live)
     assert (first.resolved_at, second.feature, second.detector) == (None, "main", "worsening")
     assert abs(second.onset - at(60)) <= HOUR and at(90) < second.resolved_at <= at(96)

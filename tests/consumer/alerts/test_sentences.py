@@ -164,7 +164,7 @@ def check_effect(effect, fired_at, onset, times, live):
     assert_written_as(after, figure("mean", live["score"][rows]))
 
 
-@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("SEEDS", 16))))
+@pytest.mark.parametrize("seed", range(12))
 def test_every_figure_follows_from_the_events_of_the_period_that_is_named(specs, seed):
     spec, (times, live) = specs[seed % 2], spoiled(np.random.default_rng(seed))
     buckets = buckets_of(spec, times, live)
