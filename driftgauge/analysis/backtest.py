@@ -11,7 +11,6 @@ from rich.text import Text
 
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
-from consumer.errors import InputError
 from consumer.outputs.page import ModelView, render_models
 from consumer.outputs.reports.incidents import all_incidents
 from consumer.outputs.reports.model import ModelReport
@@ -81,10 +80,6 @@ def run_backtest(
     with_alerts: bool = False,
 ) -> Result[Backtest]:
     data = open_dataset(source, style)
-    if not spec.settings.fields.timestamp:
-        raise InputError(
-            "a backtest needs the events' times: set fields.timestamp, or run init with --timestamp"
-        )
     others = [_with_longest_window(spec, window) for window in other_windows]
     store = _replay(spec, data)
     report = Reporter(store, spec.model).report()

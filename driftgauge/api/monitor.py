@@ -61,7 +61,7 @@ class Monitor:
                 raise TypeError("give Monitor a settings file alone, or a reference and keywords")
             else:
                 _, spec = load_spec(Path(settings), model)
-        if not spec.settings.fields.timestamp:
+        if not (spec.settings.fields.timestamp or "timestamp" in role_columns(spec.reference)):
             raise InputError("a monitor needs the events' times: give timestamp=, or set fields.timestamp")
         # With a store that is given, past results expire as in the service, so memory stays bounded.
         self._spec, self._replay = spec, Replay(spec, open_store(":memory:", "monitor"))
@@ -72,7 +72,7 @@ class Monitor:
         """Count a table of predictions, and return the incidents that this opened or turned red."""
         with for_python(), suppress(NoRowsError):
             dataset = open_dataset(data, self._style)
-            rows = DatasetRows(dataset, self._spec.settings, self._spec.columns, lenient=True)
+            rows = DatasetRows.timed(dataset, self._spec, self._spec.columns, lenient=True)
             rows.note_absent_features()
             self._replay.feed(self._followed(rows.in_time_order(self._offset)))
         return self._news()

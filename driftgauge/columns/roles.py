@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from consumer.config.columns import ColumnSpec, Role
+from consumer.config.columns import ColumnSpec, Role, input_columns
 from consumer.config.events import Fields
 from consumer.config.paths import parse_path
 from consumer.config.spec import ModelSpec
@@ -13,21 +13,13 @@ from consumer.errors import InputError
 from driftgauge.columns.calendar import words
 from driftgauge.columns.inference import ColumnProfile, FeatureKind, columns_of, infer_columns
 from driftgauge.files.dataset import Dataset
-from driftgauge.files.rows import spellings
+from driftgauge.files.finding import NOT_FEATURES, FileColumns, earlier_names, spellings
 from driftgauge.files.source import quoted
 from driftgauge.options import ColumnOptions, keyword
 from sketches.building import MOST_FEATURES, Recipe
 from sketches.reference import Reference
 
 IGNORED = "ignored"
-NOT_FEATURES = {
-    "timestamp": "the time",
-    "label": "the label",
-    "id": "the id",
-    "challenger": "the challenger's score",
-    "holdout": "marks the holdout",
-    "version": "the model version",
-}
 _LISTS = ("segment", "ignore", "categorical", "numeric")
 
 
@@ -81,24 +73,18 @@ def assign_roles(data: Dataset, asked: ColumnOptions, places: Fields | None = No
 
 def role_columns(reference: Reference) -> dict[str, str]:
     """What the reference's data called its time, its labels and so on, by role."""
-    names = {reason: name for name, reason in reversed(list(reference.left_out.items()))}
-    return {role: names[reason] for role, reason in NOT_FEATURES.items() if reason in names}
-
-
-def find_label(data: Dataset, spec: ModelSpec) -> str | None:
-    on_topic = spec.settings.labels.fields.label if spec.settings.labels else None
-    in_reference = role_columns(spec.reference).get("label")
-    return data.find(*spellings(on_topic, spec.settings.fields.label, in_reference))
+    return {role: names[0] for role, names in earlier_names(reference).items() if role in NOT_FEATURES}
 
 
 def label_fields(data: Dataset, spec: ModelSpec, timestamp: str | None = None) -> Fields:
     """The columns of late labels, which may be named as on the label topic, or as in the predictions."""
     assert spec.settings.labels
-    on_topic, fields = spec.settings.labels.fields, spec.settings.fields
+    found = FileColumns.of(data, spec.settings, spec.reference)
+    own = FileColumns(data, spec.settings.labels, input_columns(spec.watched))
     return Fields.model_construct(
-        id=data.require(*spellings(fields.id, on_topic.id), purpose="for the id"),
-        label=find_label(data, spec) or data.require(*spellings(on_topic.label), purpose="for the label"),
-        timestamp=timestamp or data.find(*spellings(on_topic.timestamp, fields.timestamp)),
+        id=found.roles["id"] or own.roles["id"] or found.require_role("id"),
+        label=found.roles["label"] or own.require_role("label"),
+        timestamp=timestamp or own.roles["timestamp"] or found.roles["timestamp"],
     )
 
 

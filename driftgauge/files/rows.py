@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from consumer.config.columns import ColumnSpec
-from consumer.config.events import EventSettings, Fields
-from consumer.config.paths import Selector, parse_path
+from consumer.config.events import EventSettings
 from consumer.config.spec import ModelSpec
 from consumer.decode.reasons import Reason
 from consumer.decode.rows import Rejection, Rows, Side
@@ -18,14 +18,15 @@ from consumer.decode.timestamps import UNREADABLE
 from consumer.errors import InputError
 from driftgauge.files.cells import as_categories
 from driftgauge.files.dataset import Dataset
+from driftgauge.files.finding import FileColumns, earlier_names
 from driftgauge.files.in_memory import from_table
 from driftgauge.files.source import CellBatch, RawCells, quoted
 from driftgauge.files.time_order import in_time_order
 from driftgauge.options import FileStyle
 from driftgauge.terminal.progress import note
-from sketches.columns import MISSING, category
+from sketches.columns import MISSING
 
-OPTIONAL_ROLES = ("id", "label", "challenger", "holdout")
+OPTIONAL_ROLES = ("id", "label", "challenger", "holdout", "version")
 """A file may lack these columns: they are then missing in every row."""
 
 
@@ -36,9 +37,7 @@ def open_dataset(data: object, style: FileStyle | None = None, name: str = "the 
 
 
 def read_rows(data: Dataset, spec: ModelSpec, wanted: Sequence[ColumnSpec]) -> Iterator[Rows]:
-    if not spec.settings.fields.timestamp:
-        raise InputError(f"the settings of {spec.model} name no column of times: set fields.timestamp")
-    return DatasetRows(data, spec.settings, wanted).in_time_order()
+    return DatasetRows.timed(data, spec, wanted).in_time_order()
 
 
 def without_filtered(rows: Rows) -> Rows:
@@ -46,29 +45,51 @@ def without_filtered(rows: Rows) -> Rows:
 
 
 class DatasetRows:
-    """Finds a model's columns in a file, by their paths in the settings or by their plain names."""
+    """A model's columns, read from a file."""
 
     def __init__(
         self,
         data: Dataset,
         events: EventSettings,
         wanted: Sequence[ColumnSpec],
+        found: FileColumns | None = None,
         *,
         raw: bool = False,
         lenient: bool = False,
     ) -> None:
-        """With `lenient`, a column that the file lacks is missing in every row, as it would be in events."""
+        """With `lenient`, a column that the file lacks is missing in every row, as it would be in events.
+
+        With `found`, the rows have times if that has a column for them. Without, the settings' is required.
+        """
         self._data = data
         self._read = data.raw if raw else data.column
-        timestamp = events.fields.timestamp
-        self._clock = timestamp and data.require(*spellings(timestamp), purpose="for the time")
-        self._sources = {column: find_column(data, events.fields, column, lenient) for column in wanted}
-        found = {data.find(*spellings(path)): category(value) for path, value in events.where.items()}
-        self._where = {name: value for name, value in found.items() if name}
-        self.names = {name for name in (self._clock, *self._sources.values(), *self._where) if name}
+        if found is None:
+            found = FileColumns(data, events, wanted)
+            if events.fields.timestamp:
+                found.require_role("timestamp")
+        self.clock = found.role("timestamp")
+        self._sources = {
+            column: found.find(column) if lenient or column.role in OPTIONAL_ROLES else found.require(column)
+            for column in wanted
+        }
+        self._where = found.where()
+        self.names = {name for name in (self.clock, *self._sources.values(), *self._where) if name}
         """The file's columns that are read."""
         self._rejected = dict.fromkeys([Reason.NO_TIMESTAMP, Reason.BAD_TIMESTAMP], 0)
         self._unreadable = ""
+
+    @classmethod
+    def timed(
+        cls, data: Dataset, spec: ModelSpec, wanted: Sequence[ColumnSpec], *, lenient: bool = False
+    ) -> Self:
+        """For a replay. The file must have times, even where live events go by Kafka's."""
+        found = FileColumns.of(data, spec.settings, spec.reference)
+        if not (spec.settings.fields.timestamp or "timestamp" in earlier_names(spec.reference)):
+            raise InputError(
+                f"{spec.model} has no column of times: set fields.timestamp, or run init with --timestamp"
+            )
+        found.require_role("timestamp")
+        return cls(data, spec.settings, wanted, found, lenient=lenient)
 
     def in_file_order(self) -> Iterator[Rows]:
         """Offsets are row numbers. A time that is not known is `UNREADABLE`."""
@@ -99,7 +120,7 @@ class DatasetRows:
         yield replace(last, rejections=[Rejection(*pair) for pair in enumerate(reasons, offset)])
 
     def no_times(self) -> InputError:
-        problem = f"{self._data.name}: {quoted(self._clock)} is empty"
+        problem = f"{self._data.name}: {quoted(self.clock)} is empty"
         if self._unreadable:
             problem = f"{self._data.locate(self._unreadable)}: {quoted(self._unreadable)} is not a time"
         return InputError(f"{problem}; write times as ISO 8601, such as 2026-03-01T12:00:00Z, or since 1970")
@@ -122,9 +143,9 @@ class DatasetRows:
         for name, value in self._where.items():
             sides[~as_categories(batch.columns[name]).holds(value)] = Side.FILTERED
         times = np.full(batch.rows, UNREADABLE)
-        if self._clock:
-            times = self._data.times(self._clock, batch.columns[self._clock])
-            self._count_unreadable(batch.columns[self._clock].filter(times == UNREADABLE))
+        if self.clock:
+            times = self._data.times(self.clock, batch.columns[self.clock])
+            self._count_unreadable(batch.columns[self.clock].filter(times == UNREADABLE))
         columns = {}
         for column, source in self._sources.items():
             cells = batch.columns[source] if source else pa.nulls(batch.rows)
@@ -136,33 +157,3 @@ class DatasetRows:
         self._rejected[Reason.BAD_TIMESTAMP] += len(present)
         self._rejected[Reason.NO_TIMESTAMP] += len(cells) - len(present)
         self._unreadable = self._unreadable or next(iter(present), "")
-
-
-def spellings(*paths: str | None) -> list[str]:
-    """What a file may call the value at each path: all of it with dots, then ever less of its start."""
-    return [name for path in paths if path for name in _spellings(path)]
-
-
-def _spellings(path: str) -> list[str]:
-    try:
-        steps = [step for step in parse_path(path) if not isinstance(step, Selector)]
-    except ValueError:  # An option gave a column's own name.
-        return [path]
-    starts = [i for i, step in enumerate(steps) if isinstance(step, str)]
-    return [*(".".join(map(str, steps[i:])) for i in starts), path]
-
-
-def find_column(data: Dataset, fields: Fields, column: ColumnSpec, lenient: bool) -> str | None:
-    if column.role == "feature":
-        path = fields.paths.get(column.name)
-        place = str(fields.columns.index(column.name)) if column.name in fields.columns else column.name
-        places = spellings(path)[:1] or [f"{holder}.{place}" for holder in spellings(fields.features)]
-        if (found := data.find(*places, column.name)) or lenient:
-            return found
-        return data.require(column.name, purpose="for that feature of the reference")
-    path = getattr(fields, column.role)
-    whole, *shorter = spellings(path) if path else [column.name.removeprefix("@")]
-    names = [whole, column.name, *shorter]
-    if lenient or column.role in OPTIONAL_ROLES:
-        return data.find(*names)
-    return data.require(*names, purpose=f"for the {column.role}")

@@ -16,6 +16,7 @@ from consumer.decode.timestamps import UNREADABLE
 from consumer.errors import InputError
 from driftgauge.columns.roles import ReferenceColumns
 from driftgauge.files.dataset import Dataset
+from driftgauge.files.finding import FileColumns
 from driftgauge.files.rows import DatasetRows, without_filtered
 from driftgauge.files.source import quoted
 from driftgauge.reference.traffic import Traffic, TrafficRecorder
@@ -46,19 +47,19 @@ class TrainingData(Protocol):
 
 
 class TrainingDataset:
-    def __init__(self, data: Dataset) -> None:
-        self.data, self.name = data, data.short_name
+    def __init__(self, data: Dataset, found: FileColumns | None = None) -> None:
+        self.data, self.name, self._found = data, data.short_name, found
 
     @property
     def size(self) -> int:
         return self.data.sample.rows
 
     def rows(self, events: EventSettings, wanted: Sequence[ColumnSpec]) -> Iterator[Rows]:
-        source, is_timed = DatasetRows(self.data, events, wanted), False
+        source, is_timed = DatasetRows(self.data, events, wanted, self._found), False
         for rows in source.in_file_order():
             is_timed = is_timed or bool((rows.times != UNREADABLE).any())
             yield without_filtered(rows)
-        if events.fields.timestamp and not is_timed:
+        if source.clock and not is_timed:
             raise source.no_times()
         source.note_unreadable_times("still count in the reference")
 

@@ -48,9 +48,7 @@ def uncalibrated(model: str, settings: ModelSettings, reference: Reference) -> M
 def from_file(
     spec: ModelSpec, data: Path, style: FileStyle, exclude: Sequence[tuple[int, int]]
 ) -> Calibrated:
-    if not spec.settings.fields.timestamp:
-        raise InputError("calibration from a file needs the events' times: set fields.timestamp")
-    rows = DatasetRows(open_dataset(data, style), spec.settings, input_columns(spec.watched))
+    rows = DatasetRows.timed(open_dataset(data, style), spec, input_columns(spec.watched))
     return calibrated(spec, rows.with_times(), exclude)
 
 

@@ -16,14 +16,12 @@ from consumer.errors import InputError
 from consumer.kafka.ranges import newest, size
 from driftgauge.columns.roles import (
     IGNORED,
-    NOT_FEATURES,
     ReferenceColumns,
     assign_roles,
     feature_names,
-    role_columns,
 )
 from driftgauge.files.dataset import Dataset
-from driftgauge.files.rows import spellings
+from driftgauge.files.finding import NOT_FEATURES, FileColumns, spellings
 from driftgauge.files.source import quoted
 from driftgauge.options import ROLES, ColumnOptions
 from driftgauge.reference.building import TrainingData, TrainingDataset, build, columns_like
@@ -53,19 +51,23 @@ def rebuilt(
     own = settings.models[model]
     old = load_reference(Path(own.reference)) if Path(own.reference).exists() else None
     if data:
-        return _built(model, own, TrainingDataset(data), _columns(data, own, old, options))
+        found = _found(data, own, old, options)
+        return _built(model, own, old, TrainingDataset(data, found), _columns(data, found, own, old, options))
     with _latest(settings.kafka, own.topic, settings.schema_registry, most) as topic:
         if old and own.format != "json":
             columns = columns_like(old, own)
         else:
-            columns = _columns(topic_dataset(topic, own), own, old, options, by_role=own.format != "json")
+            sample = topic_dataset(topic, own)
+            found = _found(sample, own, old, options, by_role=own.format != "json")
+            columns = _columns(sample, found, own, old, options)
         # It is still the model that was validated, so its performance is held to the same mark.
-        return _built(model, own, topic, columns, old.performance if old else None)
+        return _built(model, own, old, topic, columns, old.performance if old else None)
 
 
 def _built(
     model: str,
     settings: ModelSettings,
+    old: Reference | None,
     training: TrainingData,
     columns: ReferenceColumns,
     performance: Mapping[str, Any] | None = None,
@@ -73,36 +75,50 @@ def _built(
     reference, _ = build(training, settings, columns)
     absent = {name: IGNORED for name in settings.ignore if name not in reference.layout.names}
     reference = replace(reference, left_out=absent | dict(reference.left_out), performance=performance)
-    return with_baselines(model, settings, reference, training)
+    spec, notes = with_baselines(model, settings, reference, training)
+    return replace(spec, reference=_remembering(spec.reference, old)) if old else spec, notes
 
 
-def _columns(
+def _remembering(new: Reference, old: Reference) -> Reference:
+    """What earlier files called their roles, and what was to be ignored, though this data lacks them."""
+    earlier = {n: why for n, why in old.left_out.items() if why in _DELIBERATE and n not in new.layout.names}
+    roles = {name: why for name, why in new.left_out.items() if why in NOT_FEATURES.values()}
+    return replace(new, left_out=dict(new.left_out) | earlier | roles)
+
+
+def _found(
     data: Dataset, settings: ModelSettings, old: Reference | None, asked: ColumnOptions, by_role: bool = False
-) -> ReferenceColumns:
+) -> FileColumns:
     """With `by_role`, the data calls the model's outputs `score` and `prediction`."""
-    fields = settings.fields
-    column_of = {own: name for name, own in feature_names(data, fields).items()}
-    roles = {}
-    for role in ROLES:
-        path, name = getattr(fields, role), getattr(old, role, None) or asked.roles.get(role)
-        if path and role in asked.roles:
+    found = FileColumns.of(data, settings, old)
+    for role in ("score", "prediction"):
+        path, name = getattr(settings.fields, role), asked.roles.get(role)
+        if path and name:
             raise InputError(
                 f"the settings name the {role} already, as {quoted(path)}: leave that option out"
             )
-        names = [*spellings(path), *filter(None, [name])]
-        names += [role] if by_role and path and role in ("score", "prediction") else []
-        if role == "label":
-            on_topic = settings.labels.fields.label if settings.labels else None
-            names += filter(None, [on_topic, role_columns(old).get("label") if old else None])
-        must = names and role in ("score", "prediction")
-        roles[role] = data.require(*names, purpose=f"for the {role}") if must else data.find(*names)
+        if name:
+            found.roles[role] = data.require(name, purpose=f"for the {role}")
+        elif path or getattr(old, role, None):
+            by_name = data.find(role) if by_role else None
+            found.roles[role] = found.roles[role] or by_name or found.require_role(role)
+    return found
+
+
+def _columns(
+    data: Dataset, found: FileColumns, settings: ModelSettings, old: Reference | None, asked: ColumnOptions
+) -> ReferenceColumns:
+    fields, roles = settings.fields, {role: found.role(role) for role in ROLES}
+    column_of = {own: name for name, own in feature_names(data, fields).items()}
     named = (*asked.ignore, *asked.categorical, *asked.numeric)
     said = {*roles.values(), *(column_of.get(name, name) for name in named)}
     segments = [column_of.get(name, name) for name in settings.segments]
     kinds = {column_of.get(f.name): f.bins.kind for f in old.layout.inputs} if old else {}
     kept = {name: kind for name, kind in kinds.items() if name and name not in (*said, *segments)}
     dropped = [name for name, reason in old.left_out.items() if reason in _DELIBERATE] if old else []
+    dropped = [column_of.get(name, name) for name in dropped]
     dropped += [spellings(path)[0] for path in settings.where]
+    dropped += [name for name in found.where() if name not in kinds]
     before = columns_like(old, settings).recipe if old else asked
     options = replace(
         asked.with_roles(roles),

@@ -18,9 +18,10 @@ from consumer.errors import InputError
 from consumer.kafka.connect import open_producer
 from consumer.times import Instant, wall_clock
 from driftgauge.columns.inference import ColumnProfile, columns_of
-from driftgauge.columns.roles import find_label, label_fields
+from driftgauge.columns.roles import label_fields
 from driftgauge.files.dataset import Dataset
-from driftgauge.files.rows import DatasetRows, spellings, without_filtered
+from driftgauge.files.finding import FileColumns, spellings
+from driftgauge.files.rows import DatasetRows, without_filtered
 from driftgauge.files.time_order import in_time_order
 from driftgauge.options import ROLES
 from driftgauge.terminal.progress import tracked
@@ -54,17 +55,18 @@ class Sent(BaseModel):
 
 class _Shape(NamedTuple):
     on_topic: EventSettings
-    in_file: EventSettings
+    in_file: FileColumns
     wanted: list[ColumnSpec]
 
 
 def send_file(data: Dataset, spec: ModelSpec, kafka: KafkaSettings, options: SendOptions) -> Sent:
-    shape = (_labels if options.labels else _predictions)(data, spec, options.timestamp)
-    is_timed = shape.in_file.fields.timestamp is not None
+    clock = options.timestamp and data.require(*spellings(options.timestamp), purpose="for the time")
+    shape = (_labels if options.labels else _predictions)(data, spec, clock)
+    is_timed = shape.in_file.roles["timestamp"] is not None
     if not is_timed and (options.since is not None or options.until is not None or options.delay):
         raise InputError("--since, --until and --delay need a column of times: name it with --timestamp")
     template = MessageTemplate(shape.on_topic, shape.wanted)
-    source = DatasetRows(data, shape.in_file, shape.wanted, raw=True, lenient=True)
+    source = DatasetRows(data, shape.on_topic, shape.wanted, shape.in_file, raw=True, lenient=True)
     source.note_absent_features()
     # Kafka's retention would soon delete a message with an old timestamp, so it gets one only if it must.
     stamp = is_timed and not shape.on_topic.fields.timestamp
@@ -125,15 +127,22 @@ def _paced(chunks: Iterator[Rows], rate: float) -> Iterator[Rows]:
 
 def _predictions(data: Dataset, spec: ModelSpec, timestamp: str | None) -> _Shape:
     settings, fields = spec.settings, spec.settings.fields
-    wanted = input_columns(spec.reference)
+    wanted, in_file = input_columns(spec.reference), FileColumns.of(data, settings, spec.reference)
     for role in _FURTHER_ROLES:
-        path = getattr(fields, role)
-        if path and not (role == "label" and settings.labels) and (name := data.find(*spellings(path))):
-            kind = "categorical" if role in ("id", "version") else ColumnProfile(data, name).kind
-            wanted.append(ColumnSpec(f"@{role}", kind, role))
-    in_file = settings.with_fields(timestamp=timestamp or fields.timestamp)
+        if getattr(fields, role) and not (role == "label" and settings.labels):
+            if name := in_file.role(role):
+                kind = "categorical" if role in ("id", "version") else ColumnProfile(data, name).kind
+                wanted.append(ColumnSpec(f"@{role}", kind, role))
+            elif role == "id" and settings.labels:
+                data.note("there is no column of ids, so no label can be joined to these events")
+    if timestamp or not fields.timestamp:
+        in_file.roles["timestamp"] = timestamp
+    elif not in_file.roles["timestamp"]:
+        if not (spec.reference.origin.sha256 and data.sha256() == spec.reference.origin.sha256):
+            in_file.require_role("timestamp")
+        data.note("the reference was built from it without times, so each event gets the time of sending")
     if not (fields.features or fields.columns or data.is_nested):  # A flat event has room for the whole row.
-        used = DatasetRows(data, in_file, wanted, lenient=True).names | {find_label(data, spec)}
+        used = DatasetRows(data, settings, wanted, in_file, lenient=True).names | {in_file.roles["label"]}
         paths = [*fields.paths.values(), *settings.where, *(getattr(fields, r) for r in ROLES)]
         keys = {spellings(path)[0].partition(".")[0] for path in paths if path}
         others = (name for name in columns_of(data) if name not in used and name not in keys)
@@ -148,4 +157,4 @@ def _labels(data: Dataset, spec: ModelSpec, timestamp: str | None) -> _Shape:
     fields = label_fields(data, spec, timestamp)
     kind = ColumnProfile(data, fields.label or "").kind
     wanted = [ColumnSpec("@id", "categorical", "id"), ColumnSpec("@label", kind, "label")]
-    return _Shape(labels, EventSettings(fields=fields), wanted)
+    return _Shape(labels, FileColumns(data, EventSettings(fields=fields)), wanted)

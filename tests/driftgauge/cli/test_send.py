@@ -148,3 +148,23 @@ def test_rows_in_bulk_are_encoded_as_single_rows_are(fields):
     assert [(message.value, message.key) for message in in_bulk] == [
         (message.value, message.key) for message in singly
     ]
+
+
+@pytest.mark.parametrize("clock", [["--timestamp", "ts"], ["--ignore", "added"]])
+def test_the_file_that_init_took_becomes_the_nested_events_of_the_settings(tmp_path, kafka, topic, clock):
+    data = traffic.draw(50) | {"request": [f"r{i}" for i in range(50)], "release": ["v1"] * 50}
+    if "--ignore" in clock:
+        data["added"] = data.pop("ts")
+    file, config, name = write(tmp_path / "m.csv", data), tmp_path / "a.yaml", topic()
+    roles = "--score", "score", "--id", "request", "--model-version", "release"
+    result("init", file, "-c", config, "--topic", name, *roles, *clock)
+    settings = yaml.safe_load(config.read_text()) | {"kafka": {"bootstrap_servers": kafka.address}}
+    paths = {"timestamp": "meta.time", "id": "meta.id", "version": "meta.v", "score": "out.p"}
+    settings["models"]["m"]["fields"] = paths | {"features": "input"}
+    config.write_text(yaml.safe_dump(settings))
+    result("send", file, "-c", config)
+    first = received(kafka, name)[0][0]
+    assert (first["meta"]["id"], first["meta"]["v"], first["input"]["age"]) == ("r0", "v1", data["age"][0])
+    assert (parse_instant(first["meta"]["time"]) == data.get("ts", [0])[0]) == ("--timestamp" in clock)
+    seen = result("peek", "-c", config)
+    assert (seen["reading"]["events"], seen["settings"]) == (50, None)
