@@ -56,6 +56,8 @@ class Endings:
     def _is_over(self, episode: Episode) -> bool:
         """By the alerts that end soon after their cause, or else by the red ones. Notes since when."""
         members = self._episodes.members(episode)
+        if episode.is_red and episode.cause == "defect":
+            episode.is_defect |= any(alert.detector == QUALITY for alert in members)
         is_paced = any(self._paces(episode, alert.subject) for alert in members)
         episode.is_paced |= is_paced
         goes_on = (

@@ -26,8 +26,9 @@ class Episode(msgspec.Struct):
     onset: int
     noticed: int
     is_red: bool = False
+    cause: str = ""
     is_defect: bool = False
-    """It paged for a surge of defective values, and so its cause ends with that surge."""
+    """It paged for a defect, and has had a surge of defective values. Its cause ends with that surge."""
     is_expected: bool = False
     features: dict[str, int] = {}
     """The last bucket in which each was known to be part of it."""
@@ -123,7 +124,7 @@ class Episodes:
         episode = Episode(
             alert.incident, alert.subject, alert.onset // length, alert.fired_at // length - 1, is_red
         )
-        episode.is_defect = is_red and (alert.detector, alert.cause) == (QUALITY, "defect")
+        episode.cause = alert.cause
         episode.is_expected = bool(alert.lead and alert.lead.expected is not None)
         if earlier := self.by_id.get(episode.id):
             episode.features = earlier.features
