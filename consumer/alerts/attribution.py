@@ -8,6 +8,7 @@ from consumer.alerts.past_drift import PastIncident
 from consumer.labels.timeline import TimeRange
 from consumer.state.alerts import Subject
 from consumer.state.labels import DriftEpisode
+from sketches.performance.sequential import SHIFTS
 
 _ON_CHARTS = PerformanceDetector.name, BaseRateDetector.name
 
@@ -59,6 +60,8 @@ def _began_with(
         return drift.onset <= harm.latest + doubt
     # A weak harm may be dated too late. Then it ends with the incident, or what lies between is not normal.
     is_within = end is not None and harm.period.stop <= end
+    if is_within and search.chart.measure in SHIFTS:
+        return True  # A shift that is over calls for nothing, so no cause can be hidden.
     may_be_late = is_within or search.shows(TimeRange(drift.onset, harm.period.start))
     return may_be_late and not search.is_step_down(drift.onset, harm)
 

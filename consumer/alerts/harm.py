@@ -121,7 +121,7 @@ class HarmSearch:
         if not (harm.fall and period and (found := self._read(period))):
             return (
                 f"{moved} from {usual}{place}, probably in predictions made since about "
-                f"{step.written(harm.period.start)}. Too few of their labels have arrived to say how far."
+                f"{step.written(harm.period.start)}. Their labels do not yet show how far."
             )
         grounds = step.grounds(int(step.timeline.total(period)[chart.line, LABELLED]), period)
         return f"{moved} from {usual} to {measure_figure(found.value)}{place}, on {grounds}."

@@ -58,6 +58,7 @@ class LabelDispatcher:
 
     def _consider(self, subject: Subject, search: HarmSearch) -> None:
         step, chart, known = self._step, search.chart, self._alerts.open.get(subject)
+        whole = next((alert.gravity for alert in self._open() if alert.segment == ALL), None)
         question = f"{subject.detector} {subject.segment} {chart.severity}"
         if known and (known.gravity, chart.severity) == ("red", "yellow"):
             if not self._has_ended(known):
@@ -70,8 +71,8 @@ class LabelDispatcher:
                 limit = step.layout.limits.red * limit_unit(chart.measure, chart.reference)
                 if harm := search.further_fall(known.onset, limit):
                     self._raise(subject, search, harm)
-        elif chart.line and self._only_follows(search):
-            step.put_off(question, int(self._memory.charts.onset[search.index]))
+        elif chart.line and search.only_follows(search.find(roughly=bool(whole)), whole):
+            step.put_off(question, int(self._memory.charts.onset[search.index]), is_urgent=whole != "red")
         else:
             self._raise(subject, search, search.find())
 
@@ -92,15 +93,15 @@ class LabelDispatcher:
         self._over.append(TimeRange(self._memory.bounds(known)[0], max(ends)))
         return True
 
-    def _only_follows(self, search: HarmSearch) -> bool:
-        whole = self._alerts.open.get(self._detector.subject())
-        return search.only_follows(search.find(roughly=whole is not None), whole.gravity if whole else None)
-
     def _raise(self, subject: Subject, search: HarmSearch, harm: Harm) -> None:
         step, severity, known = self._step, search.chart.severity, self._alerts.open.get(subject)
         # AUC falls when labels of unlike periods mix. Another chart may soon show what is behind that.
-        if harm.fall is None and not step.has_uneven_delays and self._holds_on():
-            return
+        if harm.fall is None and not step.has_uneven_delays:
+            if self._memory.charts.level[search.index] < 1:
+                self._cusum.lower(self._memory.charts, search.index, search.excess())
+                return
+            if self._holds_on("predictions"):
+                return
         drift = drift_behind(step, search, harm)
         if drift and drift.resolved_at is not None:
             self._note(subject, search, harm, self._joinable(drift), drift.resolved_at)
@@ -130,17 +131,17 @@ class LabelDispatcher:
                 self._cusum.lift(state, index, excess, int(state.onset[search.index]))
         rising = is_red & (state.level >= _UNDER_WAY)
         needed = (step.at - state.onset[search.index]) * (1 / state.level[rising] - 1)
-        return bool((needed < _PACE_DOUBT * self._patience_left()).any()) and self._holds_on()
+        return bool((needed < _PACE_DOUBT * self._patience_left("page")).any()) and self._holds_on("page")
 
-    def _patience_left(self) -> int:
-        since = self._memory.held_since
-        return _PATIENCE if since is None else since + _PATIENCE - self._step.at
+    def _patience_left(self, awaited: str) -> int:
+        return self._memory.awaited.get(awaited, self._step.at) + _PATIENCE - self._step.at
 
-    def _holds_on(self) -> bool:
+    def _holds_on(self, awaited: str) -> bool:
         """Leaves the decision to the next step, unless patience has run out."""
-        if self._step.is_last or self._patience_left() <= 0:
+        if self._step.is_last or self._patience_left(awaited) <= 0:
             return False
-        self._memory.held_since, self._memory.is_undecided = self._memory.held_since or self._step.at, True
+        self._memory.awaited.setdefault(awaited, self._step.at)
+        self._memory.is_undecided = True
         return True
 
     def _note(self, subject: Subject, search: HarmSearch, harm: Harm, incident: str | None, end: int) -> None:

@@ -65,9 +65,10 @@ class IncidentLedger:
         holds, has_ended = _holds(alert, incident), incident.resolved_at is not None
         fields: dict[str, Any] = {"alerts": tuple(dict.fromkeys([*incident.alerts, alert.id]))}
         turn: Turn | None = None
-        if has_ended and not holds:  # Harm that labels reveal afterwards is a note.
+        # Harm that labels reveal afterwards is a note. It goes by event time, since drift may have run ahead.
+        if not holds and incident.resolved_at is not None and incident.resolved_at <= alert.fired_at:
             return self._change(incident, None, **fields)
-        if has_ended:
+        if has_ended and holds:
             turn, fields["resolved_at"] = "opened", None
         if alert.gravity == "red" and incident.severity == "yellow":
             turn = turn or "escalated"

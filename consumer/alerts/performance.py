@@ -187,9 +187,9 @@ class PerformancePolicy:
         for detector in self._on_charts.values():
             LabelDispatcher(detector, self._cusum, step, alerts).decide()
         if not memory.is_undecided:
-            memory.held_since = None
+            memory.awaited = {}
         if isinstance(review := self._review.detect(step), ModelReview):
-            memory.reviewed_labels = review.labels
+            memory.reviewed = review.labels, review.period.start if review.period else NEVER
             alerts.fire(
                 subject,
                 "yellow",

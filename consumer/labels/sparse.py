@@ -64,11 +64,17 @@ class SparseCounts(NamedTuple):
         first = int(self.cells[0]) if len(self.cells) else 0
         transaction.put(key, pack(_SparseRecord(np.diff(self.cells, prepend=first), self.values, first)))
 
-    def where(self, kept: Flags | slice) -> "SparseCounts":
+    def where(self, kept: Flags | Integers | slice) -> "SparseCounts":
         return SparseCounts(self.cells[kept], self.values[kept])
 
     def between(self, start: int, stop: int) -> "SparseCounts":
         return self.where(slice(*np.searchsorted(self.cells, (start, stop))))
+
+    def runs(self, starts: Integers, length: int) -> "SparseCounts":
+        """So many cells from each of these rising starts."""
+        firsts, stops = np.searchsorted(self.cells, (starts, starts + length))
+        sizes = stops - firsts
+        return self.where(np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum()))
 
     def paged(self, size: int) -> dict[int, "SparseCounts"]:
         """By the number of each run of `size` cells that has any."""

@@ -149,6 +149,7 @@ class LabelTimeline(StepPages):
     """Counters of the steps that have been tested."""
 
     _read: dict[int, SparseCounts] = field(default_factory=dict, init=False)
+    _totals: dict[int, SparseCounts] = field(default_factory=dict, init=False)
     _unsorted: list[SparseCounts] = field(default_factory=list, init=False)
     _changed: set[int] = field(default_factory=set, init=False)
 
@@ -166,7 +167,16 @@ class LabelTimeline(StepPages):
 
     def total(self, period: TimeRange) -> Integers:
         """By line."""
-        return self.by_line(self._of(period))
+        total = self.by_line(SparseCounts())
+        for page in self._pages_of(period):
+            counts = self.within(self._read[page], period)
+            if len(counts.cells) < len(self._read[page].cells):
+                total += self.by_line(counts)
+                continue
+            if page not in self._totals:
+                self._totals[page] = SparseCounts.of(self.by_line(counts))
+            total.ravel()[self._totals[page].cells] += self._totals[page].values
+        return total
 
     def stored_total(self, periods: Sequence[TimeRange]) -> Integers:
         """By line, of what has been saved. It holds one page at a time, so the periods may be years long."""
@@ -178,8 +188,8 @@ class LabelTimeline(StepPages):
 
     def labelled(self, period: TimeRange, line: int = 0) -> TimeRange | None:
         """From the first step in it that has labels to the last."""
-        counts, size = self._of(period), self.cells_in_step
-        steps = counts.cells[counts.cells % size == line * self.layout.scorer.width + LABELLED] // size
+        counts, size = self._of(period, line), self.cells_in_step
+        steps = counts.cells[counts.cells % self.layout.scorer.width == LABELLED] // size
         length = self.layout.step
         return TimeRange(int(steps[0]) * length, (int(steps[-1]) + 1) * length) if len(steps) else None
 
@@ -187,9 +197,7 @@ class LabelTimeline(StepPages):
         self, period: TimeRange, line: int, least: float, most: int
     ) -> tuple[list[TimeRange], Integers]:
         """Up to `most` runs of steps with about `least` labels or more, and the line's counters in each."""
-        counts, width, length = self._of(period), self.layout.scorer.width, self.layout.step
-        rows = counts.cells // width
-        counts = counts.where(rows % self.layout.lines == line)
+        counts, width, length = self._of(period, line), self.layout.scorer.width, self.layout.step
         steps, cells = counts.cells // self.cells_in_step, counts.cells % width
         filled, labels = steps[cells == LABELLED], counts.values[cells == LABELLED].clip(0)
         if not len(filled):
@@ -206,18 +214,29 @@ class LabelTimeline(StepPages):
         for counts in source.load(pages):
             self.add_pages(self.converted(counts, source.layout).paged(_STEPS_IN_PAGE * self.cells_in_step))
 
-    def _of(self, period: TimeRange) -> SparseCounts:
+    def _of(self, period: TimeRange, line: int) -> SparseCounts:
+        parts, width = [], self.layout.scorer.width
+        for page in self._pages_of(period):
+            steps = np.arange(page * _STEPS_IN_PAGE, (page + 1) * _STEPS_IN_PAGE)
+            parts.append(self._read[page].runs(steps * self.cells_in_step + line * width, width))
+        return self.within(SparseCounts.joined(parts), period)
+
+    def _pages_of(self, period: TimeRange) -> list[int]:
+        """They are read, and up to date."""
         self._sort()
         first, last = (time // self.layout.step // _STEPS_IN_PAGE for time in period)
         pages = sorted(page for page in self.pages | self._changed if first <= page <= last)
         self._fetch(pages)
-        return self.within(SparseCounts.joined(self._read[page] for page in pages), period)
+        return pages
 
     def _sort(self) -> None:
+        if not self._unsorted:
+            return
         added = SparseCounts.summed(self._unsorted).paged(_STEPS_IN_PAGE * self.cells_in_step)
         self._fetch(added)
         for page, counts in added.items():
             self._read[page] = SparseCounts.summed([self._read[page], counts])
+            self._totals.pop(page, None)
         self._changed.update(added)
         self._unsorted.clear()
 

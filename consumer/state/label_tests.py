@@ -32,12 +32,12 @@ class PerformanceMemory(msgspec.Struct):
     raised: list[RaisedOnLabels] = []
     examined: dict[str, int] = {}
     """When to look again at each question that is costly to answer."""
-    held_since: int | None = None
-    """Since when an alarm has been held, for evidence that is about to come."""
+    awaited: dict[str, int] = {}
+    """Since when an alarm has been held for each kind of evidence."""
     is_undecided: bool = False
     """The next step is tested even if nothing arrives in it."""
-    reviewed_labels: int = 0
-    """What the open review rests on."""
+    reviewed: tuple[int, int] = (0, NEVER)
+    """How many labels the open review rests on, and when their predictions began."""
     validated: int | None = None
     """When the review of the model's age was last closed by hand."""
 

@@ -18,7 +18,7 @@ from consumer.times import SECOND, written
 from sketches.columns import Integers
 from sketches.performance.sequential import SHIFTS, PerformanceChart
 
-_MOST_STEPS_UNEXAMINED = 12
+_STEPS_UNEXAMINED, _MOST_STEPS_UNEXAMINED = 12, 48
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,10 @@ class LabelStep:
         wait = self.memory.examined.get(question, self.at) - self.at
         return not 0 < wait <= _MOST_STEPS_UNEXAMINED * self.layout.step
 
-    def put_off(self, question: str, since: int) -> None:
+    def put_off(self, question: str, since: int, *, is_urgent: bool = True) -> None:
         """The longer its answer has stood, the less often it is asked."""
-        wait = min((self.at - since) // 8, _MOST_STEPS_UNEXAMINED * self.layout.step)
+        most = _STEPS_UNEXAMINED if is_urgent else _MOST_STEPS_UNEXAMINED
+        wait = min((self.at - since) // (8 if is_urgent else 2), most * self.layout.step)
         self.memory.examined[question] = self.at + int(wait)
 
     def written(self, time: int) -> str:

@@ -22,7 +22,7 @@ from sketches.performance.scorer import LABELLED
 
 _ENOUGH_LABELS = 5000
 _RENEWED_AT = 5
-"""A review that rests on too few labels is written anew once there are this many times as many."""
+"""A review is written anew if enough labels are this many times as many as it rested on."""
 
 
 class Urgency(IntEnum):
@@ -46,6 +46,12 @@ class ModelReview(NamedTuple):
     recommendation: str
     summary: str
     labels: int
+    period: TimeRange | None
+
+    @property
+    def is_well_founded(self) -> bool:
+        is_proven = self.trigger.urgency > Urgency.AGE and self.recommendation != "investigate"
+        return is_proven or self.labels >= _ENOUGH_LABELS
 
 
 class ReviewDetector(AlertSource):
@@ -69,8 +75,7 @@ class ReviewDetector(AlertSource):
             if known and _is_about(known, trigger):
                 return self._renewed(step, known, trigger._replace(incident=known.incident)) or known
             review = self._review(step, trigger)
-            is_proven = trigger.urgency > Urgency.AGE and review.recommendation != "investigate"
-            if is_proven or review.labels >= _ENOUGH_LABELS or step.at >= trigger.patience:
+            if review.is_well_founded or step.at >= trigger.patience:
                 return review
         return None
 
@@ -81,8 +86,12 @@ class ReviewDetector(AlertSource):
                 text = f"{drift.feature} has been drifting since {step.written(drift.onset)}."
                 patience = drift.lasting_from + int(step.delays.max())
                 yield Trigger(Urgency.DRIFT, drift.onset, text, drift.incident, patience)
+        known = step.open_alerts.get(self.subject())
         for alert in step.open_alerts.values():
-            is_harm = (alert.detector, alert.gravity) == (PerformanceDetector.name, "red")
+            is_under_review = known is not None and known.incident == alert.incident
+            is_harm = alert.detector == PerformanceDetector.name and (
+                alert.gravity == "red" or is_under_review
+            )
             if is_harm or alert.detector == BaseRateDetector.name:
                 urgency = Urgency.HARM if is_harm else Urgency.SHIFT
                 yield Trigger(urgency, alert.onset, alert.summary, alert.incident, alert.fired_at + lasting)
@@ -91,15 +100,17 @@ class ReviewDetector(AlertSource):
             yield Trigger(Urgency.AGE, due, text, None)
 
     def _renewed(self, step: LabelStep, known: Alert, trigger: Trigger) -> ModelReview | None:
-        """If further labels call for a graver response, or put the same one on firmer ground."""
+        """If the advice is graver now, or the labels behind it were too few, or of harm that is over."""
         if not step.is_due(question := f"{self.name} {trigger.urgency}"):
             return None
         step.put_off(question, known.fired_at)
-        review, labels = self._review(step, trigger), step.memory.reviewed_labels
+        review, (labels, start) = self._review(step, trigger), step.memory.reviewed
         is_graver = known.cause in RECOMMENDATIONS[: RECOMMENDATIONS.index(review.recommendation)]
-        is_firmer = review.labels >= _ENOUGH_LABELS > _RENEWED_AT * labels
-        is_confirmed = known.cause == review.recommendation != "investigate"
-        return review if is_graver or (is_firmer and not is_confirmed) else None
+        was_thin = _RENEWED_AT * labels < _ENOUGH_LABELS
+        if known.cause == review.recommendation:
+            return review if known.cause == "investigate" and was_thin and review.is_well_founded else None
+        is_outdated = any(past.start <= start < past.stop for past in self._mended(step))
+        return review if is_outdated or (review.is_well_founded and (is_graver or was_thin)) else None
 
     def _review(self, step: LabelStep, trigger: Trigger) -> ModelReview:
         period, counts = self._evidence(step, trigger)
@@ -114,24 +125,27 @@ class ReviewDetector(AlertSource):
         labels = int(counts[0, LABELLED])
         grounds = f" That rests on {step.grounds(labels, period)}." if period else ""
         summary = f"{capitalised(advice.recommendation)}: {advice.reason}.{grounds} {trigger.text}"
-        return ModelReview(trigger, advice.recommendation, summary, labels)
+        return ModelReview(trigger, advice.recommendation, summary, labels, period)
 
     def _evidence(self, step: LabelStep, trigger: Trigger) -> tuple[TimeRange | None, np.ndarray]:
         """The best labelled run of predictions since the onset, without those that have been mended."""
-        mended = [
+        start = (
+            step.memory.oldest if trigger.urgency == Urgency.AGE else max(trigger.onset, step.memory.oldest)
+        )
+        stretches = TimeRange(start, step.at).without(self._mended(step))
+        found = [(p, step.timeline.total(p)) for p in map(step.timeline.labelled, stretches) if p]
+        nothing = None, np.zeros((self._layout.lines, self._layout.scorer.width), np.int64)
+        return max(found, key=lambda pair: pair[1][0, LABELLED], default=nothing)
+
+    def _mended(self, step: LabelStep) -> list[TimeRange]:
+        defects = (
             TimeRange(drift.onset, drift.resolved_at).widened(self._layout.step)
             for drift in step.drifts
             if drift.defect_from is not None
             and drift.resolved_at is not None
             and drift.resolved_at <= step.at
-        ]
-        start = (
-            step.memory.oldest if trigger.urgency == Urgency.AGE else max(trigger.onset, step.memory.oldest)
         )
-        stretches = TimeRange(start, step.at).without([*mended, *step.told(PerformanceDetector.name)])
-        found = [(p, step.timeline.total(p)) for p in map(step.timeline.labelled, stretches) if p]
-        nothing = None, np.zeros((self._layout.lines, self._layout.scorer.width), np.int64)
-        return max(found, key=lambda pair: pair[1][0, LABELLED], default=nothing)
+        return [*defects, *step.told(PerformanceDetector.name)]
 
     def _failing(self, step: LabelStep, trigger: Trigger) -> list[int]:
         segments = {

@@ -185,6 +185,29 @@ def test_batching_changes_no_alert():
     assert set(first) == set(second)
 
 
+def test_harm_turns_a_ticket_red_even_if_drift_has_run_ahead_to_its_end():
+    change_concept(traffic := Traffic.of(1, 5, 3000), 1, 3)
+    traffic.other[traffic.between(1, 3)] += 0.5
+    predictions, labels = streams(
+        spec := late_spec(), traffic, traffic.outcomes(), delay=HOUR, sizes=(1500, 1500)
+    )
+    behind = Replay(spec)
+    behind.feed(predictions)
+    behind.feed([], labels)
+    behind.evaluate(finishing=True)
+    [incident], [other] = incidents_of(replay(spec, predictions, labels)), incidents_of(behind.store)
+    assert (incident.feature, incident.severity) == ("other", "red")
+    assert incident.model_dump(exclude={"alerts"}) == other.model_dump(exclude={"alerts"})
+
+
+def test_advice_does_not_outlive_the_harm_behind_it():
+    change_concept(traffic := week(), 1, 3)
+    traffic.other[traffic.after(1)] += 1
+    _, alerts = told(traffic, delay=HOUR)
+    *earlier, last = of_detector(alerts, "review")
+    assert (earlier[-1].cause, last.cause, last.resolved_at) == ("refit", "investigate", None)
+
+
 def closed_midway(spec, traffic, **options):
     """The incidents, when all that are open are closed by hand after day 4."""
     run = Replay(spec, open_store(":memory:", "test"))

@@ -45,7 +45,7 @@ ALERT, GUESS, REVIEW, DRIFT, *REASONS = (
     for pattern in (
         r"{measure} (rose|fell) from {figure} to {figure}{place}, on {grounds}\.",
         r"{measure} (?:rose|fell) from {figure}{place}, probably in predictions made since about {time}\. "
-        r"Too few of their labels have arrived to say how far\.",
+        r"Their labels do not yet show how far\.",
         r"\w+: (.*?)\. That rests on {grounds}\. (.*)",
         r"\w+ has been drifting since {time}\.",
         r"(?:ranking has fallen|performance has fallen|no sure loss in the model itself|"
