@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from consumer.changes import switch
 from consumer.changes.room import lack_of_room
 from consumer.changes.transition import counted_by, plan_transition
+from consumer.config.parts import of_version
 from consumer.config.settings import Settings
 from consumer.config.spec import ModelSpec
 from consumer.counting.commit import Batch
@@ -136,4 +137,8 @@ def _mismatches(settings: Settings, spec: ModelSpec, source: Source, extents: Ex
             for messages in reader.read(newest(reader.retained(), _SAMPLED_MESSAGES), _PATIENCE_SECONDS):
                 feed, rows = Feed(stream, messages.partition), decoder.decode(messages)
                 batches.append(Batch.of(spec, feed, Checkpoint(0), messages.end, rows, wall_clock()))
-    return [*found, *MismatchCheck(spec).see(batches, is_all=True)]
+    found += MismatchCheck(spec).see(batches, is_all=True)
+    for version, part in spec.parts.items():
+        own = (m for m in _mismatches(settings, part, source, extents) if m.columns)
+        found += [m._replace(text=of_version(version, m.text)) for m in own]
+    return found

@@ -51,6 +51,8 @@ class Reference:
     performance: Mapping[str, Any] | None = None
     """The document of the performance on the reference's labels, if it had any."""
     importance: Importance = field(default_factory=Importance)
+    versions: Mapping[str, "Reference"] = field(default_factory=dict)
+    """The references of the model versions that have their own. This one is for all the others."""
 
     @cached_property
     def id(self) -> str:
@@ -129,6 +131,7 @@ class Reference:
     def to_document(self) -> dict[str, Any]:
         """Plain JSON values, which `from_document` reads back to an equal id."""
         baseline = self.baseline
+        versions = {name: self.versions[name].to_document() for name in sorted(self.versions)}
         return {
             "format": FORMAT,
             "version": FORMAT_VERSION,
@@ -149,6 +152,7 @@ class Reference:
             "performance": self.performance,
             # Left out where there is none, so that files without it keep their ids.
             **({"importance": self.importance.to_document()} if self.importance.output else {}),
+            **({"versions": versions} if versions else {}),
         }
 
     @classmethod
@@ -174,6 +178,8 @@ class Reference:
             parts = {key: document[key] for key in plain}
             if "importance" in document:
                 parts["importance"] = Importance.from_document(document["importance"], layout)
+            versions = dict(document.get("versions", {}))
+            parts["versions"] = {name: cls.from_document(own) for name, own in versions.items()}
             return cls(layout, baseline, Origin(**document["origin"]), **parts)
         except (KeyError, TypeError, ValueError, IndexError) as error:
             raise ValueError(f"it is damaged ({type(error).__name__}: {error})") from error

@@ -37,6 +37,10 @@ class Sketch:
     def empty(cls, layout: Layout) -> "Sketch":
         return Series.zeros(layout, 1)[0]
 
+    def judged(self, layout: Layout) -> int:
+        """The events that count in features. The others, as of another model version, are only volume."""
+        return min(self.events, int(layout.fine.sum(self.counts).max()))
+
     def __add__(self, other: "Sketch") -> "Sketch":
         return merge([self, other])
 

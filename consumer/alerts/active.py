@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from consumer.alerts.detectors.overdue import OverdueDetector, Unanswered
 from consumer.alerts.ledger import IncidentLedger
 from consumer.alerts.upgrade import adopt
+from consumer.config.parts import split_name
 from consumer.state import monitoring_log
 from consumer.state.alerts import Alert
 from consumer.state.incidents import Incident, IncidentChange
@@ -61,9 +62,11 @@ class ActiveAlerts(BaseModel):
     @classmethod
     def from_log(cls, transaction: Transaction, now: int) -> Self:
         active, cases = cls(), monitoring_log.incidents_logged(transaction).values()
+        version = split_name(transaction.model)[1]
         for record in monitoring_log.alerts_logged(transaction).values():
-            _pin(active.pinned, record.alert.id, record.alert, now)
-        for case in cases:
+            if record.alert.own_reference == version:
+                _pin(active.pinned, record.alert.id, record.alert, now)
+        for case in (case for case in cases if case.incident.own_reference == version):
             active._follow(IncidentChange(case.incident, None if case.verdict else "opened"), now)
         active._export(now, caught_up=True)
         return active

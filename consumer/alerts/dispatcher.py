@@ -10,14 +10,14 @@ from consumer.alerts.detectors.worsening import WorseningDetector
 from consumer.alerts.endings import Endings
 from consumer.alerts.episodes import Episode, Episodes, Muted, Stale
 from consumer.alerts.explanation import QUALITY
-from consumer.alerts.headline import headline
+from consumer.alerts.headline import headline, stranger_note
 from consumer.alerts.hysteresis import RED, level_of
 from consumer.alerts.kinship import Kinship
 from consumer.alerts.lookback import Trace
 from consumer.alerts.relevance import Judgement, Relevance
 from consumer.alerts.scan import ClosedBucket
 from consumer.alerts.thresholds import Thresholds
-from consumer.state.alerts import Alert, Lead, Subject
+from consumer.state.alerts import WHOLE_MODEL, Alert, Lead, Subject
 from sketches.layout import ALL
 
 
@@ -45,6 +45,10 @@ class Dispatcher:
     def decide(self, closed: ClosedBucket, found: Iterable[Signal]) -> Stale | None:
         """Bring the alerts in line with the signals that are on as a bucket closes."""
         bucket, signals = closed.number, {signal.subject: signal for signal in found}
+        if closed.has_left:  # No event will ever end its alerts.
+            signals = {subject: own for subject, own in signals.items() if subject.feature == WHOLE_MODEL}
+            for subject in sorted(s for s in self._episodes.open if s.feature != WHOLE_MODEL):
+                self._episodes.retire(subject, bucket)
         signals |= {signal.subject: signal for signal in self._worsening(signals, bucket).detect(closed)}
         endings = Endings(closed, self._episodes)
         endings.settle(signals)
@@ -171,7 +175,9 @@ class Dispatcher:
             lead, features = headline(
                 self._relevance, evidence, subject, own, named, self._episodes.told(episode)
             )
-            lead = lead.model_copy(update={"expected": judgement.event and judgement.event.note})
+            summary = lead.summary + stranger_note(closed, evidence, lead)
+            expected = judgement.event and judgement.event.note
+            lead = lead.model_copy(update={"summary": summary, "expected": expected})
         alert = self._alerts.fire(
             subject,
             "red" if judgement.level == RED else "yellow",

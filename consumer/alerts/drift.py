@@ -119,7 +119,7 @@ class DriftPolicy:
         settings = spec.settings.model_dump(mode="json", include={"false_page_every", "key_features"})
         reference = spec.counters_id, spec.watched.baseline_id, spec.reference.calibration
         charts = thresholds.tolerance.tolist(), len(thresholds.cusum.charts)
-        return content_id([reference, charts, settings, spec.settings.fields.version])
+        return content_id([reference, charts, settings, spec.settings.fields.version, *sorted(spec.parts)])
 
     def checked(self, saved: bytes) -> bytes:
         """Raises if it cannot be restored."""

@@ -70,7 +70,7 @@ def describe_effect(spec: ModelSpec, sketch: Sketch) -> str | None:
         clauses.append(_joined(moved))
     if steady := [outcome.as_steady() for outcome in outcomes if not outcome.has_moved]:
         clauses.append(f"{_joined(steady)} did not move beyond noise")
-    return f"Over these {sketch.events:,} events {'; '.join(clauses)}." if clauses else None
+    return f"Over these {sketch.judged(spec.layout):,} events {'; '.join(clauses)}." if clauses else None
 
 
 _Measure = Callable[[Reference, Sketch], _Figure | None]

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from consumer.alerts import active, parked
-from consumer.alerts.detectors import ON_LABELS
+from consumer.alerts.detectors import DRIFT, ON_LABELS
 from consumer.alerts.detectors.interface import reconcile
 from consumer.alerts.detectors.overdue import OverdueDetector
 from consumer.alerts.detectors.volume import VolumeDetector
@@ -31,7 +31,7 @@ from sketches.layout import ALL
 POLICY = f"{PREFIX}policy"
 HEARTBEAT = "heartbeat"
 
-_VERSIONS = "versions"
+VERSIONS = "versions"
 _KNOWN_VERSIONS = 50
 _EVENTS_OF_A_VERSION = 20
 _LONGEST_SILENCE = 8 * DAY
@@ -92,7 +92,9 @@ class Evaluator:
             transaction.discard()
             return Evaluation()
         more = closed is not None and target is not None and closed < target
-        labels = None if closed is None else watermark.for_labels(spec, closed, more)
+        # A version that has yet to serve closes nothing, and the labels of others must not pile up.
+        reached = target if closed is None and spec.version is not None else closed
+        labels = None if reached is None else watermark.for_labels(spec, reached, more)
         if self._performance and labels and not self._performance.advance(transaction, alerts, labels):
             transaction.discard()
             return Evaluation(more=True)
@@ -116,6 +118,8 @@ class Evaluator:
         spec, segment = self._spec, alert.segment
         if alert.detector in ON_LABELS:
             return segment in self._label_segments
+        if spec.is_retired and alert.detector in DRIFT:
+            return False
         is_version = spec.settings.fields.version and segment.startswith(spec.version_segment(""))
         is_counted = is_version or segment == ALL or segment in spec.layout.slices
         if alert.detector == VolumeDetector.name:
@@ -181,7 +185,7 @@ class Evaluator:
         """Log each model version once it has served more than a few stray events."""
         if not self._spec.settings.fields.version:
             return []
-        known = transaction.load(_VERSIONS, list[str]) or []
+        known = transaction.load(VERSIONS, list[str]) or []
         logged = []
         for version, counts in next(iter(span.windows.values())).versions.items():
             served = np.flatnonzero(self._spec.layout.coarse.sum(counts).max(axis=1) >= _EVENTS_OF_A_VERSION)
@@ -193,7 +197,7 @@ class Evaluator:
                         transaction, "version", f"model version {version} is serving", event_time=time
                     )
                 )
-                transaction.save(_VERSIONS, known[-_KNOWN_VERSIONS:])
+                transaction.save(VERSIONS, known[-_KNOWN_VERSIONS:])
         return logged
 
 

@@ -148,6 +148,19 @@ class DriftEvidence:
             np.zeros(1, np.intp), seen, usual, self.expected_events, np.ones(1), *np.array([[False], [True]])
         )
 
+    def version_behind(self, subject: Subject) -> str | None:
+        """The model version in which a shift mostly lies."""
+        spec, versions = self._spec, self.versions
+        if subject.segment != ALL or len(versions) == 1:
+            named = (v for v in versions if subject.segment == spec.version_segment(v) or not versions[1:])
+            return next(named, None)
+        moved, (usual, counts) = self.finding(subject).moved, self.counts(subject)
+        for version in versions:
+            own = self.counts(subject._replace(segment=spec.version_segment(version)))
+            if concentration(moved, *own, counts, usual):
+                return version
+        return None
+
     def _mostly(self, subject: Subject, finding: Finding) -> str:
         usual, counts = self.counts(subject)
         shares = {

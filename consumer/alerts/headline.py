@@ -5,9 +5,12 @@ from collections.abc import Collection, Sequence
 from consumer.alerts.effect import describe_effect
 from consumer.alerts.explanation import DriftEvidence
 from consumer.alerts.relevance import Relevance
+from consumer.alerts.scan import ClosedBucket
+from consumer.config.parts import without_reference
 from consumer.state.alerts import WHOLE_MODEL, Lead, Subject
 from consumer.text import listed
 from sketches.joint import DISTANCE
+from sketches.versions import busiest_first
 
 
 def headline(
@@ -42,3 +45,16 @@ def headline(
         effect=None if subject.feature == WHOLE_MODEL else describe_effect(spec, evidence.sketch),
     )
     return lead, features
+
+
+def stranger_note(closed: ClosedBucket, evidence: DriftEvidence, lead: Lead) -> str:
+    """For a shift that lies mostly in a version other than the one that served most before it."""
+    spec = closed.scan.thresholds.spec
+    if spec.version is not None or lead.feature == WHOLE_MODEL or not evidence.versions:
+        return ""
+    since = {name: int(counts.sum()) for name, counts in evidence.sketch.versions.items()}
+    longer = closed.since(evidence.start - max(spec.windows.values()))
+    before = {name: int(longer.sketch.versions[name].sum()) - since.get(name, 0) for name in longer.versions}
+    usual = busiest_first(before if any(before.values()) else since)[0]
+    version = evidence.version_behind(Subject(lead.feature, lead.segment, ""))
+    return "" if version is None or version == usual else f" {without_reference([version])}"

@@ -90,6 +90,7 @@ def opened_by(alert: Alert) -> Incident:
         severity=alert.gravity,
         opened_at=alert.fired_at,
         fired_at=alert.fired_at,
+        own_reference=alert.own_reference,
         evidence=_evidence(alert),
         leading_alert=alert.id,
         alerts=(alert.id,),

@@ -259,6 +259,13 @@ class ClosedBucket:
     def number(self) -> int:
         return self.scan.start + self.step
 
+    @property
+    def has_left(self) -> bool:
+        """The versions of this reference have left the longest window, as after a rollback."""
+        scan, spec, longest = self.scan, self.scan.thresholds.spec, self.scan.thresholds.longest
+        is_served = spec.version is not None or (spec.parts and scan.windows[longest].events[self.step] > 0)
+        return bool(is_served and not scan.events_in[longest][self.step].any())
+
     @cached_property
     def horizon(self) -> int:
         """The earliest bucket that any replica could look back to, however it cut the spans."""

@@ -104,8 +104,8 @@ class Overlap:
 
     def is_foreign(self) -> bool:
         """Whether the new topic lacks most of the features, as another model's does. Ask after `find`."""
-        if not self._opening:
-            return False
+        if not self._opening or self._specs[1].parts or self._specs[1].version is not None:
+            return False  # Another version's events may well lack them.
         spec, rows = self._specs[1], Rows.concatenate(self._opening)
         baseline, missing = spec.watched.baseline, spec.layout.fine.at(MISSING_BIN)
         usual = baseline.counts[missing] < baseline.events / 2

@@ -3,6 +3,7 @@
 from functools import partial
 
 from consumer.alerts import parked
+from consumer.changes.parts import sweep_parts
 from consumer.changes.seeding import GENERATIONS
 from consumer.changes.transition import own_events
 from consumer.state import checkpoints, counters, evaluation, in_force, labels, totals
@@ -21,6 +22,7 @@ def sweep(transaction: Transaction, now: int) -> None:
     stored = in_force.require(transaction)
     if stored.seeding:
         return
+    sweep_parts(transaction, stored, now)
     *idle, current = stored.generations
     counted = partial(own_events, transaction)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from consumer.alerts.evaluator import HEARTBEAT
 from consumer.alerts.parked import ParkedAlerts
+from consumer.changes.parts import part_changes, place_parts, retire_parts
 from consumer.changes.room import lack_of_room
 from consumer.changes.seeding import hand_over, new_prefix, seed
 from consumer.changes.transition import Carry, Retained, Transition, counted_by, plan_transition
@@ -62,11 +63,10 @@ def describe(
     """What deploying this spec changes, as lines for the log."""
     changes: list[tuple[EntryKind, str]] = []
     if spec.reference.id != stored.reference_id:
-        is_recalibrated = (
-            spec.reference.baseline_id
-            == in_force.read_reference(transaction, stored.reference_id).baseline_id
-        )
-        text = f"reference {spec.reference.id} from the file replaces {stored.reference_id}"
+        old = in_force.read_reference(transaction, stored.reference_id)
+        of_parts = part_changes(old, spec.reference)
+        is_recalibrated = spec.reference.baseline_id == old.baseline_id and not of_parts
+        text = "; ".join([f"reference {spec.reference.id} from the file replaces {old.id}", *of_parts])
         changes.append(("calibration" if is_recalibrated else "reference", text))
     if differences := in_force.differences(stored.settings, in_force.settings_document(spec.settings)):
         changes.append(("settings", "; ".join(differences)))
@@ -152,6 +152,9 @@ def _apply(transaction: Transaction, stored: InForce, spec: ModelSpec, transitio
     now, old = wall_clock(), counted_by(transaction, stored.generations[-1])
     if old and (retention := Retention.of(old.settings)).covering(spec.retention) != spec.retention:
         stored.grace.append((now + GRACE, retention))
+    if old:
+        place_parts(transaction, old, spec)
+        retire_parts(transaction, stored, old, spec, now)
     stored.settings, stored.reference_id = in_force.settings_document(spec.settings), spec.reference.id
     stored.no_room_at = None
     _begin(transaction, stored, transition)

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from pydantic import ValidationError
 
+from consumer.alerts.evaluator import VERSIONS
 from consumer.config.events import EventSettings
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
@@ -67,8 +68,12 @@ def plan_transition(
     if any(own.events and not own.generation.is_foreign for own in kept):
         read = source_of(new.settings)
         kept = [own for own in kept if not own.generation.is_foreign or source_of(own.spec.settings) == read]
-    way = _way_of_counting(new)
-    if kept and kept[0].generation is stored.generations[-1] and _way_of_counting(kept[0].spec) == way:
+    way, served = _way_of_counting(new), set(transaction.load(VERSIONS, list[str], guard=False) or ())
+
+    def counts_alike(own: Kept) -> bool:
+        return _way_of_counting(own.spec) == way and not served & _new_parts(own.spec, new)
+
+    if kept and kept[0].generation is stored.generations[-1] and counts_alike(kept[0]):
         return Transition(Carry.KEPT, kept[0])
 
     def has_counted(own: Kept) -> bool:
@@ -84,7 +89,7 @@ def plan_transition(
 
     # Going on from one that read the topics in this way undoes whatever was misread since.
     alike = [own for i, own in enumerate(kept) if _sources(own.spec) == _sources(new) and can_catch_up(i)]
-    if same := next((own for own in alike if _way_of_counting(own.spec) == way), None):
+    if same := next((own for own in alike if counts_alike(own)), None):
         return Transition(Carry.RESUMED, same)
     inherited = (own for own in kept if own.generation.events_before)
     source = next((own for own in (*alike, *kept) if has_counted(own)), None) or next(inherited, None)
@@ -102,7 +107,8 @@ def plan_transition(
 
 
 def carry_between(old: ModelSpec, new: ModelSpec) -> Carry:
-    if old.bucket == new.bucket and Projection(old.layout, new.layout).is_whole:
+    is_whole = Projection(old.layout, new.layout).is_whole
+    if old.bucket == new.bucket and is_whole and not _new_parts(old, new):
         return Carry.COPIED
     bins = {feature.name: feature.bins for feature in old.reference.layout.inputs}
     shared = [feature.bins == bins[feature.name] for feature in new.layout.inputs if feature.name in bins]
@@ -144,6 +150,11 @@ def counted_by(transaction: Transaction, generation: Generation) -> ModelSpec | 
 def source_of(settings: EventSettings | None) -> object:
     """The topic, and how its messages are read."""
     return settings and settings.model_dump(include=_SOURCE)
+
+
+def _new_parts(old: ModelSpec, new: ModelSpec) -> set[str]:
+    """Versions whose events the old counters may hold, and the new ones must not."""
+    return new.parts.keys() - old.parts.keys()
 
 
 def _sources(spec: ModelSpec) -> object:

@@ -25,7 +25,7 @@ class Fields(Section):
     prediction: EventPath | None = None
     """The model's decision or class. Default: the name of the reference's prediction column."""
     version: EventPath | None = None
-    """The model's version. Each version is compared with the whole reference."""
+    """The model's version. Each is compared with the whole reference, unless it has one of its own."""
     id: EventPath | None = None
     """The prediction's id, which its label will name."""
     label: EventPath | None = None

@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from consumer.config.columns import (
     CHALLENGER,
     HOLDOUT,
@@ -18,10 +20,12 @@ from consumer.config.columns import (
 )
 from consumer.config.expected import KnownEvent
 from consumer.config.model import ModelSettings
+from consumer.config.parts import part_name, part_settings, split_name, without_features
 from consumer.config.reference_file import load_reference
 from consumer.errors import InputError
 from consumer.times import HOUR
 from sketches.calibration.document import Calibration
+from sketches.columns import Categories, Flags, Table
 from sketches.importance import Importance
 from sketches.layout import Layout, content_id
 from sketches.performance.baseline import Baseline
@@ -61,6 +65,8 @@ class ModelSpec:
     """What the keys of its counters, checkpoints and join begin with."""
     grace: tuple[Retention, ...] = ()
     """What settings kept that were in force lately. It stays kept, so that they can come back."""
+    is_retired: bool = False
+    """A part that counts no more events, and only waits for labels."""
 
     @classmethod
     def from_file(cls, model: str, settings: ModelSettings) -> Self:
@@ -68,8 +74,11 @@ class ModelSpec:
 
     def __post_init__(self) -> None:
         """The one check that the two fit. No spec exists, and so nothing is written, unless they do."""
-        settings = self.settings
+        settings = self._own_settings
         try:
+            if self.reference.versions and not settings.fields.version:
+                first = next(iter(self.reference.versions))
+                raise ValueError(f"version {first} has a reference of its own: set fields.version")
             _ = self.watched, self.calibration, self.baseline
             named = {
                 "key_features": settings.key_features,
@@ -86,10 +95,39 @@ class ModelSpec:
             raise InputError(f"the settings of {self.model} do not fit its reference: {error}") from None
         for column in self.columns:
             column_path(settings.fields, column)
+        _ = self.parts
+
+    @cached_property
+    def parts(self) -> dict[str, "ModelSpec"]:
+        """The versions that have a reference of their own."""
+        return {version: self.part(version, own) for version, own in self.reference.versions.items()}
+
+    def part(self, version: str, reference: Reference) -> "ModelSpec":
+        return ModelSpec(part_name(self.model, version), part_settings(self.settings, reference), reference)
+
+    @cached_property
+    def version(self) -> str | None:
+        """Of a part."""
+        return split_name(self.model)[1]
+
+    def is_own(self, columns: Table) -> Flags | None:
+        """The rows that this reference is to judge. None if that is all of them."""
+        versions = columns.get(VERSION)
+        if not isinstance(versions, Categories) or (self.version is None and not self.parts):
+            return None
+        if self.version is not None:
+            return versions.holds(self.version)
+        return np.array([level not in self.parts for level in versions.levels], np.bool_).take(versions.codes)
+
+    @cached_property
+    def _own_settings(self) -> ModelSettings:
+        """The settings may name features that only a version has."""
+        theirs = {name for own in self.reference.versions.values() for name in own.layout.names}
+        return without_features(self.settings, theirs - set(self.reference.layout.names))
 
     @cached_property
     def watched(self) -> Reference:
-        settings = self.settings
+        settings = self._own_settings
         part = self.reference.select(settings.ignore, settings.segments, settings.joint)
         return replace(part, importance=part.importance.overruled(settings.importance, settings.key_features))
 

@@ -15,6 +15,11 @@ from sketches.counting import count_groups
 
 def count_buckets(spec: ModelSpec, rows: Rows, partitions: Integers) -> Iterator[dict[int, BucketCounts]]:
     """Counts by bucket, a bounded number at a time. A bucket may come more than once."""
+    if (is_own := spec.is_own(rows.columns)) is not None and not is_own.all():
+        if spec.version is None:  # Volume belongs to the model as a whole.
+            others = ~is_own & (rows.sides != Side.RESPONSE)
+            yield from _by_bucket(spec, replace(rows, columns={}).take(others), partitions[others], True)
+        rows, partitions = rows.take(is_own), partitions[is_own]
     if not rows.sides.any():
         yield from _by_bucket(spec, rows, partitions, is_event=True)
         return

@@ -39,14 +39,21 @@ class Batch:
     refilled: int = 0
     """How many of the rows, from the first, only fill buckets: the totals and the join have them."""
 
-    @property
-    def new_rows(self) -> Rows:
-        return self.rows.take(slice(self.refilled, None)) if self.refilled else self.rows
+    def for_join(self, spec: ModelSpec) -> Rows:
+        """The new rows, and those of a part: the join may hold these as the model's own, and must learn."""
+        if not self.refilled:
+            return self.rows
+        wanted = np.arange(len(self.rows)) >= self.refilled
+        if spec.settings.labels and (is_own := spec.is_own(self.rows.columns)) is not None:
+            wanted |= ~is_own & (not spec.settings.fields.label)  # A label in the event has been counted.
+        return self.rows.take(wanted)
 
     @classmethod
     def of(cls, spec: ModelSpec, feed: Feed, before: Checkpoint, end: int, rows: Rows, now: int) -> "Batch":
         future, stray, wants_more = outliers.find_outliers(rows.times, before.recent, now)
-        ours = rows.sides != Side.FILTERED
+        ours = (rows.sides != Side.FILTERED) & (not spec.is_retired or feed.stream == "labels")
+        if spec.version is not None and (is_own := spec.is_own(rows.columns)) is not None:
+            ours &= is_own
         timely = ~(future | stray)
         after = copy(before)
         after.offset = end
@@ -106,9 +113,8 @@ class Commit:
             totals.add_events(new, counters.head.closed, self._now)
             note_delivery(totals, new, counters.head.closed, spec.bucket, self._now)
         for stream in STREAMS:
-            parts = [
-                b.new_rows for b in self._batches if b.feed.stream == stream and len(b.rows) > b.refilled
-            ]
+            for_join = (b.for_join(spec) for b in self._batches if b.feed.stream == stream)
+            parts = [rows for rows in for_join if len(rows)]
             if parts and self._to_join:
                 self._to_join(transaction, stream, Rows.concatenate(parts))
 

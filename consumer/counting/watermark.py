@@ -120,6 +120,8 @@ class Watermark(NamedTuple):
             return None
         filled = totals.open_from(closed)
         if self.finishing:
+            if spec.version is not None:  # Its time goes on with its model's, also after a rollback.
+                filled = [*filled, self.events // spec.bucket]
             return max(
                 (b + 1 for b in filled if b * spec.bucket <= self.events + spec.lateness), default=None
             )

@@ -44,6 +44,8 @@ def entries(
     layout: LabelLayout, records: Records, pairs: Pairs | None = None, sign: int = 1
 ) -> Iterator[Entries]:
     """Of predictions as they are made or, with `pairs`, of their labels. The whole population comes first."""
+    if not (is_scored := records["decision"] != lines.OF_A_PART).all():
+        records, pairs = records[is_scored], pairs and pairs.where(is_scored)
     if not len(records):
         return
     made = np.ascontiguousarray(records["time"])

@@ -62,7 +62,8 @@ class LabelJoin:
         self._follow_back(state, counters, watermark)
         rejected = read_totals(transaction, self._spec, guard=False).rejected
         of_labels = sum(count for reason, count in rejected.items() if reason.startswith("label_"))
-        spells.note_rejected(state.pace, of_labels, watermark.predictions)
+        if self._spec.version is None:
+            spells.note_rejected(state.pace, of_labels, watermark.predictions)
         batches = 0
         while self._is_due(state, end, batches, watermark.finishing):
             if (arrived := inbox.collect(state.taken, end, _BATCH_ROWS)) is None:
@@ -142,6 +143,8 @@ class LabelJoin:
         state.pace.last_arrival = max(state.pace.last_arrival, matcher.last_arrival)
         # Events need not hold their labels, so one without is no fault.
         faults = matcher.totals if self._has_topic else {**matcher.totals, "missing_label": 0}
+        if self._spec.version is not None:  # A part cannot tell the other versions' labels from strays.
+            faults = {name: faults[name] for name in ("joined", "prediction_without_id") if name in faults}
         first = min(int(part["time"].min(initial=now)) for part in (arrived.labels, arrived.predictions))
         spells.note_load(state.pace, faults, len(arrived.predictions), state.manifest.rate, first)
         state.totals = _added(state.totals, matcher.totals)

@@ -21,6 +21,8 @@ Records: TypeAlias = NDArray[Any]
 """Records of predictions or of labels. Both start with an id and a time, and hold no feature's value."""
 
 NO_SLICE = 255
+OF_A_PART = -2
+"""The decision of a prediction whose version has its own reference. It takes its label, but is not scored."""
 IS_NOVEL, IS_HOLDOUT = 1, 2
 _MODEL_SHIFT, MOST_MODELS = 2, 64
 """The rest of a held prediction's marks say which model made it, counting round."""
@@ -96,6 +98,9 @@ class LabelLayout:
             records[f"slice{i}"] = np.where(
                 rows.sides == Side.RESPONSE, NO_SLICE, segment.index(columns[segment.column])
             )
+        if (is_own := self.spec.is_own(columns)) is not None:
+            # Without a score it sorts last, and so takes the label from an earlier record of itself.
+            records["score"][~is_own], records["decision"][~is_own] = np.nan, OF_A_PART
         return records, self.scorer.truths(columns[LABEL]) if LABEL in columns else np.full(len(rows), np.nan)
 
     def labels(self, rows: Rows) -> Records:

@@ -83,6 +83,11 @@ EXPECTED_EVENTS = _drift(
     "window_expected_events", "model window", "Events that a calibrated model expects in the window."
 )
 VERSION = _drift("version_info", "model version", "1 for each model version seen.")
+VERSION_REFERENCE = _drift(
+    "version_reference_info",
+    "model version reference_id",
+    "1 for each version that has a reference of its own. Its PSI and CUSUM are those of its segment.",
+)
 FLAG_RATIO = _drift("flag_ratio", "model window", "The share of predictions that are positive.")
 REFERENCE_FLAG_RATIO = _drift("reference_flag_ratio", "model", "That share in the reference.")
 REFERENCE_MEAN = _drift("reference_mean", "model feature", "The feature's mean in the reference.")
@@ -117,6 +122,14 @@ PERFORMANCE_BOUND = _performance(
 REFERENCE_PERFORMANCE = _performance(
     "reference_performance", "model measure", "The measure on the reference."
 )
+VERSION_PERFORMANCE = _performance(
+    "version_performance",
+    "model version window measure",
+    "A measure for a version that has a reference of its own. The other metrics leave its predictions out.",
+)
+VERSION_REFERENCE_PERFORMANCE = _performance(
+    "version_reference_performance", "model version measure", "The measure on that version's reference."
+)
 LABEL_COVERAGE = _performance(
     "label_coverage_ratio", "model window", "The share of predictions that have a label."
 )
@@ -139,6 +152,9 @@ DEPENDENCY_UP = _service(
     "0 while this replica cannot use kafka, the store, the registry or the reference for this model.",
 )
 EVENTS = _service("events_total", "model", "Events counted.")
+VERSION_EVENTS = _service(
+    "version_events_total", "model version", "Those of them in a version that has a reference of its own."
+)
 REJECTED = _service("rejected_total", "model reason", "Messages rejected.")
 LATE = _service("late_total", "model", "Events that arrived after their bucket had closed.")
 FILTERED = _service("filtered_total", "model", "Messages that the where setting left out.")

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from consumer.decode.reasons import Reason
 from consumer.outputs import catalogue as metric
 from consumer.outputs.reports.labels import LabelsReport
-from consumer.outputs.reports.model import ModelReport, SliceReport
+from consumer.outputs.reports.model import ModelReport, SliceReport, VersionReport
 from consumer.outputs.view import LEVELS, ModelView, Snapshot, measures, populations, telling_windows
 from consumer.state.alerts import Alert
 from consumer.state.monitoring_log import LogEntry
@@ -67,6 +67,36 @@ def _model(view: ModelView | None, problems: Mapping[str, str]) -> Iterator[Metr
         yield from _bins(report)
         if report.labels:
             yield from _labels(report.labels)
+        for version, own in report.by_version.items():
+            yield from _version(report, version, own)
+
+
+def _segment(report: ModelReport, version: str | None, segment: str) -> str:
+    """A version with its own reference is a segment, as it was without one."""
+    if version is None:
+        return segment
+    own = f"{report.settings.values.get('fields', {}).get('version')}={version}"
+    return own if segment == ALL else f"{own},{segment}"
+
+
+def _version(report: ModelReport, version: str, own: VersionReport) -> Iterator[MetricSample]:
+    segment = _segment(report, version, ALL)
+    if not own.retired:
+        yield metric.VERSION_REFERENCE, (version, own.reference_id), 1
+    yield metric.VERSION_EVENTS, (version,), own.events
+    yield from ((metric.CUSUM, (name, segment), value) for name, value in own.cusum.get(ALL, {}).items())
+    for length, window in own.windows.items():
+        for name, part in window.features.items():
+            # The model's windows may still hold the version, from before it had a reference.
+            is_taken = length in report.windows and segment in report.windows[length].segments
+            if part.status != "insufficient" and not is_taken:
+                yield metric.PSI, (name, segment, length), part.psi
+    if own.labels:
+        for measure, value in measures(own.labels.reference).items():
+            yield metric.VERSION_REFERENCE_PERFORMANCE, (version, measure), value
+        for length, period in own.labels.windows.items():
+            for measure, value in measures(period.overall).items():
+                yield metric.VERSION_PERFORMANCE, (version, length, measure), value
 
 
 def _incidents(report: ModelReport) -> Iterator[MetricSample]:
@@ -77,7 +107,8 @@ def _incidents(report: ModelReport) -> Iterator[MetricSample]:
     for incident in [*lasting, *ended[-MOST_ENDED:]]:
         labels = incident.id, incident.severity, report.owner, str(incident.expected is not None).lower()
         headline = incident.summary, incident.effect or "", incident.cause
-        subject = incident.feature, incident.segment, incident.detector, incident.expected or ""
+        segment = _segment(report, incident.own_reference, incident.segment)
+        subject = incident.feature, segment, incident.detector, incident.expected or ""
         instants = incident.onset, incident.fired_at, incident.resolved_at
         times = iso(incident.onset), *("" if at is None else written(at, report.timezone) for at in instants)
         leading = alerts.get(incident.leading_alert)
@@ -87,8 +118,11 @@ def _incidents(report: ModelReport) -> Iterator[MetricSample]:
 
 
 def _alerts(report: ModelReport) -> Iterator[MetricSample]:
-    for alert in report.exported_alerts:
-        labels = *alert.subject, alert.severity, report.owner
+    by_labels = {
+        (a.feature, _segment(report, a.own_reference, a.segment), a.detector, a.severity, report.owner): a
+        for a in report.exported_alerts
+    }
+    for labels, alert in by_labels.items():
         text = alert.id, alert.summary, alert.cause, iso(alert.onset), iso(alert.fired_at)
         yield metric.ALERT, labels, 1
         yield metric.ALERT_INFO, (*labels, *text, *_context(alert), alert.incident), 1

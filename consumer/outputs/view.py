@@ -67,12 +67,15 @@ class ModelView:
     def lights(self) -> dict[str, Light]:
         """Yellow and red come from open incidents and alerts alone, so no light disagrees with the pager."""
         report = self.report
-        features = {name for window in report.windows.values() for name in window.features}
-        lights = {"inputs": self._drift("inputs", features - set(report.outputs))}
-        if report.outputs:
-            lights["score"] = self._drift("score", features & set(report.outputs))
+        features, outputs = (
+            {name for own in report.all_windows() for name in own.features},
+            report.all_outputs(),
+        )
+        lights = {"inputs": self._drift("inputs", features - outputs)}
+        if outputs:
+            lights["score"] = self._drift("score", features & outputs)
         if report.labels:
-            lights["performance"] = self._alerted("performance") or self._performance(report.labels)
+            lights["performance"] = self._alerted("performance") or self._measured(report.labels)
         if self.now is not None:
             lights["freshness"] = self._freshness(self.now)
         return lights
@@ -80,7 +83,7 @@ class ModelView:
     def _aspect(self, alert: Incident | Alert) -> str | None:
         if (aspect := ASPECTS.get(alert.detector)) != "drift":
             return aspect
-        return "score" if alert.feature in self.report.outputs else "inputs"
+        return "score" if alert.feature in self.report.all_outputs() else "inputs"
 
     def _alerted(self, aspect: str) -> Light | None:
         found = [c for c in self.report.concerns() if c.resolved_at is None and self._aspect(c) == aspect]
@@ -96,7 +99,7 @@ class ModelView:
             return light
         statuses = [
             (name, feature.status)
-            for window in self.report.windows.values()
+            for window in self.report.all_windows()
             for name, feature in window.features.items()
             if name in names and feature.status != "insufficient"
         ]
@@ -107,6 +110,14 @@ class ModelView:
                 return Light("ok", f"In a known event; over a threshold: {listed(over, 2)}")
             return Light("ok", f"No alert; over a threshold for now: {listed(over, 2)}")
         return Light("ok", "Like the reference")
+
+    def _measured(self, labels: LabelsReport) -> Light:
+        """Under the model's reference or, while that has too few labels, under a version's."""
+        light = self._performance(labels)
+        for version, own in self.report.by_version.items() if light.status != "ok" else ():
+            if own.labels and (found := self._performance(own.labels)).status == "ok":
+                return Light("ok", f"{found.reason}, in version {version}")
+        return light
 
     def _performance(self, labels: LabelsReport) -> Light:
         if not self.fresh:
@@ -190,6 +201,30 @@ def measures(performance: Performance | None) -> dict[str, float]:
     """Those that apply, such as `auc`."""
     fields = performance or ()
     return {name: value for name, value in fields if isinstance(value, float) and name not in _NOT_MEASURES}
+
+
+def by_reference(report: ModelReport) -> dict[str, Performance]:
+    """Columns of performance: each reference, and beside it the predictions that it judges.
+
+    All are of one window, the shortest in which most of them have labels.
+    """
+    others = [v for v in report.versions if v not in report.by_version or report.by_version[v].retired]
+    main = f"main ({listed(others, 2)})" if others else "main"
+    parts = [(main, report.labels), *((version, own.labels) for version, own in report.by_version.items())]
+    known = {name: labels for name, labels in parts if labels}
+    if not report.labels or len(known) < 2:
+        return {}
+    shared = [n for n in report.labels.windows if all(n in labels.windows for labels in known.values())]
+    columns: dict[str, Performance | None] = {}
+    for length in sorted(
+        shared, key=lambda n: sum(not o.windows[n].overall.labelled for o in known.values())
+    )[:1]:
+        for name, labels in known.items():
+            columns |= {
+                f"{name} reference": labels.reference,
+                f"{name}, last {length}": labels.windows[length].overall,
+            }
+    return {title: performance for title, performance in columns.items() if performance}
 
 
 def populations(window: PerformanceWindow) -> dict[str, Performance]:

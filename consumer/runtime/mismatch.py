@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,8 @@ class MismatchCheck:
         usual = [feature.name for feature in layout.inputs if missing[feature.name] < 0.5]
         paths = {ID: f"`fields.id` ({settings.fields.id})"} if settings.labels else {}
         self._samples = [_Sample("events", paths, usual, len(layout.inputs))]
-        if settings.labels:
+        self._spec = spec
+        if settings.labels and spec.version is None:
             fields = settings.labels.fields
             paths = {
                 ID: f"`labels.fields.id` ({fields.id})",
@@ -54,11 +56,21 @@ class MismatchCheck:
         """`is_all` says that the topics hold no more for now."""
         for sample in list(self._samples):
             for batch in batches:
-                if batch.feed.stream == sample.stream:
-                    sample.add(batch)
+                if batch.feed.stream == sample.stream and (own := self._own(batch)):
+                    sample.add(own)
             if sample.messages >= (1 if is_all else _FIRST_MESSAGES):
                 self._samples.remove(sample)
                 yield from sample.mismatches()
+
+    def _own(self, batch: Batch) -> Batch | None:
+        """Without other versions' events, which may well lack these features."""
+        if self._spec.version is not None:  # Its model accounts for all other messages.
+            rows = replace(batch.rows, rejections=())
+            return replace(batch, rows=rows, filtered=0) if len(rows) else None
+        if (is_own := self._spec.is_own(batch.rows.columns)) is None or is_own.all():
+            return batch
+        rows = replace(batch.rows.take(is_own), rejections=batch.rows.rejections)
+        return replace(batch, rows=rows) if is_own.any() else None
 
 
 class _Sample:
@@ -81,7 +93,7 @@ class _Sample:
         self._rows += len(batch.rows)
         self._filtered += batch.filtered
         self._rejected.update(rejection.reason for rejection in batch.rows.rejections)
-        self._unseen = [name for name in self._unseen if _is_all_missing(batch.rows.columns[name])]
+        self._unseen = [name for name in self._unseen if is_all_missing(batch.rows.columns[name])]
 
     def mismatches(self) -> Iterator[Mismatch]:
         rows, stream = f"{self._rows:,}", self.stream
@@ -107,7 +119,7 @@ class _Sample:
         return Mismatch(self.stream, text, frozenset(columns))
 
 
-def _is_all_missing(column: Column) -> bool:
+def is_all_missing(column: Column) -> bool:
     if isinstance(column, Categories):
         return set(column.compact().levels) <= {MISSING}
     return bool((column == NO_ID if column.dtype == np.uint64 else np.isnan(column)).all())

@@ -10,6 +10,7 @@ from math import inf
 from consumer.alerts.evaluator import HEARTBEAT, read_heartbeat
 from consumer.changes.repeats import read_repeats
 from consumer.config.events import RegistrySettings
+from consumer.config.parts import split_name
 from consumer.config.spec import ModelSpec
 from consumer.counting.clocks import partition_clock
 from consumer.counting.commit import Batch
@@ -44,7 +45,8 @@ _TRUNCATION_PATIENCE = 10 * SECOND
 
 
 def decoders_of(spec: ModelSpec, registry: RegistrySettings | None) -> dict[Stream, Decoder]:
-    decoders: dict[Stream, Decoder] = {"events": Decoder(spec.settings, spec.columns, registry)}
+    columns = [] if spec.is_retired else spec.columns
+    decoders: dict[Stream, Decoder] = {"events": Decoder(spec.settings, columns, registry)}
     if labels := spec.settings.labels:
         decoders["labels"] = Decoder(labels, spec.label_columns, registry)
     return decoders
@@ -251,11 +253,10 @@ class ModelConsumer:
     def is_evaluator(self, assigned: Collection[Partition]) -> bool:
         """Any replica could evaluate safely. To spare the work, the owner of one partition does."""
         partitions = sorted(feed.partition for feed in self._extents if feed.stream == "events")
+        model = split_name(self._spec.model)[0]  # A model and its parts are evaluated together.
         if "events" in self._unreadable:
             return False  # A heartbeat would say that the model is watched.
-        return (
-            not partitions or partitions[zlib.crc32(self._spec.model.encode()) % len(partitions)] in assigned
-        )
+        return not partitions or partitions[zlib.crc32(model.encode()) % len(partitions)] in assigned
 
     def evaluate(self, observed_at: int, *, finishing: bool = False) -> bool:
         """Close what can be closed. True when time ran out first."""

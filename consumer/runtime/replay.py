@@ -22,21 +22,25 @@ from consumer.times import wall_clock
 _FEEDS: dict[Stream, Feed] = {stream: Feed(stream, Partition("file", 0)) for stream in STREAMS}
 
 
-def replay(spec: ModelSpec, chunks: Iterable[Rows], labels: Iterable[Rows] = ()) -> Store:
-    """A store in memory, as the service would leave it after these rows."""
-    run = Replay(spec)
+def replay(
+    spec: ModelSpec, chunks: Iterable[Rows], labels: Iterable[Rows] = (), beside: Store | None = None
+) -> Store:
+    """A store in memory, as the service would leave it after these rows. A part goes `beside` its model."""
+    run = Replay(spec, beside, keep_all_results=True)
     run.feed(chunks, labels)
     run.evaluate(finishing=True)
     return run.store
 
 
 class Replay:
-    def __init__(self, spec: ModelSpec, store: Store | None = None) -> None:
+    def __init__(
+        self, spec: ModelSpec, store: Store | None = None, *, keep_all_results: bool = False
+    ) -> None:
         """A store of its own, in memory, keeps all past results, for a report on the whole history."""
         self.store = store or open_store(":memory:", "replay")
         transact(self.store, spec.model, partial(switch.start, spec=spec))
         spec = transact(self.store, spec.model, in_force.require_spec)
-        self._pipeline = Pipeline(self.store, spec, keep_all_results=store is None)
+        self._pipeline = Pipeline(self.store, spec, keep_all_results=keep_all_results or not store)
         self._checkpoints = {feed: Checkpoint(0) for feed in _FEEDS.values()}
         for feed, checkpoint in self._checkpoints.items():
             transact(

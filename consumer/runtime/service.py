@@ -11,6 +11,7 @@ from math import inf
 from typing import Protocol
 
 from consumer.config.kafka import KafkaSettings
+from consumer.config.parts import split_name
 from consumer.config.settings import Settings
 from consumer.errors import DriftgaugeError, UnavailableError
 from consumer.kafka.connect import open_source
@@ -21,6 +22,7 @@ from consumer.runtime.backoff import Backoff
 from consumer.runtime.dead_letters import DeadLetters
 from consumer.runtime.logs import log
 from consumer.runtime.model_consumer import ModelConsumer
+from consumer.runtime.parts import PartSupervisors
 from consumer.runtime.readers import Readers
 from consumer.runtime.supervisor import Replica, Supervisor
 from consumer.store.interface import Store
@@ -71,6 +73,8 @@ class Service:
             until_caught_up,
         )
         self._models = [Supervisor(replica, model, own) for model, own in settings.models.items()]
+        """With their parts, once those are known."""
+        self._parts = {model: PartSupervisors(replica, model) for model in self._models}
         if all(faults := [model.fault for model in self._models]) and faults[0]:
             raise faults[0]
         self._readers: Readers | None = None
@@ -94,7 +98,7 @@ class Service:
         """Serve HTTP, and take SIGTERM and Ctrl-C as a request to stop. Yields the page's address."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.stopping.set())
-        models = [model.model for model in self._models]
+        models = [model.model for model in self._parts]
         with serve(self._listen, self._store, models, self.problems, self.is_alive) as address:
             log.info("the page is at http://%s/ and the metrics at http://%s/metrics", address, address)
             yield f"http://{address}/"
@@ -127,10 +131,11 @@ class Service:
     def _round(self, *, last: bool = False) -> bool:
         """Commit and evaluate every model. True when nothing is left to do but read."""
         looked = []
-        for model in self._models:
+        for model in self._each_supervisor():
             self._last_turn = time.monotonic()  # A model may wait seconds for a store that hangs.
             if (not model.errors if last else not self.stopping.is_set()) and model.look():
                 looked.append(model)
+        self._models = list(self._each_supervisor())
         readers, asked = self._connect(), self._topics.union(*(model.asked_topics for model in self._models))
         observed_at, extents = wall_clock(), readers.group.extents(asked)
         self._note_absent(asked - {*extents.errors, *(partition.topic for partition in extents.partitions)})
@@ -142,19 +147,25 @@ class Service:
         self._tell_group(readers)
         return all(idle)
 
+    def _each_supervisor(self) -> Iterator[Supervisor]:
+        """Lazily, so that a model's look at the store decides which parts come after it."""
+        for model, parts in self._parts.items():
+            yield model
+            yield from parts.follow()
+
     def _stop_when_done(self, shared: UnavailableError | None) -> None:
         """Once each model has finished or failed. Raises if all have failed."""
-        failures = {}
+        failures: dict[str, DriftgaugeError] = {}
         for model in self._models:
             errors = [shared, *model.errors] if shared else model.errors
             if not errors:
                 self._failing_since.pop(model, None)
             has_given_up = time.monotonic() - self._failing_since.get(model, inf) > _FIRST_CONTACT_SECONDS
             if model.fault or has_given_up:
-                failures[model.model] = model.fault or errors[0]
+                failures.setdefault(split_name(model.model)[0], model.fault or errors[0])
             elif not model.is_finished:
                 return
-        if len(failures) == len(self._models):
+        if len(failures) == len(self._parts):
             raise next(iter(failures.values()))
         self.failures = failures
         self.stopping.set()
@@ -210,7 +221,10 @@ class Service:
     def _report(self, shared: UnavailableError | None) -> None:
         """Logs each change once, not each attempt, and not once for each model."""
         of_all = {shared.dependency: str(shared)} if shared else {}
-        problems = {model.model: model.problems | of_all for model in self._models}
+        problems = {
+            model.model: {k: v for own in (*parts.running, model) for k, v in own.problems.items()} | of_all
+            for model, parts in self._parts.items()
+        }
         before, now = problem_lines(self._problems), problem_lines(problems)
         for dependency, line in now:
             if (dependency, line) not in before:

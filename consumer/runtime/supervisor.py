@@ -3,10 +3,13 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from math import inf
 from typing import NamedTuple
 
 from consumer.changes import switch
 from consumer.changes.overlap import TopicAccess
+from consumer.changes.parts import running_parts
 from consumer.changes.seeding import seed
 from consumer.changes.sweep import sweep
 from consumer.config.events import RegistrySettings
@@ -44,7 +47,10 @@ class Replica(NamedTuple):
 class Supervisor:
     """A round is `look`, then `advance`. Between rounds, `accept` takes messages."""
 
-    def __init__(self, replica: Replica, model: str, settings: ModelSettings) -> None:
+    def __init__(
+        self, replica: Replica, model: str, settings: ModelSettings, part: ModelSpec | None = None
+    ) -> None:
+        """A part is given its spec, where a model reads its file."""
         self.model, self._replica, self._store, self._settings = model, replica, replica.store, settings
         self.consumer: ModelConsumer | None = None
         """None while this replica cannot count under what is in force."""
@@ -55,15 +61,18 @@ class Supervisor:
         self._claim = Claim(replica.store, model, replica.name, replica.lease)
         self._backoffs = {"reference": Backoff(), "store": Backoff(), "registry": Backoff()}
         self._topic_errors: list[UnavailableError] = []
-        self._own: ModelSpec | None = None
+        self.parts: dict[str, ModelSpec] = {}
+        """Those that should run beside it, by version."""
+        self._own, self._is_retired = part, bool(part and part.is_retired)
         self._stored: InForce | None = None
         self._revision: bytes | None = None
         self._last_spec: ModelSpec | None = None
         self._seeding: Iterator[None] | None = None
         self._seeded: ModelSettings | None = None
         """The settings of the generation that is being made."""
-        self._sweep_at = 0.0
-        self._load()
+        self._sweep_at, self._parts_until = 0.0, inf
+        if part is None:
+            self._load()
 
     @property
     def topics(self) -> set[str]:
@@ -154,7 +163,7 @@ class Supervisor:
         transaction.get_many([in_force.KEY, replicas.KEY, *(self.consumer.keys if self.consumer else ())])
         if (revision := transaction.get(in_force.KEY)) is None:
             return self._start() and self._look()
-        if revision != self._revision:
+        if revision != self._revision or wall_clock() >= self._parts_until:
             try:
                 self._follow(transaction)
             except DamagedRecordError as error:
@@ -190,12 +199,17 @@ class Supervisor:
         self.consumer, self._seeding, self._sweep_at, self.is_finished = None, None, 0.0, False
         stored = self._stored = in_force.require(transaction)
         self._claim.compare(transaction, self._own, stored)
-        self._seeded = None
+        self._seeded, now = None, wall_clock()
+        self._parts_until = min(
+            (own.until for own in stored.retired.values() if own.until > now), default=inf
+        )
         try:
             if stored.seeding:
                 self._seeded = in_force.parse_settings(stored.settings)
                 return
             self._last_spec = spec = in_force.require_spec(transaction)
+            spec = replace(spec, is_retired=True) if self._is_retired else spec
+            self.parts = running_parts(transaction, spec, now)
             self.consumer = ModelConsumer(
                 self._store, spec, self._replica.registry, self._replica.until_caught_up
             )

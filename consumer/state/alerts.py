@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from consumer.config.parts import of_version, split_name
 from consumer.times import Instant
 from sketches.layout import content_id
 from sketches.psi import Severity
@@ -56,6 +57,8 @@ class Alert(BaseModel):
     window: str | None = None
     versions: tuple[str, ...] = ()
     reference_id: str
+    own_reference: str | None = None
+    """The model version that it is about, where that has a reference of its own."""
     incident: str
     held_back: bool = False
     """By itself it would be red, but its incident has a red alert already, or has ended."""
@@ -89,7 +92,7 @@ class Alert(BaseModel):
 
 class AlertTracker:
     def __init__(self, model: str, reference_id: str, open_alerts: Iterable[Alert] = ()) -> None:
-        self._model = model
+        self._model, self._version = model, split_name(model)[1]
         self._reference_id = reference_id
         self.open = {alert.subject: alert for alert in open_alerts}
         self.changes: list[Alert] = []
@@ -117,13 +120,14 @@ class AlertTracker:
             severity=severity,
             onset=int(onset),
             fired_at=int(at),
-            summary=summary,
+            summary=of_version(self._version, summary),
             cause=cause,
             window=window,
             versions=tuple(versions),
             reference_id=self._reference_id,
+            own_reference=self._version,
             incident=incident or "",
-            lead=lead,
+            lead=lead and lead.model_copy(update={"summary": of_version(self._version, lead.summary)}),
         )
         self.changes.append(alert)
         return alert

@@ -47,6 +47,14 @@ class Seeding(msgspec.Struct):
     """Prefixes, like `source`, of the generations that these come from."""
 
 
+class RetiredPart(msgspec.Struct):
+    """A model version that had a reference of its own."""
+
+    reference_id: str
+    until: int
+    """It joins labels up to this time, by the wall clock."""
+
+
 class InForce(msgspec.Struct):
     settings: SettingsDocument
     reference_id: str
@@ -63,6 +71,8 @@ class InForce(msgspec.Struct):
     """The references that `reference revert` goes back to."""
     replaced: dict[str, str] = {}
     """From each reference that a command replaced, to the one that took its place."""
+    retired: dict[str, RetiredPart] = {}
+    """By version."""
     file_reference_id: str | None = None
     """Only format 1 has this: what the reference file held when a replica last started."""
 
@@ -119,6 +129,19 @@ def reference_in_force(transaction: Transaction) -> Reference | None:
     """Whether or not it fits the stored settings, so that one that does not can be replaced."""
     stored = read(transaction)
     return read_reference(transaction, stored.reference_id) if stored else None
+
+
+def successor_of(transaction: Transaction, reference: Reference) -> Reference:
+    """What a replica that holds this one stands for."""
+    stored = read(transaction)
+    successor = stored.successor(reference.id) if stored else reference.id
+    return reference if successor == reference.id else read_reference(transaction, successor)
+
+
+def part_versions(transaction: Transaction) -> list[str]:
+    """Those that have a reference of their own, or had one lately."""
+    stored = read(transaction)
+    return [*read_reference(transaction, stored.reference_id).versions, *stored.retired] if stored else []
 
 
 def read_reference(transaction: Transaction, reference_id: str) -> Reference:

@@ -32,6 +32,8 @@ class Incident(BaseModel):
     detector: str
     expected: str | None = None
     """The note of the known event that explains it. Nobody is told of such an incident."""
+    own_reference: str | None = None
+    """The model version that it is about, where that has a reference of its own."""
     evidence: Literal["events", "labels"]
     """What it began on. It lasts as long as an alert on that does."""
     leading_alert: str

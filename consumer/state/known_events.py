@@ -49,6 +49,8 @@ def remove(transaction: Transaction, event: KnownEvent, timezone: str, author: s
 
 def log_declared(transaction: Transaction, before: SettingsDocument, spec: ModelSpec) -> list[LogEntry]:
     """What settings that come into force declare and withdraw."""
+    if spec.version is not None:  # Its model has logged them.
+        return []
     own = {key: before[key] for key in ("expect", "timezone") if key in before}
     old, new = PolicySettings.model_validate(own).known_events(), declared(spec)
     changes = [("no longer expected", event) for event in old if event not in new]

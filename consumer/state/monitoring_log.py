@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel
 
+from consumer.config.parts import of_version, split_name
 from consumer.errors import DamagedRecordError, InputError
 from consumer.state.alerts import Alert
 from consumer.state.incidents import Incident, IncidentChange
@@ -82,6 +83,8 @@ def append(
 ) -> LogEntry:
     now = wall_clock()
     about = now if event_time is None else event_time
+    if not (incident or alert or kind == "version"):
+        text = of_version(split_name(transaction.model)[1], text)
     entry = LogEntry(
         time=now,
         event_time=about,

@@ -8,9 +8,11 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from consumer.config.parts import split_name
 from consumer.errors import DamagedRecordError, UnavailableError
 from consumer.store.checksums import checked, checksum_header
 from consumer.store.interface import ABSENT, TOKEN_BYTES, Store
+from consumer.store.parts import PartStore
 
 T = TypeVar("T")
 _ATTEMPTS = 30
@@ -31,7 +33,7 @@ class Transaction:
     """One model's records. Reads see this transaction's own writes, and a key is fetched at most once."""
 
     def __init__(self, store: Store, model: str) -> None:
-        self.store = store
+        self.store = store if split_name(model)[1] is None else PartStore(store)
         self.model = model
         self._fetched: dict[str, _StoredRecord] = {}
         self._guarded: set[str] = set()

@@ -12,9 +12,10 @@ from rich.text import Text
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.outputs.page import ModelView, render_models
-from consumer.outputs.reports.incidents import all_incidents
+from consumer.outputs.reports.incidents import IncidentReport, all_incidents
 from consumer.outputs.reports.model import ModelReport
 from consumer.outputs.reports.reporter import Reporter
+from consumer.outputs.reports.twins import Twins
 from consumer.outputs.view import telling_windows
 from consumer.runtime.replay import replay
 from consumer.state import monitoring_log
@@ -40,6 +41,7 @@ from driftgauge.terminal.reports import (
     status_text,
     table,
 )
+from driftgauge.terminal.versions import version_performance
 from sketches.layout import ALL
 
 _ModelReport = TypeVar("_ModelReport", bound=ModelReport)
@@ -86,8 +88,14 @@ def run_backtest(
     assert report is not None
     noise = [_noise(spec, store), *(_noise(other, _replay(other, data)) for other in others)]
     alerts = _alerts(spec, store)
-    incidents = all_incidents(Transaction(store, spec.model))
-    later = report.labels and hindsight(Transaction(store, spec.model), spec, incidents, alerts)
+    transaction = Transaction(store, spec.model)
+    # Only the model's own performance is set beside incidents, so those of its parts stay out.
+    own = [incident for incident in all_incidents(transaction) if incident.own_reference is None]
+    later = report.labels and hindsight(
+        transaction, spec, own, [a for a in alerts if a.own_reference is None]
+    )
+    incidents, twins = told_incidents(spec, store)
+    alerts = twins.evidence(alerts)
     result = Backtest(
         **dict(report) | {"incidents": incidents, "alerts": alerts}, noise=noise, hindsight=later
     )
@@ -110,9 +118,14 @@ def model_result(
 ) -> Result[_ModelReport]:
     """A feature has the figures of its shortest window with enough data, and the worst of its verdicts."""
     features, concerns = {}, report.concerns()
-    for name, (_, found) in telling_windows(report.windows).items():
-        judged = {window.features[name].status for window in report.windows.values()} - {"insufficient"}
-        ordinary = {window.features[name].status for window in report.ordinary_windows()} & judged
+    # The features of a version that is not serving lack no verdict.
+    served = [w for w in report.all_windows() if any(found.events for found in w.features.values())]
+    shown = served if served and report.by_version else list(report.windows.values())
+    for name, (_, found) in telling_windows({str(i): w for i, w in enumerate(shown)}).items():
+        judged, ordinary = (
+            {window.features[name].status for window in windows if name in window.features} - {"insufficient"}
+            for windows in (shown, report.ordinary_windows())
+        )
         of_windows = "insufficient" if not judged else "ok" if alerts_alone else worst(ordinary)
         status = worst([of_windows, *(concern.severity for concern in concerns if concern.feature == name)])
         features[name] = found.model_copy(update={"status": status})
@@ -138,7 +151,7 @@ def backtest_tables(name: str, result: Backtest, with_alerts: bool) -> Renderabl
             performance_table(result.labels, result.timezone),
             hindsight_table(result.hindsight, result.timezone),
         ]
-    return spaced([*parts, note])
+    return spaced([*parts, *version_performance(result), note])
 
 
 def hindsight_table(found: Hindsight, timezone: str) -> RenderableType:
@@ -176,7 +189,17 @@ def _incidents(result: Backtest, with_alerts: bool) -> list[RenderableType]:
 
 
 def _replay(spec: ModelSpec, data: Dataset) -> Store:
-    return replay(spec, read_rows(data, spec, spec.columns))
+    store = replay(spec, read_rows(data, spec, spec.columns))
+    for part in spec.parts.values():
+        replay(part, read_rows(data, part, part.columns), beside=store)
+    return store
+
+
+def told_incidents(spec: ModelSpec, store: Store) -> tuple[list[IncidentReport], Twins]:
+    """All so far, with one for a cause that hit several versions."""
+    incidents = all_incidents(Transaction(store, spec.model))
+    twins = Twins(incidents, spec.settings)
+    return twins.stories(incidents), twins
 
 
 def _with_longest_window(spec: ModelSpec, window: str) -> ModelSpec:
@@ -194,7 +217,7 @@ def _alerts(spec: ModelSpec, store: Store) -> list[Alert]:
 
 def _noise(spec: ModelSpec, store: Store) -> Noise:
     transaction = Transaction(store, spec.model)
-    head, incidents = read_evaluation(transaction, spec), all_incidents(transaction)
+    head, incidents = read_evaluation(transaction, spec), told_incidents(spec, store)[0]
     start, end = (head.first or 0) * spec.bucket, (head.closed or 0) * spec.bucket
     told = [incident for incident in incidents if not incident.expected]
     pages = [incident for incident in told if incident.severity == "red"]

@@ -18,7 +18,7 @@ from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows
 from consumer.errors import InputError
-from consumer.outputs.reports.incidents import IncidentReport, all_incidents, incident_reports
+from consumer.outputs.reports.incidents import IncidentReport, incident_reports
 from consumer.outputs.reports.model import ModelReport
 from consumer.outputs.reports.reporter import Reporter
 from consumer.runtime.replay import Replay
@@ -26,7 +26,7 @@ from consumer.state import monitoring_log
 from consumer.store.connect import open_store
 from consumer.store.transaction import Transaction
 from consumer.times import DAY
-from driftgauge.analysis.backtest import model_result
+from driftgauge.analysis.backtest import model_result, told_incidents
 from driftgauge.analysis.compare import is_reference_file
 from driftgauge.analysis.result import Result
 from driftgauge.api.keywords import checked, for_python
@@ -65,6 +65,7 @@ class Monitor:
             raise InputError("a monitor needs the events' times: give timestamp=, or set fields.timestamp")
         # With a store that is given, past results expire as in the service, so memory stays bounded.
         self._spec, self._replay = spec, Replay(spec, open_store(":memory:", "monitor"))
+        self._parts = {part: Replay(part, self._replay.store) for part in spec.parts.values()}
         self._reporter = Reporter(self._replay.store, spec.model)
         self._offset = self._logged = self._latest = 0
 
@@ -73,8 +74,12 @@ class Monitor:
         with for_python(), suppress(NoRowsError):
             dataset = open_dataset(data, self._style)
             rows = DatasetRows.timed(dataset, self._spec, self._spec.columns, lenient=True)
-            rows.note_absent_features()
-            self._replay.feed(self._followed(rows.in_time_order(self._offset)))
+            if not self._parts:  # With them, a table may well lack one version's columns.
+                rows.note_absent_features()
+            offset = self._offset
+            self._replay.feed(self._followed(rows.in_time_order(offset)))
+            for part, run in self._parts.items():
+                run.feed(DatasetRows.timed(dataset, part, part.columns).in_time_order(offset))
         return self._news()
 
     def feed_labels(self, data: object) -> list[IncidentReport]:
@@ -86,14 +91,16 @@ class Monitor:
             events = EventSettings(fields=label_fields(dataset, self._spec))
             if not (events.fields.timestamp or self._offset):
                 raise InputError("labels without times arrive with the latest event: feed predictions first")
-            source = DatasetRows(dataset, events, self._spec.label_columns)
-            untimed = (replace(r, times=np.full(len(r), self._latest)) for r in source.in_file_order())
-            self._replay.feed([], source.in_time_order() if events.fields.timestamp else untimed)
+            for spec, run in {self._spec: self._replay, **self._parts}.items():
+                source = DatasetRows(dataset, events, spec.label_columns)
+                untimed = (replace(r, times=np.full(len(r), self._latest)) for r in source.in_file_order())
+                run.feed([], source.in_time_order() if events.fields.timestamp else untimed)
         return self._news()
 
     def finish(self) -> list[IncidentReport]:
         """Close the last buckets, as `run --until-caught-up` does. Events for them are late from now on."""
-        self._replay.evaluate(finishing=True)
+        for run in (self._replay, *self._parts.values()):
+            run.evaluate(finishing=True)
         return self._news()
 
     def status(self) -> Result[ModelReport]:
@@ -106,7 +113,7 @@ class Monitor:
     @property
     def incidents(self) -> list[IncidentReport]:
         """All so far, oldest first, as a backtest lists them."""
-        return all_incidents(Transaction(self._replay.store, self._spec.model))
+        return told_incidents(self._spec, self._replay.store)[0]
 
     def _followed(self, chunks: Iterable[Rows]) -> Iterator[Rows]:
         for rows in chunks:
@@ -120,7 +127,9 @@ class Monitor:
         entries = [*monitoring_log.entries(transaction, self._logged)]
         self._logged += len(entries)
         turned = (e.incident for e in entries if e.incident and e.kind in ("opened", "escalated"))
-        return incident_reports(transaction, (i.id for i in turned if not i.expected), entries)
+        news = incident_reports(transaction, (i.id for i in turned if not i.expected), entries)
+        ids = {incident.id for incident in news}
+        return [own for own in self.incidents if own.id in ids] if self._parts and news else news
 
 
 def _settings_for(reference: Reference, keys: dict[str, Any]) -> ModelSettings:

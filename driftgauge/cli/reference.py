@@ -11,7 +11,7 @@ from driftgauge.cli.common import AsJson, Author, Model, SettingsFile, Since, Un
 from driftgauge.options import DEFAULT_SETTINGS, ONLY_FOR_THE_SERVICE, ColumnOptions, FileStyle
 
 reference = typer.Typer(
-    name="reference", help="Build, show, promote or revert a model's reference.", no_args_is_help=True
+    name="reference", help="Build, show or change a model's reference.", no_args_is_help=True
 )
 _FIRST = "Where there are no settings yet"
 
@@ -24,6 +24,10 @@ def build(
     data: Annotated[Path | None, Argument(help="A data file. Default: the topic's latest events.")] = None,
     config: SettingsFile = DEFAULT_SETTINGS,
     model: Model = None,
+    for_version: Annotated[
+        str | None,
+        Option(metavar="V", help="Build it for the events of this model version, beside the model's own."),
+    ] = None,
     messages: Annotated[int, Option(min=1000, help="Read at most this many from the topic.")] = 1_000_000,
     topic: Annotated[str | None, Option(help="The topic, of JSON events.", rich_help_panel=_FIRST)] = None,
     bootstrap_servers: Annotated[
@@ -36,15 +40,18 @@ def build(
     as_json: AsJson = False,
 ) -> None:
     """Build a reference from a file or the topic, and put it in force. Writes settings if there are none."""
+    from consumer.config.parts import part_name
+    from consumer.config.spec import ModelSpec
     from driftgauge.files.rows import open_dataset
     from driftgauge.monitoring_log.known_events import with_stored_events
     from driftgauge.project import connect_if_any, load_model, settings_from_environment, with_brokers
     from driftgauge.reference.init import InitTarget, default_model_name
-    from driftgauge.reference.lifecycle import put_in_force
-    from driftgauge.reference.rebuilding import first_from_topic, rebuilt
+    from driftgauge.reference.lifecycle import latest_reference, put_in_force
+    from driftgauge.reference.rebuilding import built_for_version, first_from_topic, rebuilt
     from driftgauge.reference.tables import init_tables, reference_tables
+    from driftgauge.reference.versions import version_named, with_version
 
-    if not config.exists() and data is None:
+    if not config.exists() and data is None and for_version is None:
         topic = topic or "predictions"
         target = InitTarget(config, model or default_model_name(Path(topic)), topic)
         kafka = with_brokers(settings_from_environment(target.model), bootstrap_servers)
@@ -55,10 +62,20 @@ def build(
     if any((topic, bootstrap_servers, features, columns.segment, {*columns.roles} - {"score", "prediction"})):
         raise InputError(f"{config} exists: say there where the topic, its fields and the segments are")
     settings = with_stored_events(settings, name)
-    spec, notes = rebuilt(settings, name, open_dataset(data, style) if data else None, columns, messages)
-    text = f"built from {spec.reference.origin.source} ({spec.reference.origin.rows:,} rows)"
+    own, dataset = settings.models[name], open_dataset(data, style) if data else None
+    file, version = Path(own.reference), None if for_version is None else version_named(for_version)
     with connect_if_any(settings) as store:
-        change = put_in_force(store, name, Path(spec.settings.reference), spec.reference, text, author)
+        if version is None:
+            versions = latest_reference(store, name, file).versions if file.exists() else {}
+            spec, notes = rebuilt(settings, name, dataset, columns, messages, versions)
+            new, text = spec.reference, "built"
+        else:
+            part, whole = part_name(name, version), latest_reference(store, name, file)
+            spec, notes = built_for_version(settings, part, whole, dataset, columns, messages)
+            new = ModelSpec(name, own, with_version(whole, version, spec.reference)).reference
+            text = f"built {spec.reference.id} for version {version}"
+        text += f" from {spec.reference.origin.source} ({spec.reference.origin.rows:,} rows)"
+        change = put_in_force(store, name, file, new, text, author)
     change.notes += notes
     show(as_json, change, reference_tables(spec.watched, spec.settings.timezone), *change.sentences())
 
@@ -68,6 +85,7 @@ def show_reference(
     file: Annotated[Path | None, Argument(help="A reference file. Default: the one in force.")] = None,
     config: SettingsFile = DEFAULT_SETTINGS,
     model: Model = None,
+    for_version: Annotated[str | None, Option(metavar="V", help="Show this version's own.")] = None,
     feature: Annotated[str | None, Option(help="List this feature's bins.")] = None,
     save: Annotated[
         Path | None, Option(metavar="FILE", help="Also write it to a new file, or over the model's own.")
@@ -81,6 +99,7 @@ def show_reference(
     from driftgauge.project import connect_if_any, load_model
     from driftgauge.reference.lifecycle import summarise
     from driftgauge.reference.tables import bins_table, stored_reference_tables
+    from driftgauge.reference.versions import own_reference, version_named
     from driftgauge.terminal.progress import note
 
     stored, zone = None, "UTC"
@@ -103,6 +122,10 @@ def show_reference(
         raise InputError(f"{save} exists already")
     if save:
         save_reference(found, save)
+    if for_version is not None:
+        found = own_reference(found, version_named(for_version))
+    for version, own in found.versions.items():
+        note(f"version {version} has its own reference, {own.id}: see --for-version")
     summary, whole = summarise(found), feature is None or as_json
     show(
         as_json, summary, stored_reference_tables(found, zone) if whole else bins_table(summary, str(feature))
@@ -165,4 +188,52 @@ def revert(
         file, retained = Path(settings.models[name].reference), retained_if_reachable(settings, name)
         text = "went back to the previous reference"
         change = put_in_force(store, name, file, None, text, author, retained=retained)
+    show(as_json, change, *change.sentences())
+
+
+_Version = Annotated[str, Argument(help="A model version that has a reference of its own.")]
+
+
+@reference.command()
+def adopt(
+    version: _Version,
+    config: SettingsFile = DEFAULT_SETTINGS,
+    model: Model = None,
+    author: Author = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a version's reference the model's, once that version has won."""
+    _end_canary(version, config, model, author, as_json, has_won=True)
+
+
+@reference.command()
+def remove(
+    version: _Version,
+    config: SettingsFile = DEFAULT_SETTINGS,
+    model: Model = None,
+    author: Author = None,
+    as_json: AsJson = False,
+) -> None:
+    """Take a version's own reference away, once that version is rolled back."""
+    _end_canary(version, config, model, author, as_json, has_won=False)
+
+
+def _end_canary(
+    asked: str, config: Path, model: str | None, author: str | None, as_json: bool, *, has_won: bool
+) -> None:
+    from consumer.config.spec import ModelSpec
+    from driftgauge.project import connect_if_any, load_model
+    from driftgauge.reference.lifecycle import latest_reference, put_in_force
+    from driftgauge.reference.versions import adopted, version_named, without_version
+
+    (settings, name), version = load_model(config, model), version_named(asked)
+    own = settings.models[name]
+    with connect_if_any(settings) as store:
+        whole = latest_reference(store, name, Path(own.reference))
+        new = adopted(store, name, whole, version) if has_won else without_version(whole, version)
+        text = f"{'adopted' if has_won else 'removed'} the reference of version {version}"
+        change = put_in_force(
+            store, name, Path(own.reference), ModelSpec(name, own, new).reference, text, author
+        )
+    change.notes = ["Its predictions so far still get their labels. `driftgauge reference revert` goes back."]
     show(as_json, change, *change.sentences())

@@ -89,7 +89,9 @@ class DatasetRows:
                 f"{spec.model} has no column of times: set fields.timestamp, or run init with --timestamp"
             )
         found.require_role("timestamp")
-        return cls(data, spec.settings, wanted, found, lenient=lenient)
+        # It may hold no row of some version, and then none of that one's columns.
+        is_shared = spec.version is not None or bool(spec.parts and found.roles["version"])
+        return cls(data, spec.settings, wanted, found, lenient=lenient or is_shared)
 
     def in_file_order(self) -> Iterator[Rows]:
         """Offsets are row numbers. A time that is not known is `UNREADABLE`."""

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from consumer.alerts.active import ActiveAlerts, needs_verdict
 from consumer.alerts.closing import close_incident
+from consumer.config.parts import part_name
 from consumer.config.settings import Settings
-from consumer.state import monitoring_log
+from consumer.outputs.reports.twins import Twins
+from consumer.state import in_force, monitoring_log
 from consumer.state.incidents import Incident
 from consumer.state.monitoring_log import LogEntry, Verdict, find_alert, find_incident
 from consumer.store.interface import Store
@@ -49,21 +51,21 @@ class Acknowledged(NamedTuple):
 
 
 def acknowledge(store: Store, model: str, ids: Sequence[str], answer: Answer) -> Acknowledged:
-    """All of them, or none. Without ids, those that lack a verdict and, to close them, all open ones."""
-    ids, note, author = (
-        list(map(checked_text, ids)),
+    """None, if an id is unknown. Without ids, those that lack a verdict and, to close them, all open ones."""
+    asked, note, author = (
+        _by_part(Transaction(store, model), list(map(checked_text, ids))),
         checked_text(answer.note),
         author_or_login(answer.author),
     )
 
     def write(transaction: Transaction) -> Acknowledged:
-        shown = ActiveAlerts.read(transaction)
+        shown, own = ActiveAlerts.read(transaction), asked[transaction.model]
         everything = (
             _waiting(transaction, shown) + list(filter(needs_verdict, shown.open_incidents)) * answer.close
         )
         entries: list[LogEntry] = []
         answered = set()
-        for id_ in ids or [incident.id for incident in everything]:
+        for id_ in own if ids else [incident.id for incident in everything]:
             incident, alert = monitoring_log.look_up(transaction, id_)
             if alert.incident in answered:
                 continue
@@ -74,7 +76,25 @@ def acknowledge(store: Store, model: str, ids: Sequence[str], answer: Answer) ->
         lines = [LogLine(model=model, **dict(entry)) for entry in entries]
         return Acknowledged(model, lines, len(_waiting(transaction, shown)))
 
-    return transact(store, model, write)
+    done = [transact(store, part, write) for part in asked]
+    return Acknowledged(model, [line for own in done for line in own.lines], sum(own.waiting for own in done))
+
+
+def _by_part(transaction: Transaction, ids: Sequence[str]) -> dict[str, list[str]]:
+    """The ids for the model and for each of its parts. An answer also goes to an incident's twins."""
+    model, versions = transaction.model, in_force.part_versions(transaction)
+    if not versions:
+        return {model: list(ids)}
+    asked: dict[str, list[str]] = {part_name(model, version): [] for version in (None, *versions)}
+    incidents = [entry.incident for entry in monitoring_log.latest(transaction) if entry.incident]
+    for part in asked:
+        incidents += ActiveAlerts.read(Transaction(transaction.store, part)).open_incidents
+    twins = Twins(incidents, in_force.require_spec(transaction).settings)
+    for id_ in ids:
+        for other in (id_, *twins.group(monitoring_log.look_up(transaction, id_)[1].incident)):
+            version = monitoring_log.look_up(transaction, other)[1].own_reference
+            asked.get(part_name(model, version), asked[model]).append(other)
+    return asked
 
 
 def model_with(settings: Settings, store: Store, asked: str | None, id_: str) -> str:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from consumer.changes.switch import switch_reference
 from consumer.changes.transition import Retained
-from consumer.config.reference_file import save_reference
+from consumer.config.reference_file import load_reference, save_reference
 from consumer.config.settings import Settings
 from consumer.errors import UnavailableError
 from consumer.kafka.connect import open_source
@@ -51,6 +51,8 @@ class ReferenceSummary(BaseModel):
     """Each one's kind and importance, and its counts by bin."""
     segments: dict[str, list[str]]
     left_out: dict[str, str]
+    versions: dict[str, "ReferenceSummary"]
+    """Those that have a reference of their own."""
 
 
 def summarise(reference: Reference) -> ReferenceSummary:
@@ -72,6 +74,7 @@ def summarise(reference: Reference) -> ReferenceSummary:
         calibrated=reference.calibration is not None,
         features=features,
         segments={segment.column: list(segment.values) for segment in layout.segments},
+        versions={version: summarise(own) for version, own in reference.versions.items()},
     )
 
 
@@ -112,6 +115,12 @@ def put_in_force(
     return ReferenceChange(
         model=model, reference_id=reference.id, text=text, calibrated=calibrated, file=file
     )
+
+
+def latest_reference(store: Store | None, model: str, file: Path) -> Reference:
+    """The file's, or what a command has since put in its place."""
+    reference = load_reference(file)
+    return in_force.successor_of(Transaction(store, model), reference) if store else reference
 
 
 def retained_if_reachable(settings: Settings, model: str) -> Retained:

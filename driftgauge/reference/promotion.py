@@ -50,6 +50,7 @@ def promoted(
     times = start * spec.bucket, stop * spec.bucket
     window = " to ".join(written(time, spec.settings.timezone) for time in times)
     sketch = counters.total(start, stop)
+    sketch = replace(sketch, events=sketch.judged(spec.layout))
     if sketch.events < LEAST_REFERENCE_EVENTS:
         needs = f"{window} holds {sketch.events:,} events, and a reference needs {LEAST_REFERENCE_EVENTS:,}"
         if start == counters.oldest_whole > counters.oldest:
@@ -72,12 +73,13 @@ def promoted(
             if size(retained) < min(LEAST_REFERENCE_EVENTS, size(ranges) / 2):
                 raise InputError(f"the bins are to be rebuilt ({why}), but {gone}: wait, or add --keep-bins")
             note(f"{gone}, so the reference is made of the rest")
-        topic = TrainingTopic(reader, retained, settings.schema_registry, times)
+        topic = TrainingTopic(reader, retained, settings.schema_registry, times, spec.parts)
         reference, _ = build(topic, spec.settings, columns_like(spec.reference, spec.settings))
     # A short period seldom holds a weekend's silence, which must not become an outage.
     gap = max(reference.origin.longest_gap or 0, spec.reference.origin.longest_gap or 0)
     origin = replace(reference.origin, longest_gap=gap)
     reference = replace(reference, origin=origin, performance=spec.reference.performance)
+    reference = replace(reference, versions=spec.reference.versions)
     return reference, f"promoted {window} ({reference.origin.rows:,} events) with new bins from Kafka, {why}"
 
 

@@ -9,11 +9,14 @@ from typing import Any
 from consumer.config.events import EventSettings, Fields, RegistrySettings
 from consumer.config.kafka import KafkaSettings
 from consumer.config.model import ModelSettings
+from consumer.config.parts import part_settings, split_name
 from consumer.config.reference_file import load_reference
 from consumer.config.settings import Settings
 from consumer.config.spec import ModelSpec
+from consumer.decode.rows import Rows
 from consumer.errors import InputError
 from consumer.kafka.ranges import newest, size
+from consumer.runtime.mismatch import is_all_missing
 from driftgauge.columns.roles import (
     IGNORED,
     ReferenceColumns,
@@ -45,23 +48,77 @@ def first_from_topic(
 
 
 def rebuilt(
-    settings: Settings, model: str, data: Dataset | None, options: ColumnOptions, most: int
+    settings: Settings,
+    model: str,
+    data: Dataset | None,
+    options: ColumnOptions,
+    most: int,
+    versions: Mapping[str, Reference] = {},
 ) -> tuple[ModelSpec, list[str]]:
     """From the file, or else from the topic's latest messages. Columns keep the kinds that they had."""
     own = settings.models[model]
     old = load_reference(Path(own.reference)) if Path(own.reference).exists() else None
     if data:
         found = _found(data, own, old, options)
-        return _built(model, own, old, TrainingDataset(data, found), _columns(data, found, own, old, options))
+        columns = _columns(data, found, own, old, options)
+        return _built(model, own, old, TrainingDataset(data, found), columns, versions)
     with _latest(settings.kafka, own.topic, settings.schema_registry, most) as topic:
-        if old and own.format != "json":
+        topic = replace(topic, without=versions)
+        if old and (versions or own.format != "json"):
             columns = columns_like(old, own)
         else:
             sample = topic_dataset(topic, own)
             found = _found(sample, own, old, options, by_role=own.format != "json")
             columns = _columns(sample, found, own, old, options)
         # It is still the model that was validated, so its performance is held to the same mark.
-        return _built(model, own, old, topic, columns, old.performance if old else None)
+        return _built(model, own, old, topic, columns, versions, old.performance if old else None)
+
+
+def built_for_version(
+    settings: Settings, name: str, whole: Reference, data: Dataset | None, options: ColumnOptions, most: int
+) -> tuple[ModelSpec, list[str]]:
+    """For the part of this name, from its version's rows. A file without a column of versions is all its."""
+    model, version = split_name(name)
+    own = settings.models[model]
+    if not own.fields.version:
+        raise InputError(
+            f"the settings of {model} do not say where an event's version is: set fields.version"
+        )
+    # Its scores may have another scale, so only the names and kinds of the model's columns carry over.
+    old = whole.versions.get(version or "") or replace(whole, threshold=None, performance=None)
+    if place := FileColumns.of(data, own, old).role("version") if data else own.fields.version:
+        own = own.model_copy(update={"where": own.where | {place: version}})
+
+    def built(sample: Dataset, topic: TrainingTopic | None = None) -> tuple[ModelSpec, list[str]]:
+        found = _found(sample, own, old, options, by_role=bool(topic) and own.format != "json")
+        names, training = feature_names(sample, own.fields).values(), topic or TrainingDataset(sample, found)
+        sliced = own.model_copy(update={"segments": [s for s in own.segments if s in names]})
+        wanted, recipe, left_out = _columns(sample, found, sliced, old, options)
+        events, filled = _filled(training.rows(own, wanted))
+        if events < (LEAST_REFERENCE_EVENTS if topic else 1):
+            raise InputError(
+                f"{training.name} holds {events:,} events of version {version}, which is too few"
+            )
+        recipe = replace(recipe, segments=[s for s in recipe.segments if s in filled])
+        wanted = [column for column in wanted if column.name in filled or column.role != "feature"]
+        reference, _ = build(training, own, ReferenceColumns(wanted, recipe, left_out))
+        reference = replace(reference, performance=old.performance if topic else None)
+        spec, notes = with_baselines(name, part_settings(own, reference), reference, training)
+        return replace(spec, reference=_remembering(spec.reference, old)), notes
+
+    if data:
+        return built(data)
+    with _latest(settings.kafka, own.topic, settings.schema_registry, most) as latest:
+        return built(topic_dataset(latest, own), latest)
+
+
+def _filled(chunks: Iterator[Rows]) -> tuple[int, set[str]]:
+    """How many rows there are, and the columns that hold anything. The others are other versions'."""
+    events, names = 0, set[str]()
+    for rows in (rows for rows in chunks if len(rows)):
+        events += len(rows)
+        names.update(name for name in rows.columns.keys() - names if not is_all_missing(rows.columns[name]))
+    return events, names
 
 
 def _built(
@@ -70,12 +127,13 @@ def _built(
     old: Reference | None,
     training: TrainingData,
     columns: ReferenceColumns,
+    versions: Mapping[str, Reference],
     performance: Mapping[str, Any] | None = None,
 ) -> tuple[ModelSpec, list[str]]:
     reference, _ = build(training, settings, columns)
     absent = {name: IGNORED for name in settings.ignore if name not in reference.layout.names}
     reference = replace(reference, left_out=absent | dict(reference.left_out), performance=performance)
-    spec, notes = with_baselines(model, settings, reference, training)
+    spec, notes = with_baselines(model, settings, replace(reference, versions=versions), training)
     return replace(spec, reference=_remembering(spec.reference, old)) if old else spec, notes
 
 

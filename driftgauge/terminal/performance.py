@@ -7,11 +7,12 @@ from rich.text import Text
 
 from consumer.outputs.page.selection import performance_rows
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
-from consumer.text import measure_figure, measure_name
+from consumer.text import measure_figure, measure_name, printable
 from consumer.times import written
 from driftgauge.terminal.reports import plain, rough_duration, rows_left_out, status_text, table
 
 _MOST_ROWS = 20
+_TITLE = "Performance, by the time of the prediction"
 
 
 def performance_table(report: LabelsReport, timezone: str) -> RenderableType:
@@ -34,25 +35,29 @@ def performance_table(report: LabelsReport, timezone: str) -> RenderableType:
     return Group(*parts)
 
 
-def measures_table(columns: dict[str, Performance], headline: str | None = None) -> RenderableType:
+def measures_table(
+    columns: dict[str, Performance], headline: str | None = None, title: str = _TITLE
+) -> RenderableType:
     """Side by side, under these headings. The headline measure comes with its 95% interval."""
     shown = list(columns.values())
-    result = table("", *(f">{name}" for name in columns), title="Performance, by the time of the prediction")
+    result = table("", *(f">{printable(name)}" for name in columns), title=title)
     result.add_row("labels", *(f"{part.labelled:,}" for part in shown))
     result.add_row("coverage", *("" if part.coverage is None else f"{part.coverage:.1%}" for part in shown))
     if any(part.mean_delay_seconds is not None for part in shown):
         result.add_row("mean delay", *(rough_duration(part.mean_delay_seconds) for part in shown))
     measures = performance_rows(columns)
     for name in measures:
-        title = measure_name(name.removeprefix("estimated_"))
+        row = measure_name(name.removeprefix("estimated_"))
         figures = (optional_figure(getattr(part, name)) for part in shown)
-        result.add_row(f"estimated {title}*" if name.startswith("estimated_") else title, *figures)
+        result.add_row(f"estimated {row}*" if name.startswith("estimated_") else row, *figures)
         if name == (headline or measures[0]):
             result.add_row("  95% interval", *(_interval(part, name) for part in shown), style="dim")
     for name in list(dict.fromkeys(name for part in shown for name in part.class_recall))[:_MOST_ROWS]:
         figures = (optional_figure(part.class_recall.get(name)) for part in shown)
         result.add_row(plain(f"recall of {name}"), *figures)
-    verdicts = ("" if name == "reference" else status_text(part.verdict) for name, part in columns.items())
+    verdicts = (
+        "" if name.endswith("reference") else status_text(part.verdict) for name, part in columns.items()
+    )
     result.add_row("verdict", *verdicts)
     if not any(name.startswith("estimated_") for name in measures):
         return result

@@ -8,6 +8,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from consumer.config.parts import without_reference
 from consumer.outputs.reports.model import FeatureReport, ModelReport, WindowReport
 from consumer.outputs.view import LEVELS
 from consumer.text import printable
@@ -77,6 +78,13 @@ def model_summary(name: str, report: ModelReport) -> RenderableType:
     )
     state += f"; {report.lag:,} messages behind" if report.lag else ""
     lines = [Text.assemble(plain(name, "bold underline"), "  ", counted(counts)), Text(state, "dim")]
+    for version, own in report.by_version.items():
+        standing = "calibrated" if own.calibrated else "not calibrated"
+        standing = "no longer in force: it waits for its last labels" if own.retired else standing
+        text = f"version {version}: {own.events:,} of the events; its own reference {own.reference_id}"
+        lines.append(plain(f"{text}, {standing}", "dim"))
+    if report.without_reference:
+        lines.append(plain(without_reference(report.without_reference), "yellow"))
     if report.heartbeat and (age := wall_clock() - report.heartbeat) > MINUTE:
         lines.append(Text(f"The service last evaluated this model {Duration.about(age)} ago.", "yellow"))
     if report.stalled:

@@ -11,16 +11,17 @@ from consumer.times import written
 from driftgauge.terminal.incidents import alerts_table, incident_story
 from driftgauge.terminal.performance import performance_table
 from driftgauge.terminal.reports import model_summary, plain, spaced, table, window_table
+from driftgauge.terminal.versions import version_performance, version_windows
 
 
 def status_tables(name: str, report: ModelReport) -> RenderableType:
     parts = [Group(model_summary(name, report), *_settings_lines(report)), *_incidents(report)]
     parts += [window_table(window, f"Last {length}") for length, window in report.windows.items()]
+    parts += version_windows(report)
     if report.recent_rejections:
         parts.append(_rejections_table(report))
-    return Group(
-        spaced(parts), *([performance_table(report.labels, report.timezone)] if report.labels else [])
-    )
+    performance = [performance_table(report.labels, report.timezone)] if report.labels else []
+    return Group(spaced(parts), *performance, *version_performance(report))
 
 
 def _incidents(report: ModelReport) -> Iterator[RenderableType]:

@@ -11,6 +11,7 @@ from rich.console import Group, RenderableType
 from consumer.alerts.active import ActiveAlerts
 from consumer.changes.transition import counted_by
 from consumer.config.columns import VERSION
+from consumer.config.parts import part_name
 from consumer.config.settings import Settings
 from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows, Side
@@ -79,7 +80,8 @@ def inspect_events(
     focus = incident if incident and incident.id == id_ else alert
     stories = incident_reports(transaction, [alert.incident], monitoring_log.latest(transaction))
     timezone = in_force.require_spec(transaction).settings.timezone
-    spec, period, ranges = _counted(transaction, focus, timezone)
+    counting = Transaction(store, part_name(model, alert.own_reference))
+    spec, period, ranges = _counted(counting, focus, timezone)
     by_bin = _EventsByBin(spec, focus, limit)
     with open_topic(settings.kafka, spec.settings.topic) as reader:
         retained = reader.retained(ranges)
@@ -91,7 +93,7 @@ def inspect_events(
             by_bin.add(messages, rows)
     bins, events = by_bin.result()
     return Inspection(
-        model=spec.model,
+        model=model,
         incident=next(iter(stories), None),
         alert=alert,
         feature=focus.feature,
@@ -112,7 +114,8 @@ def _counted(
     transaction: Transaction, focus: Incident | Alert, timezone: str
 ) -> tuple[ModelSpec, tuple[int, int], OffsetRanges]:
     """From its onset until it fired, with the offsets, from the latest generation that knows them."""
-    specs = (counted_by(transaction, own) for own in reversed(in_force.require(transaction).generations))
+    stored = in_force.read(transaction)  # A part's records go some weeks after its reference.
+    specs = (counted_by(transaction, own) for own in reversed(stored.generations if stored else []))
     for spec in (spec for spec in specs if spec and focus.feature in (WHOLE_MODEL, *spec.layout.names)):
         stop = -(-focus.fired_at // spec.bucket)
         start = min(focus.onset // spec.bucket, stop - 1)
@@ -186,6 +189,8 @@ class _EventsByBin:
     def _in_slice(self, rows: Rows) -> Flags:
         spec, name = self._spec, self._focus.segment
         chosen: Flags = rows.sides != (Side.REQUEST if self._focus.feature in spec.outputs else Side.RESPONSE)
+        if (is_own := spec.is_own(rows.columns)) is not None and self._focus.feature != WHOLE_MODEL:
+            chosen &= is_own
         for segment in spec.layout.segments:
             if name in segment.names:
                 chosen &= segment.index(rows.columns[segment.column]) == segment.names.index(name)

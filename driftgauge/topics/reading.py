@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
@@ -21,8 +21,10 @@ from consumer.kafka.ranges import OffsetRanges, read_ranges, size
 from consumer.state.counters import Offsets
 from consumer.times import iso
 from driftgauge.terminal.progress import tracked
+from sketches.columns import Categories
 
 _PROBE = 15
+_ROUTE = "@route"
 
 
 def as_ranges(offsets: Offsets) -> OffsetRanges:
@@ -76,6 +78,8 @@ class TrainingTopic:
     registry: RegistrySettings | None = None
     period: tuple[int, int] | None = None
     """Keep only the events from the first of these times up to the second."""
+    without: Collection[str] = ()
+    """Leave out the events of these model versions."""
 
     @property
     def name(self) -> str:
@@ -90,10 +94,14 @@ class TrainingTopic:
         return (rows for _, rows in self.decoded(events, wanted))
 
     def decoded(self, events: EventSettings, wanted: Sequence[ColumnSpec]) -> Iterator[tuple[Messages, Rows]]:
-        decoder = Decoder(events, wanted, self.registry)
+        routing = [ColumnSpec(_ROUTE, "categorical", "version")] if self.without else []
+        decoder = Decoder(events, [*wanted, *routing], self.registry)
         for messages in self.reader.read(self.ranges):
             rows = decoder.decode(messages)
-            kept = rows.sides != Side.FILTERED
+            kept, columns = rows.sides != Side.FILTERED, dict(rows.columns)
+            if isinstance(versions := columns.pop(_ROUTE, None), Categories):
+                kept &= ~np.any([versions.holds(version) for version in self.without], axis=0)
+                rows = replace(rows, columns=columns)
             if self.period:
                 kept &= (rows.times >= self.period[0]) & (rows.times < self.period[1])
             yield messages, rows.take(kept)

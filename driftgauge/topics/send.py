@@ -128,6 +128,8 @@ def _paced(chunks: Iterator[Rows], rate: float) -> Iterator[Rows]:
 def _predictions(data: Dataset, spec: ModelSpec, timestamp: str | None) -> _Shape:
     settings, fields = spec.settings, spec.settings.fields
     wanted, in_file = input_columns(spec.reference), FileColumns.of(data, settings, spec.reference)
+    for own in spec.reference.versions.values():
+        wanted += [column for column in input_columns(own) if column.name not in {c.name for c in wanted}]
     for role in _FURTHER_ROLES:
         if getattr(fields, role) and not (role == "label" and settings.labels):
             if name := in_file.role(role):

@@ -54,6 +54,7 @@ class PsiDetector(BucketDetector):
             return np.ones_like(scan.heard)
         total = np.cumsum(np.rint(expected * 1024))  # Whole numbers add up alike from any start.
         usual, events = (total[length:] - total[:-length]) / 1024, scan.windows[thresholds.longest].events
+        events = np.minimum(events, scan.events_in[thresholds.longest].max(axis=1))  # Without its parts'.
         has_burst = np.arange(scan.start, scan.stop) - scan.bursts.latest < length
         is_swollen = has_burst & (_COVERAGE * events > usual * scan.bursts.growth)
         return ~seasonal | ((events >= _COVERAGE * usual) & ~is_swollen)[:, np.newaxis]  # type: ignore[no-any-return]

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from consumer.config.parts import without_reference
 from consumer.outputs.reports.labels import LabelsReport, Performance
 from consumer.outputs.reports.model import SliceReport, WindowReport
 from consumer.outputs.view import (
     LEVELS,
+    by_reference,
     gravest_first,
     measures,
     open_incidents,
@@ -16,7 +18,7 @@ from consumer.outputs.view import (
 from consumer.state.alerts import Alert
 from consumer.state.incidents import Incident
 
-__all__ = ["gravest_first", "open_incidents", "telling_windows"]
+__all__ = ["by_reference", "gravest_first", "open_incidents", "telling_windows", "without_reference"]
 
 _GRID_FEATURES = 10
 

@@ -88,6 +88,21 @@ class SettingsReport(BaseModel):
     """Each live one by its name, with anything in which it disagrees."""
 
 
+class VersionReport(BaseModel):
+    """A model version that has a reference of its own."""
+
+    reference_id: str
+    calibrated: bool
+    retired: bool
+    """Its reference was removed or adopted, and it only waits for the labels of its predictions."""
+    events: int
+    """They are among the model's."""
+    outputs: list[str]
+    windows: dict[str, WindowReport]
+    cusum: dict[str, dict[str, float]]
+    labels: LabelsReport | None
+
+
 class ModelReport(BaseModel):
     events: int
     """Since the first event, like the other totals."""
@@ -127,6 +142,9 @@ class ModelReport(BaseModel):
     reference_id: str
     calibrated: bool
     versions: list[str]
+    without_reference: list[str] = []
+    """Those that came to share the model's reference with an earlier one."""
+    by_version: dict[str, VersionReport] = {}
     windows: dict[str, WindowReport]
     """Shortest first."""
     cusum: dict[str, dict[str, float]]
@@ -160,11 +178,19 @@ class ModelReport(BaseModel):
         ongoing = {incident.id for incident in self.incidents if incident.resolved_at is None}
         return [alert for alert in self.alerts if alert.resolved_at is None and alert.incident not in ongoing]
 
+    def all_windows(self) -> list[WindowReport]:
+        """The model's, then those of the versions that have their own reference."""
+        of_versions = (window for own in self.by_version.values() for window in own.windows.values())
+        return [*self.windows.values(), *of_versions]
+
+    def all_outputs(self) -> set[str]:
+        return set(self.outputs).union(*(own.outputs for own in self.by_version.values()))
+
     def ordinary_windows(self) -> list[WindowReport]:
         """Those that hold no part of a known event. The others may well differ from the reference."""
         return [
             window
-            for window in self.windows.values()
+            for window in self.all_windows()
             if not any(
                 e.since < (window.end or 0) and (window.start or 0) < e.until for e in self.known_events
             )

@@ -7,11 +7,14 @@ from typing import Any, TypeVar
 from consumer.alerts import active, parked
 from consumer.alerts.drift import DriftPolicy
 from consumer.alerts.evaluator import HEARTBEAT, POLICY, read_heartbeat
+from consumer.config.parts import part_name
 from consumer.config.spec import ModelSpec
 from consumer.labels.join import LabelJoin
 from consumer.outputs.reports import performance
 from consumer.outputs.reports.incidents import IncidentReport, incident_reports
 from consumer.outputs.reports.model import ModelReport, RejectedMessage, SettingsReport, WindowReport
+from consumer.outputs.reports.parts import strangers, with_parts
+from consumer.outputs.reports.twins import Twins
 from consumer.outputs.reports.windows import window_report
 from consumer.state import evaluation, in_force, known_events, labels, monitoring_log, replicas
 from consumer.state.counters import Counters
@@ -48,6 +51,7 @@ class Reporter:
         self._store, self._model = store, model
         self._lock = threading.Lock()
         self._cache: dict[str, tuple[object, Any]] = {}
+        self._parts: dict[str, Reporter] = {}
         self.spec: ModelSpec | None = None
         """As of the last report."""
 
@@ -68,7 +72,17 @@ class Reporter:
                     spec.generation + evaluation.KEY
                 ) == transaction.get(spec.generation + evaluation.KEY):
                     break
-            return report
+            assert spec is not None
+            return self._with_parts(transaction, spec, report)
+
+    def _with_parts(self, transaction: Transaction, spec: ModelSpec, report: ModelReport) -> ModelReport:
+        retired = (v for v, own in in_force.require(transaction).retired.items() if wall_clock() < own.until)
+        self._parts = {
+            version: self._parts.get(version) or Reporter(self._store, part_name(self._model, version))
+            for version in (*spec.parts, *retired)
+        }
+        parts = {version: found for version, own in self._parts.items() if (found := own.report())}
+        return with_parts(transaction, spec, report, parts, self._entries(transaction)) if parts else report
 
     def history(self) -> PastResults:
         transaction = Transaction(self._store, self._model)
@@ -88,6 +102,8 @@ class Reporter:
         ongoing = {incident.id for incident in shown.open_incidents}
         latest = [id_ for id_ in dict.fromkeys(reversed(ids)) if id_ not in ongoing][:_LATEST_ENDED]
         found = incident_reports(transaction, latest, entries)
+        if self.spec:  # The log also holds the incidents of its parts, which may be open.
+            found = [own for own in Twins(found, self.spec.settings).stories(found) if own.resolved_at]
         return sorted(found, key=lambda incident: incident.opened_at, reverse=True)
 
     def _entries(self, transaction: Transaction) -> list[monitoring_log.LogEntry]:
@@ -176,6 +192,9 @@ class Reporter:
             reference_id=spec.reference.id,
             calibrated=spec.reference.calibration is not None,
             versions=versions,
+            without_reference=self._cached(
+                "strangers", versions, lambda: strangers(transaction, spec, versions)
+            ),
             windows=windows,
             cusum={
                 segment: dict(zip(spec.layout.names, row, strict=True))
