@@ -44,6 +44,7 @@ class ModelCheck(BaseModel):
 
 def check_settings(settings: Settings, *, offline: bool) -> dict[str, ModelCheck]:
     checks, specs = {name: ModelCheck() for name in settings.models}, []
+    checks |= {name: ModelCheck(errors=[str(error)]) for name, error in settings.broken.items()}
     for name, own in settings.models.items():
         try:
             spec = ModelSpec.from_file(name, own)

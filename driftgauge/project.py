@@ -17,7 +17,7 @@ from consumer.store.interface import Store
 
 def load_model(config: Path, model: str | None) -> tuple[Settings, str]:
     """The settings, and the name of the model that is meant."""
-    settings = load_settings(config)
+    settings = load_settings(config, partly=True)
     return settings, settings.model_name(model)
 
 
@@ -59,7 +59,7 @@ def connect(settings: Settings, *, create: bool = False) -> AbstractContextManag
 
 @contextmanager
 def open_project(config: Path, *, create: bool = False) -> Iterator[tuple[Settings, Store]]:
-    settings = load_settings(config)
+    settings = load_settings(config, partly=True)
     with connect(settings, create=create) as store:
         yield settings, store
 

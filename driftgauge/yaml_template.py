@@ -16,17 +16,17 @@ def render(package: str, name: str, **values: object) -> str:
         variable_end_string=">>",
         line_statement_prefix="%",
         undefined=StrictUndefined,
-        finalize=_inline,
+        finalize=inline,
         trim_blocks=True,
         keep_trailing_newline=True,
     )
     return template.render(values)
 
 
-def _inline(value: object) -> str:
+def inline(value: object) -> str:
     """On one line, and quoted unless it plainly stays the text that it is."""
     if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
+        return f"[{', '.join(map(inline, value))}]"
     text = str(value)
     if re.fullmatch(r"\w[\w.-]*(:\d+)?", text, re.ASCII) and _stays_text(text):
         return text

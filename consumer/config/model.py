@@ -15,7 +15,7 @@ MOST_BUCKETS_IN_WINDOW = 50_000
 
 class ModelSettings(OnCallSettings, LabelSettings, PolicySettings, EventSettings):
     reference: str
-    """The reference file, relative to the settings file."""
+    """The reference file, relative to the file that names it."""
     bucket: Duration = Duration("1m")
     """Events are counted, and alerts decided, in steps of this much event time."""
     windows: list[Duration] = Field(default=[Duration("1h"), Duration("24h")], min_length=1, max_length=8)

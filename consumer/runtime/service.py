@@ -72,7 +72,8 @@ class Service:
             self._dead_letters.send,
             until_caught_up,
         )
-        self._models = [Supervisor(replica, model, own) for model, own in settings.models.items()]
+        models = settings.models | settings.broken
+        self._models = [Supervisor(replica, model, own) for model, own in models.items()]
         """With their parts, once those are known."""
         self._parts = {model: PartSupervisors(replica, model) for model in self._models}
         if all(faults := [model.fault for model in self._models]) and faults[0]:
@@ -82,7 +83,7 @@ class Service:
         self._absent_topics: set[str] = set()
         self._assigned: set[Partition] = set()
         self._committed: dict[Partition, int] = {}
-        self._problems: Problems = {model: {"startup": "starting"} for model in settings.models}
+        self._problems: Problems = {model: {"startup": "starting"} for model in settings.names}
         self._failing_since: dict[Supervisor, float] = dict.fromkeys(self._models, time.monotonic())
         """Of the models that have never worked."""
         self._last_turn = time.monotonic()
@@ -194,7 +195,7 @@ class Service:
                 self.stopping.wait(_POLL_MS / 1000)  # A fetch for every single event would keep a core busy.
 
     def _connect(self) -> Readers:
-        topics = {topic for model in self._models for topic in model.topics or [model.own_topic]}
+        topics = {topic for model in self._models for topic in model.topics or model.own_topics[:1]}
         if self._readers and topics != self._topics:
             self._readers.close()
             self._readers = None

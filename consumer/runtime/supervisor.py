@@ -48,9 +48,16 @@ class Supervisor:
     """A round is `look`, then `advance`. Between rounds, `accept` takes messages."""
 
     def __init__(
-        self, replica: Replica, model: str, settings: ModelSettings, part: ModelSpec | None = None
+        self,
+        replica: Replica,
+        model: str,
+        settings: ModelSettings | InputError,
+        part: ModelSpec | None = None,
     ) -> None:
-        """A part is given its spec, where a model reads its file."""
+        """A part is given its spec, where a model reads its file.
+
+        With an error in place of its settings, a model goes on under those in force, if it has any.
+        """
         self.model, self._replica, self._store, self._settings = model, replica, replica.store, settings
         self.consumer: ModelConsumer | None = None
         """None while this replica cannot count under what is in force."""
@@ -80,13 +87,18 @@ class Supervisor:
         return set(self.consumer.topics) if self.consumer else set()
 
     @property
-    def own_topic(self) -> str:
-        return self._settings.topic
+    def own_topics(self) -> list[str]:
+        """The events', then any labels'. None if the own settings cannot be read."""
+        return [] if isinstance(self._settings, InputError) else self._settings.topics
 
     @property
     def asked_topics(self) -> set[str]:
         """Those whose extents a deploy or a seeding needs."""
-        return {*self._settings.topics, *(self._seeded or self._settings).topics}
+        return {*self.own_topics, *self._awaited_topics}
+
+    @property
+    def _awaited_topics(self) -> list[str]:
+        return self._seeded.topics if self._seeded else self.own_topics
 
     @property
     def errors(self) -> list[UnavailableError]:
@@ -115,7 +127,7 @@ class Supervisor:
         """Commit what was read, and evaluate. False if another round should follow at once."""
         consumer, stored, is_idle = self.consumer, self._stored, True
         assert stored is not None
-        topics = self.topics or {(self._seeded or self._settings).topic}
+        topics = self.topics or set(self._awaited_topics[:1])
         self._topic_errors = [error for topic, error in extents.errors.items() if topic in topics]
         existing = [partition for partition in extents.partitions if partition.topic in topics]
         share = [partition for partition in share if partition.topic in topics]
@@ -154,6 +166,8 @@ class Supervisor:
 
     def _load(self) -> None:
         with self._contained("reference"):
+            if isinstance(self._settings, InputError):
+                raise InputError(str(self._settings))
             own = ModelSpec.from_file(self.model, self._settings)
             decoders_of(own, self._replica.registry)
             self._own, self._revision = own, None
@@ -243,8 +257,8 @@ class Supervisor:
 
     def _has_caught_up(self, consumer: ModelConsumer, extents: Extents) -> bool:
         known = {*extents.errors, *(partition.topic for partition in extents.partitions)}
-        if self.own_topic not in known:
-            self.fault = DriftgaugeError(f"the topic {self.own_topic} does not exist")
+        for topic in set(self.own_topics[:1]) - known:
+            self.fault = DriftgaugeError(f"the topic {topic} does not exist")
         return not self._topic_errors and consumer.has_caught_up() and self._claim.has_lost_or_won()
 
     @contextmanager

@@ -20,9 +20,13 @@ def check(
     """Validate the settings and references, and say what deploying them would change. Writes nothing."""
     from consumer.config.settings import load_settings
     from driftgauge.check import check_settings
+    from driftgauge.terminal.progress import note
 
+    settings = load_settings(config, partly=True)
+    if settings.model_files and not settings.files:
+        note(f"no file matches model_files ({settings.model_files})")
     try:
-        checks = check_settings(load_settings(config), offline=offline)
+        checks = check_settings(settings, offline=offline)
     except UnavailableError as error:
         raise UnavailableError(error.dependency, f"{error}; --offline checks the files alone") from None
     lines = []

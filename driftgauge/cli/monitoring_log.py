@@ -46,6 +46,7 @@ def log(
     from driftgauge.monitoring_log.review import review as review_of
     from driftgauge.monitoring_log.tables import log_table, review_table
     from driftgauge.project import open_project
+    from driftgauge.terminal.progress import note
 
     if as_csv and (as_json or review):
         raise InputError("--csv goes with neither --json nor --review")
@@ -58,6 +59,8 @@ def log(
 
     with open_project(config) as (settings, store):
         models = [settings.model_name(model)] if model else list(settings.models)
+        for name, error in () if model else settings.broken.items():
+            note(f"{name} is left out: {error}")
         zones = {name: settings.models[name].timezone for name in models}
         period = entries.parse_time(since, *zones.values()), entries.parse_time(until, *zones.values())
         wanted = entries.LogFilter(kind or (), author, about, feature, severity, *period)

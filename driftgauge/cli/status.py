@@ -38,7 +38,7 @@ def show_status(
     """A model that has `failed`, or cannot be read, fails the command after the others have been shown."""
     from driftgauge.terminal.status import status_tables
 
-    reports, failures = {}, dict(failed or {})
+    reports, failures = {}, {**({} if model else settings.broken), **(failed or {})}
     for name in [settings.model_name(model)] if model else settings.models:
         try:
             if name not in failures:

@@ -17,21 +17,17 @@ def init(
     style: FileStyle,
     config: SettingsFile = DEFAULT_SETTINGS,
     model: Annotated[str | None, Option(help="The model's name. Default: the file's.")] = None,
-    topic: Annotated[str, Option(help="The topic of its predictions.")] = "predictions",
-    force: Annotated[bool, Option("--force", help="Replace files that exist.")] = False,
+    topic: Annotated[str | None, Option(help="The topic of its predictions. Default: predictions.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace this model's settings and reference.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write the settings and the reference from a data file. Columns not named here are features."""
-    from consumer.config.kafka import KafkaSettings
-    from driftgauge.columns.roles import assign_roles
+    """Add a model's settings and reference, from a data file. Columns not named here are features."""
     from driftgauge.files.rows import open_dataset
-    from driftgauge.reference.building import TrainingDataset
-    from driftgauge.reference.init import InitTarget, default_model_name, initialise
+    from driftgauge.reference.init import InitTarget, default_model_name, initialise_from_file
     from driftgauge.reference.tables import init_tables
 
     target = InitTarget(config, model or default_model_name(data), topic, windows, force)
-    file = open_dataset(data, style)
-    spec, result = initialise(TrainingDataset(file), assign_roles(file, columns), target, KafkaSettings())
+    spec, result = initialise_from_file(open_dataset(data, style), columns, target)
     show(as_json, result, init_tables(spec, result))
 
 

@@ -105,7 +105,7 @@ def model_with(settings: Settings, store: Store, asked: str | None, id_: str) ->
         ActiveAlerts.read(transaction)  # Gives incidents to the alerts of format 1.
         return bool(find_incident(transaction, checked_text(id_)) or find_alert(transaction, id_))
 
-    return settings.model_name(asked or next(chain(filter(has_it, settings.models), settings.models)))
+    return settings.model_name(asked or next(chain(filter(has_it, settings.names), settings.models)))
 
 
 def _waiting(transaction: Transaction, shown: ActiveAlerts) -> list[Incident]:

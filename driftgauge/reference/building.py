@@ -14,7 +14,7 @@ from consumer.counting.buckets import count_buckets
 from consumer.decode.rows import Rows, Side
 from consumer.decode.timestamps import UNREADABLE
 from consumer.errors import InputError
-from driftgauge.columns.roles import ReferenceColumns
+from driftgauge.columns.roles import IGNORED, ReferenceColumns
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.finding import FileColumns
 from driftgauge.files.rows import DatasetRows, without_filtered
@@ -107,6 +107,12 @@ def build(
         origin = replace(origin, first_time=first, last_time=last, longest_gap=gap)
     left_out = {**left_out, **reference.left_out}
     return replace(reference, baseline=baseline, origin=origin, left_out=left_out), traffic
+
+
+def knowing_ignored(reference: Reference, settings: ModelSettings) -> Reference:
+    """The settings may ignore a column that this data lacks."""
+    absent = {name: IGNORED for name in settings.ignore if name not in reference.layout.names}
+    return replace(reference, left_out=absent | dict(reference.left_out))
 
 
 def _recount(reference: Reference, chunks: Iterator[Rows]) -> Sketch:

@@ -1,7 +1,8 @@
 """From a data file to a settings file and a reference that are ready to run."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +12,21 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from consumer.config.events import EventSettings
 from consumer.config.kafka import KafkaSettings
 from consumer.config.model import ModelSettings
-from consumer.config.reference_file import save_reference
 from consumer.config.settings import ModelName
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from consumer.text import listed
 from consumer.times import DAY, Duration
 from driftgauge.columns.inference import A_TIME
-from driftgauge.columns.roles import ColumnRoles, is_model_version
-from driftgauge.options import WindowOptions
+from driftgauge.columns.roles import ColumnRoles, assign_roles, is_model_version
+from driftgauge.files.dataset import Dataset
+from driftgauge.files.finding import FileColumns
+from driftgauge.options import ROLES, ColumnOptions, WindowOptions
 from driftgauge.project import refusing
-from driftgauge.reference.building import TrainingData, build
+from driftgauge.reference.building import TrainingData, TrainingDataset, build, knowing_ignored
 from driftgauge.reference.enrichment import with_baselines
+from driftgauge.reference.placement import Placement
 from driftgauge.reference.traffic import Traffic, choose_windows
-from driftgauge.yaml_template import render
 from sketches.bins import CategoricalBins
 from sketches.building import LEAST_SLICE_ROWS
 from sketches.psi import events_needed
@@ -33,7 +35,7 @@ from sketches.reference import Reference
 _USUAL_LEAST_EVENTS = 300
 _HOPELESS_EVENTS = 3000
 """A feature that needs more suffers from a small reference, which longer windows do not cure."""
-_COMMENT_COLUMN = 38
+_WINDOW_KEYS = ("bucket", "windows", "timezone")
 _EARLY = 3 * 365 * DAY
 
 
@@ -43,13 +45,24 @@ class InitTarget:
 
     config: Path
     model: str
-    topic: str = "predictions"
+    topic: str | None = None
     windows: WindowOptions = field(default_factory=WindowOptions)
     force: bool = False
 
-    @property
-    def reference_file(self) -> Path:
-        return self.config.with_name(f"{self.model}.reference.json")
+    @cached_property
+    def place(self) -> Placement:
+        return Placement(self.config, self.model, self.force)
+
+    @cached_property
+    def chosen_windows(self) -> WindowOptions:
+        """The options, or else the shared defaults. What both leave open is chosen to suit the traffic."""
+        asked, shared, keys = self.windows, self.place.shared, self.place.defaults
+        return replace(
+            asked,
+            bucket=asked.bucket or (str(shared.bucket) if "bucket" in keys else None),
+            window=asked.window or (list(map(str, shared.windows)) if "windows" in keys else ()),
+            timezone=shared.timezone if asked.timezone == WindowOptions().timezone else asked.timezone,
+        )
 
     def __post_init__(self) -> None:
         """What can be refused before the data is read."""
@@ -57,12 +70,9 @@ class InitTarget:
             TypeAdapter(ModelName).validate_python(self.model)
         except ValidationError:
             raise InputError("--model takes up to 100 letters, digits, `_`, `.` and `-`") from None
-        if not re.fullmatch(r"[\w.-]{1,249}", self.topic, re.ASCII):
+        if self.topic is not None and not re.fullmatch(r"[\w.-]{1,249}", self.topic, re.ASCII):
             raise InputError("--topic takes up to 249 letters, digits, `_`, `.` and `-`")
-        choose_settings(self.windows, None, 0)
-        for path in (self.config, self.reference_file):
-            if path.exists() and not self.force:
-                raise InputError(f"{path} exists already: add --force to replace it, or name another with -c")
+        choose_settings(self.chosen_windows, None, 0)
 
 
 def choose_settings(
@@ -80,6 +90,7 @@ def choose_settings(
 
 class Initialised(BaseModel):
     model: str
+    other_models: list[str]
     settings_file: Path
     reference_file: Path
     reference_id: str
@@ -107,24 +118,47 @@ def first_spec(
     least = events_for_a_verdict(reference)
     more |= {"fields": roles.fields, "segments": roles.columns.recipe.segments, "joint": roles.options.joint}
     settings = choose_settings(windows, traffic, least, **more)
+    reference = knowing_ignored(reference, settings)
     spec, learned = with_baselines(model, settings, reference, training)
     small = [*_small_windows(spec, traffic, least), *_small_slices(spec, traffic, least)]
     return spec, traffic, [*_small_reference(reference), *small, *learned, *_hints(spec)]
 
 
+def initialise_from_file(
+    data: Dataset, asked: ColumnOptions, target: InitTarget
+) -> tuple[ModelSpec, Initialised]:
+    """The shared defaults say where things are in events, and the options what the file calls them."""
+    shared = target.place.shared
+    found = FileColumns.of(data, shared, None)
+    named = {*asked.roles.values(), *asked.ignore, *asked.categorical, *asked.numeric, *asked.segment}
+    unnamed = {role: name for role in ROLES if (name := found.role(role)) not in named}
+    filters = [name for name in found.where() if name not in named]
+    options = replace(
+        asked.with_roles(unnamed | asked.roles),
+        segment=asked.segment or shared.segments,
+        ignore=[*asked.ignore, *filters],
+        joint=asked.joint or shared.joint,
+    )
+    roles = assign_roles(data, options, shared.fields)
+    found = FileColumns(data, shared.model_copy(update={"fields": roles.fields}), roles.columns.wanted)
+    found.roles |= dict.fromkeys(ROLES) | roles.options.roles
+    return initialise(TrainingDataset(data, found), roles, target, KafkaSettings())
+
+
 def initialise(
     training: TrainingData, roles: ColumnRoles, target: InitTarget, kafka: KafkaSettings
 ) -> tuple[ModelSpec, Initialised]:
-    places = {"topic": target.topic, "reference": target.reference_file.name}
-    spec, traffic, notes = first_spec(training, roles, target.model, target.windows, **places)
+    place = target.place
+    own = {"topic": target.topic or place.shared.topic, "reference": place.reference_file.name}
+    keys = {key: value for key, value in place.defaults.items() if key not in _WINDOW_KEYS} | own
+    spec, traffic, notes = first_spec(training, roles, target.model, target.chosen_windows, **keys)
     settings, reference = spec.settings, spec.reference
-    target.config.parent.mkdir(parents=True, exist_ok=True)
-    save_reference(spec.reference, target.reference_file)
-    target.config.write_text(_settings_text(spec, kafka), "utf-8")
+    notes += place.write(spec, kafka)
     return spec, Initialised(
         model=spec.model,
-        settings_file=target.config,
-        reference_file=target.reference_file,
+        other_models=list(place.others),
+        settings_file=place.file,
+        reference_file=place.reference_file,
         reference_id=spec.reference.id,
         rows=reference.origin.rows,
         features={feature.name: feature.bins.kind for feature in spec.layout.features},
@@ -136,12 +170,6 @@ def initialise(
         calibrated=spec.reference.calibration is not None,
         notes=notes,
     )
-
-
-def _settings_text(spec: ModelSpec, kafka: KafkaSettings) -> str:
-    values = {"model": spec.model, "settings": spec.settings, "layout": spec.reference.layout}
-    text = render(__package__, "settings.yaml.jinja", kafka=kafka, **values)
-    return re.sub(r"(.*)\t", lambda line: f"{line[1]:<{_COMMENT_COLUMN - 2}}  ", text)
 
 
 def events_for_a_verdict(reference: Reference) -> float:

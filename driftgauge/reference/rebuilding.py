@@ -27,7 +27,7 @@ from driftgauge.files.dataset import Dataset
 from driftgauge.files.finding import NOT_FEATURES, FileColumns, spellings
 from driftgauge.files.source import quoted
 from driftgauge.options import ROLES, ColumnOptions
-from driftgauge.reference.building import TrainingData, TrainingDataset, build, columns_like
+from driftgauge.reference.building import TrainingData, TrainingDataset, build, columns_like, knowing_ignored
 from driftgauge.reference.enrichment import with_baselines
 from driftgauge.reference.init import Initialised, InitTarget, initialise
 from driftgauge.reference.promotion import LEAST_REFERENCE_EVENTS
@@ -42,7 +42,7 @@ def first_from_topic(
     kafka: KafkaSettings, target: InitTarget, options: ColumnOptions, features: str | None, most: int
 ) -> tuple[ModelSpec, Initialised]:
     """As `init` does it from a file."""
-    with _latest(kafka, target.topic, None, most) as topic:
+    with _latest(kafka, target.topic or target.place.shared.topic, None, most) as topic:
         roles = assign_roles(topic_dataset(topic, EventSettings()), options, Fields(features=features))
         return initialise(topic, roles, target, kafka)
 
@@ -65,7 +65,9 @@ def rebuilt(
     with _latest(settings.kafka, own.topic, settings.schema_registry, most) as topic:
         topic = replace(topic, without=versions)
         if old and (versions or own.format != "json"):
-            columns = columns_like(old, own)
+            # The label's name may be only remembered, and is no promise that the topic holds labels.
+            unlabelled = {name: why for name, why in old.left_out.items() if why != NOT_FEATURES["label"]}
+            columns = columns_like(old, own)._replace(left_out=unlabelled)
         else:
             sample = topic_dataset(topic, own)
             found = _found(sample, own, old, options, by_role=own.format != "json")
@@ -131,9 +133,8 @@ def _built(
     performance: Mapping[str, Any] | None = None,
 ) -> tuple[ModelSpec, list[str]]:
     reference, _ = build(training, settings, columns)
-    absent = {name: IGNORED for name in settings.ignore if name not in reference.layout.names}
-    reference = replace(reference, left_out=absent | dict(reference.left_out), performance=performance)
-    spec, notes = with_baselines(model, settings, replace(reference, versions=versions), training)
+    reference = replace(knowing_ignored(reference, settings), performance=performance, versions=versions)
+    spec, notes = with_baselines(model, settings, reference, training)
     return replace(spec, reference=_remembering(spec.reference, old)) if old else spec, notes
 
 

@@ -19,9 +19,10 @@ def init_tables(spec: ModelSpec, result: Initialised) -> RenderableType:
     rate = f"{result.events_a_day:,.0f} events a day" if result.events_a_day else "an unknown rate"
     windows = " and ".join(map(str, result.windows))
     lines = [f"Buckets of {result.bucket} and windows of {windows}, for {rate}.", *result.notes]
+    peek = "driftgauge peek" + f" --model {result.model}" * bool(result.other_models)
     ending = [
         plain(f"Wrote {result.settings_file} and {result.reference_file}.", "bold"),
-        plain("Next: `driftgauge peek` checks the settings against the topic, and `driftgauge run` starts."),
+        plain(f"Next: `{peek}` checks the settings against the topic, and `driftgauge run` starts."),
     ]
     return Group(
         spaced([reference_tables(spec.watched, spec.settings.timezone), Group(*map(plain, lines))]), *ending

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,8 @@ from consumer.text import printable
 from consumer.times import iso, parse_instant, written
 from driftgauge.files.rows import without_filtered
 from driftgauge.topics.columns import guess_columns
-from driftgauge.topics.peek_advice import advise, explain_invalid
+from driftgauge.topics.peek_advice import FURTHER_ROLES, SettingsAdvice, advise, explain_invalid, unset_roles
+from driftgauge.topics.peek_labels import LABEL_COLUMNS, label_advice, present_labels
 from driftgauge.topics.reading import TopicReader
 from driftgauge.topics.sample import sample
 from sketches.columns import INVALID, MISSING, Categories
@@ -71,6 +71,7 @@ class Peek:
     topic: str
     messages: int
     looks_like: str | None = None
+    holds_labels: bool = False
     reading: TopicReading = field(default_factory=TopicReading)
     """By the present settings, or where there are none by the suggested ones."""
     advice: list[str] = field(default_factory=list)
@@ -104,13 +105,20 @@ def examine(
     if found.problem:
         peek.advice.append(found.problem)
         return peek
-    columns = guess_columns(found) if wanted is None else wanted
+    if of_labels := label_advice(found, events, wanted, model):
+        return _of_labels(peek, batches, of_labels, present_labels(events), registry)
+    columns = guess_columns(found) if wanted is None else [c for c in wanted if c.role not in FURTHER_ROLES]
     present = EventSettings(**{name: getattr(events, name) for name in EventSettings.model_fields})
     formatted = present.model_copy(update={"format": found.format})
     if formatted != present and wanted is not None:
         mismatch = f"The settings say {present.format}, and the messages are {found.format}"
         peek.advice.append(f"{mismatch}: set format.")
-    read = partial(_read, batches, wanted=columns, registry=registry)
+
+    def read(own: EventSettings) -> TopicReading:
+        roles = (role for role in FURTHER_ROLES if getattr(own.fields, role))
+        return _read(
+            batches, own, [*columns, *(ColumnSpec(f"@{r}", "categorical", r) for r in roles)], registry
+        )
 
     # Without the clock and the filter, which would hide whether the columns can be found.
     bare = read(formatted.with_fields(timestamp=None).model_copy(update={"where": {}}))
@@ -121,9 +129,15 @@ def examine(
         lacking.add("timestamp")
 
     advice = advise(found, formatted, columns, lacking, model)
+    for role, path in unset_roles(found, advice.events, columns).items():
+        reason = f"The {'time' if role == 'timestamp' else role} is at `{path}`"
+        if wanted is None or advice.events.fields != present.fields:
+            advice.set_field(role, path, reason)
+        elif "." in path:  # Settings that work stay. But `init` cannot have known of what is nested.
+            advice.reasons.append(f"{reason}, which fields.{role} could name.")
     peek.advice += advice.reasons
     advised = read(advice.events)
-    readings = zip(columns, advised.columns, strict=True)
+    readings = zip(columns, advised.columns, strict=False)
     peek.advice += [explain_invalid(found, column, own.invalid) for column, own in readings if own.invalid]
     if wanted is None:
         peek.reading = replace(advised, columns=[column for column in advised.columns if column.read])
@@ -133,6 +147,21 @@ def examine(
         peek.settings = {"topic": events.topic, "format": found.format}
         peek.settings |= advice.events.model_dump(exclude_defaults=True)
     return peek
+
+
+def _of_labels(
+    peek: Peek,
+    batches: Sequence[Messages],
+    advice: SettingsAdvice,
+    present: EventSettings | None,
+    registry: RegistrySettings | None,
+) -> Peek:
+    is_readable = present and present.format == advice.events.format
+    reading = _read(batches, present if present and is_readable else advice.events, LABEL_COLUMNS, registry)
+    keys = {"topic": peek.topic} | advice.events.model_dump(exclude_defaults=True)
+    keys["fields"] = advice.events.fields.model_dump(exclude_defaults=True)
+    settings = None if advice.events == present else {"labels": keys}
+    return replace(peek, holds_labels=True, reading=reading, advice=advice.reasons, settings=settings)
 
 
 def _read(
@@ -182,13 +211,14 @@ def _column(rows: Rows, column: ColumnSpec, path: str) -> ColumnReading:
 def print_peek(out: Console, result: Peek, model: str, timezone: str) -> None:
     reading = result.reading
     if result.looks_like:
-        out.print(f"{result.topic} holds {result.looks_like}. Latest messages read: {result.messages:,}.")
+        what = "labels, as " * result.holds_labels + result.looks_like
+        out.print(f"{result.topic} holds {what}. Latest messages read: {result.messages:,}.")
     if reading.columns or reading.rejected:
         ends = [written(parse_instant(t), timezone) for t in (reading.first_time, reading.last_time) if t]
         span = f" from {' to '.join(ends)}" if ends else ""
         rejected = sum(one.count for one in reading.rejected)
         left_out = f"Filtered out: {reading.filtered:,}. Rejected: {rejected:,}."
-        out.print(f"Events: {reading.events:,}{span}. {left_out}")
+        out.print(f"{'Labels' if result.holds_labels else 'Events'}: {reading.events:,}{span}. {left_out}")
     for one in reading.rejected:
         out.print(f"  {one.count:,} {one.reason}, as at {one.example}. {one.meaning}", style="yellow")
     if reading.first_time:

@@ -4,12 +4,12 @@ import re
 import reprlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from consumer.config.columns import ColumnSpec
+from consumer.config.columns import ColumnSpec, Role, column_path
 from consumer.config.events import EventSettings
 from consumer.config.paths import PathSteps, Selector, spell_path
 from consumer.decode.timestamps import instants
@@ -19,27 +19,37 @@ from driftgauge.columns.roles import is_path
 from driftgauge.topics.sample import MessageSample, ValuesByPath
 from sketches.columns import INVALID, category, number
 
+_PLAIN_TIME = r"(ce)?(event|prediction)?(ts|time|timestamp|datetime)"
 _USUAL_NAMES = {
-    "timestamp": r"(ce)?(event|prediction)?(ts|time|timestamp|datetime)|.*(time|timestamp|edat)",
+    "plain time": _PLAIN_TIME,
+    "timestamp": _PLAIN_TIME + r"|.*(time|timestamp|edat)",
     "score": r".*scores?|.*probas?|.*probs?|.*probabilit(y|ies)|confidence|predictions",
     "prediction": r"prediction|predicted(class|label)?|decision",
     "model": r"(ce)?(model(name|id)?|inferenceservicename)",
     "id": r"(event|request|prediction|trace)?(id|uuid)",
+    "any id": r".*id",
+    "version": r"(.*model)?version",
+    "label": r"(true|actual)?(label|outcome|target|class)|y(true)?|actual|(ground)?truth",
+    "challenger": r"(challenger|shadow)(score)?",
+    "holdout": r"(is|in)?holdout",
 }
+FURTHER_ROLES: tuple[Role, ...] = ("id", "version", "label", "challenger", "holdout")
 
 
 @dataclass
 class SettingsAdvice:
     events: EventSettings
     reasons: list[str] = field(default_factory=list)
+    prefix: str = ""
+    """What the keys of these settings begin with."""
 
     def set_field(self, name: str, value: object, reason: str) -> None:
         self.events = self.events.with_fields(**{name: value})
-        self.reasons.append(f"{reason}: {'set' if value else 'remove'} fields.{name}.")
+        self.reasons.append(f"{reason}: {'set' if value else 'remove'} {self.prefix}fields.{name}.")
 
     def set_where(self, path: str, value: object, reason: str) -> None:
         self.events = self.events.model_copy(update={"where": self.events.where | {path: value}})
-        self.reasons.append(f"{reason}: set where.")
+        self.reasons.append(f"{reason}: set {self.prefix}where.")
 
 
 def advise(
@@ -51,28 +61,71 @@ def advise(
 ) -> SettingsAdvice:
     """`lacking` names the columns, and "timestamp", for which the present settings find no good value."""
     advice = SettingsAdvice(events)
-    _find_model(advice, sample, model)
+    find_model(advice, sample, model)
     if "timestamp" in lacking:
-        _find_timestamp(advice, sample.context)
+        find_timestamp(advice, sample.context)
     features = [column.name for column in wanted if column.role == "feature"]
     if lacking.intersection(features):
         _find_features(advice, sample, features, lacking)
     for column in wanted:
         if column.role in ("score", "prediction") and column.name in lacking:
             _find_output(advice, sample, column)
+    for role in FURTHER_ROLES:
+        if (own := getattr(events.fields, role)) and f"@{role}" in lacking:
+            if path := role_place(_beside_features(sample, advice.events, wanted), role, own):
+                if spell_path(path) != own:
+                    advice.set_field(role, spell_path(path), f"The {role} is at `{spell_path(path)}`")
+            else:
+                advice.reasons.append(f"No message holds the {role}, {own}.")
     return advice
+
+
+def unset_roles(sample: MessageSample, events: EventSettings, wanted: Sequence[ColumnSpec]) -> dict[str, str]:
+    """The paths of the time, the id and the version, where the settings lack them."""
+    rest = _beside_features(sample, events, wanted)
+    found = {"timestamp": _time_place(rest.context)}
+    if sample.format != "kserve":  # Its id is a request's, which may hold many predictions.
+        found |= {role: role_place(rest, role) for role in ("id", "version")}
+    return {
+        role: spell_path(path) for role, path in found.items() if path and not getattr(events.fields, role)
+    }
+
+
+def role_place(sample: MessageSample, role: str, *known: str) -> PathSteps | None:
+    """By the end of a path that is `known`, or else by a usual name. An id must seldom repeat."""
+    places = {
+        path: values
+        for path, values in sample.context.items()
+        if not list_width(values) and (role != "id" or len(set(map(category, values))) * 2 > len(values))
+    }
+    named = (place_of(places, path.rpartition(".")[2]) for path in known)
+    of_model = {path for path in places if role == "version" and "model" in spell_path(path).casefold()}
+    return (
+        next(filter(None, named), None)
+        or by_usual_name(sorted(of_model, key=spell_path), role)
+        or by_usual_name(places, role)
+    )
+
+
+def _beside_features(
+    sample: MessageSample, events: EventSettings, wanted: Sequence[ColumnSpec]
+) -> MessageSample:
+    names = events.fields.columns
+    features = (c for c in wanted if c.role == "feature" and (not names or c.name in names))
+    taken = {spell_path(column_path(events.fields, column)) for column in features}
+    return replace(sample, context={p: v for p, v in sample.context.items() if spell_path(p) not in taken})
 
 
 def explain_invalid(sample: MessageSample, column: ColumnSpec, count: int) -> str:
     places = sample.inputs | sample.outputs
-    values = places[path] if (path := _place_of(places, column.name)) else []
+    values = places[path] if (path := place_of(places, column.name)) else []
     numeric = column.kind == "numeric"
     bad = [value for value in values if (np.isinf(number(value)) if numeric else category(value) == INVALID)]
     example = f", such as {reprlib.repr(bad[-1])}" if bad else ""
     return f"{column.name} is {column.kind}, and {count:,} of its values are not{example}."
 
 
-def _find_model(advice: SettingsAdvice, sample: MessageSample, model: str | None) -> None:
+def find_model(advice: SettingsAdvice, sample: MessageSample, model: str | None) -> None:
     for absent in sorted(advice.events.where.keys() - map(spell_path, sample.context) - {Selector.KEY.value}):
         advice.reasons.append(f"No message matches `where`: none holds `{absent}`.")
     for path, values in sample.context.items():
@@ -88,11 +141,16 @@ def _find_model(advice: SettingsAdvice, sample: MessageSample, model: str | None
             advice.set_where(place, "predictor", f"The log mixes the components {seen}")
 
 
-def _find_timestamp(advice: SettingsAdvice, places: ValuesByPath) -> None:
+def _time_place(places: ValuesByPath) -> PathSteps | None:
     earliest, latest = PLAUSIBLE_TIMES
     named = (path for path in places if is_usual(path, "timestamp"))
     times = [path for path in named if earliest < np.median(instants(places[path])) < latest]
-    path = by_usual_name(times, "timestamp")
+    plain = [path for path in times if is_usual(path, "plain time")]  # Sooner than `signup_time`.
+    return by_usual_name(plain or times, "timestamp")
+
+
+def find_timestamp(advice: SettingsAdvice, places: ValuesByPath) -> None:
+    path = _time_place(places)
     if path and spell_path(path) != advice.events.fields.timestamp:
         advice.set_field("timestamp", spell_path(path), f"The time is at `{spell_path(path)}`")
     elif not path and advice.events.fields.timestamp:
@@ -134,7 +192,7 @@ def _find_features(
 
 def _find_output(advice: SettingsAdvice, sample: MessageSample, column: ColumnSpec) -> None:
     places = sample.outputs
-    path = _place_of(places, column.name) or by_usual_name(places, column.role)
+    path = place_of(places, column.name) or by_usual_name(places, column.role)
     if path is None and column.role == "score":
         holders = (path for path in places if is_usual(path[:-1], "score"))
         first_tensor = next(iter(places), None) if sample.format == "kserve" else None
@@ -149,7 +207,7 @@ def _find_output(advice: SettingsAdvice, sample: MessageSample, column: ColumnSp
         advice.set_field(column.role, place, f"The {column.role} seems to be at `{place}`")
 
 
-def _place_of(places: ValuesByPath, name: str) -> PathSteps | None:
+def place_of(places: ValuesByPath, name: str) -> PathSteps | None:
     spelled = _by_name(places, [name]).get(name)
     return next((path for path in places if spell_path(path) == spelled), None)
 

@@ -1,5 +1,6 @@
 """Recognises a topic's format, and lists the places that its messages hold, for `peek`."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any
 import msgspec
 
 from consumer.config.events import Fields, RegistrySettings
-from consumer.config.paths import PathSteps, Selector
+from consumer.config.paths import PathSteps, Selector, spell_path
 from consumer.decode.chunks import Chunk, texts
 from consumer.decode.decoders import make_format
 from consumer.decode.frames import SCHEMA_HEADER, read_frame
@@ -41,6 +42,12 @@ class MessageSample:
     context: ValuesByPath = field(default_factory=dict)
     """Where the time and the model's name may be."""
     problem: str | None = None
+
+    def holds(self, path: str | None) -> bool:
+        """Whether some message has a value there. Keys are not sampled, so they count as held."""
+        places = self.context | self.inputs | self.outputs
+        seen = (spell_path(steps) for steps, values in places.items() if any(v is not None for v in values))
+        return path == Selector.KEY.value or re.sub(r"\[\w+\]$", "", path or "") in filter(None, seen)
 
 
 def sample(batches: Sequence[Messages], registry: RegistrySettings | None) -> MessageSample:

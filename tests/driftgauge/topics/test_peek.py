@@ -1,6 +1,7 @@
 import pytest
 
 from consumer.config.events import EventSettings
+from consumer.config.model import ModelSettings
 from driftgauge.cli.common import console
 from driftgauge.topics.peek import examine, print_peek
 from tests import traffic
@@ -88,6 +89,57 @@ def test_it_judges_columns_as_init_does():
 
     columns = peek([event(i) for i in range(100)], None).reading.columns
     assert {column.name: column.kind for column in columns} == {
+        "@version": "categorical",
         "zip": "categorical",
         "response_time": "numeric",
     }
+
+
+NESTED = [
+    {
+        "version": "2.0",
+        "meta": {"time": START + i, "id": f"r{i}", "model_version": "v7", "model": {"id": "m"}},
+        "input": {name: EVENT[name] for name in ("amount", "age", "visits", "country")}
+        | {"signup_time": START},
+        "output": {"score": 0.3},
+    }
+    for i in range(20)
+]
+PATHS = {"timestamp": "meta.time", "id": "meta.id", "version": "meta.model_version"}
+PATHS |= {"features": "input", "score": "output.score"}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "fields"),
+    [(None, {}), (WANTED, {}), (WANTED, {"timestamp": "ts", "id": "request", "version": "release"})],
+)
+def test_it_finds_nested_roles(wanted, fields):
+    assert peek(NESTED, wanted, fields=fields).settings["fields"] == PATHS
+    again = peek(NESTED, wanted and WANTED, fields=PATHS)
+    assert {column.path: column.read for column in again.reading.columns}["meta.id"] == 20
+
+
+def test_settings_that_work_stay_and_are_told_of_what_is_nested():
+    found = peek(NESTED, fields=PATHS | {"id": None})
+    assert (found.settings, found.advice) == (None, ["The id is at `meta.id`, which fields.id could name."])
+
+
+@pytest.mark.parametrize("wanted", [WANTED, None])
+@pytest.mark.parametrize(
+    ("label", "fields"),
+    [
+        (lambda i: {"id": i, "label": i % 2}, {"id": "id", "label": "label"}),
+        (
+            lambda i: {"meta": {"payment_id": f"r{i}", "time": START}, "is_fraud": i % 2 == 0},
+            {"id": "meta.payment_id", "label": "is_fraud", "timestamp": "meta.time"},
+        ),
+    ],
+)
+def test_it_understands_a_topic_of_labels(wanted, label, fields):
+    messages, model = [batch(list(map(label, range(20))))], {"reference": "", "topic": "truth"}
+    found = examine(messages, ModelSettings(**model), wanted, None)
+    assert found.settings == {"labels": {"topic": "truth", "fields": fields}}
+    assert [column.read for column in found.reading.columns] == [20, 20]
+    assert "fields.id too" in found.advice[-1]
+    again = examine(messages, ModelSettings(**model, **found.settings, fields={"id": "id"}), WANTED, None)
+    assert (again.holds_labels, again.settings, again.advice, again.reading.events) == (True, None, [], 20)
