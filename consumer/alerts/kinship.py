@@ -19,6 +19,8 @@ class Kinship:
 
     def earliest_onset(self, feature: str) -> int:
         """What came before belongs to an incident that has ended."""
+        if feature == WHOLE_MODEL:  # Traffic would seem to have been lost since before the model began.
+            return self._closed.number
         ends = (e.features.get(feature, 0) for e in self._episodes.values() if e.ended is not None)
         return max([self._closed.horizon, *ends])
 

@@ -191,6 +191,12 @@ def test_a_sale_is_recorded_and_wakes_nobody(spec, calibrated):
     assert incident.cause != "defect"
 
 
+def test_lost_traffic_is_not_dated_before_the_first_event(spec, live):
+    kept = ~hours(3, 9)
+    [incident], _ = run(spec, take(live, kept), TIMES[kept])
+    assert (incident.detector, incident.onset) == ("volume", at(3))
+
+
 def test_maintenance_wakes_nobody_unless_it_overruns(spec, live):
     for stop, severities in ((16, []), (22, ["red"])):
         kept = ~hours(10, stop)
