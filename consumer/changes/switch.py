@@ -42,7 +42,10 @@ def start(
         InForce(settings, spec.reference.id, since, generations, replaced=dict(replaced or {})),
     )
     in_force.write_reference(transaction, spec.reference)
-    text = f"reference {spec.reference.id} is in force; counting from the earliest offsets in Kafka"
+    text = f"reference {spec.reference.id} is in force"
+    text += "; counting from the earliest offsets in Kafka" * (
+        spec.version is None
+    )  # A part has been placed.
     return [
         monitoring_log.append(transaction, "reference", text),
         *known_events.log_declared(transaction, {}, spec),

@@ -230,7 +230,7 @@ def _end_canary(
     own = settings.models[name]
     with connect_if_any(settings) as store:
         whole = latest_reference(store, name, Path(own.reference))
-        new = adopted(store, name, whole, version) if has_won else without_version(whole, version)
+        new = (adopted if has_won else without_version)(whole, version)
         text = f"{'adopted' if has_won else 'removed'} the reference of version {version}"
         change = put_in_force(
             store, name, Path(own.reference), ModelSpec(name, own, new).reference, text, author

@@ -2,11 +2,8 @@
 
 from dataclasses import replace
 
-from consumer.config.parts import MOST_PARTS, part_name
+from consumer.config.parts import MOST_PARTS
 from consumer.errors import InputError
-from consumer.state import in_force
-from consumer.store.interface import Store
-from consumer.store.transaction import Transaction
 from consumer.text import listed
 from sketches.columns import INVALID, MISSING, category
 from sketches.reference import Reference
@@ -46,11 +43,9 @@ def own_reference(whole: Reference, version: str) -> Reference:
     return whole.versions[version]
 
 
-def adopted(store: Store | None, model: str, whole: Reference, version: str) -> Reference:
-    """The version's reference as the model's, with any calibration that it has learned meanwhile."""
+def adopted(whole: Reference, version: str) -> Reference:
+    """The version's reference as the model's."""
     own = own_reference(whole, version)
-    if store:
-        own = in_force.successor_of(Transaction(store, part_name(model, version)), own)
     # Volume belongs to the model as a whole, and the version may have learned only its share.
     volume = {"volume": whole.calibration["volume"]} if whole.calibration else {}
     return replace(

@@ -222,3 +222,14 @@ def test_a_shared_cause_is_exported_once_survives_a_repair_and_takes_one_verdict
         result("ack", incident["id"], "--verdict", "defect", "--close", "-c", config)
     assert result("log", "--unanswered", "-c", config)["entries"] == []
     assert result("status", "-c", config)["models"]["fraud"]["incidents"] == []
+
+
+def test_a_version_that_does_worse_pages_against_its_own_reference(config):
+    data = events(0, 24, 0.5)
+    is_spoiled = (hours_of(data) >= 8) & (data["model_version"] == "v2") & (np.arange(24 * PER_HOUR) % 4 == 0)
+    data["label"][is_spoiled] = np.random.default_rng(0).integers(2, size=is_spoiled.sum())
+    found = backtest(config, data)
+    [incident] = found.incidents
+    assert (incident.severity, incident.detector, incident.own_reference) == ("red", "performance", "v2")
+    assert incident.summary.startswith("version v2: ")
+    assert found.report.by_version["v2"].labels.windows["7d"].overall.auc > found.report.labels.reference.auc
