@@ -128,7 +128,7 @@ class PerformancePolicy:
         while step < stop:
             now = seen(min((step + 1) * length, until))
             if step in filled:
-                self._missing.learn(state.pace, self._add(now, next(pages), step * length))
+                self._missing.learn(state.pace, step, self._add(now, next(pages), step * length))
             self._test(now, alerts)
             step = step + 1 if memory.is_undecided else planned[bisect_right(planned, step)]
         memory.raised = [

@@ -57,6 +57,9 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
     )
     if was.untested != NEVER:
         state.untested = was.untested * before.layout.step // after.layout.step
+    state.pace.of_earlier = {}
+    for step, arrived in was.pace.of_earlier.items():
+        state.pace.note_earlier(step * before.layout.step // after.layout.step, *arrived)
     for period, count in was.waiting.items():
         same = period * before.layout.period // after.layout.period
         state.waiting[same] = state.waiting.get(same, 0) + count

@@ -139,6 +139,8 @@ class LabelJoin:
         for model in state.earlier:
             history = earlier_history(transaction, earlier[model.number], model)
             history.add([(part.made // history.span, part) for part in matcher.earlier_entries[model.number]])
+        for arrival in matcher.earlier_arrivals:
+            state.pace.note_earlier(*arrival)
         state.taken_at = wall_clock()
         state.pace.last_arrival = max(state.pace.last_arrival, matcher.last_arrival)
         # Events need not hold their labels, so one without is no fault.

@@ -24,6 +24,8 @@ class Matcher:
     def __init__(self, layout: LabelLayout, model_number: int, earlier: Mapping[int, LabelLayout]) -> None:
         self._layout, self._model_number, self._earlier = layout, model_number, earlier
         self.earlier_entries: dict[int, list[Entries]] = {number: [] for number in earlier}
+        self.earlier_arrivals: list[tuple[int, int, int]] = []
+        """Of those models' labels: a step, how many came in it, and the sum of their delays."""
         self.last_arrival = NEVER
         """Of a label that joined."""
         self.entries: list[Entries] = []
@@ -115,11 +117,22 @@ class Matcher:
         is_current = made_by(pairs.predictions, self._model_number)
         own = pairs if is_current.all() else pairs.where(is_current)
         self.entries += entries(self._layout, own.predictions, own, sign)
+        if own is not pairs and self._earlier:
+            self._note_arrivals(pairs.where(~is_current), sign)
         for number, layout in () if own is pairs else self._earlier.items():
             truths = recoded(pairs.truths, self._layout.scorer, layout.scorer)
             kept = made_by(pairs.predictions, number) & np.isfinite(truths)
             own = pairs._replace(truths=truths).where(kept)
             self.earlier_entries[number] += islice(entries(layout, own.predictions, own, sign), 1)
+
+    def _note_arrivals(self, pairs: Pairs, sign: int) -> None:
+        steps, which, counts = np.unique(
+            pairs.arrivals // self._layout.step, return_inverse=True, return_counts=True
+        )
+        delays = np.bincount(which, pairs.delays, len(steps)).astype(np.int64)
+        self.earlier_arrivals += zip(
+            steps.tolist(), (sign * counts).tolist(), (sign * delays).tolist(), strict=True
+        )
 
     def _without(self, records: Records, dropped: Flags, reason: str) -> Records:
         self.totals[reason] += int(dropped.sum())

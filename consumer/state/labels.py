@@ -106,6 +106,8 @@ class LabelPace(msgspec.Struct):
     """Since the last tested step that had labels."""
     last_arrival: int = NEVER
     """Of a label that joined, tested or not."""
+    of_earlier: dict[int, tuple[int, int]] = {}
+    """Labels for earlier models and their delays in seconds, by the untested step of their arrival."""
     without_joins: DrySpell = msgspec.field(default_factory=DrySpell)
     without_ids: DrySpell = msgspec.field(default_factory=DrySpell)
     rejected: int | None = None
@@ -113,6 +115,10 @@ class LabelPace(msgspec.Struct):
     is_missed: bool = False
     """An alert on missing labels is open."""
     excused_until: int = NEVER
+
+    def note_earlier(self, step: int, labels: int, seconds: int) -> None:
+        before = self.of_earlier.get(step, (0, 0))
+        self.of_earlier[step] = before[0] + labels, before[1] + seconds
 
     def excuse(self, until: int) -> None:
         """The alert was closed by hand, so only what happens from now on can raise it again."""

@@ -45,11 +45,15 @@ class MissingLabelsDetector(Detector[LabelSilence]):
         self._timezone = layout.spec.settings.timezone
         self._horizon = topic.horizon if topic else _WITHOUT_A_TOPIC
 
-    def learn(self, pace: LabelPace, counts: Integers) -> None:
-        """From one step's counters."""
+    def learn(self, pace: LabelPace, step: int, counts: Integers) -> None:
+        """From one step's counters. Where models last less long than labels take, all are earlier models'."""
+        earlier = [pace.of_earlier.pop(own) for own in [own for own in pace.of_earlier if own <= step]]
+        labels, seconds = map(
+            sum, zip((int(counts[LABELLED]), int(counts[DELAYS].sum())), *earlier, strict=True)
+        )
         for spell in (pace.without_joins, pace.without_ids):
             spell.steps += bool(spell.faults and counts[PREDICTIONS])
-        if (labels := int(counts[LABELLED])) <= 0:
+        if labels <= 0:
             pace.silence += bool(counts[PREDICTIONS])
             return
         # A new schedule is learned within a few turns, and one outage does not excuse the next.
@@ -57,7 +61,7 @@ class MissingLabelsDetector(Detector[LabelSilence]):
             pace.longest_silence, min(pace.silence * self._step, 2 * self._allowed(pace))
         )
         pace.labels, pace.silence = pace.labels + labels, 0
-        delay = int(counts[DELAYS].sum()) * SECOND / labels
+        delay = seconds * SECOND / labels
         pace.delay += (delay - pace.delay) * min(labels / min(pace.labels, _LABELS_IN_MEAN), 1)
 
     def detect(self, evidence: LabelSilence) -> Iterator[Signal]:
