@@ -1,7 +1,7 @@
 """From a settings file to what a command works on: a model's spec, and the store."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -10,9 +10,12 @@ from consumer.config.kafka import KafkaSettings
 from consumer.config.model import ModelSettings
 from consumer.config.settings import Settings, describe, load_settings
 from consumer.config.spec import ModelSpec
-from consumer.errors import InputError
+from consumer.errors import DriftgaugeError, InputError
+from consumer.state import in_force
 from consumer.store.connect import open_store
 from consumer.store.interface import Store
+from consumer.store.transaction import Transaction
+from driftgauge.terminal.progress import note
 
 
 def load_model(config: Path, model: str | None) -> tuple[Settings, str]:
@@ -61,7 +64,18 @@ def connect(settings: Settings, *, create: bool = False) -> AbstractContextManag
 def open_project(config: Path, *, create: bool = False) -> Iterator[tuple[Settings, Store]]:
     settings = load_settings(config, partly=True)
     with connect(settings, create=create) as store:
-        yield settings, store
+        yield settings if create else _with_those_in_force(settings, store), store
+
+
+def _with_those_in_force(settings: Settings, store: Store) -> Settings:
+    """A model whose file is broken goes on running, so its incidents must stay in sight and answerable."""
+    for name, error in list(settings.broken.items()):
+        with suppress(DriftgaugeError):
+            if stored := in_force.read(Transaction(store, name)):
+                settings.models[name] = in_force.parse_settings(stored.settings)
+                del settings.broken[name]
+                note(f"{name} goes by its settings in force: {error}")
+    return settings
 
 
 def connect_if_any(settings: Settings) -> AbstractContextManager[Store | None]:

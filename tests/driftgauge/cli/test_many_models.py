@@ -196,11 +196,9 @@ def test_a_model_whose_file_breaks_goes_on_under_its_settings_in_force(kafka, to
     init("a"), init("b")
     result("send", "train.csv", "--model", "a")
     result("run", "--until-caught-up")
-    mended = Path("m/b.yaml").read_text()
     files({"m/b.yaml": "{", "m/new.yaml": "{"})
     result("send", "train.csv", "--model", "a")
     outcome = run("run", "--until-caught-up", "--json")
     assert (outcome.status, json.loads(outcome.out)["models"].keys()) == (2, {"a"})
     assert "m/b.yaml, line 1" in outcome.err and "m/new.yaml, line 1" in outcome.err
-    files({"m/b.yaml": mended})
     assert [result("status", "--model", name)["models"][name]["events"] for name in "ab"] == [1200, 1200]
