@@ -161,7 +161,12 @@ def _find_features(
     advice: SettingsAdvice, sample: MessageSample, names: list[str], lacking: set[str]
 ) -> None:
     fields = advice.events.fields
-    paths = _by_name(sample.inputs, names)
+    # Where a name stands twice, as `time` may, the feature is the one among the other features.
+    home = commonest(path[:-1] for path in sorted(sample.inputs, key=len) if path and path[-1] in names)
+    at_home = {path: values for path, values in sample.inputs.items() if path[:-1] == home}
+    paths = _by_name(sample.inputs, names) | _by_name(
+        at_home, [n for n in names if (*(home or ()), n) in at_home]
+    )
     vectors = [path for path, values in sample.inputs.items() if list_width(values) == len(names) > 1]
     if len(paths) < len(names) / 2 and vectors and lacking.issuperset(names):
         is_sole_tensor = sample.format == "kserve" and len(sample.inputs) == 1

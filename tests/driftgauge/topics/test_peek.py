@@ -143,3 +143,8 @@ def test_it_understands_a_topic_of_labels(wanted, label, fields):
     assert "fields.id too" in found.advice[-1]
     again = examine(messages, ModelSettings(**model, **found.settings, fields={"id": "id"}), WANTED, None)
     assert (again.holds_labels, again.settings, again.advice, again.reading.events) == (True, None, [], 20)
+
+
+def test_a_feature_may_be_called_like_the_time():
+    events = [{"meta": {"time": START + i}, "input": {"time": i % 7 / 3, "country": "DE"}} for i in range(50)]
+    assert peek(events, None).settings["fields"] == {"timestamp": "meta.time", "features": "input"}
