@@ -2,7 +2,7 @@ FROM python:3.13-slim-trixie AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/driftgauge \
-    && /opt/driftgauge/bin/pip install --no-cache-dir --constraint constraints.txt ".[fast,registry]"
+    && /opt/driftgauge/bin/pip install --no-cache-dir --constraint constraints.txt ".[aws,fast,registry]"
 
 FROM python:3.13-slim-trixie
 COPY --from=build /opt/driftgauge /opt/driftgauge

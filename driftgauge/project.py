@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 
 from consumer.config.kafka import KafkaSettings
 from consumer.config.model import ModelSettings
@@ -53,11 +53,18 @@ def refusing(prefix: str = "") -> Iterator[None]:
 
 
 def connect(settings: Settings, *, create: bool = False) -> AbstractContextManager[Store]:
-    password = settings.store_password and settings.store_password.get_secret_value()
-    if settings.store_password_file:
-        password = settings.store_password_file.read_text().strip()
-    store = open_store(settings.store, settings.kafka.group_id, password=password or None, create=create)
+    store = open_store(
+        settings.store,
+        settings.kafka.group_id,
+        password=_secret(settings.store_password, settings.store_password_file),
+        sentinel_password=_secret(settings.store_sentinel_password, settings.store_sentinel_password_file),
+        create=create,
+    )
     return closing(store)
+
+
+def _secret(value: SecretStr | None, file: Path | None) -> str | None:
+    return (file.read_text().strip() if file else value and value.get_secret_value()) or None
 
 
 @contextmanager

@@ -43,11 +43,16 @@ class Settings(BaseSettings):
 
     kafka: KafkaSettings = KafkaSettings()
     store: str = Field(default="driftgauge.db", repr=False)
-    """`redis://` or `rediss://` for Redis, or a file for the embedded store."""
+    """`redis://`, `rediss://`, `redis+sentinel://` or `rediss+sentinel://` for Redis,
+    or a file for the embedded store."""
     store_password: SecretStr | None = None
     """Redis's password. Set it as `DRIFTGAUGE_STORE_PASSWORD`."""
     store_password_file: Path | None = None
     """A file that holds Redis's password."""
+    store_sentinel_password: SecretStr | None = None
+    """The Sentinels' own password. Set it as `DRIFTGAUGE_STORE_SENTINEL_PASSWORD`."""
+    store_sentinel_password_file: Path | None = None
+    """A file that holds the Sentinels' password."""
     listen: str = "127.0.0.1:9464"
     """Where `/metrics`, `/healthz`, `/readyz` and the page are served."""
     log_format: Literal["auto", "json", "text"] = "auto"

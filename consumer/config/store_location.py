@@ -2,10 +2,12 @@
 
 import re
 
+REDIS_SCHEMES = ("redis://", "rediss://", "redis+sentinel://", "rediss+sentinel://")
+
 _ADDRESS = re.compile(
     r"""
       .*://
-    | \s* (rediss?|valkeys?|unix|tcp) (:|//)
+    | \s* (rediss?|valkeys?|unix|tcp) (\+sentinel)? (:|//)
     | .* \b(password|pwd) \s* =
     | (?! [a-z]:[\\/] ) [^/\\]* : .* @                            # user:password@host, but no Windows drive
     | (//)? [^/\\]* :\d{1,5} \s* ($ | [/?,;\s\]'"])               # host:port, alone or in a list
@@ -17,9 +19,10 @@ _ADDRESS = re.compile(
 
 
 def check_store_location(location: str) -> str:
-    if not location.startswith(("redis://", "rediss://")) and _ADDRESS.match(location):
+    if not location.startswith(REDIS_SCHEMES) and _ADDRESS.match(location):
         raise ValueError(
             "this looks like a server's address: write redis://HOST:PORT/0, or rediss://HOST:PORT/0 for TLS, "
+            "or redis+sentinel://HOST:PORT,HOST:PORT/NAME/0, "
             "and put any password in DRIFTGAUGE_STORE_PASSWORD. "
             "If it is a file, start it with ./"
         )

@@ -8,11 +8,14 @@ import ssl
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple, Protocol, TypeAlias
 
 from consumer.config.kafka import KafkaSettings
 from consumer.errors import InputError, UnavailableError
 from consumer.kafka.messages import Accessors, Headers, Partition
+from consumer.kafka.token_issuers import aws_signer, client_credentials
+from consumer.kafka.tokens import TokenError, Tokens
 
 CLIENT_ID = "driftgauge"
 ANSWER_SECONDS = 4.0
@@ -26,12 +29,18 @@ RECONNECT_MS = 1000
 FETCH_MIN_BYTES = 16 * 2**10
 FETCH_WAIT_MS = 500
 
-WRONG_PASSWORD = "the user name, password or SASL mechanism is wrong"
+_WRONG_PASSWORD = "the user name, password or SASL mechanism is wrong"
+_WRONG_TOKEN = {
+    "OAUTHBEARER": "the token is refused; check its issuer, audience and scope, and sasl_mechanism",
+    "AWS_MSK_IAM": "the token is refused; check the AWS credentials, their IAM policy and aws_region",
+}
 NO_ANSWER = "no answer in time; check the address and security_protocol"
 FORBIDDEN = "it is forbidden"
 """Stands for any refusal by a topic's ACLs, whose remedy depends on what the topic is wanted for."""
 HEDGE_SECONDS = 0.1
 """A question that any broker can answer is put to another after this long."""
+
+_shared_tokens: dict[object, Tokens] = {}
 
 
 class TopicMetadata(NamedTuple):
@@ -144,6 +153,9 @@ class Client:
     def __init__(self, settings: KafkaSettings, library: Library) -> None:
         self.settings, self._library = settings, library
         self.password = _password(settings)
+        self.tokens = _tokens(settings)
+        self.mechanism = "OAUTHBEARER" if self.tokens else settings.sasl_mechanism
+        """As the brokers know it."""
         self.tls = _tls_context(settings) if settings.uses_tls else None
         self.heartbeat_ms = min(1000, settings.session_timeout // 3)
 
@@ -159,7 +171,23 @@ class Client:
     def sender(self, compression: str | None) -> Sender:
         return self._library.sender(self, compression)
 
+    def prepare_login(self) -> None:
+        """Before a library connects: it would only wait for a token, and not say why there is none."""
+        try:
+            if self.tokens:
+                self.tokens.current()
+        except TokenError as error:
+            raise self.unavailable(error) from None
+
+    def login_refused(self) -> str:
+        """Takes note of it, and gives the likely cause."""
+        if not self.tokens:
+            return _WRONG_PASSWORD
+        self.tokens.note_refused()
+        return _WRONG_TOKEN[self.settings.sasl_mechanism]
+
     def unavailable(self, cause: object) -> UnavailableError:
+        cause = (self.tokens and self.tokens.obstacle) or cause
         line = " ".join(str(cause).split())
         return UnavailableError("kafka", f"cannot use Kafka at {self.settings.bootstrap_servers}: {line}")
 
@@ -193,6 +221,17 @@ def unreadable(partition: Partition, offset: int, cause: str) -> UnavailableErro
 def check_topic_name(topic: str) -> None:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic) or topic in (".", ".."):
         raise InputError(f"{topic!r} cannot be a Kafka topic: use up to 249 letters, digits, '.', '_' or '-'")
+
+
+def _tokens(settings: KafkaSettings) -> Tokens | None:
+    """One for all of a process's connections, so that they share a token."""
+    if not (settings.aws_region or settings.oauth_token_url):
+        return None
+    if (key := (settings.model_dump_json(), settings.password)) not in _shared_tokens:
+        secret = partial(_password, settings)
+        issue = aws_signer(settings) if settings.aws_region else client_credentials(settings, secret)
+        _shared_tokens[key] = Tokens(issue)
+    return _shared_tokens[key]
 
 
 def _password(settings: KafkaSettings) -> str | None:

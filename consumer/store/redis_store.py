@@ -1,4 +1,4 @@
-"""The production store: Redis or Valkey, one server or a Cluster.
+"""The production store: Redis or Valkey, as one server, behind Sentinels or as a Cluster.
 
 All of a model's records are fields of one hash with no expiry. Eviction, failover and restores therefore
 take counters and offsets together or not at all, and a commit stays within one Cluster slot.
@@ -11,6 +11,7 @@ import struct
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -21,6 +22,7 @@ from redis.retry import Retry
 
 from consumer.errors import InputError, StoreFullError, UnavailableError
 from consumer.store.interface import FORMAT, TOKEN_BYTES
+from consumer.store.redis_sentinels import Sentinels
 from consumer.store.redis_shards import NodeAddress, ShardError, Shards
 from consumer.store.redis_url import parse_redis_url
 
@@ -30,6 +32,7 @@ FORMAT_FIELD = b"\xffformat"
 """Not UTF-8, so that it is no record's key."""
 
 _TIMEOUT_SECONDS = 5
+_SENTINEL_TIMEOUT_SECONDS = 1
 
 # With the first line, a full or read-only server refuses the script whole. Redis never rolls back, so every
 # check comes before the first write. Returns 1 if written, 0 on a conflict, or minus a newer format.
@@ -75,6 +78,7 @@ _SILENT_SECONDS = 0.5
 """For so long after a timeout, calls fail at once. Otherwise each model in turn would wait out its own."""
 _NO_SLOTS = "it is a Cluster, and refuses CLUSTER SLOTS; grant this user +cluster|slots"
 _NO_CLUSTER = "only the nodes of a Cluster that allows CLUSTER SLOTS can be listed; name one server"
+_A_SENTINEL = "it is a Sentinel; write the store as redis+sentinel://HOST:PORT,HOST:PORT/NAME/0"
 _CAUSES: dict[type[Exception], str] = {
     exceptions.AuthenticationError: "the user name or password is wrong or missing",
     exceptions.OutOfMemoryError: "it is out of memory; raise maxmemory",
@@ -91,9 +95,11 @@ _length = struct.Struct("<I").pack
 
 
 class RedisStore:
-    def __init__(self, url: str, namespace: str, password: str | None = None) -> None:
+    def __init__(
+        self, url: str, namespace: str, password: str | None = None, sentinel_password: str | None = None
+    ) -> None:
         self._namespace = namespace
-        self._seeds, options = parse_redis_url(url)
+        self._seeds, options, primary_name, sentinel_username = parse_redis_url(url)
         self._address = ",".join(f"{host}:{port}" for host, port in self._seeds)
         self._options: dict[str, Any] = {
             "password": password,
@@ -103,6 +109,14 @@ class RedisStore:
             **options,
             "protocol": 2,  # RESP3 offers us nothing, and needs HELLO, which some hosts disable.
         }
+        self._sentinels: Sentinels | None = None
+        if primary_name:
+            own: dict[str, Any] = {"username": sentinel_username, "password": sentinel_password, "db": 0}
+            own |= dict.fromkeys(("socket_timeout", "socket_connect_timeout"), _SENTINEL_TIMEOUT_SECONDS)
+            self._sentinels = Sentinels(primary_name, self._seeds, partial(self._client_of, **own))
+            self._address = f"the Sentinels {self._address}"
+        elif sentinel_password:
+            raise InputError("store_sentinel_password needs a store of redis+sentinel://HOST:PORT/NAME/0")
         self._client: redis.Redis | Shards | None = None
         self._formats: dict[str, int] = {}
         self._warned_of_eviction = False
@@ -146,6 +160,8 @@ class RedisStore:
         return [field.decode() for field in fields if field.startswith(start) and field != FORMAT_FIELD]
 
     def close(self) -> None:
+        if self._sentinels:
+            self._sentinels.close()
         if self._client:
             self._client.close()
         self._client = None
@@ -163,7 +179,12 @@ class RedisStore:
     def _execute(self, model: str, *command: str | bytes | int) -> Any:
         if time.monotonic() - self._timed_out_at < _SILENT_SECONDS:
             raise _unavailable(self._address, exceptions.TimeoutError())
+        place = self._address
         try:
+            if self._sentinels:
+                primary = self._sentinels.primary()
+                place = f"{primary[0]}:{primary[1]}, the primary that the Sentinels name"
+                self._follow(primary)
             client = self._client = self._client or self._connect()
             if isinstance(client, Shards):
                 return client.execute(self._hash(model), *command)
@@ -180,7 +201,14 @@ class RedisStore:
                 self._client = None
                 if isinstance(error, exceptions.TimeoutError):
                     self._timed_out_at = time.monotonic()
-            raise _unavailable(self._address, error) from None
+            raise _unavailable(place, error) from None
+
+    def _follow(self, primary: NodeAddress) -> None:
+        self._seeds = [primary]
+        if isinstance(client := self._client, redis.Redis):
+            options = client.connection_pool.connection_kwargs
+            if (options["host"], options["port"]) != primary:
+                self._client = None
 
     def _connect(self) -> redis.Redis | Shards:
         """Through the first of the URL's nodes that answers."""
@@ -193,6 +221,9 @@ class RedisStore:
         server = self._client_of(seed)
         mode = _mode(server)
         self._warn_of_eviction(server)
+        if mode == b"sentinel":
+            server.close()
+            raise _unavailable(self._address, _A_SENTINEL)
         if mode in (b"cluster", None):
             server.close()
             with suppress(exceptions.ResponseError):
@@ -203,8 +234,8 @@ class RedisStore:
             raise _unavailable(self._address, _NO_CLUSTER)
         return server  # If it is a Cluster after all, its first redirection says so.
 
-    def _client_of(self, address: NodeAddress) -> redis.Redis:
-        options: dict[str, Any] = {**self._options, "host": address[0], "port": address[1]}
+    def _client_of(self, address: NodeAddress, **own: Any) -> redis.Redis:
+        options: dict[str, Any] = {**self._options, **own, "host": address[0], "port": address[1]}
         return redis.Redis.from_pool(redis.ConnectionPool(**options))
 
     def _warn_of_eviction(self, server: redis.Redis) -> None:

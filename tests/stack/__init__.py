@@ -9,7 +9,8 @@ from tests.stack.kafka_server import Broker, Kafka
 from tests.stack.monitoring import Alertmanager, Prometheus, Webhook
 from tests.stack.process import Process, free_port, wait_until
 from tests.stack.programs import MissingProgram, require
-from tests.stack.redis_server import Redis, RedisCluster
+from tests.stack.redis_server import Redis, RedisCluster, RedisSentinels
+from tests.stack.token_endpoint import TokenEndpoint
 
 __all__ = [
     "Alertmanager",
@@ -22,6 +23,8 @@ __all__ = [
     "Prometheus",
     "Redis",
     "RedisCluster",
+    "RedisSentinels",
+    "TokenEndpoint",
     "Webhook",
     "free_port",
     "require",

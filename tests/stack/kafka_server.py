@@ -1,5 +1,6 @@
 """Apache Kafka as one KRaft node."""
 
+import json
 import uuid
 from contextlib import closing
 
@@ -84,12 +85,13 @@ class Kafka(Server, Broker, Acls):
     """With `secure`, `sasl_address` takes SCRAM or PLAIN over TLS, and `tls_address` a client certificate.
 
     With `acls`, clients of `user_address` may do only what is granted. Those of `address` may do anything.
+    With `secure` and a `TokenEndpoint` as `tokens`, `sasl_address` also takes its tokens, until they expire.
     """
 
     username = "monitor"
     password = "correct-horse-battery"
 
-    def __init__(self, *, secure=False, acls=False, properties=None, heap="512m"):
+    def __init__(self, *, secure=False, acls=False, tokens=None, properties=None, heap="512m"):
         self._java = [require("java"), f"-Xmx{heap}", *_JVM_OPTIONS, "-cp", f"{kafka_jars()}/*"]
         super().__init__()
         self.cluster_id = uuid.uuid4().hex[:21] + "A"
@@ -101,6 +103,8 @@ class Kafka(Server, Broker, Acls):
             self.sasl_address, self.tls_address = (f"127.0.0.1:{free_port()}" for _ in range(2))
             listeners += f",SASL_SSL://{self.sasl_address},SSL://{self.tls_address}"
             self._secure()
+        if tokens:
+            self._accept(tokens)
         if acls:
             self.user_address = f"127.0.0.1:{free_port()}"
             listeners += f",SASL_PLAINTEXT://{self.user_address}"
@@ -133,6 +137,22 @@ class Kafka(Server, Broker, Acls):
 
     def _plain_login(self):
         return f'{_MODULES}.plain.PlainLoginModule required user_{self.username}="{self.password}";'
+
+    def _accept(self, tokens):
+        keys = self.directory / "keys.json"
+        keys.write_text(json.dumps(tokens.public_keys))
+        self._java.insert(1, f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={keys.as_uri()}")
+        own, module = "listener.name.sasl_ssl.oauthbearer", f"{_MODULES}.oauthbearer.OAuthBearer"
+        self.properties["sasl.enabled.mechanisms"] += ",OAUTHBEARER"
+        self.properties |= {
+            f"{own}.sasl.jaas.config": f"{module}LoginModule required;",
+            f"{own}.sasl.server.callback.handler.class": f"{module}ValidatorCallbackHandler",
+            f"{own}.connections.max.reauth.ms": 3_600_000,
+            "sasl.oauthbearer.jwks.endpoint.url": keys.as_uri(),
+            "sasl.oauthbearer.expected.audience": tokens.audience,
+            "sasl.oauthbearer.expected.issuer": tokens.url,
+            "sasl.oauthbearer.clock.skew.seconds": 0,
+        }
 
     def _secure(self):
         self.certificates = Certificates(self.directory)

@@ -1,4 +1,4 @@
-"""Redis and Valkey: one server, a replica, or a Cluster."""
+"""Redis and Valkey: one server, a replica, a Cluster, or a pair that Sentinels watch."""
 
 from contextlib import ExitStack
 
@@ -15,7 +15,7 @@ _SLOTS = 16384
 class Redis(Server):
     """`flavour` is `system`, or `redis` or `valkey` for conda-forge's newest. `url` holds no password.
 
-    `options` are more directives, such as `{"maxmemory": "2mb"}`.
+    `options` are more directives, such as `{"maxmemory": "2mb"}`. `tls` may be `Certificates` to share.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class Redis(Server):
         if replica_of:
             self.options["replicaof"] = f"127.0.0.1 {replica_of.port}"
         if tls:
-            self.certificates = Certificates(self.directory)
+            self.certificates = tls if isinstance(tls, Certificates) else Certificates(self.directory)
             self.url = f"rediss://{self.address}/0?ssl_ca_certs={self.certificates.ca}"
             self.options |= {
                 "port": 0,
@@ -71,6 +71,55 @@ class Redis(Server):
             return self.call("PING")
         except redis.ConnectionError:
             return False
+
+
+class _Sentinel(Redis):
+    def command(self):
+        return [*super().command(), "--sentinel"]
+
+
+class RedisSentinels:
+    """A primary, its replica and three Sentinels, over TLS. The Sentinels have a password of their own."""
+
+    name = "counters"
+    password = "primary-horse-battery"
+    sentinel_password = "sentinel-horse-battery"
+
+    def __enter__(self):
+        with ExitStack() as started:
+            self.primary = Redis(tls=True, password=self.password)
+            self.primary.options |= self._shared_options() | {"masterauth": self.password}
+            started.enter_context(self.primary)
+            self.replica = started.enter_context(self._member(Redis, self.password, replica_of=self.primary))
+            self.replica.wait_for_sync()
+            watch = {
+                f"sentinel monitor {self.name}": f"127.0.0.1 {self.primary.port} 2",
+                f"sentinel auth-pass {self.name}": self.password,
+                f"sentinel down-after-milliseconds {self.name}": 1000,
+                f"sentinel failover-timeout {self.name}": 3000,
+            }
+            self.sentinels = [
+                started.enter_context(self._member(_Sentinel, self.sentinel_password, watch))
+                for _ in range(3)
+            ]
+            hosts = ",".join(sentinel.address for sentinel in self.sentinels)
+            self.url = f"rediss+sentinel://{hosts}/{self.name}/1?ssl_ca_certs={self.primary.certificates.ca}"
+            self._servers = started.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._servers.close()
+
+    def can_fail_over(self):
+        views = [sentinel.call("SENTINEL MASTER", self.name) for sentinel in self.sentinels]
+        return all(view["num-other-sentinels"] == 2 and view["num-slaves"] == 1 for view in views)
+
+    def _shared_options(self):
+        return {"tls-replication": "yes", "tls-ca-cert-file": self.primary.certificates.ca}
+
+    def _member(self, kind, password, options=None, **more):
+        own = self._shared_options() | (options or {"masterauth": self.password})
+        return kind(tls=self.primary.certificates, password=password, options=own, **more)
 
 
 class RedisCluster:

@@ -108,7 +108,7 @@ class ConfluentAdmin:
         self._library.poll(0)  # Delivers the reasons why connections failed.
         for failure in self._failures:
             if failure.code() == KafkaError._AUTHENTICATION:
-                return self._client.unavailable(shared.WRONG_PASSWORD)
+                return self._client.unavailable(self._client.login_refused())
             if failure.code() != KafkaError._ALL_BROKERS_DOWN:
                 cause = failure.str()
         return self._client.unavailable(cause)

@@ -16,9 +16,9 @@ _silent = logging.Logger("librdkafka", logging.CRITICAL + 1)
 def configuration(client: Client, own: Mapping[str, Any]) -> dict[str, Any]:
     settings = client.settings
     security = {
-        "sasl.mechanism": settings.uses_sasl and settings.sasl_mechanism,
-        "sasl.username": settings.username,
-        "sasl.password": client.password,
+        "sasl.mechanism": settings.uses_sasl and client.mechanism,
+        "sasl.username": not client.tokens and settings.username,
+        "sasl.password": not client.tokens and client.password,
         "ssl.ca.location": settings.ca_file,
         "ssl.certificate.location": settings.cert_file,
         "ssl.key.location": settings.key_file,
@@ -33,8 +33,22 @@ def configuration(client: Client, own: Mapping[str, Any]) -> dict[str, Any]:
         "logger": _silent,
         "log_level": 0,
         **{name: str(value) for name, value in security.items() if value},
+        **_token_callback(client),
         **own,
     }
+
+
+def _token_callback(client: Client) -> dict[str, Any]:
+    """The library calls it from a thread of its own, at four fifths of each token's life."""
+    if not (tokens := client.tokens):
+        return {}
+    client.prepare_login()
+
+    def supply(_: str) -> tuple[str, float, str, dict[str, str]]:
+        token = tokens.current()
+        return token.text, token.expires_at, shared.CLIENT_ID, client.settings.oauth_extensions
+
+    return {"oauth_cb": supply}
 
 
 @contextmanager

@@ -9,11 +9,13 @@ from typing import Any
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from consumer.errors import UnavailableError
 from consumer.kafka import client as shared
 from consumer.kafka.client import Client
 from consumer.kafka.kafka_python.brokers import avoid_silent_brokers
+from consumer.kafka.tokens import TokenError, Tokens
 
 _TIMEOUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
 _REFUSALS = (
@@ -43,6 +45,22 @@ logging.getLogger("kafka").setLevel(logging.WARNING)
 logging.getLogger("kafka").propagate = False
 
 
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    """The library asks at each login, and logs in again before the broker ends the session."""
+
+    def __init__(self, tokens: Tokens, extensions: dict[str, str]) -> None:
+        self._tokens, self._extensions = tokens, extensions
+
+    def token(self) -> str:
+        try:
+            return self._tokens.current().text
+        except TokenError as error:  # To the library, only this kind is worth trying again.
+            raise errors.KafkaConnectionError(str(error)) from None
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
+
+
 class Connection:
     """One of the library's clients, with its errors translated and its network thread in hand."""
 
@@ -50,6 +68,8 @@ class Connection:
         self._client = client
         self._network: Any = None
         settings = client.settings
+        client.prepare_login()
+        provider = client.tokens and _TokenProvider(client.tokens, settings.oauth_extensions)
         self._opened_at = time.monotonic()
         with self._within_deadline():
             self._library = kind(
@@ -59,7 +79,8 @@ class Connection:
                 reconnect_backoff_max_ms=shared.RECONNECT_MS,
                 security_protocol=settings.security_protocol,
                 ssl_context=client.tls,
-                sasl_mechanism=settings.sasl_mechanism if settings.uses_sasl else None,
+                sasl_oauth_token_provider=provider,
+                sasl_mechanism=client.mechanism if settings.uses_sasl else None,
                 sasl_plain_username=settings.username,
                 sasl_plain_password=client.password,
                 kafka_client=self._make_network,
@@ -109,11 +130,13 @@ class Connection:
             if failed_at < max(self._opened_at, time.monotonic() - shared.ANSWER_SECONDS):
                 return shared.NO_ANSWER
         if isinstance(error, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError):
-            return shared.WRONG_PASSWORD
+            return self._client.login_refused()
         if "socket disconnected" in str(error):
             # Over TLS, the library drops the broker's last words when they arrive with its goodbye.
             suspect = (
-                shared.WRONG_PASSWORD if self._client.settings.uses_sasl else "security_protocol is wrong"
+                self._client.login_refused()
+                if self._client.settings.uses_sasl
+                else "security_protocol is wrong"
             )
             return f"the broker hung up, as it does when it stops or when {suspect}"
         return str(error).removeprefix("KafkaConnectionError: ")
