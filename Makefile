@@ -7,7 +7,7 @@ DEMO := .venv-demo
 # The tests start the command hundreds of times, and compiling it afresh would take most of their time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint faults bench generate pins
+.PHONY: help demo test lint faults chart bench generate pins
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
@@ -26,6 +26,9 @@ lint: $(DEV)/installed ## Check style, types and the direction of imports
 
 faults: $(DEV)/installed ## Run the long form of the fault harness
 	$(DEV)/bin/python -m tests.faults $(ARGS)
+
+chart: $(DEV)/installed ## Install the Helm chart with thirty models into a real API server
+	$(DEV)/bin/pytest tests/deploy/in_api_server.py --capture=no $(ARGS)
 
 bench: $(DEV)/installed ## Measure speed and memory
 	$(DEV)/bin/python -m benchmarks $(ARGS)

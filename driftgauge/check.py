@@ -5,7 +5,7 @@ from contextlib import closing
 from itertools import compress
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from consumer.changes import switch
 from consumer.changes.room import lack_of_room
@@ -28,6 +28,7 @@ from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.text import listed
 from consumer.times import wall_clock
+from driftgauge.export.differences import Deployed
 from driftgauge.project import connect_if_any
 from driftgauge.topics.reading import TopicReader
 
@@ -40,6 +41,8 @@ class ModelCheck(BaseModel):
     warnings: list[str] = []
     changes: list[str] | None = None
     """None where it was not compared with what is in force."""
+    differs: bool = Field(default=False, exclude=True)
+    """The files hold other settings, or another reference, than those in force."""
 
 
 def check_settings(settings: Settings, *, offline: bool) -> dict[str, ModelCheck]:
@@ -90,9 +93,13 @@ def _changes(
     warnings = _uncalibrated(spec)
     transition = plan_transition(transaction, stored, spec, extents)
     changes = [text for _, text in switch.describe(transaction, stored, spec, transition)]
-    if spec.reference.id != own.reference.id:
+    deployed = Deployed(transaction, stored)
+    successor = deployed.settled(spec.reference)
+    differs = successor.id != deployed.reference().id or bool(deployed.key_changes(own.settings))
+    if successor.id != own.reference.id:
         warnings.append(
-            f"the file holds reference {own.reference.id}, so {spec.reference.id} takes its place"
+            f"the file holds reference {own.reference.id}, so {successor.id} takes its place; "
+            "`driftgauge export` writes it there"
         )
     if no_room := lack_of_room(stored):
         warnings.append(no_room)
@@ -101,7 +108,7 @@ def _changes(
         warnings.append("these were in force before: they come back once no replica holds later ones")
     if stored.file_reference_id:
         changes.append("the store is upgraded, and replicas of the earlier release stop")
-    return ModelCheck(warnings=warnings, changes=changes)
+    return ModelCheck(warnings=warnings, changes=changes, differs=differs)
 
 
 def _uncalibrated(spec: ModelSpec) -> list[str]:

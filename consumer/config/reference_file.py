@@ -1,19 +1,27 @@
 """Reference files."""
 
+import gzip
 import json
+import zlib
 from pathlib import Path
 
 from consumer.errors import InputError
 from sketches.reference import Reference
 
 
+def read_reference_file(path: Path) -> bytes:
+    """It may be gzipped, whatever its name, as it is in a ConfigMap."""
+    content = path.read_bytes()
+    return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+
+
 def load_reference(path: Path) -> Reference:
     try:
-        return Reference.from_document(json.loads(path.read_bytes()))
+        return Reference.from_document(json.loads(read_reference_file(path)))
+    except (ValueError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"the reference {path} cannot be used: {error}") from None
     except OSError as error:
         raise InputError(f"the reference {path} cannot be read: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"the reference {path} cannot be used: {error}") from None
 
 
 def save_reference(reference: Reference, path: Path) -> None:

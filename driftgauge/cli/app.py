@@ -13,6 +13,7 @@ from driftgauge.cli import (
     check,
     demo,
     expect,
+    export,
     monitoring_log,
     provision,
     reference,
@@ -26,7 +27,7 @@ from driftgauge.cli.common import Command
 
 _COMMANDS: dict[str, list[Command | typer.Typer]] = {
     "Get started": [demo.demo, training.init, analysis.compare, topics.send, topics.peek],
-    "Serve": [run.run, check.check, status.status, repair.repair, provision.provision],
+    "Serve": [run.run, check.check, export.export, status.status, repair.repair, provision.provision],
     "Tune": [analysis.backtest, training.calibrate, analysis.drill, reference.reference],
     "Respond": [
         monitoring_log.log,

@@ -35,6 +35,10 @@ def check(
         lines.append(f"{name}: {'do not deploy' if own.errors else verdict}")
         for kind, texts in (("error", own.errors), ("warning", own.warnings), ("change", own.changes or [])):
             lines += [f"  {kind}: {text}" for text in texts]
+    if any(own.differs for own in checks.values()):
+        lines.append(
+            "The files differ from what is in force: deploy them, or undo that with `driftgauge export`."
+        )
     show(as_json, {"models": checks}, *lines)
     if any(own.errors for own in checks.values()):
         raise typer.Exit(InputError.exit_status)

@@ -1,4 +1,4 @@
-"""The files that `provision` writes, for Prometheus, Alertmanager and Grafana."""
+"""The files that `provision` writes, for Prometheus, Alertmanager, Grafana and Kubernetes."""
 
 from importlib.resources import files
 from pathlib import Path
@@ -7,6 +7,7 @@ import yaml
 
 from consumer.config.settings import Settings
 from consumer.errors import InputError
+from driftgauge.provision.kubernetes import chart_inputs
 from driftgauge.provision.routes import alertmanager_file
 from driftgauge.provision.rules import rule_file
 
@@ -26,9 +27,17 @@ def dashboard_files() -> dict[str, str]:
     return {f"dashboards/{file.name}": file.read_text("utf-8") for file in sorted(folder.iterdir(), key=str)}
 
 
-def write_files(settings: Settings, folder: Path, *, force: bool = False) -> list[Path]:
+def kubernetes_files(config: Path) -> dict[str, str]:
+    config_maps, values = chart_inputs(config, dashboard_files())
+    return {"kubernetes/configmaps.yaml": _yaml(config_maps), "kubernetes/values.yaml": _yaml(values)}
+
+
+def write_files(
+    settings: Settings, folder: Path, *, more: dict[str, str] | None = None, force: bool = False
+) -> list[Path]:
     """Writes nothing if that would replace a file that driftgauge did not write."""
-    texts = {folder / name: text for name, text in (alerting_files(settings) | dashboard_files()).items()}
+    named = alerting_files(settings) | dashboard_files() | (more or {})
+    texts = {folder / name: text for name, text in named.items()}
     for path in texts:
         if not force and path.exists() and GENERATED.encode() not in path.read_bytes():
             raise InputError(f"{path} was not written by driftgauge: choose another folder, or give --force")

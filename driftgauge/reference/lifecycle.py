@@ -108,7 +108,7 @@ def put_in_force(
             raise
         note(
             f"{file} cannot be written ({error.strerror}), so an emptied store would undo this: "
-            "save the reference with `driftgauge reference show --save FILE`"
+            "run `driftgauge export` where the files can be written"
         )
         file = None
     calibrated = reference.calibration is not None

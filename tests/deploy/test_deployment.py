@@ -12,7 +12,7 @@ from consumer.config.kafka import KafkaSettings
 from consumer.config.settings import Settings, load_settings
 from driftgauge.demo.project import write_project
 from driftgauge.provision.routes import routing_gaps
-from tests.consumer.outputs.scenario import get, replayed, served
+from tests.consumer.outputs.scenario import get
 from tests.stack import Process, free_port, wait_until
 from tests.stack.programs import from_conda_forge
 
@@ -84,24 +84,9 @@ def test_the_stacks_pager_prints_what_it_is_sent():
         assert pager.stdout.read() == b"/page [firing] fraud: amount rose\nOnset: noon\nthere\n\n"
 
 
-def test_the_manifest_fits_the_service(monkeypatch):
-    deployment, service, kafka = examples("deployment.md")
-    pod = deployment["spec"]["template"]
-    (container,) = pod["spec"]["containers"]
-    assert (
-        service["spec"]["selector"]
-        == deployment["spec"]["selector"]["matchLabels"]
-        == pod["metadata"]["labels"]
-    )
-    for variable in container["env"]:
-        monkeypatch.setenv(variable["name"], variable["value"])
-    settings = load_settings(STACK)
-    assert all(variable["value"] in settings.model_dump_json() for variable in container["env"])
-    assert settings.listen == f"0.0.0.0:{container['ports'][0]['containerPort']}"
-    with served(replayed(rows=60)) as address:
-        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
-            assert get(address, container[probe]["httpGet"]["path"])[0] == 200
-    assert KafkaSettings(**kafka["kafka"]).uses_tls
+def test_the_examples_of_logins_are_valid():
+    logins = [KafkaSettings(**own["kafka"]) for own in examples("deployment.md") if "kafka" in own]
+    assert [login.sasl_mechanism for login in logins] == ["SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
 
 
 def test_the_example_of_routes_is_valid_and_complete():

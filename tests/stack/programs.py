@@ -44,10 +44,10 @@ def require(program):
     return find() or _give_up(program, f"sudo apt-get install {package}")
 
 
-def from_conda_forge(package):
-    """The path of conda-forge's program of this name, for servers newer than the system's."""
+def from_conda_forge(package, name=None):
+    """The path of a conda-forge package's program, for those that the system lacks or has too old."""
     prefix = CACHE / package
-    program = prefix / "bin" / package
+    program = prefix / "bin" / (name or package)
     command = ["micromamba", "create", "-y", "-q", "-p", str(prefix), "-c", "conda-forge", package]
     with _installing():
         if not program.exists() and shutil.which("micromamba"):

@@ -177,7 +177,9 @@ def test_servers_that_are_no_cluster_cannot_stand_in_for_each_other(redis_server
 
 
 def test_a_list_of_nodes_shares_the_rest_of_its_url():
-    nodes, options = parse_redis_url("rediss://me:a,b@[::1]:7000, [::1],127.0.0.1:7001/0?ssl_ca_certs=c,d")
+    nodes, options, *_ = parse_redis_url(
+        "rediss://me:a,b@[::1]:7000, [::1],127.0.0.1:7001/0?ssl_ca_certs=c,d"
+    )
     assert nodes == [("::1", 7000), ("::1", 6379), ("127.0.0.1", 7001)]
     assert (options["username"], options["password"], options["ssl_ca_certs"]) == ("me", "a,b", "c,d")
 

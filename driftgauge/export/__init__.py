@@ -1,0 +1,1 @@
+"""Bringing what is in force back into the files that live in git."""
