@@ -95,7 +95,7 @@ def _changes(
     changes = [text for _, text in switch.describe(transaction, stored, spec, transition)]
     deployed = Deployed(transaction, stored)
     successor = deployed.settled(spec.reference)
-    differs = successor.id != deployed.reference().id or bool(deployed.key_changes(own.settings))
+    differs = successor.id != deployed.reference().id or bool(deployed.differences(own.settings))
     if successor.id != own.reference.id:
         warnings.append(
             f"the file holds reference {own.reference.id}, so {successor.id} takes its place; "

@@ -31,6 +31,10 @@ class Deployed:
         own = in_force.settings_id(in_force.settings_document(settings))
         return own in read_replicas(self.transaction).seen
 
+    def differences(self, settings: ModelSettings) -> list[str]:
+        """In words, from these settings to those in force."""
+        return in_force.differences(in_force.settings_document(settings), self.stored.settings)
+
     def key_changes(self, settings: ModelSettings) -> list[KeyChange]:
         """What to set in these settings, to make them those in force."""
         wanted, own = in_force.parse_settings(self.stored.settings), settings.model_dump(mode="json")

@@ -41,7 +41,7 @@ def _export(config: Path, settings: Settings, deployed: Deployed, result: ModelE
     model = deployed.transaction.model
     own, reference, key_changes = settings.models[model], deployed.reference(), []
     file, settings_file = Path(own.reference), settings.files.get(model, config)
-    differences = in_force.differences(in_force.settings_document(own), deployed.stored.settings)
+    differences = deployed.differences(own)
     if differences:
         key_changes = deployed.key_changes(own)
         if not (force or deployed.has_had_settings(own)):

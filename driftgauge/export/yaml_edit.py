@@ -9,7 +9,8 @@ import yaml
 
 def with_value(text: str, path: Sequence[str], value: Any) -> str:
     """The document is a map with a key at least. Maps on the way to the key are made as needed."""
-    node = yaml.compose(text)
+    if not isinstance(node := yaml.compose(text), yaml.MappingNode):
+        raise ValueError("the document is not a map")
     for depth, name in enumerate(path):
         key, inner = next(((k, v) for k, v in node.value if k.value == name), (None, None))
         rest = value

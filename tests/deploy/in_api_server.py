@@ -35,6 +35,12 @@ class Cluster(Kubernetes):
     def all(self, kind):
         return json.loads(self.kubectl("get", kind, "-o", "json"))["items"]
 
+    def mark_ready(self, pod):
+        """As a kubelet would."""
+        ready = {"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}
+        patch = json.dumps({"status": {"phase": "Running", "conditions": [ready]}})
+        self.kubectl("patch", "pod", pod["metadata"]["name"], "--subresource=status", "-p", patch)
+
     def pods(self, count):
         return wait_until(lambda: len(pods := self.all("pods")) == count and pods, 60, f"{count} pods")
 
@@ -90,12 +96,14 @@ def test_thirty_models(cluster, kafka, topic, redis_server, tmp_path):
         return {own["configMap"]["name"] for own in pod["volumes"][0]["projected"]["sources"]}
 
     deploy()  # Not on the server's side, so each ConfigMap has to fit in an annotation too.
-    old = files(cluster.pods(2)[0]["spec"])
+    for pod in cluster.pods(2):
+        cluster.mark_ready(pod)
+    old = files(pod["spec"])
     assert [len(cluster.all(kind)) for kind in ("servicemonitors", "prometheusrules")] == [1, 1]
 
     save_reference(wide_reference(45, MODELS), config.parent / "teams/model-0/model-0.reference.json")
     deploy("--server-side")
-    # None becomes ready here, so both old pods stay, as beside a replica with a mistake.
+    # The new pod never becomes ready, like one with a mistake, so both old ones stay.
     (new,) = (pod["spec"] for pod in cluster.pods(3) if files(pod["spec"]) != old)
     assert len(files(new) - old) == 1
     cluster.helm("rollback", "driftgauge")

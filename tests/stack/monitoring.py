@@ -1,13 +1,12 @@
 """Prometheus, Alertmanager, and a webhook that stands in for the pager."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
-from tests.stack.process import Server
+from tests.stack.process import LoopbackHttp, Server
 from tests.stack.programs import require
 
 
@@ -61,22 +60,14 @@ class Alertmanager(_WebServer):
         return json.loads(self.get("/api/v2/alerts"))
 
 
-class Webhook(ThreadingHTTPServer):
+class Webhook(LoopbackHttp):
     """Keeps every JSON body posted to it in `received`, as `(path, body)`."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Receiver)
+        super().__init__(_Receiver)
         self.address = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.address}"
         self.received = []
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def alerts(self, path=None):
         """The alerts in Alertmanager's notifications, to one path or to any."""

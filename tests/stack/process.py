@@ -6,7 +6,9 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 _ports_given = set()
@@ -75,6 +77,21 @@ class Startable:
 
     def __exit__(self, *_):
         self.close()
+
+
+class LoopbackHttp(ThreadingHTTPServer):
+    """Serves from a thread of this process, for the length of a `with` block."""
+
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
 
 
 class Server(Startable):

@@ -3,18 +3,18 @@
 import base64
 import json
 import ssl
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, unquote_plus
 
 from joserfc import jwt
 from joserfc.jwk import RSAKey
 
 from tests.stack.certificates import Certificates
+from tests.stack.process import LoopbackHttp
 
 
-class TokenEndpoint(ThreadingHTTPServer):
+class TokenEndpoint(LoopbackHttp):
     """`issued` lists each token with its request. `answer` is a status and a body to give in their place."""
 
     client_id = "monitor"
@@ -22,7 +22,7 @@ class TokenEndpoint(ThreadingHTTPServer):
     audience = "kafka"
 
     def __init__(self, directory):
-        super().__init__(("127.0.0.1", 0), _Issuer)
+        super().__init__(_Issuer)
         self.certificates = Certificates(directory)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(self.certificates.certificate, self.certificates.key)
@@ -31,14 +31,6 @@ class TokenEndpoint(ThreadingHTTPServer):
         self.key = RSAKey.generate_key(2048, {"kid": "only", "use": "sig", "alg": "RS256"})
         self.public_keys = {"keys": [self.key.as_dict(private=False)]}
         self.issued, self.answer, self.lifetime = [], None, 300
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def grant(self, authorization, form):
         login = base64.b64decode(authorization.removeprefix("Basic ")).decode()
