@@ -43,6 +43,8 @@ class Heartbeat(msgspec.Struct):
     lag: int
     skew: Skew = msgspec.field(default_factory=Skew)
     held_since: int | None = None
+    compared: int = 0
+    """How many messages a comparison of topics has read, while that takes the place of evaluation."""
 
 
 def read_heartbeat(transaction: Transaction) -> Heartbeat | None:
@@ -56,13 +58,13 @@ def read_heartbeat(transaction: Transaction) -> Heartbeat | None:
 @dataclass(frozen=True)
 class Evaluation:
     more: bool = False
-    """Further buckets are ready to close."""
+    """Further buckets are ready to close, or further labels to join."""
     logged: tuple[monitoring_log.LogEntry, ...] = ()
 
 
 class Evaluator:
     def __init__(self, spec: ModelSpec, join: LabelJoin | None, *, keep_all_results: bool = False) -> None:
-        self._spec = spec
+        self._spec, self._join = spec, join
         self._performance = PerformancePolicy(join, keep_all_labels=keep_all_results) if join else None
         self._label_segments = join.layout.names if join else []
         self._results_kept = None if keep_all_results else spec.retention.history
@@ -94,6 +96,7 @@ class Evaluator:
         more = closed is not None and target is not None and closed < target
         # A version that has yet to serve closes nothing, and the labels of others must not pile up.
         reached = target if closed is None and spec.version is not None else closed
+        more = more or bool(reached is not None and self._join and self._join.has_backlog(transaction))
         labels = None if reached is None else watermark.for_labels(spec, reached, more)
         if self._performance and labels and not self._performance.advance(transaction, alerts, labels):
             transaction.discard()

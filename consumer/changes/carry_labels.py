@@ -42,7 +42,9 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
     assert old.baseline is not None
     before, after = LabelJoin(old), LabelJoin(new)
     until = (read_evaluation(Transaction(store, old.model), old).closed or 0) * old.bucket
-    yield partial(_settle, join=before, now=until)
+    while before.has_backlog(Transaction(store, old.model)):
+        yield partial(_settle, join=before, now=until, finishing=False)
+    yield partial(_settle, join=before, now=until, finishing=True)
 
     source = Transaction(store, old.model)
     was = before.state(source)
@@ -110,9 +112,9 @@ def _whole(baseline: Baseline) -> dict[str, np.ndarray]:
     return {name: counts for name, counts in baseline.counts.items() if name == ALL}
 
 
-def _settle(transaction: Transaction, join: LabelJoin, now: int) -> None:
+def _settle(transaction: Transaction, join: LabelJoin, now: int, finishing: bool) -> None:
     """Join what the inbox holds, and mark the runs as shared. Neither changes any result."""
-    state: JoinState | None = join.advance(transaction, LabelWatermark(now, None, finishing=True))
+    state: JoinState | None = join.advance(transaction, LabelWatermark(now, None, finishing))
     if state:  # Otherwise the store has changed, and the commit fails.
         for run in state.manifest.runs:
             run.home = run.home or join.layout.prefix

@@ -6,25 +6,24 @@ too many, the evidence is the counters: a block of history that the new topic gi
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from consumer.changes.repeats import Digests, Repeats, digests, places_in, with_times
+from consumer.changes.evidence import BlockEvidence, Bookmark, FirstOffsets
+from consumer.changes.repeats import Digests, Repeats, digests, places_in, read_repeats, with_times
+from consumer.changes.takeover import TrafficCurve, has_taken_over
 from consumer.config.events import RegistrySettings
 from consumer.config.spec import ModelSpec
-from consumer.counting.buckets import count_buckets
 from consumer.counting.clocks import last_time
 from consumer.counting.outliers import NEIGHBOURS
 from consumer.counting.repair import is_readable
 from consumer.decode.decoders import Decoder
 from consumer.decode.rows import Rows, Side
 from consumer.errors import DriftgaugeError
-from consumer.kafka.messages import Source
+from consumer.kafka.messages import Partition, Source
 from consumer.kafka.ranges import OffsetRanges, newest, read_ranges, size
 from consumer.state.checkpoints import Checkpoint, Feed, Stream
-from consumer.state.counters import Counters
 from consumer.state.labels import NEVER
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
@@ -58,14 +57,21 @@ class _TopicPart:
         assert settings
         self.settings, self.columns = settings, spec.columns if stream == "events" else spec.label_columns
         self._source, self._registry = source, registry
+        self.messages_read = self.events_read = 0
 
-    def read(self, left: dict[int, range], take: Callable[[int, Rows], object]) -> Iterator[None]:
-        """Hands over the model's events, with their partition."""
+    def read(
+        self, left: dict[int, range], take: Callable[[int, Rows], object], marks: Mapping[int, Bookmark] = {}
+    ) -> Iterator[None]:
+        """Hands over the model's events, with their partition. The marks see the filtered ones too."""
         decoder = Decoder(self.settings, self.columns, self._registry)
         for batches in read_ranges(self._source, self.settings.topic, left):
             for messages in batches:
                 rows = decoder.decode(messages)
+                self.messages_read += messages.end - messages.start
+                if mark := marks.get(messages.partition.number):
+                    mark.look_in(rows)
                 if len(rows := rows.take(rows.sides != Side.FILTERED)):
+                    self.events_read += len(rows)
                     take(messages.partition.number, rows)
             yield
 
@@ -74,11 +80,14 @@ class _OldEvents(NamedTuple):
     """Events of the old topic, in the order of their digests."""
 
     digests: Digests
+    """None at all where they are too often equal."""
     times: Integers
     is_timed: bool
     whole_from: int
     """A time. Earlier events may be lacking."""
     until: int
+    is_whole: bool
+    """Whether the topic was read back to its first message."""
 
 
 class Overlap:
@@ -100,7 +109,35 @@ class Overlap:
         self._held = source.extents([old.settings.topic]).partitions
         self._extents = source.extents([new.settings.topic]).or_raise()
         self._opening: list[Rows] = []
+        self._left: dict[int, range] = {}
+        self._own_events: tuple[Integers, TrafficCurve] | None = None
+        """The times of those that only the old topic has, and the new one's traffic beside them."""
         self.repeats: Repeats | None = None
+        self.starts: dict[int, int] = {}
+        """By partition: the first offset that may be new."""
+
+    @property
+    def compared(self) -> int:
+        return self._old.messages_read + self._new.messages_read
+
+    @property
+    def left(self) -> int:
+        """At most this many messages are still to be compared."""
+        return size(self._left)
+
+    def checkpoints_past_repeats(self) -> dict[Feed, Checkpoint]:
+        """So that a mirror is not read a second time. Ask after `find`."""
+        return {
+            Feed(self._stream, p): Checkpoint(self.starts[p.number], extent.topic_id)
+            for p, extent in self._extents.items()
+            if self.starts[p.number] > self._unread(p).start
+        }
+
+    def was_mistake(self, counted: TrafficCurve) -> bool:
+        """On going back: whether the topic that is left never had the model's traffic. Ask after `find`."""
+        if self._own_events is None:
+            return False
+        return not has_taken_over(self._own_events[0], counted, self._own_events[1])
 
     def is_foreign(self) -> bool:
         """Whether the new topic lacks most of the features, as another model's does. Ask after `find`."""
@@ -112,55 +149,96 @@ class Overlap:
         absent = count(spec.layout, rows.columns).counts[missing] == len(rows)
         return bool((absent & usual).sum() > usual.sum() / 2)
 
-    def find(self, store: Store) -> Iterator[None]:
-        """Yields after each poll, and ends by setting `repeats`."""
-        unread = {
-            p.number: range(own.offset if own and is_readable(own, extent) else extent.first, extent.end)
-            for p, extent in self._extents.items()
-            for own in [self._checkpoints.get(p)]
-        }
+    def find(self, store: Store, *, is_going_back: bool = False) -> Iterator[None]:
+        """Yields after each poll, and ends by setting `repeats` and `starts`."""
+        unread = {p.number: self._unread(p) for p in self._extents}
+        left = self._left = dict(unread)
         opening = {number: offsets[:_OPENING] for number, offsets in unread.items()}
         yield from self._new.read(opening, lambda _, rows: self._opening.append(rows))
-        counted = yield from self._read_old(
-            min((int(own.times.min()) for own in self._opening), default=None)
-        )
+        old, since = self._specs[0], min((int(own.times.min()) for own in self._opening), default=None)
+        left_out = read_repeats(Transaction(store, old.model), old, self._stream) if is_going_back else None
+        counted = yield from self._read_old(NEVER if is_going_back else since, left_out)
 
-        left, is_found = dict(unread), np.zeros(len(counted.digests), np.bool_)
+        is_found, marks = np.zeros(len(counted.times), np.bool_), self._bookmarks()
+        instants = np.unique(np.r_[counted.times, counted.times + 1]) if is_going_back else counted.times[:0]
+        arrivals = np.zeros(len(instants) + 1, np.int64)
         edges: dict[int, list[int]] = defaultdict(list)
-        reached = dict.fromkeys(unread, NEVER)
-        blocks = _BlockEvidence(self._specs[0], self._columns)
+        reached, newest_time = dict.fromkeys(unread, NEVER), NEVER
+        blocks = BlockEvidence(old, self._columns)
+        firsts = FirstOffsets(old.history_block)
 
         def compare(partition: int, rows: Rows) -> None:
+            nonlocal newest_time
             own = digests(rows, self._columns)
             own = with_times(own, rows.times) if counted.is_timed else own
             places, is_repeat = places_in(counted.digests, own)
             is_repeat &= rows.times <= counted.until + _DISORDER
             is_found[places[is_repeat]] = True
+            np.add.at(arrivals, instants.searchsorted(rows.times, "right"), 1)
             turns = np.diff(is_repeat, prepend=bool(len(edges[partition]) % 2))
             edges[partition] += rows.offsets[turns].tolist()
+            stop = (marks[partition].offset if partition in marks else None) or unread[partition].stop
+            is_earlier = (rows.times < counted.whole_from) & (rows.offsets < stop)
             if self._stream == "events":
-                blocks.add(rows.take(is_repeat | (rows.times < counted.whole_from)), rows.times[is_repeat])
+                blocks.add(rows.take(is_repeat | is_earlier), rows.times[is_repeat])
+            firsts.add(partition, rows, is_repeat, is_earlier)
             reached[partition] = int(np.median(rows.times[-NEIGHBOURS:]))
+            newest_time = max(newest_time, int(rows.times.max()))
             if not is_repeat.any() and rows.times.min() > counted.until + _DISORDER:
                 left[partition] = range(0)
 
-        yield from self._new.read(left, compare)
+        yield from self._new.read(left, compare, marks)
         for partition, own in edges.items():
             own += [unread[partition].stop] * (len(own) % 2)
         times = yield from blocks.repeated(store)
+        ends = {partition: offsets.stop for partition, offsets in unread.items()}
+        is_matched = [mark.offset is not None for mark in marks.values()]
+        lags = newest_time < counted.until or any(is_matched) != all(is_matched)
+        if marks and lags and len(times) and times[-1] > min(newest_time, counted.until):
+            times[-1], ends = counted.whole_from, dict.fromkeys(ends, -NEVER)
+        ends |= {partition: mark.offset for partition, mark in marks.items() if mark.offset}
+        self.starts = {number: firsts.outside(times, number, offsets) for number, offsets in unread.items()}
+        for partition, mark in marks.items():
+            if self._stream == "labels" and mark.offset and mark.is_telling:  # They have no counters to ask.
+                edges[partition], self.starts[partition] = [unread[partition].start, mark.offset], mark.offset
         self.repeats = Repeats(
             (self._new.settings.topic, next((own.topic_id for own in self._extents.values()), "")),
             {partition: np.array(own, np.int64) for partition, own in edges.items()},
             times.clip(max=counted.whole_from),
-            {partition: offsets.stop for partition, offsets in unread.items()},
-            counted.digests[~is_found & (counted.times >= min(reached.values(), default=NEVER) - MINUTE)],
+            ends,
+            counted.digests[~is_found & (counted.times >= min(reached.values(), default=NEVER) - MINUTE)]
+            if len(counted.digests)
+            else counted.digests,
             counted.until + _DISORDER,
             self._columns,
             counted.is_timed,
         )
+        # Of a mirror that was read only in part, the rest may hold a time in which it alone had the traffic.
+        if is_going_back and (counted.is_whole or 2 * np.count_nonzero(~is_found) > self._old.events_read):
+            self._own_events = (
+                np.sort(counted.times[~is_found]),
+                TrafficCurve(instants, arrivals.cumsum()[:-1]),
+            )
 
-    def _read_old(self, since: int | None) -> Generator[None, None, _OldEvents]:
-        """Backwards, in portions that double, as far as the new topic's first event."""
+    def _unread(self, partition: Partition) -> range:
+        own, extent = self._checkpoints.get(partition), self._extents[partition]
+        return range(own.offset if own and is_readable(own, extent) else extent.first, extent.end)
+
+    def _bookmarks(self) -> dict[int, Bookmark]:
+        """For the old topic's partitions that Kafka no longer has."""
+        return {
+            p.number: Bookmark(own.recent)
+            for p, own in self._checkpoints.items()
+            if p.topic == self._old.settings.topic
+            and len(set(own.recent)) > 1
+            and (p not in self._held or self._held[p].topic_id != own.topic_id)
+        }
+
+    def _read_old(self, since: int | None, left_out: Repeats | None) -> Generator[None, None, _OldEvents]:
+        """Backwards, in portions that double, as far as the new topic's first event.
+
+        Without the repeats that are `left_out`, which an earlier generation counted.
+        """
         checkpoints = {p: own for p, own in self._checkpoints.items() if p.topic == self._old.settings.topic}
         ends = {p.number: own.refill.until if own.refill else own.offset for p, own in checkpoints.items()}
         left: OffsetRanges = {
@@ -173,9 +251,10 @@ class Overlap:
         contents, times = [np.zeros(0, np.uint64)], [np.zeros(0, np.int64)]
 
         def keep(partition: int, rows: Rows) -> None:
+            reached[partition] = min(reached[partition], int(np.median(rows.times[:NEIGHBOURS])))
+            rows = left_out.removed_from(rows, partition) if left_out else rows
             contents.append(digests(rows, self._columns))
             times.append(rows.times)
-            reached[partition] = min(reached[partition], int(np.median(rows.times[:NEIGHBOURS])))
 
         compared = 0
         while size(left) and compared < MOST_COMPARED:
@@ -197,49 +276,14 @@ class Overlap:
         has_own_times = self._old.settings.fields.timestamp and self._new.settings.fields.timestamp
         is_timed = bool(has_own_times) or not _are_distinct(found)
         found = with_times(found, at) if is_timed else found
+        is_whole = not any(read_from.values())
         if not _are_distinct(found):
-            return _OldEvents(found[:0], at[:0], is_timed, until + 1, until)
+            return _OldEvents(found[:0], at, is_timed, until + 1, until, is_whole)
         order = np.argsort(found)
         # What was counted before the old topic's first event came from one before that.
         first = int(at.min(initial=until + 1))
         whole_from = max([first, *(began[number] + 1 for number in began if read_from[number])])
-        return _OldEvents(found[order], at[order], is_timed, whole_from, until)
-
-
-class _BlockEvidence:
-    """The new topic's counts in each block of the old generation's history."""
-
-    def __init__(self, old: ModelSpec, columns: list[str]) -> None:
-        self._old, self._columns = old, columns
-        self._counts: dict[int, Integers] = {}
-        self._with_repeats: set[int] = set()
-
-    def add(self, rows: Rows, repeats_at: Integers) -> None:
-        old = self._old
-        self._with_repeats.update(np.unique(repeats_at // old.history_block).tolist())
-        columns = {name: rows.columns[name] for name in self._columns}
-        starts = Rows(rows.times - rows.times % old.history_block, rows.offsets, rows.sides, columns)
-        for by_bucket in count_buckets(old, starts, np.zeros(len(rows), np.int64)):
-            for bucket, (sketch, _) in by_bucket.items():
-                block = bucket * old.bucket // old.history_block
-                self._counts[block] = self._counts.get(block, 0) + np.r_[sketch.events, sketch.counts]
-
-    def repeated(self, store: Store) -> Generator[None, None, Integers]:
-        """The edges of their times. A block that is repeated only in part goes by its neighbours."""
-        old, within, proven = self._old, set[int](), set(self._with_repeats)
-        for block, counts in self._counts.items():
-            counters = Counters(Transaction(store, old.model), old)
-            stored = counters.total(block * counters.coarse_span, (block + 1) * counters.coarse_span)
-            if (counts <= np.r_[stored.events, stored.counts]).all():
-                within.add(block)
-                if counts[0] == stored.events and counts[1:].any():
-                    proven.add(block)
-            yield
-        runs = (
-            list(run) for is_within, run in groupby(sorted(self._counts), within.__contains__) if is_within
-        )
-        edges = [edge for run in runs if proven.intersection(run) for edge in (run[0], run[-1] + 1)]
-        return np.array(edges, np.int64) * old.history_block
+        return _OldEvents(found[order], at[order], is_timed, whole_from, until, is_whole)
 
 
 def _are_distinct(found: Digests) -> bool:

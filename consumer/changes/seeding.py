@@ -5,23 +5,26 @@ crashes, or is overtaken, leaves only keys for the sweep.
 """
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
 from consumer.alerts.active import ActiveAlerts
+from consumer.alerts.evaluator import HEARTBEAT, Heartbeat, read_heartbeat
 from consumer.alerts.parked import ParkedAlerts
 from consumer.changes.carry_counters import CounterCarrier, SeedingStep
 from consumer.changes.carry_labels import carry_labels, were_misread
 from consumer.changes.overlap import Overlap, TopicAccess
+from consumer.changes.remade import adopt, remade_streams
 from consumer.changes.repeats import read_repeats, write_repeats
 from consumer.changes.room import postpone, trial_of_room
+from consumer.changes.takeover import counted_traffic
 from consumer.changes.transition import Carry, Retained, carry_between, kept_generations
 from consumer.config.spec import ModelSpec
 from consumer.errors import StoreFullError, UnavailableError
 from consumer.state import in_force
-from consumer.state.checkpoints import Stream
+from consumer.state.checkpoints import Stream, all_checkpoints
 from consumer.state.in_force import Generation, InForce
 from consumer.state.totals import read_totals
 from consumer.store.interface import Store
@@ -61,14 +64,46 @@ def seed(store: Store, model: str, retained: Retained, kafka: TopicAccess | None
         return
     earlier: dict[Stream, ModelSpec] = {"events": old, "labels": labels} if labels else {"events": old}
     moved = [stream for stream, spec in earlier.items() if _has_moved(stream, spec, new, retained)]
-    if moved and kafka is None:
+    remade = [s for s in remade_streams(all_checkpoints(first, old), retained or {}) if s not in moved]
+    if (moved or remade or seeding.topic_ids) and kafka is None:
         return
+    overlaps: list[Overlap] = []
+
+    def compare(stream: Stream, specs: tuple[ModelSpec, ModelSpec]) -> Generator[SeedingStep, None, Overlap]:
+        assert kafka
+        transaction = Transaction(store, model)
+        checkpoints = all_checkpoints(transaction, old)
+        if stream == "labels" and were_misread(transaction, *specs):
+            checkpoints = {}
+        with closing(kafka.open()) as source:
+            overlaps.append(overlap := Overlap(source, kafka.registry, specs, stream, checkpoints))
+            for _ in overlap.find(store, is_going_back=seeding.earlier is not None and stream in moved):
+                yield partial(_beat, compared=sum(own.compared for own in overlaps), left=overlap.left)
+        return overlap
 
     def steps() -> Iterator[SeedingStep]:
+        for stream in remade:
+            overlap = yield from compare(stream, (old, old))
+            assert overlap.repeats
+            yield partial(adopt, spec=old, stream=stream, repeats=overlap.repeats, starts=overlap.starts)
+        if seeding.topic_ids:
+            yield _go_on
+            return
+        moves: dict[Stream, Overlap] = {}
+        for stream in moved:
+            moves[stream] = yield from compare(stream, (earlier[stream], new))
+        returning = None if seeding.earlier is None else kept[seeding.earlier]
+        if (
+            returning
+            and moves
+            and all(own.was_mistake(counted_traffic(store, returning, s)) for s, own in moves.items())
+        ):
+            yield _note_mistake
+            return
         yield from trial_of_room(store, old, new)
         counters = CounterCarrier(store, old, new)
         source_kept = kept[seeding.source]
-        is_foreign = source_kept.generation.is_foreign
+        is_foreign = moves["events"].is_foreign() if "events" in moves else source_kept.generation.is_foreign
         if labels:
             yield from carry_labels(store, labels, new)
             if were_misread(Transaction(store, model), labels, new):
@@ -76,14 +111,10 @@ def seed(store: Store, model: str, retained: Retained, kafka: TopicAccess | None
                     f: own for f, own in counters.checkpoints.items() if f.stream != "labels"
                 }
         for stream, spec in earlier.items():
-            if kafka and stream in moved:
-                with closing(kafka.open()) as source:
-                    overlap = Overlap(source, kafka.registry, (spec, new), stream, counters.checkpoints)
-                    yield from (_no_step for _ in overlap.find(store))
-                repeats = overlap.repeats
-                is_foreign = overlap.is_foreign() if stream == "events" else is_foreign
-            else:
-                repeats = read_repeats(first, spec, stream)
+            repeats = read_repeats(Transaction(store, model), spec, stream)
+            if stream in moves:
+                repeats = moves[stream].repeats
+                counters.checkpoints |= moves[stream].checkpoints_past_repeats()
             if repeats and (stream in moved or source_kept.until < repeats.awaited_until + _REPEATS_KEPT):
                 yield partial(write_repeats, spec=new, stream=stream, repeats=repeats)
         yield from counters.steps(retained or {}, history)
@@ -120,8 +151,24 @@ def _has_moved(stream: Stream, old: ModelSpec, new: ModelSpec, retained: Retaine
     return retained is None or any(partition.topic == after.topic for partition in retained)
 
 
-def _no_step(_: Transaction) -> None:
-    """Lets other models have their turn, and a change of what is in force be noticed."""
+def _beat(transaction: Transaction, compared: int, left: int) -> None:
+    """Only for getting further than any attempt before, so one that is stuck, or keeps failing, is stale."""
+    last = read_heartbeat(transaction)
+    if compared > (last.compared if last else 0):
+        transaction.save(HEARTBEAT, Heartbeat(wall_clock(), left, compared=compared))
+
+
+def _note_mistake(transaction: Transaction) -> None:
+    stored = in_force.require(transaction)
+    assert stored.seeding
+    stored.seeding.is_mistake = True
+    in_force.write(transaction, stored)
+
+
+def _go_on(transaction: Transaction) -> None:
+    stored = in_force.require(transaction)
+    stored.since, stored.seeding = wall_clock(), None
+    in_force.write(transaction, stored)
 
 
 def _finish(transaction: Transaction, old: ModelSpec, new: ModelSpec, is_foreign: bool) -> None:

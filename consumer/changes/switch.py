@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from math import inf
 
 from consumer.alerts.evaluator import HEARTBEAT
 from consumer.alerts.parked import ParkedAlerts
@@ -79,10 +80,15 @@ def describe(
     ]
 
 
-def deploy(transaction: Transaction, spec: ModelSpec, extents: Mapping[Partition, Extent]) -> list[LogEntry]:
+def deploy(
+    transaction: Transaction,
+    spec: ModelSpec,
+    extents: Mapping[Partition, Extent],
+    mistaken_since: float = inf,
+) -> list[LogEntry]:
     """Put a replica's settings and reference in force. If that sets `seeding`, any replica can go on."""
     stored = in_force.require(transaction)
-    transition = plan_transition(transaction, stored, spec, extents)
+    transition = plan_transition(transaction, stored, spec, extents, mistaken_since)
     if not (changes := describe(transaction, stored, spec, transition)):
         if stored.file_reference_id:
             in_force.write(transaction, stored)
@@ -99,9 +105,17 @@ def try_again(transaction: Transaction, no_room_at: int, extents: Mapping[Partit
     """The change that had no room then, unless another replica has taken it up."""
     stored = in_force.require(transaction)
     if stored.no_room_at == no_room_at and not stored.seeding:
-        reference = in_force.read_reference(transaction, stored.reference_id)
-        spec = ModelSpec(transaction.model, in_force.parse_settings(stored.settings), reference)
-        _begin(transaction, stored, plan_transition(transaction, stored, spec, extents))
+        _begin_anew(transaction, stored, extents)
+
+
+def undo_move(transaction: Transaction, extents: Mapping[Partition, Extent]) -> list[LogEntry]:
+    """Once the comparison of the topics has found that it was a mistake."""
+    stored = in_force.require(transaction)
+    if not (stored.seeding and stored.seeding.is_mistake):
+        return []
+    _begin_anew(transaction, stored, extents, mistaken_since=0)
+    text = "the topic that was read meanwhile had not taken over the traffic, so nothing of it is kept"
+    return [monitoring_log.append(transaction, "data", text)]
 
 
 def switch_reference(
@@ -142,8 +156,21 @@ def switch_reference(
     return spec, f"{line}; but {obstacle}" if obstacle else line
 
 
+def _begin_anew(
+    transaction: Transaction,
+    stored: InForce,
+    extents: Mapping[Partition, Extent],
+    mistaken_since: float = inf,
+) -> None:
+    reference = in_force.read_reference(transaction, stored.reference_id)
+    spec = ModelSpec(transaction.model, in_force.parse_settings(stored.settings), reference)
+    _begin(transaction, stored, plan_transition(transaction, stored, spec, extents, mistaken_since))
+
+
 def _effect(stored: InForce, spec: ModelSpec, transition: Transition) -> str:
     carry, text = transition.carry, transition.carry.value
+    if transition.earlier:
+        return f"{Carry.RESUMED.value}, unless the other topic had taken over the traffic"
     if carry is Carry.KEPT:
         return text + ", and CUSUM restarts" * (spec.reference.id != stored.reference_id)
     if carry in (Carry.RESUMED, Carry.EMPTY) or not spec.settings.labels:
@@ -177,8 +204,11 @@ def _begin(transaction: Transaction, stored: InForce, transition: Transition) ->
         hand_over(transaction, stored, chosen)
         resumed.write(transaction, chosen.prefix)
     elif source and carry is not Carry.KEPT:
-        others = (own.generation.prefix if own else None for own in (transition.labels, transition.history))
-        stored.seeding = Seeding(source.prefix, *others)
+        labels, history, earlier = (
+            own.generation.prefix if own else None
+            for own in (transition.labels, transition.history, transition.earlier)
+        )
+        stored.seeding = Seeding(source.prefix, labels, history, earlier)
     if not stored.seeding:
         stored.since, stored.no_room_at = wall_clock(), None
     in_force.write(transaction, stored)

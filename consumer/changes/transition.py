@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import Enum
+from math import inf
 from typing import NamedTuple, TypeAlias
 
 from pydantic import ValidationError
@@ -59,11 +60,14 @@ class Transition(NamedTuple):
     """The one whose join a new generation takes over."""
     history: Kept | None = None
     """One with the new bins, where the source has others."""
+    earlier: Kept | None = None
+    """One that would go on instead, were the source's topics known to be a mistake."""
 
 
 def plan_transition(
-    transaction: Transaction, stored: InForce, new: ModelSpec, retained: Retained
+    transaction: Transaction, stored: InForce, new: ModelSpec, retained: Retained, mistaken_since: float = inf
 ) -> Transition:
+    """A move to another topic that was made after `mistaken_since`, by the wall clock, is undone."""
     kept = kept_generations(transaction, stored)
     if any(own.events and not own.generation.is_foreign for own in kept):
         read = source_of(new.settings)
@@ -83,12 +87,15 @@ def plan_transition(
             own.events or (own.joined and leads and source_of(own.spec.settings) == source_of(new.settings))
         )
 
-    def can_catch_up(place: int) -> bool:
-        stand_in = next((later for later in kept[:place] if has_counted(later)), None)
-        return stand_in is None or _can_replace(transaction, kept[place], stand_in, retained)
+    def can_go_on(place: int, mistaken_since: float) -> bool:
+        own, stand_in = kept[place], next((later for later in kept[:place] if has_counted(later)), None)
+        is_mistake = (own.generation.left_at or 0) >= mistaken_since
+        return _sources(own.spec) == _sources(new) and (
+            stand_in is None or _can_replace(transaction, own, stand_in, retained, is_mistake)
+        )
 
     # Going on from one that read the topics in this way undoes whatever was misread since.
-    alike = [own for i, own in enumerate(kept) if _sources(own.spec) == _sources(new) and can_catch_up(i)]
+    alike = [own for i, own in enumerate(kept) if can_go_on(i, mistaken_since)]
     if same := next((own for own in alike if counts_alike(own)), None):
         return Transition(Carry.RESUMED, same)
     inherited = (own for own in kept if own.generation.events_before)
@@ -103,6 +110,7 @@ def plan_transition(
         source,
         labels if labels and _are_labels_alike(labels.spec, new) else None,
         history if carry is Carry.RESTARTED else None,
+        None if alike else next((own for i, own in enumerate(kept) if can_go_on(i, 0)), None),
     )
 
 
@@ -173,17 +181,25 @@ def _are_labels_alike(old: ModelSpec, new: ModelSpec) -> bool:
     return bool(before and after and before.scorer.precision == after.scorer.precision)
 
 
-def _can_replace(transaction: Transaction, idle: Kept, stand_in: Kept, retained: Retained) -> bool:
+def _can_replace(
+    transaction: Transaction, idle: Kept, stand_in: Kept, retained: Retained, is_mistake: bool
+) -> bool:
     """Whether the time of the stand-in can, and should, be counted again in the idle generation's way."""
     has_served = stand_in.until - idle.until >= min(idle.spec.settings.windows)
     if has_served and _is_another_model(idle.spec, stand_in.spec):
         return False  # Its predictions are not for the other's reference to judge.
     unguarded, topics = Transaction(transaction.store, transaction.model), idle.spec.settings.topics
-    offsets = {feed: own.offset for feed, own in all_checkpoints(unguarded, idle.spec).items()}
+    before, since = (all_checkpoints(unguarded, own.spec) for own in (idle, stand_in))
+    offsets = {feed: own.offset for feed, own in before.items()}
     elsewhere = {
         feed.stream
-        for feed, own in all_checkpoints(unguarded, stand_in.spec).items()
+        for feed, own in since.items()
         if feed.partition.topic not in topics and own.offset > offsets.get(feed, 0)
+    }
+    if is_mistake and before.keys() <= since.keys():  # Otherwise it was the idle one that had moved away.
+        elsewhere.clear()
+    elsewhere |= {
+        feed.stream for feed, own in since.items() if before.get(feed, own).topic_id not in ("", own.topic_id)
     }
     has_joined = stand_in.joined > idle.joined
     if "events" in elsewhere or ("labels" in elsewhere and idle.spec.settings.labels and has_joined):

@@ -5,7 +5,7 @@ from msgspec import structs
 from consumer.config.spec import ModelSpec
 from consumer.kafka.messages import Extent
 from consumer.state import monitoring_log
-from consumer.state.checkpoints import Checkpoint, Feed, read_checkpoints, write_checkpoint
+from consumer.state.checkpoints import Checkpoint, Feed, Stream, read_checkpoints, write_checkpoint
 from consumer.state.evaluation import read_evaluation, write_evaluation
 from consumer.state.totals import read_totals, write_totals
 from consumer.store.transaction import Transaction
@@ -14,15 +14,24 @@ from consumer.store.transaction import Transaction
 def is_readable(checkpoint: Checkpoint | None, extent: Extent) -> bool:
     if checkpoint is None:
         return False
-    if extent.topic_id == checkpoint.replaced_topic_id:  # A broker that has not yet heard of the new topic.
-        return True
     return extent.topic_id == checkpoint.topic_id and extent.first <= checkpoint.offset <= extent.end
+
+
+def forget_offsets(transaction: Transaction, spec: ModelSpec, stream: Stream) -> None:
+    """Those that the counters hold are of a topic that is gone, and lead to no events."""
+    if stream == "events":
+        head = read_evaluation(transaction, spec)
+        head.readable_from = read_totals(transaction, spec).filled_until(head.closed) * spec.bucket
+        write_evaluation(transaction, spec, head)
 
 
 def repair(
     transaction: Transaction, spec: ModelSpec, feed: Feed, seen: Checkpoint | None, extent: Extent
 ) -> str | None:
-    """Move a checkpoint that is not readable, unless it changed since it was `seen`. Returns any news."""
+    """Move a checkpoint that is not readable, unless it changed since it was `seen`. Returns any news.
+
+    Its topic must have the same id, where the brokers give one.
+    """
     if read_checkpoints(transaction, spec, [feed], guard=True).get(feed) != seen:
         return None
     place = f"{feed.partition.topic} partition {feed.partition.number}"
@@ -33,14 +42,8 @@ def repair(
             if extent.first
             else None
         )
-    elif (seen.topic_id and extent.topic_id not in ("", seen.topic_id)) or (
-        seen.offset > extent.end and not extent.topic_id
-    ):
-        checkpoint.replaced_topic_id = seen.topic_id or None
-        if feed.stream == "events":
-            head = read_evaluation(transaction, spec)
-            head.readable_from = read_totals(transaction, spec).filled_until(head.closed) * spec.bucket
-            write_evaluation(transaction, spec, head)
+    elif seen.offset > extent.end and not extent.topic_id:
+        forget_offsets(transaction, spec, feed.stream)
         text = f"{place} was deleted and made again: reading it from its start, and keeping the counters"
     else:
         checkpoint = structs.replace(

@@ -27,7 +27,6 @@ from sketches.performance.baseline import Baseline
 Key = TypeVar("Key")
 
 _BATCH_ROWS = 150_000
-_BATCHES_AT_ONCE = 2
 # A search costs time in step with the records held. So a batch waits until it is a fair part of them, or
 # until enough time has passed for the search to take a percent or so of it.
 _FREE_TO_SEARCH = 50_000
@@ -64,12 +63,12 @@ class LabelJoin:
         of_labels = sum(count for reason, count in rejected.items() if reason.startswith("label_"))
         if self._spec.version is None:
             spells.note_rejected(state.pace, of_labels, watermark.predictions)
-        batches = 0
-        while self._is_due(state, end, batches, watermark.finishing):
+        is_due = self._is_due(state, end, watermark.finishing)
+        while is_due:
             if (arrived := inbox.collect(state.taken, end, _BATCH_ROWS)) is None:
                 return None
             self._count(transaction, state, arrived, runs, counters, watermark.predictions)
-            batches += 1
+            is_due = watermark.finishing and state.taken.rows < end.rows
         self._settle(state, end, watermark)
         counters.expire(watermark.predictions)
         if self._has_topic:
@@ -80,6 +79,12 @@ class LabelJoin:
             if state.goal is None:  # Otherwise their predictions may lie in the inbox.
                 spells.note_expired(state.pace, sum(state.waiting.values()))
         return state
+
+    def has_backlog(self, transaction: Transaction) -> bool:
+        """Whether more waits than one step should take. Finishing takes all, so it must wait for that."""
+        inbox = Inbox(transaction, self.layout)
+        transaction.get_many([self._spec.generation + KEY, inbox.key], guard=False)
+        return inbox.end().rows - self.state(transaction).taken.rows > _BATCH_ROWS
 
     def state(self, transaction: Transaction) -> JoinState:
         state = read_join_state(transaction, self._spec)
@@ -108,12 +113,10 @@ class LabelJoin:
         state.settled, state.goal, state.untested = min(state.settled, now), None, untested
         state.latest, state.pace.last_arrival = min(state.latest, now), min(state.pace.last_arrival, now)
 
-    def _is_due(self, state: JoinState, end: InboxOffset, batches: int, finishing: bool) -> bool:
+    def _is_due(self, state: JoinState, end: InboxOffset, finishing: bool) -> bool:
         waiting, held = end.rows - state.taken.rows, state.manifest.rows - _FREE_TO_SEARCH
-        if waiting <= 0 or finishing:
+        if waiting <= 0 or waiting >= _BATCH_ROWS or finishing:
             return waiting > 0
-        if waiting >= _BATCH_ROWS or batches:
-            return batches < _BATCHES_AT_ONCE and (waiting >= _BATCH_ROWS // 2 or held <= 0)
         waited = abs(wall_clock() - state.taken_at)
         return held <= max(waiting * _HELD_PER_WAITING_ROW, waited * _HELD_PER_MILLISECOND)
 

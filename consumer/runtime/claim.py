@@ -43,7 +43,7 @@ class Claim:
         self._remarks: list[str] = []
         self._holds: tuple[str, str] | None = None
         self._own: ModelSpec | None = None
-        self._patient_until = self._asked_at = 0
+        self._patient_until = self._asked_at = self._holds_since = 0
         self._started_at = wall_clock()
         self._first_expiry: dict[str, int] = {}
         self._unclaimed_since: dict[Partition, float] = {}
@@ -84,13 +84,14 @@ class Claim:
         notes = [*differing, *self._remarks, *self._strangers()]
         if own and self._fits and not self._holds:
             if any(partition.topic == own.settings.topic for partition in extents):
-                self._holds = held_ids(own)
+                self._holds, self._holds_since = held_ids(own), now
             elif self._notes:
                 notes.append(f"it cannot read the topic {own.settings.topic}")
         # Rounds grow long under a backlog, and a replica that is only busy must not be taken for dead.
         length = max(self._length, min(_RENEWALS_IN_LEASE * (now - (self._asked_at or now)), _LONGEST_LEASE))
         self._asked_at = now
-        lease = Lease(now + length, self._holds, None if share is None else sorted(share), notes)
+        topic_ids = sorted({extent.topic_id for extent in extents.values()})
+        lease = Lease(now + length, self._holds, None if share is None else sorted(share), notes, topic_ids)
         last = self._lease
         if last and last.expires_at <= now:  # What kept this replica away may have kept the others away.
             self._patient_until = now + self._length
@@ -122,17 +123,22 @@ class Claim:
         ]
         return not (self._notes and self._holds) or (bool(renewed) and all(renewed))
 
-    def is_first(self) -> bool:
-        """For work that one replica does. Those that hold what is in force come first."""
+    def is_first(self, topic_ids: Collection[str] = ()) -> bool:
+        """For work that one replica does. Those that see these topics, and hold what is in force, lead."""
         leases = self._replicas.alive(wall_clock())
-        return (
-            min(
-                leases,
-                key=lambda name: (leases[name].holds is None, len(leases[name].notes)),
-                default=self._name,
+
+        def rank(name: str) -> tuple[int, bool, int]:
+            return (
+                len({*topic_ids} - {*leases[name].topic_ids}),
+                not leases[name].holds,
+                len(leases[name].notes),
             )
-            == self._name
-        )
+
+        return min(leases, key=rank, default=self._name) == self._name
+
+    def is_seen(self, topic_id: str) -> bool:
+        """Whether a live replica reads the cluster that holds this topic."""
+        return any(topic_id in lease.topic_ids for lease in self._replicas.alive(wall_clock()).values())
 
     def partitions(self, existing: Collection[Partition], share: Collection[Partition]) -> set[Partition]:
         """The own share, and a part of what no replica of this store reads.
@@ -191,4 +197,6 @@ class Claim:
         stored = in_force.read(transaction)
         if not (stored and self._own and self._is_newest(read_replicas(transaction), stored)):
             return []
-        return switch.deploy(transaction, switch.resolved(transaction, stored, self._own), extents)
+        # A rollout that this replica has outlived never finished, so nothing of it is to stay.
+        spec = switch.resolved(transaction, stored, self._own)
+        return switch.deploy(transaction, spec, extents, mistaken_since=self._holds_since)

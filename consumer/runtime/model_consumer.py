@@ -8,6 +8,7 @@ from functools import partial
 from math import inf
 
 from consumer.alerts.evaluator import HEARTBEAT, read_heartbeat
+from consumer.changes.remade import remade_streams
 from consumer.changes.repeats import read_repeats
 from consumer.config.events import RegistrySettings
 from consumer.config.parts import split_name
@@ -78,8 +79,14 @@ class ModelConsumer:
         self._read_until: dict[Stream, float] = {}
         self._allowance = 0
         self._beyond_end_since: dict[Feed, int] = {}
+        self._remade: dict[Stream, str] = {}
+        self._returned_at: int | None = None
         self._held_since: dict[tuple[Feed, int], int] = {}
         """By the offset at which an open transaction begins."""
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self._spec
 
     @property
     def topics(self) -> Collection[str]:
@@ -129,13 +136,29 @@ class ModelConsumer:
         is_placed = self._place(extents.partitions, assigned)
         self.obstacles.keep_at(self._unread())
         self._unreadable = {stream for stream, topic in self._topics.items() if topic in extents.errors}
-        self._unreadable.update(feed.stream for feed in self.obstacles.errors)
+        self._unreadable.update(self._remade, (feed.stream for feed in self.obstacles.errors))
         self._commit(send_dead_letters, last=last)
         return is_placed
+
+    def remade_topics(self, is_seen: Callable[[str], bool]) -> Collection[str]:
+        """The ids of topics that have changed under their name, once it is time to go over to them.
+
+        The id before the last change may come from a replica that a rollout has yet to replace, or from a
+        broker that has not heard of the change. So going back waits until nobody sees the later one.
+        """
+        ids, now = set(self._remade.values()), wall_clock()
+        later = {own.topic_id for own in self._checkpoints.values() if own.replaced_topic_id in ids}
+        if not later or any(map(is_seen, later)):
+            self._returned_at = None
+            return () if later else ids
+        self._returned_at = self._returned_at or now
+        return ids if now - self._returned_at >= _TRUNCATION_PATIENCE else ()
 
     def has_caught_up(self) -> bool:
         """With the ends that the topics had at the start, so that steady traffic cannot keep it running."""
         goals = self._goals = self._goals or {feed: extent.end for feed, extent in self._extents.items()}
+        if self._remade:
+            return False
         return any(feed.stream == "events" for feed in self._extents) and all(
             feed in self._checkpoints and self._offset(feed) >= min(goals.get(feed, 0), extent.end)
             for feed, extent in self._extents.items()
@@ -151,8 +174,9 @@ class ModelConsumer:
             if partition.topic == topic
         }
         cursors, placed = {}, self._extents.keys() <= looked_at.keys()
+        self._remade = remade_streams(self._checkpoints, extents)
         for feed, extent in self._extents.items():
-            if feed.partition not in assigned or feed not in looked_at:
+            if feed.partition not in assigned or feed not in looked_at or feed.stream in self._remade:
                 continue
             checkpoint = self._checkpoints.get(feed)
             if checkpoint and is_readable(checkpoint, extent):

@@ -5,11 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from math import inf
+from functools import partial
 from typing import NamedTuple
 
 from consumer.changes import switch
 from consumer.changes.overlap import TopicAccess
 from consumer.changes.parts import running_parts
+from consumer.changes.remade import ask_for_comparison
 from consumer.changes.seeding import seed
 from consumer.changes.sweep import sweep
 from consumer.config.events import RegistrySettings
@@ -133,13 +135,24 @@ class Supervisor:
         share = [partition for partition in share if partition.topic in topics]
         with self._contained("store"):
             is_reading = consumer or stored.seeding
-            if not last and self._claim.renew(stored, extents.partitions, share if is_reading else None):
+            asked = self.topics | self.asked_topics
+            own = {
+                partition: extent
+                for partition, extent in extents.partitions.items()
+                if partition.topic in asked
+            }
+            if not last and self._claim.renew(stored, own, share if is_reading else None):
                 return False
             assigned = self._claim.partitions(existing, share)
             if stored.seeding:
-                return last or bool(self._topic_errors) or not self._claim.is_first() or self._seed(extents)
+                is_first = self._claim.is_first(stored.seeding.topic_ids)
+                return last or bool(self._topic_errors) or not is_first or self._seed(extents)
             if consumer:
                 is_idle = consumer.commit(extents, assigned, self._replica.send_dead_letters, last=last)
+                if not last and (topic_ids := consumer.remade_topics(self._claim.is_seen)):
+                    ask = partial(ask_for_comparison, spec=consumer.spec, topic_ids=topic_ids)
+                    transact(self._store, self.model, ask)
+                    return False
                 for obstacle in consumer.obstacles.errors.values():
                     self._topic_errors.append(obstacle)
                     self.fault = obstacle
@@ -242,6 +255,10 @@ class Supervisor:
 
     def _seed(self, extents: Extents) -> bool:
         """For a while, so that other models get their turn. It always asks for another round."""
+        if self._stored and self._stored.seeding and self._stored.seeding.is_mistake:
+            undo = partial(switch.undo_move, extents=extents.partitions)
+            log_entries(self.model, transact(self._store, self.model, undo))
+            return False
         kafka = TopicAccess(self._replica.open_source, self._replica.registry)
         steps = self._seeding or seed(self._store, self.model, extents.partitions, kafka)
         deadline = time.monotonic() + _SEEDING_SECONDS

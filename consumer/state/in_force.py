@@ -45,6 +45,12 @@ class Seeding(msgspec.Struct):
     labels: str | None = None
     history: str | None = None
     """Prefixes, like `source`, of the generations that these come from."""
+    earlier: str | None = None
+    """The generation that read these topics before. It comes back if the source's were a mistake."""
+    is_mistake: bool = False
+    """The comparison has found that they were."""
+    topic_ids: list[str] = []
+    """Of topics that have kept their name. If there are any, the source itself goes on in them."""
 
 
 class RetiredPart(msgspec.Struct):

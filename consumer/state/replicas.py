@@ -21,6 +21,8 @@ class Lease(msgspec.Struct):
     """What the consumer group gave it. None if it cannot read for this model."""
     notes: list[str] = []
     """Where it disagrees with what is in force, or with the group."""
+    topic_ids: list[str] = []
+    """Of the model's topics, in the cluster that it reads."""
 
 
 class Replicas(msgspec.Struct):

@@ -152,6 +152,9 @@ class Reporter:
                     _with_performance(transaction, join, windows),
                 ),
             )
+        silence = _silence_allowed(transaction, spec, totals.last_event_at)
+        if heartbeat and heartbeat.compared:  # Nothing can be counted while topics are being compared.
+            silence += heartbeat.at - (totals.last_event_at or heartbeat.at)
         key = spec.generation + POLICY
         cusum = self._cached("cusum", transaction.get(key), lambda: _cusum(transaction, key, policy))
         incidents = self._incidents(transaction, alerts)
@@ -170,7 +173,7 @@ class Reporter:
             heartbeat=heartbeat.at if heartbeat else None,
             held_since=heartbeat.held_since if heartbeat else None,
             last_event_at=totals.last_event_at,
-            silence_allowed_seconds=_silence_allowed(transaction, spec, totals.last_event_at) / SECOND,
+            silence_allowed_seconds=silence / SECOND,
             evaluated_until=until,
             stalled=totals.is_stalled(closed, spec.bucket + spec.lateness),
             catching_up=bool(stored.seeding) or is_resumed or (closed or 0) < (state.judged_from or 0),

@@ -23,7 +23,6 @@ def repaired(model, stored, seen, extent):
     [
         (None, (40, 90, "a"), 40, 0, "starts at offset 40"),
         (Checkpoint(100, "a"), (0, 90, "a"), 90, 0, "went back from offset 100 to 90"),
-        (Checkpoint(100, "a"), (5, 200, "b"), 5, 0, "deleted and made again"),
         (Checkpoint(100), (0, 90, ""), 0, 0, "deleted and made again"),
         (Checkpoint(50), (0, 90, "a"), 50, 0, None),
         (Checkpoint(10, "a", refill=Refill(50, 0)), (40, 90, "a"), 40, 0, None),
@@ -32,7 +31,6 @@ def repaired(model, stored, seen, extent):
     ids=[
         "late start",
         "truncated",
-        "new id",
         "no ids",
         "brokers gain ids",
         "counted before",
@@ -52,9 +50,3 @@ def test_a_checkpoint_is_moved_and_any_loss_is_told(bench, seen, held, offset, l
 def test_a_checkpoint_that_another_replica_has_moved_is_left_alone(bench):
     moved = Checkpoint(60, "a")
     assert repaired(bench(), moved, Checkpoint(10, "a"), Extent(40, 90, "a", 90)) == (moved, None)
-
-
-def test_a_broker_that_still_tells_of_the_deleted_topic_restarts_nothing(bench):
-    old = Checkpoint(100, "a")
-    checkpoint, _ = repaired(bench(), old, old, Extent(0, 20, "b", 20))
-    assert is_readable(checkpoint, Extent(50, 100, "a", 100))

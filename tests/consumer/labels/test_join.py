@@ -208,7 +208,6 @@ def test_report_and_alerts_do_not_depend_on_the_pace_of_either_topic(size, lead)
 def test_an_inbox_that_is_never_empty_still_gets_tested(monkeypatch):
     expected = read_at_pace(300, 0)
     monkeypatch.setattr(join_module, "_BATCH_ROWS", 100)
-    monkeypatch.setattr(join_module, "_BATCHES_AT_ONCE", 1)
     service = Service(usual_spec(labels={"horizon": "3d"}, segments=["country"]))
     predictions, labels = (in_chunks(rows, 1000) for rows in decaying_traffic())
     end = START + 17 * DAY
