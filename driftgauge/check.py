@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from consumer.changes import switch
+from consumer.changes.remade import remade_streams
 from consumer.changes.room import lack_of_room
 from consumer.changes.transition import counted_by, plan_transition
 from consumer.config.parts import of_version
@@ -21,7 +22,7 @@ from consumer.kafka.ranges import newest
 from consumer.runtime.mismatch import Mismatch, MismatchCheck
 from consumer.runtime.model_consumer import decoders_of
 from consumer.state import in_force
-from consumer.state.checkpoints import Checkpoint, Feed
+from consumer.state.checkpoints import Checkpoint, Feed, all_checkpoints
 from consumer.state.in_force import InForce
 from consumer.state.replicas import held_ids, read_replicas
 from consumer.store.interface import Store
@@ -106,6 +107,9 @@ def _changes(
     holds = held_ids(own)
     if changes and not read_replicas(transaction).is_newest(holds, stored, wall_clock()):
         warnings.append("these were in force before: they come back once no replica holds later ones")
+    counted = counted_by(transaction, stored.generations[-1])
+    if counted and remade_streams(all_checkpoints(transaction, counted), extents):
+        changes.append("a topic has another id, as in another cluster; what it repeats is not counted again")
     if stored.file_reference_id:
         changes.append("the store is upgraded, and replicas of the earlier release stop")
     return ModelCheck(warnings=warnings, changes=changes, differs=differs)

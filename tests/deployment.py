@@ -28,8 +28,11 @@ COMMAND = [sys.executable, "-m", "driftgauge"]
 def produce(kafka, topic, values, partitions=None, compression=None):
     """`kafka` is an address, or settings. `partitions` gives each message's partition."""
     settings = KafkaSettings(bootstrap_servers=kafka) if isinstance(kafka, str) else kafka
+    values = list(values)
+    # The quicker client waits half a second for its producer id.
+    client = "confluent" if compression or len(values) > 6000 else "kafka-python"
     with closing(
-        open_producer(settings.model_copy(update={"client": "confluent"}), compression=compression)
+        open_producer(settings.model_copy(update={"client": client}), compression=compression)
     ) as producer:
         for i, value in enumerate(values):
             producer.send(topic, value, partition=0 if partitions is None else int(partitions[i]))

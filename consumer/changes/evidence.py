@@ -8,12 +8,15 @@ import numpy as np
 
 from consumer.config.spec import ModelSpec
 from consumer.counting.buckets import count_buckets
-from consumer.counting.outliers import NEIGHBOURS
 from consumer.decode.rows import Rows
 from consumer.state.counters import Counters
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
+from consumer.times import MINUTE
 from sketches.columns import Flags, Integers
+
+_TELLING_TIMES = 3
+"""Different ones. Batches that are each stamped with one time give fewer."""
 
 
 class BlockEvidence:
@@ -34,13 +37,21 @@ class BlockEvidence:
                 block = bucket * old.bucket // old.history_block
                 self._counts[block] = self._counts.get(block, 0) + np.r_[sketch.events, sketch.counts]
 
-    def repeated(self, store: Store) -> Generator[None, None, Integers]:
-        """The edges of their times. A block that is repeated only in part goes by its neighbours."""
+    def repeated(self, store: Store, until: int) -> Generator[None, None, Integers]:
+        """The edges of their times. A block that is repeated only in part goes by its neighbours.
+
+        So does the last before `until`, where partitions had not all come equally far: to miss the few
+        events that it holds besides is the smaller error.
+        """
         old, within, proven = self._old, set[int](), set(self._with_repeats)
         for block, counts in self._counts.items():
             counters = Counters(Transaction(store, old.model), old)
             stored = counters.total(block * counters.coarse_span, (block + 1) * counters.coarse_span)
-            if (counts <= np.r_[stored.events, stored.counts]).all():
+            surplus = counts - np.r_[stored.events, stored.counts]
+            is_last = block >= (until - MINUTE) // old.history_block
+            if is_last and (surplus >= 0).all() and 0 < surplus[0] < stored.events:
+                within.add(block)
+            elif (surplus <= 0).all():
                 within.add(block)
                 if counts[0] == stored.events and counts[1:].any():
                     proven.add(block)
@@ -88,7 +99,7 @@ class Bookmark:
 
     def __init__(self, times: list[int]) -> None:
         self._times, self._before = np.array(times), np.zeros(0, np.int64)
-        self.is_telling = len(set(times)) > NEIGHBOURS // 2
+        self.is_telling = len(set(times)) >= _TELLING_TIMES
         """Whether the times are evidence by themselves."""
         self.offset: int | None = None
 

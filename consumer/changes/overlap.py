@@ -190,11 +190,11 @@ class Overlap:
         yield from self._new.read(left, compare, marks)
         for partition, own in edges.items():
             own += [unread[partition].stop] * (len(own) % 2)
-        times = yield from blocks.repeated(store)
+        times = yield from blocks.repeated(store, counted.until)
         ends = {partition: offsets.stop for partition, offsets in unread.items()}
         is_matched = [mark.offset is not None for mark in marks.values()]
         lags = newest_time < counted.until or any(is_matched) != all(is_matched)
-        if marks and lags and len(times) and times[-1] > min(newest_time, counted.until):
+        if lags and not len(counted.digests) and len(times) and times[-1] > min(newest_time, counted.until):
             times[-1], ends = counted.whole_from, dict.fromkeys(ends, -NEVER)
         ends |= {partition: mark.offset for partition, mark in marks.items() if mark.offset}
         self.starts = {number: firsts.outside(times, number, offsets) for number, offsets in unread.items()}

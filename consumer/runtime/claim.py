@@ -68,8 +68,8 @@ class Claim:
         differences = in_force.all_differences(stored, settings, wanted.reference.id)
         self._notes = [f"its own settings are not in force ({listed(differences)})"] if differences else []
 
-    def note(self, text: str) -> None:
-        self._remarks = [text]
+    def note(self, *texts: str) -> None:
+        self._remarks = list(texts)
 
     def see(self, transaction: Transaction) -> None:
         seen, self._replicas = self._replicas.seen, read_replicas(transaction)

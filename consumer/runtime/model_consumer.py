@@ -154,6 +154,13 @@ class ModelConsumer:
         self._returned_at = self._returned_at or now
         return ids if now - self._returned_at >= _TRUNCATION_PATIENCE else ()
 
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"its cluster's {self._topics[stream]} is not the topic that is counted, so it does not read it"
+            for stream in self._remade
+        ]
+
     def has_caught_up(self) -> bool:
         """With the ends that the topics had at the start, so that steady traffic cannot keep it running."""
         goals = self._goals = self._goals or {feed: extent.end for feed, extent in self._extents.items()}

@@ -153,6 +153,7 @@ class Supervisor:
                     ask = partial(ask_for_comparison, spec=consumer.spec, topic_ids=topic_ids)
                     transact(self._store, self.model, ask)
                     return False
+                self._claim.note(*consumer.notes)
                 for obstacle in consumer.obstacles.errors.values():
                     self._topic_errors.append(obstacle)
                     self.fault = obstacle

@@ -18,6 +18,7 @@ from consumer.state import in_force
 from consumer.state.counters import Counters
 from consumer.store.transaction import Transaction
 from consumer.times import DAY, HOUR
+from driftgauge.check import check_settings
 from sketches.counting import count
 from tests import traffic
 from tests.deployment import produce
@@ -288,9 +289,18 @@ def test_a_mirror_under_the_same_name_that_lags(mover):
     mover.read(mover.old)
     mover.remake(mover.old, 3)
     mover.send(mover.old, slice(3000), partitions=3)
+    assert "another id" in check_settings(mover.settings(), offline=False)["fraud"].changes[0]
     assert mover.read(mover.old).events == 4010
     mover.send(mover.old, slice(3000, None), partitions=3)
     mover.assert_counted_once(mover.old)
+
+
+def test_a_mirror_with_other_partitions_does_not_double_the_last_hour(mover):
+    mover.send(mover.old, DATA["id"] < 4010 + 10 * (DATA["id"] % 2))
+    mover.read(mover.old)
+    mover.remake(mover.old, 3)
+    mover.send(mover.old, slice(None), partitions=3)
+    assert mover.read(mover.old).events == 6000 - 5  # Those that the slower partition had yet to give.
 
 
 def test_a_topic_made_again_with_other_events_of_the_same_times_counts_whole(mover):
@@ -315,6 +325,7 @@ def test_a_rollout_to_another_cluster_and_back(mover):
             mover.send(mover.old, slice(2000, 5000))  # The replica in the first cluster must not read on.
             mover.send(mover.new, slice(3000, 4000))
             assert mover.site.wait_for(lambda report: report.events >= 4000).events == 4000
+            mover.site.wait_for(lambda report: "does not read it" in str(report.settings.replicas))
         assert mover.site.wait_for(lambda report: report.events >= 5000).events == 5000
     mover.send(mover.old, slice(5000, None))
     mover.assert_counted_once(mover.old)
