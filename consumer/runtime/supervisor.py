@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from math import inf
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 from consumer.changes import switch
