@@ -82,7 +82,7 @@ def test_reverted_deploys_leave_everything_as_in_a_run_that_was_never_disturbed(
     found, expected = checks.everything(disturbed), checks.everything(calm)
     # The log keeps what was told meanwhile: tickets on the labels, which the mistakes had cut off.
     extra = [found["alerts"].pop(key) for key in found["alerts"].keys() - expected["alerts"].keys()]
-    assert {alert["detector"] for alert in extra} == {"missing_labels", "review"}
+    assert {alert["detector"] for alert in extra} == {"missing_labels"}
     del found["alert entries"], expected["alert entries"]
     assert list(checks.mismatches(found, expected))[:10] == []
 
