@@ -60,6 +60,8 @@ def seed(store: Store, model: str, retained: Retained, kafka: TopicAccess | None
     assert old is not None
     reference = in_force.read_reference(first, stored.reference_id)
     new = ModelSpec(model, in_force.parse_settings(stored.settings), reference, None, new_prefix(), grace)
+    if seeding.topic_ids:  # The settings may be those of a change that waits for room.
+        new = replace(old, generation=new.generation)
     if retained is None and carry_between(old, new) is Carry.REFILLED:
         return
     earlier: dict[Stream, ModelSpec] = {"events": old, "labels": labels} if labels else {"events": old}

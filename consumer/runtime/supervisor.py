@@ -233,7 +233,8 @@ class Supervisor:
         )
         try:
             if stored.seeding:
-                self._seeded = in_force.parse_settings(stored.settings)
+                made = stored.generations[-1] if stored.seeding.topic_ids else stored
+                self._seeded = in_force.parse_settings(made.settings)
                 return
             self._last_spec = spec = in_force.require_spec(transaction)
             spec = replace(spec, is_retired=True) if self._is_retired else spec
