@@ -134,7 +134,8 @@ class Settings(BaseSettings):
 
     def relative_to(self, folder: Path) -> Self:
         def beside(path: str | Path, file: Path | None = None) -> Path:
-            return (file.parent if file else folder) / Path(path).expanduser()
+            # Pathlib's would raise for an unknown user, and one model's typo would stop them all.
+            return (file.parent if file else folder) / os.path.expanduser(path)  # noqa: PTH111
 
         def with_files(section: BaseModel) -> dict[str, Any]:
             return {key: beside(value) for key, value in section if isinstance(value, Path)}

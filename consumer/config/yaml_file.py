@@ -23,7 +23,7 @@ def parse_document(content: bytes | str, path: Path) -> dict[str, Any]:
         raise InputError(f"{path}, line {line}: {error.problem}") from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not UTF-8 text") from None
-    except (ValueError, RecursionError):  # From a value such as `0x_`, or from endless nesting.
+    except (ValueError, TypeError, LookupError, RecursionError):  # PyYAML lets these out, as for `!!bool x`.
         raise InputError(f"{path} holds a value that cannot be read as YAML") from None
     if not isinstance(document, dict | None):
         raise InputError(f"{path} holds no settings: write them as `key: value`")

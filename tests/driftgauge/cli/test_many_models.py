@@ -151,6 +151,8 @@ def test_a_configmaps_mount_gives_each_model_once(pattern):
     [
         ({"m/b.yaml": "reference: [hunter2\n"}, "m/b.yaml, line 2"),
         ({"m/b.yaml": "reference: b\nwindow: [1h]"}, "m/b.yaml: unknown key window (did you mean windows?)"),
+        ({"m/b.yaml": "joint: !!bool x"}, "m/b.yaml holds a value that cannot be read"),
+        ({"m/b.yaml": "reference: ~nobody-at-all/b"}, "nobody-at-all/b cannot be read"),
         ({"m/b.yaml": ""}, "m/b.yaml: reference is required"),
         ({"m/b.yaml": "models: {b: {reference: b}}"}, "without `models:`"),
         (
@@ -172,8 +174,12 @@ def test_a_broken_file_fails_the_check_and_costs_only_its_model(texts, said, mon
     assert (outcome.status, checks["a"]["errors"], "hunter2" in outcome.out) == (2, [], False)
     assert said in checks["b"]["errors"][0]
     assert run("reference", "show", "--model", "a").status == 0
-    assert said in refusal("reference", "show", "--model", "b")
-    assert said in refusal("provision", "out")  # Its rules would lose that model.
+    assert said in refusal("backtest", "train.csv", "--model", "b")
+
+
+def test_no_rules_are_written_that_would_lose_a_model():
+    files({CONFIG: "model_files: m", "m/a.yaml": "reference: a", "m/b.yaml": "{"})
+    assert "m/b.yaml, line 1" in refusal("provision", "out")
 
 
 @pytest.mark.parametrize(
