@@ -128,8 +128,8 @@ def _uncalibrated(spec: ModelSpec) -> list[str]:
     learned = set(columns[calibrated[1:].any(axis=1)])
     segments = [column for column in columns[judged[1:].any(axis=1)] if column not in learned]
     return [
-        f"not calibrated, so normal swings will open tickets: the {kind} {listed(names)}; "
-        "run `driftgauge calibrate` on a file, or on the counters once they hold 7 days of it"
+        f"not calibrated, so less sensitive for its first days: the {kind} {listed(names)}; "
+        "it calibrates itself, or run `driftgauge calibrate` on a file"
         for kind, names in (("feature", features), ("segment", segments))
         if names
     ]

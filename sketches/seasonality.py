@@ -34,6 +34,11 @@ def offsets(pattern: Floats, slots: Indices) -> Floats:
     return pattern[hour_term(slots)] + pattern[HOURS + slots // 24]
 
 
+def delayed(pattern: Floats, hours: int) -> Floats:
+    by_hour = np.roll(pattern[:HOURS].reshape(2, 24, -1), hours, axis=1)
+    return np.concatenate([by_hour.reshape(HOURS, -1), pattern[HOURS:]])
+
+
 def envelope(pattern: Floats, hourly: Floats, events: float) -> Floats:
     """The lowest and the highest mean offset of any run of hours that holds about so many events."""
     weights = np.tile(np.maximum(hourly, 1e-3), 2)
@@ -96,10 +101,11 @@ def _patterns(sums: Floats, sizes: Floats) -> tuple[Floats, Floats]:
 
     # Long buckets start in few hours of the day, and in others once the clocks change.
     seen = np.flatnonzero(totals(sizes, _WEEK % 24, 24).any(axis=1))
-    distance = np.abs((np.arange(24)[:, np.newaxis] - seen + 12) % 24 - 12)
-    nearest = seen[distance.argmin(axis=1)] if len(seen) else np.arange(24)
-    both = np.r_[nearest, nearest + 24]
-    patterns[1:, :HOURS] = np.tile(term(0, _WEEK % 24, 24), (2, 1))[both]
-    patterns[2:, :HOURS] += term(1, hour_term(_WEEK), HOURS)[both]
+    hours = np.arange(24)
+    between = np.zeros((24, 24))
+    for hour in seen:
+        between[:, hour] = np.interp(hours, seen, seen == hour, period=24)
+    patterns[1:, :HOURS] = np.tile(between @ term(0, _WEEK % 24, 24), (2, 1))
+    patterns[2:, :HOURS] += (between @ term(1, hour_term(_WEEK), HOURS).reshape(2, 24, -1)).reshape(HOURS, -1)
     patterns[3, HOURS:] = term(2, _WEEK // 24, 7)
     return means, patterns

@@ -69,7 +69,7 @@ class World:
             )
             for simulation in rehearsals:
                 simulation.run(buckets, (day + 1) * per_day)
-        return [list({alert.id: alert for alert in r.book.changes}.values()) for r in rehearsals]
+        return [list({alert.id: alert for alert in r.tracker.changes}.values()) for r in rehearsals]
 
     def hourly(self, days: range) -> Integers:
         return np.vstack(

@@ -19,13 +19,17 @@ from consumer.alerts.span import Span
 from consumer.alerts.thresholds import PsiThresholds, Thresholds
 from consumer.config.spec import ModelSpec
 from consumer.state.alerts import AlertTracker
+from consumer.state.counters import PREFIX
 from consumer.state.known_events import KnownEvent
+from consumer.state.learning import Lesson
 from consumer.state.packing import pack, unpack
 from consumer.state.results import ResultPoint, append_results
 from consumer.store.transaction import Transaction
-from sketches.columns import Floats
+from sketches.columns import Flags, Floats
 from sketches.layout import content_id
 from sketches.psi import contributions, events_needed
+
+POLICY = f"{PREFIX}policy"
 
 
 class _Saved(msgspec.Struct):
@@ -38,9 +42,33 @@ class _Saved(msgspec.Struct):
 class DriftPolicy:
     """Holds no state of its own: what it must remember travels as `saved`, which the store keeps."""
 
-    def __init__(self, spec: ModelSpec) -> None:
-        self._spec = spec
-        self._thresholds = Thresholds(spec)
+    def __init__(self, spec: ModelSpec, lesson: Lesson | None = None, lesson_id: str = "") -> None:
+        self._spec, self.lesson_id = spec, lesson_id
+        self._thresholds = Thresholds(spec, lesson)
+
+    @property
+    def calibrated(self) -> Flags:
+        """By slice and feature, like `PsiThresholds`."""
+        return self._thresholds.normal.calibrated.reshape(self._thresholds.indicators.shape)
+
+    @property
+    def watches_volume(self) -> bool:
+        return self._thresholds.volume is not None and self._spec.settings.volume.is_on
+
+    def taking_over(self, saved: bytes, earlier: "DriftPolicy") -> bytes:
+        """After a lesson the evidence stands, but for what may only now page: that has to be shown anew."""
+        state, is_restart = earlier._restore(saved)
+        if is_restart:
+            return saved
+        old, new, charts = earlier._thresholds, self._thresholds, state.detectors.cusum
+        is_new = (new.normal.calibrated & ~old.normal.calibrated)[new.cusum.charts.cell]
+        was, keys = old.cusum.charts.keys, np.where(is_new, -1, new.cusum.charts.keys)
+        for key in charts:
+            if key == CusumDetector.name:
+                charts[key] = charts[key].moved(was, keys)
+            elif key.startswith(f"{CusumDetector.name}/"):
+                charts[key] = charts[key].moved(was[old.version_charts], keys[new.version_charts])
+        return pack(replace(state, basis=self._basis))
 
     def advance(
         self, saved: bytes | None, span: Span, alerts: AlertTracker, events: Sequence[KnownEvent]
@@ -118,7 +146,7 @@ class DriftPolicy:
         spec, thresholds = self._spec, self._thresholds
         settings = spec.settings.model_dump(mode="json", include={"false_page_every", "key_features"})
         reference = spec.counters_id, spec.watched.baseline_id, spec.reference.calibration
-        charts = thresholds.tolerance.tolist(), len(thresholds.cusum.charts)
+        charts = thresholds.tolerance.tolist(), len(thresholds.cusum.charts), *filter(None, [self.lesson_id])
         return content_id([reference, charts, settings, spec.settings.fields.version, *sorted(spec.parts)])
 
     def checked(self, saved: bytes) -> bytes:

@@ -11,7 +11,8 @@ from consumer.alerts.detectors import DRIFT, ON_LABELS
 from consumer.alerts.detectors.interface import reconcile
 from consumer.alerts.detectors.overdue import OverdueDetector
 from consumer.alerts.detectors.volume import VolumeDetector
-from consumer.alerts.drift import DriftPolicy, record_results
+from consumer.alerts.drift import POLICY, record_results
+from consumer.alerts.learning.stored import StoredLearning
 from consumer.alerts.performance import PerformancePolicy
 from consumer.alerts.rewind import rewind
 from consumer.alerts.span import Span
@@ -22,13 +23,13 @@ from consumer.labels.join import LabelJoin
 from consumer.state import evaluation, in_force, known_events, monitoring_log
 from consumer.state.alerts import WHOLE_MODEL, Alert, AlertTracker
 from consumer.state.checkpoints import Checkpoint, Feed, read_checkpoints
-from consumer.state.counters import PREFIX, Counters
+from consumer.state.counters import Counters
+from consumer.state.learning import PROGRESS
 from consumer.state.totals import TOTALS, read_totals
 from consumer.store.transaction import Transaction
 from consumer.times import DAY
 from sketches.layout import ALL
 
-POLICY = f"{PREFIX}policy"
 HEARTBEAT = "heartbeat"
 
 VERSIONS = "versions"
@@ -68,7 +69,7 @@ class Evaluator:
         self._performance = PerformancePolicy(join, keep_all_labels=keep_all_results) if join else None
         self._label_segments = join.layout.names if join else []
         self._results_kept = None if keep_all_results else spec.retention.history
-        self._policy = DriftPolicy(spec)
+        self._learning = StoredLearning(spec)
         self._silence = max(
             *spec.windows.values(), min(_LONGEST_SILENCE // spec.bucket, _MOST_SILENT_BUCKETS)
         )
@@ -76,7 +77,7 @@ class Evaluator:
     def step(self, transaction: Transaction, watermark: Watermark, now: int) -> Evaluation:
         """Close the next span of buckets, if there is one, and keep the alerts' wall-clock duties."""
         spec = self._spec
-        own = (spec.generation + key for key in (evaluation.KEY, TOTALS, POLICY, parked.KEY))
+        own = (spec.generation + key for key in (evaluation.KEY, TOTALS, POLICY, PROGRESS, parked.KEY))
         transaction.get_many([in_force.KEY, active.KEY, known_events.KEY, *own], guard=False)
         if not in_force.is_in_force(transaction, spec):
             return Evaluation()
@@ -104,7 +105,7 @@ class Evaluator:
 
         until = max(closed or 0, counters.head.judged_from or 0) * spec.bucket
         caught_up = watermark.caught_up and not more
-        for alert in [alert for alert in alerts.open.values() if not self._is_watched(alert)]:
+        for alert in [alert for alert in alerts.open.values() if not self._is_watched(transaction, alert)]:
             alerts.clear(alert.subject, max(until, alert.fired_at))
         changes = alerts.changes
         if resumed:
@@ -116,7 +117,7 @@ class Evaluator:
         transaction.save(HEARTBEAT, Heartbeat(now, watermark.lag, watermark.skew, watermark.held_since))
         return Evaluation(more, tuple(logged))
 
-    def _is_watched(self, alert: Alert) -> bool:
+    def _is_watched(self, transaction: Transaction, alert: Alert) -> bool:
         """An alert on what the settings no longer watch could never clear by itself."""
         spec, segment = self._spec, alert.segment
         if alert.detector in ON_LABELS:
@@ -126,7 +127,7 @@ class Evaluator:
         is_version = spec.settings.fields.version and segment.startswith(spec.version_segment(""))
         is_counted = is_version or segment == ALL or segment in spec.layout.slices
         if alert.detector == VolumeDetector.name:
-            return spec.calibration.volume is not None and spec.settings.volume.is_on
+            return self._learning.policy(transaction).watches_volume
         return bool(is_counted and (alert.feature == WHOLE_MODEL or alert.feature in spec.layout.names))
 
     def _tell(
@@ -164,21 +165,24 @@ class Evaluator:
             stop = min(stop, quiet_from)
         is_judged = state.judged_from is None or state.closed >= state.judged_from
         stop = stop if is_judged else min(stop, state.judged_from or stop)
+        logged: list[monitoring_log.LogEntry] = []
+        if is_judged and stop > state.closed:
+            stop, logged = self._learning.prepare(transaction, state.closed, stop)
         if stop <= state.closed:
             return []
 
-        span = Span(self._spec, counters, state.closed, stop)
+        span, policy = Span(self._spec, counters, state.closed, stop), self._learning.policy(transaction)
         cusum = np.full((stop - state.closed, len(self._spec.layout.names)), np.nan)
         if is_judged:
             key = self._spec.generation + POLICY
             saved, events = (
-                transaction.decode(key, self._policy.checked),
+                transaction.decode(key, policy.checked),
                 known_events.known_events(transaction, self._spec),
             )
-            saved, cusum = self._policy.advance(saved, span, alerts, events)
+            saved, cusum = policy.advance(saved, span, alerts, events)
             transaction.put(key, saved)
-        record_results(transaction, span, self._policy, cusum, self._results_kept)
-        logged = self._note_versions(transaction, span)
+        record_results(transaction, span, policy, cusum, self._results_kept)
+        logged += self._note_versions(transaction, span)
         if len(rows := np.flatnonzero(span.series.counts.any(axis=1))):
             state.filled_until = span.start + int(rows[-1]) + 1
         counters.close(stop, now)

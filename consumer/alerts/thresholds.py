@@ -6,9 +6,11 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from consumer.alerts.learning.caution import calibration_in_force, volume_lines
 from consumer.config.policy import ThresholdSettings
 from consumer.config.spec import ModelSpec
 from consumer.state.alerts import WHOLE_MODEL
+from consumer.state.learning import Lesson
 from consumer.times import HOUR, MINUTE, to_datetime
 from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.cusum.charts import TOLERANCE
@@ -53,9 +55,10 @@ def week_slots(instants: Integers, timezone: str) -> Indices:
 class Thresholds:
     """Arrays are by cell, as in `sketches.cusum.indicators`. Each is worked out when it is first needed."""
 
-    def __init__(self, spec: ModelSpec) -> None:
-        self.spec = spec
-        self.normal, self.volume, self._timezone = spec.calibration
+    def __init__(self, spec: ModelSpec, lesson: Lesson | None = None) -> None:
+        self.spec, lesson = spec, lesson or Lesson()
+        self.normal, self.volume, self._timezone = calibration_in_force(spec, lesson)
+        self.volume_lines = volume_lines(spec, lesson)
         self.indicators = self.normal.indicators
         self.patience = min(PATIENCE, -(-GLITCH // spec.bucket))
         self.shortest, *_ = spec.windows

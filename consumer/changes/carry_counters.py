@@ -7,8 +7,7 @@ from typing import TypeAlias
 
 from msgspec import structs
 
-from consumer.alerts.drift import carried_policy
-from consumer.alerts.evaluator import POLICY
+from consumer.alerts.drift import POLICY, carried_policy
 from consumer.changes.refill import common_block, refill_start
 from consumer.changes.transition import Carry, carry_between, source_of
 from consumer.config.spec import ModelSpec
@@ -16,6 +15,7 @@ from consumer.kafka.messages import Extent, Partition
 from consumer.state.checkpoints import Checkpoint, Refill, all_checkpoints, write_checkpoint
 from consumer.state.counters import Block, BucketCounts, Counters
 from consumer.state.evaluation import EvaluationState, read_evaluation, write_evaluation
+from consumer.state.learning import LESSON, PROGRESS
 from consumer.state.results import append_results, carried_results
 from consumer.state.totals import read_totals, write_totals
 from consumer.store.interface import Store
@@ -50,6 +50,10 @@ class CounterCarrier:
                 yield partial(append_results, spec=new, points=points, oldest=-math.inf)
         if policy := self._source.decode(old.generation + POLICY, partial(carried_policy, old=old, new=new)):
             yield partial(Transaction.put, key=new.generation + POLICY, payload=policy)
+        keys = [old.generation + key for key in (PROGRESS, LESSON)]
+        for key, record in zip((PROGRESS, LESSON), self._source.get_many(keys), strict=True):
+            if record:
+                yield partial(Transaction.put, key=new.generation + key, payload=record)
         yield self._finish
 
     def _finish(self, transaction: Transaction) -> None:

@@ -11,11 +11,13 @@ from consumer.config.spec import ModelSpec
 from consumer.errors import DamagedRecordError, InputError
 from consumer.state import in_force, known_events, monitoring_log
 from consumer.state.in_force import Generation, InForce
+from consumer.state.learning import LESSON, PROGRESS
 from consumer.store.transaction import Transaction
 from consumer.times import wall_clock
 
 _DISPENSABLE = {
     r"counters/policy": "CUSUM restarts",
+    r"counters/learn(ing|ed)": "the model calibrates itself anew from its counters",
     r"counters/results(/-?\d+)?": "the charts lose that part of their past",
     r"counters/\w+/\d+/-?\d+": "windows are short of its events until they have moved past them",
     r"labels/\w+/watch": "the tests of performance restart",
@@ -46,6 +48,8 @@ def _mend_derived(transaction: Transaction, key: str, generation: str, recount: 
     loss = next((v for k, v in _DISPENSABLE.items() if re.fullmatch(k, key.removeprefix(generation))), None)
     transaction.delete([key])
     if loss and not recount:
+        if key.endswith((LESSON, PROGRESS)):
+            transaction.delete([generation + LESSON, generation + PROGRESS])
         if key.endswith("/results"):
             transaction.delete(transaction.store.keys(transaction.model, key))
         return f"it is dropped, and {loss}"

@@ -167,7 +167,7 @@ def promote(
         change = put_in_force(store, name, Path(settings.models[name].reference), new, text, author)
     change.notes = [
         *warnings,
-        "It is uncalibrated until `driftgauge calibrate`. `driftgauge reference revert` goes back.",
+        "What calibration has learned of its swings still holds. `driftgauge reference revert` goes back.",
     ]
     show(as_json, change, *change.sentences())
 

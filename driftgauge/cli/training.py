@@ -47,6 +47,10 @@ def calibrate(
         str | None,
         Option(metavar="TIME", help="Use stored counters from then. Default: a promoted period's start."),
     ] = None,
+    keep_incidents: Annotated[
+        bool,
+        Option("--keep-incidents", help="Learn from incidents too, so that their like counts as normal."),
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what it learns, and save nothing.")] = False,
     author: Author = None,
     as_json: AsJson = False,
@@ -67,10 +71,11 @@ def calibrate(
     periods = [work.parse_period(period, own.timezone) for period in exclude or []]
     with (connect_if_any if data else connect)(settings) as store:
         if data:
-            result = work.from_file(spec, data, style, periods)
+            result = work.from_file(spec, data, style, periods, keep_all=keep_incidents)
         else:
             assert store is not None
-            result = work.from_counters(store, name, own, periods, parse_time(since, own.timezone))
+            start = parse_time(since, own.timezone)
+            result = work.from_counters(store, name, own, periods, start, keep_all=keep_incidents)
         outcome = "Nothing was saved." if dry_run else work.save(result, spec, store, author)
     document = result.summary.model_dump(mode="json") | {"outcome": outcome}
     show(as_json, {"models": {name: document}}, result, outcome)

@@ -1,17 +1,18 @@
 """`calibrate`: finds the history, and puts what was learned in force."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from consumer.alerts.learning.past import StoredPast
 from consumer.config.columns import input_columns
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError, UnavailableError
 from consumer.state import in_force
 from consumer.state.counters import Counters
-from consumer.state.evaluation import read_evaluation
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import DAY, written
@@ -46,10 +47,15 @@ def uncalibrated(model: str, settings: ModelSettings, reference: Reference) -> M
 
 
 def from_file(
-    spec: ModelSpec, data: Path, style: FileStyle, exclude: Sequence[tuple[int, int]]
+    spec: ModelSpec,
+    data: Path,
+    style: FileStyle,
+    exclude: Sequence[tuple[int, int]],
+    *,
+    keep_all: bool = False,
 ) -> Calibrated:
     rows = DatasetRows.timed(open_dataset(data, style), spec, input_columns(spec.watched))
-    return calibrated(spec, rows.with_times(), exclude)
+    return calibrated(spec, rows.with_times(), exclude, keep_all=keep_all)
 
 
 def from_counters(
@@ -58,6 +64,8 @@ def from_counters(
     settings: ModelSettings,
     exclude: Sequence[tuple[int, int]],
     since: int | None = None,
+    *,
+    keep_all: bool = False,
 ) -> Calibrated:
     """By default from the start of a promoted period, lest the accepted shift pass for a normal swing."""
     transaction = Transaction(store, model)
@@ -71,8 +79,12 @@ def from_counters(
             "the settings now name: calibrate on a file, or let `driftgauge run` collect new ones"
         )
     promoted = promoted_since(reference) if since is None else None
-    whole, asked = read_evaluation(transaction, spec).whole_from, since or promoted or 0
-    history = _stored_history(store, spec, exclude, max(asked, whole))
+    counters, past = Counters(transaction, spec), StoredPast(store, spec)
+    whole, asked = counters.head.whole_from, since or promoted or 0
+    period = max(asked, whole, counters.oldest * spec.bucket), (counters.head.closed or 0) * spec.bucket
+    history = HistoryBuilder(Indicators(spec.watched), spec.history_block, unusual(spec, exclude))
+    deque(past.fill(history, *period), maxlen=0)
+    troubles = [] if keep_all else past.troubles(*period)
     zone = settings.timezone
     if whole > asked:
         begins = (
@@ -83,9 +95,9 @@ def from_counters(
         begins = f"history begins with the promoted period, at {written(promoted, zone)}"
         otherwise = "give --since if traffic was the same before that"
     else:
-        return calibrated_on(spec, history)
+        return calibrated_on(spec, history, troubles)
     try:
-        result = calibrated_on(spec, history)
+        result = calibrated_on(spec, history, troubles)
     except HistoryTooShortError as error:
         days = math.ceil(error.days_lacking)
         wait = f"{days} more day{'s' * (days > 1)}" if days else "for more events"
@@ -93,20 +105,6 @@ def from_counters(
         raise HistoryTooShortError(text, error.days_lacking) from None
     result.summary.notes.append(f"The {begins}; to learn from more, {otherwise}.")
     return result
-
-
-def _stored_history(
-    store: Store, spec: ModelSpec, exclude: Sequence[tuple[int, int]], since: int
-) -> HistoryBuilder:
-    counters = Counters(Transaction(store, spec.model), spec)
-    span = counters.coarse_span
-    history = HistoryBuilder(Indicators(spec.watched), span * spec.bucket, unusual(spec, exclude))
-    step, closed = span * spec.buckets_at_once, counters.head.closed or 0
-    for start in range(max(counters.oldest, -(-since // history.block) * span), closed, step):
-        # A transaction keeps all that it has read, so each part has its own.
-        first, series = Counters(Transaction(store, spec.model), spec).history(start, start + step)
-        history.add(range(first // span, first // span + len(series)), series)
-    return history
 
 
 def save(result: Calibrated, on_file: ModelSpec, store: Store | None, author: str | None) -> str:

@@ -56,8 +56,8 @@ def _with_calibration(spec: ModelSpec, training: TrainingData) -> tuple[ModelSpe
         result = calibrated(spec, in_time_order(chunks) if isinstance(training, TrainingDataset) else chunks)
     except HistoryTooShortError as error:
         return spec, [
-            f"The model is uncalibrated ({error}): CUSUM opens tickets only, and a lasting red PSI pages. "
-            "Run `driftgauge calibrate` when there is history."
+            f"The model is uncalibrated ({error}), and calibrates itself after two days of traffic. "
+            "Until then defects and a lasting red PSI page, and only a large shift opens a ticket."
         ]
     summary = result.summary
     heading = f"Calibrated on {summary.days:.0f} days, for one false page in {summary.false_page_every}."

@@ -1,5 +1,6 @@
 """Learns what is normal from a history, and sums up what the thresholds will then catch."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,17 +9,25 @@ import numpy as np
 from pydantic import BaseModel
 from rich.console import Group, RenderableType
 
+from consumer.alerts.learning.caution import WEEK
+from consumer.alerts.learning.goal import goal_of
+from consumer.alerts.learning.troubles import Trouble, by_feature
 from consumer.alerts.thresholds import Thresholds, week_slots
 from consumer.config.spec import ModelSpec
 from consumer.counting.buckets import count_buckets
 from consumer.decode.rows import Rows
 from consumer.errors import InputError
+from consumer.state.alerts import WHOLE_MODEL
 from consumer.text import listed
-from consumer.times import DAY, HOUR, Duration, Instant, iso, written
+from consumer.times import HOUR, Duration, Instant, iso, written
+from driftgauge.files.rows import without_filtered
 from driftgauge.terminal.reports import plain, table
 from sketches.calibration.document import Calibration
 from sketches.calibration.history import History, HistoryBuilder, block_length
-from sketches.calibration.learning import LEAST_HISTORY_EVENTS, CalibrationGoal, Calibrator
+from sketches.calibration.learning import LEAST_HISTORY_EVENTS, Calibrator
+from sketches.calibration.oddities import oddities
+from sketches.calibration.volume import Volume
+from sketches.columns import Flags
 from sketches.cusum.indicators import IndicatorKind, Indicators
 from sketches.layout import ALL
 from sketches.psi import YELLOW, contributions
@@ -28,9 +37,8 @@ from sketches.sketch import Series
 _LEAST_DAYS = 7
 _ADVISED_DAYS = 28
 _LEAST_BLOCKS = 28
-_USUAL_WINDOWS = (HOUR, 6 * HOUR, DAY, 7 * DAY)
-"""Learned besides the settings' own, so that trying other windows needs no new calibration."""
-_MOST_EXCLUDED = 8
+_LEAST_SPARED = 0.7
+_MOST_NAMED = 8
 _LONGEST_SAFE_BLOCK = 2 * HOUR
 
 
@@ -62,6 +70,16 @@ class Sensitivity(BaseModel):
         return f"{self.shift_sd:.2f} sd" if self.shift_sd else "none"
 
 
+class LeftOut(BaseModel):
+    """A period that one feature, or the volume, has not learned from."""
+
+    feature: str
+    start: Instant
+    end: Instant
+    incident: str | None
+    """Null for what was found in the history itself."""
+
+
 class CalibrationSummary(BaseModel):
     reference_id: str
     start: Instant
@@ -72,6 +90,7 @@ class CalibrationSummary(BaseModel):
     false_page_every: str
     margin: float
     features: dict[str, Sensitivity]
+    left_out: list[LeftOut]
     warnings: list[str]
     notes: list[str] = []
 
@@ -107,7 +126,11 @@ def unusual(spec: ModelSpec, exclude: Sequence[tuple[int, int]]) -> list[tuple[i
 
 
 def calibrated(
-    spec: ModelSpec, chunks: Iterable[Rows], exclude: Sequence[tuple[int, int]] = ()
+    spec: ModelSpec,
+    chunks: Iterable[Rows],
+    exclude: Sequence[tuple[int, int]] = (),
+    *,
+    keep_all: bool = False,
 ) -> Calibrated:
     """Learn from rows in any order, but for the `unusual` periods. Raises HistoryTooShortError."""
     indicators = Indicators(spec.watched)
@@ -115,26 +138,35 @@ def calibrated(
     bucket = min(spec.settings.bucket, Duration.of(HOUR))
     counted = replace(spec, settings=spec.settings.model_copy(update={"bucket": bucket}))
     builder = HistoryBuilder(indicators, block_length(indicators, bucket), unusual(spec, exclude))
-    for rows in chunks:
+    for rows in map(without_filtered, chunks):
         # Each block is counted as its first bucket.
         rows = replace(rows, times=rows.times // builder.block * builder.block)
         for by_bucket in count_buckets(counted, rows, np.zeros(len(rows), np.int64)):
             numbers = (number * bucket // builder.block for number in by_bucket)
             builder.add(numbers, Series.stack([tally.sketch for tally in by_bucket.values()]))
-    return calibrated_on(spec, builder)
+    return calibrated_on(spec, builder, [] if keep_all else None)
 
 
-def calibrated_on(spec: ModelSpec, builder: HistoryBuilder) -> Calibrated:
-    settings = spec.settings
+def calibrated_on(
+    spec: ModelSpec, builder: HistoryBuilder, troubles: Sequence[Trouble] | None = None
+) -> Calibrated:
+    """`troubles` are the incidents to leave out. Where nobody watched the history, plain ones are found."""
+    settings, indicators = spec.settings, builder.indicators
     history = builder.build(partial(week_slots, timezone=settings.timezone))
     known = [event for event in spec.expected if builder.span and event.overlaps(*builder.span)]
     _require_enough(history, " outside known events" * bool(known))
     elsewhere = {(event.since, event.until) for event in spec.expected if event not in known}
-    windows = [*settings.windows, *_USUAL_WINDOWS]
-    goal = CalibrationGoal(
-        settings.false_page_every, spec.bucket, windows, Thresholds(spec).tolerance, settings.volume.lines
-    )
-    learned = Calibrator(builder.indicators, history, goal)
+    if troubles is None:
+        troubles = [Trouble("", *odd, False, True) for odd in oddities(indicators, history)]
+    periods = by_feature(troubles)
+    history = history.without(indicators, periods)
+    # A week that has lost a day or two to an incident will still do.
+    is_spared = history.days_of(indicators) >= min(WEEK, _LEAST_SPARED * history.days)
+    learned = Calibrator(indicators, history, replace(goal_of(spec), cells=is_spared))
+    deque(learned.steps(), maxlen=0)
+    traffic = replace(history, excluded=history.excluded | history.during(periods.get(WHOLE_MODEL, ())))
+    traffic = traffic if traffic.days >= min(WEEK, _LEAST_SPARED * history.days) else history
+    volume = Volume.learn(traffic, spec.bucket, learned.margin, settings.volume.lines)
     start, end = int(history.starts[0]), int(history.starts[-1]) + builder.block
     document = {
         "start": iso(start),
@@ -143,7 +175,7 @@ def calibrated_on(spec: ModelSpec, builder: HistoryBuilder) -> Calibrated:
             [iso(first), iso(last)] for first, last in builder.exclude if (first, last) not in elsewhere
         ],
         "false_page_every": str(settings.false_page_every),
-        **Calibration(learned.normal, learned.volume, settings.timezone).to_document(),
+        **Calibration(learned.normal, volume, settings.timezone).to_document(),
     }
     reference = replace(spec.reference, calibration=document)
     thresholds = Thresholds(ModelSpec(spec.model, settings, reference))
@@ -158,10 +190,42 @@ def calibrated_on(spec: ModelSpec, builder: HistoryBuilder) -> Calibrated:
         false_page_every=str(settings.false_page_every),
         margin=round(learned.margin, 2),
         features=_sensitivities(thresholds),
-        warnings=_warnings(learned, history, thresholds),
+        left_out=[
+            LeftOut(
+                feature=t.feature,
+                start=max(t.start, start),
+                end=min(t.stop, end),
+                incident=t.incident or None,
+            )
+            for t in troubles
+        ],
+        warnings=_warnings(learned, history, thresholds, is_spared),
         notes=[f"Known events were left out: {names}."] if known else [],
     )
+    summary.notes += _left_out_notes(summary.left_out, settings.timezone)
     return Calibrated(reference, summary)
+
+
+def _left_out_notes(left_out: Sequence[LeftOut], timezone: str) -> list[str]:
+    groups: dict[object, list[LeftOut]] = {}
+    for part in left_out:
+        groups.setdefault(part.incident or (part.start, part.end), []).append(part)
+    described = [_described(parts, timezone) for parts in groups.values()]
+    if not described:
+        return []
+    more = f"; and {len(described) - _MOST_NAMED} more" if described[_MOST_NAMED:] else ""
+    named = "; ".join(described[:_MOST_NAMED]) + more
+    if left_out[0].incident:
+        return [
+            f"Incidents not judged noise were left out: {named}. `calibrate --keep-incidents` keeps them."
+        ]
+    return [f"What looks like an incident was left out: {named}. `calibrate --keep-incidents` keeps it."]
+
+
+def _described(parts: Sequence[LeftOut], timezone: str) -> str:
+    start, end = min(part.start for part in parts), max(part.end for part in parts)
+    period = f"from {written(start, timezone)} to {written(end, timezone)}"
+    return f"{parts[0].incident or ''} in {listed((part.feature for part in parts), 3)} {period}".lstrip()
 
 
 def _require_enough(history: History, where: str) -> None:
@@ -206,7 +270,7 @@ def _sensitivities(thresholds: Thresholds) -> dict[str, Sensitivity]:
     return {name: of(cell) for cell, name in enumerate(indicators.layout.names) if normal.calibrated[cell]}
 
 
-def _warnings(learned: Calibrator, history: History, thresholds: Thresholds) -> list[str]:
+def _warnings(learned: Calibrator, history: History, thresholds: Thresholds, is_spared: Flags) -> list[str]:
     indicators, normal = learned.normal.indicators, learned.normal
     warnings = []
     if history.days < _ADVISED_DAYS - 7:
@@ -218,14 +282,6 @@ def _warnings(learned: Calibrator, history: History, thresholds: Thresholds) -> 
         warnings.append(
             f"counters of {Duration.of(history.block)} do not show the hours of the day, so a change of the "
             "clocks or a shorter bucket may page: calibrate on a file, or again after such a change"
-        )
-    if learned.odd_days:
-        days = [iso(odd.day * DAY)[:10] for odd in learned.odd_days]
-        moved = dict.fromkeys(name for odd in learned.odd_days for name in odd.features)
-        options = " ".join(f"--exclude {day}" for day in days[:_MOST_EXCLUDED])
-        warnings.append(
-            f"{listed(days)} may hold an incident in {listed(moved)}, whose like will now count as "
-            f"normal: if so, run `driftgauge calibrate` with {options}"
         )
     if (holes := history.gaps).any():
         first, hours = (
@@ -244,7 +300,9 @@ def _warnings(learned: Calibrator, history: History, thresholds: Thresholds) -> 
     busiest = thresholds.normal.range(thresholds.length(thresholds.longest)).events
     never_judged = normal.calibrated & ~thresholds.is_sufficient(busiest[np.newaxis])[0]
     thin = {
-        "too few events to calibrate": indicators.judged & ~normal.calibrated,
+        "too few events to calibrate": indicators.judged & ~normal.calibrated & is_spared,
+        "too few days without an incident to calibrate": ~is_spared
+        & (np.arange(indicators.cells) < indicators.shape[1]),
         f"a window of {thresholds.longest} holds too few events ever to judge": never_judged,
     }
     for problem, cells in thin.items():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from consumer.alerts.learning.goal import carried
 from consumer.changes.room import lack_of_room
 from consumer.config.settings import Settings
 from consumer.config.spec import ModelSpec
@@ -20,6 +21,7 @@ from driftgauge.reference.building import build, columns_like
 from driftgauge.terminal.progress import note
 from driftgauge.topics.reading import TrainingTopic, as_ranges, open_topic
 from sketches.bins import OTHER_BIN, UNSEEN_BIN, VALID, CategoricalBins
+from sketches.calibration.document import Calibration
 from sketches.reference import Reference
 from sketches.sketch import Sketch
 
@@ -63,7 +65,7 @@ def promoted(
         origin = replace(reference.origin, source=source, sha256=None, rows=sketch.events)
         origin = replace(origin, first_time=times[0], last_time=times[1])
         text = f"promoted {window} ({sketch.events:,} events) from the counters"
-        return replace(reference, origin=origin), text
+        return _as_calibrated(replace(reference, origin=origin), spec), text
     why = f"{', '.join(outgrown)} had outgrown the bins" if outgrown else "as asked"
     ranges = as_ranges(counters.offsets(start, stop))
     with open_topic(settings.kafka, spec.settings.topic) as reader:
@@ -80,7 +82,16 @@ def promoted(
     origin = replace(reference.origin, longest_gap=gap)
     reference = replace(reference, origin=origin, performance=spec.reference.performance)
     reference = replace(reference, versions=spec.reference.versions)
-    return reference, f"promoted {window} ({reference.origin.rows:,} events) with new bins from Kafka, {why}"
+    text = f"promoted {window} ({reference.origin.rows:,} events) with new bins from Kafka, {why}"
+    return _as_calibrated(reference, spec), text
+
+
+def _as_calibrated(reference: Reference, old: ModelSpec) -> Reference:
+    """The level is new, and the swings around it are as before. What was self-learned follows by itself."""
+    if old.reference.calibration is None:
+        return replace(reference, calibration=None)
+    kept = carried(Calibration.of(old.reference), reference).to_document()
+    return replace(reference, calibration={**old.reference.calibration, **kept})
 
 
 def known_events_in(transaction: Transaction, reference: Reference) -> list[str]:
@@ -149,4 +160,4 @@ def _with_counts(spec: ModelSpec, sketch: Sketch) -> Reference:
     sums[watched[layout.fine.owner]] = sketch.sums
     moments[:, watched] = sketch.moments
     slices[:, watched[layout.coarse.owner]] = sketch.slices
-    return replace(whole, baseline=Sketch(sketch.events, counts, sums, moments, slices), calibration=None)
+    return replace(whole, baseline=Sketch(sketch.events, counts, sums, moments, slices))

@@ -71,7 +71,7 @@ def model_summary(name: str, report: ModelReport) -> RenderableType:
     counts = {"events": report.events, "rejected": report.rejected, "late": report.late}
     unusual = {"filtered out": report.filtered, "offsets lost": report.lost_offsets}
     counts |= {key: n for key, n in unusual.items() if n}
-    state = f"reference {report.reference_id}, {'calibrated' if report.calibrated else 'not calibrated'}; "
+    state = f"reference {report.reference_id}, {report.describe_calibration()}; "
     until = report.evaluated_until
     state += (
         "no bucket has closed yet" if until is None else f"evaluated up to {written(until, report.timezone)}"

@@ -1,5 +1,6 @@
 """A calibration, as a reference keeps it."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
@@ -21,8 +22,10 @@ class Calibration(NamedTuple):
     def of(cls, reference: Reference) -> Self:
         """Where nothing was learned, the reference itself is what is normal."""
         indicators, document = Indicators(reference), reference.calibration
-        if document is None:
-            return cls(NormalRange(indicators))
+        return cls(NormalRange(indicators)) if document is None else cls.from_document(indicators, document)
+
+    @classmethod
+    def from_document(cls, indicators: Indicators, document: Mapping[str, Any]) -> Self:
         try:
             if document["version"] != _VERSION:
                 raise ValueError("another release wrote it")

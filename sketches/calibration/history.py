@@ -1,8 +1,9 @@
 """A history of indicators to learn from, in memory that does not grow with its length or its events."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,9 @@ from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.cusum.indicators import Indicators
 from sketches.seasonality import DAY, HOUR
 from sketches.sketch import Series
+
+Periods: TypeAlias = Sequence[tuple[int, int]]
+"""Each from one time up to another."""
 
 NUMBERS_AT_ONCE = 400_000
 TWO_WEEKS = 13
@@ -37,6 +41,41 @@ class History:
     """By block and indicator."""
     events: Integers
     excluded: Flags
+    spoiled: tuple[Flags, Indices] | None = None
+    """By block and feature: left out for that feature alone. With each indicator's feature."""
+
+    @classmethod
+    def of_traffic(
+        cls, block: int, events: Mapping[int, int], slots: Callable[[Integers], Indices]
+    ) -> "History":
+        """Without indicators, from the events in the blocks that begin at some times. The rest are holes."""
+        starts = np.arange(min(events, default=0), max(events, default=-1) + 1, block)
+        counts = np.array([events.get(start, -1) for start in starts.tolist()], np.int64)
+        return cls(
+            block, starts, slots(starts), np.zeros((len(starts), 0), np.float32), counts.clip(0), counts < 0
+        )
+
+    def during(self, periods: Periods) -> Flags:
+        return _touching(self.starts, self.block, periods)
+
+    def without(self, indicators: Indicators, periods: Mapping[str, Periods]) -> "History":
+        """Leaves out some periods of single features, whose trouble says nothing of the others."""
+        spoiled = np.array([self.during(periods.get(name, ())) for name in indicators.layout.names]).T
+        if not spoiled.any():
+            return self
+        owners = indicators.cell % indicators.shape[1]
+        spoiled |= self.spoiled[0] if self.spoiled else False
+        return replace(self, tallies=self.tallies * ~spoiled[:, owners], spoiled=(spoiled, owners))
+
+    def days_of(self, indicators: Indicators) -> Floats:
+        """By cell."""
+        lost = self.spoiled[0][~self.holes].sum(axis=0) if self.spoiled else np.zeros(indicators.shape[1])
+        return np.tile(self.days - lost * self.block / DAY, indicators.shape[0])
+
+    @cached_property
+    def local_days(self) -> Indices:
+        """The day of each block, from zero."""
+        return np.cumsum(np.r_[False, (np.diff(self.slots // 24) != 0) | (np.diff(self.starts) > DAY)])
 
     @cached_property
     def gaps(self) -> Flags:
@@ -71,6 +110,8 @@ class History:
         """The sums over rolling windows, some at a time. Those with holes are left out: they are skewed."""
         ends = np.arange(blocks, len(values) + 1, max(min(blocks // 12, HOUR // self.block), 1))
         ends = ends[rolling(self.holes.astype(np.float64), blocks)[ends - blocks] <= 0.1 * blocks]
+        spoiled, owners = self.spoiled or (self.holes[:, np.newaxis], np.zeros(values.shape[1], np.intp))
+        is_whole = rolling(spoiled.astype(np.float64), blocks) <= 0.1 * blocks
         window, first, last = np.zeros(values.shape[1]), 0, 0
         step = max(NUMBERS_AT_ONCE // len(window), 1)
         for part in (ends[start : start + step] for start in range(0, len(ends), step)):
@@ -79,7 +120,7 @@ class History:
                 window += values[last:end].sum(axis=0, dtype=np.float64)
                 window -= values[first : end - blocks].sum(axis=0, dtype=np.float64)
                 windows[row], first, last = window, end - blocks, end
-            yield windows
+            yield windows * is_whole[part - blocks][:, owners[: len(window)]]
 
 
 def block_length(indicators: Indicators, bucket: int) -> int:
@@ -91,7 +132,7 @@ def block_length(indicators: Indicators, bucket: int) -> int:
 class HistoryBuilder:
     """Takes blocks in any order, and any of them more than once. Of a long history it keeps the end."""
 
-    def __init__(self, indicators: Indicators, block: int, exclude: Sequence[tuple[int, int]] = ()) -> None:
+    def __init__(self, indicators: Indicators, block: int, exclude: Periods = ()) -> None:
         """Block b begins at b × `block` milliseconds. One that touches an excluded period is passed over."""
         self.indicators, self.block, self.exclude = indicators, block, exclude
         self._room = max(_MOST_NUMBERS // indicators.size, _LEAST_KEPT // block)
@@ -139,10 +180,20 @@ class HistoryBuilder:
         return np.where((steps - 1) * self.block > _LONGEST_SILENCE, 0, steps)
 
     def _is_excluded(self, numbers: Integers) -> Flags:
-        excluded = np.zeros(len(numbers), bool)
-        for start, stop in self.exclude:
-            excluded |= (numbers * self.block < stop) & ((numbers + 1) * self.block > start)
-        return excluded
+        return _touching(numbers * self.block, self.block, self.exclude)
+
+
+def in_parts(columns: Indices, rows: int) -> Iterator[Indices]:
+    """As many at a time as keep the arrays small."""
+    step = max(NUMBERS_AT_ONCE // rows, 1)
+    return (columns[start : start + step] for start in range(0, len(columns), step))
+
+
+def _touching(starts: Integers, block: int, periods: Periods) -> Flags:
+    touching = np.zeros(len(starts), bool)
+    for start, stop in periods:
+        touching |= (starts < stop) & (starts + block > start)
+    return touching
 
 
 def rolling(values: Floats, length: int) -> Floats:

@@ -9,15 +9,16 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sketches import seasonality
 from sketches.calibration import swings
-from sketches.calibration.history import NUMBERS_AT_ONCE, History, rolling
-from sketches.calibration.volume import USUAL_LINES, Lines, Volume, highest
-from sketches.columns import Floats, Indices
+from sketches.calibration.anchoring import anchored
+from sketches.calibration.history import History, in_parts, rolling
+from sketches.calibration.volume import highest
+from sketches.columns import Flags, Floats, Indices
 from sketches.cusum.charts import Charts
 from sketches.cusum.detector import evidence_needed
 from sketches.cusum.indicators import Indicators
@@ -46,7 +47,11 @@ class CalibrationGoal:
     windows: Sequence[int]
     tolerance: Floats
     """The least, by cell."""
-    volume: Lines = USUAL_LINES
+    is_anchored: bool = False
+    """The level stays the reference's, and only the swings around it are learned."""
+    most_margin: float = math.inf
+    cells: Flags | bool = True
+    """Those to learn."""
 
 
 def margin(cells: int, budget_days: float, history_days: float) -> float:
@@ -58,39 +63,56 @@ def margin(cells: int, budget_days: float, history_days: float) -> float:
 
 
 class Calibrator:
-    """Learns the normal range and the volume from one history."""
+    """Learns the normal range from one history."""
 
     def __init__(self, indicators: Indicators, history: History, goal: CalibrationGoal) -> None:
         self._indicators, self._history, self._goal = indicators, history, goal
         self._events = indicators.bins.sum(history.tallies[:, : indicators.bins.size])
         self.normal = normal = NormalRange(indicators)
         totals = self._events.sum(axis=0, dtype=np.float64)
-        normal.calibrated = indicators.judged & (totals >= LEAST_HISTORY_EVENTS)
+        is_known = indicators.judged & (totals >= LEAST_HISTORY_EVENTS)
+        normal.calibrated, normal.days = is_known & goal.cells, history.days_of(indicators)
         normal.rows = np.where(normal.calibrated, totals, normal.rows)
-        self.margin = margin(int(normal.calibrated.sum()), goal.budget / DAY, history.days)
+        self.margin = min(margin(int(is_known.sum()), goal.budget / DAY, history.days), goal.most_margin)
         self._residuals = np.zeros_like(history.tallies)
         self._worst_evidence, self._enlargement, self._clumping = np.zeros((3, indicators.size))
 
-        for which in self._in_parts(np.flatnonzero(indicators.usable & normal.calibrated[indicators.cell])):
+    def steps(self) -> Iterator[None]:
+        """`normal` is learned once they are all taken. Each is short, so that a caller can do other work."""
+        indicators, history, goal, normal = self._indicators, self._history, self._goal, self.normal
+        parts = list(self._in_parts(np.flatnonzero(indicators.usable & normal.calibrated[indicators.cell])))
+        if goal.is_anchored:
+            self._history = history = replace(history, tallies=history.tallies.copy())
+            for which in parts:
+                history.tallies[:, which] = anchored(history, *self._columns(which), indicators.means[which])
+                yield
+        for which in parts:
             self._learn_indicators(which)
+            yield
         self._share_worst_day()
+        yield
+        if goal.is_anchored:
+            normal.anchor()
         charts = normal.design(goal.tolerance)
         for which in self._in_parts(np.flatnonzero(normal.calibrated[charts.cell])):
+            yield
             self._learn_thresholds(charts, which)
         for blocks in sorted({-(-window // history.block) for window in goal.windows}):
             if (length := blocks * history.block) <= history.days * DAY / 2:
+                yield
                 normal.ranges[length] = swings.window_range(indicators, history, blocks, self.margin)
-        self.volume = Volume.learn(history, goal.bucket, self.margin, goal.volume)
-        self.odd_days = swings.odd_days(indicators, history, self._residuals)
 
     def _in_parts(self, columns: Indices) -> Iterator[Indices]:
-        step = max(NUMBERS_AT_ONCE // max(len(self._events), 4 * SLOTS), 1)
-        return (columns[start : start + step] for start in range(0, len(columns), step))
+        return in_parts(columns, max(len(self._events), 4 * SLOTS))
+
+    def _columns(self, which: Indices) -> tuple[Floats, Floats]:
+        """These indicators' tallies, and the events of their cells."""
+        events = self._events[:, self._indicators.cell[which]]
+        return self._history.tallies[:, which].astype(np.float64), events.astype(np.float64)
 
     def _learn_indicators(self, which: Indices) -> None:
         normal, indicators, history = self.normal, self._indicators, self._history
-        tallies = history.tallies[:, which].astype(np.float64)
-        events = self._events[:, indicators.cell[which]].astype(np.float64)
+        tallies, events = self._columns(which)
         means, pattern, held_out = seasonality.fit(tallies, events, history.slots, history.folds)
         normal.means[which], normal.pattern[:, which] = means, pattern
         self._residuals[:, which] = residuals = tallies - events * held_out[history.folds, history.slots]

@@ -1,11 +1,8 @@
 """How far whole windows and days of a history strayed."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
-from sketches import seasonality
 from sketches.calibration.history import History
 from sketches.columns import Floats
 from sketches.cusum.indicators import IndicatorKind, Indicators
@@ -17,14 +14,6 @@ LEAST_OF_A_DAY = 0.5
 """A day with less than this share of the usual events is too noisy to set a tolerance."""
 
 _LEAST_IN_WINDOW = 100
-_ODD_SIZE = 0.5
-_ODD_RATIO = 3.0
-
-
-class OddDay(NamedTuple):
-    day: int
-    """Since 1970, in UTC."""
-    features: list[str]
 
 
 def worst_day(normal: NormalRange, history: History, residuals: NDArray[np.float32]) -> tuple[Floats, Floats]:
@@ -34,10 +23,11 @@ def worst_day(normal: NormalRange, history: History, residuals: NDArray[np.float
     least = LEAST_OF_A_DAY * normal.rows * blocks * history.block / (history.days * DAY)
     psi, evidence = np.zeros((2, indicators.cells))
     days = (history.windows(values[:, : ranges.size], blocks) for values in (history.tallies, residuals))
-    for counts, left in zip(*days, strict=True):
+    for tallies, left in zip(*days, strict=True):
+        counts = tallies.clip(0)  # An anchored history may fall short of zero in a rare bin.
         # About what the worst of a few days shows by chance.
         noise = noise_ceiling(usual, counts, ranges) / 2
-        noise[ranges.sum(counts) < least] = np.inf
+        noise[ranges.sum(counts) <= least] = np.inf
         psi = np.maximum(psi, (ranges.sum(contributions(usual, counts, ranges)) - noise).max(axis=0))
         surprise = ranges.sum(contributions((counts - left).clip(0), counts, ranges)) - noise
         evidence = np.maximum(evidence, (surprise.clip(0) * ranges.sum(counts) / 2).max(axis=0))
@@ -51,7 +41,7 @@ def window_range(indicators: Indicators, history: History, blocks: int, margin: 
     yellow, red, busiest = np.zeros((3, indicators.cells))
     surges = np.zeros(indicators.size)
     for windows in history.windows(history.tallies, blocks):
-        counts = windows[:, : ranges.size]
+        counts = windows[:, : ranges.size].clip(0)
         events = ranges.sum(counts)
         busiest = np.maximum(busiest, events.max(axis=0))
         psi = ranges.sum(contributions(indicators.baseline, counts, ranges))
@@ -65,25 +55,6 @@ def window_range(indicators: Indicators, history: History, blocks: int, margin: 
         beyond = shares - indicators.means[defects] - 3 * errors
         surges[defects] = np.maximum(surges[defects], _enlarged(shares, beyond, margin))
     return WindowRange(_at_least_whole(indicators, yellow), _at_least_whole(indicators, red), busiest, surges)
-
-
-def odd_days(indicators: Indicators, history: History, residuals: NDArray[np.float32]) -> list[OddDay]:
-    """Days on which a bin lay far further from its pattern than on most others, as Cohen's h."""
-    ranges = indicators.layout.coarse
-    days, day = np.unique(history.starts // DAY, return_inverse=True)
-    counts, left = (
-        seasonality.totals(values[:, : ranges.size].astype(np.float64), day, len(days))
-        for values in (history.tallies, residuals)
-    )
-    events = ranges.spread(np.maximum(ranges.sum(counts), 1))
-    seen, usual = (2 * np.arcsin(np.sqrt((part / events).clip(0, 1))) for part in (counts, counts - left))
-    sizes = ranges.max(np.abs(seen - usual) - 3 / np.sqrt(events))
-    odd = sizes >= np.maximum(_ODD_RATIO * np.quantile(sizes, 0.75, axis=0), _ODD_SIZE)
-    return [
-        OddDay(int(number), [indicators.layout.names[feature] for feature in np.flatnonzero(features)])
-        for number, features in zip(days, odd, strict=True)
-        if features.any()
-    ]
 
 
 def _enlarged(values: Floats, beyond_noise: Floats, factor: float) -> Floats:

@@ -49,6 +49,11 @@ class Charts:
     def sign(self) -> Floats:
         return _SIGNS[self.side]
 
+    @property
+    def keys(self) -> Indices:
+        """What tells a chart from the others, in any bank for the same indicators."""
+        return (self.indicator * len(_SIGNS) + self.side) * len(GAPS) + self.gap
+
 
 def design(indicators: Indicators, means: Floats, rows: Floats, tolerance: Floats, slack: Floats) -> Charts:
     """`rows`, that the means were measured on, is by cell. The others are by indicator.

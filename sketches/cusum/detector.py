@@ -46,6 +46,13 @@ class CusumState:
     def zeros(cls, charts: int) -> "CusumState":
         return cls(*np.zeros((3, charts), np.int64))
 
+    def moved(self, keys: Indices, to: Indices) -> "CusumState":
+        """From charts with some keys to those with others. A new one starts from zero."""
+        _, old, new = np.intersect1d(keys, to, return_indices=True)
+        parts = np.zeros((3, len(to)), np.int64)
+        parts[:, new] = self.level[old], self.excess[old], self.onset[old]
+        return CusumState(*parts)
+
 
 class CusumPath:
     """Charts as they pass through a run of buckets.

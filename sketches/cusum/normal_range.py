@@ -6,6 +6,7 @@ does not hold, or holds for other baseline counts, is not calibrated.
 
 import math
 from collections.abc import Mapping
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +17,9 @@ from sketches.columns import Flags, Floats, Indices
 from sketches.cusum.charts import GAPS, Charts, design
 from sketches.cusum.indicators import IndicatorKind, Indicators
 from sketches.layout import content_id
+
+FULL_HISTORY = 28
+"""Days."""
 
 _LEAST_SHARE = 0.01
 """A change in fewer of the events is worth no page, however sure it is."""
@@ -43,9 +47,9 @@ class NormalRange:
     def __init__(self, indicators: Indicators) -> None:
         self.indicators = indicators
         self.calibrated = np.zeros(indicators.cells, bool)
-        self.rows: Floats = np.maximum(indicators.rows, 1).astype(np.float64)
-        """By cell: how many events the means were measured on."""
-        self.means = indicators.means.copy()
+        self.days = np.zeros(indicators.cells)
+        """By cell: how long a history it was learned on."""
+        self.anchor()
         self.pattern = np.zeros((seasonality.TERMS, indicators.size))
         self.tolerance = np.zeros(indicators.size)
         """The lasting shift that each indicator bears, as √PSI."""
@@ -55,6 +59,44 @@ class NormalRange:
         """The least threshold of each chart."""
         self.ranges: dict[int, WindowRange] = {}
         """By the window's length in milliseconds."""
+
+    def anchor(self) -> None:
+        """Takes the level from the reference."""
+        self.rows: Floats = np.maximum(self.indicators.rows, 1).astype(np.float64)
+        """By cell: how many events the means were measured on."""
+        self.means = self.indicators.means.copy()
+
+    def bearing(self, tolerance: Floats) -> "NormalRange":
+        """A copy that bears at least this much, by indicator."""
+        wider = copy(self)
+        wider.tolerance = np.maximum(self.tolerance, tolerance)
+        return wider
+
+    def copied(self) -> "NormalRange":
+        return deepcopy(self, {id(self.indicators): self.indicators})
+
+    def overlaid(self, other: "NormalRange", cells: Flags) -> "NormalRange":
+        """A copy in which these cells are as `other` has learned them."""
+        cells = cells & other.calibrated
+        kept = self.calibrated & ~cells
+        mixed, own = self.copied(), cells[self.indicators.cell]
+        if not cells.any():
+            return mixed
+        if not kept.any():
+            mixed.ranges = {length: WindowRange.zeros(self.indicators) for length in other.ranges}
+        for name in ("calibrated", "days", "rows"):
+            getattr(mixed, name)[cells] = getattr(other, name)[cells]
+        for name in ("means", "tolerance", "slack", "peaks"):
+            getattr(mixed, name)[own] = getattr(other, name)[own]
+        # A slot stands for the block that begins in it, so those of another length have another middle.
+        later = (other.resolution - mixed.resolution) // (2 * seasonality.HOUR)
+        mixed.pattern[:, own] = seasonality.delayed(other.pattern[:, own], later)
+        for length, limits in mixed.ranges.items():
+            known = other.range(length)
+            for name in ("yellow", "red", "events"):
+                getattr(limits, name)[cells] = getattr(known, name)[cells]
+            limits.shares[own] = known.shares[own]
+        return mixed
 
     @property
     def spotless(self) -> Flags:
@@ -103,6 +145,7 @@ class NormalRange:
             cells.setdefault(segment, {})[feature] = {
                 "baseline": self._baseline_id(cell),
                 "events": int(self.rows[cell]),
+                "days": round(float(self.days[cell]), 2),
                 "means": _short(self.means[own], 6),
                 "patterns": [_short(terms) if terms.any() else None for terms in self.pattern[:, own].T],
                 "tolerance": _short(self.tolerance[own]),
@@ -124,7 +167,7 @@ class NormalRange:
                 continue
             own = indicators.of_cell[cell]
             normal.calibrated[cell], normal.rows[cell] = True, stored["events"]
-            normal.means[own] = stored["means"]
+            normal.days[cell], normal.means[own] = stored.get("days", FULL_HISTORY), stored["means"]
             normal.slack[own] = stored["slack"]
             normal.tolerance[own] = stored["tolerance"]
             normal.peaks[own] = np.reshape(stored["peaks"], (len(own), 2, len(GAPS)))

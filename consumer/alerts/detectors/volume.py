@@ -26,7 +26,7 @@ class VolumeDetector(BucketDetector):
         if volume is None or expected is None:
             return
         asked = self._thresholds.spec.settings.volume
-        steps = volume.steps(events, expected, self._cusum.evidence, asked.lines)
+        steps = volume.steps(events, expected, self._cusum.evidence, self._thresholds.volume_lines)
         path = scan.advance_charts(_CELLS, steps, _OWNERS)
         peaks = [path.levels.max(axis=1, keepdims=True) / FULL, path.levels[:, [STOPS]] / FULL]
         yield scan.track(

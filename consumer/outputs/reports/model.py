@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from consumer.config.expected import KnownEvent
 from consumer.outputs.reports.incidents import IncidentReport
 from consumer.outputs.reports.labels import LabelsReport, Performance
+from consumer.outputs.reports.learning import LearningReport
 from consumer.state.alerts import Alert
 from consumer.state.incidents import Incident
 from consumer.text import listed
@@ -141,6 +142,8 @@ class ModelReport(BaseModel):
     """The features that the model writes: its score and its prediction."""
     reference_id: str
     calibrated: bool
+    learning: LearningReport | None = None
+    """How far it has calibrated itself. Null where the reference's own calibration covers every feature."""
     versions: list[str]
     without_reference: list[str] = []
     """Those that came to share the model's reference with an earlier one."""
@@ -158,6 +161,11 @@ class ModelReport(BaseModel):
     exported_incidents: list[Incident] = Field(default=[], exclude=True)
     exported_alerts: list[Alert] = Field(default=[], exclude=True)
     """What the metrics show: each for at least five minutes, as yellow if it was over unseen."""
+
+    def describe_calibration(self) -> str:
+        if self.learning:
+            return self.learning.described(self.timezone, self.calibrated)
+        return "calibrated" if self.calibrated else "not calibrated"
 
     def describe_skew(self) -> str:
         size = Duration.about(round(abs(self.clock_skew_seconds) * SECOND))

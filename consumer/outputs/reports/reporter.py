@@ -5,19 +5,22 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from consumer.alerts import active, parked
-from consumer.alerts.drift import DriftPolicy
-from consumer.alerts.evaluator import HEARTBEAT, POLICY, read_heartbeat
+from consumer.alerts.drift import POLICY, DriftPolicy
+from consumer.alerts.evaluator import HEARTBEAT, read_heartbeat
+from consumer.alerts.learning.stored import StoredLearning
 from consumer.config.parts import part_name
 from consumer.config.spec import ModelSpec
 from consumer.labels.join import LabelJoin
 from consumer.outputs.reports import performance
 from consumer.outputs.reports.incidents import IncidentReport, incident_reports
+from consumer.outputs.reports.learning import learning_report
 from consumer.outputs.reports.model import ModelReport, RejectedMessage, SettingsReport, WindowReport
 from consumer.outputs.reports.parts import strangers, with_parts
 from consumer.outputs.reports.twins import Twins
 from consumer.outputs.reports.windows import window_report
 from consumer.state import evaluation, in_force, known_events, labels, monitoring_log, replicas
 from consumer.state.counters import Counters
+from consumer.state.learning import PROGRESS, read_progress
 from consumer.state.results import PastResults, read_results
 from consumer.state.totals import TOTALS, read_totals
 from consumer.store.interface import Store
@@ -120,7 +123,7 @@ class Reporter:
 
     def _keys(self) -> list[str]:
         """Fetched together, so that they are of one moment."""
-        own = evaluation.KEY, TOTALS, POLICY, parked.KEY, labels.KEY
+        own = evaluation.KEY, TOTALS, POLICY, PROGRESS, parked.KEY, labels.KEY
         return [(self.spec.generation if self.spec else "") + key for key in own]
 
     def _cached(self, part: str, as_of: object, compute: Callable[[], T]) -> T:
@@ -130,9 +133,10 @@ class Reporter:
         return self._cache[part][1]  # type: ignore[no-any-return]
 
     def _report(self, transaction: Transaction, spec: ModelSpec) -> ModelReport:
-        policy, join = self._cached(
-            "stages", None, lambda: (DriftPolicy(spec), spec.baseline and LabelJoin(spec))
+        learning, join = self._cached(
+            "stages", None, lambda: (StoredLearning(spec), spec.baseline and LabelJoin(spec))
         )
+        policy = learning.policy(transaction)
         totals, alerts = read_totals(transaction, spec), active.ActiveAlerts.read(transaction)
         state, stored = evaluation.read_evaluation(transaction, spec), in_force.require(transaction)
         closed, is_resumed = state.closed, transaction.get(spec.generation + parked.KEY) is not None
@@ -193,7 +197,8 @@ class Reporter:
             score=spec.reference.score,
             outputs=spec.outputs,
             reference_id=spec.reference.id,
-            calibrated=spec.reference.calibration is not None,
+            calibrated=spec.reference.calibration is not None or bool(policy.calibrated.any()),
+            learning=learning_report(spec, policy, read_progress(transaction, spec)),
             versions=versions,
             without_reference=self._cached(
                 "strangers", versions, lambda: strangers(transaction, spec, versions)

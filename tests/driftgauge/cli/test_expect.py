@@ -5,8 +5,7 @@ from contextlib import closing
 import pytest
 import yaml
 
-from consumer.alerts.drift import DriftPolicy
-from consumer.alerts.evaluator import POLICY
+from consumer.alerts.drift import POLICY, DriftPolicy
 from consumer.config.model import ModelSettings
 from consumer.config.reference_file import load_reference, save_reference
 from consumer.config.spec import ModelSpec

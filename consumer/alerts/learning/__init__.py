@@ -1,0 +1,1 @@
+"""A model calibrates itself, in *lessons* at fixed moments of event time."""

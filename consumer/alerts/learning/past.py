@@ -1,0 +1,72 @@
+"""What a lesson is drawn from."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from consumer.alerts.learning.troubles import Trouble, troubles
+from consumer.config.spec import ModelSpec
+from consumer.state import in_force, monitoring_log
+from consumer.state.counters import Counters
+from consumer.state.evaluation import read_evaluation
+from consumer.state.known_events import KnownEvent, known_events
+from consumer.store.interface import Store
+from consumer.store.transaction import Transaction
+from sketches.calibration.history import HistoryBuilder
+from sketches.reference import Reference
+
+
+class Past(Protocol):
+    """Times are in milliseconds."""
+
+    def oldest(self) -> int:
+        """Where its history began, though the oldest of it may have expired."""
+
+    def fill(self, history: HistoryBuilder, since: int, until: int) -> Iterator[None]:
+        """Adds the whole blocks between two times, and yields after each few."""
+
+    def troubles(self, since: int, until: int) -> list[Trouble]: ...
+
+    def known_events(self) -> Sequence[KnownEvent]: ...
+
+    def reference(self, reference_id: str) -> Reference | None: ...
+
+
+class StoredPast:
+    """A transaction keeps and guards all that it has read, so each reading has its own."""
+
+    def __init__(self, store: Store, spec: ModelSpec) -> None:
+        self._store, self._spec = store, spec
+
+    def oldest(self) -> int:
+        head = read_evaluation(self._transaction(), self._spec)
+        return max(head.whole_from, (head.first or 0) * self._spec.bucket)
+
+    def fill(self, history: HistoryBuilder, since: int, until: int) -> Iterator[None]:
+        spec, block = self._spec, self._spec.history_block
+        size, last = block // spec.bucket, until // block
+        for start in range(-(-since // block), last, spec.buckets_at_once):
+            stop = min(start + spec.buckets_at_once, last)
+            first, series = Counters(self._transaction(), spec).history(start * size, stop * size)
+            history.add(range(first // size, first // size + len(series)), series)
+            yield
+
+    def troubles(self, since: int, until: int) -> list[Trouble]:
+        transaction = self._transaction()
+
+        def verdict_on(incident: str) -> monitoring_log.Verdict | None:
+            case = monitoring_log.find_incident(transaction, incident)
+            return case.verdict if case else None
+
+        alerts = (record.alert for record in monitoring_log.alerts_logged(transaction).values())
+        return troubles(alerts, verdict_on, since, until)
+
+    def known_events(self) -> Sequence[KnownEvent]:
+        return known_events(self._transaction(), self._spec)
+
+    def reference(self, reference_id: str) -> Reference | None:
+        transaction = self._transaction()
+        is_kept = transaction.get(in_force.REFERENCES + reference_id) is not None
+        return in_force.read_reference(transaction, reference_id) if is_kept else None
+
+    def _transaction(self) -> Transaction:
+        return Transaction(self._store, self._spec.model)

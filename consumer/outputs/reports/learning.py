@@ -1,0 +1,49 @@
+"""How far a model has calibrated itself."""
+
+from itertools import compress
+
+from pydantic import BaseModel
+
+from consumer.alerts.drift import DriftPolicy
+from consumer.alerts.learning.caution import can_learn
+from consumer.config.spec import ModelSpec
+from consumer.state.learning import LearningProgress
+from consumer.text import listed
+from consumer.times import Instant, written
+from sketches.cusum.normal_range import FULL_HISTORY
+
+
+class LearningReport(BaseModel):
+    days: float
+    """Of history behind the thresholds in force."""
+    days_wanted: int = FULL_HISTORY
+    is_complete: bool
+    next_at: Instant | None
+    """When it learns again, in event time."""
+    waiting: list[str]
+    """The features that are not calibrated yet."""
+
+    def described(self, timezone: str, is_partly_calibrated: bool) -> str:
+        when = f" on {written(self.next_at, timezone)}" if self.next_at else " from its first two days"
+        if not self.days:
+            some = f" for {listed(self.waiting, 3)}" if is_partly_calibrated else ""
+            return f"not calibrated{some} yet: it learns{when}"
+        but = f" but for {listed(self.waiting, 3)}" if self.waiting else ""
+        if self.is_complete:
+            return f"calibrated by itself on {self.days:.0f} days{but}"
+        days = f"{min(self.days, self.days_wanted):.0f} of {self.days_wanted} days"
+        return f"calibrated by itself on {days}{but}: it learns again{when}"
+
+
+def learning_report(
+    spec: ModelSpec, policy: DriftPolicy, progress: LearningProgress | None
+) -> LearningReport | None:
+    names = spec.layout.names
+    if spec.calibration.normal.calibrated[: len(names)].all() or not can_learn(spec):
+        return None
+    return LearningReport(
+        days=progress.days if progress else 0,
+        is_complete=progress is not None and progress.due is None,
+        next_at=progress.due if progress else None,
+        waiting=list(compress(names, ~policy.calibrated[0])),
+    )
