@@ -26,6 +26,7 @@ class _RememberedPast:
 
     spec: ModelSpec
     start: int
+    earlier: Reference | None = None
     blocks: dict[int, Sketch] = field(default_factory=dict)
     alerts: dict[str, Alert] = field(default_factory=dict)
 
@@ -54,7 +55,7 @@ class _RememberedPast:
         return self.spec.expected
 
     def reference(self, reference_id: str) -> Reference | None:
-        return self.spec.reference if reference_id == self.spec.reference.id else None
+        return self.earlier if self.earlier and self.earlier.id == reference_id else None
 
 
 class Simulation:
@@ -75,10 +76,8 @@ class Simulation:
         """Evaluate up to `stop`, and return the alerts raised on the way, as they stand at the end."""
         known = len(self.tracker.changes)
         while self.closed < stop:
-            end, before = (
-                self._prepare(min(self.closed + self.spec.buckets_at_once, stop)),
-                len(self.tracker.changes),
-            )
+            end = self._prepare(min(self.closed + self.spec.buckets_at_once, stop))
+            before = len(self.tracker.changes)
             span = Span(self.spec, buckets, self.closed, end)
             self.saved, _ = self.policy.advance(self.saved, span, self.tracker, self.spec.expected)
             if self.learned and self.learned.progress.due is not None:
@@ -90,6 +89,11 @@ class Simulation:
         ]
         latest = {alert.id: alert for alert in changes}
         return [latest[alert.id] for alert in changes if alert.resolved_at is None]
+
+    def deploy(self, spec: ModelSpec) -> None:
+        """Goes on with other settings, or another reference, and with counters that start afresh."""
+        self.spec, self.policy, self._learner = spec, DriftPolicy(spec), Learner(spec)
+        self._past = _RememberedPast(spec, self.closed, self._past.spec.reference, alerts=self._past.alerts)
 
     def _prepare(self, stop: int) -> int:
         """Gives the lesson that is due, and says how far the span may go."""

@@ -87,7 +87,7 @@ def test_a_fault_in_a_backlog_pages_with_no_further_bucket(bucket, over, feature
     assert "also moved" not in page.summary
 
 
-@pytest.mark.parametrize(("change", "severity"), [(0.4, "yellow"), (np.nan, "red")])
+@pytest.mark.parametrize(("change", "severity"), [(1.2, "yellow"), (np.nan, "red")])
 def test_an_uncalibrated_model_judges_a_backlog_in_one_bucket(change, severity):
     columns = payments(THREE_DAYS, 3, SWING)
     columns["a"] += change

@@ -53,7 +53,7 @@ def live():
 
 
 def test_a_daily_pattern_and_quiet_nights_raise_nothing_once_learned(spec, live):
-    assert alerts_of(PLAIN, TIMES, live)
+    assert spec.calibration.normal.pattern.any()
     assert alerts_of(spec, TIMES, live) == []
 
 
@@ -162,7 +162,7 @@ def test_a_restart_keeps_open_alerts_ends_unwatched_ones_and_leaves_others_alone
     page = simulation.tracker.open[Subject("a", "all", "quality")]
     assert page.severity == "red"
     narrow = with_settings(spec, ignore=["b"], segments=[])
-    simulation.spec, simulation.policy = narrow, DriftPolicy(narrow)
+    simulation.deploy(narrow)
     assert not simulation.policy.cusum(simulation.saved).any()
     assert not pages(simulation.run(buckets_of(narrow, TIMES, live), (ONSET + 2 * DAY) // spec.bucket))
     assert simulation.policy.cusum(simulation.saved)[0, narrow.layout.names.index("a")] == 1
@@ -171,13 +171,13 @@ def test_a_restart_keeps_open_alerts_ends_unwatched_ones_and_leaves_others_alone
     assert {subject.feature for subject in simulation.tracker.open if subject.detector != "auc"} == {"a"}
 
 
-def test_what_was_not_calibrated_behaves_as_uncalibrated(live):
+def test_what_was_not_calibrated_learns_by_itself(live):
     without_a = calibrate(with_settings(PLAIN, ignore=["a"], segments=[]), PAST, HISTORY)
-    live["a"][AFTER] += 0.4
-    live["b"][during(TIMES, 120)] += 0.4
+    live["b"][during(TIMES, 12)] += 0.4
+    live["a"][AFTER] += 0.6
     alerts = alerts_of(with_settings(without_a, ignore=[]), TIMES, live)
     assert {(a.feature, a.severity) for a in alerts if a.detector == "cusum"} == {
-        ("a", "yellow"),
+        ("a", "red"),
         ("b", "red"),
     }
 
@@ -212,12 +212,14 @@ def test_a_day_without_data_leaves_the_thresholds_of_the_other_days(spec, result
     assert peaks[0] == pytest.approx(peaks[1], rel=0.2)
 
 
-def test_an_incident_in_the_history_is_named_and_can_be_excluded(live):
+def test_an_incident_in_the_history_is_named_and_left_out(live):
     plain = with_settings(PLAIN, segments=[])
     spoiled = HISTORY | {"a": np.where(during(PAST, 9 * 24 + 6, 9 * 24 + 20), np.nan, HISTORY["a"])}
-    warning = calibrated(plain, [rows_of(PAST, spoiled)]).summary.warnings[0]
-    assert "incident in a," in warning and warning.endswith("--exclude 2026-01-14")
-    spec = calibrate(plain, PAST, spoiled, [(MONDAY + 9 * DAY, MONDAY + 10 * DAY)])
+    result = calibrated(plain, [rows_of(PAST, spoiled)])
+    assert "left out: in a from 14 Jan 2026 00:00 UTC to 15 Jan 2026 00:00 UTC." in result.summary.notes[0]
+    kept = calibrated(plain, [rows_of(PAST, spoiled)], keep_all=True).summary
+    assert kept.left_out == [] and kept.features["a"].red > 10 * result.summary.features["a"].red
+    spec = replace(plain, reference=result.reference)
     live["a"][AFTER & (np.arange(len(TIMES)) % 10 == 0)] = np.nan
     assert pages(alerts_of(spec, TIMES, live))[0].fired_at <= ONSET + HOUR
 
