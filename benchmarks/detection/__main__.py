@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.detection import datasets, simulated
+from benchmarks.detection import datasets, self_calibration, simulated
 from benchmarks.detection.causes import causes
 from benchmarks.detection.real import contest
 from benchmarks.detection.tables import Table
@@ -13,7 +13,7 @@ _VARIANTS: dict[str, dict[str, object]] = {
     ", time zone not set": {"timezone": "UTC"},
     ", by origin and carrier": {"segments": ["origin", "carrier"]},
     ", joint": {"joint": True},
-    ", uncalibrated": {"learns": False},
+    ", calibrating itself": {"learns": False},
 }
 
 
@@ -21,6 +21,7 @@ def main() -> None:
     parts: dict[str, Callable[[], Table]] = {
         "independent": simulated.independent,
         "seasonal": simulated.seasonal,
+        "itself": self_calibration.table,
         "ramp": simulated.ramp,
         "causes": causes,
         "january": lambda: contest(

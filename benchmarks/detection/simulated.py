@@ -80,7 +80,7 @@ class World:
 def independent() -> Table:
     columns = "Features", "Bucket", "Events in a bucket", "Reference rows"
     table = Table(
-        "Independent traffic", [*columns, "Calibrated: pages", "Uncalibrated: pages", "and tickets"]
+        "Independent traffic", [*columns, "Calibrated: pages", "Calibrating itself: pages", "and tickets"]
     )
     shapes = (20, "10m", ["1h", "24h"]), (200, "1h", ["3d"])
     for seed, ((features, bucket, windows), events, rows) in enumerate(
@@ -201,8 +201,8 @@ def ramp() -> Table:
         return (min(hours, default=np.inf) - 4 * week) * 5000 / week
 
     ours = [
-        Ours("driftgauge, uncalibrated (a ticket)", learns=False, windows=["24h", "7d"]),
-        Ours("driftgauge, calibrated (a page)", windows=["24h", "7d"]),
+        Ours("driftgauge, calibrating itself", learns=False, windows=["24h", "7d"]),
+        Ours("driftgauge, calibrated", windows=["24h", "7d"]),
     ]
     for contestant in [*ours, *rivals(week)]:
         events = [first_alert(contestant, traffic(seed, 0.035)) for seed in seeds]

@@ -1,7 +1,7 @@
 """A fire drill: faults are injected into the end of a file's traffic, and the real policy is run on each."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,8 +15,10 @@ from consumer.decode.rows import Rows, Side
 from consumer.errors import InputError
 from consumer.state.alerts import WHOLE_MODEL, Alert
 from consumer.state.incidents import Incident
+from consumer.state.learning import Lesson
 from consumer.times import DAY, HOUR, SECOND, Duration, Instant
 from driftgauge.analysis.drill_faults import faults, is_unchanged
+from driftgauge.analysis.pupil import Pupil
 from driftgauge.analysis.simulation import Simulation
 from driftgauge.terminal.progress import tracked
 from sketches.columns import Integers, Table, take
@@ -76,7 +78,8 @@ def run_drill(
         raise InputError(
             f"a drill holds up to {_MOST_BUCKETS:,} buckets: use longer ones, or a shorter --horizon"
         )
-    rows = _latest(chunks, (warm_up + spread + length) * spec.bucket)
+    pupil = Pupil(spec)
+    rows = _latest(chunks, (warm_up + spread + length) * spec.bucket, pupil.show)
     start, stop = int(rows.times[0]) // spec.bucket, int(rows.times[-1]) // spec.bucket + 1
     if stop - start < (least := 2 * min(spec.windows.values())):
         raise InputError(
@@ -87,18 +90,21 @@ def run_drill(
     length = min(length, stop - start - warm_up)
     room = min(spread, stop - start - warm_up - length)
     onsets = sorted({stop - length - room * trial // trials for trial in range(trials)})
-    traffic = _DrillTraffic(Thresholds(spec), rows, start, stop, onsets, length)
+    pupil.show(rows.take(rows.times < onsets[0] * spec.bucket))
+    lesson = pupil.lesson()
+    traffic = _DrillTraffic(Thresholds(spec, lesson), lesson, rows, start, stop, onsets, length)
     watched = [*(features or names), *([] if features else [WHOLE_MODEL])]
     steps = (((name, traffic.drill(name)), i / len(watched)) for i, name in enumerate(watched, 1))
     return Drill(
-        calibrated=spec.reference.calibration is not None,
+        calibrated=bool(traffic.thresholds.normal.calibrated.any()),
         onsets=[onset * spec.bucket for onset in onsets],
         horizon_seconds=length * spec.bucket / SECOND,
         features=dict(tracked(steps, "Drilling")),
     )
 
 
-def _latest(chunks: Iterable[Rows], duration: int) -> Rows:
+def _latest(chunks: Iterable[Rows], duration: int, let_go: Callable[[Rows], None]) -> Rows:
+    """The earlier ones are passed to `let_go`, in their order."""
     held: deque[Rows] = deque()
     values = 0
     for chunk in chunks:
@@ -106,11 +112,14 @@ def _latest(chunks: Iterable[Rows], duration: int) -> Rows:
             held.append(rows)
             values += len(rows) * len(rows.columns)
             while len(held) > 1 and (values > _MOST_VALUES or held[0].times[-1] <= rows.times[-1] - duration):
-                values -= len(held[0]) * len(held.popleft().columns)
+                values -= len(held[0]) * len(held[0].columns)
+                let_go(held.popleft())
     if not held:
         raise InputError("the file holds no events of this model")
     rows = Rows.concatenate(list(held))
-    return rows.take(rows.times > rows.times[-1] - duration)
+    is_kept = rows.times > rows.times[-1] - duration
+    let_go(rows.take(~is_kept))
+    return rows.take(is_kept)
 
 
 @dataclass(frozen=True)
@@ -118,6 +127,7 @@ class _DrillTraffic:
     """The traffic of buckets `start` to `stop`. A fault lasts from an onset for `length` buckets."""
 
     thresholds: Thresholds
+    lesson: Lesson
     rows: Rows
     start: int
     stop: int
@@ -128,7 +138,7 @@ class _DrillTraffic:
         spec = self._narrowed(name)
         columns = {feature.name: self.rows.columns[feature.name] for feature in spec.layout.inputs}
         clean = _count(spec, self.rows.times, columns, self.start, self.stop)
-        simulation, forks = Simulation(spec, self.start), []
+        simulation, forks = Simulation(spec, self.start, self.lesson), []
         for stop in [*self.onsets, self.stop]:
             simulation.run(BucketsInMemory(spec.layout, self.start, clean), stop)
             forks.append(simulation.fork())
@@ -156,7 +166,7 @@ class _DrillTraffic:
             "thresholds": settings.thresholds.model_copy(update={"features": own}),
         }
         narrow = replace(spec, settings=settings.model_copy(update=changes))
-        fewer = len(self.thresholds.cusum.charts) / max(len(Thresholds(narrow).cusum.charts), 1)
+        fewer = len(self.thresholds.cusum.charts) / max(len(Thresholds(narrow, self.lesson).cusum.charts), 1)
         budget = Duration(f"{min(round(settings.false_page_every * fewer / HOUR), 10**9 - 1)}h")
         return replace(spec, settings=narrow.settings.model_copy(update={"false_page_every": budget}))
 

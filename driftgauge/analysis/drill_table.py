@@ -20,7 +20,7 @@ def drill_table(drill: Drill) -> RenderableType:
     notes = [f"{fault}: {MEANINGS[fault]}" for fault in tried]
     if not drill.calibrated:
         notes.append(
-            "The model is not calibrated: `driftgauge calibrate` lets CUSUM page, and watches the volume."
+            "The model is not calibrated, and needs two days before the first fault to calibrate itself."
         )
     return Group(Text(heading, "bold"), result, Text(), Text("\n".join(notes), "dim"))
 

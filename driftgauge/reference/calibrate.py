@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from consumer.alerts.learning.past import StoredPast
+from consumer.alerts.learning.troubles import Trouble
 from consumer.config.columns import input_columns
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
@@ -84,7 +85,7 @@ def from_counters(
     period = max(asked, whole, counters.oldest * spec.bucket), (counters.head.closed or 0) * spec.bucket
     history = HistoryBuilder(Indicators(spec.watched), spec.history_block, unusual(spec, exclude))
     deque(past.fill(history, *period), maxlen=0)
-    troubles = [] if keep_all else past.troubles(*period)
+    troubles = [] if keep_all else _unaccepted(past.troubles(*period), reference, period[0])
     zone = settings.timezone
     if whole > asked:
         begins = (
@@ -105,6 +106,15 @@ def from_counters(
         raise HistoryTooShortError(text, error.days_lacking) from None
     result.summary.notes.append(f"The {begins}; to learn from more, {otherwise}.")
     return result
+
+
+def _unaccepted(troubles: list[Trouble], reference: Reference, since: int) -> list[Trouble]:
+    """A shift that a promotion has accepted is the new normal. What is unusual is the time before it."""
+    accepted = reference.origin.last_time
+    if accepted is None or promoted_since(reference) is None:
+        return troubles
+    turned = (t._replace(start=since, stop=t.start) if t.start < accepted <= t.stop else t for t in troubles)
+    return [trouble for trouble in turned if trouble.start < trouble.stop]
 
 
 def save(result: Calibrated, on_file: ModelSpec, store: Store | None, author: str | None) -> str:

@@ -2,38 +2,41 @@
 
 The level is the new reference's. How far each feature swings around it is taken to be as before. Numeric
 bins are matched by their ranks, so the lowest tenth swings as the lowest tenth did, and categories by name.
+
+A reference of a few hours or days holds their part of the pattern. Its *season* weighs the pattern's terms.
 """
 
 import numpy as np
 
-from sketches import seasonality
-from sketches.bins import VALID, NumericBins
-from sketches.columns import Floats, Indices
-from sketches.cusum.indicators import Indicators
+from sketches.bins import VALID, CategoricalBins, NumericBins
+from sketches.columns import Floats
+from sketches.cusum.indicators import IndicatorKind, Indicators
 from sketches.cusum.normal_range import NormalRange, WindowRange
 from sketches.psi import contributions
 
 _MOST_SCALED = 3.0
+_SLIGHT = 1e-12
+_ROUGH = IndicatorKind.SPREAD, IndicatorKind.TAIL, IndicatorKind.OUT_OF_RANGE, IndicatorKind.OTHER_UNIT
+"""Their patterns depend on the level that they are measured from, so they bear a season's error."""
+_ROUGHNESS = 2.0
 
 
-def transferred(old: NormalRange, indicators: Indicators) -> NormalRange:
+def transferred(old: NormalRange, indicators: Indicators, season: Floats) -> NormalRange:
     """For each cell that both have, with a feature of the same kind."""
-    new, before = NormalRange(indicators), old.indicators
+    new, before, offsets = NormalRange(indicators), old.indicators, season @ old.pattern
     new.ranges = {length: WindowRange.zeros(indicators) for length in old.ranges}
     cells = {before.name(cell): cell for cell in np.flatnonzero(old.calibrated).tolist()}
     for cell in np.flatnonzero(indicators.judged).tolist():
         source = cells.get(indicators.name(cell))
         if source is not None and before.numeric[source] == indicators.numeric[cell]:
-            _transfer(old, source, new, cell)
+            _transfer(old, source, new, cell, offsets)
     return new
 
 
-def without_season(normal: NormalRange, slots: Indices, events: Floats) -> NormalRange:
-    """For means that were measured on so many events in each of these slots, and not on whole weeks."""
-    by_slot = np.bincount(slots, events, seasonality.SLOTS) / max(events.sum(), 1e-9)
-    terms = seasonality.offsets(np.eye(seasonality.TERMS), np.arange(seasonality.SLOTS))
+def without_season(normal: NormalRange, season: Floats) -> NormalRange:
+    """With means that hold for whole weeks."""
     moved, indicators, bins = normal.copied(), normal.indicators, normal.indicators.bins
-    moved.means -= (by_slot @ terms @ normal.pattern).round(9)
+    moved.means -= (season @ normal.pattern).round(9)
     moved.means = np.where(indicators.is_moment, moved.means, moved.means.clip(0, 1))
     # PSI is still against the reference, so that much of it is no news.
     usual = moved.means[: bins.size] * bins.spread(normal.rows)
@@ -44,21 +47,25 @@ def without_season(normal: NormalRange, slots: Indices, events: Floats) -> Norma
     return moved
 
 
-def _transfer(old: NormalRange, source: int, new: NormalRange, cell: int) -> None:
+def _transfer(old: NormalRange, source: int, new: NormalRange, cell: int, offsets: Floats) -> None:
     was, own = old.indicators.of_cell[source], new.indicators.of_cell[cell]
-    flows = _flows(old, source, new, cell)
-    old_bins = flows.shape[1]
-    like = was[np.r_[flows.argmax(axis=1), old_bins : len(was)]]
+    old_bins, bins = old.indicators.bins[source], new.indicators.bins[cell]
+    then = (old.means + offsets)[old_bins].clip(0)
+    flows = _flows(_bins(old, source), then, _bins(new, cell), new.means[bins])
+    others = was[len(then) :]
+    like = np.r_[was[flows.argmax(axis=1)], others]
     new.pattern[:, own] = np.c_[
-        old.pattern[:, was[:old_bins]] @ (flows / old.means[was[:old_bins]].clip(1e-9)).T,
-        old.pattern[:, was[old_bins:]],
+        old.pattern[:, old_bins] @ (flows / then.clip(1e-4)).T, old.pattern[:, others]
     ]
     # A share's swings grow with its standard deviation.
-    shares = (normal.means[at].clip(1e-3, 1 - 1e-3) for normal, at in ((new, own), (old, like)))
-    scale = np.sqrt(np.divide(*(share * (1 - share) for share in shares))).clip(max=_MOST_SCALED)
+    now, before = (normal.means[at].clip(1e-3, 1 - 1e-3) for normal, at in ((new, own), (old, like)))
+    scale = np.sqrt(now * (1 - now) / (before * (1 - before))).clip(max=_MOST_SCALED)
     scale[new.indicators.is_moment[own]] = 1
+    off_centre = abs(offsets[old.indicators.moments.start + 2 * source])
+    roughness = np.where(np.isin(new.indicators.kind[own], _ROUGH), _ROUGHNESS, 1 / _ROUGHNESS)
     new.calibrated[cell], new.days[cell] = True, old.days[source]
-    new.tolerance[own], new.slack[own] = old.tolerance[like], old.slack[like] * scale
+    new.tolerance[own] = np.hypot(old.tolerance[like], roughness * off_centre)
+    new.slack[own] = old.slack[like] * scale
     new.peaks[own] = old.peaks[like] * scale[:, np.newaxis, np.newaxis]
     for known, limits in zip(old.ranges.values(), new.ranges.values(), strict=True):
         limits.yellow[cell], limits.red[cell] = known.yellow[source], known.red[source]
@@ -67,24 +74,20 @@ def _transfer(old: NormalRange, source: int, new: NormalRange, cell: int) -> Non
         limits.shares[own] = (surges > 0) * (new.means[own] + surges)
 
 
-def _flows(old: NormalRange, source: int, new: NormalRange, cell: int) -> Floats:
-    """By new and old bin: the share of all events that is in both. A bin's twin is never at zero."""
-    (before, was), (after, now) = (
-        (
-            own.indicators.layout.features[at % own.indicators.shape[1]].bins,
-            own.means[own.indicators.bins[at]],
-        )
-        for own, at in ((old, source), (new, cell))
-    )
-    flows = np.zeros((len(now), len(was)))
-    if not isinstance(after, NumericBins):
-        places = {name: place for place, name in enumerate(before.coarse_names)}
-        for row, name in enumerate(after.coarse_names):
-            if name in places:
-                flows[row, places[name]] = min(now[row], _MOST_SCALED * was[places[name]]) + 1e-12
-        return flows
-    old_ranks, ranks = (np.r_[0, np.cumsum(s[VALID])] / max(s[VALID].sum(), 1e-9) for s in (was, now))
-    overlap = np.minimum.outer(ranks[1:], old_ranks[1:]) - np.maximum.outer(ranks[:-1], old_ranks[:-1])
-    flows[VALID, VALID] = overlap.clip(0) * now[VALID].sum()
-    flows[VALID.stop :, VALID.stop :] = np.diag(np.minimum(now[VALID.stop :], was[VALID.stop :]) + 1e-12)
+def _bins(normal: NormalRange, cell: int) -> NumericBins | CategoricalBins:
+    return normal.indicators.layout.features[cell % normal.indicators.shape[1]].bins
+
+
+def _flows(
+    before: NumericBins | CategoricalBins, was: Floats, after: NumericBins | CategoricalBins, now: Floats
+) -> Floats:
+    """By new and old bin: the share of all events that is in both. A bin's namesake is never at zero."""
+    flows, places = np.zeros((len(now), len(was))), {name: i for i, name in enumerate(before.coarse_names)}
+    for row, name in enumerate(after.coarse_names):
+        if name in places:
+            flows[row, places[name]] = min(now[row], _MOST_SCALED * was[places[name]]) + _SLIGHT
+    if isinstance(after, NumericBins):
+        old_ranks, ranks = (np.r_[0, np.cumsum(s[VALID])] / max(s[VALID].sum(), _SLIGHT) for s in (was, now))
+        overlap = np.minimum.outer(ranks[1:], old_ranks[1:]) - np.maximum.outer(ranks[:-1], old_ranks[:-1])
+        flows[VALID, VALID] = overlap.clip(0) * now[VALID].sum()
     return flows

@@ -8,9 +8,11 @@ from consumer.times import DAY, HOUR
 from sketches.calibration.document import Calibration
 from sketches.calibration.learning import CalibrationGoal
 from sketches.calibration.transfer import transferred, without_season
+from sketches.columns import Floats
 from sketches.cusum.indicators import Indicators
-from sketches.cusum.normal_range import FULL_HISTORY
+from sketches.cusum.normal_range import FULL_HISTORY, NormalRange
 from sketches.reference import Reference
+from sketches.seasonality import TERMS, offsets
 
 _USUAL_WINDOWS = (HOUR, 6 * HOUR, DAY, 7 * DAY)
 """Learned besides the settings' own, so that trying other windows needs no new calibration."""
@@ -22,18 +24,22 @@ def goal_of(spec: ModelSpec) -> CalibrationGoal:
 
 
 def carried(calibration: Calibration, reference: Reference) -> Calibration:
-    return centred(calibration._replace(normal=transferred(calibration.normal, Indicators(reference))))
+    season = _season(calibration, reference)
+    normal = transferred(calibration.normal, Indicators(reference), season)
+    return calibration._replace(normal=without_season(normal, season))
 
 
-def centred(calibration: Calibration) -> Calibration:
-    """A reference of a few hours or days holds their part of the pattern, which is not its level."""
-    normal, volume, zone = calibration
-    origin = normal.indicators.reference.origin
-    if volume is None or origin.first_time is None or origin.last_time is None:
-        return calibration
-    if origin.last_time - origin.first_time >= FULL_HISTORY * DAY:
-        return calibration
+def centred(calibration: Calibration) -> NormalRange:
+    """For one that has the level of its reference."""
+    return without_season(calibration.normal, _season(calibration, calibration.normal.indicators.reference))
+
+
+def _season(calibration: Calibration, reference: Reference) -> Floats:
+    """How much of each term of the pattern a reference holds, if it is of a few hours or days."""
+    (normal, volume, zone), first, last = calibration, reference.origin.first_time, reference.origin.last_time
+    if volume is None or first is None or last is None or last - first >= FULL_HISTORY * DAY:
+        return np.zeros(TERMS)
     block = normal.resolution
-    starts = np.arange(origin.first_time // block, max(origin.last_time - 1, origin.first_time) // block + 1)
-    slots = week_slots(starts * block, zone)
-    return calibration._replace(normal=without_season(normal, slots, volume.expected(slots, block)))
+    slots = week_slots(np.arange(first // block, max(last - 1, first) // block + 1) * block, zone)
+    events = volume.expected(slots, block)
+    return (events / max(events.sum(), 1e-9) @ offsets(np.eye(TERMS), slots)).round(9)  # type: ignore[no-any-return]

@@ -70,8 +70,8 @@ class Learner:
         progress = LearningProgress(self._basis, spec.reference.id, since, now, None)
         if not (self._wanted.any() and can_learn(spec)):
             return Learned(progress, Lesson())
-        since = -(-max(since, min(past.oldest(), now)) // block) * block
-        progress.since = since
+        oldest = past.oldest()
+        progress.since = since = -(-max(since, now if oldest is None else min(oldest, now)) // block) * block
         start, events = max(since, now - self._reach), past.known_events()
         builder = HistoryBuilder(self._indicators, block, [(event.since, event.until) for event in events])
         yield from past.fill(builder, start, now)
@@ -90,7 +90,7 @@ class Learner:
         yield
         if volume and _is_enough(history):
             fresh = yield from self._normal(self._without(history, found))
-            fresh = centred(Calibration(fresh, volume, self._zone)).normal
+            fresh = centred(Calibration(fresh, volume, self._zone))
             normal = normal.overlaid(fresh, _replaces(fresh.days, normal.days))
         yield
         whole = np.flatnonzero(self._wanted[: self._indicators.shape[1]])
@@ -138,14 +138,17 @@ class Learner:
         if before.reference_id == spec.reference.id:
             return min(before.since, now), last
         old = past.reference(before.reference_id)
-        if old and old.baseline_id == spec.reference.baseline_id:
-            return min(before.since, now), last
-        if old is None or not self._wanted.any():
-            return now, last
-        was = known(Calibration.of(old), last)
+        is_same = old is not None and old.baseline_id == spec.reference.baseline_id
+        since = min(before.since, now) if is_same else now
+        if old is None or not self._wanted.any() or (was := known(Calibration.of(old), last)).volume is None:
+            return since, last
+        if not is_same:
+            was = carried(was, spec.watched)
+            if spec.reference.origin.sha256:  # From a training file: another model may swing in another way.
+                is_output = np.tile(np.isin(spec.layout.names, spec.outputs), self._indicators.shape[0])
+                was.normal.days[is_output] = _LEAST_DAYS
         volume_days = FULL_HISTORY if old.calibration else last.volume_days
-        document = was.volume and carried(was, spec.watched).to_document()
-        return now, msgspec.structs.replace(last, calibration=document, volume_days=volume_days)
+        return since, msgspec.structs.replace(last, calibration=was.to_document(), volume_days=volume_days)
 
     def _read(self, lesson: Lesson) -> Calibration:
         """Patterns that were kept in another time zone are of no use."""

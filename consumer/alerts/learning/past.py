@@ -18,8 +18,8 @@ from sketches.reference import Reference
 class Past(Protocol):
     """Times are in milliseconds."""
 
-    def oldest(self) -> int:
-        """Where its history began, though the oldest of it may have expired."""
+    def oldest(self) -> int | None:
+        """Where its history began, though the oldest of it may have expired. None if it is yet to begin."""
 
     def fill(self, history: HistoryBuilder, since: int, until: int) -> Iterator[None]:
         """Adds the whole blocks between two times, and yields after each few."""
@@ -37,9 +37,9 @@ class StoredPast:
     def __init__(self, store: Store, spec: ModelSpec) -> None:
         self._store, self._spec = store, spec
 
-    def oldest(self) -> int:
+    def oldest(self) -> int | None:
         head = read_evaluation(self._transaction(), self._spec)
-        return max(head.whole_from, (head.first or 0) * self._spec.bucket)
+        return None if head.first is None else max(head.whole_from, head.first * self._spec.bucket)
 
     def fill(self, history: HistoryBuilder, since: int, until: int) -> Iterator[None]:
         spec, block = self._spec, self._spec.history_block

@@ -1,0 +1,168 @@
+"""A training file without times, and nobody who runs `calibrate`."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from consumer.alerts.learning import stored
+from consumer.alerts.learning.troubles import troubles
+from consumer.outputs.reports.incidents import all_incidents
+from consumer.outputs.reports.reporter import Reporter
+from consumer.runtime.replay import Replay, replay
+from consumer.state import in_force
+from consumer.state.alerts import WHOLE_MODEL, AlertTracker, Subject
+from consumer.state.learning import read_lesson, read_progress
+from consumer.store.transaction import Transaction
+from consumer.times import DAY, HOUR
+from driftgauge.analysis.drill import run_drill
+from driftgauge.analysis.simulation import Simulation
+from driftgauge.reference.lifecycle import put_in_force
+from sketches.columns import take
+from sketches.reference import Origin
+from tests.consumer.alerts.traffic import MONDAY, buckets_of, day_and_night, rows_of, spec_for, with_settings
+
+TIMES = day_and_night(MONDAY, 45, per_hour=200, seed=0)
+DAYS = (TIMES - MONDAY) / DAY
+
+
+def traffic(seed, swing=0.3, shift=0.0):
+    random = np.random.default_rng(seed)
+    return {
+        "x": random.normal(swing * np.sin(2 * np.pi * DAYS) + shift),
+        "y": random.normal(size=len(TIMES)),
+    }
+
+
+def model(swing=0.3, scale=1):
+    training = take(traffic(99, swing), slice(None, None, 10))
+    training["x"] = training["x"] * scale
+    return spec_for(training, bucket="1h", windows=["6h", "24h"], fields={"timestamp": "ts"})
+
+
+SPEC = model()
+
+
+def live(simulation, columns, until, kept=True):
+    rows = (until > DAYS) & kept
+    simulation.run(buckets_of(simulation.spec, TIMES[rows], take(columns, rows)), bucket(until))
+    return list(simulation.incidents.values())
+
+
+def bucket(days):
+    return (MONDAY + int(days * DAY)) // HOUR
+
+
+def fresh(spec=SPEC):
+    return Simulation(spec, bucket(0))
+
+
+@pytest.fixture(scope="module")
+def grown():
+    simulation = fresh()
+    live(simulation, traffic(1), 30)
+    return simulation
+
+
+def test_45_healthy_days_raise_nothing_and_learning_ends_at_four_weeks(grown):
+    assert live(grown.fork(), traffic(1), 45) == []
+    assert (grown.learned.progress.due, grown.learned.progress.days) == (None, pytest.approx(28, abs=0.2))
+
+
+@pytest.mark.parametrize("day", [3.4, 30.4])
+def test_half_a_deviation_is_one_page_within_12_hours(grown, day):
+    simulation = grown.fork() if day > 30 else fresh()
+    [page] = live(simulation, traffic(1, shift=0.5 * (day <= DAYS)), day + 3)
+    assert (page.feature, page.severity, page.resolved_at) == ("x", "red", None)
+    assert page.opened_at == page.fired_at <= MONDAY + day * DAY + 12 * HOUR
+
+
+@pytest.mark.parametrize(("shift", "days"), [(0.3, 12), (0.02 * DAYS, 22)], ids=["skew", "ramp"])
+def test_a_drift_is_never_learned_as_normal(shift, days):
+    *_, page = live(fresh(), traffic(2, shift=shift), days)
+    assert (page.feature, page.severity, page.resolved_at) == ("x", "red", None)
+
+
+def test_a_swing_is_learned_although_it_raised_incidents():
+    incidents = live(fresh(model(swing=2)), traffic(3, swing=2), 9)
+    assert all(i.resolved_at and i.opened_at <= MONDAY + 2.1 * DAY for i in incidents)
+
+
+def test_a_defect_pages_from_the_start_and_is_not_learned():
+    columns = traffic(4)
+    for start in (0.4, 6.4):
+        columns["y"][(start <= DAYS) & (start + 0.4 > DAYS) & (np.arange(len(TIMES)) % 5 < 3)] = np.nan
+    pages = live(fresh(), columns, 8)
+    assert [(page.feature, page.severity, page.cause) for page in pages] == [("y", "red", "defect")] * 2
+    assert all((page.fired_at - MONDAY) % DAY <= 0.4 * DAY + 2 * HOUR for page in pages)
+
+
+def test_traffic_that_stops_pages_on_the_fourth_day_but_a_first_weekend_does_not():
+    [page] = live(fresh(), traffic(5), 4, kept=(DAYS < 3.4) | (DAYS > 3.9))
+    assert (page.feature, page.severity) == (WHOLE_MODEL, "red")
+    is_thinned = (DAYS % 7 >= 5) & (np.arange(len(TIMES)) % 5 > 0)
+    assert live(fresh(), traffic(5, shift=0.3 * (DAYS % 7 >= 5) - 0.02), 15, kept=~is_thinned) == []
+
+
+def test_a_retrained_model_starts_from_what_was_known(grown):
+    simulation, columns = grown.fork(), traffic(1, shift=0.4 * (DAYS >= 31.4))
+    simulation.deploy(model(scale=100))
+    [page] = live(simulation, columns | {"x": 100 * columns["x"]}, 32)
+    assert (page.feature, page.severity) == ("x", "red")
+    assert MONDAY + 31.4 * DAY < page.fired_at <= MONDAY + 31.4 * DAY + 12 * HOUR
+    assert simulation.policy.expected_events(0, 24) == pytest.approx(24 * 200, rel=0.05)
+
+
+def test_incidents_are_left_out_unless_they_are_noise_or_keep_coming_back_unjudged():
+    tracker = AlertTracker("m", "")
+    for day in range(3):
+        for feature, detector in [("swing", "cusum"), ("nulls", "quality"), ("judged", "cusum")]:
+            subject = Subject(feature, "all", detector)
+            tracker.fire(subject, "red", onset=day * DAY, at=day * DAY + 1, summary="", cause="")
+            tracker.clear(subject, day * DAY + HOUR)
+    alerts = [alert for alert in tracker.changes if alert.resolved_at]
+    judged = [alert.incident for alert in alerts if alert.feature == "judged"]
+    verdicts = dict(zip(judged, ["noise", "population", "population"], strict=True))
+    found = troubles(alerts, verdicts.get, 0, 9 * DAY)
+    expected = [("judged", 1), ("judged", 2), ("nulls", 0), ("nulls", 1), ("nulls", 2)]
+    assert sorted((trouble.feature, trouble.start // DAY) for trouble in found) == expected
+
+
+WEEK = rows_of(TIMES, traffic(6, shift=0.6 * (DAYS >= 3.4))).take(DAYS < 5.5)
+
+
+def learned_in(store):
+    transaction = Transaction(store, "m")
+    spec = in_force.require_spec(transaction)
+    return read_progress(transaction, spec), read_lesson(transaction, spec)
+
+
+def test_restarts_batches_and_interrupted_lessons_agree_with_a_simulation(monkeypatch):
+    simulation = fresh()
+    [page] = live(simulation, WEEK.columns | traffic(6, shift=0.6 * (DAYS >= 3.4)), 5.5)
+    monkeypatch.setattr(stored, "_SECONDS_AT_ONCE", 0.002)
+    run = Replay(SPEC)
+    for part in np.array_split(np.arange(len(WEEK)), 7):
+        run.feed([WEEK.take(part)])
+        run._pipeline = type(run._pipeline)(run.store, run._pipeline.spec)
+    run.evaluate(finishing=True)
+    assert learned_in(run.store) == simulation.learned
+    [told] = all_incidents(Transaction(run.store, "m"))
+    assert (told.id, told.fired_at, told.summary) == (page.id, page.fired_at, page.summary)
+    report = Reporter(run.store, "m").report()
+    assert report.calibrated and report.learning.next_at == learned_in(run.store)[0].due
+    assert "calibrated by itself on 4 of 28 days: it learns again on 11 Jan" in report.describe_calibration()
+
+
+def test_what_was_learned_comes_along_to_the_counters_of_other_bins():
+    store = replay(SPEC, [WEEK.take(WEEK.times < MONDAY + 3.3 * DAY)])
+    before, retrained = learned_in(store), model(scale=100).reference
+    put_in_force(store, "m", None, replace(retrained, origin=Origin(sha256="0")), "retrained", "ana")
+    assert in_force.require_spec(Transaction(store, "m")).generation
+    assert learned_in(store) == before and before[1].calibration
+
+
+def test_a_drill_uses_what_the_model_would_have_learned():
+    rows = rows_of(TIMES, traffic(7)).take(DAYS < 8)
+    drill = run_drill(with_settings(SPEC, ignore=["y"]), [rows], trials=1)
+    assert drill.calibrated and drill.features[WHOLE_MODEL]["delayed"].paged == 1
