@@ -85,7 +85,9 @@ def from_counters(
     period = max(asked, whole, counters.oldest * spec.bucket), (counters.head.closed or 0) * spec.bucket
     history = HistoryBuilder(Indicators(spec.watched), spec.history_block, unusual(spec, exclude))
     deque(past.fill(history, *period), maxlen=0)
-    troubles = [] if keep_all else _unaccepted(past.troubles(*period), reference, period[0])
+    troubles = (
+        [] if keep_all else _unaccepted(_unexplained(past.troubles(*period), spec), reference, period[0])
+    )
     zone = settings.timezone
     if whole > asked:
         begins = (
@@ -106,6 +108,14 @@ def from_counters(
         raise HistoryTooShortError(text, error.days_lacking) from None
     result.summary.notes.append(f"The {begins}; to learn from more, {otherwise}.")
     return result
+
+
+def _unexplained(troubles: list[Trouble], spec: ModelSpec) -> list[Trouble]:
+    """One that a known event explains goes with that, though windows take a while to forget it."""
+    echo = max(spec.settings.windows) + min(spec.settings.windows)
+    return [
+        t for t in troubles if not any(e.since <= t.start < e.until >= t.stop - echo for e in spec.expected)
+    ]
 
 
 def _unaccepted(troubles: list[Trouble], reference: Reference, since: int) -> list[Trouble]:

@@ -19,6 +19,7 @@ _SLIGHT = 1e-12
 _ROUGH = IndicatorKind.SPREAD, IndicatorKind.TAIL, IndicatorKind.OUT_OF_RANGE, IndicatorKind.OTHER_UNIT
 """Their patterns depend on the level that they are measured from, so they bear a season's error."""
 _ROUGHNESS = 2.0
+_MARGIN = 2.0
 
 
 def transferred(old: NormalRange, indicators: Indicators, season: Floats) -> NormalRange:
@@ -42,8 +43,8 @@ def without_season(normal: NormalRange, season: Floats) -> NormalRange:
     usual = moved.means[: bins.size] * bins.spread(normal.rows)
     apart = np.sqrt(bins.sum(contributions(indicators.baseline, usual, bins)).clip(0)) * normal.calibrated
     for limits in moved.ranges.values():
-        for limit in (limits.yellow, limits.red):
-            limit[:] = (np.sqrt(limit) + apart) ** 2
+        for limit, margin in ((limits.yellow, _MARGIN), (limits.red, _MARGIN**2)):
+            limit[:] = (np.sqrt(limit) + np.sqrt(margin) * apart) ** 2
     return moved
 
 

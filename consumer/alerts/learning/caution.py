@@ -40,11 +40,15 @@ def known(given: Calibration, lesson: Lesson) -> Calibration:
 
 
 def calibration_in_force(spec: ModelSpec, lesson: Lesson) -> Calibration:
-    """A defect gets no benefit of the doubt, and nor does a bucket that is too long to show a daily swing."""
+    """A defect gets no benefit of the doubt.
+
+    Nor does a bucket that is too long to show a daily swing, or a model whose windows are all too short to
+    even one out: its owner has asked for single hours to be compared with the reference.
+    """
     calibration = known(spec.calibration, lesson)
     normal, indicators = calibration.normal, calibration.normal.indicators
-    unknown = _ANY_SWING * (can_learn(spec) and spec.bucket < DAY)
-    borne = np.where(normal.calibrated, np.maximum(doubt(normal.days), unknown * lesson.is_wary), unknown)
+    unknown = _ANY_SWING * (can_learn(spec) and spec.bucket < DAY <= max(spec.settings.windows))
+    borne = np.where(normal.calibrated, np.maximum(doubt(normal.days), _ANY_SWING * lesson.is_wary), unknown)
     borne *= ~spec.calibration.normal.calibrated
     return calibration._replace(
         normal=normal.bearing(borne[indicators.cell] * (indicators.kind < IndicatorKind.MISSING))

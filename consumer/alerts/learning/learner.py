@@ -12,7 +12,7 @@ import xxhash
 
 from consumer.alerts.learning.caution import FIRST_LESSON, WEEK, can_learn, doubt, known
 from consumer.alerts.learning.goal import carried, centred, goal_of
-from consumer.alerts.learning.past import Past
+from consumer.alerts.learning.past import PastTraffic
 from consumer.alerts.learning.troubles import Trouble, by_feature
 from consumer.alerts.thresholds import week_slots
 from consumer.config.spec import ModelSpec
@@ -62,7 +62,7 @@ class Learner:
         return stop if progress.due is None else min(stop, -(-progress.due // self._spec.bucket))
 
     def learn(
-        self, before: LearningProgress | None, last: Lesson, bucket: int, past: Past
+        self, before: LearningProgress | None, last: Lesson, bucket: int, past: PastTraffic
     ) -> Generator[None, None, Learned]:
         """Yields often, so that other work can have its turn."""
         spec, now, block = self._spec, bucket * self._spec.bucket, self._spec.history_block
@@ -111,7 +111,7 @@ class Learner:
         return Learned(progress, lesson)
 
     def learn_at_once(
-        self, before: LearningProgress | None, last: Lesson, bucket: int, past: Past
+        self, before: LearningProgress | None, last: Lesson, bucket: int, past: PastTraffic
     ) -> Learned:
         learned = go_on(self.learn(before, last, bucket, past), lambda: True)
         assert learned
@@ -129,7 +129,7 @@ class Learner:
         return self._spec.settings.false_page_every / DAY
 
     def _inherit(
-        self, before: LearningProgress | None, last: Lesson, now: int, past: Past
+        self, before: LearningProgress | None, last: Lesson, now: int, past: PastTraffic
     ) -> tuple[int, Lesson]:
         """From when to learn, and what still holds of all that was known under another reference."""
         spec = self._spec

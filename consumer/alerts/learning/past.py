@@ -15,7 +15,7 @@ from sketches.calibration.history import HistoryBuilder
 from sketches.reference import Reference
 
 
-class Past(Protocol):
+class PastTraffic(Protocol):
     """Times are in milliseconds."""
 
     def oldest(self) -> int | None:
@@ -58,7 +58,8 @@ class StoredPast:
             return case.verdict if case else None
 
         alerts = (record.alert for record in monitoring_log.alerts_logged(transaction).values())
-        return troubles(alerts, verdict_on, since, until)
+        own = (alert for alert in alerts if alert.own_reference == self._spec.version)
+        return troubles(own, verdict_on, since, until)
 
     def known_events(self) -> Sequence[KnownEvent]:
         return known_events(self._transaction(), self._spec)

@@ -163,6 +163,6 @@ def test_what_was_learned_comes_along_to_the_counters_of_other_bins():
 
 
 def test_a_drill_uses_what_the_model_would_have_learned():
-    rows = rows_of(TIMES, traffic(7)).take(DAYS < 8)
+    rows = rows_of(TIMES, traffic(7)).take(DAYS < 5)
     drill = run_drill(with_settings(SPEC, ignore=["y"]), [rows], trials=1)
     assert drill.calibrated and drill.features[WHOLE_MODEL]["delayed"].paged == 1

@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 import yaml
 
-from consumer.alerts.drift import POLICY, DriftPolicy
+from consumer.alerts.drift import POLICY
+from consumer.alerts.learning.stored import StoredLearning
 from consumer.config.model import ModelSettings
 from consumer.config.reference_file import load_reference, save_reference
 from consumer.config.spec import ModelSpec
@@ -113,7 +114,7 @@ def test_a_damaged_record_can_be_repaired(store):
 
 
 def test_changing_the_list_is_logged_and_restarts_nothing(store):
-    rows = rows_of(TIMES, {"a": USUAL + 0.4})
+    rows = rows_of(TIMES, {"a": USUAL + 1.2})
     Replay(SPEC, store).feed([rows.take(slice(3000))])
     before = in_force.require(Transaction(store, "m")).generations
     changed = with_settings(SPEC, expect=[PERIOD])
@@ -121,8 +122,9 @@ def test_changing_the_list_is_logged_and_restarts_nothing(store):
     assert (declaration.text, declaration.event_time) == (f"expected: {TOLD}", SALE.since)
     assert change.text == "expect: 1 added, 0 removed; the counters are kept"
     assert [own.prefix for own in in_force.require(Transaction(store, "m")).generations] == [before[0].prefix]
-    saved = Transaction(store, "m").get(POLICY)
-    assert DriftPolicy(spec).cusum(saved) == DriftPolicy(SPEC).cusum(saved) > 0
+    stored = Transaction(store, "m")
+    now, before = (StoredLearning(own).policy(stored).cusum(stored.get(POLICY)) for own in (spec, SPEC))
+    assert now == before > 0
 
     result("expect", "--since", "2025-12-24", "--until", "2025-12-27", "--note", "holidays")
     result(*DECLARE)

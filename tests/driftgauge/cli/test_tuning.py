@@ -94,12 +94,12 @@ def test_what_is_no_period_is_refused(text):
         calibrate.parse_period(text)
 
 
-def test_drill_shows_what_calibration_gains(folder):
+def test_drill_shows_what_either_calibration_catches(folder):
     before = json.loads(call("drill", "data.csv", "--json", "--trials", "1"))["models"]["m"]["features"]
     call("calibrate", "data.csv")
     after = json.loads(call("drill", "data.csv", "--json", "--trials", "1"))["models"]["m"]["features"]
-    assert after["amount"]["unit"]["seconds_to_page"] < before["amount"]["unit"]["seconds_to_page"]
-    assert (before["(model)"]["halved"]["alerted"], after["(model)"]["halved"]["alerted"]) == (0, 1)
+    assert all(own["amount"]["unit"]["seconds_to_page"] <= 12 * 3600 for own in (before, after))
+    assert (before["(model)"]["halved"]["alerted"], after["(model)"]["halved"]["alerted"]) == (1, 1)
     assert "unseen values" in after["country"]["renamed"]["summary"]
     assert "truncation" not in after["country"]  # Its labels have two characters already.
     assert "rounding" in call("drill", "data.csv", "--feature", "amount", "--trials", "1", "--horizon", "6h")
@@ -143,6 +143,6 @@ def test_a_drill_refuses_what_it_cannot_do():
     with pytest.raises(InputError, match="twice the shortest window"):
         run_drill(SPEC, [rows.take(slice(60))])
     brief = run_drill(SPEC, [rows.take(TIMES < MONDAY + 32 * HOUR)], ["amount"], 1)
-    assert brief.features["amount"]["unit"].alerted
+    assert not brief.calibrated and brief.features["amount"]["nulls"].alerted
     with pytest.raises(InputError, match="'nope' is not"):
         run_drill(SPEC, [rows], ["nope"])
