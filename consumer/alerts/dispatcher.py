@@ -147,7 +147,7 @@ class Dispatcher:
     ) -> bool:
         """As an echo of the whole population, of a known event or of an incident that has ended."""
         subject, level = signal.subject, level_of(signal.severity)
-        if self._repeats_whole(subject, judgement.level):
+        if self._repeats_whole(subject, RED if judgement.is_local else judgement.level):
             self._state.silenced.append(
                 Muted(subject, bucket + self._thresholds.echo, level, repeats_whole=True)
             )

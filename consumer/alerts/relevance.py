@@ -28,6 +28,8 @@ class Judgement(NamedTuple):
     level: int
     event: KnownEvent | None = None
     """The known event that explains it."""
+    is_local: bool = False
+    """A defect of one slice, for which no ticket on the whole can stand."""
 
 
 class Relevance:
@@ -53,7 +55,8 @@ class Relevance:
     ) -> Judgement:
         """`level` is the detector's own. `told` are the features that other incidents account for."""
         if self.is_plain_defect(subject, evidence):
-            return self._allowed(subject, RED if self._has_collapsed(subject, evidence) else level)
+            judgement = self._allowed(subject, RED if self._has_collapsed(subject, evidence) else level)
+            return judgement._replace(is_local=self._has_collapsed(subject, evidence, least=1))
         judgement = self._as_shift(subject, level, evidence, bucket)
         is_negligible = self.spec.importance.is_negligible
         if level == RED and is_negligible(subject.feature) and not judgement.event:
@@ -126,15 +129,15 @@ class Relevance:
         least = np.maximum(self._thresholds.borne[tally.indicators], _PLAINLY / np.sqrt(tally.events))
         return bool((np.abs(tally.shifts) > least).any())
 
-    def _has_collapsed(self, subject: Subject, evidence: DriftEvidence) -> bool:
+    def _has_collapsed(
+        self, subject: Subject, evidence: DriftEvidence, least: int = _LEAST_TO_COLLAPSE
+    ) -> bool:
         """A slice has no tails for `quality` to watch, so a new unit shows as all its values in one bin."""
         if subject.segment == ALL:
             return False
         (usual, own), whole = evidence.counts(subject), evidence.counts(subject._replace(segment=ALL))[1]
         top, rest = int(np.argmax(own)), whole - own
-        is_collapsed = (
-            own[top] >= _COLLAPSED * max(own.sum(), _LEAST_TO_COLLAPSE) and usual[top] <= usual.sum() / 2
-        )
+        is_collapsed = own[top] >= _COLLAPSED * max(own.sum(), least) and usual[top] <= usual.sum() / 2
         return bool(is_collapsed and rest[top] < rest.sum() / 2)
 
     def _last_bucket(self, event: KnownEvent) -> int:

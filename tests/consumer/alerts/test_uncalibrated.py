@@ -249,8 +249,10 @@ def test_an_old_ticket_that_turns_red_is_not_taken_for_part_of_another_page(live
     assert [page.feature for page in pages(alerts_of(SPEC, TIMES, live))] == ["amount", "a"]
 
 
-def test_a_new_unit_in_one_slice_is_called_a_defect(live):
+@pytest.mark.parametrize("windows", [["10m", "2h"], ["1h", "24h"]])
+def test_a_new_unit_in_one_slice_is_called_a_defect(live, windows):
     in_germany = np.array(live["country"].tolist()) == "DE"
     live["amount"] = np.where(AFTER & in_germany, 100 * live["amount"], live["amount"])
-    alerts = alerts_of(spec_for(TRAINING, segments=["country"]), TIMES, live)
+    alerts = alerts_of(spec_for(TRAINING, segments=["country"], windows=windows), TIMES, live)
     assert {(a.feature, a.cause) for a in alerts if a.segment == "country=DE"} == {("amount", "defect")}
+    assert pages(alerts)[0].fired_at <= ONSET + HOUR
