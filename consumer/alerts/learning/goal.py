@@ -42,4 +42,4 @@ def _season(calibration: Calibration, reference: Reference) -> Floats:
     block = normal.resolution
     slots = week_slots(np.arange(first // block, max(last - 1, first) // block + 1) * block, zone)
     events = volume.expected(slots, block)
-    return (events / max(events.sum(), 1e-9) @ offsets(np.eye(TERMS), slots)).round(9)  # type: ignore[no-any-return]
+    return (events / max(events.sum(), 1e-9) @ offsets(np.eye(TERMS), slots)).round(9)
