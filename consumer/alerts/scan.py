@@ -33,9 +33,13 @@ class DetectorState(msgspec.Struct):
     hysteresis: dict[str, Hysteresis] = msgspec.field(default_factory=dict, name="gates")
     cusum: dict[str, CusumState] = msgspec.field(default_factory=dict, name="sums")
     bursts: BurstState = msgspec.field(default_factory=BurstState)
+    watched_from: int | None = None
+    """The first bucket."""
 
     def copy(self) -> "DetectorState":
-        return DetectorState(dict(self.hysteresis), dict(self.cusum), msgspec.structs.replace(self.bursts))
+        return DetectorState(
+            dict(self.hysteresis), dict(self.cusum), msgspec.structs.replace(self.bursts), self.watched_from
+        )
 
     def forget(self, cells: "Cells", subjects: Callable[[Subject], bool], owners: Indices) -> None:
         """These start from nothing. `owners` holds each chart's cell."""
@@ -123,6 +127,7 @@ class Scan:
     ) -> None:
         self.thresholds, self.buckets, self.start, self.stop = thresholds, span.buckets, start, stop
         self._state, self._known = state, known
+        self.watched_from = state.watched_from = start if state.watched_from is None else state.watched_from
         indicators, part = thresholds.indicators, (start - span.start, stop - span.start)
         self.series = span.series.between(*part)
         self.windows = {name: window.between(*part) for name, window in span.windows.items()}

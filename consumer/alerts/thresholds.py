@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from consumer.alerts.learning.caution import calibration_in_force, volume_lines
+from consumer.alerts.learning.caution import calibration_in_force, may_swing, volume_lines
 from consumer.config.policy import ThresholdSettings
 from consumer.config.spec import ModelSpec
 from consumer.state.alerts import WHOLE_MODEL
@@ -59,6 +59,8 @@ class Thresholds:
         self.spec, lesson = spec, lesson or Lesson()
         self.normal, self.volume, self._timezone = calibration_in_force(spec, lesson)
         self.volume_lines = volume_lines(spec, lesson)
+        self.may_swing = ~self.normal.calibrated & may_swing(spec)
+        """By the hour, in a way that has not been learned."""
         self.indicators = self.normal.indicators
         self.patience = min(PATIENCE, -(-GLITCH // spec.bucket))
         self.shortest, *_ = spec.windows

@@ -26,6 +26,7 @@ _LEAST_KEPT = 35 * DAY
 _LONGEST_SILENCE = 8 * DAY
 _STRAY_SHARE = 0.001
 _EVENTS_OF_A_GAP = 20
+_BY_BLOCK = "starts", "slots", "tallies", "events", "excluded"
 _PARTS_OF_AN_HOUR = (60, 30, 12, 6, 4, 2, 1)
 
 
@@ -54,6 +55,10 @@ class History:
         return cls(
             block, starts, slots(starts), np.zeros((len(starts), 0), np.float32), counts.clip(0), counts < 0
         )
+
+    def since(self, row: int) -> "History":
+        spoiled = self.spoiled and (self.spoiled[0][row:], self.spoiled[1])
+        return replace(self, **{name: getattr(self, name)[row:] for name in _BY_BLOCK}, spoiled=spoiled)
 
     def during(self, periods: Periods) -> Flags:
         return _touching(self.starts, self.block, periods)

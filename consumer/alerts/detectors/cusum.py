@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from consumer.alerts.daily_swing import is_no_swing
 from consumer.alerts.detectors.on_buckets import CUSUM_CLEARS_AT, BucketDetector
 from consumer.alerts.scan import Cells, Scan, Track
 from sketches.columns import Flags, Floats, Indices
@@ -15,7 +16,14 @@ class CusumDetector(BucketDetector):
 
     def tracks(self, scan: Scan) -> Iterator[Track]:
         yield self._track(
-            scan, self.cells, scan.path, scan.peaks, self._cusum.charts.cell, scan.sufficient, scan.heard
+            scan,
+            self.cells,
+            scan.path,
+            scan.peaks,
+            self._cusum.charts.cell,
+            scan.sufficient,
+            scan.heard,
+            is_no_swing(scan),
         )
         ranges, features = self._indicators.layout.coarse, self._indicators.shape[1]
         for version in scan.versions:
@@ -27,7 +35,9 @@ class CusumDetector(BucketDetector):
             sufficient = (
                 ranges.sum(version.in_longest) >= self._thresholds.enough[:features]
             ) | version.retired
-            track = self._track(scan, cells, path, peaks, owners, sufficient, version.heard)
+            track = self._track(
+                scan, cells, path, peaks, owners, sufficient, version.heard, is_no_swing(scan, version)
+            )
             if track.levels.any() or track.changed.any():  # A track holds on to its path, which is large.
                 yield track
 
@@ -40,9 +50,10 @@ class CusumDetector(BucketDetector):
         owners: Indices,
         sufficient: Flags,
         heard: Flags,
+        believed: Flags,
     ) -> Track:
         """`owners` holds each chart's cell."""
-        fired, calm = (peaks >= 1) & sufficient, peaks < CUSUM_CLEARS_AT
+        fired, calm = (peaks >= 1) & sufficient & believed, peaks < CUSUM_CLEARS_AT
         return scan.track(
             cells,
             [fired, fired & self._thresholds.normal.calibrated[: heard.shape[1]]],

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from consumer.alerts.daily_swing import is_no_swing
 from consumer.alerts.detectors.on_buckets import CUSUM_CLEARS_AT, BucketDetector
 from consumer.alerts.hysteresis import CLEARS_AT
 from consumer.alerts.scan import Cells, Scan, Track
@@ -24,7 +25,9 @@ class PsiDetector(BucketDetector):
         whole = psi[:, : indicators.shape[1]]
         stands_out = ~follows_whole(psi, np.tile(whole, indicators.shape[0]))
         stands_out[:, : indicators.shape[1]] = True
-        yield self._track(scan, self.cells, psi, events, self._is_covered(scan) & stands_out, scan.heard)
+        yield self._track(
+            scan, self.cells, psi, events, self._is_covered(scan) & stands_out & is_no_swing(scan), scan.heard
+        )
         # A version that has just come, or gone, has seen only part of the day.
         persist = 1.0 if scan.versions and self._thresholds.normal.pattern.any() else 0.5
         for version in scan.versions:
@@ -33,7 +36,11 @@ class PsiDetector(BucketDetector):
             psi, events = self._psi(
                 np.where(ranges.spread(version.retired), plenty, version.in_longest), ranges
             )
-            believed = (ranges.sum(version.in_shortest) > 0) & ~follows_whole(psi, whole)
+            believed = (
+                (ranges.sum(version.in_shortest) > 0)
+                & ~follows_whole(psi, whole)
+                & is_no_swing(scan, version)
+            )
             cells = self.cells._replace(segments=[version.segment])
             yield self._track(scan, cells, psi, events, believed, version.heard, persist)
 

@@ -26,6 +26,14 @@ def can_learn(spec: ModelSpec) -> bool:
     return spec.settings.history >= FIRST_LESSON
 
 
+def may_swing(spec: ModelSpec) -> bool:
+    """Whether to allow for a daily swing that is not known yet.
+
+    A bucket of a day shows none. And with no window of a day, single hours are meant to be judged.
+    """
+    return can_learn(spec) and spec.bucket < DAY <= max(spec.settings.windows)
+
+
 def doubt(days: Floats) -> Floats:
     """The shift to bear besides what a history of this length shows."""
     return np.select([days < limit for limit in _BY_DAYS], list(_BY_DAYS.values()))
@@ -40,14 +48,10 @@ def known(given: Calibration, lesson: Lesson) -> Calibration:
 
 
 def calibration_in_force(spec: ModelSpec, lesson: Lesson) -> Calibration:
-    """A defect gets no benefit of the doubt.
-
-    Nor does a bucket that is too long to show a daily swing, or a model whose windows are all too short to
-    even one out: its owner has asked for single hours to be compared with the reference.
-    """
+    """A defect gets no benefit of the doubt."""
     calibration = known(spec.calibration, lesson)
     normal, indicators = calibration.normal, calibration.normal.indicators
-    unknown = _ANY_SWING * (can_learn(spec) and spec.bucket < DAY <= max(spec.settings.windows))
+    unknown = _ANY_SWING * may_swing(spec)
     borne = np.where(normal.calibrated, np.maximum(doubt(normal.days), _ANY_SWING * lesson.is_wary), unknown)
     borne *= ~spec.calibration.normal.calibrated
     return calibration._replace(

@@ -89,7 +89,7 @@ class Learner:
             volume_days = traffic.days
         yield
         if volume and _is_enough(history):
-            fresh = yield from self._normal(self._without(history, found))
+            fresh = yield from self._normal(self._without(_from_a_working_day(history), found))
             fresh = centred(Calibration(fresh, volume, self._zone))
             normal = normal.overlaid(fresh, _replaces(fresh.days, normal.days))
         yield
@@ -100,7 +100,9 @@ class Learner:
         lesson = Lesson(
             Calibration(normal, volume, self._zone).to_document() if volume else None,
             volume_days,
-            bool(volume) and volume_days < WEEK and self._is_wary(traffic, now, progress.due or now),
+            bool(volume)
+            and volume_days < TWO_WEEKS
+            and self._is_wary(_from_a_working_day(traffic), now, progress.due or now),
             block,
             dict(zip(traffic.starts[kept].tolist(), traffic.events[kept].tolist(), strict=True)),
         )
@@ -210,6 +212,12 @@ def go_on(steps: Generator[None, None, Learned], has_time: Callable[[], bool]) -
         learned: Learned = end.value
         return learned
     return None
+
+
+def _from_a_working_day(history: History) -> History:
+    """A weekend with nothing before it cannot be told from the time before a lasting shift."""
+    later = history.since(int(np.argmax(history.slots < WEEKEND)))
+    return later if later.days >= _LEAST_DAYS else history
 
 
 def _is_enough(history: History) -> bool:

@@ -83,9 +83,16 @@ def test_a_drift_is_never_learned_as_normal(shift, days):
     assert (page.feature, page.severity, page.resolved_at) == ("x", "red", None)
 
 
+def test_a_wide_daily_swing_opens_nothing_but_a_wide_shift_does_on_the_first_day():
+    assert live(fresh(model(swing=1.5)), traffic(3, swing=1.5), 4) == []
+    [incident] = live(fresh(), traffic(3, shift=1.5 * (DAYS >= 0.4)), 1)
+    assert incident.opened_at <= MONDAY + 0.4 * DAY + 3 * HOUR
+
+
 def test_a_swing_is_learned_although_it_raised_incidents():
-    incidents = live(fresh(model(swing=2)), traffic(3, swing=2), 9)
-    assert all(i.resolved_at and i.opened_at <= MONDAY + 2.1 * DAY for i in incidents)
+    spec = with_settings(model(swing=1.5), windows=["6h"])
+    incidents = live(fresh(spec), traffic(3, swing=1.5), 6)
+    assert incidents and all(i.resolved_at and i.opened_at <= MONDAY + 2.1 * DAY for i in incidents)
 
 
 def test_a_defect_pages_from_the_start_and_is_not_learned():

@@ -1,0 +1,60 @@
+"""Before a feature's pattern is known, part of a day looks like a shift. This tells the two apart."""
+
+import numpy as np
+
+from consumer.alerts.scan import Scan, VersionCounts
+from consumer.times import DAY
+from sketches.columns import Flags, Floats, Integers
+from sketches.layout import BinRanges
+from sketches.psi import YELLOW, contributions
+
+_BUSIER = 2
+"""The hours that have not been seen yet may hold this many times the traffic."""
+_STUCK = 0.9
+_LEAST_TO_STICK = 5
+
+
+def is_no_swing(scan: Scan, version: VersionCounts | None = None) -> Flags:
+    """By bucket and cell. True also where the pattern is known.
+
+    A swing evens out over a whole day. And it only moves events between hours, so part of a day cannot hold
+    more values of some kind than a whole day should.
+    """
+    thresholds, indicators = scan.thresholds, scan.thresholds.indicators
+    ranges, features = indicators.layout.coarse if version else indicators.bins, indicators.shape[1]
+    window = version.in_longest if version else scan.coarse_in[thresholds.longest]
+    recent = version.in_shortest if version else scan.coarse_in[thresholds.shortest]
+    events = ranges.sum(window)
+    may_swing = thresholds.may_swing[: events.shape[1]]
+    if not may_swing.any():
+        return np.ones(events.shape, bool)
+    seen = (np.arange(scan.start, scan.stop) + 1 - scan.watched_from)[:, np.newaxis] * thresholds.spec.bucket
+    in_a_day = _BUSIER * events * np.maximum(DAY / seen, 1) / np.maximum(indicators.rows[: len(may_swing)], 1)
+    baseline = indicators.baseline[: ranges.size]
+    is_plain = _any(ranges, _is_too_many(window, baseline, ranges.spread(in_a_day)))
+    if version is None:
+        tails, usual = (
+            indicators.tails(counts).reshape(*counts.shape[:-1], features, -1)
+            for counts in (scan.windows[thresholds.longest].counts, thresholds.spec.watched.baseline.counts)
+        )
+        is_plain[:, :features] |= _is_too_many(tails, usual, in_a_day[:, :features, np.newaxis]).any(axis=-1)
+    latest = version.counts if version else indicators.coarse(scan.series)
+    is_stuck = _is_stuck(latest, baseline, ranges) | _is_stuck(recent, baseline, ranges)
+    has_lasted = (seen >= DAY) & (ranges.sum(contributions(baseline, window, ranges)).round(9) >= YELLOW)
+    # A backlog says nothing of the hours that it is from.
+    is_backlog = scan.bursts.lasting[:, np.newaxis]
+    return ~may_swing | is_plain | is_stuck | has_lasted | is_backlog  # type: ignore[no-any-return]
+
+
+def _is_too_many(counts: Integers, in_reference: Integers, scale: Floats) -> Flags:
+    most = (in_reference + 2 * np.sqrt(in_reference) + 5) * scale
+    return counts > most + 3 * np.sqrt(most) + 3  # type: ignore[no-any-return]
+
+
+def _is_stuck(counts: Integers, baseline: Integers, ranges: BinRanges) -> Flags:
+    is_full = counts > _STUCK * ranges.spread(ranges.sum(counts)).clip(_LEAST_TO_STICK)
+    return _any(ranges, is_full & (baseline <= ranges.spread(ranges.sum(baseline)) / 2))
+
+
+def _any(ranges: BinRanges, flags: Flags) -> Flags:
+    return ranges.sum(flags.astype(np.int64)) > 0  # type: ignore[no-any-return]
