@@ -43,7 +43,7 @@ def is_no_swing(scan: Scan, version: VersionCounts | None = None) -> Flags:
     has_lasted = (seen >= DAY) & (ranges.sum(contributions(baseline, window, ranges)).round(9) >= YELLOW)
     # A backlog says nothing of the hours that it is from.
     is_backlog = scan.bursts.lasting[:, np.newaxis]
-    return ~may_swing | is_plain | is_stuck | has_lasted | is_backlog  # type: ignore[no-any-return]
+    return ~may_swing | is_plain | is_stuck | has_lasted | is_backlog
 
 
 def _is_too_many(counts: Integers, in_reference: Integers, scale: Floats) -> Flags:
@@ -57,4 +57,4 @@ def _is_stuck(counts: Integers, baseline: Integers, ranges: BinRanges) -> Flags:
 
 
 def _any(ranges: BinRanges, flags: Flags) -> Flags:
-    return ranges.sum(flags.astype(np.int64)) > 0  # type: ignore[no-any-return]
+    return ranges.sum(flags.astype(np.int64)) > 0

@@ -216,7 +216,7 @@ def go_on(steps: Generator[None, None, Learned], has_time: Callable[[], bool]) -
 
 def _from_a_working_day(history: History) -> History:
     """A weekend with nothing before it cannot be told from the time before a lasting shift."""
-    later = history.since(int(np.argmax(history.slots < WEEKEND)))
+    later = history.since(int(np.argmax(np.r_[history.slots < WEEKEND, True])))
     return later if later.days >= _LEAST_DAYS else history
 
 

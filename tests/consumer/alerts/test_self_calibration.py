@@ -18,7 +18,7 @@ from consumer.times import DAY, HOUR
 from driftgauge.analysis.drill import run_drill
 from driftgauge.analysis.simulation import Simulation
 from driftgauge.reference.lifecycle import put_in_force
-from sketches.columns import take
+from sketches.columns import Categories, take
 from sketches.reference import Origin
 from tests.consumer.alerts.traffic import MONDAY, buckets_of, day_and_night, rows_of, spec_for, with_settings
 
@@ -173,3 +173,22 @@ def test_a_drill_uses_what_the_model_would_have_learned():
     rows = rows_of(TIMES, traffic(7)).take(DAYS < 5)
     drill = run_drill(with_settings(SPEC, ignore=["y"]), [rows], trials=1)
     assert drill.calibrated and drill.features[WHOLE_MODEL]["delayed"].paged == 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("bucket_", ["1h", "5h", "24h"])
+def test_odd_histories_break_no_lesson(bucket_):
+    """Silences, a known event that covers days, a constant, a column of nulls and a slice that vanishes."""
+    kept = ((DAYS < 0.1) | ((DAYS > 3) & (DAYS < 12)) | (DAYS > 44)) & (np.arange(len(TIMES)) % 4 == 0)
+    codes = ((np.arange(len(TIMES)) % 3 == 0) & (DAYS < 5)).astype(np.intp)
+    columns = {"same": np.ones(len(TIMES)), "x": traffic(8)["x"], "kind": Categories(codes, ["a", "b"])}
+    sale = {"since": "2026-01-09", "until": "2026-01-12", "note": "sale"}
+    windows = ["25h" if bucket_ == "5h" else "24h"]
+    spec = spec_for(
+        take(columns, DAYS < 6), bucket=bucket_, windows=windows, segments=["kind"], expect=[sale]
+    )
+    buckets = buckets_of(spec, TIMES[kept], take(columns | {"x": np.full(len(TIMES), np.nan)}, kept))
+    simulation = Simulation(spec, buckets.first)
+    simulation.run(buckets, buckets.first + len(buckets.held))
+    assert Subject("x", "all", "quality") in simulation.tracker.open
+    assert not simulation.policy.calibrated[0, spec.layout.names.index("x")]
