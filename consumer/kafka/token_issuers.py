@@ -85,6 +85,8 @@ def _refusal(answer: HTTPError) -> str:
             code = re.search(rb'"error"\s*:\s*"([a-z_]+)"', answer.read(_LARGEST_ANSWER))
     except (OSError, HTTPException):
         code = None
+    if answer.code >= 500 or answer.code == 429:
+        return f"HTTP {answer.code}: it is failing or busy"
     otherwise = (
         _WRONG_CLIENT if answer.code == 401 else "check oauth_token_url, oauth_scope and oauth_audience"
     )

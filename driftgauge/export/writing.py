@@ -58,6 +58,8 @@ def _export(config: Path, settings: Settings, deployed: Deployed, result: ModelE
     is_same = old is not None and old.id == reference.id
     if old and not (is_same or force or deployed.has_had_reference(old)):
         raise InputError(f"{file} holds the reference {old.id}, which was never deployed: {_UNDEPLOYED}")
+    if old and not is_same and (others := _sharing(settings, model)):
+        raise InputError(f"{file} is also the reference of {listed(others)}: give {model} a file of its own")
     if key_changes:
         _edit_settings(config, settings_file, deployed, key_changes)
         result.written.append(settings_file)
@@ -67,6 +69,11 @@ def _export(config: Path, settings: Settings, deployed: Deployed, result: ModelE
         save_reference(reference, file)
         result.written.append(file)
         result.changes.append(f"reference: {old.id if old else 'none'} to {reference.id}")
+
+
+def _sharing(settings: Settings, model: str) -> list[str]:
+    files = {name: Path(own.reference).resolve() for name, own in settings.models.items()}
+    return [name for name, file in files.items() if file == files[model] and name != model]
 
 
 def _edit_settings(config: Path, file: Path, deployed: Deployed, changes: list[KeyChange]) -> None:

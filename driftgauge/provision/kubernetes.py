@@ -9,6 +9,7 @@ import gzip
 import hashlib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from consumer.errors import InputError
 from driftgauge.provision.rules import rule_file
 
 _CONFIG_MAP_BYTES = 2**20
+_PASSWORD_KEY = re.compile(r"(\w+\.)?\w*password")
+_PASSWORD_URL = re.compile(r"[\w+]+://([^/@]*:[^@]+@|.*[?&]\w*password=)")
 _LABELS = {"app.kubernetes.io/name": "driftgauge", "app.kubernetes.io/component": "file"}
 
 
@@ -28,7 +31,11 @@ def chart_inputs(config: Path, dashboards: dict[str, str]) -> tuple[dict[str, An
     """The list of ConfigMaps, and the chart's values."""
     config = Path(os.path.relpath(config))  # So that a path is absolute only if the settings say so.
     settings = load_settings(config)
-    _refuse_secrets(config)
+    if key := next(_passwords(read_document(config)), None):
+        raise InputError(
+            f"{config}: {key} holds a password, and a ConfigMap is no place for one: "
+            "give it in the chart's `secrets` or `env`"
+        )
     contents = _contents(config, settings)
     root = os.path.commonpath([os.path.normpath(file.parent.absolute()) for file in contents])
     maps = {
@@ -78,20 +85,13 @@ def _named_files(settings: Settings) -> list[tuple[str, Path]]:
     return [(key, value) for section in sections for key, value in section if isinstance(value, Path)]
 
 
-def _refuse_secrets(config: Path) -> None:
-    document = read_document(config)
-    sections = {"": document, **{f"{key}.": own for key, own in document.items() if isinstance(own, dict)}}
-    for prefix, section in sections.items():
-        for key, value in section.items():
-            if isinstance(value, str) and (str(key).endswith("password") or _holds_password(value)):
-                raise InputError(
-                    f"{config}: {prefix}{key} holds a password, and a ConfigMap is no place for one: "
-                    "give it in the chart's `secrets` or `env`"
-                )
-
-
-def _holds_password(text: str) -> bool:
-    return bool(re.match(r"[\w+]+://([^/@]*:[^@]+@|.*[?&]\w*password=)", text))
+def _passwords(value: object, key: str = "") -> Iterator[str]:
+    """The keys that hold one, alone or in a URL."""
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _passwords(inner, f"{key}.{name}".lstrip("."))
+    elif isinstance(value, str) and (_PASSWORD_KEY.fullmatch(key) or _PASSWORD_URL.match(value)):
+        yield key
 
 
 def _config_map(file: Path, content: bytes) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """`make chart`: thirty models through an install, an upgrade and a rollback, in a real API server."""
 
 import json
+import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -15,7 +17,6 @@ from tests.stack.kubernetes import Kubernetes
 from tests.stack.programs import from_conda_forge
 
 MODELS = 30
-FILES = "app.kubernetes.io/name=driftgauge,app.kubernetes.io/component=file"
 
 
 class Cluster(Kubernetes):
@@ -27,6 +28,15 @@ class Cluster(Kubernetes):
         )
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    def shell(self, script):
+        folder = Path(from_conda_forge("kubernetes-client", "kubectl")).parent
+        environment = {
+            "PATH": f"{folder}:{os.defpath}",
+            "KUBECONFIG": self.kubeconfig,
+            "HOME": self.directory,
+        }
+        subprocess.run(["sh", "-c", script], env=environment, check=True)
 
     def helm(self, *arguments):
         done = helm(*arguments, kubeconfig=self.kubeconfig)
@@ -110,9 +120,15 @@ def test_thirty_models(cluster, kafka, topic, redis_server, tmp_path):
     pods = cluster.pods(2)
     assert [files(pod["spec"]) for pod in pods] == [old, old]
 
-    save_reference(wide_reference(45, 0), config.parent / "teams/model-0/model-0.reference.json")
-    deploy("--server-side", "--prune", "--prune-allowlist", "core/v1/ConfigMap", "-l", FILES)
-    assert {own["metadata"]["name"] for own in cluster.all("configmaps") if "binaryData" in own} == old
+    (config.parent / "teams/model-1/model-1.model.yaml").write_text(
+        "reference: model-1.reference.json # unused"
+    )
+    cluster.kubectl("apply", "--server-side", "-f", provisioned(config, {})[0])
+    cluster.shell(
+        re.search(r"```sh\n(used=.*?)```", (CHART.parents[2] / "docs/deployment.md").read_text(), re.S)[1]
+    )
+    kept = {own["metadata"]["name"] for own in cluster.all("configmaps") if "binaryData" in own}
+    assert kept == old | files(new)
 
     objects = [*cluster.all("configmaps"), *cluster.all("secrets")]
     with start_pod(pods[0]["spec"], objects, tmp_path / "pod") as replica:

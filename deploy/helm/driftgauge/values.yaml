@@ -26,7 +26,7 @@ env: []
 envFrom: []
 
 resources:
-  requests: {cpu: 250m, memory: 320Mi}
+  requests: {cpu: 250m, memory: 384Mi}
   limits: {memory: 1Gi}
 
 serviceAccount:

@@ -114,6 +114,7 @@ def test_writing_and_reading_outlive_their_tokens(oauth, issuer, topic):
         ({"password": WRONG}, None, "HTTP 401: the client id (username) or secret (password) is wrong"),
         ({"oauth_ca_file": None}, None, "certificate verify failed"),
         ({}, (400, {"error": "invalid_scope"}), "oauth_scope is wrong"),
+        ({}, (503, {}), "HTTP 503: it is failing"),
         ({}, (302, {}), "HTTP 302"),
         ({}, (200, {"access_token": f"{WRONG}\x01"}), "not an OAuth token"),
         ({}, (200, [WRONG]), "not an OAuth token"),

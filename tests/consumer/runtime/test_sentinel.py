@@ -10,7 +10,7 @@ from consumer.outputs.reports.reporter import Reporter
 from consumer.store.connect import open_store
 from tests import traffic
 from tests.deployment import Deployment, produce
-from tests.stack import RedisSentinels, wait_until
+from tests.stack import Redis, RedisSentinels, wait_until
 
 WRONG = "hunter2-secret"
 
@@ -49,6 +49,25 @@ def test_each_mistake_is_named_and_no_password_is(watched):
             store.read("fraud", ["key"])
         assert cause in str(raised.value)
         assert not any(text in str(raised.value) for text in (WRONG, "horse"))
+
+
+def test_a_deposed_primary_that_is_still_up_is_left_once_most_sentinels_say_so(watched):
+    def name_as_primary(server, sentinels):
+        for sentinel in sentinels:
+            sentinel.call("SENTINEL", "MONITOR", "moving", "127.0.0.1", server.port, 9)
+
+    def writes_to(server):
+        return store.commit("fraud", {}, {"key": b"12345678"}) and server.call("INFO", "keyspace")
+
+    alike = {"tls": watched.primary.certificates, "password": watched.password}
+    with Redis(**alike) as old, Redis(**alike) as new:
+        name_as_primary(old, watched.sentinels)
+        with opened(watched, url=watched.url.replace(watched.name, "moving")) as store:
+            assert writes_to(old) and not writes_to(new)
+            for sentinel in watched.sentinels[1:]:
+                sentinel.call("SENTINEL", "REMOVE", "moving")
+            name_as_primary(new, watched.sentinels[1:])
+            wait_until(lambda: writes_to(new), 5)
 
 
 def test_a_failover_under_traffic_that_loses_writes_keeps_counts_exact(watched, kafka, topic, tmp_path):

@@ -104,6 +104,15 @@ def test_a_retrained_reference_that_waits_for_its_deploy_is_kept(store):
     assert load_reference(file).id == deployed.reference.id
 
 
+def test_one_models_promotion_is_not_written_into_a_file_that_another_shares(store):
+    Path("cards.model.yaml").write_text("reference: fraud.reference.json")
+    start(store, shared := from_files("cards"))
+    promote(store, "cards", 2100)
+    outcome = command.run("export", "--force")
+    assert outcome.status == 2 and "also the reference of fraud" in outcome.out
+    assert from_files("fraud").reference.id == shared.reference.id
+
+
 def test_a_key_that_the_defaults_give_is_not_half_written(store):
     start(store, from_files("cards"), where={}, bucket="5m")
     outcome = command.run("export", "--force")
