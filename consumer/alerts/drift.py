@@ -91,9 +91,11 @@ class DriftPolicy:
                 span, start, min(start + thresholds.cusum.stride, span.stop), state.detectors, known
             )
             stop, stale = self._dispatch(scan, dispatcher)
+            scan.tracks.clear()  # They refer back to it, and the cycle would hold the whole transaction.
             if stop < scan.stop:  # The detectors must forget what they knew at that very bucket.
                 state.detectors = before
                 scan = self._scan(span, start, stop, before, known)
+                scan.tracks.clear()
             self._forget(state, stale)
             shares.append(scan.peaks[:, : thresholds.indicators.shape[1]])
             start = stop
