@@ -46,6 +46,7 @@ class Deploys:
 
     def restart_old_pod(self, meanwhile):
         def restart():
+            self._wait_in_force(self._deployment.model)
             since = self._deployment.report().settings.since
             old = self._faults.running.pop(0)
             old.kill()

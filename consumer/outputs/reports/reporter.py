@@ -180,7 +180,7 @@ class Reporter:
             silence_allowed_seconds=silence / SECOND,
             evaluated_until=until,
             stalled=totals.is_stalled(closed, spec.bucket + spec.lateness),
-            catching_up=bool(stored.seeding) or is_resumed or (closed or 0) < (state.judged_from or 0),
+            catching_up=bool(stored.seeding) or is_resumed or _is_refilling(spec, state),
             settings=SettingsReport(
                 id=self._cached("settings", settings, lambda: in_force.settings_id(settings)),
                 since=stored.since,
@@ -216,6 +216,12 @@ class Reporter:
             exported_incidents=alerts.exported_incidents(wall_clock()),
             exported_alerts=alerts.exported(wall_clock()),
         )
+
+
+def _is_refilling(spec: ModelSpec, state: evaluation.EvaluationState) -> bool:
+    """Longer buckets close later, so the last few that were judged may have to wait for new events."""
+    waiting = 1 + -(-spec.lateness // spec.bucket)
+    return (state.closed or 0) + waiting < (state.judged_from or 0)
 
 
 def _silence_allowed(transaction: Transaction, spec: ModelSpec, last_event_at: int | None) -> int:

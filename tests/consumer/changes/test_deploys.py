@@ -125,6 +125,7 @@ def test_pods_that_cannot_read_are_never_in_force(site, kafka):
 
 def test_an_old_pod_that_restarts_during_a_rollout_changes_nothing(site, kafka):
     old = site.start().wait_ready()
+    site.wait_for(lambda report: report.evaluated_until == START + 18 * MINUTE)
     new = started_with(site, bucket="5m")
     site.wait_for(lambda report: report.settings.values.get("bucket") and not report.catching_up)
     old.kill()
