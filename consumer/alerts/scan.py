@@ -278,7 +278,7 @@ class ClosedBucket:
         return (
             self.number
             + 1
-            - max(*spec.windows.values(), min(spec.settings.history, _FURTHEST) // spec.bucket)
+            - max(*spec.windows.values(), min(spec.retention.history, _FURTHEST) // spec.bucket)
         )
 
     def snapped(self, bucket: int) -> int:

@@ -23,7 +23,7 @@ _BY_DAYS = {WEEK: 0.25, TWO_WEEKS: 0.15}
 
 
 def can_learn(spec: ModelSpec) -> bool:
-    return spec.settings.history >= FIRST_LESSON
+    return spec.retention.history >= FIRST_LESSON
 
 
 def may_swing(spec: ModelSpec) -> bool:

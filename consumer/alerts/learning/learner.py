@@ -48,7 +48,7 @@ class Learner:
         self._indicators = spec.calibration.normal.indicators
         self._wanted = self._indicators.judged & ~self._given.normal.calibrated
         self._zone = self._given.timezone if self._given.volume else spec.settings.timezone
-        self._reach = min(int(spec.settings.history), FURTHEST)
+        self._reach = min(spec.retention.history, FURTHEST)
 
     def is_due(self, progress: LearningProgress | None, bucket: int) -> bool:
         """Before this bucket is judged. Evaluation may also have gone back in time."""
@@ -122,9 +122,9 @@ class Learner:
     @cached_property
     def _basis(self) -> str:
         spec = self._spec
-        shaping = {"false_page_every", "timezone", "windows", "history", "volume", "thresholds"}
+        shaping = {"false_page_every", "timezone", "windows", "volume", "thresholds"}
         settings = spec.settings.model_dump(mode="json", include=shaping)
-        return content_id([spec.reference.id, spec.counters_id, settings])
+        return content_id([spec.reference.id, spec.counters_id, settings, self._reach])
 
     @property
     def _budget(self) -> float:
