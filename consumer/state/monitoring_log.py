@@ -32,6 +32,7 @@ SERVICE = "driftgauge"
 LENGTH = "log"
 _PAGE = 500
 _LATEST = 200
+_MOST_REMARKS = 20
 
 
 class LogEntry(BaseModel):
@@ -59,11 +60,22 @@ class AlertRecord(BaseModel):
     verdict: Verdict | None = None
 
 
+class Remark(BaseModel):
+    """What a person wrote of an incident."""
+
+    time: Instant
+    author: str
+    text: str
+    verdict: Verdict | None = None
+
+
 class IncidentRecord(BaseModel):
     """An incident as it stands now, with the latest verdict on it."""
 
     incident: Incident
     verdict: Verdict | None = None
+    remarks: tuple[Remark, ...] = ()
+    """The latest, oldest first."""
 
 
 RECORDS: dict[str, type[BaseModel]] = {"log": LogEntry, "alert": AlertRecord, "incident": IncidentRecord}
@@ -136,14 +148,18 @@ def record_alert(transaction: Transaction, alert: Alert) -> LogEntry | None:
 
 
 def record_incident(transaction: Transaction, change: IncidentChange) -> LogEntry | None:
-    """Log it if it has taken a turn. A verdict on a ticket does not answer the page that follows."""
+    """Log it if it has taken a turn."""
     incident, turn = change
-    known = None if turn == "escalated" else find_incident(transaction, incident.id)
-    save(transaction, IncidentRecord(incident=incident, verdict=known.verdict if known else None))
-    if turn is None:
-        return None
     at = incident.fired_at if incident.resolved_at is None else incident.resolved_at
-    return append(transaction, turn, incident.summary, event_time=at, incident=incident)
+    entry = append(transaction, turn, incident.summary, event_time=at, incident=incident) if turn else None
+    _update(transaction, incident, entry)
+    return entry
+
+
+def record_note(transaction: Transaction, incident: Incident, text: str, author: str) -> LogEntry:
+    entry = append(transaction, "annotation", text, author=author, incident=incident)
+    _update(transaction, incident, entry)
+    return entry
 
 
 def record_disposition(
@@ -151,15 +167,14 @@ def record_disposition(
 ) -> LogEntry:
     """One verdict answers an incident and all its alerts. `id_` is that of any of them."""
     incident, alert = look_up(transaction, id_)
-    save(
-        transaction,
-        IncidentRecord(incident=incident, verdict=verdict)
-        if incident
-        else AlertRecord(alert=alert, verdict=verdict),
-    )
-    return append(
+    entry = append(
         transaction, "disposition", note, author=author, incident=incident, alert=alert, verdict=verdict
     )
+    if incident:
+        _update(transaction, incident, entry)
+    else:
+        save(transaction, AlertRecord(alert=alert, verdict=verdict))
+    return entry
 
 
 def look_up(transaction: Transaction, id_: str) -> tuple[Incident | None, Alert]:
@@ -230,13 +245,25 @@ def incidents_logged(transaction: Transaction) -> dict[str, IncidentRecord]:
     cases: dict[str, IncidentRecord] = {}
     for entry in entries(transaction):
         if entry.incident:
-            known = None if entry.kind == "escalated" else cases.get(entry.incident.id)
-            verdict = entry.verdict or (known.verdict if known else None)
-            cases[entry.incident.id] = IncidentRecord(incident=entry.incident, verdict=verdict)
+            cases[entry.incident.id] = _updated(cases.get(entry.incident.id), entry.incident, entry)
         elif entry.alert and (case := cases.get(entry.alert.incident)):
             alerts = tuple(dict.fromkeys([*case.incident.alerts, entry.alert.id]))
             case.incident = case.incident.model_copy(update={"alerts": alerts})
     return cases
+
+
+def _update(transaction: Transaction, incident: Incident, entry: LogEntry | None) -> None:
+    save(transaction, _updated(find_incident(transaction, incident.id), incident, entry))
+
+
+def _updated(known: IncidentRecord | None, incident: Incident, entry: LogEntry | None) -> IncidentRecord:
+    verdict, remarks = (known.verdict, known.remarks) if known else (None, ())
+    if entry and entry.kind == "escalated":  # A verdict on a ticket does not answer the page that follows.
+        verdict = None
+    elif entry and entry.kind in ("disposition", "annotation"):
+        remark = Remark.model_validate(entry, from_attributes=True)
+        verdict, remarks = entry.verdict or verdict, (*remarks, remark)[-_MOST_REMARKS:]
+    return IncidentRecord(incident=incident, verdict=verdict, remarks=remarks)
 
 
 def _stored_alert(transaction: Transaction, alert_id: str) -> AlertRecord | None:

@@ -127,7 +127,7 @@ class Monitor:
         entries = [*monitoring_log.entries(transaction, self._logged)]
         self._logged += len(entries)
         turned = (e.incident for e in entries if e.incident and e.kind in ("opened", "escalated"))
-        news = incident_reports(transaction, (i.id for i in turned if not i.expected), entries)
+        news = incident_reports(transaction, (i.id for i in turned if not i.expected))
         ids = {incident.id for incident in news}
         return [own for own in self.incidents if own.id in ids] if self._parts and news else news
 

@@ -119,9 +119,8 @@ def _close(transaction: Transaction, incident: Incident, author: str) -> list[Lo
     """The log says who did it, since the data did not."""
     entries = []
     if incident.resolved_at is None:
-        text = f"closed incident {incident.id}"
         entries.append(
-            monitoring_log.append(transaction, "annotation", text, author=author, incident=incident)
+            monitoring_log.record_note(transaction, incident, f"closed incident {incident.id}", author)
         )
     return entries + close_incident(transaction, incident.id, wall_clock())
 

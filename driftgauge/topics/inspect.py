@@ -78,7 +78,7 @@ def inspect_events(
     ActiveAlerts.read(transaction)  # Gives incidents to the alerts of format 1.
     incident, alert = monitoring_log.look_up(transaction, id_)
     focus = incident if incident and incident.id == id_ else alert
-    stories = incident_reports(transaction, [alert.incident], monitoring_log.latest(transaction))
+    stories = incident_reports(transaction, [alert.incident])
     timezone = in_force.require_spec(transaction).settings.timezone
     counting = Transaction(store, part_name(model, alert.own_reference))
     spec, period, ranges = _counted(counting, focus, timezone)

@@ -1,6 +1,6 @@
 """Incidents as people are shown them: each with its verdict, and a timeline from its alerts' records."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import starmap
 from typing import Literal, TypeAlias
 
@@ -10,7 +10,7 @@ from consumer.alerts.detectors import ON_LABELS
 from consumer.state import monitoring_log
 from consumer.state.alerts import WHOLE_MODEL, Alert
 from consumer.state.incidents import Incident
-from consumer.state.monitoring_log import IncidentRecord, LogEntry, Verdict
+from consumer.state.monitoring_log import IncidentRecord, Remark, Verdict
 from consumer.store.transaction import Transaction
 from consumer.times import Instant
 from sketches.layout import ALL
@@ -18,7 +18,6 @@ from sketches.psi import Severity
 
 _FIRST_ALERTS, _LATEST_ALERTS = 30, 30
 _NOTIFICATIONS = {"red": "page", "yellow": "ticket"}
-_BY_PEOPLE = ("disposition", "annotation")
 
 MomentKind: TypeAlias = Literal["opened", "escalated", "raised", "cleared", "note", "verdict", "ended"]
 _WITHIN_A_MOMENT = ("opened", "escalated", "raised", "note", "cleared", "ended", "verdict")
@@ -57,7 +56,7 @@ class IncidentReport(Incident):
 
     @property
     def answer(self) -> Moment | None:
-        """Who gave the verdict, while that is among the log's latest entries."""
+        """Who gave the verdict. One that was given in store format 1 names nobody."""
         answers = [moment for moment in self.timeline if moment.kind == "verdict"]
         return answers[-1] if answers and self.verdict else None
 
@@ -66,31 +65,29 @@ def subject_name(feature: str, detector: str) -> str:
     return detector.replace("_", " ") if feature == WHOLE_MODEL else feature
 
 
-def incident_reports(
-    transaction: Transaction, incident_ids: Iterable[str], entries: Sequence[LogEntry]
-) -> list[IncidentReport]:
-    """In the order given. What people said of them is taken from these entries of the log."""
-    ids, said = list(dict.fromkeys(incident_ids)), [e for e in entries if e.incident and e.kind in _BY_PEOPLE]
+def incident_reports(transaction: Transaction, incident_ids: Iterable[str]) -> list[IncidentReport]:
+    """In the order given."""
+    ids = list(dict.fromkeys(incident_ids))
     transaction.get_many([f"incident/{id_}" for id_ in ids])
     cases = filter(None, (monitoring_log.find_incident(transaction, id_) for id_ in ids))
-    return [_report(transaction, case, said) for case in cases]
+    return [_report(transaction, case) for case in cases]
 
 
 def all_incidents(transaction: Transaction) -> list[IncidentReport]:
     """Oldest first. It reads the whole log."""
-    entries = list(monitoring_log.entries(transaction))
-    found = incident_reports(transaction, (entry.incident.id for entry in entries if entry.incident), entries)
+    entries = monitoring_log.entries(transaction)
+    found = incident_reports(transaction, (entry.incident.id for entry in entries if entry.incident))
     return sorted(found, key=lambda incident: (incident.opened_at, incident.id))
 
 
-def _report(transaction: Transaction, case: IncidentRecord, said: Sequence[LogEntry]) -> IncidentReport:
+def _report(transaction: Transaction, case: IncidentRecord) -> IncidentReport:
     incident = case.incident
     ids = *incident.alerts[:_FIRST_ALERTS], incident.leading_alert, *incident.alerts[-_LATEST_ALERTS:]
     alerts = {alert.id: alert for alert in monitoring_log.alerts_of(transaction, ids)}
     moments = [
         *_turns(incident),
         *(moment for alert in alerts.values() for moment in _evidence(incident, alert)),
-        *(_remark(entry) for entry in said if entry.incident and entry.incident.id == incident.id),
+        *map(_remark, case.remarks),
     ]
     leading = incident.leading_alert
     moments.sort(key=lambda m: (m.time, _WITHIN_A_MOMENT.index(m.kind), m.alert != leading, m.alert or ""))
@@ -124,8 +121,6 @@ def _evidence(incident: Incident, alert: Alert) -> Iterator[Moment]:
         yield Moment(time=alert.resolved_at, kind="cleared", text=subject, severity=None, **about)
 
 
-def _remark(entry: LogEntry) -> Moment:
-    text = ": ".join(filter(None, (entry.verdict, entry.text)))
-    return Moment(
-        time=entry.time, kind="verdict" if entry.verdict else "note", text=text, author=entry.author
-    )
+def _remark(said: Remark) -> Moment:
+    text = ": ".join(filter(None, (said.verdict, said.text)))
+    return Moment(time=said.time, kind="verdict" if said.verdict else "note", text=text, author=said.author)

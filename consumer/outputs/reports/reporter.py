@@ -104,7 +104,7 @@ class Reporter:
         ids += filter(None, (entry.incident_id for entry in entries))
         ongoing = {incident.id for incident in shown.open_incidents}
         latest = [id_ for id_ in dict.fromkeys(reversed(ids)) if id_ not in ongoing][:_LATEST_ENDED]
-        found = incident_reports(transaction, latest, entries)
+        found = incident_reports(transaction, latest)
         if self.spec:  # The log also holds the incidents of its parts, which may be open.
             found = [own for own in Twins(found, self.spec.settings).stories(found) if own.resolved_at]
         return sorted(found, key=lambda incident: incident.opened_at, reverse=True)
@@ -117,9 +117,7 @@ class Reporter:
         """Those that are open, or have an open alert. Whatever changes one also lengthens the log."""
         ids = [*(incident.id for incident in shown.open_incidents), *(alert.incident for alert in shown.open)]
         as_of = monitoring_log.length(transaction), ids
-        return self._cached(
-            "incidents", as_of, lambda: incident_reports(transaction, ids, self._entries(transaction))
-        )
+        return self._cached("incidents", as_of, lambda: incident_reports(transaction, ids))
 
     def _keys(self) -> list[str]:
         """Fetched together, so that they are of one moment."""

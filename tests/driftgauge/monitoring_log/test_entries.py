@@ -207,3 +207,22 @@ def test_a_wrong_call_says_why_and_writes_nothing(store, arguments, message):
     with pytest.raises(InputError, match=message):
         driftgauge(*arguments)
     assert entries() == before
+
+
+def test_who_answered_stays_in_the_timeline_however_long_the_log_grows(ids):
+    def chatter(transaction):
+        for _ in range(250):
+            monitoring_log.append(transaction, "annotation", "deployed")
+
+    def answer_often(transaction):
+        for number in range(30):
+            monitoring_log.record_disposition(transaction, ids.red, "noise", f"guess {number}", "bot")
+
+    transact(ids.store, MODEL, answer_often)
+    driftgauge("ack", ids.red, "--verdict", "skew", "--note", "a stale table")
+    transact(ids.store, MODEL, chatter)
+    said = [(m["author"], m["text"]) for m in open_incidents()[ids.red]["timeline"] if m["author"]]
+    assert (len(said), said[-1]) == (20, ("on-call", "skew: a stale table"))
+    transaction = Transaction(ids.store, MODEL)
+    rebuilt = monitoring_log.incidents_logged(transaction)[ids.red]
+    assert rebuilt.remarks == monitoring_log.find_incident(transaction, ids.red).remarks
