@@ -10,13 +10,15 @@ from consumer.alerts.past_drift import PastIncident
 from consumer.labels.timeline import TimeRange
 from consumer.state.alerts import Alert, AlertTracker, Subject
 from consumer.state.label_tests import RaisedOnLabels
-from consumer.times import DAY
+from consumer.times import DAY, HOUR
 from sketches.layout import ALL
 from sketches.performance.sequential import PerformanceCusum, limit_unit
 from sketches.psi import Severity
 
 _PATIENCE = DAY
 """The longest that a ticket waits for a page, or an alarm for the predictions behind it."""
+_PATIENCE_WITH_DRIFT = 6 * HOUR
+"""The longest that harm waits for the drift that would explain it. No longer than the shortest window."""
 _PACE_DOUBT = 2
 _UNDER_WAY = 0.05
 """The level from which a chart's pace is worth going by."""
@@ -111,8 +113,24 @@ class LabelDispatcher:
             incident = kindred_incident(step, subject, search, harm) or incident
         if incident is None and search.is_over(harm):
             self._note(subject, search, harm, None, harm.period.stop)
-        elif incident or severity == "red" or not self._waits_for_page(search, harm):
+        elif incident or not self._waits(search, harm, is_first=known is None):
             self._fire(subject, severity, search, harm, incident)
+
+    def _waits(self, search: HarmSearch, harm: Harm, *, is_first: bool) -> bool:
+        """Before it opens an incident: for what would otherwise tell of the same cause again."""
+        is_ticket = search.chart.severity == "yellow"
+        return (is_ticket and self._waits_for_page(search, harm)) or (
+            is_first and self._waits_for_drift(harm)
+        )
+
+    def _waits_for_drift(self, harm: Harm) -> bool:
+        """Whether a feature's chart, at its pace since the harm began, fires before patience ends."""
+        step = self._step
+        patience = max(min(_PATIENCE_WITH_DRIFT, *step.layout.spec.settings.windows), step.layout.step)
+        since = max(harm.period.start, step.at - _PATIENCE)
+        before, now = step.drift_levels(since), step.drift_levels(step.at)
+        to_come = (now - before) * self._patience_left("drift", patience) / max(step.at - since, 1)
+        return bool(((now < 1) & (now + to_come >= 1)).any()) and self._holds_on("drift", patience)
 
     def _joinable(self, drift: PastIncident | None) -> str | None:
         """A known event explains a shift in the labels, but excuses no harm."""
@@ -133,12 +151,12 @@ class LabelDispatcher:
         needed = (step.at - state.onset[search.index]) * (1 / state.level[rising] - 1)
         return bool((needed < _PACE_DOUBT * self._patience_left("page")).any()) and self._holds_on("page")
 
-    def _patience_left(self, awaited: str) -> int:
-        return self._memory.awaited.get(awaited, self._step.at) + _PATIENCE - self._step.at
+    def _patience_left(self, awaited: str, patience: int = _PATIENCE) -> int:
+        return self._memory.awaited.get(awaited, self._step.at) + patience - self._step.at
 
-    def _holds_on(self, awaited: str) -> bool:
+    def _holds_on(self, awaited: str, patience: int = _PATIENCE) -> bool:
         """Leaves the decision to the next step, unless patience has run out."""
-        if self._step.is_last or self._patience_left(awaited) <= 0:
+        if self._step.is_last or self._patience_left(awaited, patience) <= 0:
             return False
         self._memory.awaited.setdefault(awaited, self._step.at)
         self._memory.is_undecided = True

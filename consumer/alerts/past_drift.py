@@ -1,7 +1,7 @@
 """Drift as it stood when a label arrived. Its own evaluation may be weeks further on."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from consumer.config.spec import ModelSpec
@@ -31,7 +31,9 @@ def incidents_at(drifts: Iterable[DriftEpisode], at: int) -> dict[str, PastIncid
     return found
 
 
-def note_episodes(drifts: dict[str, DriftEpisode], changes: list[Alert], spec: ModelSpec, now: int) -> None:
+def note_episodes(
+    drifts: dict[str, DriftEpisode], changes: list[Alert], spec: ModelSpec, closed_at: Callable[[str], int]
+) -> None:
     """`changes` holds the alerts on buckets that were raised or cleared, and then all that are open."""
     for id_ in [id_ for id_, drift in drifts.items() if not drift.incident]:
         del drifts[id_]  # Of store format 1. One that is still open is noted anew.
@@ -41,7 +43,7 @@ def note_episodes(drifts: dict[str, DriftEpisode], changes: list[Alert], spec: M
         drifts[alert.id].resolved_at = alert.resolved_at
     for id_ in drifts.keys() - {alert.id for alert in changes}:
         if drifts[id_].resolved_at is None:  # It was closed by hand.
-            drifts[id_].resolved_at = now
+            drifts[id_].resolved_at = closed_at(id_)
 
 
 def still_needed(drifts: dict[str, DriftEpisode], oldest: int) -> dict[str, DriftEpisode]:

@@ -4,6 +4,7 @@ Each step is tested once, when both topics have passed it, so the alerts do not 
 """
 
 from bisect import bisect_right
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -26,6 +27,7 @@ from consumer.state.alerts import WHOLE_MODEL, AlertTracker, Subject
 from consumer.state.label_tests import PerformanceMemory, RaisedOnLabels
 from consumer.state.labels import NEVER, JoinState, write_join_state
 from consumer.state.packing import load_packed, pack
+from consumer.state.results import cusum_at
 from consumer.store.transaction import Transaction
 from sketches.columns import Integers
 from sketches.layout import content_id
@@ -63,7 +65,8 @@ class PerformancePolicy:
             for alert in [alert for alert in alerts.open.values() if alert.detector in ON_LABELS]:
                 alerts.clear(alert.subject, max(watermark.predictions, alert.fired_at))
         drift = [alert for alert in (*alerts.changes, *alerts.open.values()) if alert.detector in DRIFT]
-        note_episodes(state.drifts, drift, self._layout.spec, watermark.predictions)
+        closed_at = partial(_closed_at, transaction, otherwise=watermark.predictions)
+        note_episodes(state.drifts, drift, self._layout.spec, closed_at)
         self._test_steps(transaction, state, alerts, watermark)
         self._watch_silence(state, alerts, watermark)
         write_join_state(transaction, self._layout.spec, state)
@@ -113,10 +116,20 @@ class PerformancePolicy:
             for drift in state.drifts.values()
         ]
 
+        levels = partial(cusum_at, transaction, layout.spec)
+
         def seen(at: int) -> LabelStep:
             is_last = watermark.finishing and at == until
             return LabelStep(
-                at, layout, self._cusum.charts, memory, counters.timeline, drifts, alerts.open, is_last
+                at,
+                layout,
+                self._cusum.charts,
+                memory,
+                counters.timeline,
+                drifts,
+                levels,
+                alerts.open,
+                is_last,
             )
 
         self._forget_closed(transaction, seen(state.untested * length), alerts)
@@ -149,8 +162,7 @@ class PerformancePolicy:
             is_open = Subject(WHOLE_MODEL, raised.segment, raised.detector) in alerts.open
             if is_open or raised.segment not in self._layout.names:
                 continue
-            record = monitoring_log.find_alert(transaction, raised.id)
-            closed = (record and record.alert.resolved_at) or step.at
+            closed = _closed_at(transaction, raised.id, step.at)
             if detector := self._on_charts.get(raised.detector):
                 LabelDispatcher(detector, self._cusum, step, alerts).forget(
                     TimeRange(raised.earliest, closed)
@@ -201,3 +213,8 @@ class PerformancePolicy:
             )
         elif review is None:
             alerts.clear(subject, step.at)
+
+
+def _closed_at(transaction: Transaction, alert_id: str, otherwise: int) -> int:
+    record = monitoring_log.find_alert(transaction, alert_id)
+    return (record and record.alert.resolved_at) or otherwise

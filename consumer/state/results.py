@@ -14,6 +14,7 @@ from consumer.state.packing import load_packed, pack
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import Instant
+from sketches.columns import Floats
 
 _INDEX = f"{counters.PREFIX}results"
 _PAGE_POINTS = 48
@@ -58,6 +59,15 @@ def read_results(transaction: Transaction, spec: ModelSpec) -> PastResults:
         },
         cusum=by_feature([point.cusum for point in points]),
     )
+
+
+def cusum_at(transaction: Transaction, spec: ModelSpec, time: int) -> Floats:
+    """By feature, as a share of its threshold, at the last point up to that time. Zero where unknown."""
+    starts = _starts(transaction, spec)
+    if not (pages := starts[: bisect_right(starts, time)]):
+        return np.zeros(len(spec.layout.names))
+    points = [point for point in _page(transaction, _key(spec, pages[-1])) if point.time <= time]
+    return np.nan_to_num(np.frombuffer(points[-1].cusum, "<f4").astype(np.float64))
 
 
 def carried_results(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[list[ResultPoint]]:

@@ -1,6 +1,6 @@
 """What the detectors on labels share: the step that they are shown, and the charts that they read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -15,7 +15,7 @@ from consumer.state.alerts import Alert, Subject
 from consumer.state.label_tests import PerformanceMemory
 from consumer.state.labels import DriftEpisode
 from consumer.times import SECOND, written
-from sketches.columns import Integers
+from sketches.columns import Floats, Integers
 from sketches.performance.sequential import SHIFTS, PerformanceChart
 
 _STEPS_UNEXAMINED, _MOST_STEPS_UNEXAMINED = 12, 48
@@ -31,6 +31,8 @@ class LabelStep:
     memory: PerformanceMemory
     timeline: LabelTimeline
     drifts: list[DriftEpisode]
+    drift_levels: Callable[[int], Floats]
+    """How near each feature was to a `cusum` alert at some time, which 1 sets off."""
     open_alerts: Mapping[Subject, Alert]
     is_last: bool = False
     """Of a replay."""

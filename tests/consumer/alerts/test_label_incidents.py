@@ -208,8 +208,24 @@ def test_advice_does_not_outlive_the_harm_behind_it():
     assert (earlier[-1].cause, last.cause, last.resolved_at) == ("refit", "investigate", None)
 
 
+def test_harm_waits_for_the_drift_that_is_about_to_explain_it():
+    """The labels show it before the inputs do."""
+    change_concept(traffic := Traffic.of(0, 3, 3000), 2)
+    traffic.x[traffic.after(2)] += 0.3
+    spec, truth = usual_spec(segments=["country"]), traffic.outcomes()
+    [incident], [other] = (
+        incidents_of(replay(spec, *streams(spec, traffic, truth, sizes=(size, size)))) for size in (400, 9000)
+    )
+    assert (incident.feature, incident.severity, incident.fired_at) == ("x", "red", incident.opened_at)
+    assert incident.model_dump(exclude={"alerts"}) == other.model_dump(exclude={"alerts"})
+
+
 def closed_midway(spec, traffic, **options):
-    """The incidents, when all that are open are closed by hand after day 4."""
+    return incidents_of(store_closed_midway(spec, traffic, **options))
+
+
+def store_closed_midway(spec, traffic, **options):
+    """All incidents that are open are closed by hand after day 4."""
     run = Replay(spec, open_store(":memory:", "test"))
     chunks = streams(spec, traffic, traffic.outcomes(), sizes=(1500, 1500), **options)
     run.feed(*([rows for rows in own if rows.times[0] < START + 4 * DAY] for own in chunks))
@@ -218,7 +234,20 @@ def closed_midway(spec, traffic, **options):
         transact(run.store, "model", partial(close_incident, incident_id=incident.id, now=wall_clock()))
     run.feed(*([rows for rows in own if rows.times[0] >= START + 4 * DAY] for own in chunks))
     run.evaluate(finishing=True)
-    return incidents_of(run.store)
+    return run.store
+
+
+@pytest.mark.parametrize("first", [2, 3.9])
+def test_harm_after_a_close_belongs_to_the_incident_that_reopens(first):
+    """Whether or not the labels had shown harm before the close."""
+    traffic = Traffic.of(1, 5.5, 3000)
+    rows = traffic.after(first) & (traffic.country == 1)
+    traffic.x[rows] = 12 * (traffic.x[rows] + 4)
+    store = store_closed_midway(usual_spec(segments=["country"]), traffic)
+    (closed, reopened), alerts = incidents_of(store), results(store)[1]
+    later = [a for a in of_detector(alerts, "performance") if a.fired_at > closed.resolved_at]
+    assert {(a.incident, a.onset) for a in later if a.gravity == "red"} == {(reopened.id, closed.resolved_at)}
+    assert "refit" not in [alert.cause for alert in of_detector(alerts, "review")]
 
 
 @pytest.mark.parametrize("is_mended", [True, False])
