@@ -127,7 +127,7 @@ def mover(deploy, topic, kafka, monkeypatch):
     monkeypatch.setattr(client, "FETCH_WAIT_MS", 10)
     labels = {"topic": topic(), "fields": ID | {"label": "label"}}
     old, settings = topic(2), {"bucket": "30m", "windows": ["6h", "1d"], "fields": ID, "labels": labels}
-    return Mover(deploy(old, reference=REFERENCE, **settings), kafka, old, topic(3))
+    return Mover(deploy(old, reference=REFERENCE, client="confluent", **settings), kafka, old, topic(3))
 
 
 def test_a_mirror_of_a_topic_that_is_gone_is_not_counted_again(mover):
@@ -140,6 +140,7 @@ def test_a_mirror_of_a_topic_that_is_gone_is_not_counted_again(mover):
 
 def test_a_mirror_of_more_events_than_are_compared_one_by_one(mover, monkeypatch):
     monkeypatch.setattr(overlap, "MOST_COMPARED", 500)
+    mover.site.kafka["client"] = "kafka-python"
     mover.send(mover.old, slice(4010))
     mover.read(mover.old)
     mover.send(mover.new, slice(None))
@@ -285,6 +286,7 @@ def test_a_mirror_under_the_same_name_goes_on_where_each_partition_stood(mover, 
 
 
 def test_a_mirror_under_the_same_name_that_lags(mover):
+    mover.site.kafka["client"] = "kafka-python"
     mover.send(mover.old, slice(4010))
     mover.read(mover.old)
     mover.remake(mover.old, 3)
