@@ -55,7 +55,8 @@ def from_file(
     *,
     keep_all: bool = False,
 ) -> Calibrated:
-    rows = DatasetRows.timed(open_dataset(data, style), spec, input_columns(spec.watched))
+    wanted = spec.drift_columns if spec.parts else input_columns(spec.watched)  # Their rows are only volume.
+    rows = DatasetRows.timed(open_dataset(data, style), spec, wanted)
     return calibrated(spec, rows.with_times(), exclude, keep_all=keep_all)
 
 

@@ -47,10 +47,11 @@ def adopted(whole: Reference, version: str) -> Reference:
     """The version's reference as the model's."""
     own = own_reference(whole, version)
     # Volume belongs to the model as a whole, and the version may have learned only its share.
-    volume = {"volume": whole.calibration["volume"]} if whole.calibration else {}
+    # A calibration needs one, so where the model's file has none, the model goes on calibrating itself.
+    volume = whole.calibration and whole.calibration["volume"]
     return replace(
         own,
         origin=replace(own.origin, longest_gap=whole.origin.longest_gap),
-        calibration=own.calibration and {**own.calibration, **volume},
+        calibration=volume and own.calibration and {**own.calibration, "volume": volume},
         versions=without_version(whole, version).versions,
     )

@@ -233,3 +233,14 @@ def test_a_version_that_does_worse_pages_against_its_own_reference(config):
     assert (incident.severity, incident.detector, incident.own_reference) == ("red", "performance", "v2")
     assert incident.summary.startswith("version v2: ")
     assert found.report.by_version["v2"].labels.windows["7d"].overall.auc > found.report.labels.reference.auc
+
+
+def test_calibration_takes_a_version_for_volume_and_adoption_keeps_that(config):
+    file, history = config.parent / "fraud.reference.json", events(-192, 192, 0.5, 3)
+    result("calibrate", saved(config.parent / "history.parquet", history), "-c", config)
+    data = events(0, 12, 0.5)
+    data["age"][hours_of(data) >= 6] += 0.5
+    assert [(own.severity, own.feature) for own in backtest(config, data).incidents] == [("red", "age")]
+    assert list(load_reference(file).versions) == ["v2"]
+    result("reference", "adopt", "v2", "-c", config)
+    assert backtest(config, events(0, 12, 1)).incidents == []
