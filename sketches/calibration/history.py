@@ -148,7 +148,7 @@ class HistoryBuilder:
 
     def add(self, numbers: Iterable[int], series: Series) -> None:
         tallies, blocks = self.indicators.tally(series).astype(np.float32), np.fromiter(numbers, np.int64)
-        is_filled = tallies.any(axis=1)
+        is_filled = tallies.any(axis=1) | (series.events > 0)  # Another version's events are only volume.
         if len(starts := blocks[is_filled] * self.block):
             ends = [int(starts.min()), int(starts.max()) + self.block, *(self.span or ())]
             self.span = min(ends), max(ends)

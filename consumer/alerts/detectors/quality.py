@@ -82,6 +82,8 @@ class QualityDetector(BucketDetector):
         breach, calm = np.zeros((2, *scan.events.shape), bool)
         cells, starts = np.unique(self._cell, return_index=True)
         breach[:, cells] = np.logical_or.reduceat(surging, starts, axis=1)
+        # Once traffic has gone, as after a rollback, a longer window must not bring back a mended defect.
+        breach &= scan.events_in[self._thresholds.shortest] > 0
         calm[:, cells] = np.logical_and.reduceat(over, starts, axis=1)
 
         def onset(step: int, cell: int) -> tuple[int, str | None]:

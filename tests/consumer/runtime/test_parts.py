@@ -49,7 +49,11 @@ def test_a_canary_is_added_late_breaks_is_mended_and_wins(tmp_path, kafka, redis
 
         def reached(report, hour):
             windows = [report.windows, *(own.windows for own in report.by_version.values() if own.windows)]
-            return all((own["1h"].end or 0) >= START + (hour - 0.5) * HOUR for own in windows)
+            return (
+                report.events == (hours < hour).sum()
+                and all(own.events == (is_v2 & (hours < hour)).sum() for own in report.by_version.values())
+                and all((own["1h"].end or 0) >= START + (hour - 0.5) * HOUR for own in windows)
+            )
 
         def labelled(own):
             return own.labels.windows["7d"].overall.labelled

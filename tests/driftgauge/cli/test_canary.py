@@ -244,3 +244,10 @@ def test_calibration_takes_a_version_for_volume_and_adoption_keeps_that(config):
     assert list(load_reference(file).versions) == ["v2"]
     result("reference", "adopt", "v2", "-c", config)
     assert backtest(config, events(0, 12, 1)).incidents == []
+
+
+def test_a_rollback_does_not_bring_back_a_mended_defect(config):
+    data = events(0, 14, np.r_[np.full(10, 0.5), np.zeros(4)])
+    data["tenure"][(hours_of(data) >= 3) & (hours_of(data) < 6)] = np.nan
+    [incident] = backtest(config, data).incidents
+    assert hour(incident.resolved_at) < 10
