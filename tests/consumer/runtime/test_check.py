@@ -66,13 +66,14 @@ def test_a_fault_in_force_excuses_itself_and_no_other(deploy, topic, kafka):
     assert "score" in checked(site, fields=site.model["fields"] | {"score": "typo"}).errors[0]
 
 
-def test_another_topic_may_count_events_twice(deploy, topic, kafka):
+def test_a_move_to_another_topic_is_a_change_and_needs_no_warning(deploy, topic, kafka):
     site, mirror = site_with(deploy, topic, kafka), topic()
     site.catch_up()
     site.model["topic"] = mirror
     done = site.call("check", "--json")
-    (warning,) = json.loads(done.stdout)["models"]["fraud"]["warnings"]
-    assert (done.returncode, f"{mirror} is read from its start" in warning) == (0, True)
+    found = json.loads(done.stdout)["models"]["fraud"]
+    assert (done.returncode, found["warnings"]) == (0, [])
+    assert mirror in found["changes"][0] and "the history is carried over" in found["changes"][0]
 
 
 @pytest.mark.parametrize(
