@@ -52,7 +52,8 @@ class Ours:
         for mark in [*marks, stop]:
             simulation.run(self._buckets, mark)
             self._forks[mark] = simulation.fork()
-        self.pages = [incident for incident in simulation.incidents.values() if incident.severity == "red"]
+        self.incidents = list(simulation.incidents.values())
+        self.pages = [incident for incident in self.incidents if incident.severity == "red"]
         return [
             (page.fired_at // HOUR - 1, (page.resolved_at or stop * HOUR) // HOUR - 1) for page in self.pages
         ]

@@ -194,7 +194,7 @@ def ramp() -> Table:
         contestant.learn(data.between(0, 4 * week * HOUR), 0, 4 * week)
         found = contestant.watch(data.between(4 * week * HOUR, 16 * week * HOUR), 4 * week, 16 * week, [])
         hours = (
-            [a.fired_at // HOUR for a in contestant.alerts]
+            [incident.opened_at // HOUR for incident in contestant.incidents]
             if isinstance(contestant, Ours)
             else [h + 1 for h, _ in found]
         )

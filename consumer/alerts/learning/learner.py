@@ -29,6 +29,7 @@ from sketches.layout import content_id
 from sketches.seasonality import WEEKEND
 
 FURTHEST = 35 * DAY
+_CALM = 14 * DAY
 _LEAST_DAYS = 1.75
 _LEAST_BLOCKS = 8
 _MOST_MARGIN = 3.0
@@ -95,14 +96,19 @@ class Learner:
         yield
         whole = np.flatnonzero(self._wanted[: self._indicators.shape[1]])
         days = normal.days[whole] if len(whole) else np.array([history.days * _is_enough(history)])
-        progress.days, progress.due = round(float(np.median(days)), 1), self._next(since, now, days)
+        progress.days = round(float(np.median(days)), 1)
+        progress.due = self._next(since, now, days, bool(past.troubles(now - _CALM, now)))
+        is_wary = (
+            bool(volume) and volume_days < TWO_WEEKS and self._is_wary(traffic, now, progress.due or now)
+        )
+        if is_wary:  # For no longer than it has to be.
+            progress.due = min(progress.due or now, now + -(-DAY // block) * block)
+            is_wary = self._is_wary(traffic, now, progress.due)
         kept = ~traffic.holes
         lesson = Lesson(
             Calibration(normal, volume, self._zone).to_document() if volume else None,
             volume_days,
-            bool(volume)
-            and volume_days < TWO_WEEKS
-            and self._is_wary(_from_a_working_day(traffic), now, progress.due or now),
+            is_wary,
             block,
             dict(zip(traffic.starts[kept].tolist(), traffic.events[kept].tolist(), strict=True)),
         )
@@ -188,16 +194,21 @@ class Learner:
         yield from calibrator.steps()
         return calibrator.normal
 
-    def _next(self, since: int, now: int, days: Floats) -> int | None:
-        """Daily at first, then ever less often. After four weeks, only while a feature lacks most of them."""
+    def _next(self, since: int, now: int, days: Floats, is_restless: bool) -> int | None:
+        """Daily at first, then ever less often. After four weeks, while days lack or incidents go on."""
         age, block = max(now - since, 0) // DAY, self._spec.history_block
-        if age >= FULL_HISTORY and days.min() >= 0.75 * min(self._reach / DAY, FULL_HISTORY):
+        if (
+            age >= FULL_HISTORY
+            and not is_restless
+            and days.min() >= 0.75 * min(self._reach / DAY, FULL_HISTORY)
+        ):
             return None
         due = max(age + min(max(age // 4, 1), 7), FIRST_LESSON // DAY)
         due = min(due, FULL_HISTORY) if age < FULL_HISTORY else due
         return since + -(-due * DAY // block) * block
 
     def _is_wary(self, traffic: History, now: int, until: int) -> bool:
+        traffic = _from_a_working_day(traffic)
         seen = np.bincount(traffic.slots[~traffic.holes] >= WEEKEND, minlength=2) * traffic.block
         coming = week_slots(np.arange(now, until, HOUR), self._zone) >= WEEKEND
         return bool((seen < _ENOUGH_SEEN)[coming.astype(np.intp)].any())

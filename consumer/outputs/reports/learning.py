@@ -31,7 +31,7 @@ class LearningReport(BaseModel):
         but = f" but for {listed(self.waiting, 3)}" if self.waiting else ""
         if self.is_complete:
             return f"calibrated by itself on {self.days:.0f} days{but}"
-        days = f"{min(self.days, self.days_wanted):.0f} of {self.days_wanted} days"
+        days = f"{self.days:.0f}{f' of {self.days_wanted}' * (self.days < self.days_wanted)} days"
         return f"calibrated by itself on {days}{but}: it learns again{when}"
 
 
