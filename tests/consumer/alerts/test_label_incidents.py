@@ -187,10 +187,9 @@ def test_batching_changes_no_alert():
 
 def test_harm_turns_a_ticket_red_even_if_drift_has_run_ahead_to_its_end():
     change_concept(traffic := Traffic.of(1, 5, 3000), 1, 3)
-    traffic.other[traffic.between(1, 3)] += 1.2
-    predictions, labels = streams(
-        spec := late_spec(), traffic, traffic.outcomes(), delay=HOUR, sizes=(1500, 1500)
-    )
+    traffic.other[traffic.between(1, 3)] += 0.5
+    spec = usual_spec(labels={}, segments=["country"], history="1d")  # No lessons, so a ticket.
+    predictions, labels = streams(spec, traffic, traffic.outcomes(), delay=HOUR, sizes=(1500, 1500))
     behind = Replay(spec)
     behind.feed(predictions)
     behind.feed([], labels)
