@@ -27,7 +27,7 @@ def table() -> Table:
     result = Table("Calibrating itself", ["Traffic", "Incidents in a run", "To the page: median", "At worst"])
     for swing in (0.3, 1.2):
         counts = [len(_Life(start, swing).incidents(_DAYS)) for start in range(7)]
-        result.add(f"Healthy, swinging by {swing} sd", f"{min(counts)} to {max(counts)}", "", "")
+        result.add(f"Healthy, swinging by {swing} sd", _range(counts), "", "")
     faults: dict[str, tuple[float, int, _Fault]] = {
         **{f"+0.5 sd on day {int(at) + 1}": (at, 6, lambda d, at=at: 0.5 * (d >= at)) for at in _STEPS},  # type: ignore[misc,dict-item]
         "+0.5 sd from the start": (0, 8, lambda days: np.full_like(days, 0.5)),
@@ -41,9 +41,7 @@ def table() -> Table:
         )
         hours = [(min(times, default=np.inf) - at * DAY) / HOUR for times in pages]
         counts = list(map(len, runs))
-        result.add(
-            name, f"{min(counts)} to {max(counts)}", f"{np.median(hours):.0f} h", f"{max(hours):.0f} h"
-        )
+        result.add(name, _range(counts), f"{np.median(hours):.0f} h", f"{max(hours):.0f} h")
     return result
 
 
@@ -71,6 +69,10 @@ class _Life:
         simulation = Simulation(world.spec, first)
         simulation.run(BucketsInMemory(world.spec.layout, first, series), first + len(series))
         return list(simulation.incidents.values())
+
+
+def _range(counts: list[int]) -> str:
+    return " to ".join(map(str, sorted({min(counts), max(counts)})))
 
 
 def _events(times: Integers) -> Floats:
