@@ -89,12 +89,15 @@ class CounterCarrier:
         # Never later than now, so that a fresh start also undoes a clock that had run ahead.
         judged = min(max(head.closed or 0, head.judged_from or 0) * self._old.bucket, wall_clock())
         closed = None if head.closed is None else judged // new.bucket
+        whole = None if closed is None else self._first_whole_bucket(judged)
         self._results_until, self._totals.open_buckets = (closed or 0) * new.bucket, []
         for own in self.checkpoints.values():
             own.offset, own.refill = own.refill.until if own.refill else own.offset, None
         earlier = history and (read_evaluation(self._source, history).closed or 0) * history.bucket
         if not (history and closed and earlier and earlier <= self._results_until):
-            yield partial(write_evaluation, spec=new, head=EvaluationState(closed, closed, closed or 0))
+            head = EvaluationState(closed, closed, closed or 0, judged_from=whole)
+            head.whole_from = (whole or 0) * new.bucket
+            yield partial(write_evaluation, spec=new, head=head)
             return
         since = earlier - earlier % common_block(history, new)
         buckets = {b: _bucket_of(b, history, new) for b in _blocks_since(self._source, history, since)}
@@ -103,13 +106,22 @@ class CounterCarrier:
 
         def skip_to_the_present(transaction: Transaction) -> None:
             target = Counters(transaction, new)
-            target.head.filled_until, target.head.judged_from = closed, None
+            target.head.filled_until, target.head.judged_from = closed, whole
             # The time between was another model's, and would teach a calibration that traffic stops.
-            target.head.readable_from = target.head.whole_from = closed * new.bucket
+            target.head.readable_from = closed * new.bucket
+            target.head.whole_from = (whole or closed) * new.bucket
             target.close(max((buckets[b] + 1 for b in rest), default=since // new.bucket), wall_clock())
             target.close(closed, wall_clock(), empty=True)
 
         yield skip_to_the_present
+
+    def _first_whole_bucket(self, judged: int) -> int | None:
+        """Open buckets leave their events behind in the old bins, and would look like lost traffic."""
+        old = self._old
+        latest = min(judged + old.retention.window, wall_clock())  # A stray time must not blind the model.
+        starts = [bucket * old.bucket for bucket in self._totals.open_buckets]
+        ends = [start + old.bucket for start in starts if judged <= start <= latest]
+        return -(-max(ends) // self._new.bucket) if ends else None
 
 
 def _history(

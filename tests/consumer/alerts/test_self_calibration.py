@@ -169,6 +169,20 @@ def test_what_was_learned_comes_along_to_the_counters_of_other_bins():
     assert learned_in(store) == before and before[1].calibration
 
 
+def test_the_open_buckets_that_a_retraining_leaves_behind_are_not_lost_traffic():
+    rows, cut = rows_of(TIMES, traffic(6)), 3.6
+    run = Replay(SPEC)
+    run.feed([rows.take(cut > DAYS)])
+    run.evaluate(finishing=False)
+    put_in_force(run.store, "m", None, model(scale=1.01).reference, "retrained", "ana")
+    retrained = in_force.require_spec(Transaction(run.store, "m"))
+    run._pipeline = type(run._pipeline)(run.store, retrained)
+    run.feed([rows.take((cut <= DAYS) & (DAYS < 4.5))])
+    run.evaluate(finishing=True)
+    assert Reporter(run.store, "m").report().evaluated_until == MONDAY + 4.5 * DAY
+    assert [incident.summary for incident in all_incidents(Transaction(run.store, "m"))] == []
+
+
 def test_a_drill_uses_what_the_model_would_have_learned():
     rows = rows_of(TIMES, traffic(7)).take(DAYS < 5)
     drill = run_drill(with_settings(SPEC, ignore=["y"]), [rows], trials=1)
