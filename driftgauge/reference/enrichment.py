@@ -18,7 +18,12 @@ _WORTH_A_PASS = 4 * DAY
 
 
 def with_baselines(
-    model: str, settings: ModelSettings, reference: Reference, training: TrainingData
+    model: str,
+    settings: ModelSettings,
+    reference: Reference,
+    training: TrainingData,
+    *,
+    is_first: bool = True,
 ) -> tuple[ModelSpec, list[str]]:
     """A spec whose reference knows both, where the data allows, and what to tell the user."""
     notes = []
@@ -33,7 +38,7 @@ def with_baselines(
             notes.append(f"On {found.labelled:,} labels: {', '.join(measures)}.")
     elif has_new_labels:
         notes.append("The label is left out and not used: performance needs --score or --prediction.")
-    spec, learned = _with_calibration(ModelSpec(model, settings, reference), training)
+    spec, learned = _with_calibration(ModelSpec(model, settings, reference), training, is_first)
     return spec, notes + learned
 
 
@@ -43,7 +48,7 @@ def with_performance(reference: Reference, settings: ModelSettings, training: Tr
     return with_baseline(reference, lambda: training.rows(events, columns), settings.performance, label)
 
 
-def _with_calibration(spec: ModelSpec, training: TrainingData) -> tuple[ModelSpec, list[str]]:
+def _with_calibration(spec: ModelSpec, training: TrainingData, is_first: bool) -> tuple[ModelSpec, list[str]]:
     first, last = spec.reference.origin.first_time, spec.reference.origin.last_time
     try:
         if first is None or last is None:
@@ -55,6 +60,9 @@ def _with_calibration(spec: ModelSpec, training: TrainingData) -> tuple[ModelSpe
         # In a shuffled file every chunk touches every hour, which costs far more than sorting.
         result = calibrated(spec, in_time_order(chunks) if isinstance(training, TrainingDataset) else chunks)
     except HistoryTooShortError as error:
+        if not is_first:
+            kept = "What a running model knows of its swings carries over, and it goes on calibrating itself."
+            return spec, [f"This data gives no calibration ({error}). {kept}"]
         return spec, [
             f"The model is uncalibrated ({error}), and calibrates itself after two days of traffic. "
             "Until then defects and a lasting red PSI page, and only a large shift opens a ticket."

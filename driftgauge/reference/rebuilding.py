@@ -134,7 +134,7 @@ def _built(
 ) -> tuple[ModelSpec, list[str]]:
     reference, _ = build(training, settings, columns)
     reference = replace(knowing_ignored(reference, settings), performance=performance, versions=versions)
-    spec, notes = with_baselines(model, settings, reference, training)
+    spec, notes = with_baselines(model, settings, reference, training, is_first=old is None)
     return replace(spec, reference=_remembering(spec.reference, old)) if old else spec, notes
 
 

@@ -12,7 +12,7 @@ import yaml
 from sklearn.metrics import roc_auc_score
 
 from consumer.times import DAY, HOUR, iso, parse_instant
-from tests.command import result
+from tests.command import result, run
 
 START, PER_DAY, LABEL_DELAY = parse_instant("2026-01-05"), 2400, 3
 # Days since the start, a Monday.
@@ -152,7 +152,7 @@ def test_a_quarter_raises_one_incident_for_each_cause_and_ends_as_alert_as_it_be
         life = Life(day_of_the_quarter, kafka, redis_server, topic)
         assert life.live_until(RETRAINING)["calibrated"]
         result("ack", "--all-open", "--verdict", "defect")
-        result("reference", "build", training_file("v2"))
+        assert "its swings carries over" in run("reference", "build", training_file("v2")).out
         life.live_until(CANARY)
         result("reference", "build", training_file("v3"), "--for-version", "v3")
         life.live_until(ROLLBACK + 1)
