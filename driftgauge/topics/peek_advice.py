@@ -22,7 +22,7 @@ from sketches.columns import INVALID, category, number
 _PLAIN_TIME = r"(ce)?(event|prediction)?(ts|time|timestamp|datetime)"
 _USUAL_NAMES = {
     "plain time": _PLAIN_TIME,
-    "timestamp": _PLAIN_TIME + r"|.*(time|timestamp|edat)",
+    "timestamp": _PLAIN_TIME + r"|at|.*(time|timestamp|edat)",
     "score": r".*scores?|.*probas?|.*probs?|.*probabilit(y|ies)|confidence|predictions",
     "prediction": r"prediction|predicted(class|label)?|decision",
     "model": r"(ce)?(model(name|id)?|inferenceservicename)",

@@ -129,6 +129,7 @@ def test_settings_that_work_stay_and_are_told_of_what_is_nested():
     ("label", "fields"),
     [
         (lambda i: {"id": i, "label": i % 2}, {"id": "id", "label": "label"}),
+        (lambda i: {"id": i, "late": i % 2, "at": START}, {"id": "id", "label": "late", "timestamp": "at"}),
         (
             lambda i: {"meta": {"payment_id": f"r{i}", "time": START}, "is_fraud": i % 2 == 0},
             {"id": "meta.payment_id", "label": "is_fraud", "timestamp": "meta.time"},
