@@ -78,7 +78,7 @@ class DriftEvidence:
         found = diagnose(bins, usual, counts, of_defect=subject.detector == QUALITY and kind in _SPECIAL)
         if not self._indicators.is_input[position]:
             return found
-        if subject.segment != ALL:
+        if not self.is_whole(subject):
             return refine_slice(found, usual, counts)
         found = refine(found, self._spec.watched, position, self.sketch)
         in_coarse = np.abs(self.tally(subject._replace(detector="")).shifts[: len(counts)]).max()
@@ -99,6 +99,12 @@ class DriftEvidence:
         if sources := joint and joint.sources.get(subject.feature):
             likely, cause = f"a change in how {_related(sources)}", "relation"
         return f"{subject.feature}{where}: {finding.text} {self.since}{mostly}; likely {likely}", cause
+
+    def is_whole(self, subject: Subject) -> bool:
+        """A model's only version is no slice of it."""
+        return subject.segment == ALL or [subject.segment] == list(
+            map(self._spec.version_segment, self.versions)
+        )
 
     def counts(self, subject: Subject) -> tuple[Floats, Integers]:
         """A cell's usual coarse counts at this time of the week, and its present ones."""
