@@ -10,6 +10,7 @@ from consumer.alerts.learning.past import StoredPast
 from consumer.alerts.learning.troubles import Trouble
 from consumer.config.columns import input_columns
 from consumer.config.model import ModelSettings
+from consumer.config.promotions import promoted_since
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError, UnavailableError
 from consumer.state import in_force
@@ -22,7 +23,6 @@ from driftgauge.monitoring_log.entries import author_or_login, parse_time
 from driftgauge.options import FileStyle
 from driftgauge.reference.learning import Calibrated, HistoryTooShortError, calibrated, calibrated_on, unusual
 from driftgauge.reference.lifecycle import put_in_force
-from driftgauge.reference.promotion import promoted_since
 from driftgauge.terminal.progress import note
 from sketches.calibration.history import HistoryBuilder
 from sketches.cusum.indicators import Indicators

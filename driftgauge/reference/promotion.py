@@ -1,6 +1,5 @@
 """An accepted period of production traffic as the new reference."""
 
-import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from consumer.state.counters import Counters
 from consumer.state.in_force import require, require_spec
 from consumer.state.known_events import known_events
 from consumer.store.transaction import Transaction
-from consumer.times import iso, parse_instant, written
+from consumer.times import iso, written
 from driftgauge.reference.building import build, columns_like
 from driftgauge.terminal.progress import note
 from driftgauge.topics.reading import TrainingTopic, as_ranges, open_topic
@@ -28,8 +27,6 @@ from sketches.sketch import Sketch
 LEAST_REFERENCE_EVENTS = 1000
 _MOSTLY = 0.5
 _MORE_THAN_BEFORE = 0.25
-_PROMOTED = re.compile(r"(?:production|the topic \S+), ([\dT:-]+Z) to [\dT:-]+Z")
-"""The source of a reference that was promoted from the counters, or with new bins from Kafka."""
 
 
 class Period(NamedTuple):
@@ -103,12 +100,6 @@ def known_events_in(transaction: Transaction, reference: Reference) -> list[str]
         for event in known_events(transaction, spec)
         if event.overlaps(origin.first_time or 0, origin.last_time or 0)
     ]
-
-
-def promoted_since(reference: Reference) -> int | None:
-    """Where the promoted period begins. None for a reference that was built."""
-    match = _PROMOTED.fullmatch(reference.origin.source)
-    return parse_instant(match[1]) if match else None
 
 
 def _buckets(spec: ModelSpec, counters: Counters, period: Period) -> tuple[int, int]:

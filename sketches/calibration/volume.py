@@ -50,6 +50,10 @@ class Volume:
         steps = _steps(events.astype(np.float64), expected, shares) / thresholds
         return np.where([line is None for line in lines], -1.0, steps)
 
+    def scaled(self, ratio: float) -> "Volume":
+        """Chance in the thresholds shrinks only with the root of the traffic."""
+        return Volume(self.hourly * ratio, self.peaks * max(ratio, ratio**0.5))
+
     def to_document(self) -> dict[str, Any]:
         return {"hourly": self.hourly.round(3).tolist(), "peaks": self.peaks.round(1).tolist()}
 

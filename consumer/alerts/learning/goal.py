@@ -3,11 +3,13 @@
 import numpy as np
 
 from consumer.alerts.thresholds import Thresholds, week_slots
+from consumer.config.promotions import promoted_since
 from consumer.config.spec import ModelSpec
 from consumer.times import DAY, HOUR
 from sketches.calibration.document import Calibration
 from sketches.calibration.learning import CalibrationGoal
 from sketches.calibration.transfer import transferred, without_season
+from sketches.calibration.volume import Volume
 from sketches.columns import Floats
 from sketches.cusum.indicators import Indicators
 from sketches.cusum.normal_range import FULL_HISTORY, NormalRange
@@ -16,6 +18,9 @@ from sketches.seasonality import TERMS, offsets
 
 _USUAL_WINDOWS = (HOUR, 6 * HOUR, DAY, 7 * DAY)
 """Learned besides the settings' own, so that trying other windows needs no new calibration."""
+_QUARTER = HOUR // 4
+_SAME_VOLUME = 1.2
+"""Within this factor, the pattern of several weeks is the better guess."""
 
 
 def goal_of(spec: ModelSpec) -> CalibrationGoal:
@@ -26,7 +31,21 @@ def goal_of(spec: ModelSpec) -> CalibrationGoal:
 def carried(calibration: Calibration, reference: Reference) -> Calibration:
     season = _season(calibration, reference)
     normal = transferred(calibration.normal, Indicators(reference), season)
-    return calibration._replace(normal=without_season(normal, season))
+    return calibration._replace(normal=without_season(normal, season), volume=_volume(calibration, reference))
+
+
+def _volume(calibration: Calibration, reference: Reference) -> Volume | None:
+    """A promoted day or more sets the level of the traffic too. Its rows lack versions with a reference."""
+    volume, first, last = (
+        calibration.volume,
+        reference.origin.first_time or 0,
+        reference.origin.last_time or 0,
+    )
+    if volume is None or promoted_since(reference) is None or reference.versions or last - first < DAY - HOUR:
+        return volume
+    slots = week_slots(np.arange(first, last, _QUARTER), calibration.timezone)
+    ratio = reference.origin.rows / max(float(volume.expected(slots, _QUARTER).sum()), 1)
+    return volume if 1 / _SAME_VOLUME < ratio < _SAME_VOLUME else volume.scaled(ratio)
 
 
 def centred(calibration: Calibration) -> NormalRange:

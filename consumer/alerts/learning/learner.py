@@ -151,7 +151,9 @@ class Learner:
         if old is None or not self._wanted.any() or (was := known(Calibration.of(old), last)).volume is None:
             return since, last
         if not is_same:
-            was = carried(was, spec.watched)
+            volume, was = was.volume, carried(was, spec.watched)
+            if was.volume is not volume:  # The earlier traffic had another level.
+                last = msgspec.structs.replace(last, traffic={})
             if spec.reference.origin.sha256:  # From a training file: another model may swing in another way.
                 is_output = np.tile(np.isin(spec.layout.names, spec.outputs), self._indicators.shape[0])
                 was.normal.days[is_output] = _LEAST_DAYS

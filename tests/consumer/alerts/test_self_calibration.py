@@ -7,6 +7,7 @@ import pytest
 
 from consumer.alerts.learning import stored
 from consumer.alerts.learning.troubles import troubles
+from consumer.config.columns import VERSION
 from consumer.outputs.reports.incidents import all_incidents
 from consumer.outputs.reports.reporter import Reporter
 from consumer.runtime.replay import Replay, replay
@@ -14,7 +15,7 @@ from consumer.state import in_force
 from consumer.state.alerts import WHOLE_MODEL, AlertTracker, Subject
 from consumer.state.learning import read_lesson, read_progress
 from consumer.store.transaction import Transaction
-from consumer.times import DAY, HOUR
+from consumer.times import DAY, HOUR, iso
 from driftgauge.analysis.drill import run_drill
 from driftgauge.analysis.simulation import Simulation
 from driftgauge.reference.lifecycle import put_in_force
@@ -118,6 +119,35 @@ def test_a_retrained_model_starts_from_what_was_known(grown):
     assert (page.feature, page.severity) == ("x", "red")
     assert MONDAY + 31.4 * DAY < page.fired_at <= MONDAY + 31.4 * DAY + 12 * HOUR
     assert simulation.policy.expected_events(0, 24) == pytest.approx(24 * 200, rel=0.05)
+
+
+@pytest.mark.parametrize("share", [0.45, 2.5])
+def test_a_promotion_accepts_its_periods_volume_too(grown, share):
+    times = day_and_night(MONDAY + 30 * DAY, 16, per_hour=int(200 * share), seed=1)
+    random, days = np.random.default_rng(0), (times - MONDAY) / DAY
+    columns = {"x": random.normal(0.3 * np.sin(2 * np.pi * days)), "y": random.normal(size=len(times))}
+    simulation, week = grown.fork(), days < 37
+
+    def go(rows, until):
+        simulation.run(buckets_of(simulation.spec, times[rows], take(columns, rows)), bucket(until))
+        return [(own.feature, own.severity) for own in simulation.incidents.values() if not own.resolved_at]
+
+    assert go(week, 37) == [(WHOLE_MODEL, "yellow")]
+    first, last = MONDAY + 30 * DAY, MONDAY + 37 * DAY
+    origin = Origin(f"production, {iso(first)} to {iso(last)}", None, int(week.sum()), first, last)
+    accepted = replace(spec_for(take(columns, week)).reference, origin=origin)
+    simulation.deploy(replace(SPEC, reference=accepted))
+    assert go(~week & (days < 45), 45) == [] and len(simulation.incidents) == 1
+    go(days > 45.7, 46)  # After an outage.
+    assert [incident.severity for incident in simulation.incidents.values()] == ["yellow", "red"]
+
+
+def test_a_version_that_serves_all_the_traffic_makes_no_page_of_a_ticket():
+    settings = {"importance": {"y": "negligible"}, "fields": {"timestamp": "ts", "version": "release"}}
+    columns = traffic(2) | {VERSION: Categories(np.zeros(len(TIMES), np.intp), ["v2"])}
+    columns["y"] = np.where(DAYS < 4.5, columns["y"], 1.4 + abs(columns["y"]) / 3)
+    [ticket] = live(fresh(with_settings(SPEC, **settings)), columns, 6)
+    assert (ticket.severity, ticket.segment) == ("yellow", "all")
 
 
 def test_incidents_are_left_out_unless_they_are_noise_or_keep_coming_back_unjudged():

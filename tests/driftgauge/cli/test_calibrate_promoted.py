@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pytest
 
+from consumer.config.promotions import promoted_since
 from consumer.runtime.replay import replay
 from consumer.store.transaction import Transaction
 from consumer.times import DAY
 from driftgauge.reference.calibrate import from_counters
 from driftgauge.reference.learning import HistoryTooShortError
 from driftgauge.reference.lifecycle import put_in_force
-from driftgauge.reference.promotion import Period, promoted, promoted_since
+from driftgauge.reference.promotion import Period, promoted
 from driftgauge.topics.reading import TopicReader, TrainingTopic
 from tests.consumer.alerts.traffic import MONDAY, payments, rows_of, spec_for, steady
 
