@@ -10,11 +10,13 @@ from msgspec.structs import replace
 
 from consumer.alerts.detectors import DRIFT, ON_LABELS
 from consumer.alerts.detectors.base_rate import BaseRateDetector
+from consumer.alerts.detectors.earlier_performance import EarlierPerformanceDetector
 from consumer.alerts.detectors.interface import reconcile
 from consumer.alerts.detectors.missing_labels import LabelSilence, MissingLabelsDetector
 from consumer.alerts.detectors.on_labels import LabelStep
 from consumer.alerts.detectors.performance import PerformanceDetector
 from consumer.alerts.detectors.review import ModelReview, ReviewDetector
+from consumer.alerts.earlier_models import EarlierModels
 from consumer.alerts.label_dispatcher import LabelDispatcher
 from consumer.alerts.past_drift import note_episodes, still_needed
 from consumer.counting.watermark import LabelWatermark
@@ -62,7 +64,8 @@ class PerformancePolicy:
             state.pace.excuse(watermark.predictions)
         if state.baseline_id != self._baseline_id:  # The counters are kept, and the tests start anew.
             state.baseline_id, state.started = self._baseline_id, None
-            for alert in [alert for alert in alerts.open.values() if alert.detector in ON_LABELS]:
+            ended = ON_LABELS.keys() - ({EarlierPerformanceDetector.name} if state.earlier else set())
+            for alert in [alert for alert in alerts.open.values() if alert.detector in ended]:
                 alerts.clear(alert.subject, max(watermark.predictions, alert.fired_at))
         drift = [alert for alert in (*alerts.changes, *alerts.open.values()) if alert.detector in DRIFT]
         closed_at = partial(_closed_at, transaction, otherwise=watermark.predictions)
@@ -82,6 +85,15 @@ class PerformancePolicy:
         charts = self._cusum.carried(other._cusum, old.charts, lines[: len(self._layout.names)])
         transaction.put(self._key, pack(replace(old, id=self._baseline_id, charts=charts)))
         state.baseline_id = self._baseline_id
+
+    def harm_told(self, transaction: Transaction, state: JoinState) -> list[tuple[int, int]]:
+        """The predictions that alerts have told of, for a model that is being replaced."""
+        if state.started is None or not (memory := load_packed(transaction, self._key, PerformanceMemory)):
+            return []
+        going_on = [
+            (own.earliest, -NEVER) for own in memory.raised if own.detector == PerformanceDetector.name
+        ]
+        return [*memory.told.get(PerformanceDetector.name, ()), *going_on]
 
     def _watch_silence(self, state: JoinState, alerts: AlertTracker, watermark: LabelWatermark) -> None:
         pace, now, length = state.pace, watermark.predictions, self._layout.step
@@ -138,12 +150,16 @@ class PerformancePolicy:
         planned = sorted({*filled, *(step for step in turning if state.untested <= step < stop), stop})
         pages = counters.arrivals.load(sorted(filled))
         step = min(planned[0], state.untested) if memory.is_undecided else planned[0]
+        earlier = EarlierModels(transaction, self._join, state, alerts, seen, min(stop * length, until))
         while step < stop:
+            earlier.look_before(step)
             now = seen(min((step + 1) * length, until))
             if step in filled:
                 self._missing.learn(state.pace, step, self._add(now, next(pages), step * length))
             self._test(now, alerts)
             step = step + 1 if memory.is_undecided else planned[bisect_right(planned, step)]
+        earlier.look_before(stop)
+        earlier.save()
         memory.raised = [
             RaisedOnLabels(alert.id, alert.detector, alert.segment, *memory.bounds(alert))
             for alert in alerts.open.values()
@@ -153,7 +169,7 @@ class PerformancePolicy:
         counters.timeline.save(NEVER if self._keeps_all else memory.oldest)
         counters.arrivals.forget_before(stop)
         state.untested, state.started = stop, memory.started
-        state.drifts = still_needed(state.drifts, memory.oldest)
+        state.drifts = still_needed(state.drifts, min(memory.oldest, earlier.oldest))
 
     def _forget_closed(self, transaction: Transaction, step: LabelStep, alerts: AlertTracker) -> None:
         """After an alert is closed by hand, only predictions made since can raise it again."""

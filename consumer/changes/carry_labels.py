@@ -13,7 +13,13 @@ from consumer.changes.carry_counters import SeedingStep
 from consumer.changes.transition import source_of
 from consumer.config.spec import ModelSpec
 from consumer.counting.watermark import LabelWatermark
-from consumer.labels.counters import CounterPages, PerformanceCounters, earlier_history, earlier_key
+from consumer.labels.counters import (
+    CounterPages,
+    PerformanceCounters,
+    earlier_history,
+    earlier_key,
+    earlier_steps,
+)
 from consumer.labels.join import LabelJoin
 from consumer.labels.layout import MOST_MODELS, NO_SLICE, LabelLayout, Records, recoded
 from consumer.labels.pairing import where
@@ -69,7 +75,8 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
     layouts = before.earlier_layouts(source, was)
     counters = PerformanceCounters(source, before.layout, was.pages)
     models = [
-        (m, layouts[m.number].baseline, earlier_history(source, layouts[m.number], m)) for m in was.earlier
+        (m, own.baseline, earlier_history(source, own, m), earlier_steps(source, own, m))
+        for m, own in zip(was.earlier, layouts.values(), strict=True)
     ]
     if before.layout.model_id == after.layout.model_id:
         targets = PerformanceCounters(source, after.layout, state.pages)
@@ -79,17 +86,19 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
         yield from _step_pages(counters.arrivals, targets.arrivals)
         yield from _step_pages(counters.timeline, targets.timeline)
     else:
-        retrained = EarlierModel(was.model_number, old.reference.id, until)
-        models.append((retrained, Baseline(old.baseline.scorer, _whole(old.baseline)), counters.history))
+        told = PerformancePolicy(before).harm_told(source, was)
+        retrained = EarlierModel(was.model_number, old.reference.id, until, told=told)
+        baseline = Baseline(old.baseline.scorer, _whole(old.baseline))
+        models.append((retrained, baseline, counters.history, (counters.arrivals, counters.timeline)))
         state.model_number += 1
-    for model, baseline, history in models[1 - MOST_MODELS :]:
-        state.earlier.append(carried := structs.replace(model, pages=set()))
+    for model, baseline, history, (arrivals, timeline) in models[1 - MOST_MODELS :]:
+        state.earlier.append(carried := structs.replace(model, pages=set(), step_pages={}))
         yield partial(Transaction.save, key=earlier_key(after.layout, carried), value=baseline.to_document())
-        yield from _pages(
-            history,
-            earlier_history(source, after.layout.with_baseline(baseline), carried),
-            np.zeros(1, np.intp),
-        )
+        layout = after.layout.with_baseline(baseline)
+        yield from _pages(history, earlier_history(source, layout, carried), np.zeros(1, np.intp))
+        own_arrivals, own_timeline = earlier_steps(source, layout, carried)
+        yield from _step_pages(arrivals, own_arrivals)
+        yield from _step_pages(timeline, own_timeline)
 
     yield from _runs(before.layout, after.layout, state.manifest)
 

@@ -198,9 +198,20 @@ class PerformanceCounters:
 
 
 def earlier_history(transaction: Transaction, layout: LabelLayout, model: EarlierModel) -> CounterPages:
-    """All that is kept of an earlier model: the whole population, by period. `layout` has its baseline."""
+    """What reports show of an earlier model: the whole population, by period. `layout` has its baseline."""
     shape = _SLOTS_IN_PAGE, 1, layout.scorer.width
     return CounterPages(transaction, f"{earlier_key(layout, model)}/", model.pages, layout.period, shape)
+
+
+def earlier_steps(
+    transaction: Transaction, layout: LabelLayout, model: EarlierModel
+) -> tuple[Arrivals, LabelTimeline]:
+    """What alerts on an earlier model rest on. `layout` has its baseline."""
+    name, pages = f"earlier/{model.number}/", model.step_pages
+    return (
+        Arrivals(transaction, layout, f"{name}arrival", pages.setdefault("arrival", set())),
+        LabelTimeline(transaction, layout, f"{name}timeline", pages.setdefault("timeline", set())),
+    )
 
 
 def earlier_key(layout: LabelLayout, model: EarlierModel) -> str:

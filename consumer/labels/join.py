@@ -5,18 +5,20 @@ evaluates takes it out in batches, joins it and counts it, again in one transact
 """
 
 from collections import Counter
+from itertools import chain
 from typing import TypeVar
 
 from consumer.config.spec import ModelSpec
 from consumer.counting.watermark import LabelWatermark
 from consumer.decode.rows import Rows
 from consumer.labels import spells
-from consumer.labels.counters import PerformanceCounters, earlier_history, earlier_key
+from consumer.labels.counters import PerformanceCounters, earlier_history, earlier_key, earlier_steps
 from consumer.labels.inbox import Inbox, InboxRecords
 from consumer.labels.layout import LabelLayout
 from consumer.labels.matching import Matcher
 from consumer.labels.pairing import earliness
 from consumer.labels.runs import SortedRuns
+from consumer.labels.timeline import StepEntries
 from consumer.state.checkpoints import Stream
 from consumer.state.labels import KEY, NEVER, InboxOffset, JoinState, LabelPace, read_join_state
 from consumer.state.totals import read_totals
@@ -136,12 +138,18 @@ class LabelJoin:
             oldest = state.settled - self._horizon
             matcher.match(unlabelled, arrived.labels, runs, state.manifest.rate, self._horizon, oldest)
         counters.add(matcher.entries, now, state.untested)
-        state.latest = max(
-            [state.latest, *(int(part.arrived.max(initial=NEVER)) for part in matcher.entries)]
-        )
+        counted = chain(matcher.entries, *matcher.earlier_entries.values())
+        state.latest = max([state.latest, *(int(part.arrived.max(initial=NEVER)) for part in counted)])
         for model in state.earlier:
-            history = earlier_history(transaction, earlier[model.number], model)
-            history.add([(part.made // history.span, part) for part in matcher.earlier_entries[model.number]])
+            layout, parts, step = (
+                earlier[model.number],
+                matcher.earlier_entries[model.number],
+                self.layout.step,
+            )
+            history = earlier_history(transaction, layout, model)
+            history.add([(part.made // history.span, part) for part in parts])
+            arrivals, _ = earlier_steps(transaction, layout, model)
+            arrivals.add([StepEntries(p.arrived // step, p.made // step, p.line, p.terms) for p in parts])
         for arrival in matcher.earlier_arrivals:
             state.pace.note_earlier(*arrival)
         state.taken_at = wall_clock()

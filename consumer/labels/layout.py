@@ -74,9 +74,10 @@ class LabelLayout:
         return np.array([*slices, *range(len(other.names), other.lines)], np.intp)
 
     def with_baseline(self, baseline: Baseline) -> "LabelLayout":
-        """For the predictions of an earlier model, which are held in the same records."""
+        """For the predictions of an earlier model, which are held in the same records. It has no slices."""
         other = copy(self)
         other.baseline, other.scorer = baseline, baseline.scorer
+        other.segments, other.names, other.lines = [], [ALL], 1 - NOVEL_LINE
         return other
 
     def predictions(self, rows: Rows) -> tuple[Records, Floats]:

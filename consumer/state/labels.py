@@ -79,6 +79,10 @@ class EarlierModel(msgspec.Struct):
     reference_id: str
     until: int
     pages: set[int] = set()
+    step_pages: dict[str, set[int]] = {}
+    told: list[tuple[int, int]] = []
+    """Predictions whose harm is part of another incident."""
+    has_fallen: bool = False
 
 
 class DrySpell(msgspec.Struct):

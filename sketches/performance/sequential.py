@@ -60,6 +60,10 @@ class PerformanceChart(NamedTuple):
         """The log-likelihood ratio, from the falls beyond the slack, each over its variance."""
         return 2 * (self.slack - self.allowed) * excess
 
+    def at_best(self, value: float, arrived: float) -> float:
+        """What a mean would come to if only that share of the labels is in, and the rest all spoke against."""
+        return value * arrived + (1 - arrived) * (self.direction < 0)
+
 
 @dataclass
 class PerformanceState:
@@ -231,8 +235,7 @@ class PerformanceCusum:
         step = rise(value)
         if is_early and chart.measure != "auc" and look[PREDICTIONS] > labels:
             # One outcome is often known sooner. Count only what the missing labels could not undo.
-            arrived = labels / look[PREDICTIONS]
-            at_best = value * arrived + (1 - arrived) * (chart.direction < 0)
+            at_best = chart.at_best(value, labels / look[PREDICTIONS])
             step = min(step, 0 if chart.measure == "mean_label" else max(rise(at_best), 0))
         level = state.level[i] = min(max(state.level[i] + step, 0), _CEILING)
         state.alarmed[i] = level >= 1 or (state.alarmed[i] and level > 0)

@@ -2,6 +2,7 @@
 
 from consumer.alerts.detectors.base_rate import BaseRateDetector
 from consumer.alerts.detectors.cusum import CusumDetector
+from consumer.alerts.detectors.earlier_performance import EarlierPerformanceDetector
 from consumer.alerts.detectors.missing_labels import MissingLabelsDetector
 from consumer.alerts.detectors.overdue import OverdueDetector
 from consumer.alerts.detectors.performance import PerformanceDetector
@@ -15,7 +16,14 @@ ON_BUCKETS = {kind.name: kind for kind in (QualityDetector, CusumDetector, PsiDe
 DRIFT = (*ON_BUCKETS, WorseningDetector.name)
 """The detectors on events. The last judges no scan, but the others' open alerts."""
 ON_LABELS = {
-    kind.name: kind for kind in (PerformanceDetector, BaseRateDetector, ReviewDetector, MissingLabelsDetector)
+    kind.name: kind
+    for kind in (
+        PerformanceDetector,
+        BaseRateDetector,
+        ReviewDetector,
+        MissingLabelsDetector,
+        EarlierPerformanceDetector,
+    )
 }
 ASPECTS = {
     kind.name: kind.aspect
