@@ -61,7 +61,7 @@ class PerformanceChart(NamedTuple):
         return 2 * (self.slack - self.allowed) * excess
 
     def at_best(self, value: float, arrived: float) -> float:
-        """What a mean would come to if only that share of the labels is in, and the rest all spoke against."""
+        """A mean over that share of the labels, were all the others to speak against an alarm."""
         return value * arrived + (1 - arrived) * (self.direction < 0)
 
 
