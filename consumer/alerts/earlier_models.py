@@ -75,9 +75,9 @@ class EarlierModels:
         self._moment = now.at
         for place, own in enumerate(self._models):
             later = [other.model.has_fallen for other in self._models[place + 1 :]]
-            # The last look comes when no label is to be waited for.
-            is_last = 0 <= now.at - (own.model.until + _horizon(now.layout) + DAY) < self._between
-            if (own.take_arrivals(now.at) or is_last) and not own.model.has_fallen:
+            # Time alone can settle a doubt, as labels cease to be waited for.
+            is_awaited = now.at - self._between < own.model.until + _horizon(now.layout) + DAY
+            if (own.take_arrivals(now.at) or is_awaited) and not own.model.has_fallen:
                 self._judge(own, now, is_news=not any(later[:1]))
             if _SUBJECT in self._alerts.open and not (own.model.has_fallen or any(later)):
                 self._end_if_sound(own.seen(now), TimeRange(_oldest(now), now.at))
