@@ -172,7 +172,8 @@ def test_outcomes_known_at_different_speeds_under_a_weekly_cycle(shift, raised):
     spec, traffic = usual_spec(labels={"horizon": "6d"}, bucket="6h"), Traffic.of(1, 28, 2000)
     traffic.logit[traffic.after(12)] += shift
     truth, ids = traffic.outcomes(), hashed(np.arange(len(traffic.x)))
-    served = ((traffic.times - START) // DAY % 7 < 5) | (traffic.random.random(len(ids)) < 0.3)
+    weekday = ((traffic.times - START) // DAY + 3) % 7  # It begins on a Thursday.
+    served = (weekday < 5) | (traffic.random.random(len(ids)) < 0.3)
     labels = rows_of(traffic.times + np.where(truth, HOUR, 5 * DAY), {"@id": ids, "@label": flags(truth)})
     predictions = rows_of(traffic.times, traffic.columns() | {"@id": ids})
     _, alerts = results(replay(spec, in_chunks(predictions.take(served)), in_chunks(labels.take(served))))
