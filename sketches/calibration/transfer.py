@@ -67,12 +67,19 @@ def _transfer(old: NormalRange, source: int, new: NormalRange, cell: int, offset
     new.calibrated[cell], new.days[cell] = True, old.days[source]
     new.tolerance[own] = np.hypot(old.tolerance[like], roughness * off_centre)
     new.slack[own] = old.slack[like] * scale
-    new.peaks[own] = old.peaks[like] * scale[:, np.newaxis, np.newaxis]
+    new.peaks[own] = _for_every_chart(old.peaks[like]) * scale[:, np.newaxis, np.newaxis]
     for known, limits in zip(old.ranges.values(), new.ranges.values(), strict=True):
         limits.yellow[cell], limits.red[cell] = known.yellow[source], known.red[source]
         limits.events[cell] = known.events[source]
         surges = (known.shares[like] - old.means[like]).clip(0)
         limits.shares[own] = (surges > 0) * (new.means[own] + surges)
+
+
+def _for_every_chart(peaks: Floats) -> Floats:
+    """A bin that has grown can fall further than any chart asked. A milder shift's threshold stands in."""
+    for gap in range(1, peaks.shape[-1]):
+        peaks[..., gap] = np.where(peaks[..., gap] > 0, peaks[..., gap], peaks[..., gap - 1])
+    return np.where(peaks > 0, peaks, peaks[:, ::-1])  # Or else that of the other direction.
 
 
 def _bins(normal: NormalRange, cell: int) -> NumericBins | CategoricalBins:

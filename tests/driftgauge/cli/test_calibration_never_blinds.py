@@ -22,6 +22,7 @@ from sketches.reference import Origin
 from tests.consumer.alerts.traffic import (
     MONDAY,
     alerts_of,
+    buckets_of,
     calibrate,
     day_and_night,
     pages,
@@ -80,6 +81,19 @@ def test_new_bins_of_one_afternoon_stay_calibrated_and_as_sensitive():
     assert Thresholds(spec).normal.calibrated.all()
     before = hours_to_page(SPEC, traffic(2, 0.8 * IS_FAULTY))
     assert hours_to_page(spec, traffic(2, 50 + 0.8 * IS_FAULTY)) <= before + 2
+
+
+def test_a_chart_that_a_new_reference_makes_possible_has_a_learned_threshold():
+    """A bin that has grown can fall further. Chance alone is too low a bar for one that fills by the hour."""
+    clock = {"hour": 24 * (DAYS % 1)}
+    old = calibrate(spec_for(clock, **SETTINGS), TIMES, clock)
+    kept = (clock["hour"] > 12) | (np.arange(len(TIMES)) % 2 == 0)
+    counts = buckets_of(old, TIMES[kept], take(clock, kept))
+    new = replace(old.reference, baseline=counts.total(counts.first, counts.first + len(counts.held)))
+    before, normal = old.calibration.normal, carried(old.calibration, new).normal
+    charts = normal.design(np.zeros(normal.indicators.cells))
+    at = charts.indicator, charts.side, charts.gap
+    assert not before.peaks[at].all() and normal.peaks[at].all()
 
 
 def test_stored_incidents_are_left_out_until_they_are_judged_noise():
