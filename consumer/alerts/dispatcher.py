@@ -40,7 +40,7 @@ class Dispatcher:
 
     def is_due(self, bucket: int) -> bool:
         is_review = not self._state.is_idle and self._thresholds.is_review(bucket)
-        return is_review or bucket in self._relevance.event_ends
+        return is_review or bool(self._state.deferred) or bucket in self._relevance.event_ends
 
     def decide(self, closed: ClosedBucket, found: Iterable[Signal]) -> Stale | None:
         """Bring the alerts in line with the signals that are on as a bucket closes."""
@@ -54,8 +54,10 @@ class Dispatcher:
         endings.settle(signals)
         self._unmute(signals, bucket)
         waiting = [signal for signal in signals.values() if self._is_waiting(signal, bucket)]
-        for candidate in self._in_order(closed, [self._dated(closed, signal) for signal in waiting]):
-            self._raise(closed, candidate)
+        candidates, self._state.deferred = [self._dated(closed, signal) for signal in waiting], []
+        awaits_page = any(self._may_page_soon(closed, candidate) for candidate in candidates)
+        for candidate in self._in_order(closed, candidates):
+            self._raise(closed, candidate, awaits_page)
         if bucket in self._relevance.event_ends:
             return endings.end_known_event()
         return self._episodes.conclude(bucket, is_idle=not signals)
@@ -82,9 +84,11 @@ class Dispatcher:
         if is_muted or subject in self._episodes.stale:
             return False
         if (alert := self._alerts.open.get(subject)) is None:
-            return not signal.is_ebbing
+            return not signal.is_ebbing or subject in self._state.deferred
         is_review = self._thresholds.is_review(bucket) and alert.gravity == "yellow"
-        return level != self._levels[subject] or (is_review and self._relevance.may_rise(subject, level))
+        has_paged = self._episodes.by_id[alert.incident].is_red
+        may_rise = is_review and self._relevance.may_rise(subject, level, has_paged=has_paged)
+        return level != self._levels[subject] or may_rise
 
     def _dated(self, closed: ClosedBucket, signal: Signal) -> _Candidate:
         subject, (began, window) = signal.subject, signal.onset()
@@ -98,22 +102,29 @@ class Dispatcher:
             trace = trace.refined(Kinship(closed, self._episodes).earliest_onset(subject.feature), latest)
         return _Candidate(signal, trace, window)
 
+    def _may_page_soon(self, closed: ClosedBucket, candidate: _Candidate) -> bool:
+        """`quality` reads a window, which a defect takes some time to fill."""
+        subject, onset = candidate.signal.subject, candidate.trace.onset
+        is_young = closed.number + 1 - onset < self._thresholds.cool_down and subject not in self._alerts.open
+        return is_young and self._relevance.is_surging(subject, closed.since(onset))
+
     def _in_order(self, closed: ClosedBucket, candidates: list[_Candidate]) -> list[_Candidate]:
         """Whichever comes first leads."""
 
         def order(candidate: _Candidate) -> tuple[object, ...]:
             subject = candidate.signal.subject
-            precedence = *self._relevance.precedence(subject, evidence), -evidence.strength(subject)
+            # What a feature did to all outputs ranks it, and its strength then tells where it moved.
+            rank = self._relevance.precedence(subject._replace(segment=ALL), evidence)
             is_slow = subject.detector in (PsiDetector.name, WorseningDetector.name)
             rest = subject.segment != ALL, subject.detector != QUALITY, subject
-            return -level_of(candidate.signal.severity), is_slow, *precedence, *rest
+            return -level_of(candidate.signal.severity), is_slow, *rank, -evidence.strength(subject), *rest
 
         if not candidates:
             return []
         evidence = closed.since(max(candidate.trace.onset for candidate in candidates))
         return sorted(candidates, key=order)
 
-    def _raise(self, closed: ClosedBucket, candidate: _Candidate) -> None:
+    def _raise(self, closed: ClosedBucket, candidate: _Candidate, awaits_page: bool) -> None:
         signal, trace, _ = candidate
         subject, level, bucket = signal.subject, level_of(signal.severity), closed.number
         known, evidence, episodes = self._alerts.open.get(subject), closed.since(trace.onset), self._episodes
@@ -134,7 +145,9 @@ class Dispatcher:
             episode = next((e for e in episodes.by_id.values() if e.is_expected and e.ended is None), None)
         elif episode and episode.is_expected and not judgement.event:
             episode = None
-        if known or not self._is_set_aside(signal, judgement, episode, bucket):
+        if awaits_page and judgement.level < RED and not (known or episode or judgement.event):
+            self._state.deferred.append(subject)
+        elif known or not self._is_set_aside(signal, judgement, episode, bucket):
             self._fire(closed, candidate, judgement, episode if episode and episode.ended is None else None)
 
     def _is_echo(self, alert: Alert, episode: Episode) -> bool:
@@ -178,12 +191,13 @@ class Dispatcher:
             summary = lead.summary + stranger_note(closed, evidence, lead)
             expected = judgement.event and judgement.event.note
             lead = lead.model_copy(update={"summary": summary, "expected": expected})
+        leads = lead and (lead.feature, lead.segment) == (subject.feature, subject.segment)
         alert = self._alerts.fire(
             subject,
             "red" if judgement.level == RED else "yellow",
             onset=evidence.start * self._length,
             at=(closed.number + 1) * self._length,
-            summary=lead.summary if lead and lead.feature == subject.feature else f"{sentence}.",
+            summary=lead.summary if lead and leads else f"{sentence}.",
             cause=cause,
             window=window,
             versions=evidence.versions,

@@ -70,6 +70,8 @@ class DispatchState(msgspec.Struct):
     lingering: list[Subject] = []
     """Their charts have calmed, as a marginal shift's often do, but the counters do not show them normal."""
     silenced: list[Muted] = []
+    deferred: list[Subject] = []
+    """Their ticket waits for a page that seems to be on its way."""
     steps: list[Step] = []
     is_idle: bool = False
     """There is nothing to look at again until a level changes."""
@@ -81,8 +83,7 @@ class DispatchState(msgspec.Struct):
             [episode.rebucketed(old, new) for episode in self.episodes],
             self.levels,
             self.lingering,
-            [],
-            steps,
+            steps=steps,
         )
 
 

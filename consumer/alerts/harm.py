@@ -64,11 +64,12 @@ class HarmSearch:
         return max((harm.fall.excess for harm in harms if harm.fall), default=0)
 
     def further_fall(self, since: int, limit: float) -> Harm | None:
-        """A second step down by the limit, within a harm that began at that time."""
+        """A second step down by the limit, within a harm that began at that time. A steady decay is none."""
         stretches = self._since(since)[-1:]
         for blocks in (_ROUGH_BLOCKS, _MOST_BLOCKS):
             harm = next(self._harms(stretches, blocks, from_mean=True), None)
-            if not (harm and harm.fall and harm.fall.errors >= _FURTHER and harm.fall.step >= limit):
+            fall = harm and harm.fall
+            if not (fall and fall.is_sudden and fall.errors >= _FURTHER and fall.step >= limit):
                 return None
         return harm
 
@@ -84,12 +85,12 @@ class HarmSearch:
             return False
         return self._size(now) - self._size(before) >= _WORSE * math.sqrt(1 / now.weight + 1 / before.weight)
 
-    def is_over(self, harm: Harm) -> bool:
-        """Whether a whole day of later predictions, or more, is known to be sound."""
+    def is_over(self, harm: Harm, *, surely: bool = True) -> bool:
+        """Whether a whole day of later predictions, or more, is sound."""
         later = self._step.timeline.labelled(TimeRange(harm.period.stop, self._step.at), self.chart.line)
         if not (harm.fall and later and later.stop - later.start >= DAY and (found := self._read(later))):
             return False
-        return self._size(found) + _LIKELY / math.sqrt(found.weight) < self.chart.slack
+        return self._size(found) + surely * _LIKELY / math.sqrt(found.weight) < self.chart.slack
 
     def only_follows(self, harm: Harm, whole: str | None) -> bool:
         """Whether a slice has just fallen with the rest. `whole` is the gravity of the alert on the whole."""

@@ -25,13 +25,14 @@ def headline(
 
     `named` have alerts in this incident, and `told` in others.
     """
-    spec, moved = relevance.spec, relevance.moved_with(subject, evidence, told)
-    rivals = [subject._replace(feature=name, detector="") for name in moved]
+    spec, shifted = relevance.spec, relevance.extent(subject, evidence)
+    moved = relevance.moved_with(shifted, evidence, told)
+    rivals = [shifted._replace(feature=name, detector="") for name in moved]
     if relevance.is_plain_defect(subject, evidence):  # It gives way only to a defect that may have caused it.
         rivals = [
             r for r in rivals if subject.feature in spec.outputs and relevance.is_plain_defect(r, evidence)
         ]
-    leader = min([subject, *rivals], key=lambda rival: relevance.precedence(rival, evidence))
+    leader = min([shifted, *rivals], key=lambda rival: relevance.precedence(rival, evidence))
     sentence, cause = (own.summary, own.cause) if leader == subject else evidence.shift(leader)
     features = [
         f for f in dict.fromkeys([subject.feature, *moved, *named]) if f not in (WHOLE_MODEL, DISTANCE)

@@ -88,7 +88,9 @@ class LabelDispatcher:
         for index, subject in self._detector.own_charts(step).items():
             if subject == known.subject and self._memory.charts.alarmed[index]:
                 search = HarmSearch(step, index, self._detector.name)
-                if not search.is_over(harm := search.find(roughly=True)):
+                # To rule out a ticket's small fall takes days, and a page need not wait for that.
+                surely = known.gravity in ("yellow", search.chart.severity)
+                if not search.is_over(harm := search.find(roughly=True), surely=surely):
                     return False
                 ends.append(harm.period.stop)
         self._alerts.clear(known.subject, step.at)

@@ -12,6 +12,7 @@ from consumer.alerts.hysteresis import RED, YELLOW
 from consumer.alerts.thresholds import Thresholds
 from consumer.state.alerts import WHOLE_MODEL, Subject
 from consumer.state.known_events import KnownEvent
+from consumer.times import HOUR
 from sketches.joint import DISTANCE
 from sketches.layout import ALL
 
@@ -20,8 +21,14 @@ _MILD_IN_SLICE = 0.25
 _PLAINLY = 4.5
 """Standard errors."""
 _FEW_OF_ALL = 0.02
+_SURGE = 0.5
+"""Cohen's h. From no defective values to 6%, as `quality` asks."""
 _COLLAPSED = 0.9
 _LEAST_TO_COLLAPSE = 50
+_FROZEN_FOR = 3 * HOUR
+"""A value that is looked up by the hour, such as the temperature, is not stuck before that."""
+_SPREAD_OUT = 0.2
+"""The most of the reference in a bin of a continuous feature."""
 
 
 class Judgement(NamedTuple):
@@ -66,17 +73,31 @@ class Relevance:
 
     def review(self, subject: Subject, level: int, evidence: DriftEvidence, bucket: int) -> Judgement:
         """For an open alert. Other features and later defects have had the time to raise their own."""
-        if self._has_collapsed(subject, evidence) and self.is_plain_defect(subject, evidence):
+        is_in_one_bin = self._has_collapsed(subject, evidence) or self._is_frozen(subject, evidence, bucket)
+        if is_in_one_bin and self.is_plain_defect(subject, evidence):
             return self._allowed(subject, RED)
         return self._as_shift(subject, level, evidence, bucket)
 
-    def may_rise(self, subject: Subject, level: int) -> bool:
+    def may_rise(self, subject: Subject, level: int, *, has_paged: bool) -> bool:
         """Whether further events could make `review` call a ticket of this detector's level red."""
-        in_slice = subject.detector == CusumDetector.name and subject.segment != ALL
-        return self._thresholds.may_page(subject.feature) and (level == RED or in_slice)
+        may_collapse = subject.detector == CusumDetector.name and (subject.segment != ALL or not has_paged)
+        return self._thresholds.may_page(subject.feature) and (level == RED or may_collapse)
 
     def is_plain_defect(self, subject: Subject, evidence: DriftEvidence) -> bool:
         return subject.feature != WHOLE_MODEL and evidence.finding(subject).is_plain_defect
+
+    def is_surging(self, subject: Subject, evidence: DriftEvidence) -> bool:
+        """Whether `quality` will page if it goes on like this."""
+        if subject.feature == WHOLE_MODEL or not self._thresholds.may_page(subject.feature):
+            return False
+        segment = subject.segment if subject.segment in self.spec.layout.slices else ALL
+        return bool((evidence.tally(Subject(subject.feature, segment, QUALITY)).shifts >= _SURGE).any())
+
+    def extent(self, subject: Subject, evidence: DriftEvidence) -> Subject:
+        """The whole population in place of a part of it, where the rest has plainly moved too."""
+        whole = subject._replace(segment=ALL)
+        is_everywhere = evidence.strength(whole) - evidence.strength(subject) >= _PLAINLY**2 / 2
+        return whole if is_everywhere else subject
 
     def moved_with(self, leader: Subject, evidence: DriftEvidence, told: Collection[str]) -> list[str]:
         """Features that have plainly moved too, though no detector may have said so yet. Strongest first."""
@@ -139,6 +160,16 @@ class Relevance:
         top, rest = int(np.argmax(own)), whole - own
         is_collapsed = own[top] >= _COLLAPSED * max(own.sum(), least) and usual[top] <= usual.sum() / 2
         return bool(is_collapsed and rest[top] < rest.sum() / 2)
+
+    def _is_frozen(self, subject: Subject, evidence: DriftEvidence, bucket: int) -> bool:
+        """`quality` does not see a number that is stuck within its range."""
+        has_lasted = (bucket + 1 - evidence.start) * self.spec.bucket >= _FROZEN_FOR
+        if not (has_lasted and subject.segment == ALL and subject.feature in self.spec.layout.numeric):
+            return False
+        usual, own = evidence.counts(subject)
+        top = int(np.argmax(own))
+        is_full = own[top] >= _COLLAPSED * max(own.sum(), _LEAST_TO_COLLAPSE)
+        return bool(is_full and usual[top] <= _SPREAD_OUT * usual.sum())
 
     def _last_bucket(self, event: KnownEvent) -> int:
         return (event.until - 1) // self.spec.bucket

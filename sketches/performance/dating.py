@@ -40,6 +40,8 @@ class Fall(NamedTuple):
     """From the blocks ahead of it to its own."""
     errors: float
     """That step, in standard errors."""
+    is_sudden: bool
+    """A step fits the blocks better than a steady slope does."""
 
 
 def read_chart(
@@ -89,6 +91,10 @@ def locate_fall(sizes: Floats, weights: Floats, limit: float) -> Fall | None:
     scatter = max(scatter / (int(np.count_nonzero(weights[start:stop])) - 1 + _PRIOR_BLOCKS), 1)
     likelihood = (size - before) * _gains(sizes, weights, between) / scatter
     plausible = np.flatnonzero(likelihood[:stop] <= likelihood[start] + _PLAUSIBLE)
+    elapsed, is_inside = (
+        np.cumsum(weights, dtype=np.float64),
+        np.isin(np.arange(len(sizes)), range(start, stop)),
+    )
     return Fall(
         start,
         stop if likelihood[stop] - likelihood[-1] >= _SURELY_OVER else len(sizes),
@@ -97,7 +103,15 @@ def locate_fall(sizes: Floats, weights: Floats, limit: float) -> Fall | None:
         excess=most / scatter,
         step=size - before,
         errors=(size - before) * math.sqrt(inside * ahead / (inside + ahead) / scatter),
+        is_sudden=_explained(sizes, weights, is_inside.astype(float)) >= _explained(sizes, weights, elapsed),
     )
+
+
+def _explained(sizes: Floats, weights: Floats, by: Floats) -> float:
+    """The weighted sum of squares that a straight line in `by` accounts for."""
+    centred = by - np.average(by, weights=weights)
+    spread = float(weights @ centred**2)
+    return float(weights @ (centred * sizes)) ** 2 / spread if spread else 0.0
 
 
 def _gains(sizes: Floats, weights: Floats, limit: float) -> Floats:

@@ -174,6 +174,34 @@ def test_a_new_unit_in_a_small_slice_pages_without_calibration(live):
     assert incident.fired_at <= at(36)
 
 
+def first_hours(spec, live, stop):
+    return run(spec, take(live, hours(0, stop)), TIMES[hours(0, stop)])
+
+
+def test_a_shift_in_every_slice_is_not_blamed_on_one(spec, live):
+    live["main"][hours(10)] += 1.5
+    [incident], _ = first_hours(spec, live, 14)
+    assert (incident.segment, incident.summary[:6]) == ("all", "main: ")
+
+
+@pytest.mark.parametrize(("minutes", "severity"), [(300, "red"), (40, "yellow")])
+def test_without_calibration_a_defect_is_no_ticket_just_before_its_page(live, minutes, severity):
+    """One that is over too soon to page still gets its ticket."""
+    spec = with_settings(PLAIN, windows=["6h", "24h"], history="1d")
+    spoil_the_same(live, hours(30, 30 + minutes / 60))
+    [incident], _ = first_hours(spec, live, 44)
+    assert (incident.feature, incident.severity, incident.opened_at) == ("main", severity, incident.fired_at)
+    assert incident.onset == at(30)
+
+
+@pytest.mark.parametrize(("stop", "severity"), [(31, "yellow"), (36, "red")])
+def test_a_number_that_stays_stuck_pages_without_calibration(live, stop, severity):
+    freeze(live, hours(30, stop))
+    [incident], _ = first_hours(PLAIN, live, 44)
+    assert outline([incident]) == [("main", severity, "defect")]
+    assert incident.fired_at <= at(34) and incident.resolved_at <= at(stop + 6)
+
+
 def expecting(spec, start, stop):
     return with_settings(spec, expect=[{"since": iso(at(start)), "until": iso(at(stop)), "note": "Sale"}])
 

@@ -146,6 +146,13 @@ def test_lasting_drift_hides_no_later_change_of_concept(noise):
     assert of_detector(alerts, "review")[-1].incident == concept.id
 
 
+def test_a_drift_whose_harm_grows_steadily_pages_once():
+    traffic = week()
+    traffic.x += traffic.after(1) * (0.4 + 0.25 * (traffic.times - START) / DAY)
+    [incident], alerts = told(traffic, usual_spec(history="1d"))
+    assert (incident.feature, of_detector(alerts, "performance")[-1].gravity) == ("x", "red")
+
+
 @pytest.mark.parametrize(("delay", "severity"), [(HOUR, "red"), (3 * DAY, "yellow")])
 def test_a_known_event_excuses_no_harm(delay, severity):
     """Once the event is over, so is the harm, and a ticket is enough."""
@@ -160,6 +167,12 @@ def test_harm_ends_when_later_predictions_are_sound_though_its_labels_still_come
     change_concept(traffic := week(), 1, 3)
     [incident], _ = told(traffic, delay=spread(traffic))
     assert START + 4 * DAY <= incident.resolved_at < START + 6 * DAY
+
+
+def test_a_page_ends_a_day_after_its_harm_though_a_small_fall_cannot_be_ruled_out_yet():
+    change_concept(traffic := Traffic.of(3, 6, 1000), 1, 3)
+    [incident], _ = told(traffic, usual_spec(rows=5000))
+    assert START + 4 * DAY <= incident.resolved_at <= START + 4.5 * DAY
 
 
 def test_the_yearly_review_and_a_change_of_concept_are_two_incidents():
@@ -211,7 +224,7 @@ def test_harm_waits_for_the_drift_that_is_about_to_explain_it():
     """The labels show it before the inputs do."""
     change_concept(traffic := Traffic.of(0, 3, 3000), 2)
     traffic.x[traffic.after(2)] += 0.3
-    spec, truth = usual_spec(segments=["country"]), traffic.outcomes()
+    spec, truth = usual_spec(segments=["country"], history="1d"), traffic.outcomes()
     [incident], [other] = (
         incidents_of(replay(spec, *streams(spec, traffic, truth, sizes=(size, size)))) for size in (400, 9000)
     )
