@@ -110,6 +110,10 @@ class LabelDispatcher:
         if drift and drift.resolved_at is not None:
             self._note(subject, search, harm, self._joinable(drift), drift.resolved_at)
             return
+        if drift and drift.is_expected:  # A sale's customers may be harder to judge. What outlasts it pages.
+            if known:
+                return
+            severity = "yellow"
         incident = self._joinable(drift)
         if incident is None or (known and known.incident not in step.incidents):
             incident = kindred_incident(step, subject, search, harm) or incident

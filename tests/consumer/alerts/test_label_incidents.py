@@ -153,13 +153,20 @@ def test_a_drift_whose_harm_grows_steadily_pages_once():
     assert (incident.feature, of_detector(alerts, "performance")[-1].gravity) == ("x", "red")
 
 
-@pytest.mark.parametrize(("delay", "severity"), [(HOUR, "red"), (3 * DAY, "yellow")])
-def test_a_known_event_excuses_no_harm(delay, severity):
-    """Once the event is over, so is the harm, and a ticket is enough."""
+def test_harm_that_outlasts_a_known_event_pages():
+    change_concept(traffic := week(), 2, 99)
+    traffic.x[traffic.between(2, 4)] += 2
+    incidents, _ = told(traffic, usual_spec(labels={}, expect=[SALE]), HOUR)
+    [page] = [incident for incident in incidents if incident.severity == "red"]
+    assert START + 4 * DAY < page.fired_at < START + 5 * DAY
+
+
+@pytest.mark.parametrize("delay", [HOUR, 3 * DAY])
+def test_harm_within_a_known_event_is_a_ticket(delay):
     change_concept(traffic := week(), 2, 4)
-    traffic.x[traffic.between(2, 4)] += 0.7
+    traffic.x[traffic.between(2, 4)] += 2
     (sale, harm), _ = told(traffic, usual_spec(labels={}, expect=[SALE]), delay)
-    assert (sale.expected, harm.expected, harm.severity) == ("sale", None, severity)
+    assert (sale.expected, harm.expected, harm.severity) == ("sale", None, "yellow")
     assert begins_at(harm, 2)
 
 
