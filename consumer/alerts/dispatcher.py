@@ -135,6 +135,8 @@ class Dispatcher:
         else:
             is_plain_defect = self._relevance.is_plain_defect(subject, evidence)
             episode = Kinship(closed, episodes).episode_of(subject, trace, is_plain_defect)
+            if episode is None and known and trace.onset * self._length < known.fired_at:  # No new step.
+                episode = episodes.by_id[known.incident]
             judgement = self._relevance.judge(subject, level, evidence, bucket, episodes.told(episode))
         if known and (
             judgement.level == level_of(known.gravity) or (episode and self._is_echo(known, episode))

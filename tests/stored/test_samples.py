@@ -58,6 +58,8 @@ def test_a_sample_opens_and_goes_on(folder, sample):
     later = figures(store)
     assert later["events"][0] == 20_000
     assert later["log"][: len(expected["log"])] == expected["log"]
+    paged = (text for kind, text in later["log"][len(expected["log"]) :] if kind in ("opened", "escalated"))
+    assert not any(text.startswith("amount") for text in paged)
     assert not any("afresh" in text or "restarts" in text for _, text in later["log"])
 
 
