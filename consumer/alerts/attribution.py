@@ -42,11 +42,13 @@ def kindred_incident(step: LabelStep, subject: Subject, search: HarmSearch, harm
             return alert.incident
     paged = {alert.incident for alert in alerts if alert.gravity == "red"}
     for alert in (alert for alert in alerts if alert.detector == PerformanceDetector.name):
-        # A slow decay shows in one slice or measure after another. Only drift or a page can hide a cause.
-        may_hide = alert.incident in step.incidents or (
-            search.chart.severity == "red" and alert.incident in paged
-        )
-        if not (may_hide and search.is_step_down(alert.onset, harm)):
+        # A slow decay shows in one slice or measure after another, and turns its own ticket red.
+        is_red = search.chart.severity == "red"
+        if alert.incident in step.incidents or (is_red and alert.incident in paged):
+            is_new = search.is_step_down(alert.onset, harm)
+        else:
+            is_new = is_red and search.is_further_fall(alert.onset, harm)
+        if not is_new:
             return alert.incident
     return None
 

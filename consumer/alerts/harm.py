@@ -16,7 +16,7 @@ from consumer.times import DAY
 from sketches.layout import ALL
 from sketches.performance.dating import Fall, Reading, locate_fall, read_chart
 from sketches.performance.scorer import LABELLED
-from sketches.performance.sequential import SHIFTS, labels_for_a_look
+from sketches.performance.sequential import SHIFTS, labels_for_a_look, limit_unit
 
 _BLOCKS_IN_LOOK = 4
 _MOST_BLOCKS, _ROUGH_BLOCKS = 1024, 64
@@ -26,6 +26,9 @@ _LIKELY = 2.0
 _WORSE = 4.0
 _FURTHER = 5.0
 """Standard errors. A second fall is searched for in every place, and again and again."""
+_LOOKS_FOR_FURTHER = 5
+_TO_SETTLE = DAY
+"""A fall that deepens sooner than this is still the same fall."""
 _DELAYS_TO_MATURE = 3
 
 
@@ -36,6 +39,8 @@ class Harm(NamedTuple):
     """The bounds of its onset."""
     fall: Fall | None
     """None where the labels of its predictions do not show it yet. The period is then a guess."""
+    settled: TimeRange | None = None
+    """Of a further fall: the predictions that it fell from."""
 
 
 class HarmSearch:
@@ -44,6 +49,7 @@ class HarmSearch:
     def __init__(self, step: LabelStep, index: int, detector: str) -> None:
         self._step, self._layout, self._scorer = step, step.layout, step.layout.scorer
         self.index, self.chart = index, step.charts[index]
+        self._red_limit = step.layout.limits.red * limit_unit(self.chart.measure, self.chart.reference)
         self._segment = step.layout.names[self.chart.line]
         self._usual = step.layout.baseline.counts_for(self._segment)
         self._base_rate, until = None, step.at
@@ -63,27 +69,52 @@ class HarmSearch:
         harms = self._harms(self._since(since), _MOST_BLOCKS)
         return max((harm.fall.excess for harm in harms if harm.fall), default=0)
 
-    def further_fall(self, since: int, limit: float) -> Harm | None:
-        """A second step down by the limit, within a harm that began at that time. A steady decay is none."""
-        stretches = self._since(since)[-1:]
-        for blocks in (_ROUGH_BLOCKS, _MOST_BLOCKS):
-            harm = next(self._harms(stretches, blocks, from_mean=True), None)
-            fall = harm and harm.fall
-            if not (fall and fall.is_sudden and fall.errors >= _FURTHER and fall.step >= limit):
-                return None
-        return harm
+    def further_falls(self, since: int) -> Iterator[Harm]:
+        """Steps down by the red limit, within a harm that began at that time. A steady decay is none."""
+        while stretches := self._since(since)[-1:]:
+            harm = next(self._harms(stretches, _ROUGH_BLOCKS, from_mean=True), None)
+            if not (harm and harm.fall and self.chart.likelihood(harm.fall.excess) >= _LIKELY):
+                return
+            if harm.fall.errors >= _FURTHER / 2:  # Rough blocks dilute a fall that has just begun.
+                harm = next(self._harms(stretches, _MOST_BLOCKS, from_mean=True), harm)
+            before = TimeRange(stretches[0].start, harm.period.start)
+            settled = self._step.timeline.labelled(before, self.chart.line)
+            if settled and settled.stop - settled.start >= _TO_SETTLE and self._is_sure_step(harm):
+                yield harm._replace(settled=settled)
+            since = harm.period.start if settled else harm.period.stop  # It must not hide a later one.
 
     def shows(self, period: TimeRange, errors: float = SURE) -> bool:
         """Whether these predictions are worse than allowed, by so many standard errors."""
         found = self._read(period)
         return bool(found and (self._size(found) - self.chart.allowed) * math.sqrt(found.weight) >= errors)
 
-    def is_step_down(self, since: int, harm: Harm) -> bool:
-        """Whether these predictions are surely worse than those from that time up to them."""
-        before, now = self._read(TimeRange(since, harm.period.start)), self._read(harm.period)
-        if not (before and now):
+    def is_beyond_chance(self, harm: Harm) -> bool:
+        """Of a further fall. In months of predictions, some few labels look like one: AUC has a long tail."""
+        labels = self._step.timeline.total(harm.period)[self.chart.line, LABELLED]
+        if not harm.settled or labels < _LOOKS_FOR_FURTHER * labels_for_a_look(self._scorer, self._usual):
             return False
-        return self._size(now) - self._size(before) >= _WORSE * math.sqrt(1 / now.weight + 1 / before.weight)
+        return self._is_worse(harm.period, harm.settled, self._red_limit, _FURTHER)
+
+    def outlasting(self, harm: Harm, end: int) -> Harm | None:
+        """What is left of a further fall after that time, if that is one too."""
+        start = TimeRange(end, end).widened(self._layout.step).stop
+        rest = harm._replace(period=TimeRange(start, harm.period.stop), earliest=start, latest=start)
+        is_left = harm.period.start <= start < harm.period.stop
+        return (
+            rest
+            if harm.settled and is_left and self._is_worse(rest.period, harm.settled, self._red_limit)
+            else None
+        )
+
+    def is_step_down(self, since: int, harm: Harm, least: float = 0) -> bool:
+        """Whether these predictions are surely worse than those from that time up to them."""
+        return self._is_worse(harm.period, TimeRange(since, harm.period.start), least)
+
+    def is_further_fall(self, since: int, harm: Harm) -> bool:
+        """Whether it is a sudden step by the red limit, from a level that had held since that time."""
+        is_sudden = harm.fall is not None and harm.fall.is_sudden
+        has_settled = harm.period.start - since >= _TO_SETTLE
+        return is_sudden and has_settled and self.is_step_down(since, harm, self._red_limit)
 
     def is_over(self, harm: Harm, *, surely: bool = True) -> bool:
         """Whether a whole day of later predictions, or more, is sound."""
@@ -124,8 +155,26 @@ class HarmSearch:
                 f"{moved} from {usual}{place}, probably in predictions made since about "
                 f"{step.written(harm.period.start)}. Their labels do not yet show how far."
             )
-        grounds = step.grounds(int(step.timeline.total(period)[chart.line, LABELLED]), period)
-        return f"{moved} from {usual} to {measure_figure(found.value)}{place}, on {grounds}."
+        told = f"{moved} from {usual} to {measure_figure(found.value)}{place}, on {self._grounds(period)}."
+        if harm.settled and (before := self._read(harm.settled)):
+            told += (
+                f" Before that it stood at {measure_figure(before.value)}, on {self._grounds(harm.settled)}."
+            )
+        return told
+
+    def _grounds(self, period: TimeRange) -> str:
+        return self._step.grounds(int(self._step.timeline.total(period)[self.chart.line, LABELLED]), period)
+
+    def _is_worse(self, period: TimeRange, than: TimeRange, least: float, errors: float = _WORSE) -> bool:
+        before, now = self._read(than), self._read(period)
+        if not (before and now):
+            return False
+        error = math.sqrt(1 / now.weight + 1 / before.weight)
+        return self._size(now) - self._size(before) >= max(errors * error, least)
+
+    def _is_sure_step(self, harm: Harm) -> bool:
+        fall = harm.fall
+        return bool(fall and fall.is_sudden and fall.errors >= _FURTHER and fall.step >= self._red_limit)
 
     def _since(self, time: int) -> list[TimeRange]:
         return [TimeRange(max(start, time), stop) for start, stop in self._stretches if stop > time]
@@ -140,7 +189,9 @@ class HarmSearch:
             )
             if not weights.any():
                 continue
-            limit = self.chart.slack + from_mean * max(float(np.average(sizes, weights=weights)), 0)
+            limit = self.chart.slack
+            if from_mean:  # The reference's luck plays no part between two runs of predictions.
+                limit = max(float(np.average(sizes, weights=weights)), 0) + self._red_limit / 2
             if fall := locate_fall(sizes, weights, limit):
                 # It may have begun inside the block before, or before all that is remembered.
                 earliest = blocks[fall.earliest - 1].start if fall.earliest else stretch.start

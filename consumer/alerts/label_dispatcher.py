@@ -1,5 +1,7 @@
 """From charts in alarm to alerts, each in the incident of its cause."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from consumer.alerts.attribution import drift_behind, kindred_incident
@@ -12,7 +14,7 @@ from consumer.state.alerts import Alert, AlertTracker, Subject
 from consumer.state.label_tests import RaisedOnLabels
 from consumer.times import DAY, HOUR
 from sketches.layout import ALL
-from sketches.performance.sequential import PerformanceCusum, limit_unit
+from sketches.performance.sequential import PerformanceCusum
 from sketches.psi import Severity
 
 _PATIENCE = DAY
@@ -69,14 +71,36 @@ class LabelDispatcher:
             return
         elif known and known.gravity == chart.severity:
             step.put_off(question, known.fired_at)
-            if not self._has_ended(known) and known.gravity == "red" and known.incident in step.incidents:
-                limit = step.layout.limits.red * limit_unit(chart.measure, chart.reference)
-                if harm := search.further_fall(known.onset, limit):
-                    self._raise(subject, search, harm)
+            if not self._has_ended(known) and known.gravity == "red":
+                self._raise_further_fall(known, question)
         elif chart.line and search.only_follows(search.find(roughly=bool(whole)), whole):
             step.put_off(question, int(self._memory.charts.onset[search.index]), is_urgent=whole != "red")
-        else:
-            self._raise(subject, search, search.find())
+        else:  # A lasting fall of nearly the limit would lend its own onset to a new one.
+            further = next(search.further_falls(known.onset), None) if known else None
+            self._raise(subject, search, further or search.find())
+
+    def _raise_further_fall(self, known: Alert, question: str) -> None:
+        """A chart that is in alarm already cannot tell of a second cause."""
+        step, subject = self._step, known.subject
+        for search in (own for own in self._in_alarm(subject) if own.chart.severity == "red"):
+            for harm in filter(search.is_beyond_chance, search.further_falls(known.onset)):
+                if known.incident in step.incidents:
+                    self._raise(subject, search, harm)
+                elif drift := drift_behind(step, search, harm):
+                    # Moved into the drift's incident, this alert would page anew when that ends.
+                    if not (drift.resolved_at and (rest := search.outlasting(harm, drift.resolved_at))):
+                        continue
+                    self._fire(subject, "red", search, rest, kindred_incident(step, subject, search, rest))
+                elif self._waits_for_drift(harm):
+                    step.put_off(question, step.at)
+                else:
+                    self._raise(subject, search, harm)
+                return
+
+    def _in_alarm(self, subject: Subject) -> Iterator[HarmSearch]:
+        for index, own in self._detector.own_charts(self._step).items():
+            if own == subject and self._memory.charts.alarmed[index]:
+                yield HarmSearch(self._step, index, self._detector.name)
 
     def _has_ended(self, known: Alert) -> bool:
         """Clears it if later predictions are sound, although late labels keep its charts up."""
@@ -85,14 +109,12 @@ class LabelDispatcher:
             a is not known and a.incident == known.incident for a in self._open()
         ):
             return False
-        for index, subject in self._detector.own_charts(step).items():
-            if subject == known.subject and self._memory.charts.alarmed[index]:
-                search = HarmSearch(step, index, self._detector.name)
-                # To rule out a ticket's small fall takes days, and a page need not wait for that.
-                surely = known.gravity in ("yellow", search.chart.severity)
-                if not search.is_over(harm := search.find(roughly=True), surely=surely):
-                    return False
-                ends.append(harm.period.stop)
+        for search in self._in_alarm(known.subject):
+            # To rule out a ticket's small fall takes days, and a page need not wait for that.
+            surely = known.gravity in ("yellow", search.chart.severity)
+            if not search.is_over(harm := search.find(roughly=True), surely=surely):
+                return False
+            ends.append(harm.period.stop)
         self._alerts.clear(known.subject, step.at)
         self._over.append(TimeRange(self._memory.bounds(known)[0], max(ends)))
         return True

@@ -16,6 +16,8 @@ _ROUNDS = 4
 _PLAUSIBLE = 6.0
 """Log-likelihood. The true onset is this much less likely than the best in about one case in 200."""
 _SURELY_OVER = 8.0
+_SUDDEN = 10.0
+"""Chi-square. A step is fitted in the best place, so by chance it often beats a true slope by a little."""
 _PRIOR_BLOCKS = 3
 
 
@@ -41,7 +43,7 @@ class Fall(NamedTuple):
     errors: float
     """That step, in standard errors."""
     is_sudden: bool
-    """A step fits the blocks better than a steady slope does."""
+    """A step fits the blocks clearly better than a steady slope does."""
 
 
 def read_chart(
@@ -95,6 +97,7 @@ def locate_fall(sizes: Floats, weights: Floats, limit: float) -> Fall | None:
         np.cumsum(weights, dtype=np.float64),
         np.isin(np.arange(len(sizes)), range(start, stop)),
     )
+    by_step, by_slope = (_explained(sizes, weights, by) for by in (is_inside.astype(float), elapsed))
     return Fall(
         start,
         stop if likelihood[stop] - likelihood[-1] >= _SURELY_OVER else len(sizes),
@@ -103,7 +106,7 @@ def locate_fall(sizes: Floats, weights: Floats, limit: float) -> Fall | None:
         excess=most / scatter,
         step=size - before,
         errors=(size - before) * math.sqrt(inside * ahead / (inside + ahead) / scatter),
-        is_sudden=_explained(sizes, weights, is_inside.astype(float)) >= _explained(sizes, weights, elapsed),
+        is_sudden=(by_step - by_slope) / scatter >= _SUDDEN,
     )
 
 

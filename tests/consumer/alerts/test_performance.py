@@ -104,8 +104,10 @@ def test_a_refit_on_one_sided_labels_comes_with_a_warning():
     traffic, later = fortnight()
     traffic.logit[later] = 2 * traffic.other[later] - 1
     report, alerts = run(usual_spec(labels={}), traffic, labelled=traffic.columns()["score"] < 0.5)
-    assert recommendations(alerts) == ["refit"]
-    assert "let through" in of_detector(alerts, "review")[0].summary
+    # One-sided labels lower the AUC from the start, and the change of concept is a further fall.
+    assert recommendations(alerts) == ["refit", "refit"]
+    assert of_detector(alerts, "review")[1].onset == START + 6 * DAY
+    assert all("let through" in review.summary for review in of_detector(alerts, "review"))
     assert "let through" in report.labels.windows["7d"].findings[0]
 
 
