@@ -91,8 +91,13 @@ class ActiveAlerts(BaseModel):
         return [incident for incident in latest.values() if incident.resolved_at is None]
 
     def exported(self, now: int) -> list[Alert]:
-        """One for each set of metric labels: the latest."""
-        shown = (pin.shown for pin in self.pinned.values() if pin.is_shown(now))
+        """One for each set of metric labels: the latest. One that made its incident page shows as red."""
+        pages = {page.leading_alert for page in self.exported_incidents(now) if page.severity == "red"}
+        shown = (
+            pin.news.model_copy(update={"severity": "red"}) if id_ in pages else pin.shown
+            for id_, pin in self.pinned.items()
+            if pin.is_shown(now)
+        )
         return list({(alert.subject, alert.severity): alert for alert in shown}.values())
 
     def exported_incidents(self, now: int) -> list[Incident]:

@@ -47,7 +47,7 @@ class IncidentLedger:
         if change and change.turn:
             yield change
         leading = change.incident if change else incident
-        is_red = alert.gravity == "red" and leading is not None and leading.leading_alert == alert.id
+        is_red = alert.gravity == "red" and leading is not None and leading.red_alert == alert.id
         alert = alert.model_copy(
             update={
                 "severity": "red" if is_red else "yellow",
@@ -70,13 +70,19 @@ class IncidentLedger:
             return self._change(incident, None, **fields)
         if has_ended and holds:
             turn, fields["resolved_at"] = "opened", None
-        if alert.gravity == "red" and incident.severity == "yellow":
-            turn = turn or "escalated"
+        # Labels may be read long after drift, so neither's effect may depend on which was entered first.
+        is_red, was_red = alert.gravity == "red", incident.severity == "red"
+        if holds and alert.id == incident.leading_alert:  # Other settings have judged it anew.
+            fields |= _headline(alert)
+        elif holds and is_red and incident.red_alert is None:
+            fields |= (
+                _headline(alert) | {"red_alert": alert.id} | ({"effect": incident.effect} if was_red else {})
+            )
+        if is_red and (not was_red or (not holds and alert.fired_at < incident.fired_at)):
+            turn = turn or (None if was_red else "escalated")
             fields |= {"severity": "red", "fired_at": alert.fired_at, "leading_alert": alert.id}
             # Harm does not take the headline from what caused it.
-            fields |= _headline(alert) if holds else {"effect": alert.summary, "expected": None}
-        elif alert.id == incident.leading_alert and holds:  # Other settings have judged it anew.
-            fields |= _headline(alert)
+            fields |= {} if holds else {"effect": alert.summary, "expected": None}
         return self._change(incident, turn, **fields)
 
     def _change(self, incident: Incident, turn: Turn | None, **fields: Any) -> IncidentChange:
@@ -93,6 +99,7 @@ def opened_by(alert: Alert) -> Incident:
         own_reference=alert.own_reference,
         evidence=_evidence(alert),
         leading_alert=alert.id,
+        red_alert=alert.id if alert.gravity == "red" else None,
         alerts=(alert.id,),
         **_headline(alert),
     )

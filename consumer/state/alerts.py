@@ -61,7 +61,7 @@ class Alert(BaseModel):
     """The model version that it is about, where that has a reference of its own."""
     incident: str
     held_back: bool = False
-    """By itself it would be red, but its incident has a red alert already, or has ended."""
+    """By itself it would be red, but its incident has a red alert already, or began on other evidence."""
     lead: Lead | None = None
 
     @model_validator(mode="before")

@@ -11,7 +11,7 @@ Turn: TypeAlias = Literal["opened", "escalated", "ended"]
 
 
 class Incident(BaseModel):
-    """Times are event time. The headline is fixed when it opens, and again if it turns red."""
+    """Times are event time. The headline is fixed when it opens, and again by its red alert."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -38,6 +38,8 @@ class Incident(BaseModel):
     """What it began on. It lasts as long as an alert on that does."""
     leading_alert: str
     """The one that turned it red, or else the first."""
+    red_alert: str | None = None
+    """The first that deserved red, of those on what it began on. The others are held back."""
     alerts: tuple[str, ...]
 
 
