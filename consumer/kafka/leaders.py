@@ -14,6 +14,9 @@ class Leaders:
     def __init__(self) -> None:
         self._silent: dict[int, Future[OffsetAnswers | None]] = {}  # With a question that nobody waits for.
 
+    def is_silent(self, leader: int) -> bool:
+        return leader in self._silent
+
     def ask(
         self, admin: Admin, partitions: Mapping[int, Collection[Partition]]
     ) -> dict[int, list[OffsetAnswers]]:

@@ -24,6 +24,9 @@ class ClusterMetadata:
         self._admin: Admin | None = None
         self._leaders = Leaders()
         self._failing: set[str] = set()
+        self._led_by: dict[Partition, int] = {}
+        self.rescued: set[str] = set()
+        """Topics with a partition that has left a leader which does not answer. The caller empties it."""
 
     def extents(self, topics: Collection[str]) -> Extents:
         """A topic's new failure is tried again for a moment, since a change of leader looks the same."""
@@ -82,6 +85,9 @@ class ClusterMetadata:
         extents = {}
         for leader, partitions in by_leader.items():
             for partition in partitions:
+                former, self._led_by[partition] = self._led_by.get(partition, leader), leader
+                if former != leader and self._leaders.is_silent(former):
+                    self.rescued.add(partition.topic)
                 match [offsets[partition] for offsets in answers.get(leader, ())]:
                     case [int(first), int(high), int(end)]:
                         extents[partition] = Extent(first, end, identities[partition.topic], max(high, end))

@@ -75,8 +75,9 @@ class KafkaSource:
             now = self._known[topic] = {p: extent for p, extent in partitions.items() if p.topic == topic}
             if any(p not in now or now[p].topic_id != extent.topic_id for p, extent in before.items()):
                 self._drop_reader()  # It may hold messages and leader epochs of the deleted topic.
-            if topic in self._failing:
-                self._failing.remove(topic)
+            if topic in self._failing | self._catalogue.rescued:
+                self._failing.discard(topic)
+                self._catalogue.rescued.discard(topic)
                 self._drop_reader()  # It could wait a minute for a former leader that never answers.
         return Extents(partitions, errors)
 

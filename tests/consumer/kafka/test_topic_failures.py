@@ -143,6 +143,8 @@ def test_a_leader_that_hangs(kafka, sources):
         for source in newcomers:
             assert follow_and_read(source, Partition(good, 0), 0, 10) == numbers(0, 10)
         assert [question.result(10) for question in unanswered] == [None, None]
+        # The source never sees this topic fail, as when its leader is replaced between two rounds.
+        wait_until(lambda: not newcomers[0].extents([replicated]).errors)
         each(both, lambda source: wait_until(lambda: not source.extents([replicated]).errors))
         write(kafka, good, replicated, first=10)
         each(both, lambda source: read_ten(source, good, replicated, first=10))
