@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
+from scipy.special import ndtri
 
 from sketches.columns import INVALID, MISSING, YES, Categories, Column, Floats, Indices
 
@@ -182,6 +183,13 @@ def bins_from_document(document: dict[str, Any]) -> Bins:
 def edge_below(value: float) -> float:
     """The edge that puts `value`, and its float32 copy, in the bin above it."""
     return float(_margins(np.array([value]))[0][0])
+
+
+def normal_quantiles(counts: np.ndarray) -> Floats:
+    """The standard normal quantile at the middle of each fine bin; zero for missing and invalid."""
+    valid = counts[VALID]
+    middle = (np.cumsum(valid) - valid / 2 + 0.5) / (valid.sum() + 1)
+    return np.r_[ndtri(middle), 0.0, 0.0]  # type: ignore[no-any-return]
 
 
 def _snap(points: Floats) -> Floats:

@@ -23,7 +23,7 @@ from sketches.columns import (
     take,
 )
 from sketches.counting import count
-from sketches.joint import Joint
+from sketches.derived.joint import Joint
 from sketches.layout import Feature, Layout, Segment
 from sketches.reference import Origin, Reference
 from sketches.sampling import Sampler, table_rows
@@ -173,4 +173,4 @@ def _with_joint(layout: Layout, sample: Table, recipe: Recipe) -> Layout:
         return layout
     derived = joint.derive(sample, layout.numeric)
     features = (Feature(name, NumericBins.fit(values, recipe.bins)) for name, values in derived.items())
-    return Layout((*layout.features, *features), layout.segments, joint)
+    return Layout((*layout.features, *features), layout.segments, (*layout.derivations, joint))

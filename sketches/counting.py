@@ -22,8 +22,7 @@ def count(layout: Layout, table: Table) -> Sketch:
 
 def count_groups(layout: Layout, table: Table, sizes: Integers, versions: Categories | None = None) -> Series:
     """One sketch for each run of `sizes[i]` consecutive rows. Features that `table` lacks are not counted."""
-    if layout.joint and all(name in table for name in layout.joint.columns):
-        table = {**table, **layout.joint.derive(table, layout.numeric)}
+    table = layout.derive(table)
     series = Series.zeros(layout, len(sizes))
     series.events[:] = sizes
     ends = np.cumsum(sizes).tolist()

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -11,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketches.bins import Bins, CategoricalBins, NumericBins, bins_from_document
-from sketches.columns import Column, Indices
-from sketches.joint import Joint
+from sketches.columns import Column, Indices, Table
+from sketches.derived.interface import Derivation
+from sketches.derived.joint import Joint
 
 ALL = "all"
 POOLED = "(other)"
+
+_DERIVATIONS: dict[str, type[Derivation]] = {own.kind: own for own in (Joint,)}
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class Layout:
 
     features: tuple[Feature, ...]
     segments: tuple[Segment, ...] = ()
-    joint: Joint | None = None
+    derivations: tuple[Derivation, ...] = ()
 
     @cached_property
     def id(self) -> str:
@@ -84,11 +87,38 @@ class Layout:
         return [feature.name for feature in self.features]
 
     @cached_property
+    def derived(self) -> dict[str, Derivation]:
+        """What makes each derived feature."""
+        return {name: derivation for derivation in self.derivations for name in derivation.sources}
+
+    def sources(self, feature: str) -> tuple[str, ...]:
+        """The columns that a feature is about."""
+        return self.derived[feature].sources[feature] if feature in self.derived else (feature,)
+
+    @cached_property
     def inputs(self) -> list[Feature]:
-        """The features that are read from events, as against derived from others."""
-        return [
-            feature for feature in self.features if not (self.joint and feature.name in self.joint.sources)
-        ]
+        """The features that stand for a column of the events, as against those made of other features."""
+        return [feature for feature in self.features if feature.name in self.sources(feature.name)]
+
+    @cached_property
+    def joint(self) -> Joint | None:
+        return next((own for own in self.derivations if isinstance(own, Joint)), None)
+
+    def derive(self, table: Table) -> Table:
+        """With each derived feature whose columns are there."""
+        able = [own for own in self.derivations if all(name in table for name in own.columns)]
+        return {
+            **table,
+            **{name: made for own in able for name, made in own.derive(table, self.numeric).items()},
+        }
+
+    def keeping(self, names: Collection[str], segments: Sequence[Segment]) -> "Layout":
+        """These features alone, with what derives them."""
+        return Layout(
+            tuple(feature for feature in self.features if feature.name in names),
+            tuple(segments),
+            tuple(own for own in self.derivations if any(name in names for name in own.sources)),
+        )
 
     @cached_property
     def numeric(self) -> dict[str, NumericBins]:
@@ -120,19 +150,22 @@ class Layout:
         return np.add.reduceat(fine, self.coarse_starts, axis=-1)
 
     def to_document(self) -> dict[str, Any]:
+        others = [{"kind": own.kind} | own.to_document() for own in self.derivations if own is not self.joint]
         return {
             "features": [{"name": f.name, "kind": f.bins.kind} | _fields(f.bins) for f in self.features],
             "segments": [_fields(segment) for segment in self.segments],
+            # Stored counters are keyed by the id of this document, so its first format keeps its shape.
             "joint": self.joint and self.joint.to_document(),
+            **({"derived": others} if others else {}),
         }
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> "Layout":
-        joint = document["joint"]
+        derivations = [_DERIVATIONS[own["kind"]].from_document(own) for own in document.get("derived", ())]
         return cls(
             tuple(Feature(feature["name"], bins_from_document(feature)) for feature in document["features"]),
             tuple(Segment(segment["column"], tuple(segment["values"])) for segment in document["segments"]),
-            joint and Joint.from_document(joint),
+            (*derivations, *([Joint.from_document(document["joint"])] if document["joint"] else [])),
         )
 
 

@@ -37,8 +37,7 @@ class Projection:
 
 
 def _features(layout: Layout) -> list[Hashable]:
-    inputs = {feature.name for feature in layout.inputs}
-    return [(feature, feature.name in inputs or layout.joint) for feature in layout.features]
+    return [(feature, layout.derived.get(feature.name)) for feature in layout.features]
 
 
 def _slices(layout: Layout) -> list[Hashable]:

@@ -118,14 +118,11 @@ class Reference:
                 raise ValueError(f"the reference has no slices by {name!r} (it has: {choices})")
         if joint and (layout.joint is None or set(ignore) & set(layout.joint.columns)):
             raise ValueError("drift between features needs two numeric features, and none of them ignored")
-        watched = {feature.name for feature in (layout.features if joint else layout.inputs)} - set(ignore)
+        unwanted = () if joint or layout.joint is None else layout.joint.sources
+        watched = set(layout.names).difference(ignore, unwanted)
         if not watched:
             raise ValueError("no feature is left to watch")
-        narrow = Layout(
-            tuple(feature for feature in layout.features if feature.name in watched),
-            tuple(known[name] for name in dict.fromkeys(segments)),
-            layout.joint if joint else None,
-        )
+        narrow = layout.keeping(watched, [known[name] for name in dict.fromkeys(segments)])
         return replace(self, layout=narrow, baseline=Projection(layout, narrow)(self.baseline))
 
     def to_document(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from consumer.alerts.scan import ClosedBucket
 from consumer.config.parts import without_reference
 from consumer.state.alerts import WHOLE_MODEL, Lead, Subject
 from consumer.text import listed
-from sketches.joint import DISTANCE
+from sketches.derived.joint import DISTANCE
 from sketches.versions import busiest_first
 
 

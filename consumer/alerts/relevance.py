@@ -13,7 +13,7 @@ from consumer.alerts.thresholds import Thresholds
 from consumer.state.alerts import WHOLE_MODEL, Subject
 from consumer.state.known_events import KnownEvent
 from consumer.times import HOUR
-from sketches.joint import DISTANCE
+from sketches.derived.joint import DISTANCE
 from sketches.layout import ALL
 
 _MILD_IN_SLICE = 0.25
@@ -42,7 +42,6 @@ class Judgement(NamedTuple):
 class Relevance:
     def __init__(self, thresholds: Thresholds, events: Sequence[KnownEvent]) -> None:
         self._thresholds, self.spec, self._events = thresholds, thresholds.spec, events
-        self._derived = self.spec.layout.joint.sources if self.spec.layout.joint else {}
         self.event_ends = {self._last_bucket(event) for event in events}
 
     def known_event(self, subject: Subject, bucket: int) -> KnownEvent | None:
@@ -121,7 +120,7 @@ class Relevance:
         if subject.feature == WHOLE_MODEL:
             return -1, 0
         rank = 2 if subject.feature in self.spec.outputs else 0
-        if subject.feature in self._derived:
+        if subject.feature not in self.spec.layout.sources(subject.feature):
             rank = 3 if subject.feature == DISTANCE else 1
         usual, counts = evidence.counts(subject)
         move = self.spec.importance.move(subject.feature, usual, counts)

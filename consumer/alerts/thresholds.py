@@ -152,8 +152,7 @@ class Thresholds:
         return PsiThresholds(yellow.ravel(), red.ravel())
 
     def may_page(self, feature: str) -> bool:
-        key, joint = self.spec.settings.key_features, self.spec.layout.joint
-        about = {feature, *(joint.sources.get(feature, ()) if joint else ())}
+        key, about = self.spec.settings.key_features, {feature, *self.spec.layout.sources(feature)}
         return not key or not about.isdisjoint([*key, *self.spec.outputs, WHOLE_MODEL])
 
     def length(self, window: str) -> int:

@@ -202,12 +202,9 @@ class _EventsByBin:
         return chosen
 
     def _bins(self, rows: Rows) -> Indices:
-        layout, columns = self._spec.layout, rows.columns
         if self._feature is None or not len(rows):
             return np.zeros(len(rows), np.intp)
-        if layout.joint and self._feature.name in layout.joint.sources:
-            columns = layout.joint.derive(columns, layout.numeric)
-        return self._feature.bins.coarse_index(columns[self._feature.name])
+        return self._feature.bins.coarse_index(self._spec.layout.derive(rows.columns)[self._feature.name])
 
     def _events(self, messages: Messages, rows: Rows, bin_name: str | None) -> Iterator[Event]:
         values = {name: _shown(column) for name, column in rows.columns.items()}

@@ -16,9 +16,8 @@ from typing import Protocol
 
 import numpy as np
 
-from sketches.bins import MISSING_BIN, UNSEEN_BIN, VALID, NumericBins
+from sketches.bins import MISSING_BIN, UNSEEN_BIN, VALID, NumericBins, normal_quantiles
 from sketches.columns import Flags, Floats, Indices, Integers
-from sketches.joint import normal_quantiles
 from sketches.layout import ALL, BinRanges
 from sketches.reference import Reference
 

@@ -1,14 +1,13 @@
-"""Drift between features, as derived values that are then binned and counted like any feature."""
+"""Drift between numeric features."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import ndtri
 
-from sketches.bins import VALID, NumericBins
+from sketches.bins import NumericBins, normal_quantiles
 from sketches.columns import Floats, Table, row_count
 
 MOST_COLUMNS = 64
@@ -26,6 +25,8 @@ class Joint:
     - `joint(all)` is zᵀΩz, the squared Mahalanobis distance;
     - `joint(x*y)` is the product for a named pair, which also sees a correlation that is new.
     """
+
+    kind: ClassVar[str] = "joint"
 
     columns: tuple[str, ...]
     quantiles: tuple[tuple[float, ...], ...]
@@ -60,7 +61,7 @@ class Joint:
         return dict(zip(_DOCUMENT_KEYS, values, strict=True))
 
     @classmethod
-    def from_document(cls, document: Mapping[str, Any]) -> "Joint":
+    def from_document(cls, document: Mapping[str, Any]) -> Self:
         columns, *tables = (document[key] for key in _DOCUMENT_KEYS)
         return cls(tuple(columns), *(tuple(map(tuple, table)) for table in tables))
 
@@ -83,10 +84,3 @@ class Joint:
         # Rounded, so that the order of additions inside the matrix product cannot change a bin.
         derived = np.round([*residuals, (normal * residuals).sum(axis=0), *products], 6)
         return dict(zip(self.sources, derived, strict=True))
-
-
-def normal_quantiles(counts: np.ndarray) -> Floats:
-    """The standard normal quantile at the middle of each fine bin; zero for missing and invalid."""
-    valid = counts[VALID]
-    middle = (np.cumsum(valid) - valid / 2 + 0.5) / (valid.sum() + 1)
-    return np.r_[ndtri(middle), 0.0, 0.0]  # type: ignore[no-any-return]
