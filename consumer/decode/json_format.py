@@ -9,9 +9,11 @@ import msgspec
 from consumer.config.columns import ColumnSpec
 from consumer.config.paths import PathSteps, Selector
 from consumer.decode.chunks import Chunk, MessageGroup, Part
+from consumer.decode.connect import PAYLOAD, SCHEMA_TYPE, ConnectEnvelopes
 from consumer.decode.json_text import parse_json
 from consumer.decode.json_types import JsonTypes
 from consumer.decode.layout import Places, Target
+from consumer.decode.logical import numeric_keys
 from consumer.decode.picking import Branch, Nodes, Picked, Picker
 from consumer.decode.values import MOST_LEVELS
 from sketches.columns import LONGEST_CATEGORY
@@ -25,7 +27,11 @@ _TOLERATED_MISSES = 0.01
 
 class JsonFormat:
     def __init__(self, places: Places) -> None:
-        self._places = places
+        may_be_enveloped = any(path[:1] in ((), (PAYLOAD,)) for paths in places.values() for path in paths)
+        self._places = places | ({SCHEMA_TYPE: [SCHEMA_TYPE]} if may_be_enveloped else {})
+        self._numeric = numeric_keys(places)
+        self._envelopes: ConnectEnvelopes | None = None
+        """Made when the first is met, so that plain JSON never pays for looking into each message."""
         self._key_order: list[PathSteps] = []
         categorical = (t for t in places if isinstance(t, ColumnSpec) and t.kind == "categorical")
         self._usual: dict[Target, frozenset[str]] = dict.fromkeys(categorical, frozenset())
@@ -40,10 +46,16 @@ class JsonFormat:
 
     def read(self, chunk: Chunk) -> Iterator[Part]:
         batch = _unframed(chunk.batch)
+        if self._envelopes:
+            batch = MessageGroup(batch.members, list(map(self._envelopes.plain, batch.values)))
         members, nodes = parse_json(chunk, batch, self._decode, quicker=self._decode_usual)
         if not nodes:
             return
         picked = self._picker.pick(nodes)
+        if not self._envelopes and "struct" in picked.per_message.get(SCHEMA_TYPE, ()):
+            self._envelopes = ConnectEnvelopes(self._numeric)
+            yield from self.read(chunk)
+            return
         if len(nodes) >= _WORTH_TUNING:
             if self._chunks % _TUNE_EVERY_CHUNKS == 0 or chunk.unusual > _TOLERATED_MISSES * len(nodes):
                 self._tune(batch.values[len(batch.values) // 2], picked)

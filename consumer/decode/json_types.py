@@ -40,7 +40,10 @@ class JsonTypes:
             return Literal[(*strings, None)]
         if branch.targets or branch.children.keys() & {Selector.MAX, Selector.ARGMAX}:
             return Any
-        return _SCALAR | self._list(branch) | self._object(branch)
+        holder = self._list(branch) | self._object(branch)
+        if not self._usual:  # A string that is refused gets no second try.
+            branch.decode = msgspec.json.Decoder(holder).decode
+        return _SCALAR | holder
 
     def _list(self, branch: Branch) -> Any:
         items = [child for step, child in branch.children.items() if not isinstance(step, str)]
@@ -57,7 +60,7 @@ class JsonTypes:
         names = {f"field{index}": key for index, key in enumerate(keys)}
         fields = [(name, self._value(branch.children[key]), None) for name, key in names.items()]
         struct = msgspec.defstruct("Object", fields, rename=names, gc=False)
-        branch.split = partial(_split_structs, struct(), keys)
+        branch.split = partial(_split_structs, branch, struct(), keys)
         return struct
 
 
@@ -65,9 +68,10 @@ def _only_numeric(branch: Branch) -> bool:
     return all(isinstance(target, ColumnSpec) and target.kind == "numeric" for target in branch.targets)
 
 
-def _split_structs(blank: msgspec.Struct, keys: list[str], nodes: Nodes) -> dict[str, Nodes]:
+def _split_structs(branch: Branch, blank: msgspec.Struct, keys: list[str], nodes: Nodes) -> dict[str, Nodes]:
     try:
         flat = flatten(map(astuple, nodes))
     except TypeError:  # Something else stands where an object belongs.
+        nodes, _ = branch.opened(nodes)
         flat = flatten(map(astuple, [node if isinstance(node, msgspec.Struct) else blank for node in nodes]))
     return {key: flat[index :: len(keys)] for index, key in enumerate(keys)}

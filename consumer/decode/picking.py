@@ -8,9 +8,11 @@ from itertools import repeat
 from operator import iadd, itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
+import msgspec
 import numpy as np
 
 from consumer.config.paths import PathStep, PathSteps, Selector
+from consumer.decode.json_repairs import JsonDecode, opened
 from consumer.decode.layout import Places, Target
 from consumer.decode.reasons import MOST_ROWS, Reason
 from sketches.columns import INVALID, Integers, number
@@ -27,6 +29,16 @@ class Branch:
     targets: list[Target] = field(default_factory=list)
     split: Callable[[Nodes], Mapping[str, Nodes]] | None = None
     """How a format takes its objects apart by key, where they are not dicts."""
+    decode: JsonDecode = msgspec.json.decode
+    """How to parse a string that stands here, for the paths that go on into it."""
+
+    def opened(self, nodes: Nodes) -> tuple[Nodes, set[type]]:
+        """The nodes with the JSON in strings parsed, and their types."""
+        kinds = set(map(type, nodes))
+        if str not in kinds and bytes not in kinds:
+            return nodes, kinds
+        nodes = list(map(opened, nodes, repeat(self.decode)))
+        return nodes, set(map(type, nodes))
 
     def keys(self) -> list[str]:
         return [step for step in self.children if isinstance(step, str)]
@@ -101,18 +113,17 @@ def _children(branch: Branch, nodes: Nodes) -> Iterator[tuple[PathStep, Nodes]]:
     if branch.split:
         yield from branch.split(nodes).items()
     elif keys := branch.keys():
-        yield from _by_key(nodes, keys)
+        yield from _by_key(*branch.opened(nodes), keys)
     if indexes := [step for step in branch.children if isinstance(step, int)]:
-        yield from _by_index(nodes, indexes)
+        yield from _by_index(*branch.opened(nodes), indexes)
     if Selector.ONLY in branch.children:
         nested = list in set(map(type, nodes))
         yield Selector.ONLY, list(map(_only, nodes)) if nested else nodes
     for mark in branch.children.keys() & {Selector.MAX, Selector.ARGMAX}:
-        yield mark, [_greatest(node, mark) for node in nodes]
+        yield mark, [_greatest(node, mark) for node in branch.opened(nodes)[0]]
 
 
-def _by_key(nodes: Nodes, keys: list[str]) -> Iterator[tuple[str, Nodes]]:
-    kinds = set(map(type, nodes))
+def _by_key(nodes: Nodes, kinds: set[type], keys: list[str]) -> Iterator[tuple[str, Nodes]]:
     if dict not in kinds:
         return
     if len(kinds) > 1:
@@ -121,12 +132,11 @@ def _by_key(nodes: Nodes, keys: list[str]) -> Iterator[tuple[str, Nodes]]:
         yield key, list(map(dict.get, nodes, repeat(key)))
 
 
-def _by_index(nodes: Nodes, indexes: list[int]) -> Iterator[tuple[int, Nodes]]:
-    kinds = set(map(type, nodes))
+def _by_index(nodes: Nodes, kinds: set[type], indexes: list[int]) -> Iterator[tuple[int, Nodes]]:
     if list not in kinds:
         return
     if len(kinds) > 1:
-        nodes = _lists(nodes)
+        nodes = _lists(nodes, kinds)
     widths = set(map(len, nodes))
     width = max(widths)
     indexes = [index for index in indexes if index < width]
@@ -160,7 +170,7 @@ def _greatest(classes: object, mark: PathStep) -> object:
 def _spread_rows(size: int, found: dict[Branch, Nodes]) -> tuple[Integers, dict[int, Reason]]:
     """Follow each `[*]`. A message's lists are read side by side; one that is absent gives missing values."""
     with_rows = (branch for branch in found if Selector.EACH in branch.children)
-    holders = {branch.children[Selector.EACH]: _lists(found[branch]) for branch in with_rows}
+    holders = {branch.children[Selector.EACH]: _lists(*branch.opened(found[branch])) for branch in with_rows}
     sizes = np.array([np.zeros(size, np.int64), *map(lengths, holders.values())])
     counts = sizes.max(axis=0)
     faults: dict[int, Reason] = {}
@@ -179,5 +189,5 @@ def _spread_rows(size: int, found: dict[Branch, Nodes]) -> tuple[Integers, dict[
     return counts, faults
 
 
-def _lists(nodes: Nodes) -> Nodes:
-    return [node if type(node) is list else () for node in nodes]
+def _lists(nodes: Nodes, kinds: set[type]) -> Nodes:
+    return list(nodes) if kinds == {list} else [node if type(node) is list else () for node in nodes]

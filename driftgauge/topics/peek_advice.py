@@ -33,6 +33,11 @@ _USUAL_NAMES = {
     "challenger": r"(challenger|shadow)(score)?",
     "holdout": r"(is|in)?holdout",
 }
+_BASE64 = re.compile(r"([\w+/]{4})*[\w+/]{2}[\w+/=]{2}")
+_CONNECT_DECIMALS = (
+    "They look like Kafka Connect's decimals, which cannot be read without their scale: set "
+    "value.converter.decimal.format=NUMERIC in the connector, or in Debezium decimal.handling.mode=double."
+)
 FURTHER_ROLES: tuple[Role, ...] = ("id", "version", "label", "challenger", "holdout")
 
 
@@ -122,7 +127,9 @@ def explain_invalid(sample: MessageSample, column: ColumnSpec, count: int) -> st
     numeric = column.kind == "numeric"
     bad = [value for value in values if (np.isinf(number(value)) if numeric else category(value) == INVALID)]
     example = f", such as {reprlib.repr(bad[-1])}" if bad else ""
-    return f"{column.name} is {column.kind}, and {count:,} of its values are not{example}."
+    text = f"{column.name} is {column.kind}, and {count:,} of its values are not{example}."
+    is_base64 = bad and all(isinstance(value, str) and _BASE64.fullmatch(value) for value in bad)
+    return f"{text} {_CONNECT_DECIMALS}" if is_base64 and any(v.endswith("=") for v in bad) else text
 
 
 def find_model(advice: SettingsAdvice, sample: MessageSample, model: str | None) -> None:

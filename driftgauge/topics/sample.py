@@ -13,8 +13,10 @@ import msgspec
 from consumer.config.events import Fields, RegistrySettings
 from consumer.config.paths import PathSteps, Selector, spell_path
 from consumer.decode.chunks import Chunk, texts
+from consumer.decode.connect import PAYLOAD, is_envelope
 from consumer.decode.decoders import make_format
 from consumer.decode.frames import SCHEMA_HEADER, read_frame
+from consumer.decode.json_repairs import opened
 from consumer.decode.kserve import ATTRIBUTE_PREFIX, BODY_KEYS, SIDES
 from consumer.decode.layout import MessageLayout
 from consumer.decode.rows import Side
@@ -61,6 +63,8 @@ def sample(batches: Sequence[Messages], registry: RegistrySettings | None) -> Me
     values = [value for batch in batches for value in batch.values()]
     heads = (own.get(SCHEMA_HEADER) or value or b"" for own, value in zip(headers, values, strict=True))
     framed = sum(bool(read_frame(head, indexed=False)) for head in heads)
+    if sum(is_envelope(body) for body, _ in documents) > len(values) / 2:
+        return _plain("json", "JSON in Kafka Connect's envelope", documents)
     if framed <= len(values) / 2:
         return _plain("json", "plain JSON" if documents else "no format that driftgauge reads", documents)
     if len(documents) > framed / 2:
@@ -90,7 +94,7 @@ def parsed_messages(
         headers = batch.headers()
         for part in reader.read(Chunk(batch)):
             for member, body in zip(part.members.tolist(), part.picked.per_message.get((), ()), strict=False):
-                own = headers[member] or ()
+                own, body = headers[member] or (), opened(body)
                 outside: ValuesByPath = {(Selector.HEADERS, name): texts([value]) for name, value in own}
                 yield body, outside | ({(Selector.TYPE,): [part.type_name]} if part.type_name else {})
 
@@ -99,13 +103,14 @@ def _plain(format_name: str, description: str, documents: list[tuple[Any, Values
     inside: ValuesByPath = {}
     outside: ValuesByPath = defaultdict(list)
     for body, envelope in documents:
-        _gather(body, (), inside)
+        _gather({PAYLOAD: body[PAYLOAD]} if is_envelope(body) else body, (), inside)
         for steps, values in envelope.items():
             outside[steps] += values
     return MessageSample(format_name, description, inside, inside, inside | outside)
 
 
 def _gather(node: Any, steps: PathSteps, places: ValuesByPath) -> None:
+    node = opened(node)
     if isinstance(node, dict) and len(steps) < _DEEPEST:
         for key, value in node.items():
             _gather(value, (*steps, key), places)

@@ -115,3 +115,16 @@ def kserve_messages(events, features, *, shape="v1", rows=1, structured=False):
         options = {"structured": structured, "instant": some[0]["ts"]}
         messages += [cloud_event("request", request, **options), cloud_event("response", response, **options)]
     return messages
+
+
+CONNECT_DECIMAL = {
+    "type": "bytes",
+    "name": "org.apache.kafka.connect.data.Decimal",
+    "parameters": {"scale": "2"},
+}
+
+
+def connect_envelope(payload, **schemas):
+    """As Connect's JsonConverter writes with `schemas.enable`. A field without a schema here is a string."""
+    fields = [schemas.get(name, {"type": "string"}) | {"optional": True, "field": name} for name in payload]
+    return {"schema": {"type": "struct", "fields": fields, "optional": False}, "payload": payload}

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from consumer.config.events import EventSettings
@@ -5,7 +7,7 @@ from consumer.config.model import ModelSettings
 from driftgauge.cli.common import console
 from driftgauge.topics.peek import examine, print_peek
 from tests import traffic
-from tests.consumer.decode.messages import START, batch
+from tests.consumer.decode.messages import CONNECT_DECIMAL, START, batch, connect_envelope
 from tests.consumer.decode.topics import SETTINGS, messages_in
 
 WANTED = traffic.spec().drift_columns
@@ -149,3 +151,35 @@ def test_it_understands_a_topic_of_labels(wanted, label, fields):
 def test_a_feature_may_be_called_like_the_time():
     events = [{"meta": {"time": START + i}, "input": {"time": i % 7 / 3, "country": "DE"}} for i in range(50)]
     assert peek(events, None).settings["fields"] == {"timestamp": "meta.time", "features": "input"}
+
+
+@pytest.mark.parametrize("wanted", [WANTED, None])
+def test_it_finds_json_inside_a_string(wanted):
+    events = [EVENT | {"amount": 20 + index % 7} for index in range(30)]
+    found = peek([{"capture": {"data": json.dumps(event)}} for event in events], wanted)
+    assert (
+        found.settings["fields"].items()
+        >= {"features": "capture.data", "score": "capture.data.score"}.items()
+    )
+    assert {
+        column.read
+        for column in peek([{"capture": {"data": json.dumps(EVENT)}}], **found.settings).reading.columns
+    } == {1}
+
+
+def test_it_understands_connects_envelope():
+    time = {"type": "int64", "name": "org.apache.kafka.connect.data.Timestamp"}
+    messages = [connect_envelope(EVENT | {"amount": "BOI="}, amount=CONNECT_DECIMAL, ts=time)]
+    found = peek(messages, fields={"timestamp": "ts"})
+    assert found.looks_like == "JSON in Kafka Connect's envelope"
+    assert found.settings["fields"] == {
+        "timestamp": "payload.ts",
+        "features": "payload",
+        "score": "payload.score",
+    }
+    assert peek(messages, **found.settings).reading.columns[0].latest == [12.5]
+
+
+def test_it_names_the_connectors_setting_for_decimals_without_their_schema():
+    (advice,) = peek([EVENT | {"amount": "BOI="}]).advice
+    assert "value.converter.decimal.format=NUMERIC" in advice
