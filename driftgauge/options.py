@@ -54,6 +54,9 @@ class ColumnOptions:
     score: str | None = _column("The model's score.")
     prediction: str | None = _column("The model's decision or class.")
     label: str | None = _column("The true outcome.")
+    positive: str | None = _option(
+        None, "The positive class. Default: by the labels and the score.", metavar="LABEL"
+    )
     id: str | None = _column("The prediction's id, which later labels will name.")
     challenger: str | None = _column("A shadow model's score.")
     holdout: str | None = _column("True for cases that the model's decision does not touch.")
@@ -63,7 +66,7 @@ class ColumnOptions:
     categorical: Sequence[str] = _column("Watch this column as categories. Repeats.", ())
     numeric: Sequence[str] = _column("Watch this column as numbers. Repeats.", ())
     bins: int = _option(10, "The number of quantile bins for PSI.", min=2, max=100)
-    threshold: float | None = _option(None, "The score from which a case is flagged. Default: 0.5.")
+    threshold: float | None = _option(None, "The score that parts flagged cases from others. Default: 0.5.")
     joint: bool = _option(False, "Also watch for drift between the numeric features.")
     pair: Sequence[str | tuple[str, str]] = _option(
         (), "Also watch how these two features move together. Implies --joint. Repeats.", metavar="A,B"

@@ -70,6 +70,10 @@ class NumericBins:
     def size(self) -> int:
         return len(self.edges) + 3
 
+    @property
+    def is_probability(self) -> bool:
+        return self.edges[0] > -1e-6 and self.edges[-1] < 1 + 1e-6
+
     @cached_property
     def fences(self) -> Floats:
         """The edges, between the limits of valid values, and NaN, which sorts last."""
@@ -149,6 +153,11 @@ class CategoricalBins:
         """The bin of a yes, if this is a yes-or-no decision. Failing a telling name, the rarer level's."""
         named = (i for i, level in enumerate(self.levels) if level.lower() in YES)
         return next(named, 1) if 0 < len(self.levels) <= 2 else None
+
+    def level_of(self, value: str | None) -> int | None:
+        """Its bin, if it has one of its own."""
+        position = self._positions.get(value or MISSING, self.size)
+        return position if position < len(self.levels) else None
 
     @cached_property
     def _positions(self) -> dict[str, int]:

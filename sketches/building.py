@@ -35,6 +35,7 @@ MOST_SLICES = 20
 """For one segment, beside the pooled one."""
 LEAST_SLICE_ROWS = 400
 """A smaller slice of the reference is too noisy to compare with, so its value is pooled."""
+DEFAULT_THRESHOLD = 0.5
 EMPTY = "empty in the reference"
 
 _SAMPLE_CELLS = 8_000_000
@@ -147,7 +148,7 @@ def _threshold(sample: Table, recipe: Recipe) -> float | None:
     scores = sample.get(recipe.score or "")
     if recipe.threshold is not None or scores is None or isinstance(scores, Categories):
         return recipe.threshold
-    return None if ((scores < 0) | (scores > 1))[np.isfinite(scores)].any() else 0.5
+    return None if ((scores < 0) | (scores > 1))[np.isfinite(scores)].any() else DEFAULT_THRESHOLD
 
 
 def _segments(sample: Table, features: Sequence[Feature], recipe: Recipe) -> tuple[Segment, ...]:

@@ -4,15 +4,16 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import chdtri
+from scipy.special import chdtri, gammaln
 
-from sketches.columns import Floats
+from sketches.columns import Flags, Floats
 from sketches.layout import BinRanges
 
 Severity: TypeAlias = Literal["yellow", "red"]
 YELLOW = 0.10
 RED = 0.25
 SMOOTHING = "zero floor"
+_OVERWHELMING = 1e6
 
 
 def psi(reference: ArrayLike, current: ArrayLike) -> float:
@@ -61,6 +62,28 @@ def events_needed(
         room = np.asarray(threshold) / noise
         room = room if exact_reference else room - 1 / ranges.sum(reference)
         return np.where(room > 0, 1 / room, np.inf)
+
+
+def is_overwhelming(reference: NDArray[Any], current: NDArray[Any], ranges: BinRanges) -> Flags:
+    """By feature: whether chance alone parts two samples this far less than once in a million, at any size.
+
+    Without drift, the smaller sample is a random draw from the two together. Its likelihood under Jeffreys'
+    prior, over the likelihood of that draw, has a mean of at most 1, so Markov's inequality gives the bound.
+
+    >>> is_overwhelming(np.array([500, 0, 450, 50]), np.array([0, 5, 3, 2]), BinRanges([2, 2])).tolist()
+    [True, False]
+    """
+    both = reference + current
+    drawn = np.where(ranges.spread(ranges.sum(current) <= ranges.sum(reference)), current, reference)
+    size, half_bins = ranges.sum(drawn), np.maximum(ranges.sum((both > 0).astype(np.int64)), 1) / 2
+    by_chance = ranges.sum(_log_choose(both, drawn)) - _log_choose(ranges.sum(both), size)
+    by_drift = ranges.sum(gammaln(drawn + 0.5) - gammaln(drawn + 1) - gammaln(0.5))
+    by_drift += gammaln(size + 1) + gammaln(half_bins) - gammaln(size + half_bins)
+    return by_drift - by_chance >= np.log(_OVERWHELMING)  # type: ignore[no-any-return]
+
+
+def _log_choose(total: NDArray[Any], chosen: NDArray[Any]) -> Floats:
+    return gammaln(total + 1) - gammaln(chosen + 1) - gammaln(total - chosen + 1)  # type: ignore[no-any-return]
 
 
 def _noise(reference: NDArray[Any], ranges: BinRanges) -> Floats:

@@ -43,7 +43,7 @@ class Reference:
     score: str | None = None
     prediction: str | None = None
     threshold: float | None = None
-    """A score from here upward is a flag, where no prediction column tells the decision."""
+    """Where no prediction tells the decision, a flag is a score from here up, or a falling one below it."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """Columns that are not watched, each with the reason."""
     calibration: Mapping[str, Any] | None = None
@@ -53,6 +53,8 @@ class Reference:
     importance: Importance = field(default_factory=Importance)
     versions: Mapping[str, "Reference"] = field(default_factory=dict)
     """The references of the model versions that have their own. This one is for all the others."""
+    positive: str | None = None
+    """The positive class, where it was named or taken from labels."""
 
     @cached_property
     def id(self) -> str:
@@ -94,11 +96,14 @@ class Reference:
         bins = self.layout.features[position].bins
         counts = sketch.counts[self.layout.fine[position]][VALID]
         if isinstance(bins, CategoricalBins):
-            if bins.positive is None:
+            named = bins.level_of(self.positive)  # Decisions may be spelled otherwise than labels.
+            if (level := bins.positive if named is None else named) is None:
                 return 0, 0
-            flagged = counts[bins.positive]
+            flagged = counts[level]
         elif by_score and self.threshold is not None:
             flagged = counts[np.searchsorted(bins.edges, edge_below(self.threshold), side="right") :].sum()
+            if self.performance and self.performance["scorer"].get("falls"):
+                flagged = counts.sum() - flagged
         else:
             return 0, 0
         return int(flagged), int(counts.sum())
@@ -150,6 +155,7 @@ class Reference:
             # Left out where there is none, so that files without it keep their ids.
             **({"importance": self.importance.to_document()} if self.importance.output else {}),
             **({"versions": versions} if versions else {}),
+            **({"positive": self.positive} if self.positive else {}),
         }
 
     @classmethod
@@ -173,6 +179,7 @@ class Reference:
             )
             plain = ("score", "prediction", "threshold", "left_out", "calibration", "performance")
             parts = {key: document[key] for key in plain}
+            parts["positive"] = document.get("positive")
             if "importance" in document:
                 parts["importance"] = Importance.from_document(document["importance"], layout)
             versions = dict(document.get("versions", {}))

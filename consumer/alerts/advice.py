@@ -100,11 +100,23 @@ class PerformanceEvidence:
         return Advice("investigate", f"no sure loss in the model itself, {overall}")
 
     def findings(self) -> list[str]:
-        found = [self._challenger_lead(), self._feedback(), ONE_SIDED * self._is_one_sided()]
+        found = [
+            self._backwards(),
+            self._challenger_lead(),
+            self._feedback(),
+            ONE_SIDED * self._is_one_sided(),
+        ]
         return [f"{capitalised(text)}." for text in found if text]
 
     def _gap(self, counts: NDArray[Any], segment: str = ALL) -> Gap | None:
         return Gap.between(self._scorer, self._headline, counts, self._layout.baseline.counts_for(segment))
+
+    def _backwards(self) -> str | None:
+        """A reference without labels cannot know which way the score points, and 0.1.0 never looked."""
+        scorer, counts = self._scorer, self._layout.baseline.counts.get(ALL, self._counts[0])
+        if isinstance(scorer, Binary) and scorer.is_backwards(scorer.without_debts(counts)):
+            return "the labels show that the score is read backwards: build the reference from labelled rows"
+        return None
 
     def _challenger_lead(self) -> str | None:
         """The two are taken as independent, which on the same labels errs towards the live model."""

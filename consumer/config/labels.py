@@ -38,7 +38,7 @@ class PerformanceSettings(Section):
     task: Literal["binary", "multiclass", "regression"] | None = None
     """Default: worked out from the reference. One with labels keeps the task that it was built with."""
     positive: str | int | bool | None = None
-    """The positive label of a binary task. Default: 1, true or yes, or else the rarer label."""
+    """The positive label of a binary task. Default: the reference's. One with labels must agree."""
     yellow: float = Field(default=0.02, gt=0, lt=1)
     """The fall in AUC or accuracy that opens a ticket. For a regression, the relative rise in MAE."""
     red: float = Field(default=0.05, gt=0, lt=1)

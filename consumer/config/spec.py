@@ -25,7 +25,7 @@ from consumer.config.reference_file import load_reference
 from consumer.errors import InputError
 from consumer.times import HOUR
 from sketches.calibration.document import Calibration
-from sketches.columns import Categories, Flags, Table
+from sketches.columns import Categories, Flags, Table, category
 from sketches.importance import Importance
 from sketches.layout import Layout, content_id
 from sketches.performance.baseline import Baseline
@@ -70,7 +70,24 @@ class ModelSpec:
 
     @classmethod
     def from_file(cls, model: str, settings: ModelSettings) -> Self:
-        return cls(model, settings, load_reference(Path(settings.reference)))
+        return cls(model, settings, load_reference(Path(settings.reference))).without_idle_settings()
+
+    def without_idle_settings(self) -> Self:
+        """Refuses what cannot take effect. For settings as people give them: stored ones must still open."""
+        asked = self.settings.performance
+        if asked.positive is None:
+            return self
+        problem = f"performance.positive of {self.model} cannot take effect"
+        if asked.task not in (None, "binary"):
+            raise InputError(f"{problem}: a {asked.task} task has no positive label")
+        for reference in (self.reference, *self.reference.versions.values()):
+            try:
+                if known := Baseline.of(reference):
+                    known.require_positive(asked.positive)
+            except ValueError as error:
+                advice = "run `driftgauge reference build` on labelled rows, or leave the setting out"
+                raise InputError(f"{problem} on reference {reference.id}: {error}; {advice}") from None
+        return self
 
     def __post_init__(self) -> None:
         """The one check that the two fit. No spec exists, and so nothing is written, unless they do."""
@@ -129,7 +146,14 @@ class ModelSpec:
     def watched(self) -> Reference:
         settings = self._own_settings
         part = self.reference.select(settings.ignore, settings.segments, settings.joint)
-        return replace(part, importance=part.importance.overruled(settings.importance, settings.key_features))
+        importance = part.importance.overruled(settings.importance, settings.key_features)
+        return replace(part, importance=importance, positive=self._positive)
+
+    @property
+    def _positive(self) -> str | None:
+        """The settings can overrule only a reference that has measured nothing."""
+        asked = self.settings.performance.positive
+        return self.reference.positive if asked is None or self.reference.performance else category(asked)
 
     @property
     def importance(self) -> Importance:
@@ -160,7 +184,7 @@ class ModelSpec:
             raise ValueError(
                 f"it was built for a {known.scorer.task} task: build it again, or leave performance.task out"
             )
-        return known or Baseline(scorer_without_labels(self.reference, asked.task, asked.positive))
+        return known or Baseline(scorer_without_labels(self.reference, asked.task, self._positive))
 
     @property
     def layout(self) -> Layout:

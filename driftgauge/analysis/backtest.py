@@ -131,11 +131,18 @@ def model_result(
         features[name] = found.model_copy(update={"status": status})
     entries = list(monitoring_log.entries(Transaction(store, spec.model)))
     reporter = Reporter(store, spec.model)
-    view = ModelView(report, reporter.history(), entries, spec.settings, ended=reporter.ended_incidents())
+    history = reporter.history()
+    view = ModelView(report, history, entries, spec.settings, ended=reporter.ended_incidents())
     page = partial(render_models, title, {spec.model: view})
     status = worst([*(found.status for found in features.values()), *(c.severity for c in concerns)])
     document = {"models": {spec.model: report}}
-    return Result(title, status, features, report, report.incidents, report.alerts, document, tables, page)
+    # The last windows may be thin where earlier ones were not.
+    past = (psi for window in history.psi.values() for series in window.values() for psi in series)
+    has_verdict = any(f.status != "insufficient" for f in features.values()) or any(
+        p is not None for p in past
+    )
+    evidence = report.incidents, report.alerts
+    return Result(title, status, features, report, *evidence, document, tables, page, has_verdict)
 
 
 def backtest_tables(name: str, result: Backtest, with_alerts: bool) -> RenderableType:

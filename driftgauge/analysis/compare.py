@@ -1,6 +1,8 @@
 """One data set against another, or against a reference."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -8,34 +10,48 @@ from typing import TypeGuard
 
 import numpy as np
 from rich.console import Group, RenderableType
+from rich.text import Text
 
+from consumer.alerts.thresholds import configured_thresholds
 from consumer.config.columns import VERSION, ColumnSpec, output_columns
 from consumer.config.events import EventSettings
-from consumer.config.labels import PerformanceSettings
 from consumer.config.model import ModelSettings
+from consumer.config.parts import part_settings, without_features
 from consumer.config.reference_file import load_reference
+from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from consumer.outputs.page import render_comparison
+from consumer.outputs.reports.comparison import Breach, Comparison
 from consumer.outputs.reports.labels import Performance
 from consumer.outputs.reports.model import WindowReport
-from consumer.outputs.reports.performance import reference_performance
+from consumer.outputs.reports.performance import performance_report, reference_performance
 from consumer.outputs.reports.windows import window_report
-from driftgauge.analysis.result import Result, worst
-from driftgauge.columns.roles import IGNORED, assign_roles, role_columns, with_version
+from driftgauge.analysis import gate
+from driftgauge.analysis.result import Result
+from driftgauge.columns.roles import IGNORED, role_columns, with_version
 from driftgauge.files.dataset import Dataset
-from driftgauge.files.rows import DatasetRows, open_dataset
+from driftgauge.files.finding import FileColumns
+from driftgauge.files.rows import DatasetRows, open_dataset, without_filtered
 from driftgauge.files.source import quoted
 from driftgauge.options import ColumnOptions, FileStyle
-from driftgauge.project import refusing
-from driftgauge.reference.building import TrainingDataset, build
+from driftgauge.project import load_model, refusing
+from driftgauge.reference.building import build
 from driftgauge.reference.enrichment import with_performance
-from driftgauge.reference.performance import baseline_columns, file_performance
+from driftgauge.reference.init import roles_under
+from driftgauge.reference.performance import (
+    baseline_columns,
+    labelled_counts,
+    reading_of_outputs,
+    with_positive,
+)
 from driftgauge.reference.traffic import TrafficRecorder
 from driftgauge.terminal.performance import measures_table
 from driftgauge.terminal.progress import note
-from driftgauge.terminal.reports import window_table
+from driftgauge.terminal.reports import plain, status_text, window_table
+from sketches.bins import CategoricalBins
 from sketches.columns import Categories
 from sketches.counting import count_groups
+from sketches.layout import ALL
 from sketches.performance.baseline import Baseline
 from sketches.reference import FORMAT, Reference
 from sketches.sketch import Sketch
@@ -44,63 +60,160 @@ _FIXED_BY_A_REFERENCE = ("score", "prediction", "categorical", "numeric", "pair"
 
 
 def run_comparison(
-    first: object, second: object, options: ColumnOptions, style: FileStyle, html: Path | str | None
-) -> Result[WindowReport]:
-    """Each is a table or a path. The first may also be a reference, or its file."""
+    first: object,
+    second: object,
+    options: ColumnOptions,
+    style: FileStyle,
+    html: Path | str | None,
+    config: Path | str | None = None,
+    model: str | None = None,
+) -> Result[Comparison]:
+    """Each is a table or a path. The first may also be a reference, or its file. `config` holds the rules."""
     if isinstance(second, Reference) or is_reference_file(second):
         what = "the current data" if isinstance(second, Reference) else second
         raise InputError(f"{what} is a reference: it goes first, and a data file second")
+    model, settings = _rules(config, model)
     current, source = open_dataset(second, style, "the current table"), "the reference"
     if is_reference_file(first):
         source, first = str(first), load_reference(Path(first))
     if isinstance(first, Reference):
         _refuse_fixed_options(first, options)
-        reference, options, ignored = first, with_version(options), options.ignore
+        reference, settings = first, part_settings(settings, first) if first.versions else settings
+        options = with_version(replace(options, segment=options.segment or settings.segments))
+        ignored = [*options.ignore, *settings.ignore]
     else:
         data = open_dataset(first, style, "the reference table")
-        training, roles = TrainingDataset(data), assign_roles(data, options)
-        reference, _ = build(training, EventSettings(fields=roles.fields), roles.columns, lasting=False)
-        source, options, ignored = data.name, roles.options, []
-        if options.label and output_columns(reference):
-            reference = with_performance(reference, ModelSettings(reference=""), training)
+        reference, options, settings = _built(data, options, settings, has_file=bool(config))
+        source, ignored = data.name, []
+    reference = with_positive(reference, options.positive)
+    _refuse_idle_positive(reference, options)
     with refusing(f"{source}: "):
-        watched = reference.select(ignored, options.segment, options.joint)
-    report = _measure(watched, current, options)
-    performances = _performances(reference, current, options.label)
-    report.performance = performances.get("current")
-    known = {current.find(name) for name in (*reference.layout.names, *reference.left_out)}
+        reference.select(ignored, options.segment, options.joint or settings.joint)
+    spec = _spec(model, settings, reference, options, ignored)
+    rows = _CurrentRows(current, settings if config else None, reference, options)
+    window, sketch = _measure(spec, rows)
+    performances, harm = _performances(spec, rows, options.label)
+    window.performance = performances.get("current")
+    known = {current.find(name) for name in reference.left_out} | rows.known
     new = [name for name in current.first_names if name not in known and not name.startswith("(column ")]
-    report.left_out |= dict.fromkeys(ignored, IGNORED) | dict.fromkeys(new, "not in the reference")
-    _explain_invalid(report, current)
-    return _result(f"{current.short_name} against {Path(source).name}", report, performances).written_to(html)
+    window.left_out |= dict.fromkeys(ignored, IGNORED) | dict.fromkeys(new, "not in the reference")
+    _explain_invalid(window, current)
+    report = gate.judged(window, [*gate.defects(spec, sketch), *harm])
+    title = f"{current.short_name} against {Path(source).name}"
+    tables = partial(_tables, title, report, performances, reading_of_outputs(reference))
+    page, features = partial(render_comparison, title, report), report.features
+    has_verdict = any(feature.status != "insufficient" for feature in features.values())
+    return Result(
+        title, report.status, features, report, [], [], report, tables, page, has_verdict
+    ).written_to(html)
 
 
-def _result(title: str, report: WindowReport, performances: dict[str, Performance]) -> Result[WindowReport]:
-    # A thin slice is usual, and does not make the whole `insufficient`.
-    levels: list[str] = [part.status for parts in report.segments.values() for part in parts.values()]
-    levels = [level for level in levels if level != "insufficient"]
-    levels += [part.status for part in report.features.values()]
-    status = worst([*levels, report.performance.verdict] if report.performance else levels)
-    tables, page = partial(_tables, title, report, performances), partial(render_comparison, title, report)
-    return Result(title, status, report.features, report, [], [], report, tables, page)
+def _rules(config: Path | str | None, model: str | None) -> tuple[str, ModelSettings]:
+    if config is None:
+        if model is not None:
+            raise InputError("--model has no effect alone: name its settings with -c")
+        return "the model", ModelSettings(reference="")
+    settings, name = load_model(Path(config), model)
+    return name, settings.models[name]
 
 
-def _tables(title: str, report: WindowReport, performances: dict[str, Performance]) -> RenderableType:
-    drift = window_table(report, title)
-    return Group(drift, "", measures_table(performances)) if performances else drift
+def _built(
+    data: Dataset, asked: ColumnOptions, settings: ModelSettings, *, has_file: bool
+) -> tuple[Reference, ColumnOptions, ModelSettings]:
+    """With the options as the data spells them, and settings that find its columns."""
+    asked = replace(asked, ignore=[*asked.ignore, *filter(data.find, settings.ignore)])
+    roles, training = roles_under(settings, data, asked)
+    settings = settings.model_copy(update={"fields": roles.fields}) if has_file else settings
+    reference, _ = build(training, EventSettings(fields=roles.fields), roles.columns, lasting=False)
+    if roles.options.label and output_columns(reference):
+        reference = with_performance(reference, settings, training, asked.positive)
+    return reference, roles.options, settings
 
 
-def _performances(reference: Reference, data: Dataset, label: str | None) -> dict[str, Performance]:
+def _spec(
+    model: str, settings: ModelSettings, reference: Reference, options: ColumnOptions, ignored: Sequence[str]
+) -> ModelSpec:
+    """The service's view of the two, without what only makes sense over time."""
+    own = {
+        "fields": EventSettings()
+        .with_fields(version=options.model_version or settings.fields.version)
+        .fields,
+        "labels": None,
+        "ignore": ignored,
+        "segments": options.segment,
+        "joint": options.joint or settings.joint,
+    }
+    settings = without_features(settings, options.ignore).model_copy(update=own)
+    return ModelSpec(
+        model, settings, replace(reference, calibration=None, versions={})
+    ).without_idle_settings()
+
+
+class _CurrentRows:
+    """The current data. With settings, its columns are found as a backtest finds them."""
+
+    def __init__(
+        self, data: Dataset, settings: ModelSettings | None, reference: Reference, options: ColumnOptions
+    ) -> None:
+        if options.model_version:
+            data.require(options.model_version, purpose="for --model-version")
+        self._data, self._found = data, FileColumns.of(data, settings, reference) if settings else None
+        label = options.label or role_columns(reference).get("label")
+        named = {"timestamp": options.timestamp, "version": options.model_version, "label": label}
+        self._events = settings or EventSettings().with_fields(**named)
+        if self._found:
+            self._found.roles |= {r: name for r, own in named.items() if own and (name := data.find(own))}
+        self.known = {data.find(name) for name in reference.layout.names}
+        """The columns that are no news."""
+
+    def of(self, wanted: Sequence[ColumnSpec]) -> DatasetRows:
+        source = DatasetRows(self._data, self._events, wanted, self._found, lenient=True)
+        self.known |= source.names if self._found else {self._data.find(column.name) for column in wanted}
+        return source
+
+
+def _measure(spec: ModelSpec, current: _CurrentRows) -> tuple[WindowReport, Sketch]:
+    source = current.of(spec.drift_columns)
+    source.note_absent_features()
+    sketch, recorder = Sketch.empty(spec.layout), TrafficRecorder()
+    for rows in map(without_filtered, source.in_file_order()):
+        versions = rows.columns.get(VERSION)
+        assert versions is None or isinstance(versions, Categories)
+        sketch += count_groups(spec.layout, rows.columns, np.array([len(rows)]), versions)[0]
+        recorder.add(rows.times)
+    source.note_unreadable_times("are still compared")
+    limits = configured_thresholds(spec.watched, spec.settings.thresholds)
+    report = window_report(spec.watched, sketch, limits, spec.settings.fields.version, least_events=1)
+    if traffic := recorder.traffic():
+        report.start, report.end = traffic.first, traffic.last
+    return report, sketch
+
+
+def _performances(
+    spec: ModelSpec, current: _CurrentRows, label: str | None
+) -> tuple[dict[str, Performance], list[Breach]]:
     """Of the reference and of the current data, where the reference has labels."""
-    baseline, limits = Baseline.of(reference), PerformanceSettings()
-    if baseline is None:
+    baseline, limits = Baseline.of(spec.reference), spec.settings.performance
+    if baseline is None or (usual := reference_performance(baseline, limits)) is None:
         if label:
             note("the label is only left out: performance needs labels in the reference, and a score")
-        return {}
-    events = EventSettings().with_fields(label=label or role_columns(reference).get("label"))
-    rows = DatasetRows(data, events, baseline_columns(reference), lenient=True).in_file_order()
-    usual, current = reference_performance(baseline, limits), file_performance(reference, rows, limits)
-    return {name: found for name, found in {"reference": usual, "current": current}.items() if found}
+        return {}, []
+    rows = current.of(baseline_columns(spec.reference)).in_file_order()
+    counts = labelled_counts(baseline, spec.watched, rows)
+    now = performance_report(baseline, counts[ALL], limits)
+    now.mean_delay_seconds = None
+    return {"reference": usual, "current": now}, list(gate.harm(baseline, counts, limits))
+
+
+def _tables(
+    title: str, report: Comparison, performances: dict[str, Performance], reading: str | None
+) -> RenderableType:
+    parts = [window_table(report, title)]
+    parts += [Text(), measures_table(performances)] if performances else []
+    parts += [plain(reading)] if reading else []
+    parts += [Text()] if report.breaches else []
+    parts += [Text.assemble(status_text(own.severity), " ", plain(own.summary)) for own in report.breaches]
+    return Group(*parts)
 
 
 def is_reference_file(path: object) -> TypeGuard[str | PathLike[str]]:
@@ -117,25 +230,13 @@ def _refuse_fixed_options(reference: Reference, options: ColumnOptions) -> None:
             raise InputError(f"--{name} has no effect on a reference file: give it to `init` instead")
 
 
-def _measure(reference: Reference, data: Dataset, options: ColumnOptions) -> WindowReport:
-    wanted = [ColumnSpec(feature.name, feature.bins.kind) for feature in reference.layout.inputs]
-    if options.model_version:
-        data.require(options.model_version, purpose="for --model-version")
-        wanted.append(ColumnSpec(VERSION, "categorical", "version"))
-    events = EventSettings().with_fields(timestamp=options.timestamp, version=options.model_version)
-    source = DatasetRows(data, events, wanted, lenient=True)
-    source.note_absent_features()
-    sketch, recorder = Sketch.empty(reference.layout), TrafficRecorder()
-    for rows in source.in_file_order():
-        versions = rows.columns.get(VERSION)
-        assert versions is None or isinstance(versions, Categories)
-        sketch += count_groups(reference.layout, rows.columns, np.array([len(rows)]), versions)[0]
-        recorder.add(rows.times)
-    source.note_unreadable_times("are still compared")
-    report = window_report(reference, sketch, version_column=options.model_version)
-    if traffic := recorder.traffic():
-        report.start, report.end = traffic.first, traffic.last
-    return report
+def _refuse_idle_positive(reference: Reference, options: ColumnOptions) -> None:
+    """Without labels, it can only name the prediction that is a flag."""
+    if options.positive is None or reference.performance:
+        return
+    bins = next((f.bins for f in reference.layout.features if f.name == reference.prediction), None)
+    if not isinstance(bins, CategoricalBins) or bins.level_of(reference.positive) is None:
+        raise InputError(f"--positive {options.positive} has no effect: it names no label and no prediction")
 
 
 def _explain_invalid(report: WindowReport, data: Dataset) -> None:

@@ -15,6 +15,7 @@ from consumer.outputs.reports.model import FeatureReport, Status
 from consumer.outputs.view import LEVELS
 from consumer.state.alerts import Alert
 from consumer.text import listed, printable
+from driftgauge.options import AlertLevel
 from driftgauge.terminal.reports import as_text
 
 Report = TypeVar("Report", covariant=True)
@@ -38,6 +39,16 @@ class Result(Mapping[str, FeatureReport], Generic[Report]):
     _tables: Callable[[], RenderableType]
     _page: Callable[[], str]
     """Neither is a closure or holds a store, so that a result can be pickled."""
+    has_verdict: bool = True
+    """False if there was too little data to judge any feature."""
+
+    def failure(self, fail_on: AlertLevel | None) -> str | None:
+        """Why it does not pass a gate at this level. None if it does."""
+        if fail_on and self.status in (fail_on, "red"):
+            return repr(self)[1:-1]
+        if fail_on and not self.has_verdict:
+            return printable(f"{self.title}: there is too little data to judge any feature")
+        return None
 
     def __getitem__(self, feature: object) -> FeatureReport:
         if str(feature) not in self.features:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from consumer.errors import DriftgaugeError, InputError
-from consumer.outputs.reports.model import WindowReport
+from consumer.outputs.reports.comparison import Comparison
 from driftgauge.analysis.backtest import Backtest, run_backtest
 from driftgauge.analysis.compare import run_comparison
 from driftgauge.analysis.result import Report, Result
@@ -28,14 +28,14 @@ from driftgauge.reference.init import choose_settings, first_spec
 
 
 class DriftError(DriftgaugeError):
-    """The drift reached the level of `fail_on`."""
+    """The verdict reached the level of `fail_on`, or there was too little data for one."""
 
-    def __init__(self, result: Result[Any]) -> None:
-        super().__init__(repr(result)[1:-1])
+    def __init__(self, result: Result[Any], failure: str) -> None:
+        super().__init__(failure)
         self.result = result
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.result,), vars(self)
+        return type(self), (self.result, str(self)), vars(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +44,8 @@ class _Reporting(FileStyle):
     fail_on: AlertLevel | None = None
 
     def passed(self, result: Result[Report]) -> Result[Report]:
-        if self.fail_on and result.status in (self.fail_on, "red"):
-            raise DriftError(result)
+        if failure := result.failure(self.fail_on):
+            raise DriftError(result, failure)
         return result
 
 
@@ -53,6 +53,8 @@ class _Reporting(FileStyle):
 class _CompareCall(_Reporting, ColumnOptions):
     reference: object
     current: object
+    settings: Path | str | None = field(default=None, kw_only=True)
+    model: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -70,12 +72,12 @@ class _BuildCall(FileStyle, WindowOptions, ColumnOptions):
 
 
 @called_with(_CompareCall)
-def compare(call: _CompareCall) -> Result[WindowReport]:
+def compare(call: _CompareCall) -> Result[Comparison]:
     """Compare two data frames, Arrow tables, dicts of sequences or files. The first may be a reference."""
     if unused := [role for role in ONLY_FOR_THE_SERVICE if role in call.roles]:
         raise InputError(f"a comparison has no {unused[0]}: leave that column out with ignore=")
     first, second = (x.built if isinstance(x, ModelReference) else x for x in (call.reference, call.current))
-    return call.passed(run_comparison(first, second, call, call, call.html))
+    return call.passed(run_comparison(first, second, call, call, call.html, call.settings, call.model))
 
 
 @called_with(_BacktestCall)

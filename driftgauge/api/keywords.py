@@ -12,6 +12,7 @@ from typing import Annotated, Any, ParamSpec, TypeVar
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from consumer.errors import InputError
+from sketches.columns import category
 
 P = ParamSpec("P")
 Arguments = TypeVar("Arguments")
@@ -50,6 +51,8 @@ def checked(options: Any, given: Mapping[str, Any]) -> dict[str, Any]:
         if option.default == ():
             is_pair = name == "pair" and _are_two_names(value)
             value = [] if value is None else [value] if is_pair or not _is_several(value) else list(value)
+        if name == "positive" and value is not None:  # A label may be a flag or one of numpy's numbers.
+            value = category(value)
         kind: Any = Annotated[option.type, Field(ge=limit("min"), le=limit("max"))]
         try:
             values[name] = TypeAdapter(kind, config=_COLUMNS_MAY_BE_NUMBERS).validate_python(value)

@@ -8,6 +8,7 @@ from typing import Any
 
 from consumer.config import reference_file
 from driftgauge.reference.lifecycle import summarise
+from driftgauge.reference.performance import reading_of_outputs
 from driftgauge.reference.tables import stored_reference_tables
 from driftgauge.terminal.reports import as_text, plain
 from sketches.reference import Reference
@@ -28,7 +29,8 @@ class ModelReference:
         return summarise(self.built).model_dump(mode="json")
 
     def __repr__(self) -> str:
-        return as_text(stored_reference_tables(self.built), *map(plain, self.notes))
+        notes = (note for note in self.notes if note != reading_of_outputs(self.built))  # The tables have it.
+        return as_text(stored_reference_tables(self.built), *map(plain, notes))
 
 
 def load_reference(path: PathLike[str] | str) -> ModelReference:

@@ -57,6 +57,7 @@ class Monitor:
             settings = load_reference(settings) if is_reference_file(settings) else settings
             if isinstance(settings, ModelReference):
                 spec = ModelSpec(model or "model", _settings_for(settings.built, keys), settings.built)
+                spec = spec.without_idle_settings()
             elif keys or not isinstance(settings, str | PathLike):
                 raise TypeError("give Monitor a settings file alone, or a reference and keywords")
             else:
@@ -135,6 +136,8 @@ class Monitor:
 def _settings_for(reference: Reference, keys: dict[str, Any]) -> ModelSettings:
     """What the keywords leave open is what `init` would choose for the reference's own data."""
     if "windows" in keys:  # The settings' name for it. The bucket is chosen to fit them all the same.
+        if "window" in keys:
+            raise InputError("give window= or windows=, not both")
         keys["window"] = keys.pop("windows")
     windows = _taken(WindowOptions, keys)
     options = _taken(ColumnOptions, keys, *map(keyword, ROLES), "segment", "ignore")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from driftgauge.cli.common import AsJson, FailOn, Model, SettingsFile, exit_on_drift, show, with_option_groups
+from driftgauge.cli.common import AsJson, FailOn, Model, SettingsFile, exit_at_gate, show, with_option_groups
 from driftgauge.options import DEFAULT_SETTINGS, ONLY_FOR_THE_SERVICE, ColumnOptions, FileStyle
 
 Html = Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained report.")]
@@ -17,6 +17,11 @@ def compare(
     current: Annotated[Path, Argument(help="A data file: CSV, JSON Lines or Parquet.")],
     columns: ColumnOptions,
     style: FileStyle,
+    config: Annotated[
+        Path | None,
+        Option("-c", "--config", metavar="FILE", help="Judge by a model's settings in this file."),
+    ] = None,
+    model: Model = None,
     html: Html = None,
     as_json: AsJson = False,
     fail_on: FailOn = None,
@@ -24,9 +29,9 @@ def compare(
     """Compare two files, once. Needs no settings."""
     from driftgauge.analysis.compare import run_comparison
 
-    result = run_comparison(reference, current, columns, style, html)
+    result = run_comparison(reference, current, columns, style, html, config, model)
     show(as_json, result.to_dict(), result)
-    exit_on_drift(fail_on, [result.status])
+    exit_at_gate(fail_on, result)
 
 
 @with_option_groups()
@@ -51,7 +56,7 @@ def backtest(
 
     result = run_backtest(load_spec(config, model)[1], data, style, window or [], html, with_alerts=alerts)
     show(as_json, result.to_dict(), result)
-    exit_on_drift(fail_on, [result.status])
+    exit_at_gate(fail_on, result)
 
 
 @with_option_groups()

@@ -24,6 +24,7 @@ from driftgauge.cli import (
     training,
 )
 from driftgauge.cli.common import Command
+from driftgauge.cli.strict import StrictCommand
 
 _COMMANDS: dict[str, list[Command | typer.Typer]] = {
     "Get started": [demo.demo, training.init, analysis.compare, topics.send, topics.peek],
@@ -64,9 +65,11 @@ def build_app() -> typer.Typer:
     for panel, commands in _COMMANDS.items():
         for command in commands:
             if isinstance(command, typer.Typer):
+                for own in command.registered_commands:
+                    own.cls = StrictCommand
                 app.add_typer(command, rich_help_panel=panel)
             else:
-                app.command(rich_help_panel=panel)(command)
+                app.command(cls=StrictCommand, rich_help_panel=panel)(command)
     return app
 
 

@@ -18,12 +18,14 @@ from driftgauge.options import AlertLevel
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from driftgauge.analysis.result import Result
+
 DRIFT_EXIT_STATUS = 3
 
 SettingsFile = Annotated[Path, Option("-c", "--config", metavar="FILE", help="The settings file.")]
 Model = Annotated[str | None, Option(help="The model, where the settings have several.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
-FailOn = Annotated[AlertLevel | None, Option(help="Exit with 3 on drift of this level or worse.")]
+FailOn = Annotated[AlertLevel | None, Option(help="Exit with 3 on a verdict of this level or worse.")]
 Author = Annotated[str | None, Option(help="Who says so. Default: your login name.")]
 Since = Annotated[str | None, Option(metavar="TIME", help="From this event time, such as 2026-03-01.")]
 Until = Annotated[str | None, Option(metavar="TIME", help="Up to this event time, and without it.")]
@@ -87,4 +89,10 @@ def show(as_json: bool, document: object, *parts: object) -> None:
 
 def exit_on_drift(fail_on: AlertLevel | None, levels: Iterable[str]) -> None:
     if fail_on and {fail_on, "red"} & set(levels):
+        raise typer.Exit(DRIFT_EXIT_STATUS)
+
+
+def exit_at_gate(fail_on: AlertLevel | None, result: "Result[Any]") -> None:
+    if failure := result.failure(fail_on):
+        print(f"failed: {failure}", file=sys.stderr)
         raise typer.Exit(DRIFT_EXIT_STATUS)

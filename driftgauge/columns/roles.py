@@ -140,6 +140,10 @@ def with_version(options: ColumnOptions) -> ColumnOptions:
 
 
 def _refuse_conflicts(options: ColumnOptions) -> None:
+    if options.threshold is not None and not options.score:
+        raise InputError("--threshold has no effect without --score")
+    if options.positive is not None and not (options.score or options.prediction):
+        raise InputError("--positive has no effect without --score or --prediction")
     uses = [(name, role) for role, name in options.roles.items()]
     uses += [(name, field) for field in _LISTS for name in getattr(options, field)]
     compatible = [

@@ -10,7 +10,12 @@ from driftgauge.columns.roles import role_columns
 from driftgauge.files.time_order import in_time_order
 from driftgauge.reference.building import TrainingData, TrainingDataset
 from driftgauge.reference.learning import HistoryTooShortError, calibrated
-from driftgauge.reference.performance import baseline_columns, with_baseline
+from driftgauge.reference.performance import (
+    baseline_columns,
+    reading_of_outputs,
+    with_baseline,
+    with_positive,
+)
 from sketches.performance.baseline import Baseline
 from sketches.reference import Reference
 
@@ -24,13 +29,14 @@ def with_baselines(
     training: TrainingData,
     *,
     is_first: bool = True,
+    positive: str | None = None,
 ) -> tuple[ModelSpec, list[str]]:
     """A spec whose reference knows both, where the data allows, and what to tell the user."""
     notes = []
     has_new_labels = "label" in role_columns(reference) and not reference.performance
     if has_new_labels and output_columns(reference):
         # Before the spec is made: without a baseline, it would guess the task and might refuse the settings.
-        reference = with_performance(reference, settings, training)
+        reference = with_performance(reference, settings, training, positive)
         baseline = Baseline.of(reference)
         if found := baseline and reference_performance(baseline, settings.performance):
             figures = ((name, getattr(found, name)) for name in ("auc", "accuracy", "mae"))
@@ -38,14 +44,21 @@ def with_baselines(
             notes.append(f"On {found.labelled:,} labels: {', '.join(measures)}.")
     elif has_new_labels:
         notes.append("The label is left out and not used: performance needs --score or --prediction.")
-    spec, learned = _with_calibration(ModelSpec(model, settings, reference), training, is_first)
+    reference = with_positive(reference, positive)
+    notes += filter(None, [reading_of_outputs(reference)])
+    spec = ModelSpec(model, settings, reference).without_idle_settings()
+    spec, learned = _with_calibration(spec, training, is_first)
     return spec, notes + learned
 
 
-def with_performance(reference: Reference, settings: ModelSettings, training: TrainingData) -> Reference:
+def with_performance(
+    reference: Reference, settings: ModelSettings, training: TrainingData, positive: str | None = None
+) -> Reference:
     label, columns = role_columns(reference)["label"], baseline_columns(reference)
     events = settings.with_fields(label=label)
-    return with_baseline(reference, lambda: training.rows(events, columns), settings.performance, label)
+    return with_baseline(
+        reference, lambda: training.rows(events, columns), settings.performance, label, positive
+    )
 
 
 def _with_calibration(spec: ModelSpec, training: TrainingData, is_first: bool) -> tuple[ModelSpec, list[str]]:

@@ -119,7 +119,7 @@ def first_spec(
     more |= {"fields": roles.fields, "segments": roles.columns.recipe.segments, "joint": roles.options.joint}
     settings = choose_settings(windows, traffic, least, **more)
     reference = knowing_ignored(reference, settings)
-    spec, learned = with_baselines(model, settings, reference, training)
+    spec, learned = with_baselines(model, settings, reference, training, positive=roles.options.positive)
     small = [*_small_windows(spec, traffic, least), *_small_slices(spec, traffic, least)]
     return spec, traffic, [*_small_reference(reference), *small, *learned, *_hints(spec)]
 
@@ -127,8 +127,14 @@ def first_spec(
 def initialise_from_file(
     data: Dataset, asked: ColumnOptions, target: InitTarget
 ) -> tuple[ModelSpec, Initialised]:
-    """The shared defaults say where things are in events, and the options what the file calls them."""
-    shared = target.place.shared
+    roles, training = roles_under(target.place.shared, data, asked)
+    return initialise(training, roles, target, KafkaSettings())
+
+
+def roles_under(
+    shared: ModelSettings, data: Dataset, asked: ColumnOptions
+) -> tuple[ColumnRoles, TrainingDataset]:
+    """The settings say where things are in events, and the options what the file calls them."""
     found = FileColumns.of(data, shared, None)
     named = {*asked.roles.values(), *asked.ignore, *asked.categorical, *asked.numeric, *asked.segment}
     unnamed = {role: name for role in ROLES if (name := found.role(role)) not in named}
@@ -142,7 +148,7 @@ def initialise_from_file(
     roles = assign_roles(data, options, shared.fields)
     found = FileColumns(data, shared.model_copy(update={"fields": roles.fields}), roles.columns.wanted)
     found.roles |= dict.fromkeys(ROLES) | roles.options.roles
-    return initialise(TrainingDataset(data, found), roles, target, KafkaSettings())
+    return roles, TrainingDataset(data, found)
 
 
 def initialise(

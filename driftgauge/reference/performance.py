@@ -7,16 +7,16 @@ from consumer.config.columns import LABEL, ColumnSpec, label_column, output_colu
 from consumer.config.labels import PerformanceSettings
 from consumer.decode.rows import Rows, Side
 from consumer.errors import InputError
-from consumer.outputs.reports.labels import Performance
-from consumer.outputs.reports.performance import performance_report
-from sketches.columns import Table, take
+from driftgauge.project import refusing
+from sketches.columns import Integers, Table, category, take
 from sketches.layout import ALL
+from sketches.performance import Binary
 from sketches.performance.baseline import Baseline, count_labelled
 from sketches.reference import Reference
 
 
 def baseline_columns(reference: Reference) -> list[ColumnSpec]:
-    """All that `with_baseline` and `file_performance` need in their rows."""
+    """All that `with_baseline` and `labelled_counts` need in their rows."""
     outputs, known = output_columns(reference), Baseline.of(reference)
     segments = [segment.column for segment in reference.layout.segments]
     named = {column.name for column in outputs}
@@ -29,24 +29,51 @@ def with_baseline(
     chunks: Callable[[], Iterable[Rows]],
     settings: PerformanceSettings,
     label: str = "label",
+    positive: str | None = None,
 ) -> Reference:
     """The reference, with its performance on these rows. `label` is what the user calls that column."""
+    named = settings.positive if positive is None else positive
     try:
-        baseline = Baseline.fit(reference, lambda: _tables(chunks()), LABEL, settings.task, settings.positive)
+        baseline = Baseline.fit(reference, lambda: _tables(chunks()), LABEL, settings.task, named)
     except ValueError as error:
         raise InputError(f"performance cannot be measured on {label!r}: {error}") from None
-    return replace(reference, performance=baseline.to_document())
+    taken = baseline.scorer.classes[1] if isinstance(baseline.scorer, Binary) else None
+    return replace(reference, performance=baseline.to_document(), positive=taken)
 
 
-def file_performance(
-    reference: Reference, chunks: Iterable[Rows], limits: PerformanceSettings
-) -> Performance | None:
-    """None if the reference had no labels."""
-    if (baseline := Baseline.of(reference)) is None:
-        return None
-    counts = count_labelled(baseline.scorer, reference, _tables(chunks), LABEL)[ALL]
-    return performance_report(baseline, counts, limits).model_copy(update={"mean_delay_seconds": None})
+def with_positive(reference: Reference, positive: str | None) -> Reference:
+    """For a reference that gets no new labels. One that has had some cannot change its positive class."""
+    if positive is None:
+        return reference
+    if known := Baseline.of(reference):
+        with refusing(f"--positive {positive} has no effect on this reference: "):
+            known.require_positive(positive)
+        return reference
+    return replace(reference, positive=category(positive))
+
+
+def labelled_counts(baseline: Baseline, watched: Reference, chunks: Iterable[Rows]) -> dict[str, Integers]:
+    """Of the whole, and of each slice that is watched."""
+    validated = {segment.column: segment for segment in baseline.segments}
+    segments = tuple(validated.get(segment.column, segment) for segment in watched.layout.segments)
+    return count_labelled(baseline.scorer, watched, _tables(chunks), LABEL, segments)
 
 
 def _tables(chunks: Iterable[Rows]) -> Iterable[Table]:
     return (take(rows.columns, rows.sides != Side.FILTERED) for rows in chunks)
+
+
+def reading_of_outputs(reference: Reference) -> str | None:
+    """Says which label is the positive one, and which way the score points."""
+    baseline = Baseline.of(reference)
+    if baseline is None or not isinstance(scorer := baseline.scorer, Binary):
+        return f"The positive class is {reference.positive!r}." if reference.positive else None
+    text = f"The positive class is {scorer.classes[1]!r}"
+    if not scorer.edges:
+        return f"{text}."
+    if scorer.is_backwards(baseline.counts[ALL]):
+        return f"{text}. Its labels show that {reference.score} is read backwards: build the reference again."
+    text += f", and {reference.score} {'falls' if scorer.falls else 'rises'} as it gets likelier"
+    if scorer.threshold is None or reference.prediction:
+        return f"{text}."
+    return f"{text}: a case is flagged {'below' if scorer.falls else 'from'} {scorer.threshold:g}."

@@ -78,7 +78,7 @@ def promoted(
     gap = max(reference.origin.longest_gap or 0, spec.reference.origin.longest_gap or 0)
     origin = replace(reference.origin, longest_gap=gap)
     reference = replace(reference, origin=origin, performance=spec.reference.performance)
-    reference = replace(reference, versions=spec.reference.versions)
+    reference = replace(reference, versions=spec.reference.versions, positive=spec.reference.positive)
     text = f"promoted {window} ({reference.origin.rows:,} events) with new bins from Kafka, {why}"
     return _as_calibrated(reference, spec), text
 

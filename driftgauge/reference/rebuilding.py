@@ -33,6 +33,7 @@ from driftgauge.reference.init import Initialised, InitTarget, initialise
 from driftgauge.reference.promotion import LEAST_REFERENCE_EVENTS
 from driftgauge.topics.columns import topic_dataset
 from driftgauge.topics.reading import TrainingTopic, open_topic
+from sketches.building import DEFAULT_THRESHOLD
 from sketches.reference import Reference
 
 _DELIBERATE = (IGNORED, *NOT_FEATURES.values())
@@ -61,7 +62,7 @@ def rebuilt(
     if data:
         found = _found(data, own, old, options)
         columns = _columns(data, found, own, old, options)
-        return _built(model, own, old, TrainingDataset(data, found), columns, versions)
+        return _built(model, own, old, TrainingDataset(data, found), columns, versions, options.positive)
     with _latest(settings.kafka, own.topic, settings.schema_registry, most) as topic:
         topic = replace(topic, without=versions)
         if old and (versions or own.format != "json"):
@@ -73,7 +74,8 @@ def rebuilt(
             found = _found(sample, own, old, options, by_role=own.format != "json")
             columns = _columns(sample, found, own, old, options)
         # It is still the model that was validated, so its performance is held to the same mark.
-        return _built(model, own, old, topic, columns, versions, old.performance if old else None)
+        kept = old.performance if old else None
+        return _built(model, own, old, topic, columns, versions, options.positive, kept)
 
 
 def built_for_version(
@@ -104,8 +106,10 @@ def built_for_version(
         recipe = replace(recipe, segments=[s for s in recipe.segments if s in filled])
         wanted = [column for column in wanted if column.name in filled or column.role != "feature"]
         reference, _ = build(training, own, ReferenceColumns(wanted, recipe, left_out))
-        reference = replace(reference, performance=old.performance if topic else None)
-        spec, notes = with_baselines(name, part_settings(own, reference), reference, training)
+        reference = replace(reference, performance=old.performance if topic else None, positive=old.positive)
+        spec, notes = with_baselines(
+            name, part_settings(own, reference), reference, training, positive=options.positive
+        )
         return replace(spec, reference=_remembering(spec.reference, old)), notes
 
     if data:
@@ -130,11 +134,15 @@ def _built(
     training: TrainingData,
     columns: ReferenceColumns,
     versions: Mapping[str, Reference],
+    positive: str | None,
     performance: Mapping[str, Any] | None = None,
 ) -> tuple[ModelSpec, list[str]]:
     reference, _ = build(training, settings, columns)
     reference = replace(knowing_ignored(reference, settings), performance=performance, versions=versions)
-    spec, notes = with_baselines(model, settings, reference, training, is_first=old is None)
+    reference = replace(reference, positive=old.positive if old else None)
+    spec, notes = with_baselines(
+        model, settings, reference, training, is_first=old is None, positive=positive
+    )
     return replace(spec, reference=_remembering(spec.reference, old)) if old else spec, notes
 
 
@@ -188,10 +196,17 @@ def _columns(
         joint=settings.joint,
         pair=before.pairs,
         bins=before.bins,
-        threshold=before.threshold if asked.threshold is None else asked.threshold,
+        threshold=_chosen_threshold(old) if old and asked.threshold is None else asked.threshold,
     )
     columns = assign_roles(data, options, fields).columns
     return _with_output_names(columns, old) if old else columns
+
+
+def _chosen_threshold(old: Reference) -> float | None:
+    """The default of a probability is no choice, and would be wrong for a new score in points."""
+    if (bins := old.layout.numeric.get(old.score or "")) is None:
+        return None
+    return None if bins.is_probability and old.threshold == DEFAULT_THRESHOLD else old.threshold
 
 
 def _with_output_names(columns: ReferenceColumns, old: Reference) -> ReferenceColumns:

@@ -7,6 +7,7 @@ from consumer.errors import InputError
 from consumer.times import written
 from driftgauge.reference.init import Initialised
 from driftgauge.reference.lifecycle import ReferenceSummary
+from driftgauge.reference.performance import reading_of_outputs
 from driftgauge.terminal.reports import plain, spaced, table
 from sketches.bins import CategoricalBins
 from sketches.importance import Importance
@@ -33,7 +34,8 @@ def stored_reference_tables(reference: Reference, timezone: str = "UTC") -> Rend
     facts = [f"reference {reference.id}", "calibrated" if reference.calibration else "not calibrated"]
     facts += ["with labels"] if reference.performance else []
     facts += [f"the data's SHA-256 is {reference.origin.sha256}"] if reference.origin.sha256 else []
-    return Group(plain(", ".join(facts)), reference_tables(reference, timezone))
+    reading = map(plain, filter(None, [reading_of_outputs(reference)]))
+    return Group(plain(", ".join(facts)), reference_tables(reference, timezone), *reading)
 
 
 def bins_table(reference: ReferenceSummary, feature: str) -> RenderableType:

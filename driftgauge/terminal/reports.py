@@ -52,11 +52,13 @@ def window_table(window: WindowReport, title: str = "") -> RenderableType:
     heading = f"{title}{': ' if title else ''}{window.events:,} events"
     if window.flag_rate is not None and window.reference_flag_rate is not None:
         heading += f", {window.flag_rate:.1%} flagged (reference {window.reference_flag_rate:.1%})"
-    features = table("feature", "status", ">PSI", ">KS", ">missing", ">invalid", "moved most")
+    faults = ">missing", ">invalid", ">unseen", ">out of range"
+    features = table("feature", "status", ">PSI", ">KS", *faults, "moved most")
     gravity = {name: (LEVELS.index(found.status), found.psi or 0) for name, found in window.features.items()}
     for name, feature in sorted(window.features.items(), key=lambda item: gravity[item[0]], reverse=True):
         figures = _figure(feature.psi, ".4f"), _figure(feature.ks, ".3f")
-        rates = (_figure(rate or None, ".1%") for rate in (feature.missing_rate, feature.invalid_rate))
+        shares = feature.missing_rate, feature.invalid_rate, feature.unseen_rate, feature.out_of_range_rate
+        rates = (_figure(share or None, ".1%") for share in shares)
         moved = plain(_moved_most(feature))
         features.add_row(plain(name), status_text(feature.status), *figures, *rates, moved)
     notes = [plain(f"left out: {name} ({reason})", "dim") for name, reason in window.left_out.items()]
@@ -115,9 +117,9 @@ def rows_left_out(count: int) -> list[Text]:
 
 
 def _moved_most(feature: FeatureReport) -> str:
-    if feature.status not in ("yellow", "red"):
-        return ""
     grown = [part for part in feature.bins if part.current > part.reference]
+    if feature.status not in ("yellow", "red") or not grown:
+        return ""
     most = max(grown, key=lambda part: part.contribution)
     return f"{most.name}: {most.reference:.0%} to {most.current:.0%}"
 

@@ -47,7 +47,12 @@ class Baseline:
         sample = concatenate(sampler.chunks or [{}])
         outputs = model_outputs(reference, sample)
         scorer = fit_scorer(
-            sample.get(label, []), *outputs, threshold=reference.threshold, task=task, positive=positive
+            sample.get(label, []),
+            *outputs,
+            threshold=reference.threshold,
+            task=task,
+            positive=positive,
+            earlier_positive=reference.positive,
         )
         segments = reference.layout.segments
         counts = count_labelled(scorer, reference, chunks(), label, segments)
@@ -83,6 +88,13 @@ class Baseline:
             "segments": [[segment.column, list(segment.values)] for segment in self.segments],
             "chances": None if self.chances is None else self.chances.tolist(),
         }
+
+    def require_positive(self, label: object) -> None:
+        """Raises ValueError unless it was measured with this as the positive label."""
+        if not isinstance(self.scorer, Binary):
+            raise ValueError(f"it was built for a {self.scorer.task} task, which has no positive label")
+        if self.scorer.truths([label])[0] != 1:
+            raise ValueError(f"it was built with {self.scorer.classes[1]!r} as the positive label")
 
     def counts_for(self, segment: str = ALL) -> Integers:
         """A slice that the reference hardly had is compared with the whole."""

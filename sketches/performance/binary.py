@@ -30,6 +30,8 @@ _LOSS_UNIT = 2.0**-24
 _LEAST_PROBABILITY = 2.0**-52
 _CURVE_POINTS = 10
 _TRAILING_BITS = 14
+_SURELY_BACKWARDS = 3.0
+"""Standard errors. A score that says nothing is left as it came."""
 _BRIER, _LOG_LOSS, _CONFUSION = range(SHARED_CELLS, SHARED_CELLS + 3)
 _BY_SCORE = _CONFUSION + 6
 _UNFLAGGED, _FLAGGED, _NEGATIVES, _POSITIVES, _SCORES = range(5)
@@ -47,6 +49,9 @@ class Binary(Scorer):
     threshold: float | None = None
     verdicts: tuple[tuple[str, int], ...] = ()
     """The class meant by each prediction that is not spelled as a label, such as `decline`."""
+    falls: bool = False
+    """The score falls as a positive gets likelier, as scorecard points do. Outputs and counters keep the
+    score as it came, and are turned round only when read."""
 
     @property
     def width(self) -> int:
@@ -69,7 +74,7 @@ class Binary(Scorer):
             verdicts = dict(self.verdicts)
             chosen = positions(prediction, lambda level: verdicts.get(level, self._class_of(level)))
         elif self.threshold is not None:
-            chosen = np.where(np.isfinite(scores), scores >= self.threshold, np.nan)
+            chosen = np.where(np.isfinite(scores), (scores >= self.threshold) != self.falls, np.nan)
         else:
             chosen = np.full(len(scores), np.nan)
         return Outputs(finite(scores, self.precision), decisions(chosen))
@@ -87,8 +92,9 @@ class Binary(Scorer):
         ]
         if not (self.edges and self.is_probability):
             return terms
+        score = outputs.score.astype(np.float64).clip(0, 1)
         # A row without a score is given a perfect one, which adds no loss.
-        score = np.where(np.isnan(outputs.score), truth, outputs.score).astype(np.float64).clip(0, 1)
+        score = np.where(np.isnan(score), truth, 1 - score if self.falls else score)
         miss = np.abs(score - truth)
         return [
             *terms,
@@ -146,8 +152,17 @@ class Binary(Scorer):
         return {self.classes[1]: float(self._confusion(counts)[:, 1].sum())}
 
     def by_class(self, counts: NDArray[Any]) -> Floats:
-        """Negatives, then positives, in each bin of the score."""
+        """Negatives, then positives, in each bin of the score, from the least likely to be positive."""
         return self._by_score(counts)[_NEGATIVES : _POSITIVES + 1]
+
+    def is_backwards(self, counts: NDArray[Any]) -> bool:
+        """Whether these labels show, beyond chance, that the score points the other way."""
+        found = self.glance(counts).get("auc")
+        return bool(found and found.value + _SURELY_BACKWARDS * found.error < 0.5)
+
+    def to_document(self) -> dict[str, Any]:
+        """Counters are keyed by it, so a score that rises keeps the document that it always had."""
+        return {key: value for key, value in super().to_document().items() if key != "falls" or value}
 
     def calibration_curve(self, counts: NDArray[Any]) -> list[tuple[float, float, int]]:
         """Mean score, share of positives and labels, in about ten groups of equal size."""
@@ -224,7 +239,8 @@ class Binary(Scorer):
         return np.where(one == other, one, -1).astype(np.int16)
 
     def _by_score(self, counts: NDArray[Any]) -> Floats:
-        return counts[_BY_SCORE:].reshape(5, -1)[:, :-1].astype(np.float64)
+        scored = counts[_BY_SCORE:].reshape(5, -1)[:, :-1]
+        return (scored[:, ::-1] if self.falls else scored).astype(np.float64)
 
     def _confusion(self, counts: NDArray[Any]) -> NDArray[Any]:
         """By decision (none, negative, positive) and label."""

@@ -28,8 +28,12 @@ def fit_scorer(
     threshold: float | None = None,
     task: Task | None = None,
     positive: object = None,
+    earlier_positive: str | None = None,
 ) -> Scorer:
-    """Guesses `task` and `positive` if they are not given. Raises ValueError when nothing fits."""
+    """Takes from the rows which way the score points, and `task` and `positive` if they are not given.
+
+    `earlier_positive` stays the positive label if the rows have it. Raises ValueError when nothing fits.
+    """
     if score is None and prediction is None:
         raise ValueError("labels need a score or a prediction to be compared with")
     seen = categories(labels).level_counts()
@@ -37,13 +41,19 @@ def fit_scorer(
         raise ValueError("no row has a label")
     predicted = {} if prediction is None else categories(prediction).level_counts()
     task = task or ("binary" if positive is not None else _guess_task(seen, predicted))
+    if positive is not None and task != "binary":
+        raise ValueError(f"a {task} task has no positive label")
     if task == "regression":
         return regression_for(numbers(labels))
     if task == "multiclass":
         if not predicted:
             raise ValueError(f"the labels have {len(seen)} classes, which needs a prediction column")
         return Multiclass(tuple(sorted({*seen, *predicted})))
+    positive = earlier_positive if positive is None and earlier_positive in seen else positive
     scorer = Binary(binary_classes(seen, positive), threshold=threshold)
+    if is_open := positive is None and not _names_tell(scorer.classes):
+        commoner, rarer = sorted(scorer.classes, key=seen.__getitem__, reverse=True)
+        scorer = replace(scorer, classes=(commoner, rarer))
     truths = scorer.truths(labels)
     known = np.isfinite(truths)
     if not known.any():
@@ -51,6 +61,11 @@ def fit_scorer(
     if score is not None:
         scores = finite(score, scorer.precision)
         scorer = with_score_bins(scorer, scores, scores[truths == 1])
+        if scorer.is_backwards(scorer.count(labels, scores)):
+            if is_open and scorer.is_probability:  # It is the chance of the other label.
+                scorer, truths = replace(scorer, classes=scorer.classes[::-1]), 1 - truths
+            else:
+                scorer = replace(scorer, falls=True)
     if prediction is not None:
         scorer = replace(scorer, verdicts=_verdicts(scorer, categories(prediction)[known], truths[known]))
     return scorer
@@ -67,8 +82,10 @@ def binary_classes(seen: Mapping[str, int], positive: object = None) -> tuple[st
     no = next((level for level in ranked if level.lower() in NO), None)
     if positive is not None:
         chosen = category(positive)
-        if (yes or no or not seen) and chosen.lower() in YES | NO:
+        is_yes_or_no = not seen or (yes and no) or (len(seen) == 1 and (yes or no))
+        if is_yes_or_no and chosen.lower() in YES | NO:
             return (no or "0", yes or "1") if chosen.lower() in YES else (yes or "1", no or "0")
+        chosen = next((level for level in ranked if level.lower() == chosen.lower()), chosen)
         if seen and chosen not in seen:
             commonest = ", ".join(ranked[:5])
             raise ValueError(f"the positive label {chosen!r} is not among the labels ({commonest})")
@@ -79,6 +96,12 @@ def binary_classes(seen: Mapping[str, int], positive: object = None) -> tuple[st
         raise ValueError(f"every label is {ranked[0]!r}")
     first, second = ranked[:2]
     return (second, first) if first == yes or second == no else (first, second)
+
+
+def _names_tell(classes: tuple[str, str]) -> bool:
+    """A 1 beside a 0 is a yes. Beside a 2 it is only the first of two codes."""
+    negative, positive = map(str.lower, classes)
+    return negative in NO or (positive in YES and not math.isfinite(number(negative)))
 
 
 def with_score_bins(scorer: Binary, scores: Any, of_positives: Any = ()) -> Binary:
@@ -159,8 +182,7 @@ def scorer_without_labels(reference: Reference, task: Task | None = None, positi
     scorer = _binary_without_labels(decisions.levels, positive, reference.threshold)
     if not isinstance(score, NumericBins):
         return scorer
-    is_probability = score.edges[0] > -1e-6 and score.edges[-1] < 1 + 1e-6
-    return with_score_bins(scorer, np.linspace(0, 1, 101) if is_probability else np.array(score.edges))
+    return with_score_bins(scorer, np.linspace(0, 1, 101) if score.is_probability else np.array(score.edges))
 
 
 def _binary_without_labels(decisions: Sequence[str], positive: object, threshold: float | None) -> Binary:

@@ -10,7 +10,7 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from consumer.outputs.reports.model import WindowReport
+from consumer.outputs.reports.comparison import Comparison
 from consumer.outputs.view import ModelView, Snapshot
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def render_models(title: str, models: Mapping[str, ModelView]) -> str:
     return _environment().get_template("backtest.html").render(title=title, models=models)
 
 
-def render_comparison(title: str, window: WindowReport) -> str:
+def render_comparison(title: str, window: Comparison) -> str:
     return _environment().get_template("comparison.html").render(title=title, window=window)
 
 

@@ -1,6 +1,7 @@
 """One window against the reference, as a report."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ from numpy.typing import NDArray
 from consumer.alerts.thresholds import PsiThresholds, configured_thresholds
 from consumer.outputs.reports.model import BinReport, FeatureReport, SliceReport, WindowReport
 from sketches.columns import Floats, Integers
-from sketches.psi import contributions, events_needed
+from sketches.psi import contributions, events_needed, is_overwhelming
 from sketches.reference import Reference
 from sketches.sketch import LEAST_FOR_A_MEAN, Sketch
 from sketches.versions import without_strays
 
+_LEAST_IN_A_ROW = 100
+"""Fewer live events may all come from one customer, and so be no sample."""
 _MEASURES = (
     *("ks", "chi2", "chi2_p", "js"),
     *("missing_rate", "invalid_rate", "unseen_rate", "out_of_range_rate"),
@@ -25,11 +28,14 @@ def window_report(
     sketch: Sketch,
     limits: PsiThresholds | None = None,
     version_column: str | None = None,
+    least_events: int = _LEAST_IN_A_ROW,
 ) -> WindowReport:
+    """With fewer than `least_events`, not even overwhelming evidence is a verdict."""
+    judge = partial(_judge, reference, least_events)
     layout, baseline = reference.layout, reference.baseline
     yellow, red = limits or configured_thresholds(reference)
     expected, current = layout.coarsen(baseline.counts), layout.coarsen(sketch.counts)
-    overall = _judge(reference, expected, current, yellow[0], red[0])
+    overall = judge(expected, current, yellow[0], red[0])
     statistics = reference.measure(sketch)
     valid, means, squares = baseline.moments
     columns = {name: _nullable(getattr(statistics, name)) for name in _MEASURES} | {
@@ -66,12 +72,10 @@ def window_report(
     sliced_by = [segment.column for segment in layout.segments for _ in segment.names]
     for row, name in enumerate(layout.slices):
         if baseline.slices[row].any() or sketch.slices[row].any():
-            segments[name] = _judge(
-                reference, baseline.slices[row], sketch.slices[row], yellow[row + 1], red[row + 1]
-            )
+            segments[name] = judge(baseline.slices[row], sketch.slices[row], yellow[row + 1], red[row + 1])
             segments[name].pop(sliced_by[row], None)  # It is constant within its own slice.
     for version, counts in without_strays(sketch.versions, layout.coarse).items():
-        segments[f"{version_column}={version}"] = _judge(reference, expected, counts, yellow[0], red[0])
+        segments[f"{version_column}={version}"] = judge(expected, counts, yellow[0], red[0])
     return WindowReport(
         events=sketch.events,
         flag_rate=reference.flag_rate(sketch),
@@ -83,7 +87,12 @@ def window_report(
 
 
 def _judge(
-    reference: Reference, expected: Integers, current: Integers, yellow: Floats, red: Floats
+    reference: Reference,
+    least_events: int,
+    expected: Integers,
+    current: Integers,
+    yellow: Floats,
+    red: Floats,
 ) -> dict[str, SliceReport]:
     ranges = reference.layout.coarse
     events = ranges.sum(current)
@@ -92,8 +101,11 @@ def _judge(
         ranges.sum(contributions(expected, current, ranges)),
         np.nan,
     )
+    is_thin = events < events_needed(expected, ranges, yellow)
+    if (may_tell := is_thin & (psi >= yellow) & (events >= least_events)).any():
+        is_thin &= ~(may_tell & is_overwhelming(expected, current, ranges))
     status = np.select(
-        [events < events_needed(expected, ranges, yellow), psi >= red, psi >= yellow],
+        [is_thin, psi >= red, psi >= yellow],
         ["insufficient", "red", "yellow"],
         "ok",
     )

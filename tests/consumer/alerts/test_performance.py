@@ -5,9 +5,10 @@ import pytest
 from rich.console import Console
 from sklearn import metrics
 
+from consumer.outputs.reports.performance import performance_report
 from consumer.runtime.replay import replay
 from consumer.times import DAY, HOUR
-from driftgauge.reference.performance import file_performance
+from driftgauge.reference.performance import labelled_counts
 from driftgauge.terminal.performance import performance_table
 from sketches.columns import Categories
 from sketches.performance.baseline import Baseline
@@ -57,9 +58,9 @@ def test_the_drift_windows_hold_exactly_their_own_labels():
     report, _ = results(replay(spec, in_chunks(rows)))
     for window in report.windows.values():
         inside = (traffic.times >= window.start) & (traffic.times < window.end)
-        assert window.performance == file_performance(
-            spec.reference, [rows.take(inside)], spec.settings.performance
-        )
+        counts = labelled_counts(spec.baseline, spec.watched, [rows.take(inside)])["all"]
+        expected = performance_report(spec.baseline, counts, spec.settings.performance)
+        assert window.performance == expected.model_copy(update={"mean_delay_seconds": None})
         assert window.performance.labelled == window.events
         assert window.performance.accuracy == metrics.accuracy_score(truth[inside], score[inside] >= 0.5)
 

@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.outputs.page import render_comparison, render_live, render_models
+from consumer.outputs.reports.comparison import Breach
 from consumer.outputs.reports.labels import EarlierModelReport, LabelsReport, Performance
 from consumer.outputs.view import Snapshot
 from consumer.state import monitoring_log
@@ -17,6 +18,7 @@ from consumer.store.transaction import transact
 from consumer.times import wall_clock
 from driftgauge import compare
 from driftgauge.analysis.backtest import run_backtest
+from driftgauge.analysis.gate import judged
 from driftgauge.options import FileStyle
 from tests import traffic
 from tests.consumer.outputs.scenario import HOSTILE, MODEL, START, replayed, scripted, served, view_of
@@ -56,7 +58,13 @@ def test_hostile_names_stay_text_and_nothing_is_fetched(tab, tmp_path, hostile, 
     render = {
         "live": lambda: render_live(MODEL, Snapshot({MODEL: hostile}, {MODEL: {"kafka": HOSTILE}})),
         "backtest": lambda: render_models(HOSTILE, {MODEL: hostile}),
-        "comparison": lambda: render_comparison(HOSTILE, hostile.report.windows["1h"]),
+        "comparison": lambda: render_comparison(
+            HOSTILE,
+            judged(
+                hostile.report.windows["1h"],
+                [Breach(detector="", feature="", segment="", severity="red", summary=HOSTILE)],
+            ),
+        ),
     }
     file, requests = tmp_path / "page.html", []
     file.write_text(render[kind](), encoding="utf-8")
@@ -151,7 +159,10 @@ def test_the_figures_of_a_bin_do_not_touch(tab):
 
 def test_too_little_data_shows_nothing_green():
     view = view_of(replayed(rows=60))
-    for html in (render_models("", {MODEL: view}), render_comparison("", view.report.windows["1h"])):
+    for html in (
+        render_models("", {MODEL: view}),
+        render_comparison("", judged(view.report.windows["1h"], [])),
+    ):
         assert "too few" in html
         assert not re.search(r'class="[^"]*\bok\b', html)
 
