@@ -21,6 +21,10 @@ class UnavailableError(DriftgaugeError):
         self.dependency = dependency
 
 
+class BriefWaitError(UnavailableError):
+    """It is too early to say that the wait will not end by itself."""
+
+
 class StoreFullError(UnavailableError):
     """The store can be read, and has no room for a write."""
 

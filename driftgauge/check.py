@@ -147,7 +147,9 @@ def _mismatches(settings: Settings, spec: ModelSpec, source: Source, extents: Ex
         else:
             reader = TopicReader(source, topic)
             for messages in reader.read(newest(reader.retained(), _SAMPLED_MESSAGES), _PATIENCE_SECONDS):
-                feed, rows = Feed(stream, messages.partition), decoder.decode(messages)
+                feed, (rows, troubles) = Feed(stream, messages.partition), decoder.decode_now(messages)
+                waits = {Mismatch(stream, str(one)) for one in troubles.values() if not one.is_absent}
+                found += sorted(waits.difference(found))
                 batches.append(Batch.of(spec, feed, Checkpoint(0), messages.end, rows, wall_clock()))
     found += MismatchCheck(spec).see(batches, is_all=True)
     for version, part in spec.parts.items():

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Literal, Self
+from uuid import UUID
 
 from pydantic import FiniteFloat, SecretStr
 
@@ -62,3 +63,5 @@ class RegistrySettings(Section):
     """This client's certificate, in PEM, for mutual TLS."""
     key_file: Path | None = None
     """Its private key, unless `cert_file` holds it."""
+    skip_schemas: list[int | UUID] = []
+    """The ids or GUIDs of schemas whose messages are rejected, where they would otherwise wait."""

@@ -1,42 +1,126 @@
 """Avro records, read by fastavro."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator
+from functools import partial
 from io import BytesIO
 from typing import Any, ClassVar
 
 from fastavro import parse_schema, schemaless_reader
+from fastavro.read import LOGICAL_READERS
 
+from consumer.config.columns import ColumnSpec
+from consumer.decode.chunks import MessageGroup
+from consumer.decode.frames import Frame
 from consumer.decode.layout import Places
+from consumer.decode.logical import (
+    CONNECT_NAMES,
+    POINTS_IN_TIME,
+    Conversion,
+    conversion,
+    numeric_keys,
+    scaled,
+    tolerant,
+)
 from consumer.decode.picking import Picker
-from consumer.decode.registry import SchemaSources
+from consumer.decode.registry import SchemaFile
+from consumer.decode.registry_format import TypeReader
+
+_OURS = "driftgauge"
+"""Our one logical type, and the key of its conversion. With fastavro's own, one odd value fails a message."""
+
+
+def _converted(value: Any, schema: Any, _: Any) -> Any:
+    return schema[_OURS](value)
+
+
+for _base in ("int", "long", "bytes", "string", "fixed", "record"):
+    LOGICAL_READERS[f"{_base}-{_OURS}"] = _converted
 
 
 class AvroReader:
     KIND: ClassVar[str] = "AVRO"
-    fits = True
 
-    def __init__(self, sources: SchemaSources, indexes: Sequence[int], places: Places) -> None:
+    def __init__(self, files: tuple[SchemaFile, ...], places: Places) -> None:
         named: dict[str, Any] = {}
-        for text in sources.values():
-            self._schema: Any = parse_schema(json.loads(text, object_hook=_plain_times), named)
-        _least_bytes(self._schema, named, {})
-        self.type_name: str | None = self._schema.get("name") if isinstance(self._schema, dict) else None
-        self.picker = Picker(places)
+        prepared = _Preparation(places)
+        *referred, own = (prepared(json.loads(file.text)) for file in files)
+        for other in referred:
+            parse_schema(other, named)
+        # Within a record, since fastavro lets nothing else remember the types that it refers to.
+        holder = {"type": "record", "name": f"_{_OURS}", "fields": [{"name": "value", "type": own}]}
+        parsed: Any = parse_schema(holder, named)
+        self._schema, schema = parsed, parsed["fields"][0]["type"]
+        self._reader = TypeReader(_name(schema), self._parse, Picker(places))
+        options = schema if isinstance(schema, list) else []
+        self._names = {bytes([2 * index]): _name(option) for index, option in enumerate(options[:64])}
+        """A topic's several types may be one union. Its first byte then says which a message has."""
+        try:
+            _least_bytes(self._schema, named, {})
+            self.is_safe = True
+        except ValueError:
+            self.is_safe = False
 
-    def parse(self, body: bytes) -> Any:
+    def types(self, frame: Frame, batch: MessageGroup) -> Iterator[tuple[TypeReader, MessageGroup]]:
+        if not self._names:
+            yield self._reader, batch
+            return
+        for name, alike in batch.groups([self._names.get(body[:1]) for body in batch.values]).items():
+            yield self._reader._replace(name=name), alike
+
+    def _parse(self, body: bytes) -> Any:
         stream = BytesIO(body)
-        record = schemaless_reader(stream, self._schema, None)
+        record: Any = schemaless_reader(stream, self._schema, None)
         if stream.read(1):
             raise ValueError("bytes are left over")
-        return record
+        return record["value"]
 
 
-def _plain_times(schema: dict[str, Any]) -> dict[str, Any]:
-    """Timestamps stay counts, which are read a column at a time, and of which a wild one is no error."""
-    if "timestamp-" in str(schema.get("logicalType")):
-        del schema["logicalType"]
-    return schema
+def _name(schema: Any) -> str | None:
+    return schema.get("name") if isinstance(schema, dict) else schema if isinstance(schema, str) else None
+
+
+class _Preparation:
+    """Keeps of a schema what reading needs, and converts logical types only in the wanted fields."""
+
+    def __init__(self, places: Places) -> None:
+        columns = (target for target in places if isinstance(target, ColumnSpec))
+        self._keys = {step for column in columns for path in places[column] for step in path}
+        self._wants_all = () in places
+        self._numeric = numeric_keys(places)
+
+    def __call__(self, schema: Any, key: str | None = None) -> Any:
+        """`key` is the name of the field that has this type."""
+        if isinstance(schema, list):
+            return [self(option, key) for option in schema]
+        if not isinstance(schema, dict):
+            return schema
+        own = {name: schema[name] for name in ("name", "namespace", "symbols", "size") if name in schema}
+        own |= {name: self(schema[name], key) for name in ("type", "items", "values") if name in schema}
+        if own["type"] in ("record", "error"):
+            # Without the defaults, which only a reader's schema needs, and which registries seldom check.
+            own["fields"] = [
+                {"name": f["name"], "type": self(f["type"], f["name"])} for f in schema["fields"]
+            ]
+        is_wanted = self._wants_all or key is None or key in self._keys or "name" in schema
+        if is_wanted and (convert := self._conversion(schema, key)):
+            own |= {"logicalType": _OURS, _OURS: convert}
+        return own
+
+    def _conversion(self, schema: dict[str, Any], key: str | None) -> Conversion | None:
+        kind = str(schema.get("logicalType") or CONNECT_NAMES.get(str(schema.get("connect.name"))))
+        if kind == "decimal":
+            return tolerant(partial(scaled, scale=schema.get("scale", 0)))
+        if kind == "big-decimal":
+            return tolerant(_big_decimal)
+        return None if kind in POINTS_IN_TIME and key in self._numeric else conversion(kind)
+
+
+def _big_decimal(packed: bytes) -> object:
+    stream = BytesIO(packed)
+    unscaled: Any = schemaless_reader(stream, "bytes", None)
+    scale: Any = schemaless_reader(stream, "int", None)
+    return scaled(unscaled, scale)
 
 
 def _least_bytes(schema: Any, named: dict[str, Any], records: dict[str, int | None]) -> int:
@@ -49,7 +133,7 @@ def _least_bytes(schema: Any, named: dict[str, Any], records: dict[str, int | No
     if isinstance(schema, str):
         return _least_bytes(named[schema], named, records) if schema in named else int(schema != "null")
     kind = schema["type"]
-    if kind == "record":
+    if kind in ("record", "error"):
         name = schema["name"]
         if name not in records:
             records[name] = None

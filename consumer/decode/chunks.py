@@ -11,6 +11,7 @@ import numpy as np
 from consumer.decode.picking import Nodes, Picked
 from consumer.decode.reasons import LARGEST_MESSAGE, Reason
 from consumer.decode.rows import Side
+from consumer.decode.waiting import SchemaTrouble
 from consumer.kafka.messages import Messages
 from sketches.columns import Indices
 
@@ -53,6 +54,8 @@ class Chunk:
     def __init__(self, messages: Messages) -> None:
         self.messages = messages
         self.faults: dict[int, Reason] = {}
+        self.troubles: dict[int, SchemaTrouble] = {}
+        """Among the faults, those that waiting may mend."""
         self.unusual = 0
         """Messages that a quicker parser had to leave to the general one."""
         values: Nodes = messages.values()

@@ -16,6 +16,7 @@ from consumer.decode.kserve import KServeFormat
 from consumer.decode.layout import MessageLayout
 from consumer.decode.rows import Rejection, Rows
 from consumer.decode.values import column_reader
+from consumer.decode.waiting import SchemaTrouble, SchemaWaits
 from consumer.errors import InputError
 from consumer.kafka.messages import Messages
 from sketches.columns import take
@@ -63,14 +64,32 @@ class Decoder:
         layout = MessageLayout.of(events, wanted)
         self._format = make_format(events.format, layout, registry)
         self._assembler = Assembler(layout)
+        self._waits = SchemaWaits()
         self._chunk_size = max(_FEWEST_IN_CHUNK, _CHUNK_VALUES // (len(layout.columns) + 4))
         blank = {column.name: column_reader(column)([None]) for column in layout.columns}
         nothing = np.zeros(0, np.int64)
         self._no_rows = Rows(nothing, nothing, nothing.astype(np.uint8), take(blank, slice(0)))
 
-    @_without_collection()
     def decode(self, messages: Messages) -> Rows:
         """Every wanted column, for any input. Raises only `UnavailableError`, when the registry is away."""
+        return self.decode_now(messages)[0]
+
+    def decode_ready(self, messages: Messages) -> tuple[Messages, Rows]:
+        """The messages before the first that must wait for its schema, which is then their obstacle."""
+        rows, troubles = self.decode_now(messages)
+        wait = self._waits.first(messages.partition, troubles, int(rows.offsets[-1]) if len(rows) else None)
+        if wait is None:
+            return messages, rows
+        end, obstacle = wait
+        records = messages.records[: int(messages.offsets().searchsorted(end))]
+        rejections = [rejection for rejection in rows.rejections if rejection.offset < end]
+        rows = replace(rows.take(rows.offsets < end), rejections=rejections)
+        return replace(messages, end=end, records=records, obstacle=obstacle), rows
+
+    @_without_collection()
+    def decode_now(self, messages: Messages) -> tuple[Rows, dict[int, SchemaTrouble]]:
+        """Also, by offset, the rejections that waiting may mend."""
+        troubles: dict[int, SchemaTrouble] = {}
         parts: list[Rows] = []
         rejections: list[Rejection] = []
         offsets, size = messages.offsets(), self._chunk_size
@@ -83,7 +102,10 @@ class Decoder:
                 parts.append(self._assembler.rows(chunk, pardoned))
             faults = sorted(chunk.faults.items())
             rejections += [Rejection(int(own[member]), str(reason)) for member, reason in faults]
+            troubles |= {
+                int(own[at]): trouble for at, trouble in chunk.troubles.items() if at in chunk.faults
+            }
         rows = Rows.concatenate(parts or [self._no_rows])
         if len(parts) > 1 and (rows.offsets[1:] < rows.offsets[:-1]).any():
             rows = rows.take(np.argsort(rows.offsets, kind="stable"))
-        return replace(rows, rejections=rejections)
+        return replace(rows, rejections=rejections), troubles

@@ -3,12 +3,14 @@
 import re
 from operator import itemgetter
 from typing import NamedTuple
+from uuid import UUID
 
 from consumer.decode.chunks import Chunk, MessageGroup
 
 SCHEMA_HEADER = "__value_schema_id"
 _SCHEMA_ID = re.compile(rb"\0.{4}|\x01.{16}", re.DOTALL)
 _DEEPEST_INDEX = 32
+_PLAUSIBLE_IDS = 2**24
 
 
 class Frame(NamedTuple):
@@ -16,6 +18,16 @@ class Frame(NamedTuple):
     """Four bytes of id, or sixteen of GUID."""
     indexes: tuple[int, ...]
     size: int
+    in_header: bool = False
+
+    @property
+    def is_plausible(self) -> bool:
+        """Registries count their ids up from 1, and a GUID goes in the header. Stray bytes seldom do."""
+        return self.in_header or 0 < int.from_bytes(self.schema_id) < _PLAUSIBLE_IDS
+
+
+def spell_id(schema_id: bytes) -> str:
+    return str(int.from_bytes(schema_id, signed=True) if len(schema_id) == 4 else UUID(bytes=schema_id))
 
 
 def read_frame(data: bytes, indexed: bool) -> Frame | None:
@@ -47,7 +59,8 @@ def split_frames(chunk: Chunk, indexed: bool) -> list[tuple[Frame | None, Messag
     groups: list[tuple[Frame | None, MessageGroup]] = []
     for header, batch in chunk.batch.groups(chunk.header(SCHEMA_HEADER, chunk.batch.members)).items():
         if header is not None:
-            groups.append((read_frame(header, indexed), batch))
+            frame = read_frame(header, indexed)
+            groups.append((frame and frame._replace(in_header=True), batch))
             continue
         for frame, (members, values) in _by_prefix(batch, indexed).items():
             bodies = list(map(itemgetter(slice(frame.size, None)), values)) if frame else values

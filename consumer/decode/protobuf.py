@@ -1,70 +1,57 @@
-"""Protobuf messages, read by classes that are made from the registry's descriptors."""
+"""Protobuf messages, read by classes that are made from the registry's schemas."""
 
-from base64 import b64decode
-from collections.abc import Callable, Sequence
-from functools import partial
-from importlib import import_module
+from collections.abc import Callable, Iterator
+from datetime import date, time
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, ClassVar
 
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
-from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from consumer.config.columns import ColumnSpec
 from consumer.config.paths import Selector
+from consumer.decode.chunks import MessageGroup
+from consumer.decode.frames import Frame
 from consumer.decode.layout import Places
+from consumer.decode.logical import scaled, tolerant
 from consumer.decode.picking import Branch, Nodes, Picker
-from consumer.decode.registry import SchemaSources
+from consumer.decode.proto_files import load_files
+from consumer.decode.registry import SchemaFile
+from consumer.decode.registry_format import TypeReader
 
 _Getter = Callable[[Nodes], Nodes]
-_BUILT_IN = {"google/": "google/", "confluent/": "confluent_kafka/schema_registry/confluent/"}
-"""Files that a schema may import without a reference, and the packages that hold them."""
+_MOST_TYPES = 100
 
 
 class ProtobufReader:
     KIND: ClassVar[str] = "PROTOBUF"
+    is_safe = True
 
-    def __init__(self, sources: SchemaSources, indexes: Sequence[int], places: Places) -> None:
-        pool = DescriptorPool()
-        for name, text in sources.items():
-            file = FileDescriptorProto.FromString(b64decode(text))
-            file.name = name or "the message's own file"
-            _add(pool, file)
-        names, options = [file.package], file.message_type
+    def __init__(self, files: tuple[SchemaFile, ...], places: Places) -> None:
+        self._pool, self._file = load_files(files)
+        self._places = places
+        self._reader = lru_cache(_MOST_TYPES)(self._make_reader)
+
+    def types(self, frame: Frame, batch: MessageGroup) -> Iterator[tuple[TypeReader | None, MessageGroup]]:
+        yield self._reader(frame.indexes), batch
+
+    def _make_reader(self, indexes: tuple[int, ...]) -> TypeReader | None:
+        names, options = [self._file.package], self._file.message_type
         for index in indexes:
+            if index >= len(options):
+                return None
             names.append(options[index].name)
             options = options[index].nested_type
-        descriptor = pool.FindMessageTypeByName(".".join(filter(None, names)))
-        self.type_name: str | None = descriptor.full_name
-        self.picker = Picker(places)
-        parse = GetMessageClass(descriptor).FromString
-        self.parse: Callable[[bytes], Any] = parse
-        if self.picker.root.targets:
-            self.parse = lambda body: _plain(parse(body))
-        else:
-            _bind(self.picker.root, descriptor)
+        descriptor = self._pool.FindMessageTypeByName(".".join(filter(None, names)))
+        places, picker, parse = self._places, Picker(self._places), GetMessageClass(descriptor).FromString
+        if picker.root.targets:
+            return TypeReader(descriptor.full_name, lambda body: _plain(parse(body)), picker)
+        _bind(picker.root, descriptor)
         columns = (target for target in places if isinstance(target, ColumnSpec) and target.role != "id")
         keys = {path[0] for column in columns for path in places[column] if path}
-        self.fits = not keys or not keys.isdisjoint(descriptor.fields_by_name)
-
-
-def _add(pool: DescriptorPool, file: FileDescriptorProto) -> None:
-    for name in file.dependency:
-        try:
-            pool.FindFileByName(name)
-        except KeyError:
-            _add(pool, _built_in(name))
-    pool.Add(file)
-
-
-def _built_in(name: str) -> FileDescriptorProto:
-    folder, rest = name.removesuffix(".proto").split("/", 1)
-    module = import_module(f"{_BUILT_IN[folder + '/']}{rest}_pb2".replace("/", "."))
-    file = FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
-    file.name = name
-    return file
+        fits = not keys or not keys.isdisjoint(descriptor.fields_by_name)
+        return TypeReader(descriptor.full_name, parse, picker, fits)
 
 
 def _bind(branch: Branch, descriptor: Any) -> None:
@@ -151,8 +138,12 @@ def _any_value(message: Any) -> Any:
 _WRAPPERS = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 _WELL_KNOWN: dict[str, Callable[[Any], Any]] = {
     **{f"google.protobuf.{name}Value": attrgetter("value") for name in _WRAPPERS},
-    "google.protobuf.Timestamp": lambda time: time.seconds * 1000 + time.nanos // 1_000_000,
+    "google.protobuf.Timestamp": lambda at: at.seconds * 1000 + at.nanos // 1_000_000,
     "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
+    "google.type.Date": tolerant(lambda day: date(day.year, day.month, day.day)),
+    "google.type.TimeOfDay": tolerant(lambda at: time(at.hours, at.minutes, at.seconds, at.nanos // 1000)),
+    "google.type.Decimal": attrgetter("value"),
+    "confluent.type.Decimal": tolerant(lambda decimal: scaled(decimal.value or b"\0", decimal.scale)),
     "google.protobuf.Value": _any_value,
     "google.protobuf.ListValue": lambda items: list(map(_any_value, items.values)),
     "google.protobuf.Struct": lambda struct: {key: _any_value(value) for key, value in struct.fields.items()},

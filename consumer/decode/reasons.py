@@ -31,7 +31,10 @@ class Reason(StrEnum):
     NO_TIMESTAMP = "no_timestamp", "The timestamp is absent or null."
     BAD_TIMESTAMP = "bad_timestamp", "The timestamp is neither ISO 8601 nor a count since 1970."
     NO_SCHEMA_ID = "no_schema_id", "Neither the value's prefix nor a header names a schema."
-    UNKNOWN_SCHEMA = "unknown_schema", "The registry has no such schema, or has it in another format."
+    UNKNOWN_SCHEMA = (
+        "unknown_schema",
+        "The registry gives no readable schema for the id, or one of another format.",
+    )
     BROKEN_BODY = "broken_body", "The Avro or Protobuf bytes do not follow their schema."
     OTHER_TYPE = "other_type", "The Protobuf message type has none of the wanted fields."
     NOT_AN_INFERENCE = "not_an_inference", "The message is not a KServe request or response."

@@ -219,14 +219,14 @@ class ModelConsumer:
     def accept(self, messages: Messages) -> None:
         for feed in self.awaits(messages):
             cursor, keep = self._cursors[feed], bool(self._spec.settings.dead_letter_topic)
-            if cursor.next < messages.end:
-                unread = messages.since(cursor.next)
-                rows, repeats = self._decoders[feed.stream].decode(unread), self._repeats[feed.stream]
+            unread, rows = self._decoders[feed.stream].decode_ready(messages.since(cursor.next))
+            if cursor.next < unread.end:
+                repeats = self._repeats[feed.stream]
                 if repeats and repeats.topic == (feed.partition.topic, cursor.stored.topic_id):
                     rows = repeats.removed_from(rows, feed.partition.number)
                 cursor.add(unread, rows, keep_messages=keep)
-            if messages.obstacle:
-                self.obstacles.meet(feed, messages.end, messages.obstacle)
+            if unread.obstacle:
+                self.obstacles.meet(feed, unread.end, unread.obstacle)
 
     def _unread(self) -> dict[Feed, int]:
         """Where reading stands, in the feeds that hold more."""

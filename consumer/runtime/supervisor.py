@@ -17,7 +17,14 @@ from consumer.changes.sweep import sweep
 from consumer.config.events import RegistrySettings
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
-from consumer.errors import DamagedRecordError, DriftgaugeError, InputError, UnavailableError, as_fault
+from consumer.errors import (
+    BriefWaitError,
+    DamagedRecordError,
+    DriftgaugeError,
+    InputError,
+    UnavailableError,
+    as_fault,
+)
 from consumer.kafka.messages import Extents, Messages, Partition, Source
 from consumer.runtime.backoff import Backoff
 from consumer.runtime.claim import Claim
@@ -156,7 +163,8 @@ class Supervisor:
                 self._claim.note(*consumer.notes)
                 for obstacle in consumer.obstacles.errors.values():
                     self._topic_errors.append(obstacle)
-                    self.fault = obstacle
+                    if not isinstance(obstacle, BriefWaitError):
+                        self.fault = obstacle
                 finishing = self._replica.until_caught_up and self._has_caught_up(consumer, extents)
                 if not last and (finishing or consumer.is_evaluator(assigned)):
                     has_more = consumer.evaluate(observed_at, finishing=finishing)

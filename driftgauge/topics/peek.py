@@ -102,6 +102,7 @@ def examine(
         return peek
     found = sample(batches, registry)
     peek.looks_like = found.description
+    peek.advice += found.notes
     if found.problem:
         peek.advice.append(found.problem)
         return peek

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,7 @@ from consumer.decode.kserve import ATTRIBUTE_PREFIX, BODY_KEYS, SIDES
 from consumer.decode.layout import MessageLayout
 from consumer.decode.rows import Side
 from consumer.decode.tensors import UNNAMED, Tensor, split_objects, tensor_rows
+from consumer.decode.waiting import SchemaTrouble
 from consumer.errors import InputError, UnavailableError
 from consumer.kafka.messages import Messages
 
@@ -30,6 +31,7 @@ ValuesByPath = dict[PathSteps, list[Any]]
 _DEEPEST = 8
 _FIRST_ROWS = 5
 _MOST_PLACES = 5000
+_MOST_NOTES = 3
 
 
 @dataclass
@@ -44,6 +46,7 @@ class MessageSample:
     context: ValuesByPath = field(default_factory=dict)
     """Where the time and the model's name may be."""
     problem: str | None = None
+    notes: list[str] = field(default_factory=list)
 
     def holds(self, path: str | None) -> bool:
         """Whether some message has a value there. Keys are not sampled, so they count as held."""
@@ -76,27 +79,40 @@ def _framed(batches: Sequence[Messages], registry: RegistrySettings | None) -> M
     unread = partial(MessageSample, "", "Avro or Protobuf with a Schema Registry id")
     if registry is None:
         return unread(problem="Their schemas are in a registry: set schema_registry.url, or pass --registry.")
+    troubles: list[SchemaTrouble] = []
     try:
-        read = {name: list(parsed_messages(batches, name, registry)) for name in ("avro", "protobuf")}
+        read = {
+            name: list(parsed_messages(batches, name, registry, troubles)) for name in ("avro", "protobuf")
+        }
     except (InputError, UnavailableError) as error:
         return unread(problem=str(error))
+    notes = [f"The {text}." for text, _ in Counter(map(str, troubles)).most_common(_MOST_NOTES)]
     if read[name := max(read, key=lambda name: len(read[name]))]:
-        return _plain(name, f"{name.title()} with a Schema Registry id", read[name])
-    return unread(problem="The registry has no schema that reads these messages: check schema_registry.url.")
+        return replace(_plain(name, f"{name.title()} with a Schema Registry id", read[name]), notes=notes)
+    problem = "The registry has no schema that reads these messages: check schema_registry.url."
+    return unread(notes=notes, problem=problem)
 
 
 def parsed_messages(
-    batches: Sequence[Messages], format_name: str, registry: RegistrySettings | None
+    batches: Sequence[Messages],
+    format_name: str,
+    registry: RegistrySettings | None,
+    troubles: list[SchemaTrouble] | None = None,
 ) -> Iterator[tuple[Any, ValuesByPath]]:
-    """Each message that the format can parse, whole, and what lies outside its body."""
+    """Each message that the format can parse, whole, and what lies outside its body.
+
+    `troubles` collects why schemas could not be read.
+    """
     reader = make_format(format_name, MessageLayout(Fields(), {}, None, {(): None}), registry)
     for batch in batches:
-        headers = batch.headers()
-        for part in reader.read(Chunk(batch)):
+        headers, chunk = batch.headers(), Chunk(batch)
+        for part in reader.read(chunk):
             for member, body in zip(part.members.tolist(), part.picked.per_message.get((), ()), strict=False):
                 own, body = headers[member] or (), opened(body)
                 outside: ValuesByPath = {(Selector.HEADERS, name): texts([value]) for name, value in own}
                 yield body, outside | ({(Selector.TYPE,): [part.type_name]} if part.type_name else {})
+        if troubles is not None:
+            troubles += chunk.troubles.values()
 
 
 def _plain(format_name: str, description: str, documents: list[tuple[Any, ValuesByPath]]) -> MessageSample:

@@ -17,6 +17,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 
 from consumer.config.events import RegistrySettings
 from consumer.kafka.messages import Message
+from tests.consumer.decode.dialects import DIALECTS, proto_text
 from tests.consumer.decode.messages import START
 
 
@@ -26,7 +27,9 @@ class LoopbackRegistry:
     def __init__(self, credentials=None, certificates=None):
         self.credentials, self.certificates = credentials, certificates
         self.schemas, self.subjects, self.lookups = [], {}, 0
-        self.knows_guids = True
+        self.dialect = DIALECTS["confluent 8"]
+        self.withheld = set()
+        """Ids that it does not have yet."""
         self.outage = None
         """An HTTP status to answer everything with."""
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -73,16 +76,23 @@ class LoopbackRegistry:
                     }
             case "GET", ["schemas", "types"]:
                 return 200, ["JSON", "PROTOBUF", "AVRO"]
-            case "GET", ["schemas", kind, name] if kind == "ids" or self.knows_guids:
+            case "GET", ["schemas", kind, name] if kind == "ids" or self.dialect.knows_guids:
                 self.lookups += 1
                 for described in map(self._describe, self.schemas):
-                    if name in (str(described["id"]), described["guid"]):
-                        return self._in_format(described, query)
-            case "GET", ["subjects", subject, "versions", version] if subject in self.subjects:
+                    if (
+                        name in (str(described["id"]), described["guid"])
+                        and described["id"] not in self.withheld
+                    ):
+                        return self._in_format(described, path, query)
+                status, code = self.dialect.absent
+                return status, {"error_code": code, "message": "Schema not found"}
+            case "GET", ["subjects", subject, "versions", version]:
+                if subject not in self.subjects:
+                    return 404, {"error_code": 40401, "message": "Subject not found"}
                 described = self._describe(self.subjects[subject][int(version) - 1])
-                return self._in_format(described | {"subject": subject, "version": int(version)}, query)
+                return self._in_format(described | {"subject": subject, "version": int(version)}, path, query)
             case _:
-                return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
+                return 404, {"error_code": self.dialect.no_such_path, "message": "HTTP 404 Not Found"}
         return 404, {"error_code": 40403, "message": "Schema not found"}
 
     def _describe(self, schema):
@@ -90,10 +100,19 @@ class LoopbackRegistry:
         described = schema | {"id": number, "guid": str(uuid.UUID(int=number << 64))}
         return {key: value for key, value in described.items() if (key, value) != ("schemaType", "AVRO")}
 
-    @staticmethod
-    def _in_format(described, query):
-        if described.get("schemaType") == "PROTOBUF" and query.get("format") != ["serialized"]:
-            described["schema"] = 'syntax = "proto3";'  # A real registry answers with source text.
+    def _in_format(self, described, path, query):
+        dialect, kind, is_asked = self.dialect, described.get("schemaType"), "format" in query
+        if not dialect.knows_guids:
+            del described["guid"]
+        if kind is None and is_asked and (status := dialect.avro_serialized) != 200:
+            return status, {"error_code": status, "message": "Format not supported: serialized"}
+        if kind == "PROTOBUF" and not described["schema"].startswith("syntax") and not dialect.keeps_base64:
+            descriptor = base64.b64decode(described["schema"])
+            if not is_asked or path[0] not in dialect.serializes:
+                file = descriptor_pb2.FileDescriptorProto.FromString(descriptor)
+                described["schema"] = proto_text(file, dialect.maps)
+            elif dialect.raw_descriptors:
+                described["schema"] = descriptor.decode(errors="replace")
         return 200, described
 
     def avro(self, schema, events, references=(), **options):
@@ -154,6 +173,27 @@ def avro_schema(**types):
 def avro_schema_for(wanted):
     types = {name: ["null", "double" if kind == "numeric" else "string"] for name, kind, _ in wanted}
     return avro_schema(id="string", ts={"type": "long", "logicalType": "timestamp-millis"}, **types)
+
+
+FEATURES_FILE = """name: "features.proto" package: "demo" syntax: "proto3"
+dependency: "google/protobuf/wrappers.proto"
+enum_type {name: "Channel" value {name: "web" number: 0} value {name: "pos" number: 1}}
+message_type {name: "Features"
+  field {name: "amount" number: 1 type: TYPE_DOUBLE}
+  field {name: "age" number: 2 type_name: ".google.protobuf.Int32Value"}
+  field {name: "channel" number: 3 type_name: ".demo.Channel"}}"""
+EVENTS_FILE = """name: "events.proto" package: "demo" syntax: "proto3"
+dependency: ["features.proto", "google/protobuf/timestamp.proto", "google/protobuf/struct.proto"]
+message_type {name: "Label" field {name: "id" number: 1 type: TYPE_STRING}}
+message_type {name: "Log" nested_type {name: "Prediction"
+  field {name: "at" number: 1 type_name: ".google.protobuf.Timestamp"}
+  field {name: "one" number: 2 type_name: ".demo.Features"}
+  field {name: "many" number: 3 type_name: ".demo.Features" label: LABEL_REPEATED}
+  field {name: "vector" number: 4 type: TYPE_DOUBLE label: LABEL_REPEATED}
+  field {name: "loose" number: 5 type_name: ".google.protobuf.Struct"}
+  field {name: "named" number: 6 type_name: "NamedEntry" label: LABEL_REPEATED}
+  nested_type {name: "NamedEntry" options {map_entry: true}
+    field {name: "key" number: 1 type: TYPE_STRING} field {name: "value" number: 2 type: TYPE_DOUBLE}}}}"""
 
 
 def protobuf_classes(*files, imports=()):

@@ -15,8 +15,11 @@ from consumer.config.events import EventSettings, RegistrySettings
 from consumer.decode.decoders import Decoder
 from consumer.decode.rows import Side
 from consumer.errors import InputError, UnavailableError
+from tests.consumer.decode.dialects import DIALECTS
 from tests.consumer.decode.messages import START, batch, decode, table
 from tests.consumer.decode.registry import (
+    EVENTS_FILE,
+    FEATURES_FILE,
     LoopbackRegistry,
     avro_schema,
     avro_schema_for,
@@ -52,7 +55,9 @@ def test_the_id_may_be_in_the_prefix_or_in_a_header(registry, format_name):
     for messages in (prefixed, headed, [headed[0], prefixed[1]]):
         rows = decoder.decode(batch(messages))
         assert (table(rows), rows.times.tolist()) == (EXPECTED, [START, START + 1])
-    assert registry.lookups <= (0 if format_name == "json" else 2)
+    assert (
+        registry.lookups == {"json": 0, "avro": 2, "protobuf": 4}[format_name]
+    )  # Protobuf also as a descriptor.
 
 
 def test_avro_fields_may_come_and_go(registry):
@@ -93,27 +98,6 @@ def test_avro_references_enums_and_decimals(registry):
 def test_avro_schemas_that_let_a_message_exhaust_the_process_are_refused(registry, schema, event):
     rows = decode(registry.avro(schema, [event]), WANTED, registry.settings, format="avro")
     assert rows.rejections == [(0, "unsupported")]
-
-
-FEATURES_FILE = """name: "features.proto" package: "demo" syntax: "proto3"
-dependency: "google/protobuf/wrappers.proto"
-enum_type {name: "Channel" value {name: "web" number: 0} value {name: "pos" number: 1}}
-message_type {name: "Features"
-  field {name: "amount" number: 1 type: TYPE_DOUBLE}
-  field {name: "age" number: 2 type_name: ".google.protobuf.Int32Value"}
-  field {name: "channel" number: 3 type_name: ".demo.Channel"}}"""
-EVENTS_FILE = """name: "events.proto" package: "demo" syntax: "proto3"
-dependency: ["features.proto", "google/protobuf/timestamp.proto", "google/protobuf/struct.proto"]
-message_type {name: "Label" field {name: "id" number: 1 type: TYPE_STRING}}
-message_type {name: "Log" nested_type {name: "Prediction"
-  field {name: "at" number: 1 type_name: ".google.protobuf.Timestamp"}
-  field {name: "one" number: 2 type_name: ".demo.Features"}
-  field {name: "many" number: 3 type_name: ".demo.Features" label: LABEL_REPEATED}
-  field {name: "vector" number: 4 type: TYPE_DOUBLE label: LABEL_REPEATED}
-  field {name: "loose" number: 5 type_name: ".google.protobuf.Struct"}
-  field {name: "named" number: 6 type_name: "NamedEntry" label: LABEL_REPEATED}
-  nested_type {name: "NamedEntry" options {map_entry: true}
-    field {name: "key" number: 1 type: TYPE_STRING} field {name: "value" number: 2 type: TYPE_DOUBLE}}}}"""
 
 
 @pytest.fixture
@@ -191,7 +175,7 @@ def test_while_the_registry_is_away_nothing_is_rejected(registry, status):
 
 
 def test_bytes_that_look_like_a_guid_do_not_stall_an_older_registry(registry):
-    registry.knows_guids = False
+    registry.dialect = DIALECTS["confluent 7.8"]
     assert decode([b"\1" * 20], WANTED, registry.settings, format="avro").rejections == [
         (0, "unknown_schema")
     ]

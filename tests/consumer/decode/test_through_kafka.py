@@ -7,6 +7,7 @@ import yaml
 
 from tests.consumer.decode.topics import SETTINGS, messages_in, publish
 from tests.deployment import COMMAND, Deployment
+from tests.stack import wait_until
 
 
 def test_every_format_gives_the_psi_of_plain_json(kafka, topic, registry, tmp_path):
@@ -28,6 +29,30 @@ def test_every_format_gives_the_psi_of_plain_json(kafka, topic, registry, tmp_pa
     events, rejected, psi = summaries["json"]
     assert (events, rejected, len(psi)) == (2000, 0, 5) and all(psi.values())
     assert summaries == dict.fromkeys(models, summaries["json"])
+
+
+def test_a_model_waits_in_plain_sight_for_its_schema_while_another_goes_on(kafka, topic, registry, tmp_path):
+    with Deployment(
+        tmp_path, kafka.address, str(tmp_path / "store.db"), topic(), format="avro"
+    ) as deployment:
+        other = deployment.model | {"topic": topic(), "format": "json"}
+        deployment.settings["models"]["other"] = other
+        deployment.settings["schema_registry"] = {"url": registry.url}
+        publish(kafka.address, deployment.model["topic"], messages_in("avro", registry, 100))
+        publish(kafka.address, other["topic"], messages_in("json", registry, 100))
+        registry.withheld = {1}
+        replica = deployment.start()
+        deployment.wait_for(lambda report: report.events == 100, model="other")
+
+        def down():
+            samples = replica.samples("driftgauge_dependency_up")
+            return [(one.labels["model"], one.labels["dependency"]) for one in samples if not one.value]
+
+        assert wait_until(down, 30) == [("fraud", "registry")]
+        assert "waits at offset 0" in replica.get("/readyz")[1]
+        registry.withheld = set()
+        assert not deployment.wait_for(lambda report: report.events == 100).rejected
+        wait_until(lambda: not down(), 30)
 
 
 def test_peek_needs_only_a_topic_and_leaves_no_trace(kafka, topic, registry, tmp_path):
