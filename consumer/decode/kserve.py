@@ -13,6 +13,7 @@ import numpy as np
 
 from consumer.config.columns import ColumnSpec
 from consumer.config.paths import PathSteps, Selector, spell_path
+from consumer.decode.binary_tensors import BINARY_MARK, with_tensors_inline
 from consumer.decode.chunks import Chunk, MessageGroup, Part, texts
 from consumer.decode.json_text import parse_json
 from consumer.decode.layout import MessageLayout, Places, spellings
@@ -32,6 +33,7 @@ BODY_KEYS = {Side.REQUEST: ("instances", "inputs"), Side.RESPONSE: ("predictions
 """The key of V1's rows, and the key that both protocols use."""
 _ROWS: PathSteps = (UNNAMED, Selector.EACH)
 _SOLE_VALUE: PathSteps = (SOLE, Selector.EACH, Selector.ONLY)
+_NO_DATA = msgspec.Raw(b"{}")
 
 
 class KServeFormat:
@@ -49,8 +51,13 @@ class KServeFormat:
         self._attributes = {target: spell_path(layout.path(target)) for target in outside}
         self._tables = not layout.fields.columns
         self._slots = {name: f"slot{i}" for i, name in enumerate({"type", *self._attributes.values()})}
-        self._bare = _Parser(None)
-        self._wrapped = _Parser(self._slots)
+        fields: list[Any] = [("data", msgspec.Raw, _NO_DATA), ("data_base64", bytes | None, None)]
+        fields += [(slot, Any, None) for slot in self._slots.values()]
+        names = {slot: name for name, slot in self._slots.items()}
+        self._decode_event = msgspec.json.Decoder(
+            msgspec.defstruct("Event", fields, rename=names, gc=False)
+        ).decode
+        self._parsers = {side: _BodyParser(*keys) for side, keys in BODY_KEYS.items()}
 
     def read(self, chunk: Chunk) -> Iterator[Part]:
         kinds = chunk.header(ATTRIBUTE_PREFIX + "type", chunk.batch.members)
@@ -58,40 +65,36 @@ class KServeFormat:
             if kind is None:
                 yield from self._read_structured(chunk, batch)
             elif side := SIDES.get(kind.decode(errors="replace")):
-                yield from self._parts(chunk, self._bodies(chunk, batch), side, None)
+                yield from self._parts(chunk, self._bodies(chunk, batch, side), side, None)
             else:
                 chunk.reject_all(batch, Reason.NOT_AN_INFERENCE)
 
-    def _bodies(self, chunk: Chunk, batch: MessageGroup) -> MessageGroup:
-        bodies = parse_json(chunk, batch, self._bare.decode, Reason.NOT_AN_INFERENCE)
+    def _bodies(self, chunk: Chunk, batch: MessageGroup, side: Side) -> MessageGroup:
+        batch = MessageGroup(batch.members, with_tensors_inline(batch.values))
+        bodies = parse_json(chunk, batch, self._parsers[side].decode, Reason.NOT_AN_INFERENCE)
         if len(bodies.values) < len(batch.values):
             for member, text in zip(batch.members.tolist(), batch.values, strict=True):
-                if member in chunk.faults and b'"binary_data_size"' in text:
+                if member in chunk.faults and BINARY_MARK in text:
                     chunk.faults[member] = Reason.UNSUPPORTED
         return bodies
 
     def _read_structured(self, chunk: Chunk, batch: MessageGroup) -> Iterator[Part]:
-        batch = parse_json(chunk, batch, self._wrapped.decode, Reason.NOT_AN_INFERENCE)
+        batch = parse_json(chunk, batch, self._decode_event, Reason.NOT_AN_INFERENCE)
         kinds = list(map(str, map(attrgetter(self._slots["type"]), batch.values)))
         for kind, events in batch.groups(kinds).items():
             if kind not in SIDES:
                 chunk.reject_all(events, Reason.NOT_AN_INFERENCE)
                 continue
             envelopes = dict(zip(events.members.tolist(), events.values, strict=True))
-            for inline, (members, alike) in events.groups([bool(e.data) for e in events.values]).items():
-                bodies = MessageGroup(members, [event.data or event.data_base64 or b"{}" for event in alike])
-                if not inline:
-                    bodies = self._bodies(chunk, bodies)
-                yield from self._parts(chunk, bodies, SIDES[kind], envelopes)
+            held = [event.data_base64 or bytes(event.data) for event in events.values]
+            bodies = self._bodies(chunk, MessageGroup(events.members, held), SIDES[kind])
+            yield from self._parts(chunk, bodies, SIDES[kind], envelopes)
 
     def _parts(
         self, chunk: Chunk, bodies: MessageGroup, side: Side, envelopes: dict[int, Any] | None
     ) -> Iterator[Part]:
         picker = self._pickers[side]
-        if side == Side.REQUEST:
-            lists = [body.instances or body.inputs for body in bodies.values]
-        else:
-            lists = [body.predictions or body.outputs for body in bodies.values]
+        lists = [body.v1 or body.both for body in bodies.values]
         forms = [type(rows[0] if rows and type(rows) is list else rows) for rows in lists]
         for form, (members, alike) in MessageGroup(bodies.members, lists).groups(forms).items():
             if form is Tensor:
@@ -113,26 +116,19 @@ class KServeFormat:
             yield Part(members, picked._replace(faults={**picked.faults, **table.faults}), side)
 
 
-class _Parser:
-    """Parses a body, or with `slots` for its attributes a structured CloudEvent around one."""
+class _BodyParser:
+    """Looks at one side's keys only, since a request may list the `outputs` that it wants by name alone."""
 
-    def __init__(self, slots: dict[str, str] | None) -> None:
+    def __init__(self, v1: str, both: str) -> None:
+        names = {"v1": v1, "both": both}
         self._as_v2, self._as_v1 = (
-            msgspec.json.Decoder(self._type(slots, tensors)).decode for tensors in (list[Tensor] | None, Any)
+            msgspec.json.Decoder(
+                msgspec.defstruct(
+                    "Body", [("v1", Any, None), ("both", tensors, None)], rename=names, gc=False
+                )
+            ).decode
+            for tensors in (list[Tensor] | None, Any)
         )
-
-    @staticmethod
-    def _type(slots: dict[str, str] | None, tensors: Any) -> Any:
-        fields: list[Any] = []
-        for v1, both in BODY_KEYS.values():
-            fields += [(v1, Any, None), (both, tensors, None)]
-        body: Any = msgspec.defstruct("Body", fields, gc=False)
-        if slots is None:
-            return body
-        fields = [("data", body | None, None), ("data_base64", bytes | None, None)]
-        fields += [(slot, Any, None) for slot in slots.values()]
-        names = {slot: name for name, slot in slots.items()}
-        return msgspec.defstruct("Event", fields, rename=names, gc=False)
 
     def decode(self, text: bytes) -> Any:
         try:

@@ -55,10 +55,9 @@ def _date(days: int) -> date:
 
 
 def _duration(packed: bytes) -> timedelta:
+    """A month counts as 30 days, as it does in a file."""
     months, days, milliseconds = struct.unpack("<3I", packed)
-    if months:
-        raise ValueError("a month has no fixed length")
-    return timedelta(days, milliseconds=milliseconds)
+    return timedelta(30 * months + days, milliseconds=milliseconds)
 
 
 def _uuid(value: str | bytes) -> str:

@@ -38,4 +38,7 @@ class Reason(StrEnum):
     BROKEN_BODY = "broken_body", "The Avro or Protobuf bytes do not follow their schema."
     OTHER_TYPE = "other_type", "The Protobuf message type has none of the wanted fields."
     NOT_AN_INFERENCE = "not_an_inference", "The message is not a KServe request or response."
-    UNSUPPORTED = "unsupported", "The message has binary tensors, or a schema that cannot be read safely."
+    UNSUPPORTED = (
+        "unsupported",
+        "The message has a tensor without readable data, or a schema that cannot be read safely.",
+    )

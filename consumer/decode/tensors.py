@@ -75,11 +75,13 @@ def tensor_rows(tensor: Tensor) -> list[Any] | Reason:
     """Data is in row-major order, and may be flat or nested."""
     data, shape = tensor.data, tensor.shape
     if data is None:
-        return Reason.UNSUPPORTED  # The binary extension: the values follow the JSON.
+        return Reason.UNSUPPORTED  # As with shared memory, or binary data that was not logged.
+    width = math.prod(shape[1:9])
     count = shape[0] if shape else 1
+    if count == -1 and data and width > 0:  # As many as the data fill.
+        count = len(data) if type(data[0]) is list else len(data) // width
     if len(data) == count and (not data or type(data[0]) is list):
         return data
-    width = math.prod(shape[1:9])
     if len(data) != count * width or width < 1:
         return Reason.UNEVEN_ROWS
     if width == 1:

@@ -24,7 +24,7 @@ _USUAL_NAMES = {
     "plain time": _PLAIN_TIME,
     "timestamp": _PLAIN_TIME + r"|at|.*(time|timestamp|edat)",
     "score": r".*scores?|.*probas?|.*probs?|.*probabilit(y|ies)|confidence|predictions",
-    "prediction": r"prediction|predicted(class|label)?|decision",
+    "prediction": r"predict(ion)?|predicted(class|label)?|decision",
     "model": r"(ce)?(model(name|id)?|inferenceservicename)",
     "id": r"(event|request|prediction|trace)?(id|uuid)",
     "any id": r".*id",

@@ -1,6 +1,7 @@
 """Recognises a topic's format, and lists the places that its messages hold, for `peek`."""
 
 import re
+from base64 import b64decode
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ import msgspec
 
 from consumer.config.events import Fields, RegistrySettings
 from consumer.config.paths import PathSteps, Selector, spell_path
+from consumer.decode.binary_tensors import with_tensors_inline
 from consumer.decode.chunks import Chunk, texts
 from consumer.decode.connect import PAYLOAD, is_envelope
 from consumer.decode.decoders import make_format
@@ -23,7 +25,7 @@ from consumer.decode.rows import Side
 from consumer.decode.tensors import UNNAMED, Tensor, split_objects, tensor_rows
 from consumer.decode.waiting import SchemaTrouble
 from consumer.errors import InputError, UnavailableError
-from consumer.kafka.messages import Messages
+from consumer.kafka.messages import Message, Messages
 
 ValuesByPath = dict[PathSteps, list[Any]]
 """The values that were seen at each place. A list of plain values counts as one value."""
@@ -60,7 +62,9 @@ def sample(batches: Sequence[Messages], registry: RegistrySettings | None) -> Me
     headers = [dict(own or ()) for batch in batches for own in batch.headers()]
     kinds = texts([own.get(ATTRIBUTE_PREFIX + "type") for own in headers])
     if SIDES.keys() & set(kinds):
-        return _kserve(documents, "binary")
+        return _kserve(
+            list(parsed_messages(list(map(_without_raw_tensors, batches)), "json", None)), "binary"
+        )
     if any(isinstance(body, dict) and str(body.get("type")) in SIDES for body, _ in documents):
         return _kserve(documents, "structured")
     values = [value for batch in batches for value in batch.values()]
@@ -147,7 +151,7 @@ def _kserve(documents: list[tuple[Any, ValuesByPath]], mode: str) -> MessageSamp
             if str(steps[1]).startswith(ATTRIBUTE_PREFIX)
         }
         if not attributes and isinstance(body, dict):
-            attributes, body = body, body.pop("data", None)
+            attributes, body = body, _event_data(body)
         side = SIDES.get(str(attributes.get("type")))
         if side is None or not isinstance(body, dict):
             continue
@@ -156,6 +160,20 @@ def _kserve(documents: list[tuple[Any, ValuesByPath]], mode: str) -> MessageSamp
     protocol = " and ".join(protocols) or "unknown"
     found.description = f"KServe's inference log ({mode} CloudEvents, protocol {protocol})"
     return found
+
+
+def _without_raw_tensors(batch: Messages) -> Messages:
+    values = with_tensors_inline([value or b"" for value in batch.values()])
+    records = [Message(value, headers=own) for value, own in zip(values, batch.headers(), strict=True)]
+    return Messages(batch.partition, 0, len(records), records)
+
+
+def _event_data(event: dict[str, Any]) -> Any:
+    """Takes the body out of a structured CloudEvent."""
+    data, encoded = event.pop("data", None), event.pop("data_base64", None)
+    with suppress(TypeError, ValueError):
+        (data,) = with_tensors_inline([b64decode(encoded)])
+    return opened(data)
 
 
 def _gather_rows(body: dict[str, Any], side: Side, places: ValuesByPath) -> str:

@@ -79,6 +79,18 @@ def kafka_jars():
     return jars
 
 
+def python_packages(requirements):
+    """A folder with the packages that the file pins, and none of their dependencies."""
+    folder = CACHE / f"python-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}"
+    with _installing():
+        if not folder.exists():
+            partial = folder.with_suffix(".partial")
+            options = ["--quiet", "--no-deps", "--no-compile", "--ignore-requires-python", "--upgrade"]
+            run([sys.executable, "-m", "pip", "install", *options, "--target", partial, "-r", requirements])
+            partial.rename(folder)
+    return folder
+
+
 def _give_up(program, remedy):
     message = f"{program} is missing; install it with: {remedy}"
     if os.environ.get("CI") == "true":

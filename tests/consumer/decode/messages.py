@@ -1,5 +1,6 @@
 """Events as Kafka messages in every format, for tests and benchmarks."""
 
+import base64
 import json
 import uuid
 
@@ -11,6 +12,7 @@ from consumer.decode.decoders import Decoder
 from consumer.kafka.messages import Message, Messages, Partition
 from consumer.times import parse_instant, to_datetime
 from sketches.columns import Categories
+from tests.stack.model_servers import server_module
 
 START = parse_instant("2026-03-01T12:00:00Z")
 
@@ -86,7 +88,8 @@ def cloud_event(kind, body, *, structured=False, instant=START, **attributes):
     } | attributes
     if structured:
         headers = [("content-type", b"application/cloudevents+json")]
-        return Message(as_json(attributes | {"data": body}), timestamp=instant, headers=headers)
+        data = {"data_base64": base64.b64encode(body).decode()} if isinstance(body, bytes) else {"data": body}
+        return Message(as_json(attributes | data), timestamp=instant, headers=headers)
     headers = [(f"ce_{name}", value.encode()) for name, value in attributes.items()]
     value = body if isinstance(body, bytes) else as_json(body)
     return Message(value, timestamp=instant, headers=[*headers, ("content-type", b"application/json")])
@@ -97,6 +100,23 @@ def tensor(name, data, *shape):
     return {"name": name, "shape": list(shape or [len(data)]), "datatype": datatype, "data": data}
 
 
+def kserve_body(kind, arrays, outputs=(), *, binary=False):
+    """A V2 request or response, by KServe's own types. A request may name the `outputs` that it wants."""
+    types, tensors = server_module("kserve.protocol.infer_type"), []
+    for name, array in arrays.items():
+        tensor_type = types.InferInput if kind == "request" else types.InferOutput
+        tensors.append(tensor_type(name, list(array.shape), types.from_np_dtype(array.dtype)))
+        tensors[-1].set_data_from_numpy(array, binary_data=binary)
+    if kind == "request":
+        wanted = list(map(types.RequestedOutput, outputs))
+        return types.InferRequest("fraud", tensors, "1", request_outputs=wanted).to_rest()[0]
+    return types.InferResponse("1", "fraud", tensors, use_binary_outputs=binary).to_rest()[0]
+
+
+def _array(values):
+    return np.array(values, object if isinstance(values[0], str) else float)
+
+
 def kserve_messages(events, features, *, shape="v1", rows=1, structured=False):
     """A request and a response for every `rows` events. `shape` is v1, v2 (a tensor a column) or matrix."""
     messages = []
@@ -104,14 +124,12 @@ def kserve_messages(events, features, *, shape="v1", rows=1, structured=False):
         some = events[start : start + rows]
         vectors = [[event[name] for name in features] for event in some]
         scores = [event["score"] for event in some]
-        response = {"predictions": scores} if shape == "v1" else {"outputs": [tensor("score", scores)]}
-        if shape == "v1":
-            request = {"instances": vectors}
-        elif shape == "v2":
-            request = {"inputs": [tensor(name, [event[name] for event in some]) for name in features]}
-        else:
-            flat = [value for vector in vectors for value in vector]
-            request = {"inputs": [tensor("input-0", flat, len(some), len(features))]}
+        request, response = {"instances": vectors}, {"predictions": scores}
+        if shape != "v1":
+            columns = {name: _array([event[name] for event in some]) for name in features}
+            inputs = columns if shape == "v2" else {"input-0": np.array(vectors, float)}
+            request = kserve_body("request", inputs, ["score"])
+            response = kserve_body("response", {"score": np.array(scores)})
         options = {"structured": structured, "instant": some[0]["ts"]}
         messages += [cloud_event("request", request, **options), cloud_event("response", response, **options)]
     return messages
