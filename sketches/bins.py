@@ -32,7 +32,7 @@ _TIE_SHARE = 0.001
 _OPEN_LEVELS = 500
 _OPEN_SINGLETON_SHARE = 0.005
 _OPEN_LEVEL_SHARE = 0.01
-_ALIASES = {"true": "1", "false": "0", "1": "true", "0": "false"}
+_FLAGS = (("true", "1", "t", "T"), ("false", "0", "f", "F"))
 
 
 @dataclass(frozen=True)
@@ -162,9 +162,11 @@ class CategoricalBins:
     @cached_property
     def _positions(self) -> dict[str, int]:
         known = dict.fromkeys(self.rare, len(self.levels)) | {level: i for i, level in enumerate(self.levels)}
-        # A flag saved as 0 and 1 is often sent as false and true, and the other way round.
-        is_flag = known.keys() <= _ALIASES.keys()
-        aliases = {_ALIASES[level]: position for level, position in known.items()} if is_flag else {}
+        # A flag saved as 0 and 1, or as f and t, is often sent as false and true, and the other way round.
+        is_flag = known.keys() <= {*_FLAGS[0], *_FLAGS[1]}
+        aliases = {
+            alias: known[own] for same in _FLAGS for own in same if is_flag and own in known for alias in same
+        }
         return aliases | known | {MISSING: self.size + MISSING_BIN, INVALID: self.size + INVALID_BIN}
 
     def index_levels(self, levels: Sequence[str]) -> Indices:

@@ -2,7 +2,7 @@
 
 import numbers as abstract
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, islice
 from typing import Any
 
@@ -15,9 +15,7 @@ from sketches.columns import (
     Categories,
     Column,
     Table,
-    categories,
     concatenate,
-    numbers,
     raw_values,
     row_count,
     take,
@@ -25,6 +23,7 @@ from sketches.columns import (
 from sketches.counting import count
 from sketches.derived.joint import Joint
 from sketches.layout import Feature, Layout, Segment
+from sketches.meaning import PLAIN, Meaning, meaning_of
 from sketches.reference import Origin, Reference
 from sketches.sampling import Sampler, table_rows
 from sketches.sketch import Sketch
@@ -67,8 +66,14 @@ def build_reference(data: Any, categorical: Collection[str] = (), **recipe: Any)
     asked = Recipe(**recipe)
     forced = {*categorical, *asked.segments}
     names = getattr(data, "column_names", getattr(data, "columns", data))  # Arrow's `columns` are the values.
-    table = {name: _as_column(data[name], name in forced) for name in names}
-    return build_from_chunks(lambda: [table], asked)
+    meanings = {name: meaning_of(data[name]) for name in names}
+    if asked.prediction and meanings.get(asked.prediction) == Meaning(
+        "text"
+    ):  # It is read as its labels are.
+        meanings[asked.prediction] = PLAIN
+    table = {name: _as_column(data[name], meanings[name], name in forced) for name in meanings}
+    forms = {name: meaning.form for name, meaning in meanings.items() if meaning != PLAIN}
+    return replace(build_from_chunks(lambda: [table], asked), forms=forms)
 
 
 def build_from_chunks(chunks: Callable[[], Iterable[Table]], recipe: Recipe) -> Reference:
@@ -98,14 +103,14 @@ def build_from_chunks(chunks: Callable[[], Iterable[Table]], recipe: Recipe) -> 
     return Reference(layout, baseline, origin, *outputs, threshold, left_out, importance=importance)
 
 
-def _as_column(values: Any, categorical: bool) -> Column:
+def _as_column(values: Any, meaning: Meaning, categorical: bool) -> Column:
     kind = getattr(getattr(values, "dtype", None), "kind", "O")
     if isinstance(values, Categories) or categorical:
-        return categories(values)
+        return meaning.categories(values)
     values = raw_values(values) if kind == "O" else values
     types: Collection[type] = set(map(type, values)) - {type(None)} if kind == "O" else ()
     numeric = kind in "fiuO" and bool not in types and all(issubclass(t, abstract.Real) for t in types)
-    return numbers(values) if numeric else categories(values)
+    return meaning.numbers(values) if numeric or meaning.form == "seconds" else meaning.categories(values)
 
 
 def _has_values(column: Column) -> bool:

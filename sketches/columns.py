@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -72,6 +72,12 @@ Column: TypeAlias = NDArray[Any] | Categories
 Table: TypeAlias = Mapping[str, Column]
 
 
+def is_null(value: object) -> bool:
+    """Missing by its type, as against by its spelling."""
+    is_nan = isinstance(value, float | np.floating) and math.isnan(value)
+    return value is None or is_nan or type(value).__name__ in _PANDAS_NULLS
+
+
 def number(value: object) -> float:
     """One raw value of a numeric column."""
     if isinstance(value, str):
@@ -82,7 +88,7 @@ def number(value: object) -> float:
     try:
         return math.nan if value is None else float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
-        return math.nan if type(value).__name__ in _PANDAS_NULLS else math.inf
+        return math.nan if is_null(value) else math.inf
 
 
 def category(value: object) -> str:
@@ -128,7 +134,7 @@ def numbers(values: Any) -> Floats:
     return np.fromiter(map(number, values), np.float64, len(values))
 
 
-def categories(values: Any) -> Categories:
+def categories(values: Any, read: Callable[[object], str] = category) -> Categories:
     """Any sequence of raw values as a categorical column."""
     if isinstance(values, Categories):
         return values
@@ -136,12 +142,12 @@ def categories(values: Any) -> Categories:
     try:
         distinct = dict.fromkeys(values)
     except TypeError:  # A list or an object stands where a value belongs.
-        return categories(list(map(category, values)))
+        return categories(list(map(read, values)), read)
     if (0 in distinct or 1 in distinct) and {bool} < set(map(type, values)) - {type(None)}:
-        return categories(list(map(category, values)))  # As keys, True and 1 would be one value.
+        return categories(list(map(read, values)), read)  # As keys, True and 1 would be one value.
     position = dict(zip(distinct, range(len(distinct)), strict=True))
     codes = np.fromiter(map(position.__getitem__, values), np.int32, len(values))
-    return Categories(codes, list(map(category, distinct)))
+    return Categories(codes, list(map(read, distinct)))
 
 
 def row_count(table: Table) -> int:

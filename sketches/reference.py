@@ -3,15 +3,16 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from sketches.bins import VALID, CategoricalBins, edge_below
-from sketches.columns import Column, categories, numbers
+from sketches.columns import Column
 from sketches.counting import count
 from sketches.importance import Importance
-from sketches.layout import Layout, content_id
+from sketches.layout import Feature, Layout, content_id
+from sketches.meaning import NULL_WORDS, Form, Meaning
 from sketches.projection import Projection
 from sketches.psi import SMOOTHING
 from sketches.sketch import Sketch, common_layout
@@ -55,6 +56,14 @@ class Reference:
     """The references of the model versions that have their own. This one is for all the others."""
     positive: str | None = None
     """The positive class, where it was named or taken from labels."""
+    forms: Mapping[str, Form] | None = field(default_factory=dict)
+    """How the columns are read that are not plain. None in a reference of release 0.1."""
+
+    def meaning(self, feature: Feature) -> Meaning:
+        form = "stored" if self.forms is None else self.forms.get(feature.name, "plain")
+        if form == "text" and isinstance(bins := feature.bins, CategoricalBins):
+            return Meaning(form, NULL_WORDS.intersection(bins.levels + bins.rare))
+        return Meaning(form)
 
     @cached_property
     def id(self) -> str:
@@ -66,10 +75,11 @@ class Reference:
 
     def sketch(self, data: Any) -> Sketch:
         """Count anything that gives a sequence of values by column name: a dict, a data frame, a table."""
-        table: dict[str, Column] = {
-            feature.name: (categories if feature.bins.kind == "categorical" else numbers)(data[feature.name])
-            for feature in self.layout.inputs
-        }
+        table: dict[str, Column] = {}
+        for feature in self.layout.inputs:
+            meaning, values = self.meaning(feature), data[feature.name]
+            is_numeric = feature.bins.kind == "numeric"
+            table[feature.name] = meaning.numbers(values) if is_numeric else meaning.categories(values)
         return count(self.layout, table)
 
     def measure(self, sketch: Sketch) -> Statistics:
@@ -156,6 +166,7 @@ class Reference:
             **({"importance": self.importance.to_document()} if self.importance.output else {}),
             **({"versions": versions} if versions else {}),
             **({"positive": self.positive} if self.positive else {}),
+            **({} if self.forms is None else {"forms": dict(self.forms)}),
         }
 
     @classmethod
@@ -182,6 +193,9 @@ class Reference:
             parts["positive"] = document.get("positive")
             if "importance" in document:
                 parts["importance"] = Importance.from_document(document["importance"], layout)
+            parts["forms"] = document.get("forms")
+            if unknown := set(dict(parts["forms"] or {}).values()) - set(get_args(Form)):
+                raise ValueError(f"a column is read as {unknown.pop()!r}, which this release does not know")
             versions = dict(document.get("versions", {}))
             parts["versions"] = {name: cls.from_document(own) for name, own in versions.items()}
             return cls(layout, baseline, Origin(**document["origin"]), **parts)

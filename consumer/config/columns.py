@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from consumer.config.events import Fields
 from consumer.config.paths import PathSteps, parse_path
 from consumer.errors import InputError
+from sketches.meaning import PLAIN, Meaning
 from sketches.performance import Scorer
 from sketches.reference import Reference
 
@@ -18,12 +19,16 @@ class ColumnSpec(NamedTuple):
     name: str
     kind: Literal["numeric", "categorical", "id"]
     role: Role = "feature"
+    meaning: Meaning = PLAIN
 
 
 def input_columns(reference: Reference) -> list[ColumnSpec]:
     """Every column of the reference that events hold, the model's outputs among them."""
     roles: dict[str | None, Role] = {reference.prediction: "prediction", reference.score: "score"}
-    return [ColumnSpec(f.name, f.bins.kind, roles.get(f.name, "feature")) for f in reference.layout.inputs]
+    return [
+        ColumnSpec(f.name, f.bins.kind, roles.get(f.name, "feature"), reference.meaning(f))
+        for f in reference.layout.inputs
+    ]
 
 
 def output_columns(reference: Reference) -> list[ColumnSpec]:
@@ -31,8 +36,12 @@ def output_columns(reference: Reference) -> list[ColumnSpec]:
     return [column for column in input_columns(reference) if column.role != "feature"]
 
 
-def label_column(scorer: Scorer) -> ColumnSpec:
-    return ColumnSpec(LABEL, "numeric" if scorer.task == "regression" else "categorical", "label")
+def label_column(reference: Reference, scorer: Scorer | None) -> ColumnSpec:
+    """A model that predicts durations is judged by durations."""
+    is_seconds = (reference.forms or {}).get(reference.prediction or reference.score or "") == "seconds"
+    is_numeric = scorer is not None and scorer.task == "regression"
+    meaning = Meaning("seconds") if is_seconds else PLAIN
+    return ColumnSpec(LABEL, "numeric" if is_numeric else "categorical", "label", meaning)
 
 
 def column_path(fields: Fields, column: ColumnSpec) -> PathSteps:

@@ -23,7 +23,7 @@ PathSteps: TypeAlias = tuple[PathStep, ...]
 
 OUTSIDE_BODY = (Selector.KEY, Selector.TYPE, Selector.HEADERS)
 
-_STEP = re.compile(r"(?:^|\.)([^.\[\]]+)|\[([0-9]{1,6})\]|(\[(?:\*|max|argmax)\])")
+_STEP = re.compile(r'(?:^|\.)([^.\[\]]+)|\["([^"]+)"\]|\[([0-9]{1,6})\]|(\[(?:\*|max|argmax)\])')
 
 
 def parse_path(text: str) -> PathSteps:
@@ -34,10 +34,12 @@ def parse_path(text: str) -> PathSteps:
     if not text or _STEP.sub("", text):
         raise ValueError(
             f"{text!r} is not a path: write keys joined by dots, with [0], [*], [max] or [argmax] "
-            "after a list, or $key, $type or $headers.NAME"
+            'after a list, ["a key [with brackets]"], '
+            "or $key, $type or $headers.NAME"
         )
     steps: PathSteps = tuple(
-        key or (Selector(mark) if mark else int(index)) for key, index, mark in _STEP.findall(text)
+        key or quoted or (Selector(mark) if mark else int(index))
+        for key, quoted, index, mark in _STEP.findall(text)
     )
     if steps.count(Selector.EACH) > 1 or {Selector.MAX, Selector.ARGMAX} & set(steps[:-1]):
         raise ValueError(f"{text!r} is not a path: [*] may stand once, and [max] or [argmax] only at the end")
@@ -47,10 +49,13 @@ def parse_path(text: str) -> PathSteps:
 def spell_path(steps: PathSteps) -> str:
     if steps[:1] == (Selector.HEADERS,):
         return f"{Selector.HEADERS.value}{steps[1]}"
-    return "".join(
-        step.value if isinstance(step, Selector) else f"[{step}]" if isinstance(step, int) else f".{step}"
-        for step in steps
-    ).removeprefix(".")
+    return "".join(map(_spelled, steps)).removeprefix(".")
+
+
+def _spelled(step: PathStep) -> str:
+    if isinstance(step, str):
+        return f'["{step}"]' if "[" in step or "]" in step else f".{step}"
+    return step.value if isinstance(step, Selector) else f"[{step}]"
 
 
 def _checked(text: str) -> str:

@@ -239,12 +239,18 @@ class ModelSpec:
         if self.baseline is None:
             return self.drift_columns
         fields, scorer = self.settings.fields, self.baseline.scorer
+        label = label_column(self.reference, scorer)
         optional = [
-            (fields.label, label_column(scorer)),
+            (fields.label, label),
             (self.settings.labels, ColumnSpec(ID, "id", "id")),
             (
                 fields.challenger,
-                ColumnSpec(CHALLENGER, "numeric" if scorer.reads_numbers else "categorical", "challenger"),
+                ColumnSpec(
+                    CHALLENGER,
+                    "numeric" if scorer.reads_numbers else "categorical",
+                    "challenger",
+                    label.meaning,
+                ),
             ),
             (fields.holdout, ColumnSpec(HOLDOUT, "categorical", "holdout")),
         ]
@@ -254,7 +260,11 @@ class ModelSpec:
     @property
     def label_columns(self) -> list[ColumnSpec]:
         """What is read from the label topic."""
-        return [ColumnSpec(ID, "id", "id"), label_column(self.baseline.scorer)] if self.baseline else []
+        return (
+            [ColumnSpec(ID, "id", "id"), label_column(self.reference, self.baseline.scorer)]
+            if self.baseline
+            else []
+        )
 
     def version_segment(self, version: str) -> str:
         return f"{self.settings.fields.version}={version}"

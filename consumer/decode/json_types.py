@@ -40,7 +40,7 @@ class JsonTypes:
             return Literal[(*strings, None)]
         if branch.targets or branch.children.keys() & {Selector.MAX, Selector.ARGMAX}:
             return Any
-        holder = self._list(branch) | self._object(branch)
+        holder = self._list(branch) | (self._object(branch) if branch.keys() else dict)  # A sparse vector.
         if not self._usual:  # A string that is refused gets no second try.
             branch.decode = msgspec.json.Decoder(holder).decode
         return _SCALAR | holder

@@ -15,6 +15,7 @@ from consumer.config.paths import PathStep, PathSteps, Selector
 from consumer.decode.json_repairs import JsonDecode, opened
 from consumer.decode.layout import Places, Target
 from consumer.decode.reasons import MOST_ROWS, Reason
+from consumer.decode.sparse import positions
 from sketches.columns import INVALID, Integers, number
 
 Nodes: TypeAlias = list[Any]
@@ -133,6 +134,9 @@ def _by_key(nodes: Nodes, kinds: set[type], keys: list[str]) -> Iterator[tuple[s
 
 
 def _by_index(nodes: Nodes, kinds: set[type], indexes: list[int]) -> Iterator[tuple[int, Nodes]]:
+    if dict in kinds:
+        nodes = list(map(positions, nodes))
+        kinds = set(map(type, nodes))
     if list not in kinds:
         return
     if len(kinds) > 1:

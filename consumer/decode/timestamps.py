@@ -1,4 +1,4 @@
-"""Raw timestamps as instants: ISO 8601, or a count of seconds, milli-, micro- or nanoseconds since 1970."""
+"""Raw timestamps as instants: ISO 8601, its bare digits, or a count of seconds to nanoseconds since 1970."""
 
 import re
 from collections.abc import Sequence
@@ -21,6 +21,8 @@ _FIRST = parse_instant("0001-01-01")
 # Counts below these are seconds, milliseconds and microseconds: each unit serves from 1973 to 5138.
 _UNIT_BOUNDS = np.array([10**11, 10**14, 10**17])
 _MULTIPLIERS, _DIVISORS = np.array([1000, 1, 1, 1]), np.array([1, 1, 1000, 1_000_000])
+_DIGIT_FORMS = (8, 12, 14, 17)
+"""How many digits a time has down to its day, minute, second and millisecond."""
 _LONGEST = 64
 _FEW = 24
 _COUNT = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
@@ -77,10 +79,32 @@ def _in_groups(values: Sequence[object], groups: NDArray[Any]) -> Integers:
     return result
 
 
+def from_digits(counts: NDArray[Any]) -> Integers:
+    """Times from 1900 to 2100, written as 20260301, 202603010930, 20260301093000 or with milliseconds."""
+    digits = np.zeros(len(counts), np.int64)
+    for length in _DIGIT_FORMS:
+        fits = (counts >= 19 * 10 ** (length - 2)) & (counts < 2101 * 10 ** (length - 4))
+        digits[fits] = counts[fits].astype(np.int64) * 10 ** (17 - length)
+    if not digits.any():
+        return np.full(len(counts), UNREADABLE)
+    parts = [digits // 10**13, *(digits // 10**place % 100 for place in (11, 9, 7, 5, 3))]
+    result, good = _from_parts(*parts)
+    return np.where(good, result + digits % 1000, UNREADABLE)
+
+
 def _from_counts(counts: NDArray[Any]) -> Integers:
+    """As counts since 1970, times in digits would lie in 1970, in 1976 or beyond 2500."""
     are_integers = counts.dtype.kind == "i" and len(counts) > 0
-    if are_integers and _UNIT_BOUNDS[0] <= counts.min() <= counts.max() < _UNIT_BOUNDS[1]:
+    if are_integers and 10**12 <= counts.min() <= counts.max() < 10**13:
         return counts  # They are milliseconds already.
+    spelled = from_digits(counts)
+    is_spelled, since_1970 = spelled != UNREADABLE, _since_1970(counts)
+    if np.count_nonzero(is_spelled) * 2 <= np.count_nonzero(since_1970 != UNREADABLE):
+        is_spelled &= counts > 10**13  # Among counts from a start of their own, a few fit by chance.
+    return np.where(is_spelled, spelled, since_1970)
+
+
+def _since_1970(counts: NDArray[Any]) -> Integers:
     readable = (counts > -(2**63)) & (counts < 2.0**63)
     counts = np.where(readable, counts, 0)
     unit = np.searchsorted(_UNIT_BOUNDS, np.abs(counts), side="right")
@@ -125,13 +149,7 @@ def _from_characters(characters: NDArray[np.uint8], shape: bytes) -> tuple[Integ
     match = _SHAPE.fullmatch(shape)
     if not match:
         return np.zeros(len(characters), np.int64), np.zeros(len(characters), np.bool_)
-    year, month, day = number(0, 4), number(5, 7), number(8, 10)
-    hour, minute, second = number(11, 13), number(14, 16), number(17, 19)
-    months = np.clip((year - 1900) * 12 + month - 1, 0, len(_month_starts()) - 2)
-    days = _month_starts()[months] + day - 1
-    good = (year >= 1900) & (year < 2300) & (month >= 1) & (month <= 12) & (day >= 1)
-    good &= (days < _month_starts()[months + 1]) & (hour < 24) & (minute < 60) & (second < 60)
-    result = days * DAY + (hour * HOUR + minute * MINUTE + second * SECOND)
+    result, good = _from_parts(number(0, 4), *(number(start, start + 2) for start in (5, 8, 11, 14, 17)))
     if match["fraction"]:
         places = min(len(match["fraction"]) - 1, 3)
         result += number(20, 20 + places) * 10 ** (3 - places)
@@ -141,6 +159,15 @@ def _from_characters(characters: NDArray[np.uint8], shape: bytes) -> tuple[Integ
         good &= (hours < 24) & (minutes < 60)
         result += (hours * HOUR + minutes * MINUTE) * (1 if match["zone"].startswith(b"-") else -1)
     return result, good
+
+
+def _from_parts(*parts: Integers) -> tuple[Integers, Flags]:
+    year, month, day, hour, minute, second = parts
+    months = np.clip((year - 1900) * 12 + month - 1, 0, len(_month_starts()) - 2)
+    days = _month_starts()[months] + day - 1
+    good = (year >= 1900) & (year < 2300) & (month >= 1) & (month <= 12) & (day >= 1)
+    good &= (days < _month_starts()[months + 1]) & (hour < 24) & (minute < 60) & (second < 60)
+    return days * DAY + (hour * HOUR + minute * MINUTE + second * SECOND), good
 
 
 @lru_cache(1)

@@ -18,10 +18,10 @@ from sketches.columns import (
     Categories,
     Column,
     Floats,
-    categories,
     category,
     number,
 )
+from sketches.meaning import PLAIN, Meaning
 
 _pack = msgspec.msgpack.Encoder().encode
 _FLOAT_TAG, _FLOAT_BYTES = 0xCB, 9
@@ -34,8 +34,10 @@ _AWKWARD = {list, dict, bool}
 
 def column_reader(column: ColumnSpec) -> Callable[[Nodes], Column]:
     if column.kind == "categorical":
-        return Vocabulary().read
-    return quick_numbers if column.kind == "numeric" else identifiers
+        return Vocabulary(column.meaning).read
+    if column.kind == "id":
+        return identifiers
+    return column.meaning.numbers if column.meaning.form in ("seconds", "half") else quick_numbers
 
 
 def quick_numbers(values: Nodes) -> Floats:
@@ -74,7 +76,8 @@ def _as_floats(values: Nodes) -> bytes | None:
 class Vocabulary:
     """Remembers a column's few usual strings, so that coding a batch is one lookup a row."""
 
-    def __init__(self) -> None:
+    def __init__(self, meaning: Meaning = PLAIN) -> None:
+        self._meaning = meaning
         self._codes: dict[object, int] = {None: 0}
         self._levels: tuple[str, ...] = (MISSING,)
 
@@ -87,11 +90,11 @@ class Vocabulary:
             return self.read([category(value) if type(value) in _AWKWARD else value for value in values])
         if str in kinds and len(self._levels) < MOST_LEVELS:
             self._learn(values)
-        return categories(values)
+        return self._meaning.categories(values)
 
     def _learn(self, values: Nodes) -> None:
         new = [value for value in set(values) - self._codes.keys() if type(value) is str]
         for value in new[: MOST_LEVELS - len(self._levels)]:
             if len(value) <= LONGEST_CATEGORY:
                 self._codes[sys.intern(value)] = len(self._levels)
-                self._levels += (category(value),)
+                self._levels += (self._meaning.category(value),)

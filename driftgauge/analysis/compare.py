@@ -28,6 +28,7 @@ from consumer.outputs.reports.performance import performance_report, reference_p
 from consumer.outputs.reports.windows import window_report
 from driftgauge.analysis import gate
 from driftgauge.analysis.result import Result
+from driftgauge.columns.inference import columns_of
 from driftgauge.columns.roles import IGNORED, role_columns, with_version
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.finding import FileColumns
@@ -95,7 +96,8 @@ def run_comparison(
     performances, harm = _performances(spec, rows, options.label)
     window.performance = performances.get("current")
     known = {current.find(name) for name in reference.left_out} | rows.known
-    new = [name for name in current.first_names if name not in known and not name.startswith("(column ")]
+    names = columns_of(current) if current.is_nested else current.first_names
+    new = [name for name in names if name not in known and not name.startswith("(column ")]
     window.left_out |= dict.fromkeys(ignored, IGNORED) | dict.fromkeys(new, "not in the reference")
     _explain_invalid(window, current)
     report = gate.judged(window, [*gate.defects(spec, sketch), *harm])

@@ -32,8 +32,8 @@ from driftgauge.analysis.result import Result
 from driftgauge.api.keywords import checked, for_python
 from driftgauge.api.model_reference import ModelReference, load_reference
 from driftgauge.columns.roles import label_fields, role_columns
-from driftgauge.files.dataset import NoRowsError
 from driftgauge.files.rows import DatasetRows, open_dataset
+from driftgauge.files.source import NoRowsError
 from driftgauge.options import DEFAULT_SETTINGS, ROLES, ColumnOptions, FileStyle, WindowOptions, keyword
 from driftgauge.project import load_spec
 from driftgauge.reference.init import choose_settings, events_for_a_verdict

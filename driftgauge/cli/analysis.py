@@ -14,7 +14,7 @@ Html = Annotated[Path | None, Option(metavar="FILE", help="Write a self-containe
 @with_option_groups(*ONLY_FOR_THE_SERVICE)
 def compare(
     reference: Annotated[Path, Argument(help="A data file, or a reference file that `init` wrote.")],
-    current: Annotated[Path, Argument(help="A data file: CSV, JSON Lines or Parquet.")],
+    current: Annotated[Path, Argument(help="A data file, such as CSV or Parquet, or a folder.")],
     columns: ColumnOptions,
     style: FileStyle,
     config: Annotated[
@@ -36,7 +36,7 @@ def compare(
 
 @with_option_groups()
 def backtest(
-    data: Annotated[Path, Argument(help="A time-stamped CSV, JSON Lines or Parquet file.")],
+    data: Annotated[Path, Argument(help="A time-stamped data file, or a folder of them.")],
     style: FileStyle,
     config: SettingsFile = DEFAULT_SETTINGS,
     model: Model = None,

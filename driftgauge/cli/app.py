@@ -1,5 +1,6 @@
 """The entry point: lists the commands, and turns errors into one line and an exit status."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -76,6 +77,8 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # The matrices here are small: BLAS threads would only spin, at the cost of a core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The data may hold letters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app()()
     except DriftgaugeError as error:

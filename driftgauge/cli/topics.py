@@ -59,7 +59,7 @@ def peek(
 
 @with_option_groups()
 def send(
-    data: Annotated[Path, Argument(help="A CSV, JSON Lines or Parquet file.")],
+    data: Annotated[Path, Argument(help="A data file, such as CSV or Parquet, or a folder.")],
     style: FileStyle,
     config: SettingsFile = DEFAULT_SETTINGS,
     model: Model = None,

@@ -11,7 +11,7 @@ from driftgauge.options import DEFAULT_SETTINGS, ColumnOptions, FileStyle, Windo
 
 @with_option_groups()
 def init(
-    data: Annotated[Path, Argument(help="What the model was validated on: CSV, JSON Lines or Parquet.")],
+    data: Annotated[Path, Argument(help="What the model was validated on: a data file, or a folder.")],
     columns: ColumnOptions,
     windows: WindowOptions,
     style: FileStyle,

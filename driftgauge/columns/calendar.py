@@ -6,10 +6,9 @@ import numpy as np
 
 from consumer.decode.timestamps import UNREADABLE
 from consumer.times import DAY, HOUR
-from driftgauge.files.dates import MONTHS
+from driftgauge.files.dates import MONTHS, WEEKDAYS
 from sketches.columns import MISSING, Categories, Column, Floats, Integers
 
-_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _LEAST_ROWS = 50
 _PART = (
     r"year|yr|quarter|qtr|season|month|mnth|mon|week|wk|day|dom|doy|dow|weekday|wday|weekend|workingday|"
@@ -30,7 +29,7 @@ def encodes_date(name: str, column: Column, times: Integers | None) -> bool:
     if isinstance(column, Categories):
         column = column.compact()
         starts = {level[:3].lower() for level in column.levels if level != MISSING}
-        if _ENDS_LIKE_ONE.fullmatch(spoken) and (starts <= set(MONTHS) or starts <= set(_WEEKDAYS)):
+        if _ENDS_LIKE_ONE.fullmatch(spoken) and (starts <= set(MONTHS) or starts <= set(WEEKDAYS)):
             return times is None or _changes_only_daily(column.codes, times)
         values = column.codes.astype(np.float64)
     else:

@@ -9,26 +9,31 @@ import numpy as np
 import pyarrow.compute as pc
 from pyarrow import types
 
-from consumer.decode.timestamps import UNREADABLE, instants
+from consumer.decode.sparse import MEMBERS
+from consumer.decode.timestamps import UNREADABLE, from_digits, instants
 from consumer.times import parse_instant
 from driftgauge.columns.calendar import encodes_date, words
-from driftgauge.files.cells import as_categories, is_text
+from driftgauge.files.cells import WHOLE_FLOATS, as_categories, is_span, is_text
 from driftgauge.files.dataset import Dataset
-from driftgauge.files.dates import SERIALS, looks_like_date
+from driftgauge.files.dates import SERIALS, are_hours, looks_like_date
 from driftgauge.files.source import quoted
 from sketches.building import EMPTY
 from sketches.columns import INVALID, Floats, Integers, numbers
+from sketches.durations import is_plainly_duration, spelled_seconds
+from sketches.meaning import PLAIN, Meaning, is_widened_half
 
 FeatureKind: TypeAlias = Literal["numeric", "categorical"]
 
 A_TIME = "a date or a time"
 AN_ID = "an id"
 A_ROW_NUMBER = "a row number"
+AN_INDEX = "the index of a data frame"
 THE_DATE = "only encodes the date"
 UNREADABLE_VALUES = "holds lists, objects or very long texts"
 
 _ID_WORDS = {"id", "uuid", "guid", "key", "pk", "hash"}
 _ROW_NAME = re.compile(r"index|idx|row( (no|nr|num|number))?|(unnamed|index level|level) \d+|column 1")
+_INDEX_NAME = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _TIME_WORDS = {"ts", "time", "timestamp", "date", "datetime", "at", "epoch", "created", "updated"}
 PLAUSIBLE_TIMES = parse_instant("1990-01-01"), parse_instant("2100-01-01")
 _WITH_UNIT = re.compile(r"[-+]?[\d.,]+ ?[^\d\s.,][^\d]{0,11}")
@@ -49,14 +54,14 @@ def infer_columns(
     for profile in profiles:
         # Beside few features or none, what looks like an id is more likely the very thing to compare.
         needed = 2 if reasons[profile.name] == A_ROW_NUMBER and not profile.is_named_like_id else 1
-        if features < needed and reasons[profile.name] not in (EMPTY, A_TIME, UNREADABLE_VALUES):
+        if features < needed and reasons[profile.name] not in (EMPTY, A_TIME, AN_INDEX, UNREADABLE_VALUES):
             reasons[profile.name] = None
     kinds = {profile.name: profile.kind for profile in profiles if reasons[profile.name] is None}
     return kinds, {name: reason for name, reason in reasons.items() if reason}
 
 
 def columns_of(data: Dataset) -> list[str]:
-    """All but the traces of a stray separator, or of a value that is nested in only some rows."""
+    """All but the traces of a stray separator, of a value nested in only some rows, or of a wrapping."""
     filled = {name: len(cells) - cells.null_count for name, cells in data.sample.columns.items()}
     traces = {name for name in filled if name.startswith("(column ") and not filled[name]}
     for name in filled if data.is_nested else ():
@@ -65,7 +70,12 @@ def columns_of(data: Dataset) -> list[str]:
             traces.add(holder)
         elif holder in filled and filled[name] * 20 < filled[holder]:
             traces.add(name)
-    return [name for name in filled if name not in traces]
+        elif holder in filled and name in data.embedded and filled[name] * 2 > filled[holder]:
+            traces.add(holder)
+    vectors = [n.removesuffix(".values.0") for n in filled if n.endswith(".values.0")]
+    vectors = [name for name in vectors if f"{name}.0" in filled or (name in filled and name not in traces)]
+    members = tuple(f"{name}.{member}." for name in vectors for member in MEMBERS)
+    return [name for name in filled if name not in traces and not f"{name}.".startswith(members)]
 
 
 class ColumnProfile:
@@ -79,7 +89,18 @@ class ColumnProfile:
     def kind(self) -> FeatureKind:
         if types.is_boolean(self._cells.type) or not self._is_numbers:
             return "categorical"
-        return "categorical" if self._is_whole and self.is_named_like_id else "numeric"
+        is_code = self.is_named_like_id or self._is_long_digits
+        return "categorical" if self._is_whole and is_code and not self._is_durations else "numeric"
+
+    def meaning(self, kind: FeatureKind) -> Meaning:
+        """How a reference is to read this column as that kind."""
+        if self._is_durations:
+            return Meaning("seconds")
+        if kind == "categorical":
+            return Meaning("text") if self.data.has_nulls and is_text(self._cells) else PLAIN
+        return (
+            Meaning("half") if types.is_float16(self._cells.type) or is_widened_half(self._valid) else PLAIN
+        )
 
     @property
     def is_classes(self) -> bool:
@@ -94,17 +115,21 @@ class ColumnProfile:
 
     @cached_property
     def is_time(self) -> bool:
-        if types.is_temporal(self._cells.type):
-            return True
-        if self.kind == "categorical":
+        if self._is_durations or types.is_temporal(self._cells.type):
+            return not self._is_durations
+        if not self._is_numbers or (self.kind == "categorical" and not self._is_long_digits):
             texts = list(self._levels)[:: len(self._levels) // 100 + 1]
             dated = sum(looks_like_date(text) or _is_iso(text) for text in texts)
             return dated > 0.8 * len(texts)
         if not len(self._valid):
             return False
-        if _TIME_WORDS & set(self._words) or (self._valid.min() > 9e8 and self._rises):
+        is_named = bool(_TIME_WORDS & set(self._words))
+        is_spelled = self._is_whole and (from_digits(self._valid) != UNREADABLE).mean() > 0.99
+        if (is_spelled or are_hours(self._valid)) and (is_named or len(np.unique(self._valid)) > 5):
+            return True
+        if is_named or (self._valid.min() > 9e8 and self._rises):
             low, high = np.quantile(self._valid, [0.01, 0.99])
-            as_days = SERIALS[0] <= low <= high <= SERIALS[1] or 19900101 <= low <= high <= 21001231
+            as_days = SERIALS[0] <= low <= high <= SERIALS[1]
             as_instants = instants(np.array([low, high]))
             is_epoch = PLAUSIBLE_TIMES[0] < as_instants.min() and as_instants.max() < PLAUSIBLE_TIMES[1]
             return bool(is_epoch or (as_days and {"date", "day"} & set(self._words)))
@@ -115,6 +140,10 @@ class ColumnProfile:
             return None if self._is_rare else EMPTY
         if self.is_time:
             return A_TIME
+        if _INDEX_NAME.fullmatch(self.name):
+            return AN_INDEX
+        if self._is_durations:
+            return None
         if self._is_numbers and self._is_whole and self._counts_rows:
             return A_ROW_NUMBER
         if self.kind == "categorical" and (reason := self._too_many_values()):
@@ -143,11 +172,36 @@ class ColumnProfile:
 
     @cached_property
     def _levels(self) -> dict[str, int]:
-        return as_categories(self._cells).level_counts()
+        return as_categories(self._cells, self.meaning("categorical")).level_counts()
 
     @cached_property
     def _numbers(self) -> Floats:
-        return self.data.numbers(self.name, self._cells)
+        return self.data.numbers(self.name, self._cells, Meaning("seconds") if self._is_durations else PLAIN)
+
+    @cached_property
+    def _is_durations(self) -> bool:
+        """Or times of day."""
+        if not is_text(self._cells):
+            return is_span(self._cells)
+        present = self._cells.drop_null()
+        texts = [
+            text
+            for text in as_categories(
+                present.take(np.arange(0, len(present), len(present) // 100 + 1))
+            ).tolist()
+            if text
+        ]
+        spelled = sum(spelled_seconds(text) is not None for text in texts)
+        return spelled > 0.9 * len(texts) and any(map(is_plainly_duration, texts))
+
+    @cached_property
+    def _is_long_digits(self) -> bool:
+        """Whole numbers that a float cannot tell from their neighbours: they name, and measure nothing."""
+        if types.is_floating(self._cells.type) or not (np.abs(self._valid) > WHOLE_FLOATS).sum() * 2 > len(
+            self._valid
+        ):
+            return False
+        return not is_text(self._cells) or not pc.match_substring_regex(self._cells, "[.eE]").true_count
 
     @cached_property
     def _valid(self) -> Floats:
@@ -156,11 +210,15 @@ class ColumnProfile:
     @cached_property
     def _is_numbers(self) -> bool:
         """Numbers with a few bad cells are. Flags, codes with leading zeros and ranks among words are not."""
+        if self._is_durations:
+            return True
         if not is_text(self._cells):
             return not types.is_temporal(self._cells.type) and not types.is_boolean(self._cells.type)
-        first = self._cells.drop_null()[:1000]
-        flags, codes = (pc.match_substring_regex(first, form).true_count for form in (_FLAG, _CODE))
-        if flags > 0.02 * len(first) or codes > 0.02 * len(first):
+        present = self._cells.drop_null()
+        spread = present.take(np.arange(0, len(present), len(present) // 1000 + 1))
+        flags, codes = (pc.match_substring_regex(spread, form).true_count for form in (_FLAG, _CODE))
+        is_padded = codes and len(pc.utf8_length(spread).unique()) == 1
+        if flags > 0.02 * len(spread) or codes > 0.02 * len(spread) or is_padded:
             return False
         bad = as_categories(self._cells.filter(np.isinf(self._numbers))).tolist()
         bad = [text for text in bad if text != INVALID and text[0] != "#" and "inf" not in text.lower()]

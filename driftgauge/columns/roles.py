@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from consumer.config.columns import ColumnSpec, Role, input_columns
 from consumer.config.events import Fields
-from consumer.config.paths import parse_path
+from consumer.config.paths import parse_path, spell_path
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from driftgauge.columns.calendar import words
@@ -64,11 +64,22 @@ def assign_roles(data: Dataset, asked: ColumnOptions, places: Fields | None = No
     pairs = [(own.get(x, x), own.get(y, y)) for x, y in options.pairs]
     outputs = options.score, options.prediction, options.threshold
     recipe = Recipe(*outputs, options.bins, segments, joint=options.joint, pairs=pairs)
-    wanted = [ColumnSpec(own[name], kinds[name], roles.get(name, "feature")) for name in watched]
+    wanted = [
+        _column(data, name, ColumnSpec(own[name], kinds[name], roles.get(name, "feature")))
+        for name in watched
+    ]
     left_out = {name: left_out[name] for name in data.names if name in left_out}
     features = {name: own[name] for name in watched if name not in roles}
     columns = ReferenceColumns(wanted, recipe, left_out)
     return ColumnRoles(options, columns, _fields(data, options, features, places))
+
+
+def _column(data: Dataset, name: str, column: ColumnSpec) -> ColumnSpec:
+    """A predicted class must agree with its labels, among which `None` is a missing one."""
+    meaning = ColumnProfile(data, name).meaning("numeric" if column.kind == "numeric" else "categorical")
+    if meaning.form == "seconds":
+        data.note(f"{quoted(name)} holds durations or times of day, which are read as seconds")
+    return column if column.role != "feature" and meaning.form == "text" else column._replace(meaning=meaning)
 
 
 def role_columns(reference: Reference) -> dict[str, str]:
@@ -164,6 +175,8 @@ def _fields(data: Dataset, options: ColumnOptions, features: dict[str, str], pla
     """`features` maps the file's names to the reference's."""
 
     def path(name: str) -> str:
+        if not is_path(name):
+            return spell_path((name,))
         return re.sub(r"\.(\d+)(?=\.|$)", r"[\1]", name) if data.is_nested else name
 
     def is_in_body(name: str) -> bool:
@@ -181,7 +194,7 @@ def _fields(data: Dataset, options: ColumnOptions, features: dict[str, str], pla
     paths = {
         own: path(name)
         for name, own in features.items()
-        if (path(name) != name or (has_holder and name == own))
+        if ((is_path(name) and path(name) != name) or (has_holder and name == own))
         and own not in places.columns
         and is_in_body(name)
     }

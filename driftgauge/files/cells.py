@@ -11,19 +11,42 @@ from pyarrow import types
 
 from consumer.decode.rows import identifiers
 from driftgauge.files.source import RawCells
-from sketches.columns import INVALID, MISSING, MISSING_SPELLINGS, Categories, Floats, category, numbers
+from sketches.columns import INVALID, MISSING, MISSING_SPELLINGS, Categories, Floats, is_null
+from sketches.meaning import PLAIN, Meaning, half_decimals
 
 _PLAIN_NUMBER = r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
-_WHOLE_FLOATS = 2**53
+WHOLE_FLOATS = 2**53
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def is_text(cells: RawCells) -> bool:
     return bool(types.is_string(cells.type) or types.is_dictionary(cells.type))
 
 
+def is_span(cells: RawCells) -> bool:
+    return bool(types.is_duration(cells.type) or types.is_time(cells.type))
+
+
+def ordinary(cells: RawCells, meaning: Meaning = PLAIN) -> RawCells:
+    """Half precision, durations and times of day as numbers or text, by what the reference makes of them."""
+    if types.is_float16(cells.type) and meaning.form != "stored":
+        return pa.array(half_decimals(np.asarray(cells)), mask=np.asarray(cells.is_null()))
+    if is_span(cells) and (meaning.form == "seconds" or types.is_duration(cells.type)):
+        counts = cells.view(pa.int32() if types.is_time32(cells.type) else pa.int64())
+        is_seconds = meaning.form == "seconds"
+        return (
+            pa.array(_floats(counts) / _PER_SECOND[cells.type.unit], from_pandas=True)
+            if is_seconds
+            else counts
+        )
+    if types.is_float16(cells.type):
+        return cells.cast(pa.float32())
+    return cells.cast(pa.string()) if is_span(cells) else cells
+
+
 def distinct(cells: RawCells) -> tuple[list[Any], NDArray[np.int32]]:
     """The values that occur, with None last, and each row's position among them."""
-    if types.is_temporal(cells.type):
+    if types.is_temporal((cells := ordinary(cells)).type):
         cells = cells.cast(pa.string())
     if types.is_null(cells.type):
         return [None], np.zeros(len(cells), np.int32)
@@ -36,9 +59,9 @@ def distinct(cells: RawCells) -> tuple[list[Any], NDArray[np.int32]]:
     return [*encoded.dictionary.to_pylist(), None], np.asarray(codes)
 
 
-def as_categories(cells: RawCells) -> Categories:
-    values, codes = distinct(cells)
-    return Categories(codes, list(map(category, values)))
+def as_categories(cells: RawCells, meaning: Meaning = PLAIN) -> Categories:
+    values, codes = distinct(ordinary(cells, meaning))
+    return Categories(codes, list(map(meaning.category, values)))
 
 
 def as_identifiers(cells: RawCells) -> NDArray[np.uint64]:
@@ -48,36 +71,43 @@ def as_identifiers(cells: RawCells) -> NDArray[np.uint64]:
     return identifiers(values)[codes]
 
 
-def as_numbers(cells: RawCells, respell: Callable[[str], str] = str, *, trust_points: bool = True) -> Floats:
+def as_numbers(
+    cells: RawCells,
+    respell: Callable[[str], str] = str,
+    meaning: Meaning = PLAIN,
+    *,
+    trust_points: bool = True,
+) -> Floats:
     """`respell` rewrites the texts that are not plain numbers: all of them, unless points can be trusted."""
-    if types.is_temporal(cells.type):
+    if types.is_temporal((cells := ordinary(cells, meaning)).type):
         return np.where(np.asarray(cells.is_valid()), np.inf, np.nan)
     if not is_text(cells):
-        return _floats(cells)
+        return meaning.rounded(_floats(cells))
     if types.is_dictionary(cells.type) or not trust_points:
-        return _read_each(cells, respell)
+        return _read_each(cells, respell, meaning)
     missing = pc.is_in(cells, pa.array(MISSING_SPELLINGS))
     cells = pc.if_else(missing, None, cells) if missing.true_count else cells
     try:
         _floats(cells[:100])  # A cast that fails is slow, so a column of words is found out early.
-        return _floats(cells)
+        return meaning.rounded(_floats(cells))
     except pa.ArrowInvalid:
         plain = pc.match_substring_regex(cells, _PLAIN_NUMBER).fill_null(True)
     values = _floats(pc.if_else(plain, cells, None)).copy()
-    values[~np.asarray(plain)] = _read_each(cells.filter(pc.invert(plain)), respell)
-    return values
+    values[~np.asarray(plain)] = _read_each(cells.filter(pc.invert(plain)), respell, meaning)
+    return meaning.rounded(values)
 
 
-def as_raw(cells: RawCells, read: Floats | None = None) -> NDArray[np.object_]:
+def as_raw(cells: RawCells, meaning: Meaning, read: Floats | None = None) -> NDArray[np.object_]:
     """Values for a JSON message. Texts that were `read` as numbers become numbers; the others stay."""
-    if not is_text(cells) and not types.is_temporal(cells.type):
+    if not is_text(cells := ordinary(cells, meaning)) and not types.is_temporal(cells.type):
         raw = np.fromiter(cells.to_pylist(), object, len(cells))
         raw[np.isinf(_floats(cells))] = "Infinity"  # JSON has none, and null would read as missing.
         return raw
     values, codes = distinct(cells)
-    raw = np.array([None if value in MISSING_SPELLINGS else value for value in values], object)[codes]
+    nulls = MISSING_SPELLINGS - meaning.kept_words
+    raw = np.array([None if value in nulls else value for value in values], object)[codes]
     if read is not None:
-        whole = (np.abs(read) < _WHOLE_FLOATS) & (read == np.rint(read))
+        whole = (np.abs(read) < WHOLE_FLOATS) & (read == np.rint(read))
         raw[np.isfinite(read)] = read[np.isfinite(read)]
         raw[whole] = read[whole].astype(np.int64)
     return raw
@@ -89,7 +119,7 @@ def as_text_cells(values: Iterable[object]) -> RawCells:
     def text(value: object) -> bytes | None:
         if isinstance(value, dict | list | np.ndarray) or (isinstance(value, float) and np.isinf(value)):
             value = INVALID
-        return None if value is None else str(value).encode(errors="replace")
+        return None if is_null(value) else str(value).encode(errors="replace")
 
     return pa.array(list(map(text, values)), pa.string())
 
@@ -98,6 +128,6 @@ def _floats(cells: RawCells) -> Floats:
     return np.asarray(cells.cast(pa.float64(), safe=False))
 
 
-def _read_each(cells: RawCells, respell: Callable[[str], str]) -> Floats:
+def _read_each(cells: RawCells, respell: Callable[[str], str], meaning: Meaning) -> Floats:
     values, codes = distinct(cells)
-    return numbers([value and respell(value) for value in values])[codes]
+    return meaning.numbers([value and respell(value) for value in values])[codes]

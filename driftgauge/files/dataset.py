@@ -1,40 +1,36 @@
-"""A CSV, JSON Lines or Parquet file, or a table in memory, read in batches as often as needed."""
+"""A data file, a folder of them or a table in memory, read in batches as often as needed."""
 
 import difflib
 import hashlib
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from consumer.errors import InputError
 from consumer.text import listed
-from driftgauge.files.cells import as_categories, as_identifiers, as_numbers, as_raw, is_text
-from driftgauge.files.content import Content
+from driftgauge.files.cells import as_categories, as_identifiers, as_numbers, as_raw, is_span, is_text
+from driftgauge.files.columnar import Columnar
 from driftgauge.files.dates import TimeColumn
 from driftgauge.files.delimited import Delimited
+from driftgauge.files.formats import Folder, is_many_files, open_file
 from driftgauge.files.in_memory import InMemory
-from driftgauge.files.json_lines import JsonLines
+from driftgauge.files.json_lines import embedded_columns
 from driftgauge.files.numerals import Numerals
-from driftgauge.files.parquet import Parquet
 from driftgauge.files.sampling import RowSample, draw_sample
-from driftgauge.files.source import CellBatch, FileFormat, RawCells, quoted
+from driftgauge.files.source import CellBatch, FileFormat, NoRowsError, RawCells, holders, quoted
 from driftgauge.options import FileStyle
 from driftgauge.terminal.progress import tracked
-from sketches.columns import Column, Floats, Integers, categories
+from sketches.columns import Column, Floats, Integers
+from sketches.meaning import PLAIN, Meaning
 
 _KEPT_BYTES = 128 << 20
 """A file whose cells take less than this is parsed only once."""
-_JSON_START = re.compile(r"\s*(?:(?://|```)[^\r\n]*\s*)*(?:\[\s*)?(?:\{\s*[\"}]|null\s)")
-_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-
-
-class NoRowsError(InputError):
-    pass
 
 
 class Dataset:
@@ -46,22 +42,32 @@ class Dataset:
         style: FileStyle | None = None,
         tell: Callable[[str], None] = lambda note: None,
     ) -> None:
-        self._source, self.short_name = source, source.name
+        self.short_name = source.name
         self.name = str(source) if isinstance(source, Path) else source.name
         self._style = style or FileStyle()
         self._tell = tell
         self._noted: set[str] = set()
-        self._content = Content(source, self._style.encoding) if isinstance(source, Path) else None
-        self._format = self._reader()
+        self._format: FileFormat
+        if isinstance(source, Path):
+            opened = (Folder if is_many_files(source) else open_file)(source, self._style.encoding)
+            self._format, self._files = opened, opened.parts if isinstance(opened, Folder) else [opened]
+        else:
+            self._format, self._files = source, []
+        self.has_nulls = self._format.has_nulls
+        self.embedded: set[str] = set()
+        """The columns that were found inside JSON texts."""
         self._kept: list[CellBatch] | None = None
         self._clocks: dict[str, TimeColumn] = {}
-        head = next((batch for batch in self._format.batches(None) if batch.rows), None)
+        head = next(self._opened(None), None)
         if head is None:
             raise NoRowsError(f"{self.name} has no rows")
         self.first_names = list(head.columns)
+        formats: Sequence[FileFormat] = [*self._files] or [self._format]
+        self.is_nested = bool(self.embedded) or not all(each.has_fixed_columns for each in formats)
+        """Whether a dot in a name may stand for an object or a list."""
         self._numerals = None
-        if isinstance(self._format, Delimited):
-            self._numerals = Numerals(head.columns, self._format.separator, self._style.decimal, self.locate)
+        if isinstance(first := next(iter(self._files), None), Delimited):
+            self._numerals = Numerals(head.columns, first.separator, self._style.decimal, self.locate)
 
     @cached_property
     def sample(self) -> RowSample:
@@ -70,12 +76,11 @@ class Dataset:
 
     @property
     def names(self) -> list[str]:
-        return self.first_names if self._format.has_fixed_columns else list(self.sample.columns)
-
-    @property
-    def is_nested(self) -> bool:
-        """Whether a dot in a name may stand for an object or a list."""
-        return not self._format.has_fixed_columns
+        return (
+            self.first_names
+            if self._format.has_fixed_columns and not self.embedded
+            else list(self.sample.columns)
+        )
 
     @property
     def broken_lines(self) -> int:
@@ -100,27 +105,31 @@ class Dataset:
             absent = {name: pa.nulls(batch.rows) for name in names or () if name not in batch.columns}
             yield batch._replace(columns=batch.columns | absent)
 
-    def column(self, name: str, cells: RawCells, kind: str) -> Column:
+    def column(self, name: str, cells: RawCells, kind: str, meaning: Meaning = PLAIN) -> Column:
         if kind == "numeric":
-            return self.numbers(name, cells)
+            self._note_bare_numbers(name, cells, meaning)
+            return self.numbers(name, cells, meaning)
         if kind == "id":
             return as_identifiers(cells)
+        meaning = meaning if self.has_nulls else meaning.without_nulls()
         if name and self._numerals and self._numerals.has_commas(name):
-            return categories(self.raw(name, cells, "numeric"))
-        return as_categories(cells)
+            return meaning.categories(self.raw(name, cells, "numeric", meaning))
+        return as_categories(cells, meaning)
 
-    def numbers(self, name: str, cells: RawCells) -> Floats:
-        return self._numerals.read(name, cells) if self._numerals and is_text(cells) else as_numbers(cells)
+    def numbers(self, name: str, cells: RawCells, meaning: Meaning = PLAIN) -> Floats:
+        if self._numerals and is_text(cells):
+            return self._numerals.read(name, cells, meaning)
+        return as_numbers(cells, meaning=meaning)
 
-    def raw(self, name: str, cells: RawCells, kind: str) -> NDArray[Any]:
+    def raw(self, name: str, cells: RawCells, kind: str, meaning: Meaning = PLAIN) -> NDArray[Any]:
         """Values as the file has them. CSV has no types: there, a numeric column gives numbers."""
+        meaning = meaning if self.has_nulls else meaning.without_nulls()
         untyped = name and self._numerals and (kind == "numeric" or self._numerals.has_commas(name))
-        return as_raw(cells, self.numbers(name, cells) if untyped else None)
+        return as_raw(cells, meaning, self.numbers(name, cells, meaning) if untyped else None)
 
     def times(self, name: str, cells: RawCells) -> Integers:
         def column() -> Iterator[RawCells]:
-            own = self._reader()  # Another pass may be under way.
-            return (batch.columns[name] for batch in own.batches([name]) if name in batch.columns)
+            return (batch.columns[name] for batch in self._opened([name]) if name in batch.columns)
 
         if name not in self._clocks:
             self._clocks[name] = TimeColumn(column, self._style.date_order, self.locate, self.note)
@@ -128,36 +137,47 @@ class Dataset:
 
     def locate(self, value: str) -> str:
         """The file and the first line that holds this text, for a message."""
-        if self._content is None or isinstance(self._format, Parquet):
+        if len(self._files) != 1 or isinstance(self._files[0], Columnar):
             return self.name
         whole = re.compile(rf"(?<![\w.]){re.escape(value.strip())}(?![\w.])")
-        with self._content.text() as text:
+        with self._files[0].content.text() as text:
             number = next((i for i, line in enumerate(text, 1) if whole.search(line)), None)
         return f"{self.name}, line {number}" if number else self.name
 
     def sha256(self) -> str | None:
-        if self._content is None:
-            return None
-        with (Path(self.name) if Path(self.name).is_file() else self._content.path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        """Of several files, the hash of their hashes."""
+        digests = [file.content.sha256() for file in self._files]
+        return (
+            hashlib.sha256("".join(digests).encode()).hexdigest()
+            if digests[1:]
+            else next(iter(digests), None)
+        )
 
     def note(self, text: str) -> None:
         if text not in self._noted:
             self._noted.add(text)
             self._tell(f"{self.name}: {text}")
 
-    def _reader(self) -> FileFormat:
-        if isinstance(self._source, InMemory):
-            return self._source
-        assert self._content
-        return _format(self._content, self._source)
+    def _note_bare_numbers(self, name: str, cells: RawCells, meaning: Meaning) -> None:
+        if meaning.form != "seconds" and pa.types.is_duration(cells.type):
+            self.note(
+                f"the reference has no unit for {quoted(name)}, so it counts in the file's: {cells.type.unit}"
+            )
+        elif meaning.form == "seconds" and not is_span(cells) and np.isfinite(as_numbers(cells[:100])).any():
+            self.note(f"{quoted(name)} holds durations, so its bare numbers are read as seconds")
+
+    def _opened(self, names: Collection[str] | None) -> Iterator[CellBatch]:
+        needed = None if names is None else holders([name for name in names if "." in name])
+        for batch in self._format.batches(names):
+            if batch.rows:
+                inside = embedded_columns(batch.columns, self.name, needed)
+                self.embedded.update(inside)
+                yield batch._replace(columns=batch.columns | inside)
 
     def _parse(self, names: Collection[str] | None) -> Iterator[CellBatch]:
         kept: list[CellBatch] | None = [] if names is None else None
         size = 0
-        for batch in self._format.batches(names):
-            if not batch.rows:
-                continue
+        for batch in self._opened(names):
             size += sum(cells.get_total_buffer_size() for cells in batch.columns.values())
             kept = [*kept, batch] if kept is not None and size <= _KEPT_BYTES else None
             yield batch
@@ -166,18 +186,6 @@ class Dataset:
             self.note(note)
         if broken := self._format.broken.count:
             self.note(f"skipped {broken:,} broken line{'s' * (broken > 1)}: {self._format.broken.first}")
-
-
-def _format(content: Content, path: Path) -> FileFormat:
-    start = content.start(4096)
-    if start.startswith(b"PAR1"):
-        return Parquet(content)
-    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-    if ".parquet" in suffixes and start:
-        raise InputError(f"{path} is named like a Parquet file, but is none")
-    text = start.decode(content.encoding, "replace").removeprefix("\ufeff")
-    is_json = _JSON_START.match(text) or (suffixes & _JSON_SUFFIXES and ".csv" not in suffixes)
-    return JsonLines(content) if is_json else Delimited(content)
 
 
 def _find(spellings: Iterable[str], names: list[str]) -> str | None:

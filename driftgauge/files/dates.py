@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from consumer.decode.timestamps import UNREADABLE, instants
+from consumer.decode.timestamps import UNREADABLE, from_digits, instants
 from consumer.errors import InputError
 from consumer.times import DAY, SECOND
-from driftgauge.files.cells import as_numbers, distinct, is_text
+from driftgauge.files.cells import as_numbers, distinct, is_text, ordinary
 from driftgauge.files.source import RawCells, quoted
 from sketches.columns import Floats, Integers
 
@@ -32,11 +32,35 @@ _SPELLINGS = [
 _SERIAL_OF_1970 = 25569
 SERIALS = (29221, 73051)
 """Spreadsheets' numbers for the days from 1980 to 2100. As seconds, they would all be on 1 January 1970."""
-_COMPACT_DATES = (19000101, 21001231)
+_COMPACT_HOURS = (1900010100, 2100123123)
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_PERIOD = re.compile(r"((?:19|20)\d\d)(?:-(0[1-9]|1[0-2])|-?q([1-4])|(-\d\d-\d\d)/\d{4}-\d\d-\d\d)")
+_PERIOD_UNITS = {"d": "D", "h": "h", "min": "m", "t": "m", "s": "s", "ms": "ms", "us": "us", "ns": "ns"}
 
 
 def looks_like_date(text: str) -> bool:
     return _match(text) is not None
+
+
+def period_starts(ordinals: RawCells, frequency: str) -> RawCells:
+    """pandas numbers its periods from 1970. A frequency such as `Q-MAR` says when they end."""
+    unit, _, end = frequency.lower().lstrip("0123456789").partition("-")
+    counts = np.asarray(ordinals.fill_null(0))
+    if months := {"y": 12, "a": 12, "q": 3, "m": 1}.get(unit):
+        starts = (counts * months + MONTHS.index(end or "dec") - 11).astype("datetime64[M]")
+    elif unit == "w":
+        starts = (counts * 7 - 10 + (WEEKDAYS.index(end or "sun") + 1) % 7).astype("datetime64[D]")
+    elif unit == "b":
+        starts = np.busday_offset(np.zeros(len(counts), "datetime64[D]"), counts)
+    else:
+        starts = counts.astype(f"datetime64[{_PERIOD_UNITS.get(unit, 'ms')}]")
+    return pa.array(starts.astype("datetime64[ms]"), mask=np.asarray(ordinals.is_null()))
+
+
+def are_hours(counts: Floats) -> bool:
+    """Whether these are times such as 2026030100. As seconds since 1970, most would be no hour of a day."""
+    is_in_range = len(counts) and _COMPACT_HOURS[0] <= counts.min() and counts.max() <= _COMPACT_HOURS[1]
+    return bool(is_in_range and (from_digits(counts * 100) != UNREADABLE).all())
 
 
 class TimeColumn:
@@ -50,22 +74,21 @@ class TimeColumn:
         self._column = column
         self._date_order = date_order
         self._locate, self._tell = locate, tell
-        self._counts: tuple[float, float] | None = None
+        self._counts: Floats | None = None
 
     def read(self, cells: RawCells) -> Integers:
         """`UNREADABLE` for a cell that is no time."""
-        if types.is_temporal(cells.type):
+        if types.is_temporal((cells := ordinary(cells)).type):
             ticks = {"us": 1000, "ns": 1_000_000}.get(getattr(cells.type, "unit", ""), 1)
             cells = cells if ticks > 1 else cells.cast(pa.timestamp("ms"))
             counts = np.asarray(cells.cast(pa.int64()).fill_null(0))
             return np.where(np.asarray(cells.is_valid()), counts // ticks, UNREADABLE)
-        if self._counts_lie_in(cells, SERIALS):
+        first = self._first_counts(cells)
+        if len(first) and SERIALS[0] <= first.min() and first.max() <= SERIALS[1]:
             self._tell("its times are read as a spreadsheet's day numbers, where 46023 is 2026-01-01")
             return _from_serials(as_numbers(cells, lambda text: text.replace(",", ".")))
-        if self._counts_lie_in(cells, _COMPACT_DATES):
-            values, codes = distinct(cells)
-            dates = [re.sub(r"(....)(..)(..).*", r"\1-\2-\3", str(value).strip()) for value in values]
-            return instants(dates).take(codes)
+        if are_hours(first):
+            return from_digits(as_numbers(cells) * 100)
         if not is_text(cells) and not cells.null_count:
             return instants(np.asarray(cells))
         values, codes = distinct(cells)
@@ -74,13 +97,12 @@ class TimeColumn:
         times[odd] = instants([self._as_iso(values[i]) for i in odd])
         return times.take(codes)
 
-    def _counts_lie_in(self, cells: RawCells, bounds: tuple[int, int]) -> bool:
+    def _first_counts(self, cells: RawCells) -> Floats:
         """The first numbers that the column holds decide for all of it."""
         if self._counts is None and cells.null_count < len(cells):
             counts = as_numbers(cells.drop_null()[:2000], lambda text: text.replace(",", "."))
-            counts = counts[np.isfinite(counts)]
-            self._counts = (counts.min(), counts.max()) if len(counts) else (0, 0)
-        return self._counts is not None and bounds[0] <= self._counts[0] and self._counts[1] <= bounds[1]
+            self._counts = counts[np.isfinite(counts)]
+        return np.empty(0) if self._counts is None else self._counts
 
     def _as_iso(self, text: str) -> str:
         match = _match(text)
@@ -125,6 +147,9 @@ class TimeColumn:
 
 def _match(text: str) -> re.Match[str] | None:
     text = text[:80].strip().lower()
+    if period := _PERIOD.fullmatch(text):  # A month, a quarter or a week counts as its first day.
+        year, month, quarter, day = period.groups()
+        text = year + (day or f"-{month or 3 * int(quarter) - 2}-1")
     return next(filter(None, (spelling.fullmatch(text) for spelling in _SPELLINGS)), None)
 
 

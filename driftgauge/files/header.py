@@ -4,10 +4,12 @@ import csv
 import io
 import re
 from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
 from consumer.errors import InputError
-from driftgauge.files.source import MOST_COLUMNS, quoted
+from driftgauge.files.dates import looks_like_date
+from driftgauge.files.source import MOST_COLUMNS, NoRowsError, quoted, refuse_repeated
 from sketches.columns import MISSING_SPELLINGS
 
 NO_SEPARATOR = "\x1f"
@@ -39,9 +41,9 @@ def find_header(text: str, file: str) -> Header:
     separator = max(fitting, key=lambda mark: _merit(tables[mark]), default=NO_SEPARATOR)
     rows = tables[separator] if fitting else _rows(text, separator)
     if not rows:
-        raise InputError(f"{file} is empty")
+        raise NoRowsError(f"{file} is empty")
     header, *below = rows[_header_position(rows) :]
-    _check(header, file)
+    _check(header, below, file)
     titles = sum(row.last_line < header.last_line for row in _rows(text, separator))
     notes = [f"the header is on line {header.last_line}; what stands above it is skipped"] if titles else []
     if below and _is_units(below[0], below[1:]):
@@ -103,16 +105,33 @@ def _header_position(rows: list[_Row]) -> int:
     return 0
 
 
-def _check(header: _Row, file: str) -> None:
+def _check(header: _Row, below: list[_Row], file: str) -> None:
     names = [name for name in header.cells if name]
     place = f"{file}, line {header.last_line}"
     if len(names) > MOST_COLUMNS:
         raise InputError(f"{place}: {len(names):,} columns are more than the limit of {MOST_COLUMNS:,}")
-    if all(map(_NUMBER.fullmatch, names)) and not all(map(str.isdecimal, names)):
+    if _is_data(header, [row for row in below if row.cells != header.cells]):
         raise InputError(f"{place} starts with {quoted(names[0])}: add a first line that names the columns")
-    name, copies = Counter(names).most_common(1)[0]
-    if copies > 1:
-        raise InputError(f"{place} names {copies} columns {quoted(name)}: give each a name of its own")
+    refuse_repeated(names, place)
+
+
+def _is_data(top: _Row, below: list[_Row]) -> bool:
+    """No word stands over numbers, and the row holds values. Names may be numbers that count up."""
+    numbers, recurs = [], []
+    for cell, *rest in zip(top.cells, *(row.cells for row in below), strict=False):
+        values = [value for value in rest if value not in MISSING_SPELLINGS]
+        if _NUMBER.fullmatch(cell):
+            numbers.append(cell)
+        elif cell not in MISSING_SPELLINGS:
+            if sum(map(bool, map(_NUMBER.fullmatch, values))) * 2 > len(values):
+                return False
+            recurs.append(cell in values or looks_like_date(cell))
+    if not numbers:
+        return len(recurs) > 1 and all(recurs)
+    if any(recurs) or not all(cell.isdecimal() and len(cell) < 10 for cell in numbers):
+        return True
+    steps = {int(after) - int(before) for before, after in pairwise(numbers)}
+    return min(steps, default=1) <= 0 or (len(steps) > 1 and not recurs)
 
 
 def _is_units(row: _Row, below: list[_Row]) -> bool:

@@ -1,7 +1,6 @@
 """Data that is in memory already: a data frame, an Arrow table, a dict of sequences, or parsed messages."""
 
 import sys
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,8 +10,8 @@ import pyarrow as pa
 
 from consumer.errors import InputError
 from driftgauge.files.cells import as_text_cells
-from driftgauge.files.parquet import batch_rows, flat_columns
-from driftgauge.files.source import BrokenLines, CellBatch, RawCells, quoted
+from driftgauge.files.flattening import batch_rows, flat_columns, is_flat
+from driftgauge.files.source import BrokenLines, CellBatch, RawCells, quoted, refuse_repeated
 
 
 @dataclass
@@ -22,6 +21,7 @@ class InMemory:
     name: str
     parts: list[CellBatch]
     has_fixed_columns: bool = False
+    has_nulls: bool = True
     broken: BrokenLines = field(default_factory=BrokenLines)
     notes: list[str] = field(default_factory=list)
 
@@ -32,14 +32,12 @@ class InMemory:
 def from_table(data: Any, name: str) -> InMemory:
     """In the batches that Parquet would give, so that even the sample and the rounding are the same."""
     table = _as_arrow(data, name)
-    for column, copies in Counter(map(str.strip, table.column_names)).most_common(1):
-        if copies > 1:
-            raise InputError(f"{name} names {copies} columns {quoted(column)}: give each a name of its own")
-    rows, size, parts = len(table), batch_rows(table.num_columns), []
+    refuse_repeated(map(str.strip, table.column_names), name)
+    rows, size, parts = len(table), batch_rows(table.schema), []
     for start in range(0, rows, size):
         for block in table.slice(start, size).combine_chunks().to_batches():
-            parts.append(CellBatch(len(block), flat_columns(block), min((start + size) / rows, 1)))
-    return InMemory(name, parts, not any(pa.types.is_nested(column.type) for column in table.schema))
+            parts.append(CellBatch(len(block), flat_columns(block, name), min((start + size) / rows, 1)))
+    return InMemory(name, parts, is_flat(table.schema))
 
 
 def _as_arrow(data: Any, name: str) -> pa.Table:
@@ -81,8 +79,8 @@ def _as_array(values: Any, place: str) -> RawCells:
         raise InputError(f"{place} must be a sequence of values, and is of type {type(values).__name__}")
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
-    if (kind := str(getattr(values, "dtype", ""))).startswith(("Sparse", "period")):  # Types of pandas.
-        values = np.asarray(values) if "Sparse" in kind else values.astype("datetime64[ms]")
+    if str(getattr(values, "dtype", "")).startswith("Sparse"):  # A type of pandas.
+        values = np.asarray(values)
     try:
         return pa.array(list(values) if getattr(values, "ndim", 1) > 1 else values, from_pandas=True)
     except (pa.ArrowException, TypeError, ValueError, OverflowError):  # Mixed types, or a huge integer.

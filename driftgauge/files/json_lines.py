@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from consumer.decode.sparse import is_vector, positions
 from consumer.errors import InputError
-from driftgauge.files.cells import as_text_cells
+from driftgauge.files.cells import as_text_cells, is_text
 from driftgauge.files.content import Content
 from driftgauge.files.source import (
     MOST_COLUMNS,
@@ -38,28 +39,29 @@ _NOTHING: dict[Any, Any] = {}
 
 class JsonLines:
     has_fixed_columns = False
+    has_nulls = True
 
     def __init__(self, content: Content) -> None:
         with content.text() as text:
             if text.read(100).lstrip().startswith("["):
                 raise InputError(f"{content.name} is a JSON array: save it with one object a line")
-        self._content = content
+        self.content = content
         self.notes: list[str] = []
         self.broken = BrokenLines()
 
     def batches(self, names: Collection[str] | None) -> Iterator[CellBatch]:
-        self.broken = BrokenLines()
         needed = None if names is None else holders(names)
-        rows, number = 0, 1
-        with self._content.text() as text:
+        rows, number, broken = 0, 1, BrokenLines()
+        with self.content.text() as text:
             while lines := text.readlines(_BLOCK_CHARACTERS):
-                records = self._records(lines, number)
+                records = self._records(lines, number, broken)
                 rows, number = rows + len(records), number + len(lines)
-                self.broken.check(self._content.name, rows)
-                columns = record_columns(records, self._content.name, needed)
-                yield CellBatch(len(records), columns, self._content.done)
+                broken.check(self.content.name, rows)
+                columns = record_columns(records, self.content.name, needed)
+                yield CellBatch(len(records), columns, self.content.done)
+        self.broken = broken
 
-    def _records(self, lines: list[str], first_number: int) -> list[dict[str, Any]]:
+    def _records(self, lines: list[str], first_number: int, broken: BrokenLines) -> list[dict[str, Any]]:
         records = []
         for number, line in enumerate(lines, first_number):
             if line.isspace():
@@ -68,7 +70,7 @@ class JsonLines:
             if record is None or isinstance(record, dict):
                 records.append(record or _NOTHING)
             else:
-                self.broken.add(f"line {number}, {quoted(line)}, is not one JSON object")
+                broken.add(f"line {number}, {quoted(line)}, is not one JSON object")
         return records
 
 
@@ -82,8 +84,34 @@ def record_columns(
         if max(len(keys), len(columns)) > MOST_COLUMNS:
             raise InputError(f"{source} has more than the limit of {MOST_COLUMNS:,} columns")
         if needed is None or key in needed:
-            columns.update(_flatten(key, [record.get(key) for record in records], needed))
+            for name, cells in _flatten(key, [record.get(key) for record in records], needed):
+                columns[name] = _either(columns[name], cells) if name in columns else cells
     return columns
+
+
+def embedded_columns(
+    columns: dict[str, RawCells], source: str, needed: set[str] | None
+) -> dict[str, RawCells]:
+    """The columns inside those whose texts are JSON objects or lists."""
+    inside: dict[str, RawCells] = {}
+    for name, cells in columns.items():
+        is_wanted = is_text(cells) and (needed is None or name in needed) and name.count(".") < _DEEPEST
+        if is_wanted and any(map(_opened, cells[: 20 + cells.null_count].drop_null()[:20].to_pylist())):
+            found = record_columns([{name: _opened(text)} for text in cells.to_pylist()], source, needed)
+            inside |= {own: found[own] for own in found if own not in columns}
+    return inside | embedded_columns(inside, source, needed) if inside else inside
+
+
+def _opened(text: str | None) -> object:
+    value = _parse(text) if text and text.lstrip()[:1] in ("{", "[") else None
+    return value if isinstance(value, dict | list) else None
+
+
+def _either(first: RawCells, second: RawCells) -> RawCells:
+    """As in an event, a dot may part two keys in one row and belong to a key in the next."""
+    pairs = zip(first.to_pylist(), second.to_pylist(), strict=True)
+    values = [other if value is None else value for value, other in pairs]
+    return _cells(values, frozenset(map(type, values)) - {type(None)})
 
 
 def _parse(line: str) -> object:
@@ -100,9 +128,7 @@ def _flatten(name: str, values: list[Any], needed: set[str] | None) -> Iterator[
     kinds = set(map(type, values)) - {type(None)}
     keys: Collection[Any] = ()
     if kinds & {dict, list} and name.count(".") < _DEEPEST:
-        parts = [
-            v if type(v) is dict else dict(enumerate(v)) if type(v) is list else _NOTHING for v in values
-        ]
+        parts = list(map(_parts, values))
         keys = dict.fromkeys(chain.from_iterable(parts))
         # Where many keys each occur in hardly any row, the keys are data and not columns.
         is_sparse = len(keys) > _FEW_KEYS and sum(map(len, parts)) * 100 < len(keys) * len(parts)
@@ -110,8 +136,19 @@ def _flatten(name: str, values: list[Any], needed: set[str] | None) -> Iterator[
         for key in keys:
             if needed is None or f"{name}.{key}" in needed:
                 yield from _flatten(f"{name}.{key}", [part.get(key) for part in parts], needed)
-    if not keys or kinds - {dict, list}:
+    if (
+        not keys
+        or kinds - {dict, list}
+        or ("indices" in keys and 0 not in keys and any(map(is_vector, values)))
+    ):
         yield name, _cells(values, frozenset(kinds))
+
+
+def _parts(value: Any) -> dict[Any, Any]:
+    if type(value) is not dict:
+        return dict(enumerate(value)) if type(value) is list else _NOTHING
+    dense = positions(value) if "values" in value else value
+    return value if dense is value else dict(enumerate(dense)) | value
 
 
 def _cells(values: list[Any], kinds: frozenset[type]) -> RawCells:

@@ -11,6 +11,7 @@ from consumer.errors import InputError
 from driftgauge.files.cells import as_numbers, is_text
 from driftgauge.files.source import RawCells, quoted
 from sketches.columns import Floats
+from sketches.meaning import Meaning
 
 _ROWS_SEEN = 5000
 _CLEAR_LEAD = 20
@@ -42,12 +43,12 @@ class Numerals:
         self._locate = locate
         self._proven: dict[str, str | None] = {}
 
-    def read(self, name: str, cells: RawCells) -> Floats:
+    def read(self, name: str, cells: RawCells, meaning: Meaning) -> Floats:
         mark = self._declared or self._proof(name) or self._common_mark
         if mark is None and is_text(cells) and pc.match_substring(cells, ",").true_count:
             # Nothing near the top of the file tells, but these rows may.
             mark = self._proven[name] = _proven_mark(cells, len(cells))
-        return as_numbers(cells, partial(self._respell, mark), trust_points=mark != ",")
+        return as_numbers(cells, partial(self._respell, mark), meaning, trust_points=mark != ",")
 
     def has_commas(self, name: str) -> bool:
         """Whether a column has decimal commas as others do, and so is no mere list such as `1,2`."""
@@ -57,7 +58,7 @@ class Numerals:
 
     def _proof(self, name: str) -> str | None:
         if name not in self._proven:
-            self._proven[name] = _proven_mark(self._head[name], _ROWS_SEEN)
+            self._proven[name] = _proven_mark(self._head[name], _ROWS_SEEN) if name in self._head else None
         return self._proven[name]
 
     @cached_property

@@ -151,7 +151,7 @@ class DatasetRows:
         columns = {}
         for column, source in self._sources.items():
             cells = batch.columns[source] if source else pa.nulls(batch.rows)
-            columns[column.name] = self._read(source or "", cells, column.kind)
+            columns[column.name] = self._read(source or "", cells, column.kind, column.meaning)
         return Rows(times, np.arange(first, first + batch.rows), sides, columns)
 
     def _count_unreadable(self, cells: RawCells) -> None:

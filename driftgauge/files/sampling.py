@@ -39,8 +39,11 @@ def _decoded(cells: RawCells) -> RawCells:
 
 
 def _joined(name: str, batches: list[CellBatch]) -> RawCells:
-    """In JSON, a column's type can differ from batch to batch. Text can hold them all."""
+    """In JSON or a folder, a column's type can differ from batch to batch. Text can hold them all."""
     parts = [_decoded(batch.columns.get(name, pa.nulls(batch.rows))) for batch in batches]
-    kinds = {part.type for part in parts} - {pa.null()}
-    kind = kinds.pop() if len(kinds) == 1 else pa.string()
-    return pa.concat_arrays([part.cast(kind) for part in parts])
+    try:
+        schemas = [pa.schema({name: part.type}) for part in parts]
+        kind = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+        return pa.concat_arrays([part.cast(kind) for part in parts])
+    except pa.ArrowException:
+        return pa.concat_arrays([part.cast(pa.string()) for part in parts])

@@ -1,12 +1,13 @@
 """What the reader of each file format is given, and what it delivers."""
 
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from consumer.errors import InputError
 
 RawCells: TypeAlias = Any
-"""A pyarrow array of raw values: text, numbers, booleans, times or nulls, and nothing nested."""
+"""A pyarrow array of raw values: text, numbers, booleans, times, durations or nulls, and nothing nested."""
 
 MOST_COLUMNS = 10_000
 MOST_PARTS = 4096
@@ -15,6 +16,10 @@ BATCH_CELLS = 1_500_000
 
 _MOST_BROKEN_SHARE = 0.05
 _FEW_BROKEN = 3
+
+
+class NoRowsError(InputError):
+    pass
 
 
 class CellBatch(NamedTuple):
@@ -32,8 +37,8 @@ class BrokenLines:
         self.count = 0
         self.first = ""
 
-    def add(self, description: str) -> None:
-        self.count += 1
+    def add(self, description: str, count: int = 1) -> None:
+        self.count += count
         self.first = self.first or description
 
     def check(self, file: str, rows: int) -> None:
@@ -44,8 +49,10 @@ class BrokenLines:
 class FileFormat(Protocol):
     has_fixed_columns: bool
     """Whether every batch has every column."""
+    has_nulls: bool
+    """Whether the format has a null of its own, so that no word need stand for one."""
     broken: BrokenLines
-    """Of the latest pass."""
+    """Of the latest whole pass."""
     notes: list[str]
     """What was passed over, for the user to know."""
 
@@ -57,6 +64,12 @@ def quoted(value: object) -> str:
     """A cell, short and inert enough for a message."""
     text = str(value).strip()
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def refuse_repeated(names: Iterable[str], place: str) -> None:
+    for name, copies in Counter(names).most_common(1):
+        if copies > 1:
+            raise InputError(f"{place} names {copies} columns {quoted(name)}: give each a name of its own")
 
 
 def holders(names: Collection[str]) -> set[str]:

@@ -106,7 +106,8 @@ def build(
         first, last, gap, *_ = traffic
         origin = replace(origin, first_time=first, last_time=last, longest_gap=gap)
     left_out = {**left_out, **reference.left_out}
-    return replace(reference, baseline=baseline, origin=origin, left_out=left_out), traffic
+    forms = {c.name: c.meaning.form for c in wanted if c.meaning.form != "plain"}
+    return replace(reference, baseline=baseline, origin=origin, left_out=left_out, forms=forms), traffic
 
 
 def knowing_ignored(reference: Reference, settings: ModelSettings) -> Reference:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from consumer.config.columns import LABEL, ColumnSpec, label_column, output_columns
+from consumer.config.columns import LABEL, ColumnSpec, input_columns, label_column, output_columns
 from consumer.config.labels import PerformanceSettings
 from consumer.decode.rows import Rows, Side
 from consumer.errors import InputError
@@ -19,9 +19,8 @@ def baseline_columns(reference: Reference) -> list[ColumnSpec]:
     """All that `with_baseline` and `labelled_counts` need in their rows."""
     outputs, known = output_columns(reference), Baseline.of(reference)
     segments = [segment.column for segment in reference.layout.segments]
-    named = {column.name for column in outputs}
-    label = label_column(known.scorer) if known else ColumnSpec(LABEL, "categorical", "label")
-    return [*outputs, *(ColumnSpec(name, "categorical") for name in segments if name not in named), label]
+    sliced = (c for c in input_columns(reference) if c.name in segments and c not in outputs)
+    return [*outputs, *sliced, label_column(reference, known.scorer if known else None)]
 
 
 def with_baseline(

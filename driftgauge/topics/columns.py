@@ -21,6 +21,7 @@ from driftgauge.files.source import CellBatch
 from driftgauge.topics.peek_advice import by_usual_name, commonest, is_usual, list_width
 from driftgauge.topics.reading import TrainingTopic
 from driftgauge.topics.sample import MessageSample, parsed_messages, sample
+from sketches.meaning import Meaning
 
 _OUTPUTS: tuple[Role, ...] = ("score", "prediction")
 _SAMPLE_MESSAGES = 20_000
@@ -95,7 +96,10 @@ def _json_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellB
 def _decoded_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellBatch]:
     fields, found = events.fields, sample(list(topic.reader.read(newest(topic.ranges, 200))), topic.registry)
     features = fields.columns or [c.name for c in guess_columns(found, keep_all=True) if c.role == "feature"]
-    wanted = [ColumnSpec(name, "categorical") for name in dict.fromkeys([*features, *fields.paths])]
+    wanted = [
+        ColumnSpec(name, "categorical", meaning=Meaning("text"))
+        for name in dict.fromkeys([*features, *fields.paths])
+    ]
     wanted += [ColumnSpec(role, "categorical", role) for role in _OUTPUTS if getattr(fields, role)]
     for rows in topic.rows(events, wanted):
         cells = {name: as_text_cells(v or None for v in c.tolist()) for name, c in rows.columns.items()}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from consumer.config.columns import ColumnSpec, Role, input_columns
+from consumer.config.columns import ColumnSpec, Role, input_columns, label_column
 from consumer.config.events import EventSettings
 from consumer.config.kafka import KafkaSettings
 from consumer.config.spec import ModelSpec
@@ -26,6 +26,7 @@ from driftgauge.files.time_order import in_time_order
 from driftgauge.options import ROLES
 from driftgauge.terminal.progress import tracked
 from driftgauge.topics.encoding import MessageTemplate
+from sketches.meaning import PLAIN
 
 _FURTHER_ROLES: tuple[Role, ...] = ("version", "id", "label", "challenger", "holdout")
 _STEP_ROWS = 5000
@@ -134,7 +135,10 @@ def _predictions(data: Dataset, spec: ModelSpec, timestamp: str | None) -> _Shap
         if getattr(fields, role) and not (role == "label" and settings.labels):
             if name := in_file.role(role):
                 kind = "categorical" if role in ("id", "version") else ColumnProfile(data, name).kind
-                wanted.append(ColumnSpec(f"@{role}", kind, role))
+                meaning = (
+                    label_column(spec.reference, None).meaning if role in ("label", "challenger") else PLAIN
+                )
+                wanted.append(ColumnSpec(f"@{role}", kind, role, meaning))
             elif role == "id" and settings.labels:
                 data.note("there is no column of ids, so no label can be joined to these events")
     if timestamp or not fields.timestamp:
@@ -148,7 +152,8 @@ def _predictions(data: Dataset, spec: ModelSpec, timestamp: str | None) -> _Shap
         paths = [*fields.paths.values(), *settings.where, *(getattr(fields, r) for r in ROLES)]
         keys = {spellings(path)[0].partition(".")[0] for path in paths if path}
         others = (name for name in columns_of(data) if name not in used and name not in keys)
-        wanted += [ColumnSpec(name, ColumnProfile(data, name).kind) for name in others]
+        profiles = (ColumnProfile(data, name) for name in others)
+        wanted += [ColumnSpec(own.name, own.kind, meaning=own.meaning(own.kind)) for own in profiles]
     return _Shape(settings, in_file, wanted)
 
 
@@ -157,6 +162,7 @@ def _labels(data: Dataset, spec: ModelSpec, timestamp: str | None) -> _Shape:
     if labels is None:
         raise InputError(f"--labels needs a label topic: add `labels:` to the settings of {spec.model}")
     fields = label_fields(data, spec, timestamp)
-    kind = ColumnProfile(data, fields.label or "").kind
-    wanted = [ColumnSpec("@id", "categorical", "id"), ColumnSpec("@label", kind, "label")]
+    label = ColumnProfile(data, fields.label or "")
+    meaning = label_column(spec.reference, None).meaning
+    wanted = [ColumnSpec("@id", "categorical", "id"), ColumnSpec("@label", label.kind, "label", meaning)]
     return _Shape(labels, FileColumns(data, EventSettings(fields=fields)), wanted)

@@ -171,7 +171,7 @@ def avro_schema(**types):
 
 
 def avro_schema_for(wanted):
-    types = {name: ["null", "double" if kind == "numeric" else "string"] for name, kind, _ in wanted}
+    types = {name: ["null", "double" if kind == "numeric" else "string"] for name, kind, *_ in wanted}
     return avro_schema(id="string", ts={"type": "long", "logicalType": "timestamp-millis"}, **types)
 
 
@@ -207,7 +207,7 @@ def protobuf_classes(*files, imports=()):
 
 def protobuf_class_for(wanted, optional=()):
     types = {"id": "STRING", "ts": "INT64"}
-    types |= {name: "DOUBLE" if kind == "numeric" else "STRING" for name, kind, _ in wanted}
+    types |= {name: "DOUBLE" if kind == "numeric" else "STRING" for name, kind, *_ in wanted}
     body = ""
     for number, (name, kind) in enumerate(types.items(), 1):
         presence = f"proto3_optional: true oneof_index: {optional.index(name)}" if name in optional else ""

@@ -1,0 +1,100 @@
+"""How a reference reads one column. The reference stores it, so that files and events agree with it."""
+
+from datetime import time, timedelta
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketches.columns import (
+    MISSING_SPELLINGS,
+    Categories,
+    Floats,
+    categories,
+    category,
+    is_null,
+    numbers,
+    raw_values,
+)
+from sketches.durations import seconds
+
+NULL_WORDS = MISSING_SPELLINGS - {""}
+
+Form = Literal["plain", "stored", "seconds", "half", "text"]
+"""
+- `plain`: as `sketches.columns` reads a value.
+- `stored`: the same, but half precision counts to its last binary digit. Release 0.1 read all columns so.
+- `seconds`: durations or times of day.
+- `half`: the reference held half precision, so every value is rounded to that.
+- `text`: categories from a format with a null of its own, where `NA` and `None` are words like any other.
+"""
+
+
+class Meaning(NamedTuple):
+    form: Form = "plain"
+    words: frozenset[str] = frozenset()
+    """The spellings of a missing value that the reference holds as categories. They are so even in CSV."""
+
+    @property
+    def kept_words(self) -> frozenset[str]:
+        return NULL_WORDS if self.form == "text" else self.words
+
+    def without_nulls(self) -> "Meaning":
+        """For CSV, where a word has to stand for a missing value."""
+        return Meaning("plain", self.words) if self.form == "text" else self
+
+    def category(self, value: object) -> str:
+        if isinstance(value, str) and value.strip() in self.kept_words:
+            return value.strip()
+        return category(seconds(value) if self.form == "seconds" else value)
+
+    def categories(self, values: Any) -> Categories:
+        return categories(values, self.category)
+
+    def numbers(self, values: Any) -> Floats:
+        if self.form != "seconds":
+            return self.rounded(numbers(values))
+        if getattr(getattr(values, "dtype", None), "kind", "O") == "m":
+            return np.asarray(values) / np.timedelta64(1, "s")  # type: ignore[no-any-return]
+        return np.array(list(map(seconds, raw_values(values))), np.float64)
+
+    def rounded(self, values: Floats) -> Floats:
+        if self.form != "half":
+            return values
+        with np.errstate(over="ignore"):
+            halves = half_decimals(values.astype(np.float16))
+        return np.where(np.isinf(halves), values, halves)
+
+
+PLAIN = Meaning()
+
+
+def meaning_of(values: Any) -> Meaning:
+    """By the type of a sequence in memory."""
+    if isinstance(values, Categories):
+        return PLAIN
+    kind = str(getattr(values, "dtype", getattr(values, "type", ""))).lower()
+    first = next((value for value in raw_values(values[:1000]) if not is_null(value)), None)
+    if kind.startswith("timedelta") or isinstance(first, time | timedelta):
+        return Meaning("seconds")
+    if kind in ("float16", "halffloat"):
+        return Meaning("half")
+    return Meaning("text") if isinstance(first, str) else PLAIN
+
+
+def half_decimals(halves: NDArray[np.float16]) -> Floats:
+    """The shortest decimals that round to these: 0.1, and not 0.0999755859375."""
+    return _decimals()[halves.view(np.uint16)]
+
+
+def is_widened_half(values: Floats) -> bool:
+    """Whether these were half precision once. Eighths and the like fit that by chance, and prove nothing."""
+    with np.errstate(over="ignore"):
+        halves = values.astype(np.float16).astype(np.float64)
+    return bool(np.allclose(values, halves, rtol=1e-7, atol=1e-10) and (halves * 128 % 1).any())
+
+
+@cache
+def _decimals() -> Floats:
+    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(str).astype(np.float64)
