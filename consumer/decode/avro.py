@@ -28,13 +28,22 @@ from consumer.decode.registry_format import TypeReader
 
 _OURS = "driftgauge"
 """Our one logical type, and the key of its conversion. With fastavro's own, one odd value fails a message."""
+_COUNTS = ("int", "long")
+_BASES = {
+    "big-decimal": ("bytes",),
+    "decimal": ("bytes", "fixed"),
+    "duration": ("fixed",),
+    "uuid": ("string", "fixed"),
+    "variable-decimal": ("record",),
+}
+"""The types that each logical type may stand on. The others stand on counts."""
 
 
 def _converted(value: Any, schema: Any, _: Any) -> Any:
     return schema[_OURS](value)
 
 
-for _base in ("int", "long", "bytes", "string", "fixed", "record"):
+for _base in set(_COUNTS).union(*_BASES.values()):
     LOGICAL_READERS[f"{_base}-{_OURS}"] = _converted
 
 
@@ -70,7 +79,7 @@ class AvroReader:
 
     def _parse(self, body: bytes) -> Any:
         stream = BytesIO(body)
-        record: Any = schemaless_reader(stream, self._schema, None)
+        record: Any = schemaless_reader(stream, self._schema, None, handle_unicode_errors="replace")
         if stream.read(1):
             raise ValueError("bytes are left over")
         return record["value"]
@@ -109,6 +118,8 @@ class _Preparation:
 
     def _conversion(self, schema: dict[str, Any], key: str | None) -> Conversion | None:
         kind = str(schema.get("logicalType") or CONNECT_NAMES.get(str(schema.get("connect.name"))))
+        if schema["type"] not in _BASES.get(kind, _COUNTS):
+            return None  # A logical type that does not fit is ignored, as the specification says.
         if kind == "decimal":
             return tolerant(partial(scaled, scale=schema.get("scale", 0)))
         if kind == "big-decimal":

@@ -38,6 +38,11 @@ def is_envelope(body: object) -> bool:
     return isinstance(body["schema"], dict) and body["schema"].get("type") == "struct"
 
 
+def without_schema(body: Any) -> Any:
+    """An envelope's schema describes the data, and is none of it."""
+    return {PAYLOAD: body[PAYLOAD]} if is_envelope(body) else body
+
+
 class ConnectEnvelopes:
     def __init__(self, numeric: Collection[object]) -> None:
         """Under the `numeric` keys, dates and timestamps stay counts."""

@@ -15,7 +15,7 @@ from google.protobuf.descriptor_pool import DescriptorPool
 
 from consumer.decode.registry import SchemaFile
 
-_OWN_FILE = "driftgauge/message.proto"
+_OWN_FILE = "_schema_.proto"
 _BUILT_IN = {"google": "google", "confluent": "confluent_kafka.schema_registry.confluent"}
 """Folders that a schema may import from without a reference, and the packages that hold them."""
 _BUILT_IN_NAME = re.compile(r"\b(google|confluent)((?:/\w+)+)\.proto\b")
@@ -70,19 +70,20 @@ def _built_in(name: str) -> FileDescriptorProto | None:
 
 def _compiled(texts: dict[str, str], known: Iterable[FileDescriptorProto]) -> _Files:
     """In a process of its own, since protoc reports on standard error, and may abort on a wild file."""
+    if unfit := [name for name in texts if not re.fullmatch(r"\w[^=:;\n]*", name)]:
+        raise ValueError(f"{unfit[0]!r} is not a file's name")
     with TemporaryDirectory() as folder:
         Path(folder, "known").write_bytes(FileDescriptorSet(file=known).SerializeToString())
         arguments = ["--descriptor_set_in=known", "--descriptor_set_out=compiled", *texts]
         for number, (name, text) in enumerate(texts.items()):
             Path(folder, str(number)).write_text(text, "utf-8")
             arguments.append(f"--proto_path={name}={number}")
-        if unfit := [name for name in texts if not re.fullmatch(r"\w[^=:;\n]*", name)]:
-            raise ValueError(f"{unfit[0]!r} is not a file's name")
         protoc = [sys.executable, "-m", "grpc_tools.protoc", *arguments]
         done = subprocess.run(protoc, cwd=folder, capture_output=True, timeout=_COMPILE_SECONDS, check=False)
         if done.returncode:
             lines = done.stderr.decode(errors="replace").splitlines()
-            raise ValueError(next((line for line in lines if "warning" not in line.lower()), "protoc failed"))
+            cause = next((line for line in lines if "warning" not in line.lower()), "protoc failed")
+            raise ValueError(re.sub(r"^\d+(?=:)", lambda number: list(texts)[int(number[0])], cause))
         compiled = FileDescriptorSet.FromString(Path(folder, "compiled").read_bytes())
     return {file.name: file for file in compiled.file}
 

@@ -9,6 +9,7 @@ import numpy as np
 from consumer.config.columns import ColumnSpec, Role
 from consumer.config.events import EventSettings
 from consumer.config.paths import PathSteps, spell_path
+from consumer.decode.connect import without_schema
 from consumer.errors import InputError
 from consumer.kafka.ranges import newest
 from driftgauge.columns.inference import ColumnProfile, infer_columns
@@ -89,7 +90,9 @@ def _json_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellB
     for messages, rows in topic.decoded(events, []):
         own = np.flatnonzero(np.isin(messages.offsets(), rows.offsets)).tolist()
         kept = [replace(messages, records=[messages.records[i] for i in own])] if own else []
-        records = [body for body, _ in parsed_messages(kept, "json", None) if isinstance(body, dict)]
+        records = [
+            without_schema(body) for body, _ in parsed_messages(kept, "json", None) if isinstance(body, dict)
+        ]
         yield CellBatch(len(records), record_columns(records, topic.name, None), 1)
 
 

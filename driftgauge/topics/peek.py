@@ -132,7 +132,7 @@ def examine(
     advice = advise(found, formatted, columns, lacking, model)
     for role, path in unset_roles(found, advice.events, columns).items():
         reason = f"The {'time' if role == 'timestamp' else role} is at `{path}`"
-        if wanted is None or advice.events.fields != present.fields:
+        if wanted is None or advice.events.fields != present.fields or formatted != present:
             advice.set_field(role, path, reason)
         elif "." in path:  # Settings that work stay. But `init` cannot have known of what is nested.
             advice.reasons.append(f"{reason}, which fields.{role} could name.")

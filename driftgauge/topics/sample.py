@@ -15,7 +15,7 @@ from consumer.config.events import Fields, RegistrySettings
 from consumer.config.paths import PathSteps, Selector, spell_path
 from consumer.decode.binary_tensors import with_tensors_inline
 from consumer.decode.chunks import Chunk, texts
-from consumer.decode.connect import PAYLOAD, is_envelope
+from consumer.decode.connect import is_envelope, without_schema
 from consumer.decode.decoders import make_format
 from consumer.decode.frames import SCHEMA_HEADER, read_frame
 from consumer.decode.json_repairs import opened
@@ -123,7 +123,7 @@ def _plain(format_name: str, description: str, documents: list[tuple[Any, Values
     inside: ValuesByPath = {}
     outside: ValuesByPath = defaultdict(list)
     for body, envelope in documents:
-        _gather({PAYLOAD: body[PAYLOAD]} if is_envelope(body) else body, (), inside)
+        _gather(without_schema(body), (), inside)
         for steps, values in envelope.items():
             outside[steps] += values
     return MessageSample(format_name, description, inside, inside, inside | outside)

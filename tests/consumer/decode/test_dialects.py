@@ -89,4 +89,4 @@ def test_proto_text_as_connect_writes_it(registry):
 
 def test_proto_text_that_does_not_compile_waits_with_the_compilers_reason(registry):
     ready, _ = read_text(registry, 'syntax = "proto3"; message Row { Money amount = 1; }', b"")
-    assert ready.end == 0 and '"Money" is not defined' in str(ready.obstacle)
+    assert ready.end == 0 and '_schema_.proto:1:34: "Money" is not defined' in str(ready.obstacle)
