@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from math import inf
+from pathlib import Path
 from typing import Protocol
 
 from consumer.config.kafka import KafkaSettings
@@ -24,6 +25,7 @@ from consumer.runtime.logs import log
 from consumer.runtime.model_consumer import ModelConsumer
 from consumer.runtime.parts import PartSupervisors
 from consumer.runtime.readers import Readers
+from consumer.runtime.rereading import Rereader
 from consumer.runtime.supervisor import Replica, Supervisor
 from consumer.store.interface import Store
 from consumer.times import SECOND, wall_clock
@@ -50,8 +52,9 @@ class Service:
         *,
         until_caught_up: bool = False,
         open_source: OpenSource = open_source,
+        config: Path | None = None,
     ) -> None:
-        """Raises if no model at all can be started."""
+        """Raises if no model at all can be started. One that cannot is read from `config` again."""
         self.stopping = threading.Event()
         self.failures: dict[str, DriftgaugeError] = {}
         """With `until_caught_up`, once it has run: the models that could not work, while others did."""
@@ -71,6 +74,7 @@ class Service:
             lambda: open_source(settings.kafka, [], grouped=False),
             self._dead_letters.send,
             until_caught_up,
+            Rereader(config).model if config else None,
         )
         models = settings.models | settings.broken
         self._models = [Supervisor(replica, model, own) for model, own in models.items()]

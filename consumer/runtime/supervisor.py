@@ -51,6 +51,8 @@ class Replica(NamedTuple):
     """One outside the consumer group."""
     send_dead_letters: SendDeadLetters
     until_caught_up: bool
+    reread: Callable[[str], ModelSettings] | None = None
+    """A model's settings, as its files stand now."""
 
 
 class Supervisor:
@@ -124,7 +126,7 @@ class Supervisor:
     def look(self) -> bool:
         """Follow the store, if it answers. It comes before asking Kafka, so no offset is past its extent."""
         if self._own is None and not self._backoffs["reference"].is_waiting:
-            self._load()
+            self._load(self._replica.reread)
         if not self._backoffs["store"].is_waiting:
             with self._contained("store", is_proof=False):  # A full store can still be read.
                 return self._look()
@@ -186,8 +188,11 @@ class Supervisor:
         if not self._backoffs["store"].error:
             self._claim.release()
 
-    def _load(self) -> None:
+    def _load(self, reread: Callable[[str], ModelSettings] | None = None) -> None:
+        """Until it has once succeeded. The mistake may lie in the settings as well as in the reference."""
         with self._contained("reference"):
+            if reread:
+                self._settings = reread(self.model)
             if isinstance(self._settings, InputError):
                 raise InputError(str(self._settings))
             own = ModelSpec.from_file(self.model, self._settings)

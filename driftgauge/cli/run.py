@@ -27,7 +27,7 @@ def run(
 
     with open_project(config, create=True) as (settings, store):
         start_logging(settings.log_format)
-        service = Service(settings, store, until_caught_up=until_caught_up)
+        service = Service(settings, store, until_caught_up=until_caught_up, config=config)
         # A Kafka client makes objects for every message. Collect less often, and never among the imports.
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

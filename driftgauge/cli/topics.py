@@ -54,7 +54,7 @@ def peek(
     if as_json:
         print_json(result)
     else:
-        print_peek(console(), result, name, events.timezone)
+        print_peek(console(), result, name, events.timezone, settings.files.get(name))
 
 
 @with_option_groups()

@@ -16,6 +16,9 @@ _PART = (
 )
 _CALENDAR_NAME = re.compile(rf"(is )?({_PART})( name| number| num| no)?")
 _ENDS_LIKE_ONE = re.compile(rf"(.* )?{_CALENDAR_NAME.pattern}")
+_DAY_OF_WEEK = re.compile(
+    r"(.* )?(dow|weekday|wday|day ?of ?week)( number| num| no| sin| cos)?|(is )?weekend"
+)
 
 
 def words(name: str) -> list[str]:
@@ -26,6 +29,9 @@ def words(name: str) -> list[str]:
 def encodes_date(name: str, column: Column, times: Integers | None) -> bool:
     """A slowly moving measurement also changes once a day at most, so that alone is never enough."""
     spoken = " ".join(words(name))
+    # A shuffled file shows no runs, but few other things have such a name and so few values.
+    if times is None and _DAY_OF_WEEK.fullmatch(spoken) and _distinct(column) <= len(_WEEKDAYS):
+        return True
     if isinstance(column, Categories):
         column = column.compact()
         starts = {level[:3].lower() for level in column.levels if level != MISSING}
@@ -43,6 +49,12 @@ def encodes_date(name: str, column: Column, times: Integers | None) -> bool:
         return True
     is_telling = _ENDS_LIKE_ONE.fullmatch(spoken) or (len(np.unique(values)) > 1 and values.max() > 2)
     return bool(is_telling) and not isinstance(column, Categories) and _is_part_of_date(values, times)
+
+
+def _distinct(column: Column) -> int:
+    if isinstance(column, Categories):
+        return len(set(column.compact().levels) - {MISSING})
+    return len(np.unique(column[np.isfinite(column)]))
 
 
 def _changes_only_daily(values: np.ndarray, times: Integers) -> bool:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -209,7 +210,7 @@ def _column(rows: Rows, column: ColumnSpec, path: str) -> ColumnReading:
     return ColumnReading(column.name, column.kind, path, len(good), missing, invalid, good[-_EXAMPLES:])
 
 
-def print_peek(out: Console, result: Peek, model: str, timezone: str) -> None:
+def print_peek(out: Console, result: Peek, model: str, timezone: str, own_file: Path | None = None) -> None:
     reading = result.reading
     if result.looks_like:
         what = "labels, as " * result.holds_labels + result.looks_like
@@ -233,8 +234,10 @@ def print_peek(out: Console, result: Peek, model: str, timezone: str) -> None:
     if result.advice:
         out.print("", *map(printable, result.advice), sep="\n")
     if result.settings:
-        document = yaml.safe_dump({"models": {model: result.settings}}, sort_keys=False, allow_unicode=True)
-        out.print(f"\nSettings for these messages:\n\n{document}", end="", soft_wrap=True)
+        keys = result.settings if own_file else {"models": {model: result.settings}}
+        document = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)
+        place = f", in {own_file}" if own_file else ""
+        out.print(f"\nSettings for these messages{place}:\n\n{document}", end="", soft_wrap=True)
 
 
 def _cells(column: ColumnReading) -> list[str]:

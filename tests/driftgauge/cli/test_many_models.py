@@ -1,17 +1,26 @@
 """Models side by side: shared defaults, a file each, and an `init` that costs no other model anything."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
 from consumer.config.settings import load_settings
 from consumer.errors import InputError
+from consumer.runtime import rereading
+from consumer.runtime.supervisor import Replica, Supervisor
 from consumer.state.in_force import settings_document, settings_id
+from consumer.store.connect import open_store
 from tests import traffic
 from tests.cases import write
 from tests.command import refusal, result, run
+from tests.deployment import produce
+from tests.stack import wait_until
 
 CONFIG = Path("driftgauge.yaml")
 BY_HAND = """\
@@ -208,3 +217,47 @@ def test_a_model_whose_file_breaks_goes_on_under_its_settings_in_force(kafka, to
     assert (outcome.status, json.loads(outcome.out)["models"].keys()) == (2, {"a"})
     assert "m/b.yaml, line 1" in outcome.err and "m/new.yaml, line 1" in outcome.err
     assert [result("status", "--model", name)["models"][name]["events"] for name in "ab"] == [1200, 1200]
+
+
+@pytest.mark.parametrize("mistake", ["{", "key_features: [nothing]"])
+def test_a_model_starts_once_its_file_is_mended(mistake, monkeypatch):
+    monkeypatch.setattr(rereading, "_FRESH_SECONDS", 0)
+    files({CONFIG: "model_files: m"})
+    init("a"), init("b")
+    sound = Path("m/b.yaml").read_text()
+    files({"m/b.yaml": sound + mistake})
+    settings = load_settings(CONFIG, partly=True)
+    with closing(open_store(":memory:", "test")) as store:
+        replica = Replica("r", 6000, store, None, None, None, False, rereading.Rereader(CONFIG).model)
+        model = Supervisor(replica, "b", (settings.models | settings.broken)["b"])
+        assert not model.look() and "reference" in model.problems
+        files({"m/b.yaml": sound})
+        wait_until(model.look, 10)
+        assert (model.problems, model.topics) == ({}, {"predictions"})
+
+
+def test_the_day_of_the_week_is_left_out_of_a_shuffled_file_without_times():
+    random = np.random.default_rng(0)
+    days = random.integers(0, 7, 600)
+    columns = {
+        "pickup_dow": days,
+        "is_weekend": days // 5,
+        "rooms": days,
+        "spend_weekday": random.random(600),
+    }
+    pq.write_table(pa.table(columns), "trips.parquet")
+    assert list(result("init", "trips.parquet")["left_out"]) == ["pickup_dow", "is_weekend"]
+
+
+def test_peek_gives_the_keys_as_a_models_own_file_holds_them(kafka, topic):
+    name = topic()
+    settings = {
+        "kafka": {"bootstrap_servers": kafka.address},
+        "model_files": "m",
+        "defaults": {"topic": name},
+    }
+    files({CONFIG: yaml.safe_dump(settings)})
+    init("a")
+    produce(kafka.address, name, [b'{"input": %s}' % own for own in traffic.as_messages(traffic.draw(20))])
+    keys = yaml.safe_load(run("peek").out.partition("Settings for these messages, in m/a.yaml:")[2])
+    assert keys["fields"]["features"] == "input"
