@@ -29,7 +29,15 @@ def is_no_swing(scan: Scan, version: VersionCounts | None = None) -> Flags:
     if not may_swing.any():
         return np.ones(events.shape, bool)
     seen = (np.arange(scan.start, scan.stop) + 1 - scan.watched_from)[:, np.newaxis] * thresholds.spec.bucket
-    in_a_day = _BUSIER * events * np.maximum(DAY / seen, 1) / np.maximum(indicators.rows[: len(may_swing)], 1)
+    daily = events * np.maximum(DAY / seen, 1)
+    is_whole_day = seen > DAY  # The first bucket may be cut short.
+    if thresholds.spec.version is not None or thresholds.spec.parts:
+        # While traffic moves between references, a few hours make up most of a window.
+        longest, shortest = map(thresholds.length, (thresholds.longest, thresholds.shortest))
+        at_this_rate = ranges.sum(recent) * (longest / shortest)
+        is_whole_day = is_whole_day & (at_this_rate <= _BUSIER * events) & (events <= _BUSIER * at_this_rate)
+        daily = np.maximum(daily, at_this_rate)
+    in_a_day = _BUSIER * daily / np.maximum(indicators.rows[: len(may_swing)], 1)
     baseline = indicators.baseline[: ranges.size]
     is_plain = _any(ranges, _is_too_many(window, baseline, ranges.spread(in_a_day)))
     if version is None:
@@ -40,10 +48,11 @@ def is_no_swing(scan: Scan, version: VersionCounts | None = None) -> Flags:
         is_plain[:, :features] |= _is_too_many(tails, usual, in_a_day[:, :features, np.newaxis]).any(axis=-1)
     latest = version.counts if version else indicators.coarse(scan.series)
     is_stuck = _is_stuck(latest, baseline, ranges) | _is_stuck(recent, baseline, ranges)
-    has_lasted = (seen >= DAY) & (ranges.sum(contributions(baseline, window, ranges)).round(9) >= YELLOW)
+    has_lasted = is_whole_day & (ranges.sum(contributions(baseline, window, ranges)).round(9) >= YELLOW)
+    is_clock = thresholds.may_tell_time[: len(may_swing)]  # It is meant to hold one value at a time.
     # A backlog says nothing of the hours that it is from.
     is_backlog = scan.bursts.lasting[:, np.newaxis]
-    return ~may_swing | is_plain | is_stuck | has_lasted | is_backlog
+    return ~may_swing | ((is_plain | is_stuck) & ~is_clock) | has_lasted | is_backlog
 
 
 def _is_too_many(counts: Integers, in_reference: Integers, scale: Floats) -> Flags:

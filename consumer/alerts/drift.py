@@ -55,6 +55,10 @@ class DriftPolicy:
     def watches_volume(self) -> bool:
         return self._thresholds.volume is not None and self._spec.settings.volume.is_on
 
+    @property
+    def is_thin(self) -> bool:
+        return self._thresholds.is_thin
+
     def taking_over(self, saved: bytes, earlier: "DriftPolicy") -> bytes:
         """After a lesson the evidence stands, but for what may only now page: that has to be shown anew."""
         state, is_restart = earlier._restore(saved)

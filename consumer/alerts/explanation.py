@@ -93,7 +93,7 @@ class DriftEvidence:
         """The sentence, and the kind of cause."""
         joint, finding = self._spec.layout.joint, self.finding(subject)
         where, mostly = (
-            ("", self._mostly(subject, finding)) if subject.segment == ALL else (f" in {subject.segment}", "")
+            ("", self._mostly(subject, finding)) if self.is_whole(subject) else (f" in {subject.segment}", "")
         )
         likely, cause = finding.likely, str(finding.cause)
         if sources := joint and joint.sources.get(subject.feature):

@@ -96,7 +96,7 @@ class Relevance:
         """The whole population in place of a part of it, where the rest has plainly moved too."""
         whole = subject._replace(segment=ALL)
         is_everywhere = evidence.strength(whole) - evidence.strength(subject) >= _PLAINLY**2 / 2
-        return whole if is_everywhere else subject
+        return whole if is_everywhere or evidence.is_whole(subject) else subject
 
     def moved_with(self, leader: Subject, evidence: DriftEvidence, told: Collection[str]) -> list[str]:
         """Features that have plainly moved too, though no detector may have said so yet. Strongest first."""

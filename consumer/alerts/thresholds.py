@@ -12,6 +12,7 @@ from consumer.config.spec import ModelSpec
 from consumer.state.alerts import WHOLE_MODEL
 from consumer.state.learning import Lesson
 from consumer.times import HOUR, MINUTE, to_datetime
+from sketches.calibration.time_of_day import may_tell_time
 from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.cusum.charts import TOLERANCE
 from sketches.cusum.detector import PATIENCE, Cusum
@@ -20,6 +21,9 @@ from sketches.reference import Reference
 from sketches.seasonality import envelope
 
 _LEAST_IN_SLICE = 50
+_THINNEST = 0.25
+"""With less of its usual traffic than this, and too little for PSI, a model is not judged."""
+_LEAST_EVENTS = 5
 GLITCH = 30 * MINUTE
 """What lasts this long is no glitch, so long buckets need not wait for three of their kind."""
 _LONGEST_COOL_DOWN = 6 * HOUR
@@ -143,6 +147,10 @@ class Thresholds:
         return sizes, self.normal.means + np.array([np.minimum.accumulate(low), np.maximum.accumulate(high)])
 
     @cached_property
+    def may_tell_time(self) -> Flags:
+        return np.tile(may_tell_time(self.spec.watched), self.indicators.shape[0])
+
+    @cached_property
     def seasonal(self) -> Flags:
         return np.bincount(self.indicators.cell, np.abs(self.normal.pattern).sum(axis=0)) > 0
 
@@ -177,11 +185,29 @@ class Thresholds:
         needed = events_needed(self.indicators.baseline, self.indicators.bins, self.psi(self.longest).yellow)
         return np.maximum(needed, self.enough)
 
+    @cached_property
+    def usual_events(self) -> float:
+        """In the longest window, on average. Infinite until that is learned."""
+        return float(self.volume.hourly.mean()) * self.length(self.longest) / HOUR if self.volume else np.inf
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether the usual traffic gives no feature a PSI."""
+        return bool((self.usual_events < self.enough[: self.indicators.shape[1]]).all())
+
+    @cached_property
+    def _enough_for_cusum(self) -> Floats:
+        """Traffic that is thin by nature never fills a window. CUSUM adds it up for as long as it takes."""
+        is_known = self.normal.calibrated & (np.arange(self.indicators.cells) < self.indicators.shape[1])
+        usual = max(_THINNEST * self.usual_events, _LEAST_EVENTS)
+        return np.where(is_known, np.minimum(self.enough, usual), self.enough)
+
     def is_sufficient(self, events: Integers | Floats) -> Flags:
         """For CUSUM, by bucket and cell. It weighs its own evidence, so a thin slice will do."""
         slices, features = self.indicators.shape
-        whole = np.tile(events[:, :features] >= self.enough[:features], slices)
-        return (events >= self.enough) | (whole & (events >= _LEAST_IN_SLICE) & self.indicators.judged)
+        enough = self._enough_for_cusum
+        whole = np.tile(events[:, :features] >= enough[:features], slices)
+        return (events >= enough) | (whole & (events >= _LEAST_IN_SLICE) & self.indicators.judged)
 
     @cached_property
     def tolerance(self) -> Floats:

@@ -14,6 +14,8 @@ from consumer.state.checkpoints import Checkpoint, all_checkpoints
 from consumer.state.counters import Block, Counters
 from consumer.state.evaluation import read_evaluation, write_evaluation
 from consumer.state.in_force import InForce, RetiredPart
+from consumer.state.learning import BEQUEST, Bequest, read_lesson, read_progress
+from consumer.state.packing import pack
 from consumer.state.totals import read_totals
 from consumer.store.parts import PARTS, stored_key
 from consumer.store.transaction import Transaction, transact
@@ -44,12 +46,18 @@ def part_changes(old: Reference, new: Reference) -> list[str]:
 
 
 def place_parts(transaction: Transaction, old: ModelSpec, new: ModelSpec) -> None:
-    """A new part starts where its version began. All that Kafka holds might take it hours to read."""
+    """A new part starts where its version began. All that Kafka holds might take it hours to read.
+
+    It is also left what the model has learned.
+    """
     source = Transaction(transaction.store, old.model)  # Unguarded, or it would conflict with every commit.
     for version in new.parts.keys() - old.parts.keys():
         part = new.parts[version]
         if transaction.get(stored_key(part.model, in_force.KEY)):
             continue
+        if progress := read_progress(source, old):
+            bequest = Bequest(progress.reference_id, read_lesson(source, old))
+            transaction.put(stored_key(part.model, BEQUEST), pack(bequest))
         firsts = _first_offsets(source, old, version)
         for feed, own in all_checkpoints(source, old).items():
             if feed.stream == "events" and feed.partition.number in firsts:

@@ -11,6 +11,7 @@ from consumer.store.transaction import Transaction
 
 PROGRESS = f"{PREFIX}learning"
 LESSON = f"{PREFIX}learned"
+BEQUEST = "bequest"
 
 
 class LearningProgress(msgspec.Struct):
@@ -40,6 +41,15 @@ class Lesson(msgspec.Struct):
     block: int = 0
     traffic: dict[int, int] = {}
     """The events in each block that began at these times. They outlast a change of bins, unlike counters."""
+    room: dict[str, dict[str, float]] = {}
+    """While it is wary, by segment and feature: how far the reference lets that day differ."""
+
+
+class Bequest(msgspec.Struct):
+    """What the model knew when a version got its own reference. It lies with that version's records."""
+
+    reference_id: str
+    lesson: Lesson
 
 
 def read_progress(transaction: Transaction, spec: ModelSpec) -> LearningProgress | None:

@@ -57,6 +57,9 @@ class _RememberedPast:
     def reference(self, reference_id: str) -> Reference | None:
         return self.earlier if self.earlier and self.earlier.id == reference_id else None
 
+    def bequest(self) -> None:
+        """No model runs beside it."""
+
 
 class Simulation:
     def __init__(self, spec: ModelSpec, start: int, lesson: Lesson | None = None) -> None:

@@ -6,10 +6,11 @@ from consumer.config.spec import ModelSpec
 from consumer.state.learning import Lesson
 from consumer.times import DAY
 from sketches.calibration.document import Calibration
-from sketches.calibration.history import TWO_WEEKS
+from sketches.calibration.history import TWO_WEEKS, History
 from sketches.calibration.volume import STOPS, Lines
+from sketches.calibration.weekend import room_for_unseen_days
 from sketches.columns import Floats
-from sketches.cusum.indicators import IndicatorKind
+from sketches.cusum.indicators import IndicatorKind, Indicators
 
 FIRST_LESSON = 2 * DAY
 """One day to learn a pattern from, and one to try it on."""
@@ -39,6 +40,15 @@ def doubt(days: Floats) -> Floats:
     return np.select([days < limit for limit in _BY_DAYS], list(_BY_DAYS.values()))
 
 
+def weekend_room(indicators: Indicators, history: History) -> dict[str, dict[str, float]]:
+    """By segment and feature, where a first weekend can explain less than any swing."""
+    room, found = room_for_unseen_days(indicators, history).round(2), dict[str, dict[str, float]]()
+    for cell in np.flatnonzero(indicators.judged & (room < _ANY_SWING)).tolist():
+        feature, segment = indicators.name(cell)
+        found.setdefault(segment, {})[feature] = float(room[cell])
+    return found
+
+
 def known(given: Calibration, lesson: Lesson) -> Calibration:
     if lesson.calibration is None:
         return given
@@ -52,7 +62,9 @@ def calibration_in_force(spec: ModelSpec, lesson: Lesson) -> Calibration:
     calibration = known(spec.calibration, lesson)
     normal, indicators = calibration.normal, calibration.normal.indicators
     unknown = _ANY_SWING * may_swing(spec)
-    borne = np.where(normal.calibrated, np.maximum(doubt(normal.days), _ANY_SWING * lesson.is_wary), unknown)
+    names = map(indicators.name, range(indicators.cells))
+    room = np.array([lesson.room.get(segment, {}).get(feature, _ANY_SWING) for feature, segment in names])
+    borne = np.where(normal.calibrated, np.maximum(doubt(normal.days), room * lesson.is_wary), unknown)
     borne *= ~spec.calibration.normal.calibrated
     return calibration._replace(
         normal=normal.bearing(borne[indicators.cell] * (indicators.kind < IndicatorKind.MISSING))

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import xxhash
 
-from consumer.alerts.learning.caution import FIRST_LESSON, WEEK, can_learn, doubt, known
+from consumer.alerts.learning.caution import FIRST_LESSON, WEEK, can_learn, doubt, known, weekend_room
 from consumer.alerts.learning.goal import carried, centred, goal_of
 from consumer.alerts.learning.past import PastTraffic
 from consumer.alerts.learning.troubles import Trouble, by_feature
@@ -23,7 +23,7 @@ from sketches.calibration.document import Calibration
 from sketches.calibration.history import TWO_WEEKS, History, HistoryBuilder
 from sketches.calibration.learning import LEAST_HISTORY_EVENTS, Calibrator, margin
 from sketches.calibration.volume import Volume
-from sketches.columns import Floats
+from sketches.columns import Flags, Floats
 from sketches.cusum.normal_range import FULL_HISTORY, NormalRange
 from sketches.layout import content_id
 from sketches.seasonality import WEEKEND
@@ -111,10 +111,13 @@ class Learner:
             is_wary,
             block,
             dict(zip(traffic.starts[kept].tolist(), traffic.events[kept].tolist(), strict=True)),
+            weekend_room(self._indicators, self._without(history, found))
+            if is_wary and self._is_mixed
+            else {},
         )
         yield
         if volume:
-            judged_by = lesson.calibration, lesson.volume_days >= WEEK, lesson.is_wary
+            judged_by = lesson.calibration, lesson.volume_days >= WEEK, lesson.is_wary, lesson.room
             progress.lesson_id = xxhash.xxh3_64_hexdigest(msgspec.msgpack.encode(judged_by))
         return Learned(progress, lesson)
 
@@ -133,6 +136,13 @@ class Learner:
         return content_id([spec.reference.id, spec.counters_id, settings, self._reach])
 
     @property
+    def _is_mixed(self) -> bool:
+        """Whether the reference holds every day of the week. One without times is taken to."""
+        origin = self._spec.reference.origin
+        first, last = origin.first_time, origin.last_time
+        return first is None or last is None or last - first >= WEEK * DAY
+
+    @property
     def _budget(self) -> float:
         return self._spec.settings.false_page_every / DAY
 
@@ -142,7 +152,7 @@ class Learner:
         """From when to learn, and what still holds of all that was known under another reference."""
         spec = self._spec
         if before is None:  # A promoted period is where its normal begins.
-            return min(spec.reference.origin.first_time or 0, now), last
+            return min(spec.reference.origin.first_time or 0, now), self._bequeathed(past) or last
         if before.reference_id == spec.reference.id:
             return min(before.since, now), last
         old = past.reference(before.reference_id)
@@ -155,10 +165,25 @@ class Learner:
             if was.volume is not volume:  # The earlier traffic had another level.
                 last = msgspec.structs.replace(last, traffic={})
             if spec.reference.origin.sha256:  # From a training file: another model may swing in another way.
-                is_output = np.tile(np.isin(spec.layout.names, spec.outputs), self._indicators.shape[0])
-                was.normal.days[is_output] = _LEAST_DAYS
+                was.normal.days[self._is_output] = _LEAST_DAYS
         volume_days = FULL_HISTORY if old.calibration else last.volume_days
         return since, msgspec.structs.replace(last, calibration=was.to_document(), volume_days=volume_days)
+
+    def _bequeathed(self, past: PastTraffic) -> Lesson | None:
+        """A version starts from what its model knows of their inputs. Its outputs are another model's."""
+        if self._spec.version is None or not self._wanted.any() or (bequest := past.bequest()) is None:
+            return None
+        model, lesson = bequest
+        if (was := known(Calibration.of(model), lesson)).volume is None:
+            return None
+        was = carried(was, self._spec.watched)
+        was.normal.calibrated[self._is_output] = False
+        return Lesson(was.to_document(), FULL_HISTORY if model.calibration else lesson.volume_days)
+
+    @cached_property
+    def _is_output(self) -> Flags:
+        """By cell."""
+        return np.tile(np.isin(self._spec.layout.names, self._spec.outputs), self._indicators.shape[0])
 
     def _read(self, lesson: Lesson) -> Calibration:
         """Patterns that were kept in another time zone are of no use."""

@@ -4,11 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from consumer.alerts.learning.troubles import Trouble, troubles
+from consumer.config.parts import split_name
 from consumer.config.spec import ModelSpec
 from consumer.state import in_force, monitoring_log
 from consumer.state.counters import Counters
 from consumer.state.evaluation import read_evaluation
 from consumer.state.known_events import KnownEvent, known_events
+from consumer.state.learning import BEQUEST, Bequest, Lesson
+from consumer.state.packing import load_packed
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from sketches.calibration.history import HistoryBuilder
@@ -29,6 +32,9 @@ class PastTraffic(Protocol):
     def known_events(self) -> Sequence[KnownEvent]: ...
 
     def reference(self, reference_id: str) -> Reference | None: ...
+
+    def bequest(self) -> tuple[Reference, Lesson] | None:
+        """For a version with its own reference: its model's, and what that had learned by then."""
 
 
 class StoredPast:
@@ -65,9 +71,21 @@ class StoredPast:
         return known_events(self._transaction(), self._spec)
 
     def reference(self, reference_id: str) -> Reference | None:
-        transaction = self._transaction()
-        is_kept = transaction.get(in_force.REFERENCES + reference_id) is not None
-        return in_force.read_reference(transaction, reference_id) if is_kept else None
+        return _kept_reference(self._transaction(), reference_id)
+
+    def bequest(self) -> tuple[Reference, Lesson] | None:
+        model = Transaction(self._store, split_name(self._spec.model)[0])
+        left = load_packed(self._transaction(), BEQUEST, Bequest)
+        if left and (reference := _kept_reference(model, left.reference_id)):
+            return reference, left.lesson
+        # It came with the model, which then knew only what its file says.
+        reference = in_force.reference_in_force(model)
+        return (reference, Lesson()) if reference else None
 
     def _transaction(self) -> Transaction:
         return Transaction(self._store, self._spec.model)
+
+
+def _kept_reference(transaction: Transaction, reference_id: str) -> Reference | None:
+    is_kept = transaction.get(in_force.REFERENCES + reference_id) is not None
+    return in_force.read_reference(transaction, reference_id) if is_kept else None

@@ -22,8 +22,14 @@ class LearningReport(BaseModel):
     """When it learns again, in event time."""
     waiting: list[str]
     """The features that are not calibrated yet."""
+    is_thin: bool = False
+    """The windows are too short for PSI at the traffic that it has learned."""
 
     def described(self, timezone: str, is_partly_calibrated: bool) -> str:
+        thin = "; too few events for PSI in these `windows`, so CUSUM alone judges it"
+        return self._progress(timezone, is_partly_calibrated) + thin * self.is_thin
+
+    def _progress(self, timezone: str, is_partly_calibrated: bool) -> str:
         when = f" on {written(self.next_at, timezone)}" if self.next_at else " from its first two days"
         if not self.days:
             some = f" for {listed(self.waiting, 3)}" if is_partly_calibrated else ""
@@ -46,4 +52,5 @@ def learning_report(
         is_complete=progress is not None and progress.due is None,
         next_at=progress.due if progress else None,
         waiting=list(compress(names, ~policy.calibrated[0])),
+        is_thin=bool(policy.calibrated.any()) and policy.is_thin,
     )

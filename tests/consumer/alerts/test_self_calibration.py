@@ -5,14 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from consumer.alerts.explanation import DriftEvidence
+from consumer.alerts.headline import headline
 from consumer.alerts.learning import stored
 from consumer.alerts.learning.troubles import troubles
+from consumer.alerts.relevance import Relevance
+from consumer.alerts.thresholds import Thresholds
 from consumer.config.columns import VERSION
 from consumer.outputs.reports.incidents import all_incidents
 from consumer.outputs.reports.reporter import Reporter
 from consumer.runtime.replay import Replay, replay
 from consumer.state import in_force
-from consumer.state.alerts import WHOLE_MODEL, AlertTracker, Subject
+from consumer.state.alerts import WHOLE_MODEL, AlertTracker, Lead, Subject
 from consumer.state.learning import read_lesson, read_progress
 from consumer.store.transaction import Transaction
 from consumer.times import DAY, HOUR, iso
@@ -70,7 +74,7 @@ def test_45_healthy_days_raise_nothing_and_learning_ends_at_four_weeks(grown):
     assert (grown.learned.progress.due, grown.learned.progress.days) == (None, pytest.approx(28, abs=0.2))
 
 
-@pytest.mark.parametrize("day", [3.4, 30.4])
+@pytest.mark.parametrize("day", [3.4, 5.4, 30.4], ids=["fourth day", "first weekend", "grown"])
 def test_half_a_deviation_is_one_page_within_12_hours(grown, day):
     simulation = grown.fork() if day > 30 else fresh()
     [page] = live(simulation, traffic(1, shift=0.5 * (day <= DAYS)), day + 3)
@@ -88,6 +92,69 @@ def test_a_wide_daily_swing_opens_nothing_but_a_wide_shift_does_on_the_first_day
     assert live(fresh(model(swing=1.5)), traffic(3, swing=1.5), 4) == []
     [incident] = live(fresh(), traffic(3, shift=1.5 * (DAYS >= 0.4)), 1)
     assert incident.opened_at <= MONDAY + 0.4 * DAY + 3 * HOUR
+
+
+def test_a_step_on_the_second_day_is_not_learned_as_a_swing():
+    [page] = live(fresh(), traffic(1, shift=0.5 * (DAYS >= 1.4)), 3)
+    assert (page.feature, page.severity) == ("x", "red") and page.fired_at <= MONDAY + 2.5 * DAY
+
+
+@pytest.mark.parametrize("share", [1, 0.25])
+def test_a_first_weekend_may_differ_as_far_as_the_reference_allows(share):
+    is_weekend = DAYS % 7 >= 5
+    kept = ~is_weekend | (np.random.default_rng(0).random(len(TIMES)) < share)
+    training = take(take(traffic(99, shift=0.45 * is_weekend), kept), slice(None, None, 9))
+    spec = replace(SPEC, reference=spec_for(training).reference)
+    assert live(fresh(spec), traffic(5, shift=0.45 * is_weekend), 15, kept) == []
+
+
+@pytest.mark.parametrize("start", [0.3, 0.66])
+def test_the_hour_of_the_day_opens_nothing_but_a_stuck_number_does(start):
+    hour = (DAYS % 1 * 24).astype(np.intp)
+    clocks = {
+        "number": hour.astype(float),
+        "sine": np.sin(hour * np.pi / 12),
+        "name": Categories(hour, list(map(str, range(24)))),
+    }
+    columns = traffic(1) | clocks
+    spec = replace(SPEC, reference=spec_for(take(columns, slice(None, None, 10))).reference)
+    assert live(Simulation(spec, bucket(start)), columns, 4, kept=start <= DAYS) == []
+    stuck = columns | {"y": np.zeros(len(TIMES))}
+    [incident] = live(
+        Simulation(spec, bucket(start)), stuck, start + 0.2, kept=(start <= DAYS) & (start + 0.2 > DAYS)
+    )
+    assert incident.feature == "y"
+
+
+def test_traffic_that_never_fills_a_window_is_judged_all_the_same():
+    columns = traffic(2, shift=0.6 * (DAYS >= 9))
+    columns["y"][(DAYS >= 14) & (np.arange(len(TIMES)) % 5 < 3)] = np.nan
+    thin = rows_of(TIMES, columns).take((np.arange(len(TIMES)) % 48 == 0) & (DAYS < 15))  # 100 a day.
+    store = replay(SPEC, [thin])
+    pages = sorted(all_incidents(Transaction(store, "m")), key=lambda page: page.fired_at)
+    assert [(page.feature, page.severity) for page in pages] == [("x", "red"), ("y", "red")]
+    assert MONDAY + 9 * DAY < pages[0].fired_at < MONDAY + 14 * DAY < pages[1].fired_at
+    assert "too few events for PSI" in Reporter(store, "m").report().describe_calibration()
+
+
+@pytest.mark.parametrize(
+    ("shift", "told"), [(0, []), (0.6, [("x", "red", "v2")])], ids=["healthy", "shifted"]
+)
+def test_a_canary_starts_from_what_its_model_has_learned(shift, told):
+    def columns(seed, shift=0):  # Only v2 has z, and it swings too.
+        return traffic(seed, swing=1.2, shift=shift) | {"z": traffic(seed + 1, swing=1.2)["x"]}
+
+    spec = with_settings(model(swing=1.2), fields={"timestamp": "ts", "version": "release"})
+    is_v2 = np.random.default_rng(0).random(len(TIMES)) < np.select([DAYS < 3, DAYS < 4.2], [0, 0.05], 0.6)
+    versions = {VERSION: Categories(is_v2.astype(np.intp), ["v1", "v2"])}
+    rows = rows_of(TIMES, columns(1, shift * (DAYS >= 4.3)) | versions)
+    store = replay(spec, [rows.take(DAYS < 3)])
+    own = spec_for(take(columns(50), slice(None, None, 10))).reference
+    put_in_force(store, "m", None, replace(spec.reference, versions={"v2": own}), "canary", "ana")
+    part = in_force.require_spec(Transaction(store, "m")).parts["v2"]
+    replay(part, [rows.take((DAYS >= 3) & (DAYS < 4.9))], beside=store)
+    found = all_incidents(Transaction(store, "m"))
+    assert [(incident.feature, incident.severity, incident.own_reference) for incident in found] == told
 
 
 def test_a_swing_is_learned_although_it_raised_incidents():
@@ -148,6 +215,18 @@ def test_a_version_that_serves_all_the_traffic_makes_no_page_of_a_ticket():
     columns["y"] = np.where(DAYS < 4.5, columns["y"], 1.4 + abs(columns["y"]) / 3)
     [ticket] = live(fresh(with_settings(SPEC, **settings)), columns, 6)
     assert (ticket.severity, ticket.segment) == ("yellow", "all")
+
+
+def test_a_headline_does_not_name_the_only_version_as_a_segment():
+    spec = with_settings(SPEC, fields={"timestamp": "ts", "version": "release"})
+    columns = traffic(2) | {VERSION: Categories(np.zeros(len(TIMES), np.intp), ["v2"])}
+    buckets = buckets_of(spec, TIMES[DAYS < 1], take(columns | {"y": columns["y"] + 1}, DAYS < 1))
+    evidence = DriftEvidence(Thresholds(spec), buckets, bucket(0.2), bucket(0.8), -1)
+    subject = Subject("y", "release=v2", "cusum")
+    own = Lead(feature="y", segment=subject.segment, summary="y in release=v2", cause="population")
+    lead, _ = headline(Relevance(Thresholds(spec), []), evidence, subject, own, [], [])
+    assert (lead.segment, lead.summary.partition(":")[0]) == ("all", "y")
+    assert "v2" not in lead.summary + evidence.shift(subject)[0]
 
 
 def test_incidents_are_left_out_unless_they_are_noise_or_keep_coming_back_unjudged():
