@@ -30,7 +30,7 @@ def encodes_date(name: str, column: Column, times: Integers | None) -> bool:
     """A slowly moving measurement also changes once a day at most, so that alone is never enough."""
     spoken = " ".join(words(name))
     # A shuffled file shows no runs, but few other things have such a name and so few values.
-    if times is None and _DAY_OF_WEEK.fullmatch(spoken) and _distinct(column) <= len(_WEEKDAYS):
+    if times is None and _DAY_OF_WEEK.fullmatch(spoken) and _distinct(column) <= len(WEEKDAYS):
         return True
     if isinstance(column, Categories):
         column = column.compact()
