@@ -183,3 +183,9 @@ def test_it_understands_connects_envelope():
 def test_it_names_the_connectors_setting_for_decimals_without_their_schema():
     (advice,) = peek([EVENT | {"amount": "BOI="}]).advice
     assert "value.converter.decimal.format=NUMERIC" in advice
+
+
+def test_it_says_why_a_schema_cannot_be_read(registry):
+    messages, registry.withheld = messages_in("avro", registry, 5), {1}
+    advice = peek(messages, registry=registry.settings).advice
+    assert advice[0].endswith(f"cannot be read: the registry at {registry.url} does not have it.")
