@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from functools import lru_cache
 from itertools import compress
 
 import numpy as np
@@ -17,7 +18,7 @@ from consumer.config.spec import ModelSpec
 from consumer.counting.commit import Batch
 from consumer.errors import DamagedRecordError, InputError
 from consumer.kafka.connect import open_source
-from consumer.kafka.messages import Extent, Extents, Partition, Source
+from consumer.kafka.messages import Extent, Extents, Messages, Partition, Source
 from consumer.kafka.ranges import newest
 from consumer.runtime.mismatch import Mismatch, MismatchCheck
 from consumer.runtime.model_consumer import decoders_of
@@ -34,6 +35,7 @@ from driftgauge.project import connect_if_any
 from driftgauge.topics.reading import TopicReader
 
 _SAMPLED_MESSAGES = 5000
+_SAMPLES_KEPT = 4
 _PATIENCE_SECONDS = 10
 
 
@@ -44,6 +46,18 @@ class ModelCheck(BaseModel):
     """None where it was not compared with what is in force."""
     differs: bool = Field(default=False, exclude=True)
     """The files hold other settings, or another reference, than those in force."""
+
+
+class _Topics:
+    """Models that share a topic, and a model's versions, are tried on one reading of it."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self.extents = source, source.extents
+        self.latest = lru_cache(_SAMPLES_KEPT)(self._latest)
+
+    def _latest(self, topic: str) -> list[Messages]:
+        reader = TopicReader(self._source, topic)
+        return list(reader.read(newest(reader.retained(), _SAMPLED_MESSAGES), _PATIENCE_SECONDS))
 
 
 def check_settings(settings: Settings, *, offline: bool) -> dict[str, ModelCheck]:
@@ -60,18 +74,19 @@ def check_settings(settings: Settings, *, offline: bool) -> dict[str, ModelCheck
     if offline or not specs:
         return checks
     with connect_if_any(settings) as store, closing(open_source(settings.kafka, [], grouped=False)) as source:
-        for spec in specs:
+        topics = _Topics(source)
+        for spec in sorted(specs, key=lambda spec: spec.settings.topics):
             try:
-                checks[spec.model] = _against_service(settings, spec, store, source)
+                checks[spec.model] = _against_service(settings, spec, store, topics)
             except (InputError, DamagedRecordError) as error:
                 checks[spec.model].errors.append(str(error))
     return checks
 
 
-def _against_service(settings: Settings, spec: ModelSpec, store: Store | None, source: Source) -> ModelCheck:
-    extents = source.extents(spec.settings.topics)
+def _against_service(settings: Settings, spec: ModelSpec, store: Store | None, topics: _Topics) -> ModelCheck:
+    extents = topics.extents(spec.settings.topics)
     transaction = store and Transaction(store, spec.model)
-    mismatches = _mismatches(settings, spec, source, extents)
+    mismatches = _mismatches(settings, spec, topics, extents)
     if not (transaction and (stored := in_force.read(transaction))):
         return ModelCheck(
             warnings=[*(mismatch.text for mismatch in mismatches), *_uncalibrated(spec)],
@@ -80,7 +95,7 @@ def _against_service(settings: Settings, spec: ModelSpec, store: Store | None, s
     check = _changes(transaction, stored, spec, extents.partitions)
     # A new model may well have no traffic yet. One that is counted today must not lose what works.
     old = counted_by(transaction, stored.generations[-1]) if mismatches and check.changes else None
-    known = _mismatches(settings, old, source, source.extents(old.settings.topics)) if old else mismatches
+    known = _mismatches(settings, old, topics, topics.extents(old.settings.topics)) if old else mismatches
     for mismatch in mismatches:
         is_known = any(other.covers(mismatch) for other in known)
         (check.warnings if is_known else check.errors).append(mismatch.text)
@@ -135,7 +150,7 @@ def _uncalibrated(spec: ModelSpec) -> list[str]:
     ]
 
 
-def _mismatches(settings: Settings, spec: ModelSpec, source: Source, extents: Extents) -> list[Mismatch]:
+def _mismatches(settings: Settings, spec: ModelSpec, topics: _Topics, extents: Extents) -> list[Mismatch]:
     """Where the topics, or their latest messages, do not fit the settings."""
     decoders = decoders_of(spec, settings.schema_registry)
     found, batches = [], []
@@ -145,14 +160,13 @@ def _mismatches(settings: Settings, spec: ModelSpec, source: Source, extents: Ex
         elif all(partition.topic != topic for partition in extents.partitions):
             found.append(Mismatch(stream, f"the topic {topic} does not exist"))
         else:
-            reader = TopicReader(source, topic)
-            for messages in reader.read(newest(reader.retained(), _SAMPLED_MESSAGES), _PATIENCE_SECONDS):
+            for messages in topics.latest(topic):
                 feed, (rows, troubles) = Feed(stream, messages.partition), decoder.decode_now(messages)
                 waits = {Mismatch(stream, str(one)) for one in troubles.values() if not one.is_absent}
                 found += sorted(waits.difference(found))
                 batches.append(Batch.of(spec, feed, Checkpoint(0), messages.end, rows, wall_clock()))
     found += MismatchCheck(spec).see(batches, is_all=True)
     for version, part in spec.parts.items():
-        own = (m for m in _mismatches(settings, part, source, extents) if m.columns)
+        own = (m for m in _mismatches(settings, part, topics, extents) if m.columns)
         found += [m._replace(text=of_version(version, m.text)) for m in own]
     return found

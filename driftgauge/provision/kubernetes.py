@@ -22,6 +22,7 @@ from consumer.errors import InputError
 from driftgauge.provision.rules import rule_file
 
 _CONFIG_MAP_BYTES = 2**20
+_MEBIBYTES, _MEBIBYTES_A_MODEL = 368, 16
 _PASSWORD_KEY = re.compile(r"(\w+\.)?\w*password")
 _PASSWORD_URL = re.compile(r"[\w+]+://([^/@]*:[^@]+@|.*[?&]\w*password=)")
 _LABELS = {"app.kubernetes.io/name": "driftgauge", "app.kubernetes.io/component": "file"}
@@ -48,7 +49,14 @@ def chart_inputs(config: Path, dashboards: dict[str, str]) -> tuple[dict[str, An
         "dashboards": {Path(name).stem: text for name, text in dashboards.items()},
     }
     distinct = {own["metadata"]["name"]: own for own in maps.values()}
-    return {"apiVersion": "v1", "kind": "List", "items": [*distinct.values()]}, {"provisioned": provisioned}
+    values = {"provisioned": provisioned, "resources": _resources(len(settings.models))}
+    return {"apiVersion": "v1", "kind": "List", "items": [*distinct.values()]}, values
+
+
+def _resources(models: int) -> dict[str, Any]:
+    """Every replica holds every model. The limit leaves room for wider ones than were measured."""
+    request = _MEBIBYTES + _MEBIBYTES_A_MODEL * models
+    return {"requests": {"memory": f"{request}Mi"}, "limits": {"memory": f"{max(2 * request, 1024)}Mi"}}
 
 
 def pod_gaps(config: Path) -> list[str]:

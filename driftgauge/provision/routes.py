@@ -4,6 +4,7 @@ import yaml
 
 from consumer.config.oncall import AlertingSettings, Route
 from consumer.config.settings import Settings
+from consumer.text import listed
 from driftgauge.provision import rules
 from driftgauge.yaml_template import render
 
@@ -30,10 +31,11 @@ def routing_gaps(settings: Settings) -> list[str]:
     routes, default = settings.alerting.routes, settings.alerting.default
     owners = dict.fromkeys(model.owner for model in settings.models.values())
     unheard = [
-        f"{severity} alerts of the owner {owner!r} reach nobody: set alerting.default.{severity}"
-        for owner in owners
-        for severity, receiver in routes.get(owner, Route())
-        if not (receiver or getattr(default, severity))
+        f"{severity} alerts of the owner{'s' * (len(names) > 1)} {listed(names)} reach nobody: "
+        f"set alerting.default.{severity}"
+        for severity, receiver in default
+        if not receiver
+        and (names := [repr(owner) for owner in owners if not getattr(routes.get(owner, Route()), severity)])
     ]
     unused = [owner for owner in routes if owner not in owners]
     return unheard + [f"alerting.routes has {owner!r}, which owns no model" for owner in unused]

@@ -70,6 +70,13 @@ def test_rules_and_dashboards_are_those_of_provision(config):
     assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
 
 
+def test_memory_follows_the_models_unless_the_values_name_it(config):
+    resources = pod_of(rendered(config, {"resources": {"limits": {"memory": "3Gi"}}}))["containers"][0][
+        "resources"
+    ]
+    assert resources == {"requests": {"cpu": "250m", "memory": "400Mi"}, "limits": {"memory": "3Gi"}}
+
+
 def test_pods_roll_when_a_file_changes_and_only_then(config):
     pods = [pod_of(rendered(config, {})), pod_of(rendered(config, {}))]
     save_reference(traffic.reference(2100), config.parent / "teams/fraud/fraud.reference.json")

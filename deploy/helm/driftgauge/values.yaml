@@ -25,6 +25,7 @@ secrets: []
 env: []
 envFrom: []
 
+# For one model. `provision` writes the memory for as many as there are.
 resources:
   requests: {cpu: 250m, memory: 384Mi}
   limits: {memory: 1Gi}

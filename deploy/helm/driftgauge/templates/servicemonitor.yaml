@@ -6,5 +6,9 @@ spec:
   selector:
     matchLabels: {{- include "driftgauge.selector" . | nindent 6 }}
   endpoints:
-    - {port: http, path: /metrics, interval: {{ .Values.serviceMonitor.interval }}}
+    - port: http
+      path: /metrics
+      interval: {{ .Values.serviceMonitor.interval }}
+      # Many models can take longer than Prometheus's ten seconds while a replica catches up.
+      scrapeTimeout: {{ .Values.serviceMonitor.interval }}
 {{- end }}
