@@ -12,6 +12,7 @@ from consumer.changes import switch
 from consumer.changes.remade import remade_streams
 from consumer.changes.room import lack_of_room
 from consumer.changes.transition import counted_by, plan_transition
+from consumer.config.idle import dormant
 from consumer.config.parts import of_version
 from consumer.config.settings import Settings
 from consumer.config.spec import ModelSpec
@@ -68,7 +69,7 @@ def check_settings(settings: Settings, *, offline: bool) -> dict[str, ModelCheck
             spec = ModelSpec.from_file(name, own)
             decoders_of(spec, settings.schema_registry)
             specs.append(spec)
-            checks[name].warnings = _uncalibrated(spec) if offline else []
+            checks[name].warnings = _of_the_files(spec) if offline else []
         except InputError as error:
             checks[name].errors.append(str(error))
     if offline or not specs:
@@ -89,7 +90,7 @@ def _against_service(settings: Settings, spec: ModelSpec, store: Store | None, t
     mismatches = _mismatches(settings, spec, topics, extents)
     if not (transaction and (stored := in_force.read(transaction))):
         return ModelCheck(
-            warnings=[*(mismatch.text for mismatch in mismatches), *_uncalibrated(spec)],
+            warnings=[*(mismatch.text for mismatch in mismatches), *_of_the_files(spec)],
             changes=["a new model: counting starts from the earliest offsets"],
         )
     check = _changes(transaction, stored, spec, extents.partitions)
@@ -106,7 +107,7 @@ def _changes(
     transaction: Transaction, stored: InForce, own: ModelSpec, extents: Mapping[Partition, Extent]
 ) -> ModelCheck:
     spec = switch.resolved(transaction, stored, own)
-    warnings = _uncalibrated(spec)
+    warnings = _of_the_files(spec)
     transition = plan_transition(transaction, stored, spec, extents)
     changes = [text for _, text in switch.describe(transaction, stored, spec, transition)]
     deployed = Deployed(transaction, stored)
@@ -128,6 +129,10 @@ def _changes(
     if stored.file_reference_id:
         changes.append("the store is upgraded, and replicas of the earlier release stop")
     return ModelCheck(warnings=warnings, changes=changes, differs=differs)
+
+
+def _of_the_files(spec: ModelSpec) -> list[str]:
+    return [*dormant(spec.settings, spec.reference), *_uncalibrated(spec)]
 
 
 def _uncalibrated(spec: ModelSpec) -> list[str]:

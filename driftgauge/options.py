@@ -7,6 +7,7 @@ so it needs only the standard library.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
@@ -19,6 +20,7 @@ ROLES = ("score", "prediction", "timestamp", "label", "id", "challenger", "holdo
 """The parts that a column can play, as the settings' `fields` name them."""
 ONLY_FOR_THE_SERVICE = ("challenger", "holdout")
 """A single comparison has no use for these."""
+_MOST_BINS = 100
 
 
 def _option(default: object, help_text: str, **flag: object) -> Any:
@@ -65,7 +67,13 @@ class ColumnOptions:
     ignore: Sequence[str] = _column("Do not watch this column. Repeats.", ())
     categorical: Sequence[str] = _column("Watch this column as categories. Repeats.", ())
     numeric: Sequence[str] = _column("Watch this column as numbers. Repeats.", ())
-    bins: int = _option(10, "The number of quantile bins for PSI.", min=2, max=100)
+    bins: int = _option(10, "The number of quantile bins for PSI.", min=2, max=_MOST_BINS)
+    feature_bins: Sequence[str] | Mapping[str, int] = _option(
+        (), "Another number of them for this feature. Repeats.", metavar="COLUMN=N"
+    )
+    edges: Sequence[str] | Mapping[str, Sequence[float]] = _option(
+        (), "This feature's own bins: each edge begins one. Repeats.", metavar="COLUMN=A,B,…"
+    )
     threshold: float | None = _option(None, "The score that parts flagged cases from others. Default: 0.5.")
     joint: bool = _option(False, "Also watch for drift between the numeric features.")
     pair: Sequence[str | tuple[str, str]] = _option(
@@ -77,6 +85,19 @@ class ColumnOptions:
             raise InputError("--threshold must be a finite number")
         if wrong := [pair for pair in self.pair if isinstance(pair, str) and pair.count(",") != 1]:
             raise InputError(f"--pair {wrong[0]}: name two features, as in --pair amount,age")
+        _ = self.own_bins
+
+    @property
+    def own_bins(self) -> dict[str, int | list[float]]:
+        """By column: its number of bins, or its edges."""
+        found: list[tuple[str, int | list[float]]] = [
+            (n, _edges(n, own)) for n, own in _by_column(self.edges)
+        ]
+        found += [(name, _number_of_bins(name, own)) for name, own in _by_column(self.feature_bins)]
+        names = [name for name, _ in found]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"the bins of {twice[0]!r} are given twice, and only one can take effect")
+        return dict(found)
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
@@ -101,3 +122,36 @@ class WindowOptions:
 
 def keyword(role: str) -> str:
     return "model_version" if role == "version" else role
+
+
+def _by_column(given: Sequence[str] | Mapping[str, Any]) -> list[tuple[str, list[float]]]:
+    """From `age=25,35`, or from what Python can say more plainly."""
+    if isinstance(given, Mapping):
+        return [(name, list(own) if isinstance(own, Sequence) else [own]) for name, own in given.items()]
+    found = []
+    for text in given:
+        name, _, numbers = text.rpartition("=")
+        try:
+            found.append((name.strip(), [float(number) for number in numbers.split(",")] if name else []))
+        except ValueError:
+            found.append((name.strip(), []))
+    return found
+
+
+def _number_of_bins(name: str, numbers: list[float]) -> int:
+    if len(numbers) != 1 or numbers[0] not in range(2, _MOST_BINS + 1):
+        raise InputError(
+            f"--feature-bins for {name!r} takes a number from 2 to {_MOST_BINS}, as in amount=20"
+        )
+    return int(numbers[0])
+
+
+def _edges(name: str, numbers: list[float]) -> list[float]:
+    """Both ends are open anyway, so the infinities of a scorecard's breaks can stay in."""
+    edges = [float(edge) for edge in numbers if not math.isinf(edge)]
+    is_rising = all(low < high for low, high in pairwise([-math.inf, *edges]))
+    if not (is_rising and 0 < len(edges) < _MOST_BINS):
+        raise InputError(
+            f"--edges for {name!r} takes 1 to {_MOST_BINS - 1} rising numbers, as in age=25,35,50"
+        )
+    return edges

@@ -28,6 +28,9 @@ LARGEST_VALUE = 1e100
 TOP_LEVELS = 20
 RARE_LEVELS = 5000
 
+Binning: TypeAlias = int | Sequence[float]
+"""The number of quantile bins for PSI, or the least value of each bin but the first."""
+
 _TIE_SHARE = 0.001
 _OPEN_LEVELS = 500
 _OPEN_SINGLETON_SHARE = 0.005
@@ -45,7 +48,7 @@ class NumericBins:
     """Which of the edges also divide the coarse bins."""
 
     @classmethod
-    def fit(cls, values: Floats, bins: int = 10, extra_edges: Sequence[float] = ()) -> "NumericBins":
+    def fit(cls, values: Floats, bins: Binning = 10, extra_edges: Sequence[float] = ()) -> "NumericBins":
         """Cut at each percentile, at the 0.1% tails, and around every value that many rows share."""
         ordered = np.sort(values[np.abs(values) < LARGEST_VALUE])
         distinct, copies = np.unique(ordered, return_counts=True)
@@ -60,7 +63,11 @@ class NumericBins:
             between = np.clip(_snap(points), above[left], np.maximum(below[right], above[left]))
             return np.concatenate([between, below[left[tied]]])
 
-        coarse = edges_at(np.arange(1, bins) / bins, own_bin=0.5 / bins)
+        if isinstance(bins, Sequence):
+            neighbours = np.union1d(distinct, bins)
+            coarse = _margins(neighbours)[0][np.searchsorted(neighbours, bins)]
+        else:
+            coarse = edges_at(np.arange(1, bins) / bins, own_bin=0.5 / bins)
         fine = edges_at(np.r_[0.001, np.arange(1, 100) / 100, 0.999], own_bin=_TIE_SHARE)
         inner = [edge for edge in extra_edges if below[0] < edge < above[-1]]
         edges = np.unique(np.concatenate([coarse, fine, inner, [below[0], above[-1]]]))

@@ -1,15 +1,15 @@
 """Builds a reference from data, in memory that does not grow with the number of rows."""
 
 import numbers as abstract
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress, islice
 from typing import Any
 
 import numpy as np
 
 from sketches.additive import fit_importance
-from sketches.bins import LARGEST_VALUE, CategoricalBins, NumericBins, edge_below
+from sketches.bins import LARGEST_VALUE, Binning, CategoricalBins, NumericBins, edge_below
 from sketches.columns import (
     MISSING,
     Categories,
@@ -53,6 +53,8 @@ class Recipe:
     """Also slice by up to this many other categorical features, so that they can be switched on later."""
     joint: bool = False
     pairs: Sequence[tuple[str, str]] = ()
+    own_bins: Mapping[str, Binning] = field(default_factory=dict)
+    """By numeric feature, in place of `bins`."""
 
 
 def build_reference(data: Any, categorical: Collection[str] = (), **recipe: Any) -> Reference:
@@ -78,8 +80,9 @@ def build_reference(data: Any, categorical: Collection[str] = (), **recipe: Any)
 
 def build_from_chunks(chunks: Callable[[], Iterable[Table]], recipe: Recipe) -> Reference:
     """Reads `chunks()` twice: for a sample that places the bins, then to count every row."""
-    if not 2 <= recipe.bins <= MOST_BINS:
-        raise ValueError(f"the number of bins must be from 2 to {MOST_BINS}")
+    for binning in (recipe.bins, *recipe.own_bins.values()):
+        if not 2 <= (len(binning) + 1 if isinstance(binning, Sequence) else binning) <= MOST_BINS:
+            raise ValueError(f"the number of bins must be from 2 to {MOST_BINS}")
     sample, drawn = _sample(chunks())
     threshold = _threshold(sample, recipe)
     features, left_out = [], {}
@@ -90,14 +93,16 @@ def build_from_chunks(chunks: Callable[[], Iterable[Table]], recipe: Recipe) -> 
             features.append(Feature(name, CategoricalBins.fit(column)))
         else:
             extra = [edge_below(threshold)] if name == recipe.score and threshold is not None else []
-            features.append(Feature(name, NumericBins.fit(column, recipe.bins, extra)))
+            features.append(
+                Feature(name, NumericBins.fit(column, recipe.own_bins.get(name, recipe.bins), extra))
+            )
     if not features:
         raise ValueError("no column holds any value")
     layout = Layout(tuple(features), _segments(sample, features, recipe))
     if recipe.joint:
         layout = _with_joint(layout, sample, recipe)
     baseline = sum((count(layout, chunk) for chunk in chunks()), Sketch.empty(layout))
-    origin = Origin(rows=baseline.events, bins=recipe.bins)
+    origin = Origin(rows=baseline.events, bins=recipe.bins, own_bins=dict(recipe.own_bins))
     outputs = recipe.score, recipe.prediction
     importance = fit_importance(layout, take(sample, slice(drawn)), outputs)
     return Reference(layout, baseline, origin, *outputs, threshold, left_out, importance=importance)

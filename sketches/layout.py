@@ -2,23 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sketches.bins import Bins, CategoricalBins, NumericBins, bins_from_document
 from sketches.columns import Column, Indices, Table
+from sketches.derived.contract import OUTCOMES, Contract
 from sketches.derived.interface import Derivation
 from sketches.derived.joint import Joint
 
 ALL = "all"
 POOLED = "(other)"
+Figure = TypeVar("Figure")
 
-_DERIVATIONS: dict[str, type[Derivation]] = {own.kind: own for own in (Joint,)}
+_DERIVATIONS: dict[str, type[Derivation]] = {own.kind: own for own in (Joint, Contract)}
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,28 @@ class Layout:
     @cached_property
     def joint(self) -> Joint | None:
         return next((own for own in self.derivations if isinstance(own, Joint)), None)
+
+    @cached_property
+    def contracts(self) -> dict[str, Contract]:
+        """By the name of their features. Those are counted like any other, and compared with nothing."""
+        return {own.name: own for own in self.derivations if isinstance(own, Contract)}
+
+    @cached_property
+    def compared(self) -> list[str]:
+        """The features that can drift."""
+        return [name for name in self.names if name not in self.contracts]
+
+    def by_compared(self, figures: Iterable[Figure]) -> dict[str, Figure]:
+        """From a figure for every feature."""
+        return {
+            name: own for name, own in zip(self.names, figures, strict=True) if name not in self.contracts
+        }
+
+    def under(self, contracts: Sequence[Contract]) -> "Layout":
+        if taken := [own.name for own in contracts if own.name in self.names]:
+            raise ValueError(f"a feature is called {taken[0]!r} already")
+        features = (*self.features, *(Feature(own.name, OUTCOMES) for own in contracts))
+        return Layout(features, self.segments, (*self.derivations, *contracts))
 
     def derive(self, table: Table) -> Table:
         """With each derived feature whose columns are there."""

@@ -7,9 +7,10 @@ from typing import Any, get_args
 
 import numpy as np
 
-from sketches.bins import VALID, CategoricalBins, edge_below
+from sketches.bins import VALID, Binning, CategoricalBins, edge_below
 from sketches.columns import Column
 from sketches.counting import count
+from sketches.derived.contract import KEPT, Contract
 from sketches.importance import Importance
 from sketches.layout import Feature, Layout, content_id
 from sketches.meaning import NULL_WORDS, Form, Meaning
@@ -34,6 +35,11 @@ class Origin:
     """Between two events. Times are milliseconds since 1970."""
     bins: int = 10
     smoothing: str = SMOOTHING
+    own_bins: Mapping[str, Binning] = field(default_factory=dict)
+    """By feature, where it does not go by `bins`."""
+
+    def to_document(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "own_bins" or value}
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +146,19 @@ class Reference:
         narrow = layout.keeping(watched, [known[name] for name in dict.fromkeys(segments)])
         return replace(self, layout=narrow, baseline=Projection(layout, narrow)(self.baseline))
 
+    def under(self, contracts: Sequence[Contract]) -> "Reference":
+        """Counts their violations too. Whatever its own rows held, it stands for rows that keep them."""
+        if not contracts:
+            return self
+        layout = self.layout.under(contracts)
+        baseline, added = (
+            Projection(self.layout, layout)(self.baseline),
+            slice(len(self.layout.features), None),
+        )
+        baseline.counts[layout.fine.starts[added] + KEPT] = baseline.events
+        baseline.slices[:, layout.coarse.starts[added] + KEPT] = layout.coarse.sum(baseline.slices)[:, :1]
+        return replace(self, layout=layout, baseline=baseline)
+
     def to_document(self) -> dict[str, Any]:
         """Plain JSON values, which `from_document` reads back to an equal id."""
         baseline = self.baseline
@@ -147,7 +166,7 @@ class Reference:
         return {
             "format": FORMAT,
             "version": FORMAT_VERSION,
-            "origin": asdict(self.origin),
+            "origin": self.origin.to_document(),
             "score": self.score,
             "prediction": self.prediction,
             "threshold": self.threshold,

@@ -9,7 +9,7 @@ from consumer.alerts.detectors.psi import PsiDetector
 from consumer.alerts.detectors.worsening import WorseningDetector
 from consumer.alerts.endings import Endings
 from consumer.alerts.episodes import Episode, Episodes, Muted, Stale
-from consumer.alerts.explanation import QUALITY
+from consumer.alerts.explanation import CONTRACT, QUALITY
 from consumer.alerts.headline import headline, stranger_note
 from consumer.alerts.hysteresis import RED, level_of
 from consumer.alerts.kinship import Kinship
@@ -98,7 +98,7 @@ class Dispatcher:
         trace = Trace(closed, subject, began // self._length)
         if subject.detector == PsiDetector.name:  # It has been breaching for half its window.
             latest -= self._thresholds.spec.windows[self._thresholds.longest] // 2
-        if subject.detector != WorseningDetector.name:
+        if subject.detector not in (WorseningDetector.name, CONTRACT):  # These know their own onsets.
             trace = trace.refined(Kinship(closed, self._episodes).earliest_onset(subject.feature), latest)
         return _Candidate(signal, trace, window)
 

@@ -5,7 +5,7 @@ from collections.abc import Container
 from consumer.alerts.detectors.cusum import CusumDetector
 from consumer.alerts.detectors.psi import PsiDetector
 from consumer.alerts.episodes import Episode, Episodes, Stale
-from consumer.alerts.explanation import QUALITY
+from consumer.alerts.explanation import OF_DEFECTS
 from consumer.alerts.hysteresis import RED
 from consumer.alerts.lookback import Trace
 from consumer.alerts.scan import ClosedBucket
@@ -37,7 +37,7 @@ class Endings:
                 episodes.retire(alert.subject, self._bucket)
         episodes.conclude(self._bucket)
         kept = set(episodes.open)
-        return lambda subject: subject not in kept and subject.detector != QUALITY
+        return lambda subject: subject not in kept and subject.detector not in OF_DEFECTS
 
     def _lingers(self, alert: Alert) -> bool:
         indicators = self._thresholds.indicators
@@ -57,7 +57,7 @@ class Endings:
         """By the alerts that end soon after their cause, or else by the red ones. Notes since when."""
         members = self._episodes.members(episode)
         if episode.is_red and episode.cause == "defect":
-            episode.is_defect |= any(alert.detector == QUALITY for alert in members)
+            episode.is_defect |= any(alert.detector in OF_DEFECTS for alert in members)
         is_paced = any(self._paces(episode, alert.subject) for alert in members)
         episode.is_paced |= is_paced
         goes_on = (
@@ -68,7 +68,7 @@ class Endings:
 
     def _paces(self, episode: Episode, subject: Subject) -> bool:
         if episode.is_defect:
-            return subject.detector == QUALITY
+            return subject.detector in OF_DEFECTS
         return subject.detector != PsiDetector.name and self._episodes.levels[subject] == RED
 
     def _wind_down(self, episode: Episode) -> None:

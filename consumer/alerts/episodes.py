@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from consumer.alerts.detectors import DRIFT
 from consumer.alerts.detectors.psi import PsiDetector
 from consumer.alerts.detectors.worsening import Step
-from consumer.alerts.explanation import QUALITY
+from consumer.alerts.explanation import OF_DEFECTS
 from consumer.alerts.hysteresis import RED, level_of
 from consumer.alerts.thresholds import Thresholds
 from consumer.state.alerts import Alert, AlertTracker, Subject
@@ -144,9 +144,8 @@ class Episodes:
         self.clear(subject, bucket)
         self.stale.add(subject)
         thresholds, self.state.steps = self._thresholds, [s for s in self.state.steps if s.subject != subject]
-        if window := {PsiDetector.name: thresholds.longest, QUALITY: thresholds.shortest}.get(
-            subject.detector
-        ):
+        windows = {PsiDetector.name: thresholds.longest} | dict.fromkeys(OF_DEFECTS, thresholds.shortest)
+        if window := windows.get(subject.detector):
             self.state.silenced.append(Muted(subject, bucket + thresholds.spec.windows[window]))
 
     def conclude(self, bucket: int, *, is_idle: bool = False) -> Stale | None:

@@ -13,6 +13,7 @@ from consumer.times import written
 from sketches.bins import NumericBins
 from sketches.columns import Floats, Integers
 from sketches.cusum.indicators import IndicatorKind
+from sketches.derived.contract import KEPT
 from sketches.diagnosis import Finding, concentration, diagnose, in_tail, refine, refine_slice
 from sketches.layout import ALL
 from sketches.versions import without_strays
@@ -20,6 +21,9 @@ from sketches.windows import Buckets
 
 QUALITY = "quality"
 """The detector whose subjects are about defects alone."""
+CONTRACT = "contract"
+OF_DEFECTS = (QUALITY, CONTRACT)
+"""Their alerts last as long as defective values do."""
 
 _SPECIAL = IndicatorKind.MISSING, IndicatorKind.INVALID, IndicatorKind.UNSEEN
 _SLIGHT = 0.1
@@ -70,6 +74,10 @@ class DriftEvidence:
     def finding(self, subject: Subject) -> Finding:
         """How a feature moved."""
         layout, tally = self._spec.layout, self.tally(subject)
+        if contract := layout.contracts.get(subject.feature):
+            counts = self.counts(subject)[1]
+            likely = f"a data defect ({contract.allowance})"
+            return Finding(contract.describe(counts), "defect", likely, np.arange(len(counts)) != KEPT)
         position, indicator = layout.names.index(subject.feature), tally.indicators[tally.strongest]
         bins, kind = layout.features[position].bins, self._indicators.kind[indicator]
         usual, counts = self.counts(subject)
@@ -134,6 +142,9 @@ class DriftEvidence:
 
     def _tally(self, subject: Subject) -> Tally:
         indicators, counts = self._indicators, self.counts(subject)[1]
+        if contract := self._spec.layout.contracts.get(subject.feature):
+            events = int(counts.sum())
+            return _of_count(events - counts[KEPT], contract.tolerance * events, events, deviation=0)
         own = indicators.of_cell[self._cell(subject)]
         if subject.segment in indicators.segments:
             own = own[indicators.kind[own] >= IndicatorKind.MISSING] if subject.detector == QUALITY else own
@@ -149,10 +160,7 @@ class DriftEvidence:
 
     def _volume(self) -> Tally:
         """A count of events varies as much as it is expected to be."""
-        seen, usual = np.array([[self.events], [self.expected_events]], np.float64)
-        return Tally(
-            np.zeros(1, np.intp), seen, usual, self.expected_events, np.ones(1), *np.array([[False], [True]])
-        )
+        return _of_count(self.events, self.expected_events, self.expected_events, deviation=1)
 
     def version_behind(self, subject: Subject) -> str | None:
         """The model version in which a shift mostly lies."""
@@ -180,6 +188,12 @@ class DriftEvidence:
 
     def _cell(self, subject: Subject) -> int:
         return self._indicators.cell_of(subject.feature, subject.segment)
+
+
+def _of_count(seen: float, usual: float, events: float, deviation: float) -> Tally:
+    """For a subject that has one figure, and no indicators."""
+    sums, expected, deviations = np.array([[seen], [usual], [deviation]], np.float64)
+    return Tally(np.zeros(1, np.intp), sums, expected, events, deviations, *np.array([[False], [True]]))
 
 
 def _related(columns: Sequence[str]) -> str:

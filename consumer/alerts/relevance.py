@@ -104,7 +104,7 @@ class Relevance:
             return []
         strengths = {
             name: evidence.strength(leader._replace(feature=name))
-            for name in self.spec.layout.names
+            for name in self.spec.layout.compared
             if name not in (leader.feature, DISTANCE, *told) and not leader.segment.startswith(f"{name}=")
         }
         plain = (name for name in strengths if strengths[name] >= _PLAINLY**2 / 2)

@@ -27,7 +27,8 @@ Retained: TypeAlias = Mapping[Partition, Extent] | None
 """What Kafka still holds. None if that is not known."""
 
 _SOURCE = set(EventSettings.model_fields)
-_COUNTING = {*_SOURCE, "labels", "performance", "bucket", "windows", "history", "segments", "ignore", "joint"}
+_WATCHED = {"segments", "ignore", "joint", "contracts"}
+_COUNTING = {*_SOURCE, *_WATCHED, "labels", "performance", "bucket", "windows", "history"}
 
 
 class Carry(Enum):

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 from consumer.config.events import Fields
 from consumer.config.paths import PathSteps, parse_path
 from consumer.errors import InputError
-from sketches.meaning import PLAIN, Meaning
+from sketches.derived.contract import Contract
+from sketches.meaning import NULL_WORDS, PLAIN, Meaning
 from sketches.performance import Scorer
 from sketches.reference import Reference
 
@@ -42,6 +43,20 @@ def label_column(reference: Reference, scorer: Scorer | None) -> ColumnSpec:
     is_numeric = scorer is not None and scorer.task == "regression"
     meaning = Meaning("seconds") if is_seconds else PLAIN
     return ColumnSpec(LABEL, "numeric" if is_numeric else "categorical", "label", meaning)
+
+
+def contract_column(fields: Fields, contract: Contract) -> ColumnSpec:
+    """For a column that the reference does not watch. An `NA` that the contract allows is a category."""
+    kind: Literal["numeric", "categorical"] = "numeric" if contract.has_range else "categorical"
+    meaning = Meaning(words=NULL_WORDS.intersection(contract.values))
+    return ColumnSpec(contract.column, kind, _role_of(fields, contract.column), meaning)
+
+
+def _role_of(fields: Fields, name: str) -> Role:
+    """An id or a label lies at its own path, and not among the features."""
+    roles: tuple[Role, ...] = ("id", "label", "challenger", "holdout", "version")
+    paths = ((role, getattr(fields, role)) for role in roles)
+    return next((role for role, path in paths if path and name in (path, parse_path(path)[-1])), "feature")
 
 
 def column_path(fields: Fields, column: ColumnSpec) -> PathSteps:

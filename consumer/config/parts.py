@@ -4,7 +4,7 @@ A part is a whole pipeline, with its own counters, generations, join and alerts.
 accounting for every message and label, and watches the volume, but judges none of its parts' events.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from shlex import quote
 
 from consumer.config.model import ModelSettings
@@ -54,6 +54,22 @@ def part_settings(settings: ModelSettings, reference: Reference) -> ModelSetting
         "dead_letter_topic": None,
     }
     return own.model_copy(update=changes)
+
+
+def own_settings(settings: ModelSettings, reference: Reference) -> ModelSettings:
+    """The settings may name features that only a version has."""
+    theirs = {name for own in reference.versions.values() for name in own.layout.names}
+    own = without_features(settings, theirs - set(reference.layout.names))
+    return with_own_contracts(own, reference, reference.versions.values())
+
+
+def with_own_contracts(
+    settings: ModelSettings, reference: Reference, others: Iterable[Reference]
+) -> ModelSettings:
+    """Without those on the features that only other versions of the model have."""
+    theirs = {name for other in others for name in other.layout.names} - set(reference.layout.names)
+    kept = {column: terms for column, terms in settings.contracts.items() if column not in theirs}
+    return settings.model_copy(update={"contracts": kept})
 
 
 def without_features(settings: ModelSettings, names: Collection[str]) -> ModelSettings:

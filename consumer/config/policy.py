@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from consumer.config.contracts import ContractTerms
 from consumer.config.expected import MOST_KNOWN_EVENTS, ExpectedPeriod, KnownEvent
 from consumer.config.section import Section
 from consumer.config.volume import VolumeSettings
@@ -58,6 +59,8 @@ class ThresholdSettings(Section):
 
 class PolicySettings(Section):
     thresholds: ThresholdSettings = ThresholdSettings()
+    contracts: dict[str, ContractTerms] = {}
+    """[What must hold](contracts.md) of a column, by its name, as in `age: {min: 18, max: 100}`."""
     key_features: list[str] = []
     """Only these features, and the model's outputs, may page. The others open tickets. Default: all may."""
     importance: dict[str, Annotated[float, BeforeValidator(_as_share)]] = {}

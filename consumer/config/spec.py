@@ -14,13 +14,15 @@ from consumer.config.columns import (
     VERSION,
     ColumnSpec,
     column_path,
+    contract_column,
     input_columns,
     label_column,
     output_columns,
 )
 from consumer.config.expected import KnownEvent
+from consumer.config.idle import contradicted, idle_contracts
 from consumer.config.model import ModelSettings
-from consumer.config.parts import part_name, part_settings, split_name, without_features
+from consumer.config.parts import own_settings, part_name, part_settings, split_name, with_own_contracts
 from consumer.config.reference_file import load_reference
 from consumer.errors import InputError
 from consumer.times import HOUR
@@ -74,19 +76,11 @@ class ModelSpec:
 
     def without_idle_settings(self) -> Self:
         """Refuses what cannot take effect. For settings as people give them: stored ones must still open."""
-        asked = self.settings.performance
-        if asked.positive is None:
-            return self
-        problem = f"performance.positive of {self.model} cannot take effect"
-        if asked.task not in (None, "binary"):
-            raise InputError(f"{problem}: a {asked.task} task has no positive label")
-        for reference in (self.reference, *self.reference.versions.values()):
-            try:
-                if known := Baseline.of(reference):
-                    known.require_positive(asked.positive)
-            except ValueError as error:
-                advice = "run `driftgauge reference build` on labelled rows, or leave the setting out"
-                raise InputError(f"{problem} on reference {reference.id}: {error}; {advice}") from None
+        problems = [*contradicted(self.settings, self.reference)]
+        # A part is given contracts on the columns of the other versions too.
+        problems += idle_contracts(self.settings, self.reference) if self.version is None else []
+        if problems:
+            raise InputError(f"a setting of {self.model} cannot take effect: {problems[0]}")
         return self
 
     def __post_init__(self) -> None:
@@ -103,7 +97,7 @@ class ModelSpec:
                 "importance": settings.importance,
             }
             for key, names in named.items():
-                if unknown := [name for name in names if name not in self.layout.names]:
+                if unknown := [name for name in names if name not in self.layout.compared]:
                     raise ValueError(f"{key} names {unknown[0]!r}, which is not watched")
             inputs = {column.name for column in input_columns(self.watched) if column.role == "feature"}
             if others := [name for name in settings.importance if name not in inputs]:
@@ -120,7 +114,9 @@ class ModelSpec:
         return {version: self.part(version, own) for version, own in self.reference.versions.items()}
 
     def part(self, version: str, reference: Reference) -> "ModelSpec":
-        return ModelSpec(part_name(self.model, version), part_settings(self.settings, reference), reference)
+        others = self.reference, *self.reference.versions.values()
+        settings = part_settings(with_own_contracts(self.settings, reference, others), reference)
+        return ModelSpec(part_name(self.model, version), settings, reference)
 
     @cached_property
     def version(self) -> str | None:
@@ -138,14 +134,13 @@ class ModelSpec:
 
     @cached_property
     def _own_settings(self) -> ModelSettings:
-        """The settings may name features that only a version has."""
-        theirs = {name for own in self.reference.versions.values() for name in own.layout.names}
-        return without_features(self.settings, theirs - set(self.reference.layout.names))
+        return own_settings(self.settings, self.reference)
 
     @cached_property
     def watched(self) -> Reference:
         settings = self._own_settings
         part = self.reference.select(settings.ignore, settings.segments, settings.joint)
+        part = part.under([terms.on(column) for column, terms in sorted(settings.contracts.items())])
         importance = part.importance.overruled(settings.importance, settings.key_features)
         return replace(part, importance=importance, positive=self._positive)
 
@@ -231,7 +226,20 @@ class ModelSpec:
     @cached_property
     def drift_columns(self) -> list[ColumnSpec]:
         version = [ColumnSpec(VERSION, "categorical", "version")] if self.settings.fields.version else []
-        return input_columns(self.watched) + version
+        return input_columns(self.watched) + self._only_under_contract + version
+
+    @property
+    def _only_under_contract(self) -> list[ColumnSpec]:
+        """A contract holds for a column that is ignored, left out or new."""
+        fields, known = (
+            self.settings.fields,
+            {column.name: column for column in input_columns(self.reference)},
+        )
+        return [
+            known.get(own.column) or contract_column(fields, own)
+            for own in self.layout.contracts.values()
+            if own.column not in self.layout.names
+        ]
 
     @cached_property
     def columns(self) -> list[ColumnSpec]:
@@ -254,7 +262,7 @@ class ModelSpec:
             ),
             (fields.holdout, ColumnSpec(HOLDOUT, "categorical", "holdout")),
         ]
-        ignored = [column for column in output_columns(self.reference) if column.name not in self.outputs]
+        ignored = [column for column in output_columns(self.reference) if column not in self.drift_columns]
         return self.drift_columns + ignored + [column for is_set, column in optional if is_set]
 
     @property

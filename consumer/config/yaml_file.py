@@ -35,11 +35,20 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
+            if key.value == "values" and isinstance(value, yaml.SequenceNode):
+                _keep_as_text(value)
             if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(problem=f"{key.value} stands twice", problem_mark=key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
+
+
+def _keep_as_text(categories: yaml.SequenceNode) -> None:
+    """YAML would make false of Norway's `NO`, and 8 of the code `010`."""
+    for node in categories.value:
+        if isinstance(node, yaml.ScalarNode):
+            node.tag = yaml.resolver.BaseResolver.DEFAULT_SCALAR_TAG
 
 
 # A date stays text, so that an impossible one is refused by the key that holds it.

@@ -31,7 +31,8 @@ def count_buckets(spec: ModelSpec, rows: Rows, partitions: Integers) -> Iterator
 
 
 def _holds(spec: ModelSpec, side: int, name: str) -> bool:
-    return side == Side.WHOLE or name == VERSION or (name in spec.outputs) == (side == Side.RESPONSE)
+    is_output = name in (spec.reference.score, spec.reference.prediction)
+    return side == Side.WHOLE or name == VERSION or is_output == (side == Side.RESPONSE)
 
 
 def _by_bucket(

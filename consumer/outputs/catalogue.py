@@ -104,6 +104,13 @@ OF_FEATURE_REPORT = {
     "unseen_rate": _quality("unseen_ratio", _FEATURE, "The share in categories that are new."),
     "out_of_range_rate": _quality("out_of_range_ratio", _FEATURE, "The share outside the reference's range."),
 }
+CONTRACT_VIOLATIONS = _quality(
+    "contract_violations",
+    "model feature segment window kind",
+    "Events in the window that broke the column's contract: missing, invalid, below, above or not_allowed.",
+)
+CONTRACT_EVENTS = _quality("contract_events", "model feature segment window", "Events that were held to it.")
+CONTRACT_TOLERANCE = _quality("contract_tolerance_ratio", "model feature", "The share that may break it.")
 OF_BIN_REPORT = {
     "reference": _bins("bin_reference_ratio", f"{_FEATURE} bin", "The bin's share of the reference."),
     "current": _bins("bin_current_ratio", f"{_FEATURE} bin", "The bin's share of the window."),

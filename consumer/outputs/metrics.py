@@ -1,5 +1,6 @@
 """Turns what a replica knows into Prometheus samples, afresh for each scrape, so that old series vanish."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
@@ -64,6 +65,7 @@ def _model(view: ModelView | None, problems: Mapping[str, str]) -> Iterator[Metr
         yield from _totals(report)
     if view.fresh:
         yield from _drift(report)
+        yield from _contracts(report)
         yield from _bins(report)
         if report.labels:
             yield from _labels(report.labels)
@@ -192,6 +194,25 @@ def _drift(report: ModelReport) -> Iterator[MetricSample]:
             if feature.status != "insufficient":
                 for field, known in metric.OF_FEATURE_REPORT.items():
                     yield known, (name, length), getattr(feature, field)
+
+
+def _contracts(report: ModelReport) -> Iterator[MetricSample]:
+    """`all` takes in the versions with a reference of their own, each of which is also a segment."""
+    counts, tolerances = Counter[tuple[metric.Metric, tuple[str, ...]]](), {}
+    owners = [(None, report.windows), *((version, own.windows) for version, own in report.by_version.items())]
+    for version, windows in owners:
+        for length, window in windows.items():
+            for column, found in window.contracts.items():
+                tolerances[column] = found.tolerance
+                parts = [(ALL, found), *([] if version else found.segments.items())]
+                parts += [(_segment(report, version, ALL), found)] if version else []
+                for segment, part in parts:
+                    labels = column, segment, length
+                    counts[metric.CONTRACT_EVENTS, labels] += part.events
+                    for kind, count in part.by_kind.items():
+                        counts[metric.CONTRACT_VIOLATIONS, (*labels, kind)] += count
+    yield from ((known, labels, count) for (known, labels), count in counts.items())
+    yield from ((metric.CONTRACT_TOLERANCE, (column,), share) for column, share in tolerances.items())
 
 
 def _bins(report: ModelReport) -> Iterator[MetricSample]:

@@ -48,7 +48,7 @@ def read_results(transaction: Transaction, spec: ModelSpec) -> PastResults:
 
     def by_feature(rows: list[bytes]) -> dict[str, list[Any]]:
         table = np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), len(names)).T.astype(float).round(5)
-        return dict(zip(names, np.where(np.isnan(table), np.array(None), table).tolist(), strict=True))
+        return spec.layout.by_compared(np.where(np.isnan(table), np.array(None), table).tolist())
 
     return PastResults.model_construct(
         times=[point.time for point in points],

@@ -42,6 +42,7 @@ from driftgauge.terminal.reports import (
     table,
 )
 from driftgauge.terminal.versions import version_performance
+from sketches.derived.contract import Contract
 from sketches.layout import ALL
 
 _ModelReport = TypeVar("_ModelReport", bound=ModelReport)
@@ -127,7 +128,8 @@ def model_result(
             for windows in (shown, report.ordinary_windows())
         )
         of_windows = "insufficient" if not judged else "ok" if alerts_alone else worst(ordinary)
-        status = worst([of_windows, *(concern.severity for concern in concerns if concern.feature == name)])
+        about = name, Contract(name).name
+        status = worst([of_windows, *(concern.severity for concern in concerns if concern.feature in about)])
         features[name] = found.model_copy(update={"status": status})
     entries = list(monitoring_log.entries(Transaction(store, spec.model)))
     reporter = Reporter(store, spec.model)

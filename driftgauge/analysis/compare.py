@@ -12,11 +12,12 @@ import numpy as np
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from consumer.alerts.explanation import CONTRACT
 from consumer.alerts.thresholds import configured_thresholds
 from consumer.config.columns import VERSION, ColumnSpec, output_columns
 from consumer.config.events import EventSettings
 from consumer.config.model import ModelSettings
-from consumer.config.parts import part_settings, without_features
+from consumer.config.parts import own_settings, without_features
 from consumer.config.reference_file import load_reference
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
@@ -57,7 +58,17 @@ from sketches.performance.baseline import Baseline
 from sketches.reference import FORMAT, Reference
 from sketches.sketch import Sketch
 
-_FIXED_BY_A_REFERENCE = ("score", "prediction", "categorical", "numeric", "pair", "bins", "threshold")
+_FIXED_BY_A_REFERENCE = (
+    "score",
+    "prediction",
+    "categorical",
+    "numeric",
+    "pair",
+    "bins",
+    "feature_bins",
+    "edges",
+    "threshold",
+)
 
 
 def run_comparison(
@@ -79,7 +90,7 @@ def run_comparison(
         source, first = str(first), load_reference(Path(first))
     if isinstance(first, Reference):
         _refuse_fixed_options(first, options)
-        reference, settings = first, part_settings(settings, first) if first.versions else settings
+        reference, settings = first, own_settings(settings, first)
         options = with_version(replace(options, segment=options.segment or settings.segments))
         ignored = [*options.ignore, *settings.ignore]
     else:
@@ -100,7 +111,7 @@ def run_comparison(
     new = [name for name in names if name not in known and not name.startswith("(column ")]
     window.left_out |= dict.fromkeys(ignored, IGNORED) | dict.fromkeys(new, "not in the reference")
     _explain_invalid(window, current)
-    report = gate.judged(window, [*gate.defects(spec, sketch), *harm])
+    report = gate.judged(window, [*gate.broken_contracts(window), *gate.defects(spec, sketch), *harm])
     title = f"{current.short_name} against {Path(source).name}"
     tables = partial(_tables, title, report, performances, reading_of_outputs(reference))
     page, features = partial(render_comparison, title, report), report.features
@@ -213,8 +224,9 @@ def _tables(
     parts = [window_table(report, title)]
     parts += [Text(), measures_table(performances)] if performances else []
     parts += [plain(reading)] if reading else []
-    parts += [Text()] if report.breaches else []
-    parts += [Text.assemble(status_text(own.severity), " ", plain(own.summary)) for own in report.breaches]
+    untold = [own for own in report.breaches if own.detector != CONTRACT]  # Contracts have a table.
+    parts += [Text()] if untold else []
+    parts += [Text.assemble(status_text(own.severity), " ", plain(own.summary)) for own in untold]
     return Group(*parts)
 
 
@@ -229,7 +241,9 @@ def _refuse_fixed_options(reference: Reference, options: ColumnOptions) -> None:
     for name in _FIXED_BY_A_REFERENCE:
         harmless = getattr(ColumnOptions(), name) or None, getattr(reference, name, None)
         if (getattr(options, name) or None) not in harmless:
-            raise InputError(f"--{name} has no effect on a reference file: give it to `init` instead")
+            raise InputError(
+                f"--{name.replace('_', '-')} has no effect on a reference file: give it to `init` instead"
+            )
 
 
 def _refuse_idle_positive(reference: Reference, options: ColumnOptions) -> None:

@@ -163,6 +163,7 @@ class _DrillTraffic:
             "ignore": [feature.name for feature in spec.reference.layout.inputs if feature.name not in kept],
             "joint": bool(related),
             "key_features": [],
+            "contracts": {column: own for column, own in settings.contracts.items() if column == name},
             "thresholds": settings.thresholds.model_copy(update={"features": own}),
         }
         narrow = replace(spec, settings=settings.model_copy(update=changes))

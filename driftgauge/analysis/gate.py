@@ -7,6 +7,7 @@ import numpy as np
 from consumer.alerts.advice import SURE, Gap
 from consumer.alerts.defects import DefectRule
 from consumer.alerts.detectors.base_rate import BaseRateDetector
+from consumer.alerts.detectors.contract import ContractDetector
 from consumer.alerts.detectors.performance import PerformanceDetector
 from consumer.alerts.detectors.quality import QualityDetector
 from consumer.alerts.explanation import DriftEvidence
@@ -49,6 +50,13 @@ def defects(spec: ModelSpec, sketch: Sketch) -> Iterator[Breach]:
         subject = QualityDetector.subject(*indicators.name(cell))
         found = evidence.finding(subject)
         yield _breach(subject, "red", f"{found.text}; likely {found.likely}")
+
+
+def broken_contracts(window: WindowReport) -> Iterator[Breach]:
+    """A file is all that there is, so no allowance is made for chance."""
+    for column, found in window.contracts.items():
+        if found.status == "red":
+            yield _breach(ContractDetector.subject(column), "red", found.summary)
 
 
 def harm(baseline: Baseline, counts: Mapping[str, Integers], limits: PerformanceSettings) -> Iterator[Breach]:

@@ -12,12 +12,13 @@ from typing import Annotated, Any, ParamSpec, TypeVar
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from consumer.errors import InputError
-from sketches.columns import category
+from sketches.columns import category, raw_values
 
 P = ParamSpec("P")
 Arguments = TypeVar("Arguments")
 Returned = TypeVar("Returned")
 _FLAG = re.compile(r"(?<!\S)(?<!init with )--(?!exclude)([a-z-]+)( (dmy|mdy|point|comma|cp1252|amount,age))?")
+_BY_COLUMN = ("feature_bins", "edges")
 _COLUMNS_MAY_BE_NUMBERS = ConfigDict(coerce_numbers_to_str=True)
 
 
@@ -48,7 +49,9 @@ def checked(options: Any, given: Mapping[str, Any]) -> dict[str, Any]:
             hint = f"did you mean {near[0]!r}?" if near else f"there are: {', '.join(known)}"
             raise TypeError(f"there is no keyword {name!r}: {hint}")
         option, limit = known[name], known[name].metadata.get
-        if option.default == ():
+        if name in _BY_COLUMN and isinstance(value, Mapping):
+            value = {column: raw_values(own) for column, own in value.items()}
+        elif option.default == ():
             is_pair = name == "pair" and _are_two_names(value)
             value = [] if value is None else [value] if is_pair or not _is_several(value) else list(value)
         if name == "positive" and value is not None:  # A label may be a flag or one of numpy's numbers.

@@ -64,6 +64,7 @@ def assign_roles(data: Dataset, asked: ColumnOptions, places: Fields | None = No
     pairs = [(own.get(x, x), own.get(y, y)) for x, y in options.pairs]
     outputs = options.score, options.prediction, options.threshold
     recipe = Recipe(*outputs, options.bins, segments, joint=options.joint, pairs=pairs)
+    recipe = replace(recipe, own_bins={own[name]: bins for name, bins in options.own_bins.items()})
     wanted = [
         _column(data, name, ColumnSpec(own[name], kinds[name], roles.get(name, "feature")))
         for name in watched
@@ -120,7 +121,9 @@ def _declared_kinds(data: Dataset, options: ColumnOptions) -> dict[str, FeatureK
         declared[name] = "categorical" if ColumnProfile(data, name).is_classes else "numeric"
     declared |= dict.fromkeys([*options.categorical, *options.segment], "categorical")
     paired = [name for pair in options.pairs for name in pair]
-    return declared | dict.fromkeys(filter(None, [*options.numeric, options.score, *paired]), "numeric")
+    return declared | dict.fromkeys(
+        filter(None, [*options.numeric, options.score, *paired, *options.own_bins]), "numeric"
+    )
 
 
 def is_model_version(name: str) -> bool:
@@ -141,7 +144,14 @@ def _as_spelled(data: Dataset, options: ColumnOptions, places: Fields) -> Column
         f: list(dict.fromkeys(spelled(name, f) for name in getattr(options, f))) for f in _LISTS
     }
     pairs = [(spelled(x, "pair"), spelled(y, "pair")) for x, y in options.pairs]
+    binned = [(spelled(name, _binning_option(bins)), bins) for name, bins in options.own_bins.items()]
+    lists["feature_bins"] = {name: bins for name, bins in binned if isinstance(bins, int)}
+    lists["edges"] = {name: bins for name, bins in binned if not isinstance(bins, int)}
     return replace(options.with_roles(single), **lists, pair=pairs, joint=options.joint or bool(pairs))
+
+
+def _binning_option(bins: object) -> str:
+    return "feature_bins" if isinstance(bins, int) else "edges"
 
 
 def with_version(options: ColumnOptions) -> ColumnOptions:
@@ -157,10 +167,10 @@ def _refuse_conflicts(options: ColumnOptions) -> None:
         raise InputError("--positive has no effect without --score or --prediction")
     uses = [(name, role) for role, name in options.roles.items()]
     uses += [(name, field) for field in _LISTS for name in getattr(options, field)]
+    uses += [(name, _binning_option(bins)) for name, bins in options.own_bins.items()]
     compatible = [
-        {"score", "numeric"},
+        *({output, "numeric", "feature_bins", "edges"} for output in ("score", "prediction")),
         {"prediction", "categorical", "segment"},
-        {"prediction", "numeric"},
         *({role, "ignore", "numeric"} for role in NOT_FEATURES),
         *({role, "ignore", "categorical"} for role in NOT_FEATURES),
     ]

@@ -71,7 +71,9 @@ def columns_like(old: Reference, settings: ModelSettings) -> ReferenceColumns:
     """For a new reference with the same columns."""
     joint = old.layout.joint
     recipe = Recipe(old.score, old.prediction, old.threshold, old.origin.bins, settings.segments)
-    recipe = replace(recipe, joint=settings.joint, pairs=joint.pairs if joint else ())
+    recipe = replace(
+        recipe, joint=settings.joint, pairs=joint.pairs if joint else (), own_bins=old.origin.own_bins
+    )
     return ReferenceColumns(input_columns(old), recipe, old.left_out)
 
 

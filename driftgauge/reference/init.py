@@ -167,7 +167,11 @@ def initialise(
         reference_file=place.reference_file,
         reference_id=spec.reference.id,
         rows=reference.origin.rows,
-        features={feature.name: feature.bins.kind for feature in spec.layout.features},
+        features={
+            feature.name: feature.bins.kind
+            for feature in spec.layout.features
+            if feature.name in spec.layout.compared
+        },
         left_out=dict(reference.left_out),
         segments={segment.column: list(segment.values) for segment in spec.layout.segments},
         events_a_day=traffic.events_a_day if traffic else None,

@@ -302,6 +302,7 @@ def _warnings(learned: Calibrator, history: History, thresholds: Thresholds, is_
     thin = {
         "too few events to calibrate": indicators.judged & ~normal.calibrated & is_spared,
         "too few days without an incident to calibrate": ~is_spared
+        & indicators.judged
         & (np.arange(indicators.cells) < indicators.shape[1]),
         f"a window of {thresholds.longest} holds too few events ever to judge": never_judged,
     }

@@ -21,6 +21,7 @@ from driftgauge.terminal.progress import note
 from driftgauge.topics.reading import TrainingTopic, as_ranges, open_topic
 from sketches.bins import OTHER_BIN, UNSEEN_BIN, VALID, CategoricalBins
 from sketches.calibration.document import Calibration
+from sketches.projection import Projection
 from sketches.reference import Reference
 from sketches.sketch import Sketch
 
@@ -145,6 +146,8 @@ def _with_counts(spec: ModelSpec, sketch: Sketch) -> Reference:
     """Nothing was counted for spare slices, which go, nor for ignored features, which stay as they were."""
     whole = spec.reference.select((), spec.settings.segments, spec.settings.joint)
     layout, old = whole.layout, whole.baseline
+    counted = spec.layout.keeping(spec.layout.compared, spec.layout.segments)
+    sketch = Projection(spec.layout, counted)(sketch)  # Contracts belong to the settings.
     watched = np.array([name in spec.layout.names for name in layout.names])
     counts, sums, moments, slices = old.counts.copy(), old.sums.copy(), old.moments.copy(), old.slices.copy()
     counts[watched[layout.fine.owner]] = sketch.counts

@@ -177,7 +177,7 @@ def _columns(
 ) -> ReferenceColumns:
     fields, roles = settings.fields, {role: found.role(role) for role in ROLES}
     column_of = {own: name for name, own in feature_names(data, fields).items()}
-    named = (*asked.ignore, *asked.categorical, *asked.numeric)
+    named = (*asked.ignore, *asked.categorical, *asked.numeric, *asked.own_bins)
     said = {*roles.values(), *(column_of.get(name, name) for name in named)}
     segments = [column_of.get(name, name) for name in settings.segments]
     kinds = {column_of.get(f.name): f.bins.kind for f in old.layout.inputs} if old else {}
@@ -199,7 +199,14 @@ def _columns(
         threshold=_chosen_threshold(old) if old and asked.threshold is None else asked.threshold,
     )
     columns = assign_roles(data, options, fields).columns
-    return _with_output_names(columns, old) if old else columns
+    return _with_own_bins(_with_output_names(columns, old), old) if old else columns
+
+
+def _with_own_bins(columns: ReferenceColumns, old: Reference) -> ReferenceColumns:
+    """A feature keeps the edges or the number of bins that it was given, until it is given others."""
+    numeric = {column.name for column in columns.wanted if column.kind == "numeric"}
+    kept = {name: bins for name, bins in old.origin.own_bins.items() if name in numeric}
+    return columns._replace(recipe=replace(columns.recipe, own_bins=kept | dict(columns.recipe.own_bins)))
 
 
 def _chosen_threshold(old: Reference) -> float | None:
@@ -217,6 +224,7 @@ def _with_output_names(columns: ReferenceColumns, old: Reference) -> ReferenceCo
     score, prediction = names.get(recipe.score or ""), names.get(recipe.prediction or "")
     segments = [names[name] for name in recipe.segments]
     recipe = replace(recipe, score=score, prediction=prediction, segments=segments)
+    recipe = replace(recipe, own_bins={names[name]: bins for name, bins in recipe.own_bins.items()})
     return ReferenceColumns([column._replace(name=names[column.name]) for column in wanted], recipe, left_out)
 
 

@@ -8,7 +8,7 @@ from consumer.times import written
 from driftgauge.reference.init import Initialised
 from driftgauge.reference.lifecycle import ReferenceSummary
 from driftgauge.reference.performance import reading_of_outputs
-from driftgauge.terminal.reports import plain, spaced, table
+from driftgauge.terminal.reports import plain, share_figure, spaced, table
 from sketches.bins import CategoricalBins
 from sketches.importance import Importance
 from sketches.reference import Reference
@@ -61,7 +61,7 @@ def reference_tables(reference: Reference, timezone: str) -> RenderableType:
     roles = {reference.score: ", the score", reference.prediction: ", the prediction"}
     for i, feature in enumerate(layout.inputs):
         rates = statistics.missing_rate[i], statistics.invalid_rate[i]
-        shares = (_share(rate) if rate else "" for rate in rates)
+        shares = (share_figure(rate) if rate else "" for rate in rates)
         kind = feature.bins.kind + roles.get(feature.name, "")
         features.add_row(
             plain(feature.name),
@@ -86,11 +86,7 @@ def _importance(importance: Importance, feature: str) -> str:
     if importance.is_negligible(feature):
         return "negligible"
     share = importance.share(feature)
-    return "" if share is None else _share(share)
-
-
-def _share(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 else "<0.1%"
+    return "" if share is None else share_figure(share)
 
 
 def _values(reference: Reference, position: int) -> str:

@@ -58,11 +58,11 @@ def window_table(window: WindowReport, title: str = "") -> RenderableType:
     for name, feature in sorted(window.features.items(), key=lambda item: gravity[item[0]], reverse=True):
         figures = _figure(feature.psi, ".4f"), _figure(feature.ks, ".3f")
         shares = feature.missing_rate, feature.invalid_rate, feature.unseen_rate, feature.out_of_range_rate
-        rates = (_figure(share or None, ".1%") for share in shares)
+        rates = (share_figure(share) if share else "" for share in shares)
         moved = plain(_moved_most(feature))
         features.add_row(plain(name), status_text(feature.status), *figures, *rates, moved)
     notes = [plain(f"left out: {name} ({reason})", "dim") for name, reason in window.left_out.items()]
-    return Group(plain(heading, "bold"), features, *_segment_table(window), *notes)
+    return Group(plain(heading, "bold"), features, *_segment_table(window), *_contract_table(window), *notes)
 
 
 def spaced(parts: Iterable[RenderableType]) -> RenderableType:
@@ -112,6 +112,13 @@ def _segment_table(window: WindowReport) -> list[RenderableType]:
     return [Text(), result, *rows_left_out(len(drifted) - _MOST_SEGMENT_ROWS)] if drifted else []
 
 
+def _contract_table(window: WindowReport) -> list[RenderableType]:
+    result = table("contract", "status", "violations")
+    for column, found in window.contracts.items():
+        result.add_row(plain(column), status_text(found.status), plain(found.summary))
+    return [Text(), result] if window.contracts else []
+
+
 def rows_left_out(count: int) -> list[Text]:
     return [Text(f"and {count} more: see --json", "dim")] if count > 0 else []
 
@@ -126,6 +133,10 @@ def _moved_most(feature: FeatureReport) -> str:
 
 def status_text(status: str) -> Text:
     return Text(status, STYLES.get(status, "dim"))
+
+
+def share_figure(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 else "<0.1%"
 
 
 def _figure(value: float | None, form: str) -> str:

@@ -94,10 +94,11 @@ class Indicators:
 
     @cached_property
     def judged(self) -> Flags:
-        """By cell. A segment's own column is constant within each of its slices."""
+        """By cell. A segment's own column is constant within its slices, and a contract cannot drift."""
         columns = [None, *(segment.column for segment in self.layout.segments for _ in segment.names)]
         own = np.array([name == column for column in columns for name in self.layout.names])
         whole = np.arange(self.cells) < self.shape[1]
+        own |= np.tile([name in self.layout.contracts for name in self.layout.names], self.shape[0])
         return ~own & (self.rows >= np.where(whole, 1, LEAST_ROWS))  # type: ignore[no-any-return]
 
     @cached_property

@@ -1,6 +1,7 @@
 """One file for each detector. `interface` says what they share."""
 
 from consumer.alerts.detectors.base_rate import BaseRateDetector
+from consumer.alerts.detectors.contract import ContractDetector
 from consumer.alerts.detectors.cusum import CusumDetector
 from consumer.alerts.detectors.earlier_performance import EarlierPerformanceDetector
 from consumer.alerts.detectors.missing_labels import MissingLabelsDetector
@@ -12,7 +13,10 @@ from consumer.alerts.detectors.review import ReviewDetector
 from consumer.alerts.detectors.volume import VolumeDetector
 from consumer.alerts.detectors.worsening import WorseningDetector
 
-ON_BUCKETS = {kind.name: kind for kind in (QualityDetector, CusumDetector, PsiDetector, VolumeDetector)}
+ON_BUCKETS = {
+    kind.name: kind
+    for kind in (ContractDetector, QualityDetector, CusumDetector, PsiDetector, VolumeDetector)
+}
 DRIFT = (*ON_BUCKETS, WorseningDetector.name)
 """The detectors on events. The last judges no scan, but the others' open alerts."""
 ON_LABELS = {

@@ -1,7 +1,5 @@
 """How far a model has calibrated itself."""
 
-from itertools import compress
-
 from pydantic import BaseModel
 
 from consumer.alerts.drift import DriftPolicy
@@ -44,13 +42,15 @@ class LearningReport(BaseModel):
 def learning_report(
     spec: ModelSpec, policy: DriftPolicy, progress: LearningProgress | None
 ) -> LearningReport | None:
-    names = spec.layout.names
-    if spec.calibration.normal.calibrated[: len(names)].all() or not can_learn(spec):
+    layout = spec.layout
+    if all(
+        layout.by_compared(spec.calibration.normal.calibrated[: len(layout.names)]).values()
+    ) or not can_learn(spec):
         return None
     return LearningReport(
         days=progress.days if progress else 0,
         is_complete=progress is not None and progress.due is None,
         next_at=progress.due if progress else None,
-        waiting=list(compress(names, ~policy.calibrated[0])),
+        waiting=[name for name, is_done in layout.by_compared(policy.calibrated[0]).items() if not is_done],
         is_thin=bool(policy.calibrated.any()) and policy.is_thin,
     )

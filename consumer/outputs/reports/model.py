@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import BaseModel, Field
 
 from consumer.config.expected import KnownEvent
+from consumer.outputs.reports.contracts import ContractReport
 from consumer.outputs.reports.incidents import IncidentReport
 from consumer.outputs.reports.labels import LabelsReport, Performance
 from consumer.outputs.reports.learning import LearningReport
@@ -66,6 +67,8 @@ class WindowReport(BaseModel):
     features: dict[str, FeatureReport]
     segments: dict[str, dict[str, SliceReport]] = {}
     """By `column=value`, then by feature."""
+    contracts: dict[str, ContractReport] = {}
+    """By column."""
     performance: Performance | None = None
     left_out: dict[str, str] = {}
     """Columns that are not compared, each with the reason."""

@@ -203,7 +203,7 @@ class Reporter:
             ),
             windows=windows,
             cusum={
-                segment: dict(zip(spec.layout.names, row, strict=True))
+                segment: spec.layout.by_compared(row)
                 for segment, row in zip([ALL, *spec.layout.slices], cusum, strict=True)
             },
             labels=labelled,

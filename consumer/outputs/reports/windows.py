@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from consumer.alerts.thresholds import PsiThresholds, configured_thresholds
+from consumer.outputs.reports.contracts import contract_reports
 from consumer.outputs.reports.model import BinReport, FeatureReport, SliceReport, WindowReport
 from sketches.columns import Floats, Integers
 from sketches.psi import contributions, events_needed, is_overwhelming
@@ -67,6 +68,7 @@ def window_report(
             ],
         )
         for i, feature in enumerate(layout.features)
+        if feature.name in overall
     }
     segments = {}
     sliced_by = [segment.column for segment in layout.segments for _ in segment.names]
@@ -74,14 +76,19 @@ def window_report(
         if baseline.slices[row].any() or sketch.slices[row].any():
             segments[name] = judge(baseline.slices[row], sketch.slices[row], yellow[row + 1], red[row + 1])
             segments[name].pop(sliced_by[row], None)  # It is constant within its own slice.
-    for version, counts in without_strays(sketch.versions, layout.coarse).items():
-        segments[f"{version_column}={version}"] = judge(expected, counts, yellow[0], red[0])
+    serving = without_strays(sketch.versions, layout.coarse)
+    versions = {f"{version_column}={version}": counts for version, counts in serving.items()}
+    for name, counts in versions.items():
+        segments[name] = judge(expected, counts, yellow[0], red[0])
     return WindowReport(
         events=sketch.events,
         flag_rate=reference.flag_rate(sketch),
         reference_flag_rate=reference.flag_rate(baseline),
         features=features,
         segments=segments,
+        contracts=contract_reports(
+            layout, current, dict(zip(layout.slices, sketch.slices, strict=True)) | versions
+        ),
         left_out=dict(reference.left_out),
     )
 
@@ -110,7 +117,11 @@ def _judge(
         "ok",
     )
     rows = zip(reference.layout.names, status.tolist(), events.tolist(), _nullable(psi), strict=True)
-    return {name: SliceReport(status=level, events=count, psi=value) for name, level, count, value in rows}
+    return {
+        name: SliceReport(status=level, events=count, psi=value)
+        for name, level, count, value in rows
+        if name not in reference.layout.contracts
+    }
 
 
 def _of_many(figures: Floats, valid: Floats) -> list[Any]:

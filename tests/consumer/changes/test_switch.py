@@ -29,6 +29,7 @@ CHANGES = {
     "bucket": (traffic.spec(bucket="5m"), Carry.REFILLED),
     "ignore": (traffic.spec(ignore=["age"]), Carry.COPIED),
     "segments": (traffic.spec(segments=["country"]), Carry.REFILLED),
+    "contracts": (traffic.spec(contracts={"age": {"min": 18}}), Carry.REFILLED),
     "topic": (traffic.spec(topic="typo"), Carry.COPIED),
     "reference": (replace(traffic.spec(), reference=OTHER_BINS), Carry.RESTARTED),
 }

@@ -7,7 +7,12 @@ import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import driftgauge
+from consumer.config.model import ModelSettings
 from consumer.config.reference_file import load_reference
+from consumer.config.spec import ModelSpec
+from consumer.runtime.replay import replay
+from consumer.store.transaction import Transaction
+from driftgauge.reference.promotion import Period, promoted
 from sketches.performance import fit_scorer
 from tests import traffic
 from tests.cases import write
@@ -122,6 +127,14 @@ def test_a_retraining_keeps_the_class_and_takes_the_direction_anew(folder):
     assert "'bad', and points falls" in run("reference", "build", "third.parquet").out
     assert "'good', and points rises" in run("reference", "build", "third.parquet", "--positive", "good").out
     assert "'1', and points falls" in run("reference", "build", "loans.parquet").out
+
+
+def test_a_promotion_keeps_the_direction():
+    reference = driftgauge.build_reference(only(TRAIN), **ROLES, threshold=560).built
+    spec = ModelSpec("m", ModelSettings(reference="", fields={"timestamp": "ts"}), reference)
+    store = replay(spec, [traffic.as_rows({"ts": DECAYED["ts"], "points": DECAYED["points"]})])
+    new, _ = promoted(None, Transaction(store, "m"), Period(), rebuild=False)
+    assert new.flag_rate(new.baseline) == (DECAYED["points"] < 560).mean()
 
 
 def test_a_positive_class_that_cannot_take_effect_is_refused(folder):

@@ -17,8 +17,10 @@ def test_from_an_alert_to_its_events(tmp_path, kafka, topic, monkeypatch):
     late = np.arange(18_000) >= 9000
     data["age"] = np.where(late & (np.arange(18_000) % 3 == 0), "unknown\x1b[2J", data["age"].astype(object))
     data["amount"][late & (data["country"] == "ES")] *= 1.8
+    data["visits"][2345] = 51
     messages, partitions = traffic.as_messages(data), np.arange(18_000) % 2
-    with Deployment(tmp_path, kafka.address, str(tmp_path / "a.db"), topic(2), segments=["country"]) as site:
+    settings = {"segments": ["country"], "contracts": {"visits": {"max": 50}}}
+    with Deployment(tmp_path, kafka.address, str(tmp_path / "a.db"), topic(2), **settings) as site:
         produce(kafka.address, site.model["topic"], messages, partitions)
         site.catch_up()
         alerts = [entry.alert for entry in site.log() if entry.kind == "raised"]
@@ -48,6 +50,10 @@ def test_from_an_alert_to_its_events(tmp_path, kafka, topic, monkeypatch):
     if headline["segment"] != "all":
         chosen &= data["country"] == headline["segment"].removeprefix("country=")
     assert whole["events_read"] == chosen.sum()
+
+    broken = next(alert for alert in alerts if alert.detector == "contract")
+    event, *_ = result("inspect", broken.incident)["events"]
+    assert (event["bin"], event["message"].encode()) == ("above", messages[2345])
 
     bounded = result("inspect", defect.id, "--scan", 100)
     assert 60 < bounded["events_read"] <= 100
