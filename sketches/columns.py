@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -134,7 +134,11 @@ def numbers(values: Any) -> Floats:
     return np.fromiter(map(number, values), np.float64, len(values))
 
 
-def categories(values: Any, read: Callable[[object], str] = category) -> Categories:
+def _levels(values: Collection[Any]) -> list[str]:
+    return list(map(category, values))
+
+
+def categories(values: Any, read: Callable[[Collection[Any]], list[str]] = _levels) -> Categories:
     """Any sequence of raw values as a categorical column."""
     if isinstance(values, Categories):
         return values
@@ -142,12 +146,12 @@ def categories(values: Any, read: Callable[[object], str] = category) -> Categor
     try:
         distinct = dict.fromkeys(values)
     except TypeError:  # A list or an object stands where a value belongs.
-        return categories(list(map(read, values)), read)
+        return categories(read(values), read)
     if (0 in distinct or 1 in distinct) and {bool} < set(map(type, values)) - {type(None)}:
-        return categories(list(map(read, values)), read)  # As keys, True and 1 would be one value.
+        return categories(read(values), read)  # As keys, True and 1 would be one value.
     position = dict(zip(distinct, range(len(distinct)), strict=True))
     codes = np.fromiter(map(position.__getitem__, values), np.int32, len(values))
-    return Categories(codes, list(map(read, distinct)))
+    return Categories(codes, read(distinct))
 
 
 def row_count(table: Table) -> int:

@@ -1,5 +1,6 @@
 """How a reference reads one column. The reference stores it, so that files and events agree with it."""
 
+from collections.abc import Collection
 from datetime import time, timedelta
 from functools import cache
 from typing import Any, Literal, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketches.columns import (
+    MISSING,
     MISSING_SPELLINGS,
     Categories,
     Floats,
@@ -44,13 +46,15 @@ class Meaning(NamedTuple):
         """For CSV, where a word has to stand for a missing value."""
         return Meaning("plain", self.words) if self.form == "text" else self
 
-    def category(self, value: object) -> str:
-        if isinstance(value, str) and value.strip() in self.kept_words:
-            return value.strip()
-        return category(seconds(value) if self.form == "seconds" else value)
+    def levels(self, values: Collection[Any]) -> list[str]:
+        """Each value's category."""
+        levels = list(map(category, map(seconds, values) if self.form == "seconds" else values))
+        if not (words := self.kept_words):
+            return levels
+        return [level or _kept(value, words) for level, value in zip(levels, values, strict=True)]
 
     def categories(self, values: Any) -> Categories:
-        return categories(values, self.category)
+        return categories(values, self.levels)
 
     def numbers(self, values: Any) -> Floats:
         if self.form != "seconds":
@@ -92,7 +96,11 @@ def is_widened_half(values: Floats) -> bool:
     """Whether these were half precision once. Eighths and the like fit that by chance, and prove nothing."""
     with np.errstate(over="ignore"):
         halves = values.astype(np.float16).astype(np.float64)
-    return bool(np.allclose(values, halves, rtol=1e-7, atol=1e-10) and (halves * 128 % 1).any())
+    return bool((np.abs(values - halves) <= 1e-7 * np.abs(values) + 1e-10).all() and (halves * 128 % 1).any())
+
+
+def _kept(value: object, words: frozenset[str]) -> str:
+    return value.strip() if isinstance(value, str) and value.strip() in words else MISSING
 
 
 @cache

@@ -17,7 +17,7 @@ UNREADABLE = -(2**63)
 """The instant of a timestamp that is missing or cannot be read."""
 
 LAST_INSTANT = parse_instant("9999-12-31T23:59:59.999")
-_FIRST = parse_instant("0001-01-01")
+FIRST_INSTANT = parse_instant("0001-01-01")
 # Counts below these are seconds, milliseconds and microseconds: each unit serves from 1973 to 5138.
 _UNIT_BOUNDS = np.array([10**11, 10**14, 10**17])
 _MULTIPLIERS, _DIVISORS = np.array([1000, 1, 1, 1]), np.array([1, 1, 1000, 1_000_000])
@@ -67,7 +67,7 @@ def _instant(value: object) -> int:
         instant = parse_instant(text.upper().removesuffix(" UTC"))
     except ValueError:
         return UNREADABLE
-    return instant if _FIRST <= instant <= LAST_INSTANT else UNREADABLE
+    return instant if FIRST_INSTANT <= instant <= LAST_INSTANT else UNREADABLE
 
 
 def _in_groups(values: Sequence[object], groups: NDArray[Any]) -> Integers:
@@ -113,7 +113,7 @@ def _since_1970(counts: NDArray[Any]) -> Integers:
         counts = np.where(unit == 0, np.rint(counts * 1e6) // 1000, counts // _DIVISORS[unit])
     else:
         counts = counts * _MULTIPLIERS[unit] // _DIVISORS[unit]
-    return np.where(readable & (counts >= _FIRST), counts.astype(np.int64), UNREADABLE)
+    return np.where(readable & (counts >= FIRST_INSTANT), counts.astype(np.int64), UNREADABLE)
 
 
 def _from_texts(texts: Sequence[str], lines: bytes) -> Integers:

@@ -13,12 +13,12 @@ from consumer.decode.sparse import MEMBERS
 from consumer.decode.timestamps import UNREADABLE, from_digits, instants
 from consumer.times import parse_instant
 from driftgauge.columns.calendar import encodes_date, words
-from driftgauge.files.cells import WHOLE_FLOATS, as_categories, is_span, is_text
+from driftgauge.files.cells import WHOLE_FLOATS, as_categories, is_span, is_text, starts_with_number
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.dates import SERIALS, are_hours, looks_like_date
-from driftgauge.files.source import quoted
+from driftgauge.files.source import RawCells, quoted
 from sketches.building import EMPTY
-from sketches.columns import INVALID, Floats, Integers, numbers
+from sketches.columns import INVALID, MISSING_SPELLINGS, Floats, Integers, numbers
 from sketches.durations import is_plainly_duration, spelled_seconds
 from sketches.meaning import PLAIN, Meaning, is_widened_half
 
@@ -98,9 +98,9 @@ class ColumnProfile:
             return Meaning("seconds")
         if kind == "categorical":
             return Meaning("text") if self.data.has_nulls and is_text(self._cells) else PLAIN
-        return (
-            Meaning("half") if types.is_float16(self._cells.type) or is_widened_half(self._valid) else PLAIN
-        )
+        some = self.data.numbers(self.name, self._spread(200))
+        is_widened = is_widened_half(some[np.isfinite(some)])
+        return Meaning("half") if types.is_float16(self._cells.type) or is_widened else PLAIN
 
     @property
     def is_classes(self) -> bool:
@@ -124,7 +124,7 @@ class ColumnProfile:
         if not len(self._valid):
             return False
         is_named = bool(_TIME_WORDS & set(self._words))
-        is_spelled = self._is_whole and (from_digits(self._valid) != UNREADABLE).mean() > 0.99
+        is_spelled = self._is_whole and (from_digits(self._valid[:200]) != UNREADABLE).mean() > 0.99
         if (is_spelled or are_hours(self._valid)) and (is_named or len(np.unique(self._valid)) > 5):
             return True
         if is_named or (self._valid.min() > 9e8 and self._rises):
@@ -156,6 +156,11 @@ class ColumnProfile:
         """Empty in the sample, but perhaps not in the file. Building the reference will tell."""
         return len(self._cells) < self.data.sample.rows and not types.is_null(self._cells.type)
 
+    def _spread(self, most: int) -> RawCells:
+        """Some values from all over the sample, which may be sorted."""
+        present = self._cells.drop_null()
+        return present.take(np.arange(0, len(present), len(present) // most + 1))
+
     def _too_many_values(self) -> str | None:
         present, levels = sum(self._levels.values()), len(self._levels)
         if not present:
@@ -181,16 +186,11 @@ class ColumnProfile:
     @cached_property
     def _is_durations(self) -> bool:
         """Or times of day."""
-        if not is_text(self._cells):
+        if not is_text(self._cells) or starts_with_number(self._cells):
             return is_span(self._cells)
-        present = self._cells.drop_null()
-        texts = [
-            text
-            for text in as_categories(
-                present.take(np.arange(0, len(present), len(present) // 100 + 1))
-            ).tolist()
-            if text
-        ]
+        texts = [text for text in self._spread(100).to_pylist() if text.strip() not in MISSING_SPELLINGS]
+        if all(spelled_seconds(text) is None for text in texts[:10]):
+            return False
         spelled = sum(spelled_seconds(text) is not None for text in texts)
         return spelled > 0.9 * len(texts) and any(map(is_plainly_duration, texts))
 
@@ -214,8 +214,7 @@ class ColumnProfile:
             return True
         if not is_text(self._cells):
             return not types.is_temporal(self._cells.type) and not types.is_boolean(self._cells.type)
-        present = self._cells.drop_null()
-        spread = present.take(np.arange(0, len(present), len(present) // 1000 + 1))
+        spread = self._spread(1000)
         flags, codes = (pc.match_substring_regex(spread, form).true_count for form in (_FLAG, _CODE))
         is_padded = codes and len(pc.utf8_length(spread).unique()) == 1
         if flags > 0.02 * len(spread) or codes > 0.02 * len(spread) or is_padded:

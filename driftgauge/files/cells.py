@@ -1,5 +1,6 @@
 """From raw cells to columns. Arrow does what is plain; every other value is read by `sketches.columns`."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -21,6 +22,11 @@ _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 def is_text(cells: RawCells) -> bool:
     return bool(types.is_string(cells.type) or types.is_dictionary(cells.type))
+
+
+def starts_with_number(cells: RawCells) -> bool:
+    """Of text: a quick look that spares the columns of a wide CSV a closer one."""
+    return bool(len(cells) and re.match(_PLAIN_NUMBER, cells[0].as_py() or ""))
 
 
 def is_span(cells: RawCells) -> bool:
@@ -46,6 +52,8 @@ def ordinary(cells: RawCells, meaning: Meaning = PLAIN) -> RawCells:
 
 def distinct(cells: RawCells) -> tuple[list[Any], NDArray[np.int32]]:
     """The values that occur, with None last, and each row's position among them."""
+    if getattr(cells.type, "tz", None):  # The file's zone may be unknown here, and the instant is the same.
+        cells = cells.view(pa.timestamp(cells.type.unit, "UTC"))
     if types.is_temporal((cells := ordinary(cells)).type):
         cells = cells.cast(pa.string())
     if types.is_null(cells.type):
@@ -61,7 +69,7 @@ def distinct(cells: RawCells) -> tuple[list[Any], NDArray[np.int32]]:
 
 def as_categories(cells: RawCells, meaning: Meaning = PLAIN) -> Categories:
     values, codes = distinct(ordinary(cells, meaning))
-    return Categories(codes, list(map(meaning.category, values)))
+    return Categories(codes, meaning.levels(values))
 
 
 def as_identifiers(cells: RawCells) -> NDArray[np.uint64]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from consumer.decode.timestamps import UNREADABLE, from_digits, instants
+from consumer.decode.timestamps import FIRST_INSTANT, LAST_INSTANT, UNREADABLE, from_digits, instants
 from consumer.errors import InputError
 from consumer.times import DAY, SECOND
 from driftgauge.files.cells import as_numbers, distinct, is_text, ordinary
@@ -80,9 +80,10 @@ class TimeColumn:
         """`UNREADABLE` for a cell that is no time."""
         if types.is_temporal((cells := ordinary(cells)).type):
             ticks = {"us": 1000, "ns": 1_000_000}.get(getattr(cells.type, "unit", ""), 1)
-            cells = cells if ticks > 1 else cells.cast(pa.timestamp("ms"))
-            counts = np.asarray(cells.cast(pa.int64()).fill_null(0))
-            return np.where(np.asarray(cells.is_valid()), counts // ticks, UNREADABLE)
+            cells = cells if ticks > 1 else cells.cast(pa.timestamp("ms"), safe=False)
+            times: Integers = np.asarray(cells.cast(pa.int64()).fill_null(UNREADABLE)) // ticks
+            is_readable = np.asarray(cells.is_valid()) & (times >= FIRST_INSTANT) & (times <= LAST_INSTANT)
+            return np.where(is_readable, times, UNREADABLE)
         first = self._first_counts(cells)
         if len(first) and SERIALS[0] <= first.min() and first.max() <= SERIALS[1]:
             self._tell("its times are read as a spreadsheet's day numbers, where 46023 is 2026-01-01")
@@ -92,10 +93,10 @@ class TimeColumn:
         if not is_text(cells) and not cells.null_count:
             return instants(np.asarray(cells))
         values, codes = distinct(cells)
-        times: Integers = np.r_[instants(values[:-1]), UNREADABLE]
+        times = np.r_[instants(values[:-1]), UNREADABLE]
         odd = [i for i in np.flatnonzero(times == UNREADABLE).tolist() if isinstance(values[i], str)]
         times[odd] = instants([self._as_iso(values[i]) for i in odd])
-        return times.take(codes)
+        return np.asarray(times.take(codes), np.int64)
 
     def _first_counts(self, cells: RawCells) -> Floats:
         """The first numbers that the column holds decide for all of it."""

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from consumer.decode.sparse import MEMBERS, positions
+from driftgauge.files.cells import is_text
 from driftgauge.files.dates import period_starts
 from driftgauge.files.source import BATCH_CELLS, MOST_PARTS, RawCells, refuse_repeated
 from sketches.columns import INVALID
@@ -68,7 +69,11 @@ def _flatten(name: str, cells: RawCells) -> Iterator[tuple[str, RawCells]]:
             yield from _vector(name, cells)
         for field, child in zip(kind, cells.flatten(), strict=True):
             yield from _flatten(f"{name}.{field.name}", child)
-    elif types.is_map(kind) and len(keys := cells.keys.unique()) <= MOST_PARTS:
+    elif (
+        types.is_map(kind)
+        and not types.is_nested(kind.key_type)
+        and len(keys := cells.keys.unique()) <= MOST_PARTS
+    ):
         for key in keys:
             yield from _flatten(f"{name}.{key}", pc.map_lookup(cells, key, "last"))
     elif not types.is_map(kind) and (lengths := _lengths(cells)).max(initial=0) <= MOST_PARTS:
@@ -101,9 +106,14 @@ def _simple(cells: RawCells) -> RawCells:
         return pa.array(spans, pa.duration("us"))
     if types.is_decimal(kind) or kind in (pa.large_string(), pa.string_view()):
         cells = cells.cast(pa.string())
-    if types.is_primitive(kind) or types.is_dictionary(kind) or cells.type in (pa.string(), pa.null()):
-        cells.validate(full=True)  # Parquet takes text on trust.
+    if types.is_primitive(kind) or types.is_null(kind):
         return cells
+    if is_text(cells):
+        try:  # Parquet takes its text on trust.
+            (cells.dictionary if types.is_dictionary(kind) else cells).validate(full=True)
+            return cells
+        except pa.ArrowInvalid:
+            cells = cells.cast(pa.binary())
     values = cells.to_pylist()  # Bytes, which older writers use for text, and UUIDs.
     texts = (v.decode(errors="backslashreplace") if isinstance(v, bytes) else v for v in values)
     return pa.array([None if text is None else str(text) for text in texts], pa.string())

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from consumer.decode.sparse import is_vector, positions
 from consumer.errors import InputError
-from driftgauge.files.cells import as_text_cells, is_text
+from driftgauge.files.cells import as_text_cells, is_text, starts_with_number
 from driftgauge.files.content import Content
 from driftgauge.files.source import (
     MOST_COLUMNS,
@@ -96,10 +96,14 @@ def embedded_columns(
     inside: dict[str, RawCells] = {}
     for name, cells in columns.items():
         is_wanted = is_text(cells) and (needed is None or name in needed) and name.count(".") < _DEEPEST
-        if is_wanted and any(map(_opened, cells[: 20 + cells.null_count].drop_null()[:20].to_pylist())):
+        if is_wanted and not starts_with_number(cells) and _holds_json(cells):
             found = record_columns([{name: _opened(text)} for text in cells.to_pylist()], source, needed)
             inside |= {own: found[own] for own in found if own not in columns}
     return inside | embedded_columns(inside, source, needed) if inside else inside
+
+
+def _holds_json(cells: RawCells) -> bool:
+    return any(map(_opened, cells[: 20 + cells.null_count].drop_null()[:20].to_pylist()))
 
 
 def _opened(text: str | None) -> object:

@@ -16,7 +16,7 @@ import driftgauge
 from consumer.config.columns import ColumnSpec, input_columns
 from consumer.config.reference_file import load_reference
 from consumer.config.settings import load_settings
-from consumer.decode.timestamps import instants
+from consumer.decode.timestamps import UNREADABLE, instants
 from consumer.errors import InputError
 from consumer.times import parse_instant
 from driftgauge.files.rows import open_dataset
@@ -109,9 +109,8 @@ def saved_in_every_format(table, folder):
     return sorted(folder.glob("*.*"))
 
 
-@pytest.mark.parametrize("seed", [1])
-def test_one_table_of_mixed_types_agrees_with_itself_between_any_two_formats(tmp_path, seed):
-    table = mixed_table(seed)
+def test_one_table_of_mixed_types_agrees_with_itself_between_any_two_formats(tmp_path):
+    table = mixed_table(seed=1)
     (tmp_path / "saved").mkdir()
     sources = [table, *saved_in_every_format(table, tmp_path / "saved")]
     agreeing = dict.fromkeys(table.column_names, 0)
@@ -281,6 +280,18 @@ def test_times_in_digits_and_indexes_are_not_watched(tmp_path):
     found = result("compare", "a.parquet", "a.parquet")
     assert list(found["features"]) == ["x"]
     assert found["left_out"].keys() == {"opened", "due", "cohort", "__index_level_0__"}
+
+
+def test_odd_values_spoil_only_their_own_column(tmp_path):
+    table = {
+        "ts": pa.array([2**62, 0] * 300, pa.timestamp("us", "Mars/Base")),
+        "text": pa.array([b"\xff", b"a"] * 300).view(pa.string()),
+        "by_pair": pa.array([[({"a": 1}, 1)]] * ROWS, pa.map_(pa.struct({"a": pa.int8()}), pa.int8())),
+        "until": pa.array([86_400_000, 1] * 300, pa.time32("ms")),
+    }
+    path = write(tmp_path / "a.parquet", table)
+    assert psi(path, path) == psi(path, path, "--timestamp", "ts") == {"text": 0, "until": 0}
+    assert times(path)[:2] == [UNREADABLE, 0]
 
 
 def test_codes_are_found_wherever_the_leading_zeros_are(tmp_path):
