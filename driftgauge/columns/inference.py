@@ -1,6 +1,7 @@
 """What each column of a data set is: a numeric feature, a categorical one, or nothing worth watching."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -134,6 +135,15 @@ class ColumnProfile:
             is_epoch = PLAUSIBLE_TIMES[0] < as_instants.min() and as_instants.max() < PLAUSIBLE_TIMES[1]
             return bool(is_epoch or (as_days and {"date", "day"} & set(self._words)))
         return False
+
+    def near_twins(self) -> tuple[str, str] | None:
+        """Two categories that differ only in case, width or a last period. A model tells them apart too."""
+        first: dict[str, str] = {}
+        for level in self._levels if len(self._levels) <= _MANY else ():
+            twin = first.setdefault(unicodedata.normalize("NFKC", level).casefold().removesuffix("."), level)
+            if twin != level:
+                return twin, level
+        return None
 
     def reason_to_leave_out(self, times: Integers | None) -> str | None:
         if self._cells.null_count == len(self._cells):

@@ -77,7 +77,10 @@ def assign_roles(data: Dataset, asked: ColumnOptions, places: Fields | None = No
 
 def _column(data: Dataset, name: str, column: ColumnSpec) -> ColumnSpec:
     """A predicted class must agree with its labels, among which `None` is a missing one."""
-    meaning = ColumnProfile(data, name).meaning("numeric" if column.kind == "numeric" else "categorical")
+    profile = ColumnProfile(data, name)
+    if column.kind == "categorical" and (twins := profile.near_twins()):
+        data.note(f"{quoted(name)} holds both {' and '.join(map(quoted, twins))}, which are two categories")
+    meaning = profile.meaning("numeric" if column.kind == "numeric" else "categorical")
     if meaning.form == "seconds":
         data.note(f"{quoted(name)} holds durations or times of day, which are read as seconds")
     return column if column.role != "feature" and meaning.form == "text" else column._replace(meaning=meaning)

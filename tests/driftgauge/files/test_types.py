@@ -299,6 +299,12 @@ def test_codes_are_found_wherever_the_leading_zeros_are(tmp_path):
     assert result("compare", path, path)["features"]["zip"]["kind"] == "categorical"
 
 
+@pytest.mark.parametrize("twin", ["bern", "Bern.", "\uff22ern"])
+def test_categories_that_differ_in_little_stay_apart_and_are_told(tmp_path, twin):
+    path = write(tmp_path / "a.csv", {"city": ["Bern", "Rome"] * 300 + [twin]})
+    assert f"both 'Bern' and {twin!r}" in run("compare", path, path).err
+
+
 def test_flags_as_postgresql_writes_them(tmp_path):
     letters = write(tmp_path / "a.csv", {"x": copies("t", 200, "f", 400)})
     words = write(tmp_path / "a.jsonl", {"x": copies(True, 200, False, 400)})
