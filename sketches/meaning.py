@@ -53,6 +53,9 @@ class Meaning(NamedTuple):
             return levels
         return [level or _kept(value, words) for level, value in zip(levels, values, strict=True)]
 
+    def category(self, value: object) -> str:
+        return self.levels([value])[0]
+
     def categories(self, values: Any) -> Categories:
         return categories(values, self.levels)
 

@@ -97,4 +97,4 @@ class Vocabulary:
         for value in new[: MOST_LEVELS - len(self._levels)]:
             if len(value) <= LONGEST_CATEGORY:
                 self._codes[sys.intern(value)] = len(self._levels)
-                self._levels += tuple(self._meaning.levels([value]))
+                self._levels += (self._meaning.category(value),)
