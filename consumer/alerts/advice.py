@@ -11,7 +11,8 @@ from consumer.text import capitalised, measure_figure, measure_name
 from sketches.layout import ALL, POOLED
 from sketches.performance import Binary, Estimate, Scorer
 from sketches.performance.scorer import LABELLED
-from sketches.performance.sequential import limit_unit, worse
+from sketches.performance.sequential import PerformanceChart, limit_unit, worse
+from sketches.performance.swing import widened
 
 Recommendation: TypeAlias = Literal["investigate", "recalibrate", "refit", "rebuild", "retire"]
 RECOMMENDATIONS: tuple[Recommendation, ...] = get_args(Recommendation)
@@ -38,13 +39,13 @@ class Gap(NamedTuple):
 
     @classmethod
     def between(
-        cls, scorer: Scorer, measure: str, counts: NDArray[Any], others: NDArray[Any]
+        cls, scorer: Scorer, measure: str, counts: NDArray[Any], others: NDArray[Any], swing: float = 0
     ) -> "Gap | None":
         if min(counts[LABELLED], others[LABELLED]) < _LEAST_LABELS:
             return None
         now, before = (scorer.glance(scorer.without_debts(own)).get(measure) for own in (counts, others))
         if now and before and not math.isnan(now.error + before.error):
-            return cls(measure, now, before)
+            return cls(measure, now._replace(error=widened(now.error, swing, counts[LABELLED])), before)
         return None
 
     @property
@@ -70,12 +71,15 @@ class Gap(NamedTuple):
 class PerformanceEvidence:
     """Counters by line, read against the reference."""
 
-    def __init__(self, layout: LabelLayout, counts: NDArray[Any]) -> None:
+    def __init__(
+        self, layout: LabelLayout, counts: NDArray[Any], charts: Iterable[PerformanceChart] = ()
+    ) -> None:
         self._layout = layout
         self._scorer = layout.scorer
         self._counts = counts
         self._headline = layout.scorer.watched[0]
         self._yellow = layout.limits.yellow
+        self._charts = {layout.names[own.line]: own for own in charts if own.measure == self._headline}
 
     def advise(self, failing: Iterable[int]) -> Advice:
         """`failing` holds the lines in which the headline measure has set off an alarm."""
@@ -109,7 +113,8 @@ class PerformanceEvidence:
         return [f"{capitalised(text)}." for text in found if text]
 
     def _gap(self, counts: NDArray[Any], segment: str = ALL) -> Gap | None:
-        return Gap.between(self._scorer, self._headline, counts, self._layout.baseline.counts_for(segment))
+        usual, chart = self._layout.baseline.counts_for(segment), self._charts.get(segment)
+        return Gap.between(self._scorer, self._headline, counts, usual, chart.swing if chart else 0)
 
     def _backwards(self) -> str | None:
         """A reference without labels cannot know which way the score points, and 0.1.0 never looked."""

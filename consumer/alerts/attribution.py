@@ -7,6 +7,7 @@ from consumer.alerts.harm import Harm, HarmSearch
 from consumer.alerts.past_drift import PastIncident
 from consumer.labels.timeline import TimeRange
 from consumer.state.alerts import Subject
+from consumer.state.known_events import KnownEvent
 from consumer.state.labels import DriftEpisode
 from sketches.performance.sequential import SHIFTS
 
@@ -25,6 +26,14 @@ def drift_behind(step: LabelStep, search: HarmSearch, harm: Harm) -> PastInciden
     # Of two, an open one can still be acted on.
     order = sorted(distances, key=lambda id_: (step.incidents[id_].resolved_at is not None, distances[id_]))
     return step.incidents[order[0]] if order else None
+
+
+def event_behind(step: LabelStep, harm: Harm) -> KnownEvent | None:
+    """The known event in which it may have begun. Of several, the one that ends last."""
+    during = (
+        own for own in step.events if own.since < min(harm.latest, step.at) and harm.period.start < own.until
+    )
+    return max(during, key=lambda event: event.until, default=None)
 
 
 def kindred_incident(step: LabelStep, subject: Subject, search: HarmSearch, harm: Harm) -> str | None:

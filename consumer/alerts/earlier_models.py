@@ -14,6 +14,7 @@ from consumer.alerts.detectors.earlier_performance import EarlierPerformanceDete
 from consumer.alerts.detectors.on_labels import LabelStep
 from consumer.alerts.detectors.performance import PerformanceDetector
 from consumer.alerts.harm import Harm, HarmSearch
+from consumer.alerts.label_swings import LabelSwings
 from consumer.alerts.past_drift import PastIncident
 from consumer.labels.counters import earlier_steps
 from consumer.labels.join import LabelJoin
@@ -49,10 +50,11 @@ class EarlierModels:
         alerts: AlertTracker,
         seen: Callable[[int], LabelStep],
         until: int,
+        swings: LabelSwings,
     ) -> None:
         layouts, step = join.earlier_layouts(transaction, state), join.layout.step
         self._models = [_Replaced(transaction, layouts[model.number], model) for model in state.earlier]
-        self._alerts, self._seen, self._step = alerts, seen, step
+        self._alerts, self._seen, self._step, self._swings = alerts, seen, step, swings
         self._between = max(DAY // step, 1) * step
         self.oldest = until - _horizon(join.layout) - _KEPT if self._models else until
         """The earliest prediction that a later look may need."""
@@ -77,7 +79,9 @@ class EarlierModels:
             later = [other.model.has_fallen for other in self._models[place + 1 :]]
             # Time alone can settle a doubt, as labels cease to be waited for.
             is_awaited = now.at - self._between < own.model.until + _horizon(now.layout) + DAY
-            if (own.take_arrivals(now.at) or is_awaited) and not own.model.has_fallen:
+            if has_news := own.take_arrivals(now.at):
+                own.model.swings = self._swings.learn(own.seen(now))
+            if (has_news or is_awaited) and not own.model.has_fallen:
                 self._judge(own, now, is_news=not any(later[:1]))
             if _SUBJECT in self._alerts.open and not (own.model.has_fallen or any(later)):
                 self._end_if_sound(own.seen(now), TimeRange(_oldest(now), now.at))
@@ -146,9 +150,11 @@ class _Replaced:
         cusum = PerformanceCusum(layout.scorer, [layout.baseline.counts_for(ALL)], limits, 1)
         state = replace(cusum.start(), seen=self.timeline.total(TimeRange(oldest, now.at))[0])
         memory = PerformanceMemory("", oldest, state, oldest, {PerformanceDetector.name: self.model.told})
+        memory.swings, memory.levels = self.model.swings, self.model.levels
+        step = replace(now, layout=layout, memory=memory, timeline=self.timeline)
         # Each retraining brings another reference that may have been lucky.
-        charts = [c._replace(slack=max(c.slack, SURE * c.reference.error)) for c in cusum.charts]
-        return replace(now, layout=layout, charts=charts, memory=memory, timeline=self.timeline)
+        charts = [c._replace(slack=max(c.slack, SURE * c.reference.error)) for c in step.tuned(cusum).charts]
+        return replace(step, charts=charts)
 
 
 def _sure_harm(step: LabelStep) -> tuple[HarmSearch, Harm] | None:

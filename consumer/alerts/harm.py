@@ -11,7 +11,7 @@ from consumer.alerts.detectors.on_labels import LabelStep
 from consumer.alerts.slices import PERFORMANCE_RATIO, follows_whole
 from consumer.labels.timeline import TimeRange
 from consumer.state.labels import NEVER
-from consumer.text import capitalised, measure_figure, measure_name
+from consumer.text import capitalised, measure_figure
 from consumer.times import DAY
 from sketches.layout import ALL
 from sketches.performance.dating import Fall, Reading, locate_fall, read_chart
@@ -26,10 +26,10 @@ _LIKELY = 2.0
 _WORSE = 4.0
 _FURTHER = 5.0
 """Standard errors. A second fall is searched for in every place, and again and again."""
-_LOOKS_FOR_FURTHER = 5
+_LOOKS_FOR_FURTHER, _LOOKS_WITHOUT_TAIL = 5, 20
 _TO_SETTLE = DAY
 """A fall that deepens sooner than this is still the same fall."""
-_DELAYS_TO_MATURE = 3
+_LONG_AGO = 7 * DAY
 
 
 class Harm(NamedTuple):
@@ -55,7 +55,7 @@ class HarmSearch:
         self._base_rate, until = None, step.at
         if step.has_uneven_delays:  # The newest predictions have only the quick outcome.
             self._base_rate = self._scorer.glance(self._usual)["base_rate"].value
-            until -= _DELAYS_TO_MATURE * int(step.delays.max()) * (self.chart.measure in SHIFTS)
+            until -= step.maturity * (self.chart.measure in SHIFTS)
         self._stretches = TimeRange(step.memory.oldest, until).without(step.told(detector))
 
     def find(self, *, roughly: bool = False) -> Harm:
@@ -91,9 +91,11 @@ class HarmSearch:
     def is_beyond_chance(self, harm: Harm) -> bool:
         """Of a further fall. In months of predictions, some few labels look like one: AUC has a long tail."""
         labels = self._step.timeline.total(harm.period)[self.chart.line, LABELLED]
-        if not harm.settled or labels < _LOOKS_FOR_FURTHER * labels_for_a_look(self._scorer, self._usual):
+        looks = labels / labels_for_a_look(self._scorer, self._usual)
+        if not harm.settled or looks < _LOOKS_FOR_FURTHER:
             return False
-        return self._is_worse(harm.period, harm.settled, self._red_limit, _FURTHER)
+        errors = _FURTHER if looks < _LOOKS_WITHOUT_TAIL else _WORSE
+        return self._is_worse(harm.period, harm.settled, self._red_limit, errors)
 
     def outlasting(self, harm: Harm, end: int) -> Harm | None:
         """What is left of a further fall after that time, if that is one too."""
@@ -107,8 +109,9 @@ class HarmSearch:
         )
 
     def is_step_down(self, since: int, harm: Harm, least: float = 0) -> bool:
-        """Whether these predictions are surely worse than those from that time up to them."""
-        return self._is_worse(harm.period, TimeRange(since, harm.period.start), least)
+        """Whether these predictions are surely worse than those from that time up to their fall."""
+        fell = harm.settled.stop if harm.settled else harm.period.start
+        return self._is_worse(harm.period, TimeRange(since, fell), least)
 
     def is_further_fall(self, since: int, harm: Harm) -> bool:
         """Whether it is a sudden step by the red limit, from a level that had held since that time."""
@@ -123,15 +126,22 @@ class HarmSearch:
             return False
         return self._size(found) + surely * _LIKELY / math.sqrt(found.weight) < self.chart.slack
 
+    def to_date(self, harm: Harm) -> Harm:
+        """A fall that was worst long ago, and has not surely ended, is told with the predictions since."""
+        later = self._step.timeline.labelled(TimeRange(harm.period.stop, self._step.at), self.chart.line)
+        if not later or later.stop - later.start < _LONG_AGO or self.is_over(harm):
+            return harm
+        return harm._replace(period=TimeRange(harm.period.start, later.stop))
+
     def only_follows(self, harm: Harm, whole: str | None) -> bool:
         """Whether a slice has just fallen with the rest. `whole` is the gravity of the alert on the whole."""
         counts, everyone = self._step.timeline.total(harm.period), self._layout.baseline.counts_for(ALL)
         others = everyone - self._usual if self._usual is not everyone else everyone
         own, rest = (
-            Gap.between(self._scorer, self.chart.measure, *pair)
-            for pair in (
-                (counts[self.chart.line], self._usual),
-                (counts[0] - counts[self.chart.line], others),
+            Gap.between(self._scorer, self.chart.measure, *sides)
+            for sides in (
+                (counts[self.chart.line], self._usual, self.chart.swing),
+                (counts[0] - counts[self.chart.line], others, 0.0),
             )
         )
         if not (own and rest):
@@ -144,11 +154,11 @@ class HarmSearch:
 
     def sentence(self, harm: Harm) -> str:
         chart, step = self.chart, self._step
-        name = measure_name(chart.measure) if chart.outcome is None else f"the share of {chart.outcome}"
+        name = step.measure_of(chart)
         if chart.measure == "accuracy" and self._base_rate is not None:
             name += " at the reference's base rate"
         moved = f"{capitalised(name)} {'rose' if chart.direction > 0 else 'fell'}"
-        place, usual = f" in {self._segment}" if chart.line else "", measure_figure(chart.reference.value)
+        place, usual = step.place_of(chart), measure_figure(chart.reference.value)
         period = step.timeline.labelled(harm.period, chart.line)
         if not (harm.fall and period and (found := self._read(period))):
             return (
@@ -192,7 +202,7 @@ class HarmSearch:
             limit = self.chart.slack
             if from_mean:  # The reference's luck plays no part between two runs of predictions.
                 limit = max(float(np.average(sizes, weights=weights)), 0) + self._red_limit / 2
-            if fall := locate_fall(sizes, weights, limit):
+            if fall := locate_fall(sizes, weights, limit, self.chart.bursts):
                 # It may have begun inside the block before, or before all that is remembered.
                 earliest = blocks[fall.earliest - 1].start if fall.earliest else stretch.start
                 yield Harm(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from consumer.alerts.attribution import drift_behind, kindred_incident
+from consumer.alerts.attribution import drift_behind, event_behind, kindred_incident
 from consumer.alerts.detectors.on_labels import ChartDetector, LabelStep
 from consumer.alerts.detectors.performance import PerformanceDetector
 from consumer.alerts.harm import Harm, HarmSearch
@@ -86,7 +86,12 @@ class LabelDispatcher:
             for harm in filter(search.is_beyond_chance, search.further_falls(known.onset)):
                 if known.incident in step.incidents:
                     self._raise(subject, search, harm)
-                elif drift := drift_behind(step, search, harm):
+                elif (drift := drift_behind(step, search, harm)) and not (
+                    drift.has_paged or drift.is_expected
+                ):
+                    # Left to a ticket, it would wake nobody.
+                    self._fire(subject, "red", search, harm, kindred_incident(step, subject, search, harm))
+                elif drift:
                     # Moved into the drift's incident, this alert would page anew when that ends.
                     if not (drift.resolved_at and (rest := search.outlasting(harm, drift.resolved_at))):
                         continue
@@ -132,7 +137,11 @@ class LabelDispatcher:
         if drift and drift.resolved_at is not None:
             self._note(subject, search, harm, self._joinable(drift), drift.resolved_at)
             return
-        if drift and drift.is_expected:  # A sale's customers may be harder to judge. What outlasts it pages.
+        # A sale's customers may be harder to judge. What outlasts it pages, as does the harm of a defect.
+        if (drift is None or drift.is_expected) and (event := event_behind(step, harm)):
+            if event.until <= step.at:
+                self._note(subject, search, harm, self._joinable(drift), event.until)
+                return
             if known:
                 return
             severity = "yellow"
@@ -142,7 +151,7 @@ class LabelDispatcher:
         if incident is None and search.is_over(harm):
             self._note(subject, search, harm, None, harm.period.stop)
         elif incident or not self._waits(search, harm, is_first=known is None):
-            self._fire(subject, severity, search, harm, incident)
+            self._fire(subject, severity, search, search.to_date(harm), incident)
 
     def _waits(self, search: HarmSearch, harm: Harm, *, is_first: bool) -> bool:
         """Before it opens an incident: for what would otherwise tell of the same cause again."""

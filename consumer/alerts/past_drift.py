@@ -15,6 +15,7 @@ class PastIncident(NamedTuple):
     """Its first alert, and each defect. The onsets of its other alerts are too unsure to match harm with."""
     resolved_at: int | None
     is_expected: bool
+    has_paged: bool
 
 
 def incidents_at(drifts: Iterable[DriftEpisode], at: int) -> dict[str, PastIncident]:
@@ -27,7 +28,9 @@ def incidents_at(drifts: Iterable[DriftEpisode], at: int) -> dict[str, PastIncid
         end = max(-NEVER if drift.resolved_at is None else drift.resolved_at for drift in own)
         beginnings = [drift for drift in own if drift.opens or drift.defect_from is not None]
         is_expected = all(drift.is_expected for drift in beginnings)
-        found[id_] = PastIncident(id_, beginnings, end if end <= at else None, is_expected)
+        found[id_] = PastIncident(
+            id_, beginnings, end if end <= at else None, is_expected, any(drift.is_red for drift in own)
+        )
     return found
 
 
@@ -74,4 +77,5 @@ def _episode(alert: Alert, known: list[DriftEpisode], spec: ModelSpec) -> DriftE
         fired_at=alert.fired_at,
         opens=all(drift.incident != alert.incident for drift in known),
         is_expected=bool(alert.lead and alert.lead.expected is not None),
+        is_red=alert.gravity == "red",
     )

@@ -18,7 +18,9 @@ from consumer.alerts.detectors.performance import PerformanceDetector
 from consumer.alerts.detectors.review import ModelReview, ReviewDetector
 from consumer.alerts.earlier_models import EarlierModels
 from consumer.alerts.label_dispatcher import LabelDispatcher
+from consumer.alerts.label_swings import LabelSwings
 from consumer.alerts.past_drift import note_episodes, still_needed
+from consumer.alerts.promoted_levels import accept, levels_in_force
 from consumer.counting.watermark import LabelWatermark
 from consumer.labels.counters import PerformanceCounters
 from consumer.labels.join import LabelJoin
@@ -26,13 +28,14 @@ from consumer.labels.sparse import SparseCounts
 from consumer.labels.timeline import TimeRange
 from consumer.state import monitoring_log
 from consumer.state.alerts import WHOLE_MODEL, AlertTracker, Subject
+from consumer.state.known_events import known_events
 from consumer.state.label_tests import PerformanceMemory, RaisedOnLabels
-from consumer.state.labels import NEVER, JoinState, write_join_state
+from consumer.state.labels import NEVER, EarlierModel, JoinState, write_join_state
 from consumer.state.packing import load_packed, pack
 from consumer.state.results import cusum_at
 from consumer.store.transaction import Transaction
 from sketches.columns import Integers
-from sketches.layout import content_id
+from sketches.layout import ALL, content_id
 from sketches.performance.sequential import PerformanceCusum, PerformanceThresholds
 
 _BUDGET_SHARE = 0.2
@@ -50,7 +53,8 @@ class PerformancePolicy:
         references = [layout.baseline.counts_for(name) for name in layout.names]
         looks = spec.settings.false_page_every / layout.step / _BUDGET_SHARE
         thresholds = PerformanceThresholds(limits.yellow, limits.red, limits.base_rate_shift)
-        self._cusum = PerformanceCusum(layout.scorer, references, thresholds, looks)
+        self._trained = self._cusum = PerformanceCusum(layout.scorer, references, thresholds, looks)
+        """As the training file has it, and as the memory at hand has tuned it."""
         self._baseline_id = content_id([layout.id, [counts.tolist() for counts in references]])
         self._on_charts = {kind.name: kind() for kind in (PerformanceDetector, BaseRateDetector)}
         self._review, self._missing = ReviewDetector(layout), MissingLabelsDetector(layout)
@@ -82,18 +86,24 @@ class PerformancePolicy:
         ):
             return
         lines = self._layout.lines_in(other._layout)
-        charts = self._cusum.carried(other._cusum, old.charts, lines[: len(self._layout.names)])
+        charts = self._trained.carried(other._trained, old.charts, lines[: len(self._layout.names)])
         transaction.put(self._key, pack(replace(old, id=self._baseline_id, charts=charts)))
         state.baseline_id = self._baseline_id
 
-    def harm_told(self, transaction: Transaction, state: JoinState) -> list[tuple[int, int]]:
-        """The predictions that alerts have told of, for a model that is being replaced."""
+    def as_earlier(self, transaction: Transaction, state: JoinState, until: int) -> EarlierModel:
+        """For a model that is being replaced: what alerts have told of, and what was accepted."""
+        model = EarlierModel(state.model_number, self._layout.spec.reference.id, until)
         if state.started is None or not (memory := load_packed(transaction, self._key, PerformanceMemory)):
-            return []
+            return model
         going_on = [
             (own.earliest, -NEVER) for own in memory.raised if own.detector == PerformanceDetector.name
         ]
-        return [*memory.told.get(PerformanceDetector.name, ()), *going_on]
+        told = [*memory.told.get(PerformanceDetector.name, ()), *going_on]
+        swings, levels = (
+            {name: value for name, value in own.items() if name.endswith(f" {ALL}")}
+            for own in (memory.swings, memory.levels)
+        )
+        return replace(model, told=told, swings=swings, levels=levels)
 
     def _watch_silence(self, state: JoinState, alerts: AlertTracker, watermark: LabelWatermark) -> None:
         pace, now, length = state.pace, watermark.predictions, self._layout.step
@@ -129,6 +139,7 @@ class PerformancePolicy:
         ]
 
         levels = partial(cusum_at, transaction, layout.spec)
+        events, swings = known_events(transaction, layout.spec), LabelSwings(transaction, layout.spec)
 
         def seen(at: int) -> LabelStep:
             is_last = watermark.finishing and at == until
@@ -141,25 +152,32 @@ class PerformancePolicy:
                 drifts,
                 levels,
                 alerts.open,
+                events,
                 is_last,
             )
 
+        self._cusum = seen(until).tuned(self._trained)
         self._forget_closed(transaction, seen(state.untested * length), alerts)
         turns = [self._review.due(memory), *(t for d in drifts for t in (d.lasting_from, d.resolved_at))]
         turning = {(time - 1) // length for time in turns if time is not None}
         planned = sorted({*filled, *(step for step in turning if state.untested <= step < stop), stop})
         pages = counters.arrivals.load(sorted(filled))
         step = min(planned[0], state.untested) if memory.is_undecided else planned[0]
-        earlier = EarlierModels(transaction, self._join, state, alerts, seen, min(stop * length, until))
+        earlier = EarlierModels(
+            transaction, self._join, state, alerts, seen, min(stop * length, until), swings
+        )
         while step < stop:
             earlier.look_before(step)
-            now = seen(min((step + 1) * length, until))
+            at = min((step + 1) * length, until)
             if step in filled:
-                self._missing.learn(state.pace, step, self._add(now, next(pages), step * length))
-            self._test(now, alerts)
+                counters.timeline.add(arrived := next(pages))
+                self._tune(transaction, seen(at), swings)  # First, since labels may come a month at a time.
+                self._missing.learn(state.pace, step, self._add(seen(at), arrived, step * length))
+            self._test(seen(at), alerts)
             step = step + 1 if memory.is_undecided else planned[bisect_right(planned, step)]
         earlier.look_before(stop)
         earlier.save()
+        swings.save()
         memory.raised = [
             RaisedOnLabels(alert.id, alert.detector, alert.segment, *memory.bounds(alert))
             for alert in alerts.open.values()
@@ -186,6 +204,20 @@ class PerformancePolicy:
             elif raised.earliest == self._review.due(memory):
                 memory.validated = closed
 
+    def _tune(self, transaction: Transaction, step: LabelStep, swings: LabelSwings) -> None:
+        """Lets the charts follow the latest lesson, and the promotion in force."""
+        memory, before = step.memory, (step.memory.swings, step.memory.levels)
+        if swings.is_due(step):
+            memory.swings, memory.learned_at = swings.learn(step), step.at
+        if text := accept(step, self._trained.charts):
+            monitoring_log.append(transaction, "annotation", text, event_time=step.at)
+            # Later labels of earlier predictions would look like a shift from the new level.
+            memory.told.setdefault(BaseRateDetector.name, []).append((NEVER, memory.accepted[-1].period[0]))
+        memory.levels = levels_in_force(memory, self._layout.spec.reference)
+        if (memory.swings, memory.levels) != before:
+            old, self._cusum = self._cusum, step.tuned(self._trained)
+            self._cusum.follow(old, memory.charts)
+
     def _add(self, step: LabelStep, arrived: SparseCounts, start: int) -> Integers:
         """Shows the charts what came in a step. Returns its counters for the whole population."""
         memory, timeline, layout = step.memory, step.timeline, self._layout
@@ -206,7 +238,6 @@ class PerformancePolicy:
         needed = int(memory.charts.onset[memory.charts.level > 0].min(initial=least))
         # It only goes back when evaluation does, after a fast clock.
         memory.oldest = min(max(memory.oldest + horizon, needed, most), least) - horizon
-        timeline.add(arrived)
         return counts[0]  # type: ignore[no-any-return]
 
     def _test(self, step: LabelStep, alerts: AlertTracker) -> None:

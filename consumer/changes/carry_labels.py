@@ -26,9 +26,9 @@ from consumer.labels.pairing import where
 from consumer.labels.runs import SortedRuns
 from consumer.labels.timeline import Arrivals, LabelTimeline, StepPages
 from consumer.state.evaluation import read_evaluation
+from consumer.state.label_tests import SWINGS
 from consumer.state.labels import (
     NEVER,
-    EarlierModel,
     InboxOffset,
     JoinState,
     Run,
@@ -86,8 +86,7 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
         yield from _step_pages(counters.arrivals, targets.arrivals)
         yield from _step_pages(counters.timeline, targets.timeline)
     else:
-        told = PerformancePolicy(before).harm_told(source, was)
-        retrained = EarlierModel(was.model_number, old.reference.id, until, told=told)
+        retrained = PerformancePolicy(before).as_earlier(source, was, until)
         baseline = Baseline(old.baseline.scorer, _whole(old.baseline))
         models.append((retrained, baseline, counters.history, (counters.arrivals, counters.timeline)))
         state.model_number += 1
@@ -106,6 +105,8 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
         final = deepcopy(state)
         if before.layout.model_id == after.layout.model_id:
             PerformancePolicy(after).take_over(transaction, PerformancePolicy(before), final)
+        if measured := transaction.get(old.generation + SWINGS):
+            transaction.put(new.generation + SWINGS, measured)
         write_join_state(transaction, new, final)
 
     yield finish

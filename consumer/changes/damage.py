@@ -20,6 +20,7 @@ _DISPENSABLE = {
     r"counters/learn(ing|ed)": "the model calibrates itself anew from its counters",
     r"counters/results(/-?\d+)?": "the charts lose that part of their past",
     r"counters/\w+/\d+/-?\d+": "windows are short of its events until they have moved past them",
+    r"labels/swings": "the swings of performance are learned anew",
     r"labels/\w+/watch": "the tests of performance restart",
     r"labels/\w+/run/\d+/(ids|rows)": "what it held can no longer be joined",
     r"labels/\w+/(bucket|period|history|arrival)/-?\d+": "performance is short of its labels",

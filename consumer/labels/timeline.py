@@ -188,10 +188,14 @@ class LabelTimeline(StepPages):
 
     def labelled(self, period: TimeRange, line: int = 0) -> TimeRange | None:
         """From the first step in it that has labels to the last."""
-        counts, size = self._of(period, line), self.cells_in_step
-        steps = counts.cells[counts.cells % self.layout.scorer.width == LABELLED] // size
-        length = self.layout.step
-        return TimeRange(int(steps[0]) * length, (int(steps[-1]) + 1) * length) if len(steps) else None
+        starts, _ = self.labels_by_step(period, line)
+        return TimeRange(int(starts[0]), int(starts[-1]) + self.layout.step) if len(starts) else None
+
+    def labels_by_step(self, period: TimeRange, line: int = 0) -> tuple[Integers, Integers]:
+        """The start of each step that has any, and their number."""
+        counts = self._of(period, line)
+        counts = counts.where(counts.cells % self.layout.scorer.width == LABELLED)
+        return counts.cells // self.cells_in_step * self.layout.step, counts.values
 
     def blocks(
         self, period: TimeRange, line: int, least: float, most: int

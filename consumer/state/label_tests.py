@@ -6,7 +6,23 @@ import msgspec
 
 from consumer.state.alerts import Alert
 from consumer.state.labels import NEVER
-from sketches.performance.sequential import PerformanceState
+from sketches.performance.sequential import Level, PerformanceState
+from sketches.performance.swing import Measured
+
+SWINGS = "labels/swings"
+
+
+class MeasuredPeriods(msgspec.Struct):
+    """What swings are learned from. Both go by the length of a period, and last by its start."""
+
+    labels: dict[int, dict[int, int]] = {}
+    series: dict[int, dict[str, dict[int, Measured]]] = {}
+
+
+class AcceptedLevels(NamedTuple):
+    period: tuple[int, int]
+    """The one that was promoted."""
+    levels: dict[str, Level]
 
 
 class RaisedOnLabels(NamedTuple):
@@ -40,6 +56,12 @@ class PerformanceMemory(msgspec.Struct):
     """How many labels the open review rests on, and when their predictions began."""
     validated: int | None = None
     """When the review of the model's age was last closed by hand."""
+    swings: dict[str, float] = {}
+    learned_at: int = NEVER
+    accepted: list[AcceptedLevels] = []
+    """By the latest promotions."""
+    levels: dict[str, Level] = {}
+    """Those that the charts are at."""
 
     def bounds(self, alert: Alert) -> tuple[int, int]:
         """Of its onset."""

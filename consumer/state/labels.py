@@ -6,6 +6,7 @@ import msgspec
 
 from consumer.config.spec import ModelSpec
 from consumer.store.transaction import Transaction
+from sketches.performance.sequential import Level
 
 KEY = "labels/head"
 NEVER = -(2**60)
@@ -67,6 +68,7 @@ class DriftEpisode(msgspec.Struct):
     opens: bool = False
     """It is the first of its incident."""
     is_expected: bool = False
+    is_red: bool = False
 
     def is_open(self, since: int | None, at: int) -> bool:
         return since is not None and since <= at and (self.resolved_at is None or at < self.resolved_at)
@@ -83,6 +85,9 @@ class EarlierModel(msgspec.Struct):
     told: list[tuple[int, int]] = []
     """Predictions whose harm is part of another incident."""
     has_fallen: bool = False
+    levels: dict[str, Level] = {}
+    """What a promotion had accepted."""
+    swings: dict[str, float] = {}
 
 
 class DrySpell(msgspec.Struct):

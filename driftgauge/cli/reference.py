@@ -155,7 +155,7 @@ def promote(
     from driftgauge.monitoring_log.entries import parse_time
     from driftgauge.project import connect, load_model, refusing
     from driftgauge.reference.lifecycle import put_in_force
-    from driftgauge.reference.promotion import Period, known_events_in, promoted
+    from driftgauge.reference.promotion import ON_LABELS, Period, known_events_in, promoted
 
     settings, name = load_model(config, model)
     zone = settings.models[name].timezone
@@ -167,6 +167,7 @@ def promote(
         change = put_in_force(store, name, Path(settings.models[name].reference), new, text, author)
     change.notes = [
         *warnings,
+        *([ON_LABELS] if new.performance else []),
         "What calibration has learned of its swings still holds. `driftgauge reference revert` goes back.",
     ]
     show(as_json, change, *change.sentences())

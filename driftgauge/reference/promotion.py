@@ -26,6 +26,10 @@ from sketches.reference import Reference
 from sketches.sketch import Sketch
 
 LEAST_REFERENCE_EVENTS = 1000
+ON_LABELS = (
+    "Once the period's labels are in, tickets on labels go by its outcomes. "
+    "Pages still hold the model to its training file."
+)
 _MOSTLY = 0.5
 _MORE_THAN_BEFORE = 0.25
 

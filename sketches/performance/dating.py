@@ -54,26 +54,28 @@ def read_chart(
     if not (labels := float(counts[LABELLED])):
         return None
     at_limit = min(max(usual.value + chart.direction * chart.slack, 0), 1)
-    variance = max(usual.error**2 * chart.labels, 1e-200)
+    variance = max(chart.of_one_label, 1e-200)
     if chart.measure in ("accuracy", "base_rate"):
         variance = max(variance, at_limit * (1 - at_limit))
     weight = labels / variance
     if chart.outcome is not None:
-        return Reading(scorer.class_counts(counts)[chart.outcome] / labels, weight)
-    found = scorer.glance(counts).get(chart.measure)
+        found = chart.measured(scorer, counts, {})
+    else:
+        found = scorer.glance(counts).get(chart.measure)
     if found and isinstance(scorer, Binary):
         if chart.measure == "auc":
             weight = 1 / auc_variance(at_limit, *scorer.by_class(counts).sum(axis=1))
         elif chart.measure == "accuracy" and base_rate is not None:
             found = scorer.accuracy_at(counts, base_rate)
             weight = min(weight, 1 / found.error**2) if found else 0
-    return Reading(found.value, weight) if found else None
+    return Reading(found.value, weight / (1 + weight * chart.swing / labels)) if found else None
 
 
-def locate_fall(sizes: Floats, weights: Floats, limit: float) -> Fall | None:
+def locate_fall(sizes: Floats, weights: Floats, limit: float, bursts: float = 1) -> Fall | None:
     """The run of blocks that lies furthest beyond the limit, if any does.
 
     Its edges are then moved to where a block is as likely to belong to it as to what came before.
+    `bursts` is how many labels count as one. They blur a step's shape for weeks, so less is asked of that.
     """
     excess = _gains(sizes, weights, limit)
     if (most := float((excess - np.minimum.accumulate(excess)).max())) <= 0:
@@ -106,7 +108,7 @@ def locate_fall(sizes: Floats, weights: Floats, limit: float) -> Fall | None:
         excess=most / scatter,
         step=size - before,
         errors=(size - before) * math.sqrt(inside * ahead / (inside + ahead) / scatter),
-        is_sudden=(by_step - by_slope) / scatter >= _SUDDEN,
+        is_sudden=(by_step - by_slope) / scatter >= _SUDDEN / bursts,
     )
 
 

@@ -2,10 +2,12 @@
 
 Labels gather until there are enough for a look. Each look adds the log-likelihood ratio of "worse by more
 than the limit" against "as good as allowed", so a chart passes the height h at most once in e^h looks.
+Where outcomes come in bursts, a chart's `swing` makes each label count for less.
 """
 
 import math
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +17,7 @@ from numpy.typing import NDArray
 from sketches.performance.binary import Binary
 from sketches.performance.estimates import Estimate, auc_variance, proportion
 from sketches.performance.scorer import LABELLED, PREDICTIONS, Scorer
+from sketches.performance.swing import widened
 from sketches.psi import Severity
 
 SHIFTS = ("base_rate", "mean_label")
@@ -42,6 +45,14 @@ class PerformanceThresholds(NamedTuple):
     """Of the base rate, as a share of the rarer outcome's; of a numeric label, in standard deviations."""
 
 
+class Level(NamedTuple):
+    """What a measure is held to, in place of the reference's."""
+
+    value: float
+    error: float
+    labels: float
+
+
 class PerformanceChart(NamedTuple):
     line: int
     measure: str
@@ -51,10 +62,31 @@ class PerformanceChart(NamedTuple):
     """Behind the reference."""
     direction: int
     """+1 if the chart climbs when the measure rises."""
-    allowed: float
-    slack: float
+    allowed: float = 0.0
+    slack: float = 0.0
     outcome: str | None = None
     """The class, in a chart of a base rate."""
+    swing: float = 0.0
+    """Over the number of labels, it is the variance that bursts add to their measure."""
+
+    @property
+    def of_one_label(self) -> float:
+        """The variance, in the reference."""
+        return self.reference.error**2 * self.labels
+
+    @property
+    def bursts(self) -> float:
+        """How many labels tell as much as an independent one."""
+        return 1 + self.swing / max(self.of_one_label, 1e-200)
+
+    def measured(
+        self, scorer: Scorer, counts: NDArray[Any], measures: dict[str, Estimate]
+    ) -> Estimate | None:
+        """Its measure in these counters, of which `measures` is the glance."""
+        if self.outcome is not None:
+            return proportion(scorer.class_counts(counts)[self.outcome], float(counts[LABELLED]))
+        found = measures.get(self.measure)
+        return found if found and found.error > 0 else None
 
     def likelihood(self, excess: float) -> float:
         """The log-likelihood ratio, from the falls beyond the slack, each over its variance."""
@@ -106,7 +138,7 @@ class PerformanceCusum:
         limits: PerformanceThresholds,
         looks_per_false_alarm: float,
     ) -> None:
-        self._scorer = scorer
+        self._scorer, self._limits = scorer, limits
         self.charts = [
             chart for line in range(len(references)) for chart in _charts(scorer, line, references, limits)
         ]
@@ -130,6 +162,26 @@ class PerformanceCusum:
             alarmed=np.zeros(size, bool),
             onset=np.zeros(size, np.int64),
         )
+
+    def tuned(self, swings: Sequence[float], levels: Sequence[Level | None]) -> "PerformanceCusum":
+        """With a swing for each chart, and perhaps another level. Only a ticket's chart takes that."""
+        other = copy(self)
+        other.charts = []
+        for chart, swing, level in zip(self.charts, swings, levels, strict=True):
+            own = chart._replace(swing=swing)
+            if level and chart.severity == "yellow":
+                own = own._replace(reference=Estimate(level.value, level.error), labels=level.labels)
+                own = _with_limits(own, self._limits, widened(level.error, swing, level.labels))
+            other.charts.append(own)
+        return other
+
+    def follow(self, before: "PerformanceCusum", state: PerformanceState) -> None:
+        """After a tuning, evidence against another level is void, and a wider swing makes it weaker."""
+        for i, (old, new) in enumerate(zip(before.charts, self.charts, strict=True)):
+            if old.reference.value != new.reference.value:
+                state.level[i], state.alarmed[i] = 0, False
+            elif new.swing > old.swing:
+                state.level[i] *= old.bursts / new.bursts
 
     def carried(
         self, other: "PerformanceCusum", state: PerformanceState, lines: NDArray[Any]
@@ -212,7 +264,7 @@ class PerformanceCusum:
             if classes.min() < _LEAST_FOR_AUC:
                 return None
             return found.value, max(found.error**2, auc_variance(at_limit, *classes))
-        return found.value, max(found.error**2, usual.error**2 * chart.labels / labels)
+        return found.value, max(found.error**2, chart.of_one_label / labels)
 
     def _move(
         self,
@@ -224,7 +276,7 @@ class PerformanceCusum:
         is_early: bool,
     ) -> None:
         chart, labels = self.charts[i], float(look[LABELLED])
-        gain = self._level(i, 1 / max(variance, 1e-300))
+        gain = self._level(i, 1 / max(variance + chart.swing / labels, 1e-300))
 
         # An alarm ends only well below where it starts, so that a fall of about the limit does not flap.
         slack = (chart.slack + chart.allowed) / 2 if state.alarmed[i] else chart.slack
@@ -248,31 +300,44 @@ def _charts(
     measures, labels = scorer.glance(counts), float(counts[LABELLED])
 
     def chart(
-        measure: str, usual: Estimate, direction: int, limit: float, severity: Severity = "yellow"
+        measure: str, usual: Estimate, direction: int, severity: Severity = "yellow"
     ) -> PerformanceChart:
         error = usual.error
         if line and measure in whole and measure != "mae":  # A lucky slice also understates its own error.
             error = max(error, whole[measure].error * math.sqrt(references[0][LABELLED] / labels))
-        allowed, passed = (errors * error for errors in _DOUBT[severity][line > 0])
-        slack = max(_SLACK * limit, passed)
-        if severity == "red":
-            allowed = max(allowed, min(limit * limits.yellow / limits.red, slack / 2))
-        return PerformanceChart(line, measure, severity, usual, labels, direction, allowed, slack)
+        return _with_limits(
+            PerformanceChart(line, measure, severity, usual, labels, direction), limits, error
+        )
 
     for name in scorer.watched:
         if name in measures and not math.isnan((usual := measures[name]).error):
-            yield chart(name, usual, worse(name), limits.yellow * limit_unit(name, usual))
-            yield chart(name, usual, worse(name), limits.red * limit_unit(name, usual), "red")
+            yield chart(name, usual, worse(name))
+            yield chart(name, usual, worse(name), "red")
     if line or not labels:
         return
     for direction in (1, -1):
         for outcome, count in scorer.class_counts(counts).items():
             usual = proportion(count, labels)
             if scorer.task == "binary" or usual.value >= _LEAST_CLASS_SHARE:
-                limit = limits.shift * min(usual.value, 1 - usual.value)
-                yield chart("base_rate", usual, direction, limit)._replace(outcome=outcome)
+                yield chart("base_rate", usual, direction)._replace(outcome=outcome)
         if (centre := measures.get("mean_label")) and centre.error > 0:
-            yield chart("mean_label", centre, direction, limits.shift * centre.error * math.sqrt(labels))
+            yield chart("mean_label", centre, direction)
+
+
+def _with_limits(chart: PerformanceChart, limits: PerformanceThresholds, error: float) -> PerformanceChart:
+    """`error` is that of its reference."""
+    usual = chart.reference
+    if chart.measure == "base_rate":
+        limit = limits.shift * min(usual.value, 1 - usual.value)
+    elif chart.measure == "mean_label":
+        limit = limits.shift * math.sqrt(chart.of_one_label)
+    else:
+        limit = getattr(limits, chart.severity) * limit_unit(chart.measure, usual)
+    allowed, passed = (errors * error for errors in _DOUBT[chart.severity][chart.line > 0])
+    slack = max(_SLACK * limit, passed)
+    if chart.severity == "red":
+        allowed = max(allowed, min(limit * limits.yellow / limits.red, slack / 2))
+    return chart._replace(allowed=allowed, slack=slack)
 
 
 def labels_for_a_look(scorer: Scorer, counts: NDArray[Any]) -> float:

@@ -12,13 +12,16 @@ from consumer.alerts.past_drift import PastIncident, incidents_at
 from consumer.labels.layout import LabelLayout
 from consumer.labels.timeline import LabelTimeline, TimeRange
 from consumer.state.alerts import Alert, Subject
+from consumer.state.known_events import KnownEvent
 from consumer.state.label_tests import PerformanceMemory
 from consumer.state.labels import DriftEpisode
+from consumer.text import measure_name
 from consumer.times import SECOND, written
 from sketches.columns import Floats, Integers
-from sketches.performance.sequential import SHIFTS, PerformanceChart
+from sketches.performance.sequential import SHIFTS, PerformanceChart, PerformanceCusum
 
 _STEPS_UNEXAMINED, _MOST_STEPS_UNEXAMINED = 12, 48
+_DELAYS_TO_MATURE = 3
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class LabelStep:
     drift_levels: Callable[[int], Floats]
     """How near each feature was to a `cusum` alert at some time, which 1 sets off."""
     open_alerts: Mapping[Subject, Alert]
+    events: list[KnownEvent]
     is_last: bool = False
     """Of a replay."""
 
@@ -50,6 +54,35 @@ class LabelStep:
     def delays(self) -> Integers:
         """How long each kind of label has taken, on average."""
         return (self.layout.scorer.mean_delays(self.memory.charts.seen) * SECOND).astype(np.int64)
+
+    @property
+    def maturity(self) -> int:
+        """The age at which predictions have nearly all the labels that they will get."""
+        return _DELAYS_TO_MATURE * int(self.delays.max())
+
+    @property
+    def defects(self) -> list[TimeRange]:
+        """The predictions with a likely data defect in an input. One that goes on ends with this step."""
+        return [
+            TimeRange(drift.onset, min(drift.resolved_at or self.at, self.at)).widened(self.layout.step)
+            for drift in self.drifts
+            if drift.defect_from is not None and drift.defect_from <= self.at
+        ]
+
+    def name_of(self, chart: PerformanceChart) -> str:
+        """Of what it watches. It outlasts a change of segments or of model."""
+        return f"{chart.measure} {chart.outcome or ''} {self.layout.names[chart.line]}"
+
+    def measure_of(self, chart: PerformanceChart) -> str:
+        return measure_name(chart.measure) if chart.outcome is None else f"the share of {chart.outcome}"
+
+    def place_of(self, chart: PerformanceChart) -> str:
+        return f" in {self.layout.names[chart.line]}" if chart.line else ""
+
+    def tuned(self, cusum: PerformanceCusum) -> PerformanceCusum:
+        """To the swings and the levels in its memory."""
+        names, memory = [self.name_of(chart) for chart in cusum.charts], self.memory
+        return cusum.tuned([memory.swings.get(n, 0) for n in names], [memory.levels.get(n) for n in names])
 
     def told(self, detector: str) -> list[TimeRange]:
         return [TimeRange(*period) for period in self.memory.told.get(detector, ())]

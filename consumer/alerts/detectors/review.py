@@ -114,7 +114,7 @@ class ReviewDetector(AlertSource):
 
     def _review(self, step: LabelStep, trigger: Trigger) -> ModelReview:
         period, counts = self._evidence(step, trigger)
-        advice = PerformanceEvidence(self._layout, counts).advise(self._failing(step, trigger))
+        advice = PerformanceEvidence(self._layout, counts, step.charts).advise(self._failing(step, trigger))
         defects = [
             drift.feature
             for drift in step.drifts

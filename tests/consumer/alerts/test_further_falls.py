@@ -73,3 +73,17 @@ def test_a_further_fall_that_outlasts_a_defect_pages_from_its_end():
     (_, defect, concept), _ = told(traffic, delay=DAY)
     assert (defect.feature, concept.severity) == ("other", "red")
     assert defect.resolved_at <= concept.onset <= defect.resolved_at + HOUR
+
+
+def test_a_further_fall_is_not_left_to_drift_that_woke_nobody():
+    change_concept(traffic := Traffic.of(1, 7, 3000), 5)
+    earlier = traffic.between(1, 5)
+    traffic.logit[earlier] = (2 * (0.7**0.5 * traffic.x + 0.3**0.5 * traffic.other) - 1)[earlier]
+    traffic.country[traffic.after(5) & (traffic.country == 0)] = 1
+    incidents, _ = told(traffic, delay=DAY)
+    assert [(own.feature, own.severity) for own in incidents] == [
+        ("(model)", "red"),
+        ("country", "yellow"),
+        ("(model)", "red"),
+    ]
+    assert begins_at(incidents[-1], 5)

@@ -170,6 +170,13 @@ def test_harm_within_a_known_event_is_a_ticket(delay):
     assert begins_at(harm, 2)
 
 
+def test_a_known_event_caps_harm_though_no_input_drifts():
+    change_concept(traffic := Traffic.of(1, 5, 1500), 2.5)
+    [incident], _ = told(traffic, usual_spec(labels={}, expect=[SALE], history="1d"), HOUR)
+    assert incident.severity == "red"
+    assert incident.opened_at < START + 4 * DAY < incident.fired_at
+
+
 def test_harm_ends_when_later_predictions_are_sound_though_its_labels_still_come():
     change_concept(traffic := week(), 1, 3)
     [incident], _ = told(traffic, delay=spread(traffic))
