@@ -7,10 +7,11 @@ from consumer.config.promotions import promoted_since
 from consumer.config.spec import ModelSpec
 from consumer.times import DAY, HOUR
 from sketches.calibration.document import Calibration
+from sketches.calibration.history import History
 from sketches.calibration.learning import CalibrationGoal
 from sketches.calibration.transfer import transferred, without_season
 from sketches.calibration.volume import Volume
-from sketches.columns import Floats
+from sketches.columns import Floats, Indices
 from sketches.cusum.indicators import Indicators
 from sketches.cusum.normal_range import FULL_HISTORY, NormalRange
 from sketches.reference import Reference
@@ -53,6 +54,11 @@ def centred(calibration: Calibration) -> NormalRange:
     return without_season(calibration.normal, _season(calibration, calibration.normal.indicators.reference))
 
 
+def evened(normal: NormalRange, volume: Volume, history: History) -> NormalRange:
+    """For a share of the traffic. As it ramps, some hours weigh more than they do in its reference."""
+    return without_season(normal, _terms(volume, history.slots[~history.holes], history.block))
+
+
 def _season(calibration: Calibration, reference: Reference) -> Floats:
     """How much of each term of the pattern a reference holds, if it is of a few hours or days."""
     (normal, volume, zone), first, last = calibration, reference.origin.first_time, reference.origin.last_time
@@ -60,5 +66,9 @@ def _season(calibration: Calibration, reference: Reference) -> Floats:
         return np.zeros(TERMS)
     block = normal.resolution
     slots = week_slots(np.arange(first // block, max(last - 1, first) // block + 1) * block, zone)
+    return _terms(volume, slots, block)
+
+
+def _terms(volume: Volume, slots: Indices, block: int) -> Floats:
     events = volume.expected(slots, block)
     return (events / max(events.sum(), 1e-9) @ offsets(np.eye(TERMS), slots)).round(9)

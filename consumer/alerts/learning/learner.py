@@ -11,7 +11,7 @@ import numpy as np
 import xxhash
 
 from consumer.alerts.learning.caution import FIRST_LESSON, WEEK, can_learn, doubt, known, weekend_room
-from consumer.alerts.learning.goal import carried, centred, goal_of
+from consumer.alerts.learning.goal import carried, centred, evened, goal_of
 from consumer.alerts.learning.past import PastTraffic
 from consumer.alerts.learning.troubles import Trouble, by_feature
 from consumer.alerts.thresholds import week_slots
@@ -90,7 +90,10 @@ class Learner:
             volume_days = traffic.days
         yield
         if volume and _is_enough(history):
-            fresh = yield from self._normal(self._without(_from_a_working_day(history), found))
+            sound = self._without(_from_a_working_day(history), found)
+            fresh = yield from self._normal(sound)
+            if whole_volume := volume if spec.parts else self._of_model(past)[0].volume:
+                fresh = evened(fresh, whole_volume, sound)
             fresh = centred(Calibration(fresh, volume, self._zone))
             normal = normal.overlaid(fresh, _replaces(fresh.days, normal.days))
         yield
@@ -171,14 +174,19 @@ class Learner:
 
     def _bequeathed(self, past: PastTraffic) -> Lesson | None:
         """A version starts from what its model knows of their inputs. Its outputs are another model's."""
-        if self._spec.version is None or not self._wanted.any() or (bequest := past.bequest()) is None:
-            return None
-        model, lesson = bequest
-        if (was := known(Calibration.of(model), lesson)).volume is None:
+        was, volume_days = self._of_model(past)
+        if was.volume is None or not self._wanted.any():
             return None
         was = carried(was, self._spec.watched)
         was.normal.calibrated[self._is_output] = False
-        return Lesson(was.to_document(), FULL_HISTORY if model.calibration else lesson.volume_days)
+        return Lesson(was.to_document(), volume_days)
+
+    def _of_model(self, past: PastTraffic) -> tuple[Calibration, float]:
+        """What a version was left, and the days behind its volume. Nothing for a model itself."""
+        if self._spec.version is None or (bequest := past.bequest()) is None:
+            return Calibration(NormalRange(self._indicators)), 0
+        model, lesson = bequest
+        return known(Calibration.of(model), lesson), FULL_HISTORY if model.calibration else lesson.volume_days
 
     @cached_property
     def _is_output(self) -> Flags:

@@ -96,7 +96,7 @@ def test_a_wide_daily_swing_opens_nothing_but_a_wide_shift_does_on_the_first_day
 
 def test_a_step_on_the_second_day_is_not_learned_as_a_swing():
     [page] = live(fresh(), traffic(1, shift=0.5 * (DAYS >= 1.4)), 3)
-    assert (page.feature, page.severity) == ("x", "red") and page.fired_at <= MONDAY + 2.5 * DAY
+    assert (page.feature, page.severity) == ("x", "red") and page.fired_at <= MONDAY + 2.3 * DAY
 
 
 @pytest.mark.parametrize("share", [1, 0.25])
@@ -145,14 +145,14 @@ def test_a_canary_starts_from_what_its_model_has_learned(shift, told):
         return traffic(seed, swing=1.2, shift=shift) | {"z": traffic(seed + 1, swing=1.2)["x"]}
 
     spec = with_settings(model(swing=1.2), fields={"timestamp": "ts", "version": "release"})
-    is_v2 = np.random.default_rng(0).random(len(TIMES)) < np.select([DAYS < 3, DAYS < 4.2], [0, 0.05], 0.6)
+    is_v2 = np.random.default_rng(0).random(len(TIMES)) < np.select([DAYS < 3, DAYS < 4.5], [0, 0.05], 1)
     versions = {VERSION: Categories(is_v2.astype(np.intp), ["v1", "v2"])}
-    rows = rows_of(TIMES, columns(1, shift * (DAYS >= 4.3)) | versions)
+    rows = rows_of(TIMES, columns(1, shift * (DAYS >= 4.55)) | versions)
     store = replay(spec, [rows.take(DAYS < 3)])
     own = spec_for(take(columns(50), slice(None, None, 10))).reference
     put_in_force(store, "m", None, replace(spec.reference, versions={"v2": own}), "canary", "ana")
     part = in_force.require_spec(Transaction(store, "m")).parts["v2"]
-    replay(part, [rows.take((DAYS >= 3) & (DAYS < 4.9))], beside=store)
+    replay(part, [rows.take((DAYS >= 3) & ((4.95 if shift else 6) > DAYS))], beside=store)
     found = all_incidents(Transaction(store, "m"))
     assert [(incident.feature, incident.severity, incident.own_reference) for incident in found] == told
 
