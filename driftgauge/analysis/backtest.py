@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from consumer.alerts.thresholds import Thresholds
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.outputs.page import ModelView, render_models
@@ -21,6 +22,7 @@ from consumer.runtime.replay import replay
 from consumer.state import monitoring_log
 from consumer.state.alerts import Alert
 from consumer.state.evaluation import read_evaluation
+from consumer.state.results import PastResults
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.text import listed, measure_figure, measure_name
@@ -138,13 +140,19 @@ def model_result(
     page = partial(render_models, title, {spec.model: view})
     status = worst([*(found.status for found in features.values()), *(c.severity for c in concerns)])
     document = {"models": {spec.model: report}}
-    # The last windows may be thin where earlier ones were not.
-    past = (psi for window in history.psi.values() for series in window.values() for psi in series)
-    has_verdict = any(f.status != "insufficient" for f in features.values()) or any(
-        p is not None for p in past
+    has_verdict = any(f.status != "insufficient" for f in features.values()) or _was_judged(
+        spec, report, history
     )
     evidence = report.incidents, report.alerts
     return Result(title, status, features, report, *evidence, document, tables, page, has_verdict)
+
+
+def _was_judged(spec: ModelSpec, report: ModelReport, history: PastResults) -> bool:
+    """The last windows may be thin where earlier ones were not. Calibrated, CUSUM adds thin traffic up."""
+    past = (psi for window in history.psi.values() for series in window.values() for psi in series)
+    return any(psi is not None for psi in past) or bool(
+        report.calibrated and report.events >= Thresholds(spec).enough.min()
+    )
 
 
 def backtest_tables(name: str, result: Backtest, with_alerts: bool) -> RenderableType:

@@ -119,6 +119,15 @@ def test_nothing_judged_is_no_pass(tmp_path, monkeypatch):
     assert driftgauge.backtest(trailing_off, fail_on="red").status == "insufficient"
 
 
+def test_a_backtest_of_traffic_too_thin_for_psi_passes_once_cusum_judges_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before, after = (
+        {"ts": traffic.START + np.arange(1500) * 900_000, "x": RANDOM(i).normal(size=1500)} for i in (0, 1)
+    )
+    result("init", write(tmp_path / "a.csv", before), "--timestamp", "ts", "--bucket", "6h", "--window", "1d")
+    assert driftgauge.backtest(after, fail_on="red").status == "insufficient"
+
+
 def test_settings_give_the_gate_their_thresholds_and_columns(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     before, after = traffic.draw(4000, 1), traffic.draw(4000, 2)
