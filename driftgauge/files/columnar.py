@@ -1,5 +1,6 @@
 """Parquet, Feather and ORC: the formats that Arrow reads with their types."""
 
+import struct
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -8,7 +9,7 @@ from pyarrow import parquet
 
 from driftgauge.files.content import Content
 from driftgauge.files.flattening import batch_rows, flat_columns, is_flat
-from driftgauge.files.source import BrokenLines, CellBatch, holders, refuse_repeated
+from driftgauge.files.source import BrokenLines, CellBatch, RawCells, holders, refuse_repeated
 
 _BUFFER_BYTES = 1 << 16
 """For each column. Without a buffer, a whole row group is held in memory."""
@@ -70,9 +71,18 @@ class Columnar:
             buffer_size=_BUFFER_BYTES,
             pre_buffer=False,
         )
+        intervals = {leaf.path for leaf in metadata.schema if leaf.converted_type == "INTERVAL"}
         for block in file.iter_batches(size, columns=columns, use_threads=False):
+            for name in intervals.intersection(columns):
+                block = block.set_column(columns.index(name), name, _intervals(block[name]))
             rows += len(block)
             yield block, rows / max(metadata.num_rows, 1)
+
+
+def _intervals(packed: RawCells) -> RawCells:
+    """Arrow gives Parquet's intervals, which DuckDB writes, as bytes: months, days and milliseconds."""
+    parts = (value and struct.unpack("<3I", value) for value in packed.to_pylist())
+    return pa.array([p and (p[0], p[1], p[2] * 10**6) for p in parts], pa.month_day_nano_interval())
 
 
 def _with_small_dictionaries(metadata: Any, texts: list[str]) -> list[str]:

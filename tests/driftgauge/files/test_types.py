@@ -1,6 +1,7 @@
 """A type keeps its meaning in every format, in a table in memory, and in live events."""
 
 import json
+import struct
 from datetime import time, timedelta
 from decimal import Decimal
 from itertools import permutations
@@ -142,6 +143,17 @@ def test_one_table_of_mixed_types_agrees_with_itself_between_any_two_formats(tmp
 )  # fmt: skip
 def test_spellings_of_durations(expected, spellings):
     assert list(map(seconds, spellings)) == [expected] * len(spellings)
+
+
+def test_parquets_own_intervals(tmp_path):
+    """Arrow cannot write them, so the footer of a column of twelve bytes gets the mark of that type."""
+    packed = pa.array([struct.pack("<3I", 1, 2, 1500), bytes(12), None] * 200, pa.binary(12))
+    parquet.write_table(pa.table({"wait": packed}), path := tmp_path / "a.parquet", store_schema=False)
+    body, length = path.read_bytes()[:-8], int.from_bytes(path.read_bytes()[-8:-4], "little")
+    marked = body.replace(b"\x04wait\x00", b"\x04wait\x25\x2a\x00", 1)
+    path.write_bytes(marked + struct.pack("<I", length + 2) + b"PAR1")
+    spelled = write(tmp_path / "a.jsonl", {"wait": ["P1M2DT1.5S", "PT0S", None] * 200})
+    assert psi(path, spelled) == psi(spelled, path) == {"wait": 0}
 
 
 def test_a_predicted_duration_meets_its_label_in_any_unit(tmp_path):
