@@ -67,6 +67,8 @@ class ColumnOptions:
     ignore: Sequence[str] = _column("Do not watch this column. Repeats.", ())
     categorical: Sequence[str] = _column("Watch this column as categories. Repeats.", ())
     numeric: Sequence[str] = _column("Watch this column as numbers. Repeats.", ())
+    embedding: Sequence[str] = _column("Watch this list of numbers as one feature. Repeats.", ())
+    text: Sequence[str] = _column("Watch this free text by its length and its characters. Repeats.", ())
     bins: int = _option(10, "The number of quantile bins for PSI.", min=2, max=_MOST_BINS)
     feature_bins: Sequence[str] | Mapping[str, int] = _option(
         (), "Another number of them for this feature. Repeats.", metavar="COLUMN=N"

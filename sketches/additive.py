@@ -35,7 +35,8 @@ _DIGITS = 5
 
 def fit_importance(layout: Layout, sample: Table, outputs: Sequence[str | None]) -> Importance:
     """Explains the first of the `outputs` that varies. Too few rows for so many bins teach nothing."""
-    features = {feature.name: feature for feature in layout.inputs}
+    # A dozen bins tell too little of an embedding or a text to call it negligible.
+    features = {feature.name: feature for feature in layout.inputs if feature.name not in layout.derived}
     for output in (features[name] for name in outputs if name in features):
         rows = np.flatnonzero(output.bins.index(sample[output.name]) < output.bins.size + MISSING_BIN)
         if len(rows) > _MOST_ROWS:

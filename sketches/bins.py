@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from sketches.columns import INVALID, MISSING, YES, Categories, Column, Floats, Indices
+from sketches.regions import RegionBins
 
 MISSING_BIN, INVALID_BIN = -2, -1
 """The special bins are counted from the end of a feature's bins."""
@@ -189,7 +190,7 @@ class CategoricalBins:
         return coarse.take(column.codes)
 
 
-Bins: TypeAlias = NumericBins | CategoricalBins
+Bins: TypeAlias = NumericBins | CategoricalBins | RegionBins
 
 
 def bins_from_document(document: dict[str, Any]) -> Bins:

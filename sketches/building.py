@@ -16,17 +16,22 @@ from sketches.columns import (
     Column,
     Table,
     concatenate,
+    coordinates,
     raw_values,
     row_count,
     take,
 )
 from sketches.counting import count
+from sketches.derived.embedding_fit import fit_embedding
 from sketches.derived.joint import Joint
+from sketches.derived.text import fit_text
+from sketches.descriptors import descriptors
 from sketches.layout import Feature, Layout, Segment
 from sketches.meaning import PLAIN, Meaning, meaning_of
 from sketches.reference import Origin, Reference
 from sketches.sampling import Sampler, table_rows
 from sketches.sketch import Sketch
+from sketches.vectors import usual_width, vectors
 
 MOST_FEATURES = 5000
 MOST_BINS = 100
@@ -39,6 +44,7 @@ EMPTY = "empty in the reference"
 
 _SAMPLE_CELLS = 8_000_000
 _SAMPLE_ROWS = (20_000, 500_000)
+_SAMPLED_COORDINATES = 24_000_000
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ class Recipe:
     pairs: Sequence[tuple[str, str]] = ()
     own_bins: Mapping[str, Binning] = field(default_factory=dict)
     """By numeric feature, in place of `bins`."""
+    embeddings: Collection[str] = ()
+    texts: Collection[str] = ()
 
 
 def build_reference(data: Any, categorical: Collection[str] = (), **recipe: Any) -> Reference:
@@ -66,14 +74,16 @@ def build_reference(data: Any, categorical: Collection[str] = (), **recipe: Any)
     array([0.5377])
     """
     asked = Recipe(**recipe)
-    forced = {*categorical, *asked.segments}
+    forced, whole = {*categorical, *asked.segments}, {*asked.embeddings, *asked.texts}
     names = getattr(data, "column_names", getattr(data, "columns", data))  # Arrow's `columns` are the values.
-    meanings = {name: meaning_of(data[name]) for name in names}
+    meanings = {name: meaning_of(data[name]) for name in names if name not in whole}
     if asked.prediction and meanings.get(asked.prediction) == Meaning(
         "text"
     ):  # It is read as its labels are.
         meanings[asked.prediction] = PLAIN
     table = {name: _as_column(data[name], meanings[name], name in forced) for name in meanings}
+    table |= {name: descriptors(raw_values(data[name])) for name in asked.texts}
+    table |= {name: vectors(own := raw_values(data[name]), usual_width(own)) for name in asked.embeddings}
     forms = {name: meaning.form for name, meaning in meanings.items() if meaning != PLAIN}
     return replace(build_from_chunks(lambda: [table], asked), forms=forms)
 
@@ -85,12 +95,17 @@ def build_from_chunks(chunks: Callable[[], Iterable[Table]], recipe: Recipe) -> 
             raise ValueError(f"the number of bins must be from 2 to {MOST_BINS}")
     sample, drawn = _sample(chunks())
     threshold = _threshold(sample, recipe)
-    features, left_out = [], {}
+    features, derivations, left_out = [], [], {}
     for name, column in sample.items():
         if not _has_values(column):
             left_out[name] = EMPTY
         elif isinstance(column, Categories):
             features.append(Feature(name, CategoricalBins.fit(column)))
+        elif name in (*recipe.embeddings, *recipe.texts):
+            fit = fit_text if name in recipe.texts else fit_embedding
+            derivation, bins = fit(name, column, recipe.bins)
+            derivations.append(derivation)
+            features.append(Feature(name, bins))
         else:
             extra = [edge_below(threshold)] if name == recipe.score and threshold is not None else []
             features.append(
@@ -98,7 +113,7 @@ def build_from_chunks(chunks: Callable[[], Iterable[Table]], recipe: Recipe) -> 
             )
     if not features:
         raise ValueError("no column holds any value")
-    layout = Layout(tuple(features), _segments(sample, features, recipe))
+    layout = Layout(tuple(features), _segments(sample, features, recipe), tuple(derivations))
     if recipe.joint:
         layout = _with_joint(layout, sample, recipe)
     baseline = sum((count(layout, chunk) for chunk in chunks()), Sketch.empty(layout))
@@ -121,6 +136,8 @@ def _as_column(values: Any, meaning: Meaning, categorical: bool) -> Column:
 def _has_values(column: Column) -> bool:
     if isinstance(column, Categories):
         return bool(column.level_counts())
+    if column.ndim > 1:
+        return bool((np.isfinite(column).all(axis=1) & column.any(axis=1)).any())
     return bool((np.abs(column) < LARGEST_VALUE).any())
 
 
@@ -134,7 +151,8 @@ def _sample(chunks: Iterable[Table]) -> tuple[Table, int]:
         if len(chunk) > MOST_FEATURES:
             raise ValueError(f"{len(chunk)} features are more than the limit of {MOST_FEATURES}")
         if rows := row_count(chunk):
-            sampler.add(chunk, rows, int(np.clip(_SAMPLE_CELLS // len(chunk), *_SAMPLE_ROWS)))
+            room = np.clip(_SAMPLE_CELLS // len(chunk), *_SAMPLE_ROWS)
+            sampler.add(chunk, rows, int(min(room, _SAMPLED_COORDINATES // max(coordinates(chunk), 1))))
             extremes = [_extremes(concatenate([*extremes, _extremes(chunk)]))]
     if not sampler.chunks:
         raise ValueError("there are no rows")
@@ -148,6 +166,8 @@ def _extremes(table: Table) -> Table:
     def of(column: Column) -> Column:
         if isinstance(column, Categories):
             return Categories(np.zeros(2, np.int32), [MISSING])
+        if column.ndim > 1:
+            return np.full((2, column.shape[1]), np.nan, np.float32)
         valid = column[np.abs(column) < LARGEST_VALUE]
         return np.array([valid.min(), valid.max()] if len(valid) else [np.nan, np.nan])
 

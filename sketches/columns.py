@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 Indices: TypeAlias = NDArray[np.intp]
 Flags: TypeAlias = NDArray[np.bool_]
+Vectors: TypeAlias = NDArray[np.float32]
+"""By row and position: an embedding, or the descriptors of a text."""
 Selection: TypeAlias = slice | Indices | Flags
 
 MISSING = ""
@@ -70,6 +72,7 @@ Column: TypeAlias = NDArray[Any] | Categories
 """A numeric column is float64, with NaN for a missing value and infinity for an invalid one."""
 
 Table: TypeAlias = Mapping[str, Column]
+FeatureKind: TypeAlias = Literal["numeric", "categorical", "embedding", "text"]
 
 
 def is_null(value: object) -> bool:
@@ -156,6 +159,11 @@ def categories(values: Any, read: Callable[[Collection[Any]], list[str]] = _leve
 
 def row_count(table: Table) -> int:
     return len(next(iter(table.values()), ()))
+
+
+def coordinates(table: Table) -> int:
+    """The numbers in a row's vectors."""
+    return sum(own.shape[1] for own in table.values() if not isinstance(own, Categories) and own.ndim > 1)
 
 
 def take(table: Table, rows: Selection) -> dict[str, Column]:

@@ -66,10 +66,10 @@ def _count_each(
     index = bins.index(column)
     cell = group * bins.size + index
     counts[:] = np.bincount(cell, minlength=counts.size).reshape(counts.shape)
-    if isinstance(column, Categories):
+    if not isinstance(bins, NumericBins):
         return
     is_valid = index < bins.size + MISSING_BIN
-    values = np.where(is_valid, column, 0.0)
+    values = np.where(is_valid, np.asarray(column), 0.0)
     sums[:] = np.bincount(cell, values, counts.size).reshape(counts.shape)
     valid = counts[:, VALID].sum(axis=1)
     means = sums.sum(axis=1) / np.maximum(valid, 1)

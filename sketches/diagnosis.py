@@ -1,6 +1,6 @@
 """Says in words how a feature moved, and what kind of cause that suggests, from counters alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from sketches.layout import BinRanges
 from sketches.places import above, below, near, place
 from sketches.psi import contributions
 from sketches.reference import Reference
+from sketches.regions import SPECIAL, Region, RegionBins
 from sketches.sketch import LEAST_FOR_A_MEAN, Sketch
 
 Cause: TypeAlias = Literal["defect", "population"]
@@ -53,6 +54,8 @@ def diagnose(bins: Bins, usual: Floats, counts: Integers, *, of_defect: bool = F
             return Finding(text, "defect", f"a data defect ({defect})", moved)
         return Finding(text, "population", "a shift of population", moved)
 
+    if isinstance(bins, RegionBins):
+        return _in_coarse_region(bins, p, q, np.where(q > p, parts, 0), of_defect)
     special = ["invalid", "missing"]
     if isinstance(bins, CategoricalBins) and not bins.open_ended:
         special.append("unseen")
@@ -79,6 +82,26 @@ def diagnose(bins: Bins, usual: Floats, counts: Integers, *, of_defect: bool = F
         return finding(f"of {names[largest]} values", position == largest)
     starts = bins.coarse_starts
     return finding(place(bins, starts[largest], starts[largest + 1]), position == largest)
+
+
+def _in_coarse_region(bins: RegionBins, p: Floats, q: Floats, gains: Floats, of_defect: bool) -> Finding:
+    """Names what has grown: all else shrinks with it."""
+    is_defect = of_defect or gains[-SPECIAL:].max() > gains[:-SPECIAL].sum()
+    first = len(p) - SPECIAL if is_defect else 0
+    top = first + int(np.argmax(gains[first : None if is_defect else -SPECIAL]))
+    found = in_region(bins, bins.coarse[top], p[top], q[top])
+    if is_defect:
+        return replace(found, cause="defect")
+    if q[top] >= _STUCK * q[:-SPECIAL].sum() and p[top] < 0.5 and (likely := bins.swamped(top)):
+        return replace(found, cause="defect", likely=likely, is_guess=True)
+    return found
+
+
+def in_region(bins: RegionBins, region: Region, usual: float, seen: float) -> Finding:
+    """The figures are its shares."""
+    moved = np.isin(np.arange(len(bins.coarse)), bins.coarse_index(np.array(region.bins)))
+    text = f"{percent(seen)} of {bins.noun} {region.words} (against {percent(usual)})"
+    return Finding(text, "population", region.likely, moved)
 
 
 def in_tail(bins: NumericBins, tail: range, usual: float, seen: float, finding: Finding) -> Finding:

@@ -13,14 +13,18 @@ from numpy.typing import NDArray
 from sketches.bins import Bins, CategoricalBins, NumericBins, bins_from_document
 from sketches.columns import Column, Indices, Table
 from sketches.derived.contract import OUTCOMES, Contract
+from sketches.derived.embedding import Embedding
+from sketches.derived.embedding_bins import EmbeddingBins
 from sketches.derived.interface import Derivation
 from sketches.derived.joint import Joint
+from sketches.derived.text import Text, TextBins
 
 ALL = "all"
 POOLED = "(other)"
 Figure = TypeVar("Figure")
 
-_DERIVATIONS: dict[str, type[Derivation]] = {own.kind: own for own in (Joint, Contract)}
+_DERIVATIONS: dict[str, type[Derivation]] = {own.kind: own for own in (Contract, Embedding, Text)}
+_REGION_BINS: dict[str, type[EmbeddingBins | TextBins]] = {own.kind: own for own in (EmbeddingBins, TextBins)}
 
 
 @dataclass(frozen=True)
@@ -187,7 +191,7 @@ class Layout:
     def from_document(cls, document: dict[str, Any]) -> "Layout":
         derivations = [_DERIVATIONS[own["kind"]].from_document(own) for own in document.get("derived", ())]
         return cls(
-            tuple(Feature(feature["name"], bins_from_document(feature)) for feature in document["features"]),
+            tuple(Feature(f["name"], _bins(f)) for f in document["features"]),
             tuple(Segment(segment["column"], tuple(segment["values"])) for segment in document["segments"]),
             (*derivations, *([Joint.from_document(document["joint"])] if document["joint"] else [])),
         )
@@ -196,6 +200,11 @@ class Layout:
 def content_id(document: object) -> str:
     """A short name that changes whenever a JSON document does."""
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _bins(document: dict[str, Any]) -> Bins:
+    own = _REGION_BINS.get(document["kind"])
+    return own.from_document(document) if own else bins_from_document(document)
 
 
 def _fields(record: Any) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from sketches.columns import (
     MISSING,
     MISSING_SPELLINGS,
     Categories,
+    Column,
+    FeatureKind,
     Floats,
     categories,
     category,
@@ -19,7 +21,9 @@ from sketches.columns import (
     numbers,
     raw_values,
 )
+from sketches.descriptors import descriptors
 from sketches.durations import seconds
+from sketches.vectors import vectors
 
 NULL_WORDS = MISSING_SPELLINGS - {""}
 
@@ -37,6 +41,8 @@ class Meaning(NamedTuple):
     form: Form = "plain"
     words: frozenset[str] = frozenset()
     """The spellings of a missing value that the reference holds as categories. They are so even in CSV."""
+    width: int = 0
+    """Of an embedding."""
 
     @property
     def kept_words(self) -> frozenset[str]:
@@ -65,6 +71,13 @@ class Meaning(NamedTuple):
         if getattr(getattr(values, "dtype", None), "kind", "O") == "m":
             return np.asarray(values) / np.timedelta64(1, "s")  # type: ignore[no-any-return]
         return np.array(list(map(seconds, raw_values(values))), np.float64)
+
+    def column(self, kind: FeatureKind, values: Any) -> Column:
+        if kind == "embedding":
+            return vectors(raw_values(values), self.width)
+        if kind == "text":
+            return descriptors(raw_values(values))
+        return self.numbers(values) if kind == "numeric" else self.categories(values)
 
     def rounded(self, values: Floats) -> Floats:
         if self.form != "half":

@@ -7,20 +7,21 @@ from typing import Any, get_args
 
 import numpy as np
 
-from sketches.bins import VALID, Binning, CategoricalBins, edge_below
-from sketches.columns import Column
+from sketches.bins import VALID, Binning, CategoricalBins, NumericBins, edge_below
 from sketches.counting import count
 from sketches.derived.contract import KEPT, Contract
+from sketches.derived.embedding_bins import EmbeddingBins
 from sketches.importance import Importance
 from sketches.layout import Feature, Layout, content_id
 from sketches.meaning import NULL_WORDS, Form, Meaning
 from sketches.projection import Projection
 from sketches.psi import SMOOTHING
+from sketches.regions import RegionBins
 from sketches.sketch import Sketch, common_layout
 from sketches.statistics import Comparator, Statistics
 
 FORMAT = "driftgauge-reference"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Reference:
         form = "stored" if self.forms is None else self.forms.get(feature.name, "plain")
         if form == "text" and isinstance(bins := feature.bins, CategoricalBins):
             return Meaning(form, NULL_WORDS.intersection(bins.levels + bins.rare))
-        return Meaning(form)
+        return Meaning(form, width=feature.bins.width if isinstance(feature.bins, EmbeddingBins) else 0)
 
     @cached_property
     def id(self) -> str:
@@ -81,11 +82,7 @@ class Reference:
 
     def sketch(self, data: Any) -> Sketch:
         """Count anything that gives a sequence of values by column name: a dict, a data frame, a table."""
-        table: dict[str, Column] = {}
-        for feature in self.layout.inputs:
-            meaning, values = self.meaning(feature), data[feature.name]
-            is_numeric = feature.bins.kind == "numeric"
-            table[feature.name] = meaning.numbers(values) if is_numeric else meaning.categories(values)
+        table = {f.name: self.meaning(f).column(f.bins.kind, data[f.name]) for f in self.layout.inputs}
         return count(self.layout, table)
 
     def measure(self, sketch: Sketch) -> Statistics:
@@ -116,7 +113,7 @@ class Reference:
             if (level := bins.positive if named is None else named) is None:
                 return 0, 0
             flagged = counts[level]
-        elif by_score and self.threshold is not None:
+        elif by_score and self.threshold is not None and isinstance(bins, NumericBins):
             flagged = counts[np.searchsorted(bins.edges, edge_below(self.threshold), side="right") :].sum()
             if self.performance and self.performance["scorer"].get("falls"):
                 flagged = counts.sum() - flagged
@@ -159,13 +156,19 @@ class Reference:
         baseline.slices[:, layout.coarse.starts[added] + KEPT] = layout.coarse.sum(baseline.slices)[:, :1]
         return replace(self, layout=layout, baseline=baseline)
 
+    @property
+    def _format_version(self) -> int:
+        """The oldest that can hold it, since its id must not change. The second has embeddings and texts."""
+        features = (feature for own in (self, *self.versions.values()) for feature in own.layout.features)
+        return 2 if any(isinstance(feature.bins, RegionBins) for feature in features) else 1
+
     def to_document(self) -> dict[str, Any]:
         """Plain JSON values, which `from_document` reads back to an equal id."""
         baseline = self.baseline
         versions = {name: self.versions[name].to_document() for name in sorted(self.versions)}
         return {
             "format": FORMAT,
-            "version": FORMAT_VERSION,
+            "version": self._format_version,
             "origin": self.origin.to_document(),
             "score": self.score,
             "prediction": self.prediction,
@@ -192,10 +195,10 @@ class Reference:
     def from_document(cls, document: Any) -> "Reference":
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise ValueError("it is not a driftgauge reference")
-        if document.get("version") != FORMAT_VERSION:
+        if document.get("version") not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
-                f"it has format version {document.get('version')}, and this release reads {FORMAT_VERSION}: "
-                "upgrade driftgauge"
+                f"it has format version {document.get('version')}, and this release reads up to "
+                f"{FORMAT_VERSION}: upgrade driftgauge"
             )
         try:
             layout, stored = Layout.from_document(document["layout"]), document["baseline"]

@@ -14,8 +14,9 @@ from sketches.bins import NumericBins
 from sketches.columns import Floats, Integers
 from sketches.cusum.indicators import IndicatorKind
 from sketches.derived.contract import KEPT
-from sketches.diagnosis import Finding, concentration, diagnose, in_tail, refine, refine_slice
+from sketches.diagnosis import Finding, concentration, diagnose, in_region, in_tail, refine, refine_slice
 from sketches.layout import ALL
+from sketches.regions import RegionBins
 from sketches.versions import without_strays
 from sketches.windows import Buckets
 
@@ -86,6 +87,10 @@ class DriftEvidence:
         found = diagnose(bins, usual, counts, of_defect=subject.detector == QUALITY and kind in _SPECIAL)
         if not self._indicators.is_input[position]:
             return found
+        if isinstance(bins, RegionBins):
+            if found.cause != "population" or indicator < self._indicators.first_region:
+                return found
+            return in_region(bins, self._indicators.region(indicator), *tally.shares)
         if not self.is_whole(subject):
             return refine_slice(found, usual, counts)
         found = refine(found, self._spec.watched, position, self.sketch)
@@ -93,8 +98,7 @@ class DriftEvidence:
         is_hidden = subject.detector == QUALITY or tally.shifts[tally.strongest] > 2 * in_coarse
         if found.cause == "population" and is_hidden and indicator >= self._indicators.moments.stop:
             assert isinstance(bins, NumericBins)
-            shares = (own[tally.strongest] / tally.events for own in (tally.usual.clip(0), tally.seen))
-            return in_tail(bins, self._indicators.tail_bins(indicator), next(shares), next(shares), found)
+            return in_tail(bins, self._indicators.tail_bins(indicator), *tally.shares, found)
         return found
 
     def shift(self, subject: Subject) -> tuple[str, str]:

@@ -45,6 +45,11 @@ class Tally:
         """A place in `indicators`."""
         return int(np.argmax(np.where(self.may_fall, np.abs(self.shifts), self.shifts)))
 
+    @property
+    def shares(self) -> tuple[float, float]:
+        """Of the strongest indicator: its usual one, and the one seen."""
+        return max(self.usual[self.strongest], 0) / self.events, self.seen[self.strongest] / self.events
+
     def _angle(self, counts: Floats) -> Floats:
         """With Anscombe's correction, without which a share of none or all would seem too sure."""
         angles: Floats = 2 * np.arcsin(np.sqrt((counts.clip(0, self.events) + 3 / 8) / (self.events + 3 / 4)))

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from consumer.config.events import Fields
 from consumer.config.paths import PathSteps, parse_path
 from consumer.errors import InputError
+from sketches.columns import FeatureKind
 from sketches.derived.contract import Contract
 from sketches.meaning import NULL_WORDS, PLAIN, Meaning
 from sketches.performance import Scorer
@@ -18,7 +19,7 @@ class ColumnSpec(NamedTuple):
     """A column to read. Its role, or for a feature its name, finds its place in the settings' `fields`."""
 
     name: str
-    kind: Literal["numeric", "categorical", "id"]
+    kind: FeatureKind | Literal["id"]
     role: Role = "feature"
     meaning: Meaning = PLAIN
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from operator import itemgetter
 from types import NoneType
 
@@ -10,18 +11,22 @@ import msgspec
 import numpy as np
 
 from consumer.config.columns import ColumnSpec
-from consumer.decode.picking import Nodes
+from consumer.decode.picking import Nodes, flatten
 from consumer.decode.rows import identifiers
+from consumer.decode.sparse import positions
 from sketches.columns import (
     LONGEST_CATEGORY,
     MISSING,
     Categories,
     Column,
     Floats,
+    Vectors,
     category,
     number,
 )
+from sketches.descriptors import descriptors
 from sketches.meaning import PLAIN, Meaning
+from sketches.vectors import vectors, without_gaps
 
 _pack = msgspec.msgpack.Encoder().encode
 _FLOAT_TAG, _FLOAT_BYTES = 0xCB, 9
@@ -35,6 +40,10 @@ _AWKWARD = {list, dict, bool}
 def column_reader(column: ColumnSpec) -> Callable[[Nodes], Column]:
     if column.kind == "categorical":
         return Vocabulary(column.meaning).read
+    if column.kind == "embedding":
+        return partial(quick_vectors, column.meaning.width)
+    if column.kind == "text":
+        return descriptors
     if column.kind == "id":
         return identifiers
     return column.meaning.numbers if column.meaning.form in ("seconds", "half") else quick_numbers
@@ -48,6 +57,13 @@ def quick_numbers(values: Nodes) -> Floats:
     with suppress(TypeError, ValueError, OverflowError):
         return np.fromiter(values, np.float64, len(values))  # Many nulls, integers or numbers in strings.
     return quick_numbers([value if type(value) is float else number(value) for value in values])
+
+
+def quick_vectors(width: int, values: Nodes) -> Vectors:
+    with np.errstate(over="ignore"):
+        if set(map(type, values)) == {list} and set(map(len, values)) == {width}:
+            return without_gaps(quick_numbers(flatten(values)).reshape(-1, width).astype(np.float32))
+    return vectors(list(map(positions, values)), width)
 
 
 def _as_floats(values: Nodes) -> bytes | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from consumer.decode.rows import Rows
 from consumer.kafka.messages import Messages
 from consumer.state.checkpoints import Checkpoint
+from sketches.columns import coordinates
 
 _CELLS_OF_OVERHEAD = 4
 
@@ -29,6 +30,7 @@ class Cursor:
         self.rows.append(rows)
         self.next = messages.end
         self.cells += (len(rows) + len(rows.rejections)) * (len(rows.columns) + _CELLS_OF_OVERHEAD)
+        self.cells += len(rows) * coordinates(rows.columns) // 2
         if keep_messages:
             self.messages.append(messages)
             self.cells += sum(map(len, filter(None, messages.values()))) // 8

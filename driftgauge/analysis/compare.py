@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import TypeGuard
@@ -22,7 +23,7 @@ from consumer.config.reference_file import load_reference
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from consumer.outputs.page import render_comparison
-from consumer.outputs.reports.comparison import Breach, Comparison
+from consumer.outputs.reports.comparison import Breach, ClassifierTest, Comparison
 from consumer.outputs.reports.labels import Performance
 from consumer.outputs.reports.model import WindowReport
 from consumer.outputs.reports.performance import performance_report, reference_performance
@@ -63,6 +64,8 @@ _FIXED_BY_A_REFERENCE = (
     "prediction",
     "categorical",
     "numeric",
+    "embedding",
+    "text",
     "pair",
     "bins",
     "feature_bins",
@@ -79,6 +82,8 @@ def run_comparison(
     html: Path | str | None,
     config: Path | str | None = None,
     model: str | None = None,
+    *,
+    classifier: bool = False,
 ) -> Result[Comparison]:
     """Each is a table or a path. The first may also be a reference, or its file. `config` holds the rules."""
     if isinstance(second, Reference) or is_reference_file(second):
@@ -88,6 +93,8 @@ def run_comparison(
     current, source = open_dataset(second, style, "the current table"), "the reference"
     if is_reference_file(first):
         source, first = str(first), load_reference(Path(first))
+    if classifier:
+        _require_for_classifier(first)
     if isinstance(first, Reference):
         _refuse_fixed_options(first, options)
         reference, settings = first, own_settings(settings, first)
@@ -111,7 +118,15 @@ def run_comparison(
     new = [name for name in names if name not in known and not name.startswith("(column ")]
     window.left_out |= dict.fromkeys(ignored, IGNORED) | dict.fromkeys(new, "not in the reference")
     _explain_invalid(window, current)
-    report = gate.judged(window, [*gate.broken_contracts(window), *gate.defects(spec, sketch), *harm])
+    test = None
+    if classifier:
+        test = _classified(spec, _CurrentRows(data, settings if config else None, reference, options), rows)
+    breaches = [
+        *gate.broken_contracts(window),
+        *gate.defects(spec, sketch),
+        *gate.grown_regions(spec, sketch),
+    ]
+    report = gate.judged(window, [*breaches, *harm, *gate.changed_relations(test)], test)
     title = f"{current.short_name} against {Path(source).name}"
     tables = partial(_tables, title, report, performances, reading_of_outputs(reference))
     page, features = partial(render_comparison, title, report), report.features
@@ -202,6 +217,22 @@ def _measure(spec: ModelSpec, current: _CurrentRows) -> tuple[WindowReport, Sket
     return report, sketch
 
 
+def _require_for_classifier(first: object) -> None:
+    if isinstance(first, Reference):
+        raise InputError("--classifier needs the reference's rows, and a reference holds none: give its data")
+    if find_spec("sklearn") is None:
+        raise InputError("--classifier needs scikit-learn: pip install 'driftgauge[classifier]'")
+
+
+def _classified(spec: ModelSpec, *sides: _CurrentRows) -> ClassifierTest:
+    from driftgauge.analysis.classifier import binned_sample, classifier_test  # Slow to import.
+
+    chunks = (map(without_filtered, side.of(spec.drift_columns).in_file_order()) for side in sides)
+    return classifier_test(
+        spec.layout, *(binned_sample(spec.layout, (r.columns for r in own)) for own in chunks)
+    )
+
+
 def _performances(
     spec: ModelSpec, current: _CurrentRows, label: str | None
 ) -> tuple[dict[str, Performance], list[Breach]]:
@@ -227,6 +258,11 @@ def _tables(
     untold = [own for own in report.breaches if own.detector != CONTRACT]  # Contracts have a table.
     parts += [Text()] if untold else []
     parts += [Text.assemble(status_text(own.severity), " ", plain(own.summary)) for own in untold]
+    if report.classifier and report.classifier.status not in ("yellow", "red"):
+        parts += [
+            Text(),
+            Text.assemble(status_text(report.classifier.status), " ", plain(report.classifier.summary)),
+        ]
     return Group(*parts)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from sketches.bins import LARGEST_VALUE
-from sketches.columns import INVALID, MISSING, Categories, Column, Floats
+from sketches.columns import INVALID, MISSING, Categories, Column, Floats, Vectors
 
 MEANINGS = {
     "unit": "values × 1.609",
@@ -13,7 +13,7 @@ MEANINGS = {
     "nulls": "in 10% of events",
     "renamed": "the most common category",
     "truncation": "values capped at their 80th percentile, or categories cut to two characters",
-    "stuck": "at the median, or the most common category",
+    "stuck": "at the median, the most common category, or the first vector or text",
     "mix": "a quarter of events take values from the top fifth, or from the less common categories",
     "ramp": "a rise that reaches one standard deviation, or that mix, at the horizon",
     "shuffled": "among nearby events, as after a bad join",
@@ -31,6 +31,9 @@ def faults(column: Column, progress: Floats, *, is_joint: bool) -> Iterator[tupl
     lots = random.random(len(column))
     if isinstance(column, Categories):
         yield from _of_categories(column.compact(), progress, lots, random).items()
+        return
+    if column.ndim > 1:
+        yield from _of_vectors(column, lots).items()
         return
     yield from _of_numbers(column, progress, lots, random).items()
     if is_joint:
@@ -54,6 +57,14 @@ def _of_numbers(
         "stuck": lambda: np.full(len(values), median),
         "mix": lambda: np.where(lots < 0.25, random.choice(valid[valid >= high], len(values)), values),
         "ramp": lambda: values + deviation * progress,
+    }
+
+
+def _of_vectors(values: Vectors, lots: Floats) -> dict[str, Spoil]:
+    """Of an embedding, or of a text's descriptors."""
+    return {
+        "nulls": lambda: np.where(lots[:, np.newaxis] < 0.1, np.float32(np.nan), values),
+        "stuck": lambda: np.broadcast_to(values[np.isfinite(values).all(axis=1).argmax()], values.shape),
     }
 
 

@@ -8,27 +8,37 @@ from consumer.alerts.advice import SURE, Gap
 from consumer.alerts.defects import DefectRule
 from consumer.alerts.detectors.base_rate import BaseRateDetector
 from consumer.alerts.detectors.contract import ContractDetector
+from consumer.alerts.detectors.cusum import CusumDetector
 from consumer.alerts.detectors.performance import PerformanceDetector
 from consumer.alerts.detectors.quality import QualityDetector
 from consumer.alerts.explanation import DriftEvidence
 from consumer.alerts.thresholds import Thresholds
 from consumer.config.labels import PerformanceSettings
 from consumer.config.spec import ModelSpec
-from consumer.outputs.reports.comparison import Breach, Comparison
+from consumer.outputs.reports.comparison import Breach, ClassifierTest, Comparison
 from consumer.outputs.reports.model import WindowReport
 from consumer.outputs.reports.performance import performance_report
 from consumer.state.alerts import WHOLE_MODEL, Subject
 from consumer.text import measure_figure, measure_name
 from driftgauge.analysis.result import worst
 from sketches.columns import Integers
+from sketches.cusum.normal_range import LEAST_SHARE
+from sketches.diagnosis import in_region
 from sketches.layout import ALL, BinRanges
 from sketches.performance.baseline import Baseline
 from sketches.performance.estimates import proportion
 from sketches.performance.scorer import LABELLED
 from sketches.performance.sequential import SHIFTS, PerformanceCusum, PerformanceThresholds
 from sketches.psi import Severity, is_overwhelming
+from sketches.regions import SPECIAL, RegionBins, most_surprising
 from sketches.sketch import Series, Sketch
 from sketches.windows import BucketsInMemory
+
+CLASSIFIER = "classifier"
+
+_FALSE_ALARMS = 0.001
+_RED_GAIN = 0.05
+"""Of all rows."""
 
 
 def defects(spec: ModelSpec, sketch: Sketch) -> Iterator[Breach]:
@@ -50,6 +60,26 @@ def defects(spec: ModelSpec, sketch: Sketch) -> Iterator[Breach]:
         subject = QualityDetector.subject(*indicators.name(cell))
         found = evidence.finding(subject)
         yield _breach(subject, "red", f"{found.text}; likely {found.likely}")
+
+
+def grown_regions(spec: ModelSpec, sketch: Sketch) -> Iterator[Breach]:
+    """What CUSUM would find in an embedding or a text, and PSI's few bins hardly show."""
+    for position, feature in enumerate(spec.layout.features):
+        if isinstance(bins := feature.bins, RegionBins):
+            usual, now = (own.counts[spec.layout.fine[position]] for own in (spec.watched.baseline, sketch))
+            found = most_surprising(bins, usual, now)
+            is_sure = found.evidence >= np.log(len(bins.regions) / _FALSE_ALARMS)
+            if is_sure and found.region not in bins.coarse[-SPECIAL:] and found.gain >= LEAST_SHARE:
+                told = in_region(bins, found.region, found.usual, found.seen)
+                severity: Severity = "red" if found.gain >= _RED_GAIN else "yellow"
+                yield _breach(
+                    CusumDetector.subject(feature.name), severity, f"{told.text}; likely {told.likely}"
+                )
+
+
+def changed_relations(test: ClassifierTest | None) -> Iterator[Breach]:
+    if test and test.status in ("yellow", "red"):
+        yield _breach(Subject(WHOLE_MODEL, ALL, CLASSIFIER), test.status, test.summary)
 
 
 def broken_contracts(window: WindowReport) -> Iterator[Breach]:
@@ -84,7 +114,7 @@ def harm(baseline: Baseline, counts: Mapping[str, Integers], limits: Performance
             yield _breach(BaseRateDetector.subject(), chart.severity, f"{what} {figures}")
 
 
-def judged(window: WindowReport, breaches: list[Breach]) -> Comparison:
+def judged(window: WindowReport, breaches: list[Breach], test: ClassifierTest | None) -> Comparison:
     """A breach also becomes the status of its feature."""
     for breach in breaches:
         parts = window.features if breach.segment == ALL else window.segments.get(breach.segment, {})
@@ -96,7 +126,7 @@ def judged(window: WindowReport, breaches: list[Breach]) -> Comparison:
     levels += [part.status for part in window.features.values()]
     levels += [breach.severity for breach in breaches]
     levels += [window.performance.verdict] if window.performance else []
-    return Comparison(**dict(window), status=worst(levels), breaches=breaches)
+    return Comparison(**dict(window), status=worst(levels), breaches=breaches, classifier=test)
 
 
 def _breach(subject: Subject, severity: Severity, text: str) -> Breach:

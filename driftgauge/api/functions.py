@@ -55,6 +55,7 @@ class _CompareCall(_Reporting, ColumnOptions):
     current: object
     settings: Path | str | None = field(default=None, kw_only=True)
     model: str | None = field(default=None, kw_only=True)
+    classifier: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,10 @@ def compare(call: _CompareCall) -> Result[Comparison]:
     if unused := [role for role in ONLY_FOR_THE_SERVICE if role in call.roles]:
         raise InputError(f"a comparison has no {unused[0]}: leave that column out with ignore=")
     first, second = (x.built if isinstance(x, ModelReference) else x for x in (call.reference, call.current))
-    return call.passed(run_comparison(first, second, call, call, call.html, call.settings, call.model))
+    rules = call.settings, call.model
+    return call.passed(
+        run_comparison(first, second, call, call, call.html, *rules, classifier=call.classifier)
+    )
 
 
 @called_with(_BacktestCall)

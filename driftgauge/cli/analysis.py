@@ -22,6 +22,9 @@ def compare(
         Option("-c", "--config", metavar="FILE", help="Judge by a model's settings in this file."),
     ] = None,
     model: Model = None,
+    classifier: Annotated[
+        bool, Option("--classifier", help="Also test whether a classifier can tell the files apart.")
+    ] = False,
     html: Html = None,
     as_json: AsJson = False,
     fail_on: FailOn = None,
@@ -29,7 +32,7 @@ def compare(
     """Compare two files, once. Needs no settings."""
     from driftgauge.analysis.compare import run_comparison
 
-    result = run_comparison(reference, current, columns, style, html, config, model)
+    result = run_comparison(reference, current, columns, style, html, config, model, classifier=classifier)
     show(as_json, result.to_dict(), result)
     exit_at_gate(fail_on, result)
 

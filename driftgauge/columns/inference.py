@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Collection
 from functools import cached_property
-from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow.compute as pc
@@ -17,13 +16,13 @@ from driftgauge.columns.calendar import encodes_date, words
 from driftgauge.files.cells import WHOLE_FLOATS, as_categories, is_span, is_text, starts_with_number
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.dates import SERIALS, are_hours, looks_like_date
+from driftgauge.files.lists import first_values, is_list, may_hold_vectors
 from driftgauge.files.source import RawCells, quoted
 from sketches.building import EMPTY
-from sketches.columns import INVALID, MISSING_SPELLINGS, Floats, Integers, numbers
+from sketches.columns import INVALID, MISSING_SPELLINGS, FeatureKind, Floats, Integers, numbers
 from sketches.durations import is_plainly_duration, spelled_seconds
 from sketches.meaning import PLAIN, Meaning, is_widened_half
-
-FeatureKind: TypeAlias = Literal["numeric", "categorical"]
+from sketches.vectors import are_embeddings, usual_width
 
 A_TIME = "a date or a time"
 AN_ID = "an id"
@@ -40,6 +39,8 @@ PLAUSIBLE_TIMES = parse_instant("1990-01-01"), parse_instant("2100-01-01")
 _WITH_UNIT = re.compile(r"[-+]?[\d.,]+ ?[^\d\s.,][^\d]{0,11}")
 _FLAG = r"(?i)^\s*(true|false)\s*$"
 _CODE = r"^\s*0\d+\d\s*$"
+_IDEOGRAPH = re.compile("[\u0e00-\u0e7f\u3040-\u9fff]")
+_TOO_MANY_FOR_CATEGORIES = 2000
 _MANY = 50
 """Fewer values than this cannot show that a column is unique."""
 
@@ -74,6 +75,7 @@ def columns_of(data: Dataset) -> list[str]:
         elif holder in filled and name in data.embedded and filled[name] * 2 > filled[holder]:
             traces.add(holder)
     vectors = [n.removesuffix(".values.0") for n in filled if n.endswith(".values.0")]
+    vectors += [name for name in filled if f"{name}.values" in filled and is_list(data.sample.columns[name])]
     vectors = [name for name in vectors if f"{name}.0" in filled or (name in filled and name not in traces)]
     members = tuple(f"{name}.{member}." for name in vectors for member in MEMBERS)
     return [name for name in filled if name not in traces and not f"{name}.".startswith(members)]
@@ -88,13 +90,21 @@ class ColumnProfile:
 
     @cached_property
     def kind(self) -> FeatureKind:
+        if is_list(self._cells) or (
+            may_hold_vectors(self._cells) and are_embeddings(first_values(self._cells))
+        ):
+            return "embedding"
         if types.is_boolean(self._cells.type) or not self._is_numbers:
-            return "categorical"
+            return "text" if self._is_free_text else "categorical"
         is_code = self.is_named_like_id or self._is_long_digits
         return "categorical" if self._is_whole and is_code and not self._is_durations else "numeric"
 
     def meaning(self, kind: FeatureKind) -> Meaning:
         """How a reference is to read this column as that kind."""
+        if kind == "embedding":
+            return Meaning(width=usual_width(first_values(self._cells, 1000)))
+        if kind == "text":
+            return PLAIN
         if self._is_durations:
             return Meaning("seconds")
         if kind == "categorical":
@@ -116,6 +126,8 @@ class ColumnProfile:
 
     @cached_property
     def is_time(self) -> bool:
+        if self.kind == "embedding":
+            return False
         if self._is_durations or types.is_temporal(self._cells.type):
             return not self._is_durations
         if not self._is_numbers or (self.kind == "categorical" and not self._is_long_digits):
@@ -152,7 +164,7 @@ class ColumnProfile:
             return A_TIME
         if _INDEX_NAME.fullmatch(self.name):
             return AN_INDEX
-        if self._is_durations:
+        if self.kind in ("embedding", "text") or self._is_durations:
             return None
         if self._is_numbers and self._is_whole and self._counts_rows:
             return A_ROW_NUMBER
@@ -181,9 +193,19 @@ class ColumnProfile:
             return None
         if sum(bool(_WITH_UNIT.fullmatch(text)) for text in self._levels) > 0.9 * levels > 0.2 * present:
             return f"numbers with a unit, such as {quoted(next(iter(self._levels)))}: remove the unit"
-        if levels > 0.3 * present and sum(text.count(" ") for text in self._levels) >= 3 * levels:
-            return "free text"
         return f"{AN_ID}: nearly every value is different" if levels > 0.95 * present else None
+
+    @cached_property
+    def _is_free_text(self) -> bool:
+        """Many different values of several words each. Some scripts put no spaces between theirs."""
+        if not is_text(self._cells) or self.is_named_like_id:
+            return False
+        present = self._cells.drop_null()
+        texts = present.unique().to_pylist()
+        if len(texts) < _MANY or len(texts) < min(0.3 * len(present), _TOO_MANY_FOR_CATEGORIES):
+            return False
+        some = texts[:: len(texts) // 500 + 1]
+        return sum(text.count(" ") + len(_IDEOGRAPH.findall(text)) / 3 for text in some) >= 3 * len(some)
 
     @cached_property
     def _levels(self) -> dict[str, int]:

@@ -11,16 +11,18 @@ from consumer.config.paths import parse_path, spell_path
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from driftgauge.columns.calendar import words
-from driftgauge.columns.inference import ColumnProfile, FeatureKind, columns_of, infer_columns
+from driftgauge.columns.inference import ColumnProfile, columns_of, infer_columns
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.finding import NOT_FEATURES, FileColumns, earlier_names, spellings
 from driftgauge.files.source import quoted
 from driftgauge.options import ColumnOptions, keyword
 from sketches.building import MOST_FEATURES, Recipe
+from sketches.columns import FeatureKind
 from sketches.reference import Reference
+from sketches.vectors import WIDEST
 
 IGNORED = "ignored"
-_LISTS = ("segment", "ignore", "categorical", "numeric")
+_LISTS = ("segment", "ignore", "categorical", "numeric", "embedding", "text")
 
 
 class ReferenceColumns(NamedTuple):
@@ -80,7 +82,10 @@ def _column(data: Dataset, name: str, column: ColumnSpec) -> ColumnSpec:
     profile = ColumnProfile(data, name)
     if column.kind == "categorical" and (twins := profile.near_twins()):
         data.note(f"{quoted(name)} holds both {' and '.join(map(quoted, twins))}, which are two categories")
-    meaning = profile.meaning("numeric" if column.kind == "numeric" else "categorical")
+    assert column.kind != "id"
+    meaning = profile.meaning(column.kind)
+    if column.kind == "embedding" and not 1 < meaning.width <= WIDEST:
+        raise InputError(f"{data.name}: {quoted(name)} is no embedding: a list of 2 to {WIDEST:,} numbers")
     if meaning.form == "seconds":
         data.note(f"{quoted(name)} holds durations or times of day, which are read as seconds")
     return column if column.role != "feature" and meaning.form == "text" else column._replace(meaning=meaning)
@@ -123,6 +128,8 @@ def _declared_kinds(data: Dataset, options: ColumnOptions) -> dict[str, FeatureK
     if name := options.prediction:
         declared[name] = "categorical" if ColumnProfile(data, name).is_classes else "numeric"
     declared |= dict.fromkeys([*options.categorical, *options.segment], "categorical")
+    declared |= dict.fromkeys(options.embedding, "embedding")
+    declared |= dict.fromkeys(options.text, "text")
     paired = [name for pair in options.pairs for name in pair]
     return declared | dict.fromkeys(
         filter(None, [*options.numeric, options.score, *paired, *options.own_bins]), "numeric"
@@ -140,8 +147,11 @@ def _option(field: str) -> str:
 def _as_spelled(data: Dataset, options: ColumnOptions, places: Fields) -> ColumnOptions:
     def spelled(name: str, field: str) -> str:
         inside = [f"{holder}.{name}" for holder in spellings(places.features)]
-        return data.find(name, *inside) or data.require(name, purpose=f"for {_option(field)}")
+        find = data.find_list if field == "embedding" else data.find
+        return find(name, *inside) or data.require(name, purpose=f"for {_option(field)}")
 
+    # Asking for a list's position splits it into columns, which are then judged like any others.
+    options = replace(options, numeric=[name for name in options.numeric if not data.find(f"{name}.0")])
     single = {role: spelled(name, role) for role, name in options.roles.items()}
     lists: dict[str, Any] = {
         f: list(dict.fromkeys(spelled(name, f) for name in getattr(options, f))) for f in _LISTS

@@ -21,12 +21,14 @@ from driftgauge.files.delimited import Delimited
 from driftgauge.files.formats import Folder, is_many_files, open_file
 from driftgauge.files.in_memory import InMemory
 from driftgauge.files.json_lines import embedded_columns
+from driftgauge.files.lists import as_list_cells, as_many, as_one, as_vectors, is_list
 from driftgauge.files.numerals import Numerals
 from driftgauge.files.sampling import RowSample, draw_sample
 from driftgauge.files.source import CellBatch, FileFormat, NoRowsError, RawCells, holders, quoted
 from driftgauge.options import FileStyle
 from driftgauge.terminal.progress import tracked
 from sketches.columns import Column, Floats, Integers
+from sketches.descriptors import descriptors
 from sketches.meaning import PLAIN, Meaning
 
 _KEPT_BYTES = 128 << 20
@@ -56,12 +58,15 @@ class Dataset:
         self.has_nulls = self._format.has_nulls
         self.embedded: set[str] = set()
         """The columns that were found inside JSON texts."""
+        self._shapes: dict[str, bool] = {}
+        """Whether a list is read whole. Each batch is judged by itself, and must agree with the first."""
         self._kept: list[CellBatch] | None = None
         self._clocks: dict[str, TimeColumn] = {}
         head = next(self._opened(None), None)
         if head is None:
             raise NoRowsError(f"{self.name} has no rows")
-        self.first_names = list(head.columns)
+        self._head, self.first_names = head, list(head.columns)
+        self._shapes |= {name: True for name, cells in head.columns.items() if is_list(cells)}
         formats: Sequence[FileFormat] = [*self._files] or [self._format]
         self.is_nested = bool(self.embedded) or not all(each.has_fixed_columns for each in formats)
         """Whether a dot in a name may stand for an object or a list."""
@@ -88,7 +93,17 @@ class Dataset:
 
     def find(self, *spellings: str) -> str | None:
         """The column with the first of these names that exists, in any letter case."""
+        for holder, _, position in (spelling.rpartition(".") for spelling in spellings):
+            if position.isdecimal() and holder in self.first_names and is_list(self._head.columns[holder]):
+                self._reshape(holder, is_whole=False)
         return _find(spellings, self.first_names) or _find(spellings, self.names)
+
+    def find_list(self, *spellings: str) -> str | None:
+        """From now on it is one column, even if it does not look like an embedding."""
+        for spelling in spellings:
+            if first := _find([f"{spelling}.0"], self.first_names):
+                self._reshape(first.removesuffix(".0"), is_whole=True)
+        return self.find(*spellings)
 
     def require(self, *spellings: str, purpose: str = "") -> str:
         if found := self.find(*spellings):
@@ -102,6 +117,7 @@ class Dataset:
         """One pass. Each batch holds at least these columns, or all that it has."""
         batches = self._parse(names) if self._kept is None else self._kept
         for batch in tracked(((batch, batch.done) for batch in batches), f"Reading {self.short_name}"):
+            batch = self._shaped(batch)
             absent = {name: pa.nulls(batch.rows) for name in names or () if name not in batch.columns}
             yield batch._replace(columns=batch.columns | absent)
 
@@ -109,6 +125,10 @@ class Dataset:
         if kind == "numeric":
             self._note_bare_numbers(name, cells, meaning)
             return self.numbers(name, cells, meaning)
+        if kind == "embedding":
+            return as_vectors(cells, meaning.width)
+        if kind == "text":
+            return descriptors(self.raw(name, cells, kind, Meaning("text")).tolist())
         if kind == "id":
             return as_identifiers(cells)
         meaning = meaning if self.has_nulls else meaning.without_nulls()
@@ -124,6 +144,9 @@ class Dataset:
     def raw(self, name: str, cells: RawCells, kind: str, meaning: Meaning = PLAIN) -> NDArray[Any]:
         """Values as the file has them. CSV has no types: there, a numeric column gives numbers."""
         meaning = meaning if self.has_nulls else meaning.without_nulls()
+        if kind == "embedding":
+            own = cells.to_pylist()
+            return np.fromiter(own if is_list(cells) else as_list_cells(own).to_pylist(), object, len(own))
         untyped = name and self._numerals and (kind == "numeric" or self._numerals.has_commas(name))
         return as_raw(cells, meaning, self.numbers(name, cells, meaning) if untyped else None)
 
@@ -166,7 +189,21 @@ class Dataset:
         elif meaning.form == "seconds" and not is_span(cells) and np.isfinite(as_numbers(cells[:100])).any():
             self.note(f"{quoted(name)} holds durations, so its bare numbers are read as seconds")
 
+    def _reshape(self, name: str, *, is_whole: bool) -> None:
+        self._shapes[name] = is_whole
+        self._head = self._shaped(self._head)
+        self.first_names = list(self._head.columns)
+        vars(self).pop("sample", None)
+
+    def _shaped(self, batch: CellBatch) -> CellBatch:
+        strays = {name: False for name, cells in batch.columns.items() if is_list(cells)}
+        for name, is_whole in (strays | self._shapes).items():
+            batch = batch._replace(columns=(as_one if is_whole else as_many)(name, batch.columns))
+        return batch
+
     def _opened(self, names: Collection[str] | None) -> Iterator[CellBatch]:
+        if names is not None and any(map(self._shapes.get, names)):
+            names = None  # A batch may hold them by position.
         needed = None if names is None else holders([name for name in names if "." in name])
         for batch in self._format.batches(names):
             if batch.rows:

@@ -69,7 +69,7 @@ class FileColumns:
         earlier: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self._data, self._events, fields = data, events, events.fields
-        self._features = {c.name: self._feature(c.name) for c in columns if c.role == "feature"}
+        self._features = {c.name: self._feature(c) for c in columns if c.role == "feature"}
         self._earlier = {c.role: [c.name] for c in columns if c.role != "feature"} | dict(earlier or {})
         self._doubts: dict[str, str] = {}
         self.roles: dict[str, str | None] = dict.fromkeys(ROLES)
@@ -102,7 +102,7 @@ class FileColumns:
 
     def find(self, column: ColumnSpec) -> str | None:
         if column.role == "feature":
-            return self._feature(column.name)
+            return self._feature(column)
         has_path = getattr(self._events.fields, column.role)
         own = column.name if has_path else column.name.removeprefix("@")
         return self.roles[column.role] or self._data.find(own) or self.role(column.role)
@@ -151,8 +151,9 @@ class FileColumns:
         found = self._find(names)
         return None if found in (*self._features.values(), *self.roles.values()) else found
 
-    def _feature(self, name: str) -> str | None:
-        return self._data.find(*_feature_places(self._events.fields, name), name)
+    def _feature(self, column: ColumnSpec) -> str | None:
+        find = self._data.find_list if column.kind == "embedding" else self._data.find
+        return find(*_feature_places(self._events.fields, column.name), column.name)
 
     def _rival(self, role: str, name: str | None) -> str | None:
         """What else the column holds, unless the settings say that the two are one."""

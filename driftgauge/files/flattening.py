@@ -11,8 +11,10 @@ from pyarrow import types
 from consumer.decode.sparse import MEMBERS, positions
 from driftgauge.files.cells import is_text
 from driftgauge.files.dates import period_starts
+from driftgauge.files.lists import by_position, first_values, lengths
 from driftgauge.files.source import BATCH_CELLS, MOST_PARTS, RawCells, refuse_repeated
 from sketches.columns import INVALID
+from sketches.vectors import are_embeddings
 
 _MONTH_DAYS = 30
 _BRACKETS = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}
@@ -76,10 +78,14 @@ def _flatten(name: str, cells: RawCells) -> Iterator[tuple[str, RawCells]]:
     ):
         for key in keys:
             yield from _flatten(f"{name}.{key}", pc.map_lookup(cells, key, "last"))
-    elif not types.is_map(kind) and (lengths := _lengths(cells)).max(initial=0) <= MOST_PARTS:
-        items, starts = cells.flatten(), np.cumsum(lengths) - lengths
-        for i in range(lengths.max(initial=0)):
-            yield from _flatten(f"{name}.{i}", items.take(pa.array(starts + i, mask=lengths <= i)))
+    elif (
+        not types.is_map(kind) and types.is_floating(kind.value_type) and are_embeddings(first_values(cells))
+    ):
+        offsets = np.r_[0, np.cumsum(lengths(cells))].astype(np.int32)  # All kinds of list become one.
+        yield name, pa.ListArray.from_arrays(offsets, cells.flatten(), mask=cells.is_null())
+    elif not types.is_map(kind) and lengths(cells).max(initial=0) <= MOST_PARTS:
+        for own, items in by_position(name, cells):
+            yield from _flatten(own, items)
     else:
         yield name, pc.if_else(cells.is_valid(), INVALID, None)
 
@@ -90,10 +96,6 @@ def _vector(name: str, cells: RawCells) -> Iterator[tuple[str, RawCells]]:
         yield name, pa.array([INVALID if type(row) is dict else None for row in rows], pa.string())
     lists = [row if type(row) is list else None for row in rows]
     yield from _flatten(name, pa.array(lists, pa.list_(pa.float64())))
-
-
-def _lengths(lists: RawCells) -> np.ndarray:
-    return np.asarray(lists.value_lengths().fill_null(0))
 
 
 def _simple(cells: RawCells) -> RawCells:

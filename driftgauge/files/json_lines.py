@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -12,6 +12,7 @@ from consumer.decode.sparse import is_vector, positions
 from consumer.errors import InputError
 from driftgauge.files.cells import as_text_cells, is_text, starts_with_number
 from driftgauge.files.content import Content
+from driftgauge.files.lists import as_list_cells, is_list
 from driftgauge.files.source import (
     MOST_COLUMNS,
     MOST_PARTS,
@@ -22,6 +23,7 @@ from driftgauge.files.source import (
     quoted,
 )
 from sketches.columns import INVALID
+from sketches.vectors import are_embeddings
 
 _BLOCK_CHARACTERS = 4 << 20
 _DEEPEST = 32
@@ -97,8 +99,10 @@ def embedded_columns(
     for name, cells in columns.items():
         is_wanted = is_text(cells) and (needed is None or name in needed) and name.count(".") < _DEEPEST
         if is_wanted and not starts_with_number(cells) and _holds_json(cells):
-            found = record_columns([{name: _opened(text)} for text in cells.to_pylist()], source, needed)
-            inside |= {own: found[own] for own in found if own not in columns}
+            found = record_columns(
+                [{name: _opened(text) or text} for text in cells.to_pylist()], source, needed
+            )
+            inside |= {own: found[own] for own in found if own not in columns or is_list(found[own])}
     return inside | embedded_columns(inside, source, needed) if inside else inside
 
 
@@ -130,6 +134,9 @@ def _parse(line: str) -> object:
 
 def _flatten(name: str, values: list[Any], needed: set[str] | None) -> Iterator[tuple[str, RawCells]]:
     kinds = set(map(type, values)) - {type(None)}
+    if list in kinds and are_embeddings(list(islice((v for v in values if type(v) is list), 20))):
+        yield name, as_list_cells(values)
+        return
     keys: Collection[Any] = ()
     if kinds & {dict, list} and name.count(".") < _DEEPEST:
         parts = list(map(_parts, values))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from driftgauge.files.lists import as_list_cells, is_list
 from driftgauge.files.source import CellBatch, RawCells
 from sketches.columns import Indices
 from sketches.sampling import Sampler
@@ -23,7 +24,8 @@ def draw_sample(batches: Iterable[CellBatch]) -> RowSample:
     sampler, rows = Sampler(_rows_of), 0
     for batch in batches:
         rows += batch.rows
-        sampler.add(batch, batch.rows, min(_ROWS, max(_CELLS // max(len(batch.columns), 1), 1000)))
+        width = sum(len(own.values) // len(own) if is_list(own) else 1 for own in batch.columns.values())
+        sampler.add(batch, batch.rows, min(_ROWS, max(_CELLS // max(width, 1), 1000)))
     names = dict.fromkeys(name for batch in sampler.chunks for name in batch.columns)
     return RowSample(rows, {name: _joined(name, sampler.chunks) for name in names})
 
@@ -46,4 +48,6 @@ def _joined(name: str, batches: list[CellBatch]) -> RawCells:
         kind = pa.unify_schemas(schemas, promote_options="permissive").types[0]
         return pa.concat_arrays([part.cast(kind) for part in parts])
     except pa.ArrowException:
+        if any(map(is_list, parts)):
+            return as_list_cells([value for part in parts for value in part.to_pylist()])
         return pa.concat_arrays([part.cast(pa.string()) for part in parts])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from consumer.errors import InputError
 
 RawCells: TypeAlias = Any
-"""A pyarrow array of raw values: text, numbers, booleans, times, durations or nulls, and nothing nested."""
+"""A pyarrow array: text, numbers, booleans, times, durations or nulls, or an embedding's lists."""
 
 MOST_COLUMNS = 10_000
 MOST_PARTS = 4096

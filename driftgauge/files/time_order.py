@@ -46,7 +46,9 @@ def _size(rows: Rows) -> int:
     def cell(column: Column) -> int:
         if isinstance(column, Categories):
             return 4 + 2 * _OBJECT_BYTES * len(column.levels) // len(rows)
-        return _OBJECT_BYTES if column.dtype == object else 8
+        if column.dtype == object and len(column) and type(column[0]) is list:
+            return _OBJECT_BYTES * len(column[0])
+        return _OBJECT_BYTES if column.dtype == object else column.nbytes // max(len(column), 1)
 
     return len(rows) * (17 + sum(map(cell, rows.columns.values())))
 

@@ -84,6 +84,8 @@ def build(
     wanted, recipe, left_out = columns
     if lasting and len(wanted) <= _CHEAP_FEATURES and len(wanted) * training.size <= _CHEAP_CELLS:
         recipe = replace(recipe, joint=True, spare_segments=_SPARE_SEGMENTS)
+    embeddings, texts = ([own.name for own in wanted if own.kind == kind] for kind in ("embedding", "text"))
+    recipe = replace(recipe, embeddings=embeddings, texts=texts)
     recorder, passes, has_halves = TrafficRecorder(), 0, False
 
     def chunks() -> Iterator[Table]:

@@ -23,6 +23,7 @@ from sketches.bins import OTHER_BIN, UNSEEN_BIN, VALID, CategoricalBins
 from sketches.calibration.document import Calibration
 from sketches.projection import Projection
 from sketches.reference import Reference
+from sketches.regions import RegionBins
 from sketches.sketch import Sketch
 
 LEAST_REFERENCE_EVENTS = 1000
@@ -135,11 +136,12 @@ def _outgrown(reference: Reference, sketch: Sketch) -> list[str]:
     names = []
     for position, feature in enumerate(layout.inputs):
         is_categorical = isinstance(feature.bins, CategoricalBins)
+        ends = [-2, -1] if isinstance(feature.bins, RegionBins) else [0, -1]
         shares = []
         for counts in (reference.baseline.counts, sketch.counts):
             valid = layout.coarsen(counts)[layout.coarse[position]][VALID]
             fine = counts[layout.fine[position]]
-            blind = fine[[OTHER_BIN, UNSEEN_BIN]] if is_categorical else valid[[0, -1]]
+            blind = fine[[OTHER_BIN, UNSEEN_BIN]] if is_categorical else valid[ends]
             shares.append(blind.sum() / max(valid.sum(), 1))
         if shares[1] > max(_MOSTLY, shares[0] + _MORE_THAN_BEFORE):
             names.append(feature.name)

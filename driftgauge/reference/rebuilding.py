@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from consumer.config.columns import input_columns
 from consumer.config.events import EventSettings, Fields, RegistrySettings
 from consumer.config.kafka import KafkaSettings
 from consumer.config.model import ModelSettings
@@ -176,8 +177,17 @@ def _columns(
     data: Dataset, found: FileColumns, settings: ModelSettings, old: Reference | None, asked: ColumnOptions
 ) -> ReferenceColumns:
     fields, roles = settings.fields, {role: found.role(role) for role in ROLES}
+    for column in input_columns(old) if old else ():
+        found.find(column)  # This gives a list the shape that the old reference saw.
     column_of = {own: name for name, own in feature_names(data, fields).items()}
-    named = (*asked.ignore, *asked.categorical, *asked.numeric, *asked.own_bins)
+    named = (
+        *asked.ignore,
+        *asked.categorical,
+        *asked.numeric,
+        *asked.own_bins,
+        *asked.embedding,
+        *asked.text,
+    )
     said = {*roles.values(), *(column_of.get(name, name) for name in named)}
     segments = [column_of.get(name, name) for name in settings.segments]
     kinds = {column_of.get(f.name): f.bins.kind for f in old.layout.inputs} if old else {}
@@ -193,6 +203,8 @@ def _columns(
         ignore=[*asked.ignore, *(name for name in dropped if name not in said and data.find(name))],
         categorical=[*asked.categorical, *(name for name in kept if kept[name] == "categorical")],
         numeric=[*asked.numeric, *(name for name in kept if kept[name] == "numeric")],
+        embedding=[*asked.embedding, *(name for name in kept if kept[name] == "embedding")],
+        text=[*asked.text, *(name for name in kept if kept[name] == "text")],
         joint=settings.joint,
         pair=before.pairs,
         bins=before.bins,

@@ -12,6 +12,7 @@ from driftgauge.terminal.reports import plain, share_figure, spaced, table
 from sketches.bins import CategoricalBins
 from sketches.importance import Importance
 from sketches.reference import Reference
+from sketches.regions import RegionBins
 
 _LEVELS_SHOWN = 4
 
@@ -96,5 +97,7 @@ def _values(reference: Reference, position: int) -> str:
         more = len(bins.levels) + len(bins.rare) - len(shown)
         listed = ", ".join([*shown, f"{more:,} {'more' if shown else 'rare ones'}"] if more else shown)
         return listed + ("; new ones are normal" if bins.open_ended else "")
+    if isinstance(bins, RegionBins):
+        return bins.summary
     low, high = (round(edge, 9) + 0.0 for edge in (bins.edges[0], bins.edges[-1]))
     return f"{low:.5g} to {high:.5g}, mean {reference.baseline.moments[1, position]:.4g}"

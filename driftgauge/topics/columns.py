@@ -18,11 +18,13 @@ from driftgauge.files.cells import as_text_cells
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.in_memory import InMemory
 from driftgauge.files.json_lines import record_columns
+from driftgauge.files.lists import as_list_cells
 from driftgauge.files.source import CellBatch
 from driftgauge.topics.peek_advice import by_usual_name, commonest, is_usual, list_width
 from driftgauge.topics.reading import TrainingTopic
 from driftgauge.topics.sample import MessageSample, parsed_messages, sample
-from sketches.meaning import Meaning
+from sketches.meaning import PLAIN, Meaning
+from sketches.vectors import are_embeddings
 
 _OUTPUTS: tuple[Role, ...] = ("score", "prediction")
 _SAMPLE_MESSAGES = 20_000
@@ -36,9 +38,12 @@ def guess_columns(found: MessageSample, *, keep_all: bool = False) -> list[Colum
         outputs = ["score"]
     others = {path: values for path, values in found.inputs.items() if not _has_a_role(path)}
     named = (path for path in others if path and isinstance(path[-1], str))
-    plain = {path: others[path] for path in named if not list_width(others[path])}
+    embeddings = {
+        path for path, values in others.items() if list_width(values) and are_embeddings(values[:20])
+    }
+    plain = {path: others[path] for path in named if path in embeddings or not list_width(others[path])}
     features = _named_features(plain, keep_all)
-    vector = max(others.values(), key=list_width, default=[])
+    vector = max((others[path] for path in others if path not in plain), key=list_width, default=[])
     if (width := list_width(vector)) > len(features):
         rows = [row for row in vector if isinstance(row, list) and len(row) == width]
         data = _dataset({str(i): [row[i] for row in rows] for i in range(width)})
@@ -61,13 +66,17 @@ def _named_features(places: Mapping[PathSteps, list[Any]], keep_all: bool) -> li
     profiles, (kinds, _) = {name: ColumnProfile(data, name) for name in paths}, infer_columns(data, paths)
     holder = commonest(paths[name][:-1] for name in kinds if not profiles[name].is_named_like_id)
     chosen = (name for name in (paths if keep_all else kinds) if paths[name][:-1] == holder)
-    return [ColumnSpec(str(paths[name][-1]), profiles[name].kind) for name in chosen]
+    meanings = {name: own.meaning(own.kind) for name, own in profiles.items() if own.kind == "embedding"}
+    return [ColumnSpec(str(paths[n][-1]), profiles[n].kind, meaning=meanings.get(n, PLAIN)) for n in chosen]
 
 
 def _dataset(columns: Mapping[str, list[Any]]) -> Dataset:
     """A place that only some messages hold is missing in the rest."""
     rows = max(map(len, columns.values()))
-    cells = {name: as_text_cells(values + [None] * (rows - len(values))) for name, values in columns.items()}
+    cells = {
+        name: (as_list_cells if list_width(values) else as_text_cells)(values + [None] * (rows - len(values)))
+        for name, values in columns.items()
+    }
     return Dataset(InMemory("the messages", [CellBatch(rows, cells, 1)]))
 
 
@@ -98,12 +107,21 @@ def _json_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellB
 
 def _decoded_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellBatch]:
     fields, found = events.fields, sample(list(topic.reader.read(newest(topic.ranges, 200))), topic.registry)
-    features = fields.columns or [c.name for c in guess_columns(found, keep_all=True) if c.role == "feature"]
+    guessed = {c.name: c for c in guess_columns(found, keep_all=True) if c.role == "feature"}
+    features, embeddings = (
+        fields.columns or guessed,
+        {n: c for n, c in guessed.items() if c.kind == "embedding"},
+    )
     wanted = [
-        ColumnSpec(name, "categorical", meaning=Meaning("text"))
+        embeddings.get(name) or ColumnSpec(name, "categorical", meaning=Meaning("text"))
         for name in dict.fromkeys([*features, *fields.paths])
     ]
     wanted += [ColumnSpec(role, "categorical", role) for role in _OUTPUTS if getattr(fields, role)]
     for rows in topic.rows(events, wanted):
-        cells = {name: as_text_cells(v or None for v in c.tolist()) for name, c in rows.columns.items()}
+        cells = {
+            name: as_list_cells(c.tolist())
+            if name in embeddings
+            else as_text_cells(v or None for v in c.tolist())
+            for name, c in rows.columns.items()
+        }
         yield CellBatch(len(rows), cells, 1)

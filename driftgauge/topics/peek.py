@@ -204,6 +204,10 @@ def _column(rows: Rows, column: ColumnSpec, path: str) -> ColumnReading:
     if isinstance(values, Categories):
         texts = values.tolist()
         missing, good = texts.count(MISSING), [text for text in texts if text not in (MISSING, INVALID)]
+    elif values.ndim > 1:
+        is_good = np.isfinite(values).all(axis=1) & values.any(axis=1)
+        missing, firsts = int(np.isnan(values).all(axis=1).sum()), values[is_good, 0].tolist()
+        good = [f"{x:.0f} characters" if column.kind == "text" else f"[{x:.3g}, …]" for x in firsts]
     else:
         missing, good = int(np.isnan(values).sum()), values[np.isfinite(values)].tolist()
     invalid = len(values) - len(good) - missing

@@ -124,6 +124,11 @@ def _beside_features(
 def explain_invalid(sample: MessageSample, column: ColumnSpec, count: int) -> str:
     places = sample.inputs | sample.outputs
     values = places[path] if (path := place_of(places, column.name)) else []
+    if column.kind == "embedding":
+        width = column.meaning.width
+        other = commonest(len(own) for own in values if isinstance(own, list) and len(own) != width)
+        example = f": some have {other:,}" if other is not None else ", or are all zeros"
+        return f"{count:,} values of {column.name} are not {width:,} finite numbers{example}."
     numeric = column.kind == "numeric"
     bad = [value for value in values if (np.isinf(number(value)) if numeric else category(value) == INVALID)]
     example = f", such as {reprlib.repr(bad[-1])}" if bad else ""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sketches.bins import VALID, CategoricalBins, NumericBins
+from sketches.bins import VALID, Bins, CategoricalBins, NumericBins
 from sketches.columns import Flags
 from sketches.reference import Reference
 
@@ -21,7 +21,9 @@ def may_tell_time(reference: Reference) -> Flags:
     return np.array(found, np.bool_)
 
 
-def _fits_a_clock(bins: NumericBins | CategoricalBins) -> bool:
+def _fits_a_clock(bins: Bins) -> bool:
     if isinstance(bins, NumericBins):
         return round(bins.edges[0]) >= -1 and round(bins.edges[-1]) <= _HOURS
-    return all(len(level) <= 2 and level.isdecimal() and int(level) <= _HOURS for level in bins.levels)
+    return isinstance(bins, CategoricalBins) and all(
+        len(level) <= 2 and level.isdecimal() and int(level) <= _HOURS for level in bins.levels
+    )

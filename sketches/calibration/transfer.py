@@ -8,11 +8,12 @@ A reference of a few hours or days holds their part of the pattern. Its *season*
 
 import numpy as np
 
-from sketches.bins import VALID, CategoricalBins, NumericBins
+from sketches.bins import VALID, Bins, NumericBins
 from sketches.columns import Floats
 from sketches.cusum.indicators import IndicatorKind, Indicators
 from sketches.cusum.normal_range import NormalRange, WindowRange
 from sketches.psi import contributions
+from sketches.regions import RegionBins
 
 _MOST_SCALED = 3.0
 _SLIGHT = 1e-12
@@ -29,7 +30,7 @@ def transferred(old: NormalRange, indicators: Indicators, season: Floats) -> Nor
     cells = {before.name(cell): cell for cell in np.flatnonzero(old.calibrated).tolist()}
     for cell in np.flatnonzero(indicators.judged).tolist():
         source = cells.get(indicators.name(cell))
-        if source is not None and before.numeric[source] == indicators.numeric[cell]:
+        if source is not None and _are_alike(_bins(old, source), _bins(new, cell)):
             _transfer(old, source, new, cell, offsets)
     return new
 
@@ -46,6 +47,11 @@ def without_season(normal: NormalRange, season: Floats) -> NormalRange:
         for limit, margin in ((limits.yellow, _MARGIN), (limits.red, _MARGIN**2)):
             limit[:] = (np.sqrt(limit) + np.sqrt(margin) * apart) ** 2
     return moved
+
+
+def _are_alike(before: Bins, after: Bins) -> bool:
+    """Regions that were placed anew have nothing in common with the old ones."""
+    return before == after if isinstance(after, RegionBins) else before.kind == after.kind
 
 
 def _transfer(old: NormalRange, source: int, new: NormalRange, cell: int, offsets: Floats) -> None:
@@ -82,13 +88,11 @@ def _for_every_chart(peaks: Floats) -> Floats:
     return np.where(peaks > 0, peaks, peaks[:, ::-1])  # Or else that of the other direction.
 
 
-def _bins(normal: NormalRange, cell: int) -> NumericBins | CategoricalBins:
+def _bins(normal: NormalRange, cell: int) -> Bins:
     return normal.indicators.layout.features[cell % normal.indicators.shape[1]].bins
 
 
-def _flows(
-    before: NumericBins | CategoricalBins, was: Floats, after: NumericBins | CategoricalBins, now: Floats
-) -> Floats:
+def _flows(before: Bins, was: Floats, after: Bins, now: Floats) -> Floats:
     """By new and old bin: the share of all events that is in both. A bin's namesake is never at zero."""
     flows, places = np.zeros((len(now), len(was))), {name: i for i, name in enumerate(before.coarse_names)}
     for row, name in enumerate(after.coarse_names):

@@ -1,11 +1,12 @@
 """Indicators: the sums over a bucket's events that CUSUM watches, for every feature in every slice at once.
 
 A *cell* is one feature in one row: row 0 is the whole population, and the other rows are the slices.
-Indicators lie in one flat array, in three parts:
+Indicators lie in one flat array, in four parts:
 
 1. a count for each coarse bin of each cell;
 2. the location and the spread of each cell, as sums of normal quantiles and of their squares;
-3. a count for each tail of each feature, in row 0 only, since slices have no fine bins.
+3. a count for each tail of each feature, in row 0 only, since slices have no fine bins;
+4. likewise a count for each region of an embedding or a text.
 
 Weights are whole multiples of a binary fraction, so every sum is exact whatever its order.
 """
@@ -20,6 +21,7 @@ from sketches.bins import MISSING_BIN, UNSEEN_BIN, VALID, NumericBins, normal_qu
 from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.layout import ALL, BinRanges
 from sketches.reference import Reference
+from sketches.regions import Region, RegionBins
 
 LEAST_ROWS = 100
 """A slice with fewer rows in the reference is not judged."""
@@ -68,8 +70,16 @@ class Indicators:
         """Each cell's rows in the reference."""
         self.moments = slice(self.bins.size, self.bins.size + 2 * self.cells)
         of_tails = np.repeat(np.arange(features), len(_TAILS))
-        self.cell: Indices = np.r_[self.bins.owner, np.repeat(np.arange(self.cells), 2), of_tails]
+        self._regions = [
+            (position, region)
+            for position, feature in enumerate(layout.features)
+            if isinstance(feature.bins, RegionBins)
+            for region in feature.bins.regions
+        ]
+        of_regions = np.array([position for position, _ in self._regions], np.intp)
+        self.cell: Indices = np.r_[self.bins.owner, np.repeat(np.arange(self.cells), 2), of_tails, of_regions]
         self.size = len(self.cell)
+        self.first_region = self.size - len(of_regions)
 
     def name(self, cell: int) -> tuple[str, str]:
         """The cell's feature and segment."""
@@ -109,7 +119,8 @@ class Indicators:
             if not isinstance(feature.bins, NumericBins) and not feature.bins.open_ended:
                 coarse[end + UNSEEN_BIN] = IndicatorKind.UNSEEN
         moments = np.tile([IndicatorKind.LOCATION, IndicatorKind.SPREAD], self.cells)
-        return np.concatenate([np.tile(coarse, self.shape[0]), moments, np.tile(_TAILS, self.shape[1])])
+        tails, regions = np.tile(_TAILS, self.shape[1]), np.full(len(self._regions), IndicatorKind.TAIL)
+        return np.concatenate([np.tile(coarse, self.shape[0]), moments, tails, regions])
 
     @cached_property
     def is_moment(self) -> Flags:
@@ -119,7 +130,9 @@ class Indicators:
     @cached_property
     def usable(self) -> Flags:
         """By indicator. Only numeric features have a location, a spread and tails."""
-        return self.judged[self.cell] & (self.numeric[self.cell] | (np.arange(self.size) < self.bins.size))
+        position = np.arange(self.size)
+        is_any_kinds = (position < self.bins.size) | (position >= self.first_region)
+        return self.judged[self.cell] & (self.numeric[self.cell] | is_any_kinds)
 
     @cached_property
     def means(self) -> Floats:
@@ -143,7 +156,7 @@ class Indicators:
         return np.concatenate([self.layout.coarsen(counted.counts), slices], axis=-1)
 
     def tails(self, counts: Integers) -> Integers:
-        """The last part of the indicators, from fine counts."""
+        """The third part of the indicators, from fine counts."""
         below = np.zeros((*counts.shape[:-1], counts.shape[-1] + 1), np.int64)
         np.cumsum(counts, axis=-1, out=below[..., 1:])
         return below[..., self._tail_ranges[1]] - below[..., self._tail_ranges[0]]
@@ -152,6 +165,17 @@ class Indicators:
         """The fine bins that a tail counts, among its feature's."""
         first = self.layout.fine.starts[self.cell[indicator]]
         return range(*(self._tail_ranges[:, indicator - self.moments.stop] - first).tolist())
+
+    def region(self, indicator: int) -> Region:
+        return self._regions[indicator - self.first_region][1]
+
+    @cached_property
+    def _region_bins(self) -> tuple[Indices, Indices]:
+        """The fine bins of all regions, end to end, and where each region's begin."""
+        own = [
+            self.layout.fine.starts[position] + np.array(region.bins) for position, region in self._regions
+        ]
+        return np.concatenate(own), BinRanges(list(map(len, own))).starts
 
     @cached_property
     def of_cell(self) -> list[Indices]:
@@ -170,7 +194,10 @@ class Indicators:
             moments[..., power::2] = self.bins.sum(coarse * self._coarse_weights[power])
             moments[..., power:whole:2] = self.layout.fine.sum(counted.counts * self._fine_weights[power])
         moments /= _GRID
-        tallies[..., self.moments.stop :] = self.tails(counted.counts)
+        tallies[..., self.moments.stop : self.first_region] = self.tails(counted.counts)
+        if self._regions:
+            bins, starts = self._region_bins
+            tallies[..., self.first_region :] = np.add.reduceat(counted.counts[..., bins], starts, axis=-1)
         return tallies
 
     def distributions(self, cells: Indices) -> tuple[Floats, Floats]:

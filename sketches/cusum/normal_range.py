@@ -21,7 +21,7 @@ from sketches.layout import content_id
 FULL_HISTORY = 28
 """Days."""
 
-_LEAST_SHARE = 0.01
+LEAST_SHARE = 0.01
 """A change in fewer of the events is worth no page, however sure it is."""
 
 
@@ -114,7 +114,7 @@ class NormalRange:
         least = np.maximum(self.tolerance, tolerance[self.indicators.cell])
         charts = design(self.indicators, self.means, self.rows, least, self.slack)
         may_page = self.calibrated[charts.cell] & ~self.indicators.is_moment[charts.indicator]
-        return replace(charts, allowance=np.maximum(charts.allowance, _LEAST_SHARE * may_page))
+        return replace(charts, allowance=np.maximum(charts.allowance, LEAST_SHARE * may_page))
 
     @property
     def resolution(self) -> int:

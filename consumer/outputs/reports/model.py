@@ -13,6 +13,7 @@ from consumer.state.alerts import Alert
 from consumer.state.incidents import Incident
 from consumer.text import listed
 from consumer.times import SECOND, Duration, Instant
+from sketches.columns import FeatureKind
 
 Status: TypeAlias = Literal["ok", "yellow", "red", "insufficient"]
 
@@ -35,7 +36,7 @@ class SliceReport(BaseModel):
 
 
 class FeatureReport(SliceReport):
-    kind: Literal["numeric", "categorical"]
+    kind: FeatureKind
     ks: float | None
     chi2: float | None
     chi2_p: float | None
