@@ -144,7 +144,7 @@ def _feature_places(layout: MessageLayout, column: ColumnSpec) -> list[PathSteps
     if len(steps) == 1 and isinstance(steps[0], int):
         alone = [_SOLE_VALUE] if len(layout.fields.columns) == 1 else []
         return [*_named((column.name,)), (*_ROWS, steps[0]), *alone]
-    return _named(steps)
+    return _named(steps) + ([(SOLE, Selector.EACH)] if column.kind == "embedding" else [])
 
 
 def _answer_places(layout: MessageLayout, columns: list[ColumnSpec]) -> Places:

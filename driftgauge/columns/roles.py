@@ -184,6 +184,8 @@ def _refuse_conflicts(options: ColumnOptions) -> None:
     compatible = [
         *({output, "numeric", "feature_bins", "edges"} for output in ("score", "prediction")),
         {"prediction", "categorical", "segment"},
+        {"embedding"},
+        {"text"},
         *({role, "ignore", "numeric"} for role in NOT_FEATURES),
         *({role, "ignore", "categorical"} for role in NOT_FEATURES),
     ]

@@ -44,7 +44,9 @@ def guess_columns(found: MessageSample, *, keep_all: bool = False) -> list[Colum
     plain = {path: others[path] for path in named if path in embeddings or not list_width(others[path])}
     features = _named_features(plain, keep_all)
     vector = max((others[path] for path in others if path not in plain), key=list_width, default=[])
-    if (width := list_width(vector)) > len(features):
+    if (width := list_width(vector)) > len(features) and are_embeddings(vector[:20]):
+        features = [ColumnSpec("embedding", "embedding", meaning=Meaning(width=width))]
+    elif width > len(features):
         rows = [row for row in vector if isinstance(row, list) and len(row) == width]
         data = _dataset({str(i): [row[i] for row in rows] for i in range(width)})
         features = [ColumnSpec(f"column_{i}", ColumnProfile(data, str(i)).kind) for i in range(width)]

@@ -20,6 +20,7 @@ from sketches.derived.embedding_bins import RING_SHARES, EmbeddingBins
 
 _MOST_CELLS = 256
 _ROWS_IN_A_CELL = 24
+_LEAST_FOR_A_CENTRE = 4
 _CELLS_IN_A_CLUSTER = 4
 _ROUNDS = 8
 _OTHER_LENGTH = 1.25
@@ -42,7 +43,7 @@ def fit_embedding(column: str, vectors: Vectors, topics: int) -> tuple[Embedding
     topic = _cluster(_unit(_sums(directions, cell, cell.max() + 1)), topics)
     cell = np.argsort(np.argsort(topic, kind="stable"))[cell]  # So that a topic's cells follow each other.
     folds, centres = fold_of(centred), _unit(_sums(directions, cell, len(topic)))
-    by_fold = [_sums(directions[folds != fold], cell[folds != fold], len(topic)) for fold in range(FOLDS)]
+    by_fold = [_centres(directions[folds != fold], cell[folds != fold], len(topic)) for fold in range(FOLDS)]
     shortest, longest = np.quantile(lengths, [0.001, 0.999]).tolist()
     spread = max(_OTHER_LENGTH, longest / shortest)
     quiet = _quiet_axes(points)
@@ -70,6 +71,13 @@ def _cluster(directions: Vectors, count: int) -> Indices:
     for _ in range(_ROUNDS):
         group = (directions @ _unit(_sums(directions, group, len(seeds))).T).argmax(axis=1)
     return np.unique(group, return_inverse=True)[1]
+
+
+def _centres(rows: Vectors, cell: Indices, count: int) -> Vectors:
+    """Zero for a cell of so few rows that its centre would give them away."""
+    return (
+        _sums(rows, cell, count) * (np.bincount(cell, minlength=count) >= _LEAST_FOR_A_CENTRE)[:, np.newaxis]
+    )
 
 
 def _sums(rows: Vectors, group: Indices, count: int) -> Vectors:

@@ -61,7 +61,6 @@ def test_columns_are_judged_by_what_they_hold(suffix):
         "row": (range(rows), "row number"),
         "order_id": (random.choice(10**9, rows, replace=False), "id"),
         "token": ([random.bytes(8).hex() for _ in range(rows)], "id"),
-        "comment": ([f"the customer called about {n}" for n in random.integers(0, 5000, rows)], "free text"),
         "weight": ([f"{value:.2f} kg" for value in random.random(rows) * 90], "unit"),
         "nothing": ([None] * rows, "empty"),
         "year": ([moment.year for moment in local], "date"),
@@ -71,7 +70,9 @@ def test_columns_are_judged_by_what_they_hold(suffix):
         "created_at": (times // 1000, "date"),
     }
     columns = {"ts": times} | numeric | categorical | {name: values for name, (values, _) in left_out.items()}
+    columns["comment"] = [f"the customer called about {n}" for n in random.integers(0, 5000, rows)]
     chosen = init(columns, "--timestamp", "ts", suffix=suffix)
+    assert chosen["features"].pop("comment") == "text"
     assert chosen["features"] == dict.fromkeys(numeric, "numeric") | dict.fromkeys(categorical, "categorical")
     assert {name for name, (_, word) in left_out.items() if word not in chosen["left_out"][name]} == set()
 
