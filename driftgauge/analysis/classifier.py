@@ -54,7 +54,7 @@ def classifier_test(layout: Layout, reference: Table, current: Table) -> Classif
     sizes = row_count(reference), row_count(current)
     if min(sizes) < _LEAST_ROWS:
         return ClassifierTest(status="insufficient", rows=sizes)
-    rows = _Rows.of(layout.inputs, concatenate([reference, current]), np.repeat([False, True], sizes))
+    rows = _Binned.of(layout.inputs, concatenate([reference, current]), np.repeat([False, True], sizes))
     folds, aucs, variances = rows.folds(), [], []
     if any(len(np.unique(rows.is_current[folds == fold])) < 2 for fold in range(_FOLDS)):
         folds = np.arange(len(folds)) % _FOLDS  # So few rows differ that none can be learned by heart.
@@ -79,7 +79,7 @@ def classifier_test(layout: Layout, reference: Table, current: Table) -> Classif
     )
 
 
-class _Rows(NamedTuple):
+class _Binned(NamedTuple):
     """Matrices are by row and feature."""
 
     fine: NDArray[np.int16]
@@ -88,7 +88,7 @@ class _Rows(NamedTuple):
     is_ordered: Flags
 
     @classmethod
-    def of(cls, features: Sequence[Feature], table: Table, is_current: Flags) -> "_Rows":
+    def of(cls, features: Sequence[Feature], table: Table, is_current: Flags) -> "_Binned":
         is_ordered = np.array([isinstance(feature.bins, NumericBins) for feature in features])
         fine = np.column_stack([np.asarray(table[feature.name]) for feature in features]).astype(np.int16)
         coarse = fine.copy()
@@ -96,7 +96,7 @@ class _Rows(NamedTuple):
             coarse[:, i] = np.searchsorted(features[i].bins.coarse_starts, fine[:, i], side="right") - 1
         return cls(fine, coarse, is_current, is_ordered)
 
-    def take(self, rows: Flags) -> "_Rows":
+    def take(self, rows: Flags) -> "_Binned":
         return self._replace(fine=self.fine[rows], coarse=self.coarse[rows], is_current=self.is_current[rows])
 
     def folds(self) -> Indices:
@@ -104,7 +104,7 @@ class _Rows(NamedTuple):
         distinct = np.unique(self.fine, axis=0, return_inverse=True)[1]
         return np.random.default_rng(0).permutation(distinct.max() + 1)[distinct] % _FOLDS  # type: ignore[no-any-return]
 
-    def shuffled(self, feature: int) -> "_Rows":
+    def shuffled(self, feature: int) -> "_Binned":
         order, fine, coarse = np.random.default_rng(0).permutation(len(self.fine)), *map(np.copy, self[:2])
         fine[:, feature], coarse[:, feature] = fine[order, feature], coarse[order, feature]
         return self._replace(fine=fine, coarse=coarse)
@@ -113,7 +113,7 @@ class _Rows(NamedTuple):
 class _Classifier:
     """Boosted trees. They split on one column at a time, so pairs that have changed are made columns."""
 
-    def __init__(self, rows: _Rows) -> None:
+    def __init__(self, rows: _Binned) -> None:
         self._width = int(rows.coarse.max()) + 1
         by_feature, side = rows.coarse.T.astype(np.intp), rows.is_current * self._width**2
 
@@ -139,10 +139,10 @@ class _Classifier:
             random_state=0,
         ).fit(self._columns(rows), rows.is_current)
 
-    def scores(self, rows: _Rows) -> Floats:
+    def scores(self, rows: _Binned) -> Floats:
         return self._trees.decision_function(self._columns(rows))  # type: ignore[no-any-return]
 
-    def telling(self, held: _Rows, least: float) -> dict[int, float]:
+    def telling(self, held: _Binned, least: float) -> dict[int, float]:
         """How far the AUC falls when a feature is shuffled, the furthest first."""
         suspects = dict.fromkeys([*self._strongest, *(i for pair in self.pairs for i in pair)])
         whole = _auc(self.scores(held), held.is_current)[0]
@@ -150,7 +150,7 @@ class _Classifier:
         ranked = sorted(drops, key=drops.__getitem__, reverse=True)
         return {i: drops[i] for i in ranked if drops[i] >= min(least, drops[ranked[0]])}
 
-    def _columns(self, rows: _Rows) -> Floats:
+    def _columns(self, rows: _Binned) -> Floats:
         coarse = rows.coarse.clip(max=self._width - 1).astype(np.intp)
         pairs = zip(self.pairs, self._odds, strict=True)
         odds = (own[coarse[:, i] * self._width + coarse[:, j]] for (i, j), own in pairs)

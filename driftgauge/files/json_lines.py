@@ -12,7 +12,7 @@ from consumer.decode.sparse import is_vector, positions
 from consumer.errors import InputError
 from driftgauge.files.cells import as_text_cells, is_text, starts_with_number
 from driftgauge.files.content import Content
-from driftgauge.files.lists import as_list_cells, is_list
+from driftgauge.files.lists import as_list_cells, first_values, is_list
 from driftgauge.files.source import (
     MOST_COLUMNS,
     MOST_PARTS,
@@ -107,7 +107,7 @@ def embedded_columns(
 
 
 def _holds_json(cells: RawCells) -> bool:
-    return any(map(_opened, cells[: 20 + cells.null_count].drop_null()[:20].to_pylist()))
+    return any(map(_opened, first_values(cells)))
 
 
 def _opened(text: str | None) -> object:

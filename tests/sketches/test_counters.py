@@ -96,7 +96,7 @@ def test_a_document_reads_back_and_a_newer_one_is_refused():
     document = json.loads(json.dumps(REFERENCE.to_document()))
     assert Reference.from_document(document).id == REFERENCE.id
     with pytest.raises(ValueError, match="upgrade driftgauge"):
-        Reference.from_document(document | {"version": 2})
+        Reference.from_document(document | {"version": 3})
     with pytest.raises(ValueError, match="damaged"):
         Reference.from_document(document | {"baseline": document["baseline"] | {"counts": [1]}})
 
