@@ -114,6 +114,8 @@ def test_the_hour_of_the_day_opens_nothing_but_a_stuck_number_does(start):
     clocks = {
         "number": hour.astype(float),
         "sine": np.sin(hour * np.pi / 12),
+        "digits": hour * 100 + np.floor(DAYS * 24 % 1 * 60),
+        "seconds": DAYS % 1 * 86_400,
         "name": Categories(hour, list(map(str, range(24)))),
     }
     columns = traffic(1) | clocks
