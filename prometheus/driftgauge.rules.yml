@@ -61,7 +61,7 @@ groups:
       onset: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
       feature: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .feature }}{{ end }}{{ end }}'
       segment: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .segment }}{{ end }}{{ end }}'
-      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}#incident-{{ $labels.incident }}
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}&incident={{ $labels.incident }}
       runbook_url: http://localhost:9464/runbook#driftgaugedriftred
       dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ if ne .feature "(model)" }}var-feature={{ .feature | urlquery }}&{{ end }}var-segment={{ .segment | urlquery }}{{ if .window }}&var-{{ if match "^(performance|base_rate|review|missing_labels|earlier_performance)$" .detector }}period{{ else }}window{{ end }}={{ .window | urlquery }}{{ end }}&viewPanel={{ if match "^(performance|base_rate|review|missing_labels|earlier_performance)$" .detector }}103{{ else if eq .detector "cusum" }}102{{ else if eq .detector "volume" }}104{{ else }}101{{ end }}{{ end }}{{ end }}
   - alert: DriftgaugeDriftYellow
@@ -94,7 +94,7 @@ groups:
       onset: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
       feature: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .feature }}{{ end }}{{ end }}'
       segment: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .segment }}{{ end }}{{ end }}'
-      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}#incident-{{ $labels.incident }}
+      page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}&incident={{ $labels.incident }}
       runbook_url: http://localhost:9464/runbook#driftgaugedriftyellow
       dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ if ne .feature "(model)" }}var-feature={{ .feature | urlquery }}&{{ end }}var-segment={{ .segment | urlquery }}{{ if .window }}&var-{{ if match "^(performance|base_rate|review|missing_labels|earlier_performance)$" .detector }}period{{ else }}window{{ end }}={{ .window | urlquery }}{{ end }}&viewPanel={{ if match "^(performance|base_rate|review|missing_labels|earlier_performance)$" .detector }}103{{ else if eq .detector "cusum" }}102{{ else if eq .detector "volume" }}104{{ else }}101{{ end }}{{ end }}{{ end }}
     for: 10m

@@ -96,7 +96,8 @@ class NumericBins:
     def coarse_names(self) -> list[str]:
         cuts = [self.edges[cut] for cut in self.cuts]
         digits = next((d for d in (4, 6) if len({f"{cut:.{d}g}" for cut in cuts}) >= 0.5 * len(cuts)), 12)
-        ends = ["-inf", *(f"{round(cut, 9) + 0.0:.{digits}g}" for cut in cuts), "inf"]
+        form = ",.15g" if max(map(abs, cuts), default=0) >= 9999.5 else ".15g"  # A year has no comma.
+        ends = ["-inf", *(format(float(f"{round(cut, 9) + 0.0:.{digits}g}"), form) for cut in cuts), "inf"]
         names = [f"= {low}" if low == high else f"{low} to {high}" for low, high in pairwise(ends)]
         if cuts:
             names[0], names[-1] = f"below {ends[1]}", f"above {ends[-2]}"

@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from http import HTTPStatus
-from urllib.parse import parse_qs, urlsplit
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
 
 from consumer.errors import DriftgaugeError
 from consumer.outputs.http_server import BoundedServer
 from consumer.outputs.metrics import DriftCollector
-from consumer.outputs.page import render_live, render_runbook
+from consumer.outputs.pacing import Pacer
 from consumer.outputs.snapshot import ModelViews
 from consumer.outputs.view import Problems, problem_lines
 from consumer.store.interface import Store
+
+if TYPE_CHECKING:
+    from consumer.outputs.page.site import Site
 
 
 @contextmanager
@@ -26,6 +31,13 @@ def serve(
 ) -> Iterator[str]:
     """Serve from a background thread, and yield the bound `host:port`."""
     views = ModelViews(store, models, problems)
+    pacer = Pacer()
+
+    @cache
+    def site() -> "Site":
+        from consumer.outputs.page.site import Site  # With its libraries: most replicas never render.
+
+        return Site(views)
 
     class Handler(_Handler):
         registry = CollectorRegistry(auto_describe=False)
@@ -40,18 +52,12 @@ def serve(
                 case "/readyz":
                     self.answer_probe([f"{part}: {line}" for part, line in problem_lines(views.problems())])
                 case "/":
-                    self.answer_page(parse_qs(url.query).get("model", models)[0])
+                    with pacer.turn():
+                        self.answer(*site().answer(url.query), "text/html")
                 case "/runbook":
-                    self.answer(HTTPStatus.OK, render_runbook(), "text/html")
+                    self.answer(HTTPStatus.OK, site().runbook(), "text/html")
                 case _:
                     self.answer(HTTPStatus.NOT_FOUND, "Try /, /metrics, /healthz or /readyz.\n")
-
-        def answer_page(self, model: str) -> None:
-            if model not in models:
-                self.answer(HTTPStatus.NOT_FOUND, f"The models are: {', '.join(models)}\n")
-                return
-            snapshot = views.look(history_of=model)
-            self.answer(HTTPStatus.OK, render_live(model, snapshot), "text/html")
 
     Handler.registry.register(DriftCollector(views.look))
     ProcessCollector(registry=Handler.registry)
@@ -74,11 +80,12 @@ class _Handler(MetricsHandler):
         self.answer(status, "\n".join(failures or ["ok"]) + "\n")
 
     def answer(self, status: HTTPStatus, text: str, kind: str = "text/plain") -> None:
-        body = text.encode()
+        body = text.encode(errors="replace")
         self.send_response(status)
         self.send_header("Content-Type", f"{kind}; charset=utf-8")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("Referrer-Policy", "no-referrer")
         self.end_headers()
         self.wfile.write(body)

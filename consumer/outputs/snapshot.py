@@ -1,6 +1,7 @@
 """What a replica knows of each model now: the store's values or, while it is away, the last it gave."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -8,7 +9,9 @@ from consumer.errors import DriftgaugeError, InputError, UnavailableError, as_fa
 from consumer.outputs.reports.reporter import Reporter
 from consumer.outputs.view import ModelView, Problems, Snapshot
 from consumer.store.interface import Store
-from consumer.times import wall_clock
+from consumer.times import SECOND, wall_clock
+
+_STILL_TRUE = 30 * SECOND
 
 
 class ModelViews:
@@ -16,25 +19,27 @@ class ModelViews:
 
     def __init__(self, store: Store, models: Sequence[str], problems: Callable[[], Problems]) -> None:
         self._of_service = problems
-        self._reporters = {model: Reporter(store, model) for model in models}
+        self.reporters = {model: Reporter(store, model) for model in models}
         self._known: dict[str, ModelView] = {}
         self._faults: dict[str, str] = {}
+        self._glances: dict[str, tuple[int, Snapshot]] = {}
 
     def problems(self) -> dict[str, dict[str, str]]:
         """The service's, and the faults that only the last look at a model's records has met."""
         known, faults = self._of_service(), dict(self._faults)
         return {
-            m: ({"store": faults[m]} if m in faults else {}) | dict(known.get(m, {})) for m in self._reporters
+            m: ({"store": faults[m]} if m in faults else {}) | dict(known.get(m, {})) for m in self.reporters
         }
 
-    def look(self, history_of: str | None = None) -> Snapshot:
+    def look(self, only: str | None = None) -> Snapshot:
+        """At every model, for a scrape, or at one with all that the page shows of it."""
         of_service, problems = self._of_service(), {}
         models: dict[str, ModelView | None] = {}
-        for model, reporter in self._reporters.items():
+        for model in [only] if only else self.reporters:
             problem = of_service.get(model, {}).get("store")
             if problem is None:
                 try:
-                    models[model] = self._view(model, reporter, with_history=model == history_of)
+                    models[model] = self._view(model, for_page=bool(only))
                     self._faults.pop(model, None)
                 except Exception as error:  # One model's records must not fail the others' scrape.
                     problem = self._explain(model, error)
@@ -46,6 +51,22 @@ class ModelViews:
                 models[model] = replace(view, cannot_read=True)
         return Snapshot(models, problems)
 
+    def glance(self, seconds: float) -> tuple[Snapshot, int]:
+        """Looks at the models that were seen longest ago, for so long, and adds those that were seen lately.
+
+        With the time of the oldest look. The other models are left out.
+        """
+        deadline = time.monotonic() + seconds
+        for model in sorted(self.reporters, key=lambda m: self._glances[m][0] if m in self._glances else 0):
+            self._glances[model] = wall_clock(), self.look(model)
+            if time.monotonic() > deadline:
+                break
+        latest = max((at for at, _ in self._glances.values()), default=wall_clock())
+        recent = {m: (at, own) for m, (at, own) in self._glances.items() if latest - at < _STILL_TRUE}
+        models = {model: own.models[model] for model, (_, own) in recent.items()}
+        problems = {model: own.problems[model] for model, (_, own) in recent.items()}
+        return Snapshot(models, problems), min((at for at, _ in recent.values()), default=latest)
+
     def _explain(self, model: str, error: Exception) -> str:
         if isinstance(error, UnavailableError | InputError):  # The service meets and reports these itself.
             return str(error)
@@ -54,12 +75,11 @@ class ModelViews:
         self._faults[model] = line = str(as_fault(model, error))
         return line
 
-    def _view(self, model: str, reporter: Reporter, *, with_history: bool) -> ModelView | None:
+    def _view(self, model: str, *, for_page: bool) -> ModelView | None:
+        reporter = self.reporters[model]
         if (report := reporter.report()) is None or reporter.spec is None:
             return None
         view = self._known[model] = ModelView(
-            report, None, reporter.latest_entries(), reporter.spec.settings, wall_clock()
+            report, reporter.latest_entries(), reporter.spec.settings, wall_clock()
         )
-        if with_history:
-            return replace(view, history=reporter.history(), ended=reporter.ended_incidents())
-        return view
+        return replace(view, unanswered=reporter.unanswered()) if for_page else view

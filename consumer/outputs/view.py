@@ -7,13 +7,13 @@ from typing import NamedTuple, TypeAlias
 
 from consumer.alerts.detectors import ASPECTS
 from consumer.config.oncall import OnCallSettings
+from consumer.outputs.reports.distributions import Distribution
 from consumer.outputs.reports.incidents import IncidentReport, subject_name
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
 from consumer.outputs.reports.model import FeatureReport, ModelReport, Status, WindowReport
 from consumer.state.alerts import Alert
 from consumer.state.incidents import Incident
 from consumer.state.monitoring_log import LogEntry
-from consumer.state.results import PastResults
 from consumer.text import listed, measure_figure, measure_name
 from consumer.times import MINUTE, SECOND, written
 
@@ -41,7 +41,6 @@ _NOT_KNOWN = Light("insufficient", "Not known now")
 @dataclass(frozen=True)
 class ModelView:
     report: ModelReport
-    history: PastResults | None = None
     entries: Sequence[LogEntry] = ()
     """Of the monitoring log, oldest first."""
     settings: OnCallSettings = field(default_factory=OnCallSettings)
@@ -50,8 +49,8 @@ class ModelView:
     store_away: bool = False
     cannot_read: bool = False
     """This replica cannot use Kafka or the schema registry for the model."""
-    ended: Sequence[IncidentReport] = ()
-    """The latest incidents that have, newest first."""
+    unanswered: Sequence[Incident] = ()
+    """The incidents that have ended without a verdict, newest first. Only the page asks for them."""
 
     @property
     def fresh(self) -> bool:
@@ -80,13 +79,13 @@ class ModelView:
             lights["freshness"] = self._freshness(self.now)
         return lights
 
-    def _aspect(self, alert: Incident | Alert) -> str | None:
+    def aspect(self, alert: Incident | Alert) -> str | None:
         if (aspect := ASPECTS.get(alert.detector)) != "drift":
             return aspect
         return "score" if alert.feature in self.report.all_outputs() else "inputs"
 
     def _alerted(self, aspect: str) -> Light | None:
-        found = [c for c in self.report.concerns() if c.resolved_at is None and self._aspect(c) == aspect]
+        found = [c for c in self.report.concerns() if c.resolved_at is None and self.aspect(c) == aspect]
         if not found:
             return None
         worst = [concern for concern in found if concern.severity == "red"] or found
@@ -195,6 +194,15 @@ def telling_windows(windows: Mapping[str, WindowReport]) -> dict[str, tuple[str,
             if name not in telling or telling[name][1].status == "insufficient":
                 telling[name] = length, feature
     return telling
+
+
+def moved_most(feature: FeatureReport | Distribution) -> str:
+    """The bin that has grown, of a feature that has drifted."""
+    grown = [part for part in feature.bins if part.current > part.reference]
+    if feature.status not in ("yellow", "red") or not grown:
+        return ""
+    most = max(grown, key=lambda part: part.contribution)
+    return f"{most.name}: {most.reference:.0%} to {most.current:.0%}"
 
 
 def measures(performance: Performance | None) -> dict[str, float]:

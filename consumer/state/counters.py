@@ -57,7 +57,7 @@ class Counters:
         self.head = read_evaluation(transaction, spec)
         self.coarse_span = spec.history_block // spec.bucket
         """The buckets in one block of history."""
-        self._sizes = _block_sizes(self.coarse_span)
+        self.sizes = _block_sizes(self.coarse_span)
 
     @property
     def oldest(self) -> int:
@@ -95,7 +95,7 @@ class Counters:
         rolled_up = self.head.rolled_up
         additions: dict[Block, list[BucketCounts]] = {}
         for bucket, part in found.items():
-            for size in self._sizes:
+            for size in self.sizes:
                 number = bucket // size
                 if size > 1 and (rolled_up is None or (number + 1) * size > rolled_up):
                     break
@@ -110,7 +110,7 @@ class Counters:
         start, rolled_up = self.head.closed, self.head.rolled_up
         assert start is not None and rolled_up is not None
         reach = rolled_up if empty else stop
-        for smaller, size in pairwise(self._sizes):
+        for smaller, size in pairwise(self.sizes):
             for number in range(rolled_up // size, min(stop // size, reach // size + 1)):
                 parts = range(number * size // smaller, (number + 1) * size // smaller)
                 self.write(Block(size, number), _combine(self.read([Block(smaller, part) for part in parts])))
@@ -131,7 +131,7 @@ class Counters:
 
     def start_history(self, first: int, closed: int) -> None:
         """For a new generation: the buckets between these two will be known only as blocks of history."""
-        kept_from = {size: (first if size >= self.coarse_span else closed) // size for size in self._sizes}
+        kept_from = {size: (first if size >= self.coarse_span else closed) // size for size in self.sizes}
         self.head = EvaluationState(closed, first, closed, kept_from)
 
     def reopen(self, start: int) -> None:
@@ -156,14 +156,14 @@ class Counters:
         history = self._spec.retention.history // self._spec.bucket
         return {
             size: max(longest, larger, history if size >= self.coarse_span else 0)
-            for size, larger in zip(self._sizes, [*self._sizes[1:], 0], strict=True)
+            for size, larger in zip(self.sizes, [*self.sizes[1:], 0], strict=True)
         }
 
     def cover(self, start: int, stop: int) -> Iterator[Block]:
         """The fewest stored blocks that make up a range of buckets."""
         sealed = min(stop, start if self.head.closed is None else self.head.closed)
         while start < stop:
-            size = next((s for s in reversed(self._sizes) if start % s == 0 and start + s <= sealed), 1)
+            size = next((s for s in reversed(self.sizes) if start % s == 0 and start + s <= sealed), 1)
             yield Block(size, start // size)
             start += size
 
@@ -186,6 +186,14 @@ class Counters:
         for block, key, record in zip(unread, keys, self._transaction.get_many(keys), strict=True):
             self._decoded[block] = None if record is None else self._transaction.decode(key, _decode)
         return [self._decoded[block] for block in blocks]
+
+    def sketches(self, blocks: Sequence[Block]) -> Iterator[Sketch | None]:
+        """Unlike `read`, this holds only one decoded at a time."""
+        keys = list(map(self._key, blocks))
+        self._transaction.get_many(keys)
+        for key in keys:
+            found = self._transaction.decode(key, _decode)
+            yield found.sketch if found else None
 
     def write(self, block: Block, part: BucketCounts | None) -> None:
         self._decoded[block] = part

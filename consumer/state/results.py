@@ -1,7 +1,7 @@
 """Past results, for charts, in pages."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
@@ -39,16 +39,30 @@ class PastResults(BaseModel):
     cusum: dict[str, list[float | None]]
 
 
-def read_results(transaction: Transaction, spec: ModelSpec) -> PastResults:
-    keys = [_key(spec, start) for start in _starts(transaction, spec)]
+def read_results(
+    transaction: Transaction,
+    spec: ModelSpec,
+    period: tuple[int, int] | None = None,
+    features: Collection[str] | None = None,
+    most: int | None = None,
+) -> PastResults:
+    """All of them, or about the latest `most` points in a period, for some features."""
+    starts = _starts(transaction, spec)
+    if period:
+        starts = starts[max(bisect_right(starts, period[0]) - 1, 0) : bisect_right(starts, period[1])]
+    keys = [_key(spec, start) for start in starts[-(most // _PAGE_POINTS + 1) if most else 0 :]]
     transaction.get_many(keys, guard=False)
     points = [point for key in keys for point in _page(transaction, key, guard=False)]
+    points = [point for point in points if not period or period[0] <= point.time <= period[1]]
     names = spec.layout.names
+    shown = set(spec.layout.compared).intersection(names if features is None else features)
+    wanted = {name: i for i, name in enumerate(names) if name in shown}
     unknown = np.full(len(names), np.nan, "<f4").tobytes()
 
     def by_feature(rows: list[bytes]) -> dict[str, list[Any]]:
-        table = np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), len(names)).T.astype(float).round(5)
-        return spec.layout.by_compared(np.where(np.isnan(table), np.array(None), table).tolist())
+        table = np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), len(names))
+        table = table[:, list(wanted.values())].T.astype(float).round(5)
+        return dict(zip(wanted, np.where(np.isnan(table), np.array(None), table).tolist(), strict=True))
 
     return PastResults.model_construct(
         times=[point.time for point in points],

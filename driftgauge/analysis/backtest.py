@@ -12,12 +12,13 @@ from rich.text import Text
 from consumer.alerts.thresholds import Thresholds
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
-from consumer.outputs.page import ModelView, render_models
+from consumer.outputs.page import FinishedRun, render_run
+from consumer.outputs.reports.before_and_during import BeforeAndDuring, before_and_during
 from consumer.outputs.reports.incidents import IncidentReport, all_incidents
 from consumer.outputs.reports.model import ModelReport
 from consumer.outputs.reports.reporter import Reporter
 from consumer.outputs.reports.twins import Twins
-from consumer.outputs.view import telling_windows
+from consumer.outputs.view import ModelView, gravest_first, telling_windows
 from consumer.runtime.replay import replay
 from consumer.state import monitoring_log
 from consumer.state.alerts import Alert
@@ -28,7 +29,7 @@ from consumer.store.transaction import Transaction
 from consumer.text import listed, measure_figure, measure_name
 from consumer.times import DAY, Duration, written
 from driftgauge.analysis.hindsight import Hindsight, IncidentHindsight, hindsight
-from driftgauge.analysis.result import Result, worst
+from driftgauge.analysis.result import Result, refuse_overwriting, worst
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.rows import open_dataset, read_rows
 from driftgauge.options import FileStyle
@@ -48,6 +49,7 @@ from sketches.derived.contract import Contract
 from sketches.layout import ALL
 
 _ModelReport = TypeVar("_ModelReport", bound=ModelReport)
+_MOST_WITH_EVIDENCE = 10
 
 
 class Noise(BaseModel):
@@ -84,10 +86,12 @@ def run_backtest(
     *,
     with_alerts: bool = False,
 ) -> Result[Backtest]:
+    refuse_overwriting(html, source)
     data = open_dataset(source, style)
     others = [_with_longest_window(spec, window) for window in other_windows]
     store = _replay(spec, data)
-    report = Reporter(store, spec.model).report()
+    reporter = Reporter(store, spec.model)
+    report = reporter.report()
     assert report is not None
     noise = [_noise(spec, store), *(_noise(other, _replay(other, data)) for other in others)]
     alerts = _alerts(spec, store)
@@ -107,13 +111,14 @@ def run_backtest(
         f"Backtest of {data.short_name}",
         partial(backtest_tables, spec.model, result, with_alerts),
     )
-    return model_result(title, spec, store, result, tables, alerts_alone=True).written_to(html)
+    return model_result(title, spec, store, reporter, result, tables, alerts_alone=True).written_to(html)
 
 
 def model_result(
     title: str,
     spec: ModelSpec,
     store: Store,
+    reporter: Reporter,
     report: _ModelReport,
     tables: Callable[[], RenderableType],
     *,
@@ -134,10 +139,9 @@ def model_result(
         status = worst([of_windows, *(concern.severity for concern in concerns if concern.feature in about)])
         features[name] = found.model_copy(update={"status": status})
     entries = list(monitoring_log.entries(Transaction(store, spec.model)))
-    reporter = Reporter(store, spec.model)
     history = reporter.history()
-    view = ModelView(report, history, entries, spec.settings, ended=reporter.ended_incidents())
-    page = partial(render_models, title, {spec.model: view})
+    run = FinishedRun(ModelView(report, entries, spec.settings), history, _evidence(reporter, report))
+    page = partial(render_run, title, spec.model, run)
     status = worst([*(found.status for found in features.values()), *(c.severity for c in concerns)])
     document = {"models": {spec.model: report}}
     has_verdict = any(f.status != "insufficient" for f in features.values()) or _was_judged(
@@ -153,6 +157,17 @@ def _was_judged(spec: ModelSpec, report: ModelReport, history: PastResults) -> b
     return any(psi is not None for psi in past) or bool(
         report.calibrated and report.events >= Thresholds(spec).enough.min()
     )
+
+
+def _evidence(reporter: Reporter, report: ModelReport) -> dict[str, BeforeAndDuring]:
+    """For the gravest incidents whose counters are still kept."""
+    found = {}
+    for incident in gravest_first(report.incidents)[:_MOST_WITH_EVIDENCE]:
+        archive, version = reporter.archive(incident.own_reference), incident.own_reference
+        alerts = [a for a in report.alerts if a.id in incident.alerts and a.own_reference == version]
+        if archive and (own := before_and_during(archive, incident, alerts)):
+            found[incident.id] = own
+    return found
 
 
 def backtest_tables(name: str, result: Backtest, with_alerts: bool) -> RenderableType:

@@ -23,13 +23,14 @@ from consumer.config.reference_file import load_reference
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from consumer.outputs.page import render_comparison
+from consumer.outputs.page.selection import drifted_slices
 from consumer.outputs.reports.comparison import Breach, ClassifierTest, Comparison
+from consumer.outputs.reports.distributions import Yardstick
 from consumer.outputs.reports.labels import Performance
 from consumer.outputs.reports.model import WindowReport
 from consumer.outputs.reports.performance import performance_report, reference_performance
-from consumer.outputs.reports.windows import window_report
 from driftgauge.analysis import gate
-from driftgauge.analysis.result import Result
+from driftgauge.analysis.result import Result, refuse_overwriting
 from driftgauge.columns.inference import columns_of
 from driftgauge.columns.roles import IGNORED, role_columns, with_version
 from driftgauge.files.dataset import Dataset
@@ -72,6 +73,7 @@ _FIXED_BY_A_REFERENCE = (
     "edges",
     "threshold",
 )
+_MOST_SLICES = 15
 
 
 def run_comparison(
@@ -89,6 +91,7 @@ def run_comparison(
     if isinstance(second, Reference) or is_reference_file(second):
         what = "the current data" if isinstance(second, Reference) else second
         raise InputError(f"{what} is a reference: it goes first, and a data file second")
+    refuse_overwriting(html, first, second)
     model, settings = _rules(config, model)
     current, source = open_dataset(second, style, "the current table"), "the reference"
     if is_reference_file(first):
@@ -128,8 +131,12 @@ def run_comparison(
     ]
     report = gate.judged(window, [*breaches, *harm, *gate.changed_relations(test)], test)
     title = f"{current.short_name} against {Path(source).name}"
-    tables = partial(_tables, title, report, performances, reading_of_outputs(reference))
-    page, features = partial(render_comparison, title, report), report.features
+    reading, features = reading_of_outputs(reference), report.features
+    tables = partial(_tables, title, report, performances, reading)
+    slices = [_yardstick(spec).distribution(sketch, *own) for own in drifted_slices(report)[:_MOST_SLICES]]
+    for own in slices:  # A breach may have made it graver.
+        own.status = report.segments[own.segment][own.feature].status
+    page = partial(render_comparison, title, report, performances, slices, reading)
     has_verdict = any(feature.status != "insufficient" for feature in features.values())
     return Result(
         title, report.status, features, report, [], [], report, tables, page, has_verdict
@@ -210,8 +217,7 @@ def _measure(spec: ModelSpec, current: _CurrentRows) -> tuple[WindowReport, Sket
         sketch += count_groups(spec.layout, rows.columns, np.array([len(rows)]), versions)[0]
         recorder.add(rows.times)
     source.note_unreadable_times("are still compared")
-    limits = configured_thresholds(spec.watched, spec.settings.thresholds)
-    report = window_report(spec.watched, sketch, limits, spec.settings.fields.version, least_events=1)
+    report = _yardstick(spec).report(sketch)
     if traffic := recorder.traffic():
         report.start, report.end = traffic.first, traffic.last
     return report, sketch
@@ -231,6 +237,11 @@ def _classified(spec: ModelSpec, *sides: _CurrentRows) -> ClassifierTest:
     return classifier_test(
         spec.layout, *(binned_sample(spec.layout, (r.columns for r in own)) for own in chunks)
     )
+
+
+def _yardstick(spec: ModelSpec) -> Yardstick:
+    limits = configured_thresholds(spec.watched, spec.settings.thresholds)
+    return Yardstick(spec.watched, limits, spec.settings.fields.version, least_events=1)
 
 
 def _performances(

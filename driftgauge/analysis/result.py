@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 from pydantic_core import to_jsonable_python
 from rich.console import RenderableType
 
+from consumer.errors import InputError
 from consumer.outputs.page import in_notebook
 from consumer.outputs.reports.incidents import IncidentReport
 from consumer.outputs.reports.model import FeatureReport, Status
@@ -91,6 +93,21 @@ class Result(Mapping[str, FeatureReport], Generic[Report]):
     def __repr__(self) -> str:
         drifted = [name for name, found in self.items() if found.status in ("yellow", "red")]
         return printable(f"<{self.title}: {self.status}; drifted: {listed(drifted) or 'no feature'}>")
+
+
+def refuse_overwriting(html: Path | str | None, *inputs: object) -> None:
+    """A report replaces only an earlier one, so that a slip cannot cost data, settings or a reference."""
+    if not (html and (path := Path(html)).is_file()):
+        return
+    named = (Path(own) for own in inputs if isinstance(own, str | PathLike))
+    if any(own.exists() and own.samefile(path) for own in named):
+        raise InputError(f"the report would overwrite its input {html}: name another file")
+    with path.open("rb") as file:
+        beginning = file.read(64).lstrip().lower()
+    if beginning and not (
+        beginning.startswith(b"<!doctype html") or path.suffix.lower() in (".html", ".htm")
+    ):
+        raise InputError(f"{html} exists and is not a report: name another file, or remove it first")
 
 
 def worst(statuses: Iterable[str]) -> Status:

@@ -109,7 +109,9 @@ class Monitor:
         name, report = self._spec.model, self._reporter.report()
         assert report is not None
         tables = partial(status_tables, name, report)
-        return model_result(f"Monitor of {name}", self._spec, self._replay.store, report, tables)
+        return model_result(
+            f"Monitor of {name}", self._spec, self._replay.store, self._reporter, report, tables
+        )
 
     @property
     def incidents(self) -> list[IncidentReport]:

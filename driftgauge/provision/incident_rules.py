@@ -78,7 +78,7 @@ def _open_incidents() -> Rule:
 
 
 def _alert(severity: Severity, incidents: str, links: Links) -> Rule:
-    anchor = "#incident-{{ $labels.incident }}"
+    incident = "&incident={{ $labels.incident }}"
     return {
         "alert": DRIFT[severity],
         "expr": f"max by (model, incident, owner) ({incidents})",
@@ -88,7 +88,7 @@ def _alert(severity: Severity, incidents: str, links: Links) -> Rule:
             "description": _with_text(_description(severity)),
             "id": "{{ $labels.incident }}",
             **{label: _with_text("{{ ." + label + " }}") for label in ("onset", "feature", "segment")},
-            **links.annotations(DRIFT[severity], DIAGNOSIS, _with_text(_panel()), anchor),
+            **links.annotations(DRIFT[severity], DIAGNOSIS, _with_text(_panel()), incident),
         },
     }
 

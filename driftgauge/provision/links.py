@@ -36,11 +36,11 @@ class Links:
         grafana = alerting.grafana_url and alerting.grafana_url.rstrip("/")
         return cls(page, alerting.runbook_url or f"{page}/runbook", grafana)
 
-    def annotations(self, alert: str, dashboard: str, query: str, anchor: str = "") -> dict[str, str]:
-        """Prometheus templates. `query` follows the model in the dashboard's address."""
+    def annotations(self, alert: str, dashboard: str, query: str, within: str = "") -> dict[str, str]:
+        """Prometheus templates. After the model come `query` for a dashboard, and `within` for the page."""
         model = "{{ $labels.model | urlquery }}"
         links = {
-            "page_url": f"{self.page}/?model={model}{anchor}",
+            "page_url": f"{self.page}/?model={model}{within}",
             "runbook_url": f"{self.runbook}#{alert.lower()}",
         }
         if self.grafana:

@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from consumer.config.parts import without_reference
-from consumer.outputs.reports.model import FeatureReport, ModelReport, WindowReport
-from consumer.outputs.view import LEVELS
+from consumer.outputs.reports.model import ModelReport, WindowReport
+from consumer.outputs.view import LEVELS, moved_most
 from consumer.text import printable
 from consumer.times import MINUTE, SECOND, Duration, wall_clock, written
 
@@ -59,7 +59,7 @@ def window_table(window: WindowReport, title: str = "") -> RenderableType:
         figures = _figure(feature.psi, ".4f"), _figure(feature.ks, ".3f")
         shares = feature.missing_rate, feature.invalid_rate, feature.unseen_rate, feature.out_of_range_rate
         rates = (share_figure(share) if share else "" for share in shares)
-        moved = plain(_moved_most(feature))
+        moved = plain(moved_most(feature))
         features.add_row(plain(name), status_text(feature.status), *figures, *rates, moved)
     notes = [plain(f"left out: {name} ({reason})", "dim") for name, reason in window.left_out.items()]
     return Group(plain(heading, "bold"), features, *_segment_table(window), *_contract_table(window), *notes)
@@ -121,14 +121,6 @@ def _contract_table(window: WindowReport) -> list[RenderableType]:
 
 def rows_left_out(count: int) -> list[Text]:
     return [Text(f"and {count} more: see --json", "dim")] if count > 0 else []
-
-
-def _moved_most(feature: FeatureReport) -> str:
-    grown = [part for part in feature.bins if part.current > part.reference]
-    if feature.status not in ("yellow", "red") or not grown:
-        return ""
-    most = max(grown, key=lambda part: part.contribution)
-    return f"{most.name}: {most.reference:.0%} to {most.current:.0%}"
 
 
 def status_text(status: str) -> Text:

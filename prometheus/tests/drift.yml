@@ -42,7 +42,7 @@ tests:
                 Agreed action: Fall back.
                 See the events: driftgauge inspect a1b2c3d4 --model fraud
                 Record the verdict: driftgauge ack a1b2c3d4 --model fraud --verdict VERDICT --note TEXT
-              page_url: http://localhost:9464/?model=fraud#incident-a1b2c3d4
+              page_url: http://localhost:9464/?model=fraud&incident=a1b2c3d4
               runbook_url: http://localhost:9464/runbook#driftgaugedriftred
               dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model=fraud&var-feature=amount&var-segment=country%3DDE&var-window=1h&viewPanel=101
       - {eval_time: 7m, alertname: DriftgaugeDriftRed}
@@ -133,7 +133,7 @@ tests:
                 Agreed action: Look.
                 See the events: driftgauge inspect 5e --model fraud
                 Record the verdict: driftgauge ack 5e --model fraud --verdict VERDICT --note TEXT
-              page_url: http://localhost:9464/?model=fraud#incident-5e
+              page_url: http://localhost:9464/?model=fraud&incident=5e
               runbook_url: http://localhost:9464/runbook#driftgaugedriftyellow
               dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model=fraud&var-segment=all&var-period=7d&viewPanel=103
       - {eval_time: 16m, alertname: DriftgaugeDriftYellow}

@@ -1,177 +1,226 @@
-"""Charts over time, as SVG. Users' text stays out of them: legends are HTML. The page's CSS colours both."""
+"""Which charts there are, and what each one draws."""
 
 import math
-from collections.abc import Mapping, Sequence
-from datetime import UTC
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from heapq import nlargest
-from typing import NamedTuple, TypeAlias
-from xml.etree import ElementTree
-from zoneinfo import ZoneInfo
 
 import numpy as np
-import pygal  # type: ignore[import-untyped]
-from markupsafe import Markup
-from pygal.style import Style  # type: ignore[import-untyped]
 
-from consumer.outputs.page.formats import FILTERS
-from consumer.outputs.view import ModelView
-from consumer.times import DAY, HOUR, MINUTE, SECOND, to_datetime, written
+from consumer.config.expected import KnownEvent
+from consumer.outputs.page import formats
+from consumer.outputs.page.drawing import Chart, ChartLimit, ChartLine, ChartMark, Plot, Values
+from consumer.outputs.reports.labels import Performance, PerformancePoint
+from consumer.outputs.reports.model import WindowReport
+from consumer.outputs.reports.study import Course
+from consumer.state.alerts import Alert
+from consumer.state.incidents import Incident
+from consumer.state.monitoring_log import LogEntry
+from consumer.state.results import PastResults
+from consumer.times import HOUR
+from sketches.derived.contract import KEPT
+from sketches.layout import ALL
+from sketches.sketch import LEAST_FOR_A_MEAN
 
-Values: TypeAlias = Sequence[float | None]
+MOST_LINES = 5
+CHANGES = ("version", "annotation", "reference", "settings", "calibration")
+"""The kinds of entry in the log that may explain what a chart shows."""
 
-_MOST_LINES = 5
-_MOST_POINTS = 300
-_TICKS = (0, 0.02, 0.1, 0.25, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
-_TIME_STEPS = (
-    *(n * SECOND for n in (1, 10, 30)),
-    *(n * MINUTE for n in (1, 5, 15, 30)),
-    *(n * HOUR for n in (1, 3, 6, 12)),
-    *(n * DAY for n in (1, 2, 7, 14, 28, 56, 91, 182, 364)),
-)
-_YELLOW, _RED, _FAINT = 5, 6, 7
-"""Colours in the page's CSS. Those below are the lines'."""
-
-
-class Chart(NamedTuple):
-    title: str
-    note: str
-    legend: list[tuple[int, str]]
-    svg: Markup
+_MOST_POINTS = 160
+_LONGEST_MARK = 160
+_COLOURS, _SHADES = 8, 10
+_FAULTS = ("warning", "alarm")
+"""The looks of `missing` and `invalid`, which are every feature's last two bins."""
 
 
-class _TimeAxis(NamedTuple):
-    instants: Sequence[int]
-    zone: ZoneInfo
+def marks(
+    incidents: Iterable[Incident], entries: Iterable[LogEntry] = (), known: Iterable[KnownEvent] = ()
+) -> list[ChartMark]:
+    """Each incident from when it fired until it ended, known events, and deploys and notes."""
+    found = [ChartMark(event.since, event.until, "ink", f"Known event: {event.note}") for event in known]
+    found += [
+        ChartMark(entry.event_time, entry.event_time, "ink", f"{entry.kind}: {entry.text}")
+        for entry in entries
+        if entry.kind in CHANGES and not entry.incident
+    ]
+    for own in incidents:
+        look, kind = ("alarm", "Page") if own.severity == "red" else ("warning", "Ticket")
+        look, kind = ("ink", "Expected") if own.expected else (look, kind)
+        found.append(ChartMark(own.fired_at, own.resolved_at or math.inf, look, f"{kind}: {own.summary}"))
+    return [
+        mark._replace(text=mark.text[:_LONGEST_MARK] + "…") if mark.text[_LONGEST_MARK:] else mark
+        for mark in found
+    ]
 
-    def ticks(self) -> dict[int, str]:
-        """On round times of the zone's own clock."""
-        first, last = self.instants[0], self.instants[-1]
-        step = next((step for step in _TIME_STEPS if (last - first) / step <= 6), (last - first) // 5)
-        start, stop = (self._on_the_clock(instant) for instant in (first, last))
-        clocks = range(-(-start // step) * step, stop + 1, step)
-        return {
-            round(to_datetime(c).replace(tzinfo=self.zone).timestamp() * SECOND): _tick(c, step)
-            for c in clocks
-        }
 
-    def _on_the_clock(self, instant: int) -> int:
-        return round(to_datetime(instant).astimezone(self.zone).replace(tzinfo=UTC).timestamp() * SECOND)
-
-
-def drift(view: ModelView) -> list[Chart]:
-    """PSI for each window, then CUSUM. One feature has one colour throughout."""
-    history, report = view.history, view.report
-    if history is None or len(history.times) < 2:
-        return []
-    alerted = {alert.feature for alert in report.alerts} | {incident.feature for incident in report.incidents}
-    paged = {concern.feature for concern in report.concerns() if concern.severity == "red"}
+def drift(
+    history: PastResults,
+    windows: Mapping[str, WindowReport],
+    concerns: Sequence[Incident | Alert],
+    marked: Sequence[ChartMark],
+    timezone: str,
+) -> list[Chart | None]:
+    """PSI for each window, then CUSUM, of all traffic. One feature has one colour throughout."""
+    alerted = {concern.feature for concern in concerns}
+    paged = {concern.feature for concern in concerns if concern.severity == "red"}
     peaks = {
         name: max(max(filter(None, lines[name]), default=0) for lines in history.psi.values())
         for name in history.cusum
+        if all(name in window.features for window in windows.values())
     }
-    names = nlargest(_MOST_LINES, peaks, key=lambda name: (name in paged, name in alerted, peaks[name]))
-    legend = list(enumerate(names))
+    names = nlargest(MOST_LINES, peaks, key=lambda name: (name in paged, name in alerted, peaks[name]))
+    if len(history.times) < 2 or not names:
+        return []
     # Once a feature has had an alert, the others recede.
-    looks = [f"c{i}" + " quiet" * (names[0] in alerted and name not in alerted) for i, name in legend]
-    charts, times = [], _TimeAxis(history.times, ZoneInfo(report.timezone))
-    for length, lines in history.psi.items():
-        first = report.windows[length].features[names[0]]
-        limits = {_YELLOW: first.yellow_at, _RED: first.red_at}
-        svg = _root_scaled(times, looks, [lines[name] for name in names], limits)
-        charts.append(Chart(f"PSI over {length}", f"dashed: thresholds of {names[0]}", legend, svg))
-    svg = _root_scaled(times, looks, [history.cusum[name] for name in names], {_RED: 1})
-    return [*charts, Chart("CUSUM", "1 fires", legend, svg)]
+    looks = [f"c{i}" + " quiet" * (names[0] in alerted and n not in alerted) for i, n in enumerate(names)]
+    starts = range(0, len(history.times), stride := -(-len(history.times) // _MOST_POINTS))
+    spans = [(history.times[i], history.times[min(i + stride, len(history.times)) - 1]) for i in starts]
+    heads = [f"Highest of {formats.period(*span, timezone)}" for span in spans] if stride > 1 else []
+
+    def drawn(title: str, note: str, lines: Mapping[str, Values], *limits: ChartLimit) -> Chart | None:
+        own = [ChartLine(n, _peaks(lines[n], starts), look) for n, look in zip(names, looks, strict=True)]
+        plot = Plot(title, own, note, limits, marked, formats.fixed, rooted=True)
+        return plot.over_time([last for _, last in spans], timezone, heads)
+
+    charts = []
+    for length, window in windows.items():
+        first = window.features[names[0]]
+        limits = ChartLimit("yellow", first.yellow_at, "warning"), ChartLimit("red", first.red_at, "alarm")
+        note = f"thresholds of {names[0]}" if names[1:] else "all traffic"
+        charts.append(drawn(f"PSI over {length}", note, history.psi[length], *limits))
+    return [*charts, drawn("CUSUM", "all traffic", history.cusum, ChartLimit("fires at", 1, "alarm"))]
 
 
-def performance(view: ModelView) -> Chart | None:
-    labels = view.report.labels
-    if labels is None or len(labels.history) < 2:
-        return None
-    name, points = labels.headline, [point.performance for point in labels.history]
-    bounds = [point.intervals.get(name, (None, None)) for point in points]
-    lines: list[tuple[int, str, Values]] = [
-        (_FAINT, "95% interval", [lower for lower, _ in bounds]),
-        (_FAINT, "95% interval", [upper for _, upper in bounds]),
-        (1, "estimated without labels", [getattr(point, f"estimated_{name}", None) for point in points]),
-        (0, "measured", [getattr(point, name) for point in points]),
+def course(found: Course, marked: Sequence[ChartMark], timezone: str) -> list[Chart | None]:
+    """How a feature's distribution, its faults, its mean and its traffic moved."""
+    steps, last = found.steps, len(found.names) - len(_FAULTS)
+    lines = _shares(found)
+    filled = [line for line, usual in zip(lines, found.reference, strict=True) if usual or any(line.values)]
+    usual_faults = [
+        ChartLimit(f"{line.name} in the reference", share, line.look)
+        for line, share in zip(lines[last:], found.reference[last:], strict=True)
+        if share
     ]
-    lines = [line for line in lines if any(value is not None for value in line[2])]
-    if not lines:
+    # The first and the last step may be shorter than the others.
+    rates = [step.events * HOUR / (step.period.stop - step.period.start) for step in steps]
+    shared = partial(Plot, note=_place(found), marks=marked)
+    plots = [
+        shared(f"Distribution of {found.feature}", filled, figure=formats.percent, stacked=True),
+        shared("Mean", [ChartLine("mean", [step.mean for step in steps])]),
+        shared(
+            "Missing and invalid", lines[last:], limits=usual_faults, figure=formats.percent, from_zero=True
+        ),
+        shared("Events an hour", [ChartLine("events an hour", rates)], from_zero=True),
+    ]
+    return [_by_step(plot, found, timezone) for plot in plots]
+
+
+def violations(found: Course, tolerance: float, marked: Sequence[ChartMark], timezone: str) -> Chart | None:
+    """Of a contract, whose feature has a bin for each way to break it."""
+    broken = [line for i, line in enumerate(_shares(found)) if i != KEPT and any(line.values)]
+    total = [None if step.shares is None else 1 - step.shares[KEPT] for step in found.steps]
+    lines = [
+        ChartLine("broke it", total, "c0"),
+        *(line._replace(name=line.name.replace("_", " ")) for line in broken),
+    ]
+    limits = [ChartLimit("allowed", tolerance, "alarm")]
+    plot = Plot("Violations", lines, _place(found), limits, marked, formats.percent, from_zero=True)
+    return _by_step(plot, found, timezone)
+
+
+def performance(
+    measures: Iterable[str],
+    points: Sequence[PerformancePoint],
+    reference: Performance | None,
+    marked: Sequence[ChartMark],
+    timezone: str,
+) -> Iterator[Chart | None]:
+    """Each measure with its interval, beside its estimate."""
+    own = [point.performance for point in points]
+    for name in measures:
+        estimates = [getattr(part, f"estimated_{name}", None) for part in own]
+        lines = [
+            _measured("measured, 95% interval", own, name, "c0"),
+            ChartLine("estimated without labels", estimates, "c1"),
+        ]
+        usual = getattr(reference, name, None)
+        limits = [] if usual is None else [ChartLimit("reference", usual, "ink")]
+        plot = Plot(formats.measure(name), lines, "by time of prediction", limits, marked, formats.figure)
+        yield _by_prediction(plot, points, timezone)
+
+
+def challenger(
+    measure: str, live: Sequence[PerformancePoint], rival: Sequence[PerformancePoint], timezone: str
+) -> Chart | None:
+    """Both are of the same rows, and so of the same periods."""
+    lines = [
+        _measured(name, [point.performance for point in points], measure, look)
+        for name, points, look in (("live", live, "c0"), ("challenger", rival, "c2"))
+    ]
+    title, note = f"{formats.measure(measure)} beside the challenger", "on the rows that both scored"
+    return _by_prediction(Plot(title, lines, note, figure=formats.figure), live, timezone)
+
+
+def coverage(points: Sequence[PerformancePoint], timezone: str) -> Chart | None:
+    line = ChartLine("labelled", [point.performance.coverage for point in points])
+    plot = Plot("Coverage", [line], "predictions that have a label", figure=formats.percent, from_zero=True)
+    return _by_prediction(plot, points, timezone)
+
+
+def calibration(found: Performance, note: str) -> Chart | None:
+    groups = [group for group in found.calibration_curve if group[2] >= LEAST_FOR_A_MEAN]
+    if len(groups) < 2:
         return None
-    usual = getattr(labels.reference, name, None)
-    times = _TimeAxis([point.time for point in labels.history], ZoneInfo(view.report.timezone))
-    limits = {} if usual is None else {_FAINT: usual}
-    svg = _draw(times, [(f"c{colour}", values) for colour, _, values in lines], limits, max_scale=6)
-    legend = list(dict.fromkeys((colour, text) for colour, text, _ in reversed(lines)))
-    title = f"{FILTERS['measure'](name)} by time of prediction"
-    return Chart(title, "dashed: reference" if limits else "", legend, svg)
+    scores, shares, labels = zip(*groups, strict=True)
+    lines = [ChartLine("share of positives", shares), ChartLine("if calibrated", scores, "faint")]
+    heads = [f"Mean score {formats.figure(s)}: {n:,} labels" for s, n in zip(scores, labels, strict=True)]
+    plot = Plot("Calibration", lines, note, figure=formats.percent, from_zero=True)
+    return plot.along(scores, heads, "mean score", None)
 
 
-def _root_scaled(
-    times: _TimeAxis, looks: Sequence[str], lines: Sequence[Values], limits: Mapping[int, float]
-) -> Markup:
-    """On a square-root axis a threshold of 0.1 stays readable under a peak of 5."""
-    peak = max(*limits.values(), *(max(filter(None, line), default=0) for line in lines))
-    top = math.sqrt(peak) * 1.08
-    ticks = [0.0]
-    for tick in _TICKS:
-        if math.sqrt(ticks[-1]) + top / 9 <= math.sqrt(tick) <= top:
-            ticks.append(tick)
-    rooted = [[value and math.sqrt(max(value, 0)) for value in line] for line in lines]
-    return _draw(
-        times,
-        list(zip(looks, rooted, strict=True))[::-1],  # The first is drawn last, and so on top.
-        {colour: math.sqrt(limit) for colour, limit in limits.items()},
-        range=(0, top),
-        y_labels=[{"value": math.sqrt(tick), "label": f"{tick:g}"} for tick in ticks],
-    )
-
-
-def _draw(
-    times: _TimeAxis, lines: Sequence[tuple[str, Values]], limits: Mapping[int, float], **options: object
-) -> Markup:
-    first, last = times.instants[0], times.instants[-1]
-    chart = pygal.XY(
-        width=400,
-        height=210,
-        margin=8,
-        margin_right=26,
-        spacing=4,
-        style=Style(label_font_size=11, major_label_font_size=11),
-        show_legend=False,
-        show_dots=False,
-        truncate_label=-1,
-        css=[],
-        js=[],
-        xrange=(first, last),
-        x_labels=[{"value": tick, "label": label} for tick, label in times.ticks().items()],
-        **options,
-    )
-    kinds = [f"limit c{colour}" for colour in limits] + [look for look, _ in lines]
-    for limit in limits.values():
-        chart.add("", [(first, limit), (last, limit)])
-    for _, values in lines:
-        chart.add("", _thinned(times.instants, values), allow_interruptions=True)
-    svg = chart.render_tree()
-    for unused in [child for child in svg if child.tag != "g"]:  # Its script, style and title.
-        svg.remove(unused)
-    svg.attrib = {"viewBox": svg.attrib["viewBox"], "role": "img", "aria-label": "Line chart"}
-    for position, kind in enumerate(kinds):
-        for group in svg.iterfind(f".//g[@class='series serie-{position} color-{position}']"):
-            group.set("class", f"series {kind}")
-    return Markup(ElementTree.tostring(svg, encoding="unicode"))
-
-
-def _tick(clock: int, step: int) -> str:
-    """The part of a written time that tells it from its neighbours."""
-    day, month, year, time_of_day, _ = written(clock).split()
-    return f"{month} {year}" if step >= 91 * DAY else time_of_day if clock % DAY else f"{day} {month}"
-
-
-def _thinned(times: Sequence[int], values: Values) -> list[tuple[int, float | None]]:
-    """The highest of each few points, so that no spike is lost."""
-    starts = list(range(0, len(times), -(-len(times) // _MOST_POINTS)))
-    peaks = np.fmax.reduceat(np.array(values, dtype=np.float64), starts).tolist()
+def _shares(found: Course) -> list[ChartLine]:
     return [
-        (times[start], None if math.isnan(peak) else peak) for start, peak in zip(starts, peaks, strict=True)
+        ChartLine(name, [own.shares[i] if own.shares else None for own in found.steps], _bin_look(found, i))
+        for i, name in enumerate(found.names)
     ]
+
+
+def _place(found: Course) -> str:
+    return "all traffic" if found.segment == ALL else found.segment
+
+
+def _by_step(plot: Plot, found: Course, timezone: str) -> Chart | None:
+    heads = [
+        f"{formats.period(*s.period, timezone)}: {formats.counted(s.events, 'event')}" for s in found.steps
+    ]
+    return plot.over_time([step.period.stop for step in found.steps], timezone, heads)
+
+
+def _by_prediction(plot: Plot, points: Sequence[PerformancePoint], timezone: str) -> Chart | None:
+    heads = [
+        f"{formats.period(point.start or point.time, point.time, timezone)}: "
+        + formats.counted(point.performance.labelled, "label")
+        for point in points
+    ]
+    return plot.over_time([point.time for point in points], timezone, heads) if points[1:] else None
+
+
+def _measured(name: str, parts: Sequence[Performance], measure: str, look: str) -> ChartLine:
+    bands = [part.intervals.get(measure) for part in parts]
+    return ChartLine(name, [getattr(part, measure) for part in parts], look, bands)
+
+
+def _bin_look(found: Course, position: int) -> str:
+    valid = len(found.names) - len(_FAULTS)
+    if position >= valid:
+        return _FAULTS[position - valid]
+    if found.is_ordered:
+        spread = max((_SHADES - 1) / max(valid - 1, 1), 1)
+        return f"s{round(position * spread) % _SHADES}"
+    return f"c{position % _COLOURS}"
+
+
+def _peaks(values: Values, starts: Sequence[int]) -> Values:
+    """The highest of each few points, so that no spike is lost."""
+    peaks = np.fmax.reduceat(np.array(values, dtype=np.float64), starts).tolist()
+    return [None if math.isnan(peak) else peak for peak in peaks]

@@ -1,40 +1,142 @@
 """What the page shows first, since it must be clear with 5 features and with 500."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from consumer.alerts.active import needs_verdict
 from consumer.config.parts import without_reference
-from consumer.outputs.reports.labels import LabelsReport, Performance
-from consumer.outputs.reports.model import SliceReport, WindowReport
+from consumer.outputs.page import formats
+from consumer.outputs.page.addresses import LiveLinks
+from consumer.outputs.reports.distributions import Distribution
+from consumer.outputs.reports.incidents import IncidentReport, Moment, subject_name
+from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
+from consumer.outputs.reports.model import BinReport, FeatureReport, SliceReport, Status, WindowReport
 from consumer.outputs.view import (
     LEVELS,
+    ModelView,
     by_reference,
     gravest_first,
     measures,
+    moved_most,
     open_incidents,
     populations,
+    problem_lines,
     telling_windows,
 )
 from consumer.state.alerts import Alert
 from consumer.state.incidents import Incident
+from consumer.state.monitoring_log import LogEntry
+from sketches.derived.contract import Contract
+from sketches.layout import ALL
 
-__all__ = ["by_reference", "gravest_first", "open_incidents", "telling_windows", "without_reference"]
+__all__ = [
+    "by_reference",
+    "gravest_first",
+    "moved_most",
+    "open_incidents",
+    "problem_lines",
+    "telling_windows",
+    "without_reference",
+]
 
-_GRID_FEATURES = 10
+_GRID_FEATURES = 8
+_POPULATIONS = {"champion": "Live, on the challenger's rows", "treated": "Outside the holdout"}
+
+
+class FeatureColumn(NamedTuple):
+    field: str
+    heading: str
+    written: Callable[[float | None], str]
+
+
+FEATURE_COLUMNS = (
+    FeatureColumn("importance", "Importance", formats.percent),
+    FeatureColumn("missing_rate", "Missing", formats.percent),
+    FeatureColumn("invalid_rate", "Invalid", formats.percent),
+    FeatureColumn("unseen_rate", "Unseen", formats.percent),
+    FeatureColumn("out_of_range_rate", "Out of range", formats.percent),
+    FeatureColumn("reference_mean", "Ref. mean", formats.number),
+    FeatureColumn("mean", "Mean", formats.number),
+    FeatureColumn("ks", "KS", formats.fixed),
+    FeatureColumn("js", "JS", formats.fixed),
+    FeatureColumn("wasserstein", "Wasserstein", formats.number),
+)
 
 
 def features(windows: Mapping[str, WindowReport], concerns: Sequence[Incident | Alert] = ()) -> list[str]:
-    """Those with an open incident or alert first, then from the most drifted down."""
-    alerted = {concern.feature for concern in concerns if concern.resolved_at is None}
+    """Those that paged first, then those with any incident or alert, then from the most drifted down."""
+    alerted = {concern.feature for concern in concerns}
+    paged = {concern.feature for concern in concerns if concern.severity == "red"}
 
-    def rank(name: str) -> tuple[bool, tuple[int, float]]:
-        return name in alerted, max(_drift(window.features[name]) for window in windows.values())
+    def rank(name: str) -> tuple[bool, bool, tuple[int, float]]:
+        return name in paged, name in alerted, max(_drift(own.features[name]) for own in windows.values())
 
-    return sorted(next(iter(windows.values())).features, key=rank, reverse=True)
+    return sorted(next((own.features for own in windows.values()), {}), key=rank, reverse=True)
+
+
+def telling_window(windows: Mapping[str, WindowReport], feature: str, segment: str) -> str | None:
+    """The shortest in which it has its gravest verdict. None if it has none."""
+    parts = {
+        n: (own.features if segment == ALL else own.segments.get(segment, {})) for n, own in windows.items()
+    }
+    levels = {name: _drift(own[feature])[0] for name, own in parts.items() if feature in own}
+    return max((name for name in levels if levels[name] >= 0), key=levels.__getitem__, default=None)
+
+
+def feature_columns(found: Iterable[FeatureReport]) -> list[FeatureColumn]:
+    """Those that hold anything."""
+    shown = list(found)
+    return [column for column in FEATURE_COLUMNS if any(getattr(own, column.field) for own in shown)]
 
 
 def _drift(part: SliceReport) -> tuple[int, float]:
     return (-1, 0) if part.status == "insufficient" else (LEVELS.index(part.status), part.psi or 0)
+
+
+def drifted_slices(window: WindowReport) -> list[tuple[str, str]]:
+    """Features and segments, worst first."""
+    found = {
+        (name, segment): _drift(part)
+        for segment, parts in window.segments.items()
+        for name, part in parts.items()
+        if part.status in ("yellow", "red")
+    }
+    return sorted(found, key=found.__getitem__, reverse=True)
+
+
+def contract_feature(column: str) -> str:
+    return Contract(column).name
+
+
+def slices(window: WindowReport) -> list[SliceReport]:
+    return [part for parts in window.segments.values() for part in parts.values()]
+
+
+def tally(found: Iterable[SliceReport], noun: str) -> tuple[str, str]:
+    """The worst verdict of those that have one, and how many there are of each."""
+    statuses = [part.status for part in found]
+    worst = next(
+        (level for level in reversed(LEVELS) if level in set(statuses) - {"insufficient"}), "insufficient"
+    )
+    return worst, f"{formats.counted(len(statuses), noun)}: {_counted(statuses)}"
+
+
+def _counted(statuses: Sequence[str]) -> str:
+    names = {"ok": "OK", "insufficient": "without a verdict"}
+    counts = ((statuses.count(level), names.get(level, level)) for level in reversed(LEVELS))
+    return ", ".join(f"{count:,} {name}" for count, name in counts if count)
+
+
+def bin_rows(
+    found: FeatureReport | Distribution, before: Distribution | None
+) -> list[tuple[BinReport, float, list[int]]]:
+    """Each bin with the share of its grey bar, and with the two bars' widths in percent."""
+    grey = {own.name: own.current for own in before.bins} if before else {}
+    now = {own.name for own in found.bins}
+    gone = [BinReport(name=name, reference=0, current=0, contribution=0) for name in grey if name not in now]
+    rows = [(own, grey.get(own.name, 0) if before else own.reference) for own in (*found.bins, *gone)]
+    widest = max((max(share, own.current) for own, share in rows), default=0) or 1
+    return [(own, share, [round(100 * x / widest) for x in (share, own.current)]) for own, share in rows]
 
 
 class Grid(NamedTuple):
@@ -43,7 +145,7 @@ class Grid(NamedTuple):
     segments: dict[str, dict[str, SliceReport]]
 
 
-def segment_grid(windows: Mapping[str, WindowReport]) -> Grid | None:
+def segment_grid(windows: Mapping[str, WindowReport], among: Iterable[str] | None = None) -> Grid | None:
     """The shortest of the windows that can judge the most slices, and the features that moved most in one."""
 
     def judged(length: str) -> int:
@@ -52,23 +154,108 @@ def segment_grid(windows: Mapping[str, WindowReport]) -> Grid | None:
 
     length = max(windows, key=judged)
     window = windows[length]
-    if not window.segments:
-        return None
     worst = {
         name: max((_drift(parts[name]) for parts in window.segments.values() if name in parts), default=None)
-        for name in window.features
+        for name in (window.features if among is None else among)
     }
     ranked = sorted((name for name in worst if worst[name]), key=lambda name: worst[name] or (), reverse=True)
-    return Grid(length, ranked[:_GRID_FEATURES], window.segments)
+    return Grid(length, ranked[:_GRID_FEATURES], window.segments) if ranked else None
 
 
-def performance_columns(labels: LabelsReport) -> dict[str, Performance]:
-    columns = {"Reference": labels.reference} | {f"Last {n}": w.overall for n, w in labels.windows.items()}
-    for length, window in list(labels.windows.items())[-1:]:
-        columns |= {f"{name.capitalize()}, {length}": part for name, part in populations(window).items()}
+def waits(incident: IncidentReport) -> bool:
+    """For a verdict."""
+    return needs_verdict(incident) and not incident.verdict
+
+
+def waiting(view: ModelView) -> list[Incident]:
+    """Open ones first."""
+    return [*filter(waits, open_incidents(view.report)), *view.unanswered]
+
+
+def worst_first(models: Mapping[str, ModelView | None]) -> list[str]:
+    def rank(name: str) -> tuple[int, int, str]:
+        view = models[name]
+        return (
+            -LEVELS.index(view.status if view else "insufficient"),
+            -len(waiting(view) if view else ()),
+            name,
+        )
+
+    return sorted(models, key=rank)
+
+
+def all_waiting(models: Mapping[str, ModelView | None]) -> list[tuple[str, Incident]]:
+    """With their models: open pages, open tickets, then those that have ended."""
+    found = [(name, incident) for name, view in models.items() if view for incident in waiting(view)]
+    return sorted(
+        found, key=lambda own: (bool(own[1].resolved_at), own[1].severity != "red", own[1].fired_at)
+    )
+
+
+def models_tally(models: Mapping[str, ModelView | None], unread: int) -> str:
+    statuses: list[Status] = [view.status if view else "insufficient" for view in models.values()]
+    return _counted([*statuses, *["insufficient"] * unread])
+
+
+def light_links(view: ModelView, go: LiveLinks) -> dict[str, str]:
+    """Each light leads to the incident that colours it, or else to its figures."""
+    score = view.report.outputs[:1]
+    found = {"inputs": go.view("features"), "performance": go.view("performance"), "freshness": "#traffic"}
+    found["score"] = go.feature(score[0]) if score else found["inputs"]
+    for concern in sorted(view.report.concerns(), key=lambda own: own.severity == "red"):
+        if aspect := view.aspect(concern):
+            found[aspect] = go.incident(concern.incident if isinstance(concern, Alert) else concern.id)
+    return found
+
+
+def subject(alert: Alert) -> str:
+    return subject_name(alert.feature, alert.detector) + f" in {alert.segment}" * (alert.segment != ALL)
+
+
+class _Circumstance(NamedTuple):
+    """Stands among an incident's moments."""
+
+    time: int
+    kind: str
+    text: str = ""
+    author: str | None = None
+    severity: None = None
+    alert: None = None
+
+
+def timeline(incident: IncidentReport, changes: Iterable[LogEntry]) -> list[Moment | _Circumstance]:
+    """With the onset, and with entries of the log, such as deploys."""
+    moments: list[Moment | _Circumstance] = [_Circumstance(incident.onset, "onset")]
+    moments += [_Circumstance(entry.event_time, entry.kind, entry.text, entry.author) for entry in changes]
+    return sorted([*moments, *incident.timeline], key=lambda moment: moment.time)
+
+
+def performance_columns(
+    labels: LabelsReport, segment: str = ALL, reference: Performance | None = None
+) -> dict[str, Performance]:
+    columns = {"Reference": reference or labels.reference} | {
+        f"Last {name}": own.overall if segment == ALL else own.segments.get(segment)
+        for name, own in labels.windows.items()
+    }
     return {title: performance for title, performance in columns.items() if performance}
 
 
 def performance_rows(columns: Mapping[str, Performance]) -> list[str]:
     known = {name for performance in columns.values() for name in measures(performance)}
     return [name for name in Performance.model_fields if name in known]
+
+
+def labelled_window(labels: LabelsReport) -> str | None:
+    """The shortest that has a verdict, or else the longest."""
+    judged = (name for name, own in labels.windows.items() if own.overall.verdict != "not known yet")
+    return next(judged, next(reversed(labels.windows), None))
+
+
+def compared_populations(window: PerformanceWindow) -> dict[str, Performance]:
+    return {_POPULATIONS.get(name, name.capitalize()): own for name, own in populations(window).items()}
+
+
+def segments_by_gravity(window: PerformanceWindow) -> dict[str, Performance]:
+    return dict(
+        sorted(window.segments.items(), key=lambda o: (o[1].verdict != "red", o[1].verdict != "yellow"))
+    )

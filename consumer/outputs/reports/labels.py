@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from consumer.times import Instant
 
@@ -75,6 +75,8 @@ class EarlierModelReport(BaseModel):
 class LabelsReport(BaseModel):
     headline: str
     """The measure that alerts watch, such as `auc`."""
+    watched: list[str] = Field(default=[], exclude=True)
+    """All that they watch."""
     reference: Performance | None
     windows: dict[str, PerformanceWindow]
     history: list[PerformancePoint] = []

@@ -11,6 +11,7 @@ from consumer.config.labels import PerformanceSettings
 from consumer.labels.counters import CounterPages, PerformanceCounters, earlier_history
 from consumer.labels.join import LabelJoin
 from consumer.labels.layout import CHALLENGER_LINE, CHAMPION_LINE, HOLDOUT_LINE, LabelLayout
+from consumer.labels.timeline import TimeRange
 from consumer.outputs.reports.labels import (
     EarlierModelReport,
     LabelsReport,
@@ -56,6 +57,7 @@ def labels_report(transaction: Transaction, join: LabelJoin, now: int) -> Labels
         )
     return LabelsReport(
         headline=layout.scorer.watched[0],
+        watched=list(layout.scorer.watched),
         reference=reference_performance(layout.baseline, layout.limits),
         windows=_windows(layout, counters, stop),
         history=past + _history(layout, counters.history, stop - counters.periods_of_history, stop, now),
@@ -69,6 +71,25 @@ def between(transaction: Transaction, join: LabelJoin, start: int, stop: int) ->
     """For the predictions of one drift window, between two event times."""
     buckets = PerformanceCounters(transaction, join.layout, join.state(transaction).pages).buckets
     return _describe(join.layout, buckets.total(start // buckets.span, stop // buckets.span)[0])
+
+
+def of_period(
+    transaction: Transaction, join: LabelJoin, period: TimeRange, segment: str
+) -> Performance | None:
+    """For the predictions of the whole steps in any period, as far as alerts have seen their labels."""
+    layout, step = join.layout, join.layout.step
+    if segment not in layout.names:
+        return None
+    timeline = PerformanceCounters(transaction, layout, join.state(transaction).pages).timeline
+    counts = timeline.stored_total([TimeRange(period.start, period.stop // step * step)])
+    return _describe(layout, counts[layout.names.index(segment)], segment)
+
+
+def recent_history(transaction: Transaction, join: LabelJoin, now: int, line: int) -> list[PerformancePoint]:
+    """Of one line of the counters, such as a segment's. Those are kept for the longest window."""
+    layout, stop = join.layout, -(-now // join.layout.period)
+    periods = PerformanceCounters(transaction, layout, join.state(transaction).pages).periods
+    return _history(layout, periods, stop - max(layout.windows.values()), stop, now, line)
 
 
 def _describe(
@@ -90,27 +111,29 @@ def _windows(layout: LabelLayout, counters: PerformanceCounters, stop: int) -> d
 
 
 def _history(
-    layout: LabelLayout, series: CounterPages, start: int, stop: int, now: int
+    layout: LabelLayout, series: CounterPages, start: int, stop: int, now: int, line: int = 0
 ) -> list[PerformancePoint]:
     """Periods are pooled until a point has enough labels to mean something."""
     filled, labelled = [], 0
     for first, counts in series.read(start, stop):
-        filled += (first + np.flatnonzero(counts[:, 0, PREDICTIONS])).tolist()
-        labelled += int(counts[:, 0, LABELLED].sum())
+        filled += (first + np.flatnonzero(counts[:, line, PREDICTIONS])).tolist()
+        labelled += int(counts[:, line, LABELLED].sum())
     if not filled:
         return []
     points = min(max(labelled // _LABELS_IN_POINT, _LEAST_POINTS), _MOST_POINTS)
     stride = next(s for s in _STRIDES if s >= min((filled[-1] + 1 - filled[0]) / points, _STRIDES[-1]))
     pooled: dict[int, Integers] = {}
     for first, counts in series.read(start, stop):
-        for i in np.flatnonzero(counts[:, 0, PREDICTIONS]).tolist():
+        for i in np.flatnonzero(counts[:, line, PREDICTIONS]).tolist():
             end = math.ceil((first + i + 1) / stride) * stride
-            pooled[end] = pooled.get(end, 0) + counts[i, 0]
+            pooled[end] = pooled.get(end, 0) + counts[i, line]
     return [
         PerformancePoint(
             start=(end - stride) * layout.period,
             time=min(end * layout.period, now),
-            performance=_describe(layout, counts).model_copy(update={"calibration_curve": []}),
+            performance=_describe(
+                layout, counts, layout.names[max(line, 0)], estimate=line != CHALLENGER_LINE
+            ).model_copy(update={"calibration_curve": []}),
         )
         for end, counts in pooled.items()
     ]
@@ -195,8 +218,10 @@ def performance_report(
     )
 
 
-def reference_performance(baseline: Baseline, limits: PerformanceSettings) -> Performance | None:
+def reference_performance(
+    baseline: Baseline, limits: PerformanceSettings, segment: str = ALL
+) -> Performance | None:
     if not baseline.counts:
         return None
-    found = performance_report(baseline, baseline.counts[ALL], limits)
+    found = performance_report(baseline, baseline.counts_for(segment), limits, segment)
     return found.model_copy(update={"verdict": "ok", "mean_delay_seconds": None})

@@ -1,7 +1,7 @@
 """Reads a model's state from the store. Needs nothing else, so every replica and `status` agree."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from consumer.alerts import active, parked
@@ -12,6 +12,7 @@ from consumer.config.parts import part_name
 from consumer.config.spec import ModelSpec
 from consumer.labels.join import LabelJoin
 from consumer.outputs.reports import performance
+from consumer.outputs.reports.archive import Archive
 from consumer.outputs.reports.incidents import IncidentReport, incident_reports
 from consumer.outputs.reports.learning import learning_report
 from consumer.outputs.reports.model import ModelReport, RejectedMessage, SettingsReport, WindowReport
@@ -20,6 +21,7 @@ from consumer.outputs.reports.twins import Twins
 from consumer.outputs.reports.windows import window_report
 from consumer.state import evaluation, in_force, known_events, labels, monitoring_log, replicas
 from consumer.state.counters import Counters
+from consumer.state.incidents import Incident
 from consumer.state.learning import PROGRESS, read_progress
 from consumer.state.results import PastResults, read_results
 from consumer.state.totals import TOTALS, read_totals
@@ -33,7 +35,6 @@ from sketches.versions import without_strays
 T = TypeVar("T")
 
 _ATTEMPTS = 5
-_LATEST_ENDED = 20
 _OF_THE_MODEL = (
     in_force.KEY,
     active.KEY,
@@ -96,18 +97,47 @@ class Reporter:
         with self._lock:
             return self._entries(Transaction(self._store, self._model))
 
-    def ended_incidents(self) -> list[IncidentReport]:
-        """A few, newest first: those that the log's latest entries are about, and those without a verdict."""
-        transaction, entries = Transaction(self._store, self._model), self.latest_entries()
-        shown = active.ActiveAlerts.read(transaction)
-        ids = [incident.id for incident in shown.unanswered(transaction)]
-        ids += filter(None, (entry.incident_id for entry in entries))
-        ongoing = {incident.id for incident in shown.open_incidents}
-        latest = [id_ for id_ in dict.fromkeys(reversed(ids)) if id_ not in ongoing][:_LATEST_ENDED]
-        found = incident_reports(transaction, latest)
-        if self.spec:  # The log also holds the incidents of its parts, which may be open.
-            found = [own for own in Twins(found, self.spec.settings).stories(found) if own.resolved_at]
-        return sorted(found, key=lambda incident: incident.opened_at, reverse=True)
+    def incidents(self, ids: Iterable[str]) -> list[IncidentReport]:
+        """Open or ended, in the order given, with one for a cause that hit several versions."""
+        transaction = Transaction(self._store, self._model)
+        found = incident_reports(transaction, ids)
+        twins = self._twins(found)
+        return twins.stories(
+            incident_reports(transaction, (id_ for own in found for id_ in twins.group(own.id)))
+        )
+
+    def unanswered(self) -> list[Incident]:
+        """Those that have ended without a verdict, newest first."""
+        with self._lock:
+            transaction = Transaction(self._store, self._model)
+            found = self._cached(
+                "unanswered", monitoring_log.length(transaction), lambda: _awaiting(transaction)
+            )
+            parts = list(self._parts.values())
+        found = [*found, *(incident for part in parts for incident in part.unanswered())]
+        twins = self._twins(found) if parts else None
+        told = (own for own in found if not twins or twins.leader(own.id) == own.id)
+        return sorted(told, key=lambda incident: incident.opened_at, reverse=True)
+
+    def archive(self, version: str | None = None) -> Archive | None:
+        """As of the last report: the model's own, or that of a version with its own reference."""
+        if version is not None:
+            return part.archive() if (part := self._parts.get(version)) else None
+        with self._lock:
+            if self.spec is None:
+                return None
+            transaction, (learning, join) = Transaction(self._store, self._model), self._stages(self.spec)
+            return Archive(transaction, self.spec, learning.policy(transaction), join)
+
+    def _twins(self, incidents: Sequence[Incident]) -> Twins:
+        assert self.spec
+        lately = (entry.incident for entry in self.latest_entries() if entry.incident)
+        return Twins([*lately, *incidents], self.spec.settings)
+
+    def _stages(self, spec: ModelSpec) -> tuple[StoredLearning, LabelJoin | None]:
+        return self._cached(
+            "stages", None, lambda: (StoredLearning(spec), LabelJoin(spec) if spec.baseline else None)
+        )
 
     def _entries(self, transaction: Transaction) -> list[monitoring_log.LogEntry]:
         length = monitoring_log.length(transaction)
@@ -131,9 +161,7 @@ class Reporter:
         return self._cache[part][1]  # type: ignore[no-any-return]
 
     def _report(self, transaction: Transaction, spec: ModelSpec) -> ModelReport:
-        learning, join = self._cached(
-            "stages", None, lambda: (StoredLearning(spec), spec.baseline and LabelJoin(spec))
-        )
+        learning, join = self._stages(spec)
         policy = learning.policy(transaction)
         totals, alerts = read_totals(transaction, spec), active.ActiveAlerts.read(transaction)
         state, stored = evaluation.read_evaluation(transaction, spec), in_force.require(transaction)
@@ -214,6 +242,12 @@ class Reporter:
             exported_incidents=alerts.exported_incidents(wall_clock()),
             exported_alerts=alerts.exported(wall_clock()),
         )
+
+
+def _awaiting(transaction: Transaction) -> list[Incident]:
+    shown = active.ActiveAlerts.read(transaction)
+    transaction.get_many([f"incident/{id_}" for id_ in shown.awaiting])
+    return [incident for incident in shown.unanswered(transaction) if incident.resolved_at is not None]
 
 
 def _is_refilling(spec: ModelSpec, state: evaluation.EvaluationState) -> bool:

@@ -16,7 +16,7 @@ from sketches.reference import Reference
 from sketches.sketch import LEAST_FOR_A_MEAN, Sketch
 from sketches.versions import without_strays
 
-_LEAST_IN_A_ROW = 100
+LEAST_IN_A_ROW = 100
 """Fewer live events may all come from one customer, and so be no sample."""
 _MEASURES = (
     *("ks", "chi2", "chi2_p", "js"),
@@ -29,10 +29,10 @@ def window_report(
     sketch: Sketch,
     limits: PsiThresholds | None = None,
     version_column: str | None = None,
-    least_events: int = _LEAST_IN_A_ROW,
+    least_events: int = LEAST_IN_A_ROW,
 ) -> WindowReport:
     """With fewer than `least_events`, not even overwhelming evidence is a verdict."""
-    judge = partial(_judge, reference, least_events)
+    judge = partial(judged, reference, least_events)
     layout, baseline = reference.layout, reference.baseline
     yellow, red = limits or configured_thresholds(reference)
     expected, current = layout.coarsen(baseline.counts), layout.coarsen(sketch.counts)
@@ -93,7 +93,7 @@ def window_report(
     )
 
 
-def _judge(
+def judged(
     reference: Reference,
     least_events: int,
     expected: Integers,

@@ -90,7 +90,7 @@ def scripted(**settings):
 def view_of(store, **others):
     reporter = Reporter(store, MODEL)
     report, entries = reporter.report(), list(monitoring_log.entries(Transaction(store, MODEL)))
-    return ModelView(report, reporter.history(), entries, reporter.spec.settings, **others)
+    return ModelView(report, entries, reporter.spec.settings, **others)
 
 
 @contextmanager

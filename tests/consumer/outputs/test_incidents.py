@@ -27,7 +27,7 @@ def test_a_timeline_has_each_turn_and_alert_and_what_late_labels_add():
         (4, "cleared", ids.page),
     ]
     assert (red.notification, sale.notification) == ("page", "expected")
-    (ended,) = reporter.ended_incidents()
+    (ended,) = reporter.incidents(own.id for own in reporter.unanswered())
     assert story(ended)[-2:] == [(2, "ended", None), (4, "note", ids.note)]
 
 

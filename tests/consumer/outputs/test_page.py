@@ -1,28 +1,28 @@
+"""The page and the reports, in a browser."""
+
 import pickle
 import re
-import subprocess
-import sys
-import time
 
+import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
-from consumer.outputs.page import render_comparison, render_live, render_models
-from consumer.outputs.reports.comparison import Breach
-from consumer.outputs.reports.labels import EarlierModelReport, LabelsReport, Performance
-from consumer.outputs.view import Snapshot
+from consumer.outputs.page import FinishedRun, render_comparison, render_run
+from consumer.outputs.page.addresses import LiveLinks
+from consumer.outputs.reports.comparison import Comparison
+from consumer.outputs.reports.reporter import Reporter
 from consumer.state import monitoring_log
 from consumer.store.transaction import transact
-from consumer.times import wall_clock
 from driftgauge import compare
 from driftgauge.analysis.backtest import run_backtest
-from driftgauge.analysis.gate import judged
 from driftgauge.options import FileStyle
 from tests import traffic
-from tests.consumer.outputs.scenario import HOSTILE, MODEL, START, replayed, scripted, served, view_of
+from tests.consumer.outputs.scenario import HOSTILE, MODEL, replayed, scripted, served, view_of
 from tests.stack import require
+
+GO = LiveLinks(MODEL)
 
 
 @pytest.fixture(scope="module")
@@ -33,16 +33,21 @@ def browser():
 
 @pytest.fixture
 def tab(browser):
-    """The content security policy is off, so that only escaping keeps a name from running."""
-    context = browser.new_context(bypass_csp=True, viewport={"width": 1280, "height": 800})
-    yield context.new_page()
+    """It fails the test if a script fails, or if the page's own policy refuses anything."""
+    context, complaints = browser.new_context(viewport={"width": 1280, "height": 800}), []
+    page = context.new_page()
+    page.on("pageerror", complaints.append)
+    page.on("console", lambda message: "Security Policy" in message.text and complaints.append(message.text))
+    yield page
     context.close()
+    assert complaints == []
 
 
 @pytest.fixture(scope="module")
 def hostile():
     told = {"action": HOSTILE}
     store = replayed(
+        3,
         first=HOSTILE,
         segments=(HOSTILE, "x" * 200),
         owner=HOSTILE,
@@ -50,144 +55,135 @@ def hostile():
         lineage={"training_data": HOSTILE},
     )
     transact(store, MODEL, lambda t: monitoring_log.append(t, "annotation", HOSTILE, author=HOSTILE))
-    return view_of(store, now=wall_clock())
+    return store
 
 
-@pytest.mark.parametrize("kind", ["live", "backtest", "comparison"])
-def test_hostile_names_stay_text_and_nothing_is_fetched(tab, tmp_path, hostile, kind):
-    render = {
-        "live": lambda: render_live(MODEL, Snapshot({MODEL: hostile}, {MODEL: {"kafka": HOSTILE}})),
-        "backtest": lambda: render_models(HOSTILE, {MODEL: hostile}),
-        "comparison": lambda: render_comparison(
-            HOSTILE,
-            judged(
-                hostile.report.windows["1h"],
-                [Breach(detector="", feature="", segment="", severity="red", summary=HOSTILE)],
-            ),
-        ),
-    }
-    file, requests = tmp_path / "page.html", []
-    file.write_text(render[kind](), encoding="utf-8")
+def red_incident(store):
+    return next(found for found in view_of(store).report.incidents if found.severity == "red")
+
+
+def assert_only_text_and_fits_a_phone(tab):
+    """Folded sections too."""
+    assert (tab.locator("img").count(), tab.locator("script").count()) == (0, 1)
+    assert "<img src=x" in tab.locator("main").inner_text()
+    tab.set_viewport_size({"width": 380, "height": 800})
+    tab.evaluate("document.querySelectorAll('details').forEach(own => own.open = true)")
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_hostile_names_stay_text_in_every_view_and_lead_to_their_own(tab, hostile):
+    with served(hostile, {"kafka": HOSTILE}) as address:
+        lists = [GO.view(name) for name in (None, "incidents", "features", "performance", "log", HOSTILE)]
+        for query in [*lists, "?view=models", GO.incident(red_incident(hostile).id)]:
+            tab.goto(f"http://{address}/{query}")
+            assert_only_text_and_fits_a_phone(tab)
+
+        tab.goto(f"http://{address}/")
+        tab.locator("#segments tbody tr", has_text="country=<img").locator("a.red").click()
+        expect(tab.locator("h1")).to_have_text(f"{HOSTILE} in country={HOSTILE}")
+        assert_only_text_and_fits_a_phone(tab)
+        tab.get_by_label("Since").fill("2026-03-01 02:00")
+        tab.get_by_label("Until").fill("3h")
+        tab.get_by_label("Until").press("Enter")
+        expect(tab.locator("h1 + p")).to_contain_text("1 Mar 2026 02:00 to 03:00 UTC")
+        expect(tab.locator("h1")).to_have_text(f"{HOSTILE} in country={HOSTILE}")
+
+
+def test_hostile_names_stay_text_in_reports_and_nothing_is_fetched(tab, tmp_path, hostile):
+    view, requests = view_of(hostile), []
+    window = Comparison(**dict(view.report.windows["1h"]), status="red", breaches=[])
+    run = FinishedRun(view, Reporter(hostile, MODEL).history())
     tab.on("request", lambda request: requests.append(request.url))
-    tab.goto(file.as_uri())
-    assert tab.title().endswith("driftgauge")
-    assert tab.locator("img").count() == 0
-    assert tab.locator("script").count() == (kind == "live")
-    assert HOSTILE in tab.locator("figure h3").all_text_contents()
-    assert HOSTILE in tab.locator(".bins td").all_text_contents()
-    assert requests == [file.as_uri()]
-    for width in (1280, 380):
-        tab.set_viewport_size({"width": width, "height": 800})
-        assert tab.evaluate("document.documentElement.scrollWidth") <= width
+    files = {tmp_path / "run.html": render_run(HOSTILE, MODEL, run)}
+    files[tmp_path / "comparison.html"] = render_comparison(HOSTILE, window)
+    for file, page in files.items():
+        file.write_text(page, encoding="utf-8")
+        tab.goto(file.as_uri())
+        assert HOSTILE in tab.locator(".bins td").all_text_contents()
+        assert_only_text_and_fits_a_phone(tab)
+    assert requests == [file.as_uri() for file in files]
 
 
-def test_the_served_page_leads_with_the_incident_and_draws_its_charts(browser):
-    store, tab, complaints = replayed(), browser.new_page(), []
-    red = next(found for found in view_of(store).report.incidents if found.severity == "red")
-    tab.on("console", lambda message: complaints.append(message.text))
-    tab.clock.install()
-    with served(store) as address:
-        tab.goto(f"http://{address}/?model={MODEL}#alert-{red.leading_alert}")
-        assert tab.locator(":target").is_visible()  # Links from older pages lead into the timeline.
-        tab.goto("about:blank")
-        tab.goto(f"http://{address}/?model={MODEL}#incident-{red.id}")
-        assert red.summary in tab.locator(":target").inner_text()
-        for command in ("ack", "inspect"):
-            assert f"driftgauge {command} {red.id}" in tab.locator(":target").inner_text()
-        assert tab.locator(".light b").all_inner_texts() == ["Red", "OK", "OK"]
-        drifted, threshold = (tab.locator(f"svg .{c} path").first.bounding_box() for c in ("c0", "c6"))
-        assert drifted["y"] < threshold["y"] < drifted["y"] + drifted["height"]
-
-        transact(
-            store, MODEL, lambda t: monitoring_log.record_disposition(t, red.id, "defect", "cents", "on-call")
-        )
-        with tab.expect_navigation():
-            tab.clock.fast_forward("00:11")
-        assert re.search("Judged by on-call .*: defect: cents", tab.locator(":target").inner_text())
-    assert complaints == []
+def test_a_chart_gives_exact_values_to_the_pointer_and_the_keyboard(tab, hostile):
+    history = Reporter(hostile, MODEL).history()
+    with served(hostile) as address:
+        tab.goto(f"http://{address}/")
+        plot, readout = tab.locator("[data-readout]").first, tab.locator("#readout")
+        plot.scroll_into_view_if_needed()
+        line, limit = (plot.locator(f".{look} path").bounding_box() for look in ("c0", "limit.alarm"))
+        assert line["y"] < limit["y"] < line["y"] + line["height"]
+        tab.mouse.move(line["x"] + line["width"], limit["y"])
+        expect(readout.locator("p").first).to_have_text("1 Mar 2026 06:00 UTC")
+        expect(readout.locator("b").first).to_have_text(f"{history.psi['1h'][HOSTILE][-1]:.3f}")
+        expect(readout).to_contain_text("Page: <img")
+        plot.press("ArrowLeft")
+        expect(readout.locator("p").first).to_have_text("1 Mar 2026 05:50 UTC")
+        expect(readout.locator("b").first).to_have_text(f"{history.psi['1h'][HOSTILE][-2]:.3f}")
 
 
-def test_an_ended_incident_can_be_linked_to_and_a_known_event_wakes_nobody(tab):
+def test_links_of_older_notifications_lead_to_the_incident_even_once_it_has_ended(tab):
     store, ids = scripted(timezone="Asia/Kolkata")
     with served(store) as address:
+        tab.goto(f"http://{address}/?model={MODEL}#alert-{ids.page}")
+        expect(tab.locator(":target")).to_contain_text(f"cusum {ids.page}")
+        expect(tab.locator(".standing")).to_contain_text(ids.red)
         tab.goto(f"http://{address}/#incident-{ids.ended}")
-    assert f"driftgauge ack {ids.ended}" in tab.locator(":target").inner_text()
-    assert "Ended 1 Mar 2026 07:30 IST" in tab.locator(":target").inner_text()
-    sale = tab.locator(f"#incident-{ids.sale}").inner_text()
-    assert ("Expected" in sale, "Spring sale" in sale, "driftgauge ack" in sale) == (True, True, False)
-    assert tab.locator("svg").first.locator(".x text").all_text_contents()[0] == "06:00"
+        expect(tab.locator("#response")).to_contain_text(f"driftgauge ack {ids.ended}")
+        expect(tab.locator(".standing")).to_contain_text("ended 1 Mar 2026 07:30 IST")
 
 
-def test_200_features_are_quick_and_the_drifted_one_comes_first(tab):
-    view = view_of(replayed(200, rows=6000))
-    started = time.process_time()
-    html = render_models("history.csv", {MODEL: view})
-    assert time.process_time() - started < 3
-    tab.set_content(html)
-    assert tab.locator("figure:has(.bins) h3").first.inner_text() == "amount"
-    assert tab.locator("figure:has(.bins)").count() == 202
-    assert tab.evaluate("document.documentElement.scrollHeight") < 3500
-
-
-def test_a_backtest_leads_with_its_pages_even_if_they_have_ended(tab, tmp_path):
+def test_a_backtest_shows_what_would_have_paged_and_when_though_it_has_ended(tab):
     data = traffic.draw(60_000)
     data["amount"][10_000:20_000] *= 100
-    fields = {"timestamp": "ts"}
-    settings = ModelSettings(reference="", fields=fields, bucket="5m", windows=["30m"])
+    settings = ModelSettings(reference="", fields={"timestamp": "ts"}, bucket="5m", windows=["30m"])
     found = run_backtest(ModelSpec(MODEL, settings, traffic.reference(5000)), data, FileStyle(), [], None)
     (page,) = (incident for incident in found.incidents if incident.severity == "red")
     assert page.resolved_at
-    tab.set_content(pickle.loads(pickle.dumps(found)).to_html())
-    assert tab.locator(".light b").first.inner_text() == "1 page"
-    assert (
-        tab.locator(f"#incident-{page.id}").bounding_box()["y"]
-        < tab.locator(".light.ok").first.bounding_box()["y"]
+
+    tab.set_content(pickle.loads(pickle.dumps(found))._repr_html_())
+    report = tab.frame_locator("iframe")
+    expect(report.locator(".light b").first).to_have_text("1 page")
+    card, chart = report.locator(f"#incident-{page.id}"), report.locator(".chart").first
+    assert card.bounding_box()["y"] < report.locator(".light.ok").first.bounding_box()["y"]
+    expect(chart.locator(".legend span").first).to_have_text("amount")
+    expect(chart.locator(".axis").last).to_contain_text("2025")
+    shade = chart.locator(".mark.alarm path").bounding_box()
+    tab.mouse.move(shade["x"] + shade["width"] / 2, shade["y"] + 5)
+    expect(report.locator("#readout")).to_contain_text("Page: amount")
+    card.get_by_text("Before against during").click()
+    expect(card.locator(".bins tr.red")).to_contain_text("above")
+    report.get_by_role("link", name="visits").click()
+    expect(report.locator(":target h3")).to_have_text("visits")
+
+
+def test_a_comparison_is_red_for_performance_or_a_slice_alone(tab):
+    def table(seed, noise=0.0, swapped=False):
+        random, region = np.random.default_rng(seed), np.arange(8000) % 2
+        score = random.random(8000)
+        label = (random.random(8000) < score) ^ (random.random(8000) < noise)
+        income = random.normal(14_000, 1000, 8000) + 1500 * (region ^ swapped)
+        return {"income": income, "region": np.array(["N", "S"])[region], "score": score, "label": label}
+
+    def lights(current):
+        found = compare(table(0), current, score="score", label="label", segment="region")
+        tab.set_content(found.to_html())
+        return found, tab.locator(".light b").all_inner_texts()
+
+    found, shown = lights(table(1, noise=0.2))
+    assert shown[:2] + shown[3:] == ["Red", "OK", "Red"]
+    accuracy = f"Accuracy {found.report.performance.accuracy:.3f}, against 0.7"
+    expect(tab.locator(".light").last).to_contain_text(accuracy)
+
+    assert lights(table(1, swapped=True))[1][:3] == ["Red", "OK", "Red"]
+    tab.set_viewport_size({"width": 800, "height": 800})
+    tab.locator("a.value.red").first.click()
+    expect(tab.locator(":target h3")).to_contain_text("income in region=")
+    assert re.fullmatch(
+        r"1\d,\d{3} to 1\d,\d{3}", tab.locator(":target .bins td:first-child").nth(1).inner_text()
     )
-
-
-def test_the_figures_of_a_bin_do_not_touch(tab):
-    found = compare({"amount": range(5000)}, {"amount": [10**6] * 50_000})
-    tab.set_viewport_size({"width": 900, "height": 800})
-    tab.set_content(found.to_html())
     gaps = """cells => cells.map(cell => {
         const text = document.createRange();
         text.selectNodeContents(cell);
         return text.getBoundingClientRect().left - cell.getBoundingClientRect().left;
     })"""
     assert min(tab.locator(".bins td:nth-child(n + 3)").evaluate_all(gaps)) >= 4
-
-
-def test_too_little_data_shows_nothing_green():
-    view = view_of(replayed(rows=60))
-    for html in (
-        render_models("", {MODEL: view}),
-        render_comparison("", judged(view.report.windows["1h"], [])),
-    ):
-        assert "too few" in html
-        assert not re.search(r'class="[^"]*\bok\b', html)
-
-
-def test_earlier_models_are_named_and_unknown_cusum_values_leave_a_gap():
-    view = view_of(replayed(), now=wall_clock())
-    for position, values in enumerate(view.history.cusum.values()):
-        unknown = len(values) if position else len(values) // 2
-        values[:unknown] = [None] * unknown
-    usual, since = Performance(labelled=5000, auc=0.81), Performance(labelled=1200, auc=0.74)
-    earlier = [
-        EarlierModelReport(reference_id="0f0f", until=START, headline="auc", reference=usual, overall=since),
-        EarlierModelReport(
-            reference_id="1e1e", until=START, headline="auc", reference=None, overall=Performance(labelled=0)
-        ),
-    ]
-    view.report.labels = LabelsReport(headline="auc", reference=usual, windows={}, earlier=earlier)
-    for _ in range(2):
-        html = render_live(MODEL, Snapshot({MODEL: view}, {MODEL: {}}))
-        assert re.search(r"<code>0f0f</code>:\sAUC 0.740 on 1,200 labels, against 0.810\.", html)
-        assert "<h3>CUSUM</h3>" in html
-        assert not re.search(r"\b(None|nan)\b", html)
-        view.history.cusum = {name: [None] * len(values) for name, values in view.history.cusum.items()}
-
-
-def test_serving_does_not_import_the_template_engine_or_the_charts():
-    code = "import sys, consumer.outputs.http; print({'jinja2', 'pygal'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

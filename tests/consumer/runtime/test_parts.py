@@ -104,7 +104,7 @@ def test_a_canary_is_added_late_breaks_is_mended_and_wins(tmp_path, kafka, redis
             for name in ("performance", "version_performance", "version_reference_performance")
         }
         assert list(measured.values()) == pytest.approx([0.77, 0.9, 0.9], abs=0.04)
-        assert "v2, last 7d" in replica.get("/")[1]
+        assert "v2, last 7d" in replica.get("/?view=performance")[1]
         assert "Version v2, last 1h" in run("status", "-c", config).out
         inspected = result("inspect", incident.id, "-c", config)
         assert {event["values"]["@version"] for event in inspected["events"]} == {"v2"}

@@ -34,5 +34,5 @@ def assert_not_watched(replica, model, cause):
     assert (status, page_status) == (503, 200)
     assert cause in probe
     assert cause in page
-    assert re.search(rf'dot (\w+)"></i>{model}<', page)[1] in ("red", "insufficient")
+    assert re.search(rf'aria-label="([\w ]+)"></i>{model}<', page)[1] in ("Red", "No verdict")
     assert by_model(replica, "light", aspect="freshness").get(model, 3) == 3

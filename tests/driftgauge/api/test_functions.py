@@ -225,8 +225,12 @@ def test_fail_on_raises_after_the_report_is_written(tmp_path):
 def test_a_notebook_gets_the_report_in_a_frame_and_users_text_stays_text():
     data = {'"><script>x</script>': ["<b>a</b>", "b"] * 500}
     shown = driftgauge.compare(data, data)._repr_html_()
-    page = html.unescape(re.fullmatch(r'<iframe sandbox [^<>]* srcdoc="([^"<>]*)"></iframe>', shown)[1])
-    assert "<style>" in page and "&lt;script&gt;x" in page and "<script" not in page and "<b>a" not in page
+    page = html.unescape(
+        re.fullmatch(r'<iframe sandbox="allow-scripts" [^<>]* srcdoc="([^"<>]*)"></iframe>', shown)[1]
+    )
+    assert (
+        "<style>" in page and "&lt;script&gt;x" in page and page.count("<script") == 1 and "<b>a" not in page
+    )
 
 
 def test_a_reference_is_the_one_that_init_builds_and_a_backtest_the_commands(tmp_path):

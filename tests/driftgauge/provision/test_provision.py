@@ -14,7 +14,7 @@ from hatchling.builders.wheel import WheelBuilder
 
 from consumer.config.settings import Settings
 from consumer.errors import InputError
-from consumer.outputs.page import render_runbook
+from consumer.outputs.page import runbook as served_runbook
 from driftgauge.provision.files import write_files
 from driftgauge.provision.routes import routing_gaps
 from driftgauge.provision.rules import DEPENDENCY_DOWN, NO_TRAFFIC, STALE
@@ -42,7 +42,7 @@ def test_the_rules_fire_and_recover():
     tests = sorted((ROOT / "prometheus/tests").glob("*.yml"))
     run("promtool", "check", "config", ROOT / "prometheus/prometheus.yml")
     run("promtool", "test", "rules", *tests)
-    tested, runbook = "".join(path.read_text() for path in tests), render_runbook()
+    tested, runbook = "".join(path.read_text() for path in tests), served_runbook.whole()
     for name in re.findall(r"- alert: (\w+)", (ROOT / "prometheus/driftgauge.rules.yml").read_text()):
         assert name in tested
         assert f'<h2 id="{name.lower()}">' in runbook
@@ -141,7 +141,7 @@ def test_a_wheel_built_from_the_images_context_provisions_and_renders(tmp_path):
     python("-m", "driftgauge", "provision", "out", "-c", ROOT / "deploy/driftgauge.yaml")
     for written in ("prometheus/driftgauge.rules.yml", "grafana/dashboards/health.json"):
         assert (installed / "out" / written.partition("/")[2]).read_text() == (ROOT / written).read_text()
-    shown = python("-c", "from consumer.outputs import page; print(page.__file__, page.render_runbook())")
+    shown = python("-c", "import consumer.outputs.page.site as s; print(s.__file__, s.Site.runbook())")
     assert shown.startswith(str(installed))
     assert "DriftgaugeDriftRed" in shown
     assert yaml.safe_load((installed / "out/alertmanager.yml").read_text())["route"]["group_by"] == ["model"]

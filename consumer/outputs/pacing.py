@@ -1,0 +1,28 @@
+"""Keeps the page from holding up counting, with which it shares the interpreter."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_SHARE = 0.25
+"""Of one core."""
+_BURST_SECONDS = 3.0
+"""Of work that need not wait: more than someone who clicks through an incident asks for."""
+
+
+class Pacer:
+    """For one thread."""
+
+    def __init__(self) -> None:
+        self._paid_until = time.monotonic()
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Waits first, if earlier turns have used more than their share."""
+        now = time.monotonic()
+        time.sleep(max(self._paid_until - now - _BURST_SECONDS / _SHARE, 0))
+        began = time.thread_time()
+        try:
+            yield
+        finally:
+            self._paid_until = max(self._paid_until, now) + (time.thread_time() - began) / _SHARE

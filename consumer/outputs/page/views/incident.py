@@ -1,0 +1,79 @@
+"""What happened?"""
+
+from contextlib import suppress
+
+from consumer.labels.timeline import TimeRange
+from consumer.outputs.page import charts, runbook
+from consumer.outputs.page.drawing import Chart, ChartMark
+from consumer.outputs.page.visit import Context, NoSuchViewError, Visit
+from consumer.outputs.reports.before_and_during import before_and_during
+from consumer.outputs.reports.incidents import IncidentReport
+from consumer.outputs.reports.log_search import LogQuery
+from consumer.outputs.reports.study import around, course
+from consumer.state import monitoring_log
+from sketches.layout import ALL
+
+_MOST_CHANGES = 100
+
+
+def incident_view(visit: Visit) -> Context:
+    transaction, report = visit.archive_of(None).transaction, visit.view.report
+    named = monitoring_log.find_alert(transaction, visit.here.incident)
+    id_ = named.alert.incident if named else visit.here.incident
+    stories = [own for own in report.incidents if own.id == id_] or visit.reporter.incidents([id_])
+    if not stories:
+        older = f" It is an alert from before there were incidents: {named.alert.summary}" if named else ""
+        raise NoSuchViewError(f"There is no incident {visit.here.incident!r}.{older}")
+    incident = stories[0]
+    ids = list(dict.fromkeys(moment.alert for moment in incident.timeline if moment.alert))
+    alerts = monitoring_log.alerts_of(transaction, ids)
+    whole = TimeRange(
+        incident.onset, max(incident.resolved_at or report.evaluated_until or 0, incident.onset + 1)
+    )
+    period = around(visit.archive_of(None), whole)
+    changes = visit.log(LogQuery(charts.CHANGES, since=period.start, until=whole.stop + 1), _MOST_CHANGES)
+    entries = [entry for entry in reversed(changes.entries.values()) if entry.incident_id is None]
+    marks = [
+        *charts.marks([incident], entries, report.known_events),
+        ChartMark(incident.onset, incident.onset, "ink", "Onset"),
+    ]
+    context = {
+        "tab": "incidents",
+        "incident": incident,
+        "alerts": alerts,
+        "changes": entries,
+        "unsearched": changes.rest,
+        "steps": [runbook.steps(severity) for severity in dict.fromkeys((incident.severity, "red"))],
+        "evidence": None,
+        "watched": [],
+        "drawn": [],
+    }
+    with suppress(NoSuchViewError):  # Its version's counters are gone.
+        archive = visit.archive_of(incident.own_reference)
+        own = [alert for alert in alerts if alert.own_reference == incident.own_reference]
+        context["watched"] = archive.join.layout.scorer.watched if archive.join else []
+        context["evidence"] = before_and_during(archive, incident, own)
+        context["drawn"] = _charts(visit, incident, period, marks)
+    return context
+
+
+def _charts(
+    visit: Visit, incident: IncidentReport, period: TimeRange, marks: list[ChartMark]
+) -> list[Chart | None]:
+    archive, report = visit.archive_of(incident.own_reference), visit.view.report
+    part = report.by_version[incident.own_reference] if incident.own_reference else report
+    names, zone = archive.spec.layout.names, report.timezone
+    segment = incident.segment if archive.yardstick(period).is_segment(incident.segment) else ALL
+    feature = incident.feature if incident.feature in names else (archive.spec.outputs or names)[0]
+    found = course(archive, feature, segment, period)
+    distribution, *_, traffic = charts.course(found, marks, zone)
+    if contract := archive.spec.layout.contracts.get(feature):
+        distribution = charts.violations(found, contract.tolerance, marks, zone)
+    subjects = [name for name in incident.subjects if name in names][: charts.MOST_LINES]
+    psi = charts.drift(archive.results(period, subjects), part.windows, [incident], marks, zone)[:1]
+    drawn = [distribution, *psi, traffic]
+    if part.labels:
+        points = [p for p in part.labels.history if period.start <= p.time and (p.start or 0) <= period.stop]
+        harm = list(charts.performance(part.labels.watched, points, part.labels.reference, marks, zone))
+        drawn = [*harm, *drawn] if incident.evidence == "labels" else [*drawn, *harm]
+    return drawn
