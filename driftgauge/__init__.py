@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from consumer.errors import InputError
     from driftgauge.analysis.result import Result
-    from driftgauge.api.functions import DriftError, backtest, build_reference, compare
+    from driftgauge.api.functions import DriftError, backtest, build_reference, compare, report
     from driftgauge.api.model_reference import ModelReference, load_reference
     from driftgauge.api.monitor import Monitor
 else:
@@ -31,4 +31,5 @@ __all__ = [
     "build_reference",
     "compare",
     "load_reference",
+    "report",
 ]

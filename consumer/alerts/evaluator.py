@@ -16,6 +16,8 @@ from consumer.alerts.learning.stored import StoredLearning
 from consumer.alerts.performance import PerformancePolicy
 from consumer.alerts.rewind import rewind
 from consumer.alerts.span import Span
+from consumer.alerts.vigil import SHORTEST_LAPSE, LimitsNoter, note_lapses
+from consumer.config.parts import split_name
 from consumer.config.spec import ModelSpec
 from consumer.counting.watermark import Skew, Watermark
 from consumer.errors import DamagedRecordError
@@ -24,6 +26,7 @@ from consumer.state import evaluation, in_force, known_events, monitoring_log
 from consumer.state.alerts import WHOLE_MODEL, Alert, AlertTracker
 from consumer.state.checkpoints import Checkpoint, Feed, read_checkpoints
 from consumer.state.counters import Counters
+from consumer.state.daily import Lapse, LapseKind
 from consumer.state.learning import PROGRESS
 from consumer.state.totals import TOTALS, read_totals
 from consumer.store.transaction import Transaction
@@ -46,6 +49,8 @@ class Heartbeat(msgspec.Struct):
     held_since: int | None = None
     compared: int = 0
     """How many messages a comparison of topics has read, while that takes the place of evaluation."""
+    lapse: Lapse | None = None
+    """One that is going on."""
 
 
 def read_heartbeat(transaction: Transaction) -> Heartbeat | None:
@@ -54,6 +59,16 @@ def read_heartbeat(transaction: Transaction) -> Heartbeat | None:
         return transaction.load(HEARTBEAT, Heartbeat)
     except DamagedRecordError:
         return None
+
+
+def write_heartbeat(transaction: Transaction, beat: Heartbeat, lapse: LapseKind | None) -> None:
+    """The one before it tells of the lapses that have ended. A part's are its model's."""
+    last, start = read_heartbeat(transaction), beat.at
+    if last and last.lapse and last.lapse.kind == lapse and beat.at - last.at < SHORTEST_LAPSE:
+        start = last.lapse.start
+    elif last and split_name(transaction.model)[1] is None:
+        note_lapses(transaction, last.lapse, Lapse("down", last.at, beat.at))
+    transaction.save(HEARTBEAT, msgspec.structs.replace(beat, lapse=lapse and Lapse(lapse, start, beat.at)))
 
 
 @dataclass(frozen=True)
@@ -69,7 +84,7 @@ class Evaluator:
         self._performance = PerformancePolicy(join, keep_all_labels=keep_all_results) if join else None
         self._label_segments = join.layout.names if join else []
         self._results_kept = None if keep_all_results else spec.retention.history
-        self._learning = StoredLearning(spec)
+        self._learning, self._limits = StoredLearning(spec), LimitsNoter(spec)
         self._silence = max(
             *spec.windows.values(), min(_LONGEST_SILENCE // spec.bucket, _MOST_SILENT_BUCKETS)
         )
@@ -78,7 +93,7 @@ class Evaluator:
         """Close the next span of buckets, if there is one, and keep the alerts' wall-clock duties."""
         spec = self._spec
         own = (spec.generation + key for key in (evaluation.KEY, TOTALS, POLICY, PROGRESS, parked.KEY))
-        transaction.get_many([in_force.KEY, active.KEY, known_events.KEY, *own], guard=False)
+        transaction.get_many([in_force.KEY, active.KEY, known_events.KEY, HEARTBEAT, *own], guard=False)
         if not in_force.is_in_force(transaction, spec):
             return Evaluation()
         counters, shown = Counters(transaction, spec), active.ActiveAlerts.read(transaction)
@@ -114,7 +129,10 @@ class Evaluator:
             is_back = caught_up or until > resumed.until + spec.retention.window
             changes = resumed.news(transaction, spec, shown.of_model, until) if is_back else []
         logged += self._tell(transaction, shown, changes, now, caught_up)
-        transaction.save(HEARTBEAT, Heartbeat(now, watermark.lag, watermark.skew, watermark.held_since))
+        totals = read_totals(transaction, spec, guard=False)
+        is_stalled = totals.is_stalled(closed, spec.bucket + spec.lateness)
+        beat = Heartbeat(now, watermark.lag, watermark.skew, watermark.held_since)
+        write_heartbeat(transaction, beat, "behind" if not caught_up else "stalled" if is_stalled else None)
         return Evaluation(more, tuple(logged))
 
     def _is_watched(self, transaction: Transaction, alert: Alert) -> bool:
@@ -181,6 +199,7 @@ class Evaluator:
             )
             saved, cusum = policy.advance(saved, span, alerts, events)
             transaction.put(key, saved)
+            self._limits.note(transaction, state, policy)
         record_results(transaction, span, policy, cusum, self._results_kept)
         logged += self._note_versions(transaction, span)
         if len(rows := np.flatnonzero(span.series.counts.any(axis=1))):

@@ -9,7 +9,7 @@ from consumer.changes.seeding import new_prefix
 from consumer.changes.sweep import generation_of
 from consumer.config.spec import ModelSpec
 from consumer.errors import DamagedRecordError, InputError
-from consumer.state import in_force, known_events, monitoring_log
+from consumer.state import daily, in_force, known_events, monitoring_log
 from consumer.state.in_force import Generation, InForce
 from consumer.state.learning import LESSON, PROGRESS
 from consumer.store.transaction import Transaction
@@ -77,6 +77,9 @@ def _mend_own(transaction: Transaction, key: str, from_files: Callable[[], Model
     if key == known_events.KEY and _is_damaged(lambda: known_events.stored(transaction)):
         transaction.delete([key])
         return "it is dropped: declare again the known events that `driftgauge log --kind annotation` lists"
+    if key.startswith(daily.PREFIX) and _is_damaged(lambda: daily.load(transaction, key)):
+        transaction.delete([key])
+        return "it is dropped, and reports are short of what it held"
     if key == in_force.KEY and _is_damaged(lambda: in_force.read(transaction)):
         return _start_from(transaction, from_files())
     if reference_id != key and _is_damaged(lambda: in_force.read_reference(transaction, reference_id)):

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from consumer.alerts.active import ActiveAlerts
-from consumer.alerts.evaluator import HEARTBEAT, Heartbeat, read_heartbeat
+from consumer.alerts.evaluator import Heartbeat, read_heartbeat, write_heartbeat
 from consumer.alerts.parked import ParkedAlerts
 from consumer.changes.carry_counters import CounterCarrier, SeedingStep
 from consumer.changes.carry_labels import carry_labels, were_misread
@@ -157,7 +157,7 @@ def _beat(transaction: Transaction, compared: int, left: int) -> None:
     """Only for getting further than any attempt before, so one that is stuck, or keeps failing, is stale."""
     last = read_heartbeat(transaction)
     if compared > (last.compared if last else 0):
-        transaction.save(HEARTBEAT, Heartbeat(wall_clock(), left, compared=compared))
+        write_heartbeat(transaction, Heartbeat(wall_clock(), left, compared=compared), "behind")
 
 
 def _note_mistake(transaction: Transaction) -> None:

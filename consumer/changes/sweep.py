@@ -1,4 +1,4 @@
-"""Lets go of what can no longer come back: old generations, and retention whose grace is over."""
+"""Lets go of what can no longer come back: old generations and days, and retention whose grace is over."""
 
 from functools import partial
 
@@ -6,7 +6,7 @@ from consumer.alerts import parked
 from consumer.changes.parts import sweep_parts
 from consumer.changes.seeding import GENERATIONS
 from consumer.changes.transition import own_events
-from consumer.state import checkpoints, counters, evaluation, in_force, labels, totals
+from consumer.state import checkpoints, counters, daily, evaluation, in_force, labels, totals
 from consumer.state.labels import JoinState
 from consumer.store.transaction import Transaction
 from consumer.times import DAY
@@ -41,10 +41,17 @@ def sweep(transaction: Transaction, now: int) -> None:
     for prefix in prefixes:
         if join := transaction.load(prefix + labels.KEY, JoinState):
             runs.update(key for run in join.manifest.runs for key in run.keys(join.home(prefix)))
-    for key in transaction.store.keys(transaction.model, ""):
+    keys = transaction.store.keys(transaction.model, "")
+    transaction.delete(daily.expired(keys, min(_reached(transaction, current), now)))
+    for key in keys:
         owner = generation_of(key)
         if owner is not None and key not in runs and (owner not in prefixes or _is_run(key)):
             transaction.delete([key])
+
+
+def _reached(transaction: Transaction, generation: in_force.Generation) -> int:
+    head = transaction.load(generation.prefix + evaluation.KEY, evaluation.EvaluationState, guard=False)
+    return ((head and head.closed) or 0) * in_force.parse_settings(generation.settings).bucket
 
 
 def generation_of(key: str) -> str | None:

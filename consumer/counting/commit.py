@@ -1,7 +1,7 @@
 """The one path by which events reach the store: counters and offsets together, or neither."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -11,6 +11,7 @@ from consumer.config.spec import ModelSpec
 from consumer.counting import outliers
 from consumer.counting.buckets import count_buckets
 from consumer.counting.clocks import advance_clock
+from consumer.counting.daily_counts import DailyCounter
 from consumer.counting.watermark import live_within, note_delivery
 from consumer.decode.rows import Rejection, Rows, Side
 from consumer.state import evaluation, in_force
@@ -103,13 +104,19 @@ class Commit:
 
         # 2. What is read is guarded, so a bucket cannot close between being found open and being added to.
         counters, totals = Counters(transaction, spec), read_totals(transaction, spec)
-        events: Counter[int] = Counter()
+        days, refills = DailyCounter(transaction, spec, totals), any(b.refilled for b in self._batches)
+        filled: set[int] = set()
+        new: Counter[int] = Counter()
         for by_bucket in counted:
             counters.add(by_bucket)
-            events.update({bucket: counts.sketch.events for bucket, counts in by_bucket.items()})
-        if events:
-            totals.note_filled(events, counters.head.closed)
-        if new := self._without_refilled(events):
+            filled.update(by_bucket)
+            if not refills:
+                new += days.add(by_bucket, counters.head.closed)
+        for by_bucket in self._count_new() if refills else ():
+            new += days.add(by_bucket, counters.head.closed)
+        if filled:
+            totals.note_filled(filled, counters.head.closed)
+        if new:
             totals.add_events(new, counters.head.closed, self._now)
             note_delivery(totals, new, counters.head.closed, spec.bucket, self._now)
         for stream in STREAMS:
@@ -120,17 +127,16 @@ class Commit:
 
         # 3. Every other message is accounted for in the same step as the offsets move past it.
         for batch in self._batches:
-            _add_others(totals, batch)
+            _add_others(totals, days, batch, self._now)
             write_checkpoint(transaction, spec, batch.feed, batch.after)
         write_totals(transaction, spec, totals)
         return True
 
-    def _without_refilled(self, events: Counter[int]) -> Counter[int]:
+    def _count_new(self) -> Iterator[dict[int, BucketCounts]]:
+        """Without the rows that only fill buckets."""
         for batch in self._batches:
-            if batch.refilled:
-                old = batch.rows.times[: batch.refilled][batch.rows.sides[: batch.refilled] != Side.RESPONSE]
-                events = events - Counter((old // self._spec.bucket).tolist())
-        return events
+            if batch.feed.stream == "events" and len(rows := batch.rows.take(slice(batch.refilled, None))):
+                yield from count_buckets(self._spec, rows, np.full(len(rows), batch.feed.partition.number))
 
     def _count(self) -> Iterable[dict[int, BucketCounts]]:
         """Counted before the store is read, to keep conflicts rare, unless that takes much memory."""
@@ -146,8 +152,9 @@ class Commit:
         return self._counted
 
 
-def _add_others(totals: Totals, batch: Batch) -> None:
+def _add_others(totals: Totals, days: DailyCounter, batch: Batch, now: int) -> None:
     prefix = "label_" if batch.feed.stream == "labels" else ""
+    days.reject(batch.rows, prefix, now)
     totals.filtered += 0 if prefix else batch.filtered
     for reason, count in Counter(rejection.reason for rejection in batch.rows.rejections).items():
         totals.rejected[prefix + reason] = totals.rejected.get(prefix + reason, 0) + count

@@ -13,12 +13,14 @@ from consumer.counting.watermark import LabelWatermark
 from consumer.decode.rows import Rows
 from consumer.labels import spells
 from consumer.labels.counters import PerformanceCounters, earlier_history, earlier_key, earlier_steps
+from consumer.labels.daily_labels import add_to_days
 from consumer.labels.inbox import Inbox, InboxRecords
 from consumer.labels.layout import LabelLayout
 from consumer.labels.matching import Matcher
 from consumer.labels.pairing import earliness
 from consumer.labels.runs import SortedRuns
 from consumer.labels.timeline import StepEntries
+from consumer.state import daily
 from consumer.state.checkpoints import Stream
 from consumer.state.labels import KEY, NEVER, InboxOffset, JoinState, LabelPace, read_join_state
 from consumer.state.totals import read_totals
@@ -138,6 +140,9 @@ class LabelJoin:
             oldest = state.settled - self._horizon
             matcher.match(unlabelled, arrived.labels, runs, state.manifest.rate, self._horizon, oldest)
         counters.add(matcher.entries, now, state.untested)
+        joined = state.totals.get("joined", 0)
+        state.tenure = daily.tenure_after(transaction, self._spec, state.tenure, "labels", joined)
+        add_to_days(transaction, self.layout, state.tenure, matcher.entries)
         counted = chain(matcher.entries, *matcher.earlier_entries.values())
         state.latest = max([state.latest, *(int(part.arrived.max(initial=NEVER)) for part in counted)])
         for model in state.earlier:
@@ -148,6 +153,7 @@ class LabelJoin:
             )
             history = earlier_history(transaction, layout, model)
             history.add([(part.made // history.span, part) for part in parts])
+            add_to_days(transaction, layout, state.tenure, parts)
             arrivals, _ = earlier_steps(transaction, layout, model)
             arrivals.add([StepEntries(p.arrived // step, p.made // step, p.line, p.terms) for p in parts])
         for arrival in matcher.earlier_arrivals:

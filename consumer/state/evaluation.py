@@ -24,6 +24,8 @@ class EvaluationState(msgspec.Struct):
     """A time. Earlier history was carried over, and may lack features, slices or hours."""
     rewound_from: int | None = None
     """The furthest that `closed` had come when it was taken back."""
+    limits: str = ""
+    """What the thresholds rested on that the daily figures last noted."""
 
     @property
     def rolled_up(self) -> int | None:

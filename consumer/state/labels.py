@@ -158,6 +158,8 @@ class JoinState(msgspec.Struct):
     model_number: int = 0
     """How many retrainings the join has lived through."""
     earlier: list[EarlierModel] = []
+    tenure: str = ""
+    """What the daily figures were last added under."""
 
     def home(self, generation: str) -> str:
         return f"{generation}labels/{self.layout_id}/"

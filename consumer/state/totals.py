@@ -32,6 +32,8 @@ class Totals(msgspec.Struct):
     """The first open bucket, the wall time of the first commit that found it so, and the events since."""
     slow_delivery: tuple[int, int] = (0, 0)
     """How long a batch of events took that came too late, and when that was."""
+    tenure: str = ""
+    """What the daily figures were last added under."""
 
     def note_filled(self, buckets: Collection[int], closed: int | None) -> None:
         self.open_buckets = sorted({*buckets, *self.open_buckets})

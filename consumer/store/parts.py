@@ -1,4 +1,4 @@
-"""A part's records lie among its model's, under a prefix. The two share the monitoring log."""
+"""A part's records lie among its model's, under a prefix. The two share its log and daily figures."""
 
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote
@@ -7,7 +7,7 @@ from consumer.config.parts import split_name
 from consumer.store.interface import Store
 
 PARTS = "version/"
-_SHARED = ("log", "alert", "incident", "expected")
+_SHARED = ("log", "alert", "incident", "expected", "daily")
 """By what their keys begin with."""
 
 

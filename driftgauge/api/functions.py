@@ -1,7 +1,8 @@
-"""`compare`, `backtest` and `build_reference`."""
+"""`compare`, `backtest`, `build_reference` and `report`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from driftgauge.analysis.compare import run_comparison
 from driftgauge.analysis.result import Report, Result
 from driftgauge.api.keywords import called_with, reworded
 from driftgauge.api.model_reference import ModelReference
+from driftgauge.audit.report import PeriodReport, run_report
 from driftgauge.columns.roles import assign_roles
 from driftgauge.files.rows import open_dataset
 from driftgauge.options import (
@@ -98,3 +100,15 @@ def build_reference(call: _BuildCall) -> ModelReference:
     data = open_dataset(call.data, call)
     spec, _, notes = first_spec(TrainingDataset(data), assign_roles(data, call), "the model", call)
     return ModelReference(spec.reference, list(map(reworded, notes)))
+
+
+def report(
+    since: str | date,
+    until: str | date | None = None,
+    *,
+    settings: Path | str = DEFAULT_SETTINGS,
+    model: str | None = None,
+    html: Path | str | None = None,
+) -> PeriodReport:
+    """The monitoring report for a period, from the store that the settings file names."""
+    return run_report(Path(settings), model, str(since), None if until is None else str(until), html)

@@ -19,6 +19,7 @@ from driftgauge.cli import (
     provision,
     reference,
     repair,
+    report,
     run,
     status,
     topics,
@@ -37,6 +38,7 @@ _COMMANDS: dict[str, list[Command | typer.Typer]] = {
         monitoring_log.annotate,
         expect.expect,
         topics.inspect,
+        report.report,
     ],
 }
 

@@ -62,7 +62,7 @@ def review(store: Store, model: str, wanted: LogFilter) -> Review:
     for entry in monitoring_log.entries(transaction):
         first = first or max(entry.time, wanted.since or 0)
         if entry.alert and entry.kind == "raised" and wanted.admits(entry):
-            cases[entry.alert.id] = _case_of(transaction, entry.alert)
+            cases[entry.alert.id] = case_of(transaction, entry.alert)
             raised[entry.alert.feature, entry.alert.detector].append(entry.alert)
     fired = [_record(*key, alerts, [cases[a.id] for a in alerts]) for key, alerts in raised.items()]
     fired.sort(key=lambda record: (record.mostly_noise, record.red + record.yellow), reverse=True)
@@ -71,7 +71,7 @@ def review(store: Store, model: str, wanted: LogFilter) -> Review:
     return Review(since=first, incidents=_tally(cases.values()), fired=fired, never_fired=quiet)
 
 
-def _case_of(transaction: Transaction, alert: Alert) -> IncidentRecord:
+def case_of(transaction: Transaction, alert: Alert) -> IncidentRecord:
     """An alert that format 1 had done with stands for an incident of its own."""
     record = monitoring_log.find_alert(transaction, alert.id)
     case = record and monitoring_log.find_incident(transaction, record.alert.incident)

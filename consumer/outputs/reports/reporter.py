@@ -256,10 +256,15 @@ def _is_refilling(spec: ModelSpec, state: evaluation.EvaluationState) -> bool:
     return (state.closed or 0) + waiting < (state.judged_from or 0)
 
 
+def usual_silence(spec: ModelSpec) -> int:
+    """How long no traffic is still normal."""
+    gap = spec.reference.origin.longest_gap
+    return _SILENCE_WITHOUT_TIMES if gap is None else max(2 * gap, _LEAST_SILENCE)
+
+
 def _silence_allowed(transaction: Transaction, spec: ModelSpec, last_event_at: int | None) -> int:
     """A silence that runs into a known event, such as maintenance, is timed from the end of that."""
-    gap = spec.reference.origin.longest_gap
-    usual = _SILENCE_WITHOUT_TIMES if gap is None else max(2 * gap, _LEAST_SILENCE)
+    usual = usual_silence(spec)
     if last_event_at is None:
         return usual
     until = last_event_at + usual

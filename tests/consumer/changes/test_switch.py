@@ -235,7 +235,7 @@ def test_a_generation_out_of_use_ages_out(model):
     assert len(swept(model, days=13)) == 2
     (current,) = swept(model, days=15)
     others = {key.split("/")[0] for key in records(model) if not key.startswith(current.prefix)}
-    assert others <= {"plan", "reference", "log", "heartbeat", "alerts"}
+    assert others <= {"plan", "reference", "log", "heartbeat", "alerts", "daily"}
     assert model.report().windows["1h"].events == 4000
 
 

@@ -1,0 +1,46 @@
+"""Adds what the join counts to the figures of the days on which the predictions were made."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from consumer.labels.counters import Entries
+from consumer.labels.layout import LabelLayout
+from consumer.labels.timeline import distinct
+from consumer.state import daily
+from consumer.state.daily import DayLabels, LabelsRecord
+from consumer.state.packing import pack
+from consumer.store.transaction import Transaction
+from sketches.columns import Indices
+from sketches.performance.scorer import add_terms
+
+_CELLS_AT_ONCE = 500_000
+
+
+def add_to_days(transaction: Transaction, layout: LabelLayout, tenure: str, parts: Sequence[Entries]) -> None:
+    """Of the lines, all traffic and the slices are kept."""
+    spec, names, width = layout.spec, layout.names, layout.scorer.width
+    parts = [p for p in parts if len(p.made) and not (isinstance(p.line, int) and p.line >= len(names))]
+    if not parts:
+        return
+    buckets = [part.made // spec.bucket for part in parts]
+    numbers = distinct(np.concatenate([distinct(own) for own in buckets]))
+    days = np.array([daily.day_of_bucket(spec, number) for number in numbers.tolist()])
+    filled, position = np.unique(days, return_inverse=True)
+    positions: list[Indices] = [position[numbers.searchsorted(own)] for own in buckets]
+    model_id, at_once = layout.model_id, max(_CELLS_AT_ONCE // (len(names) * width), 1)
+    for first in range(0, len(filled), at_once):
+        keys = [
+            daily.day_key("labels", day, spec.version) for day in filled[first : first + at_once].tolist()
+        ]
+        counts = np.zeros((len(keys), len(names), width), np.int64)
+        for part, own in zip(parts, positions, strict=True):
+            inside = (own >= first) & (own < first + at_once)
+            chosen = part.where(inside)
+            add_terms(counts, (own[inside] - first) * len(names) + chosen.line, chosen.terms)
+        transaction.get_many(keys)
+        for key, added in zip(keys, counts, strict=True):
+            record: LabelsRecord = daily.load(transaction, key) or {}
+            stored = record.setdefault(model_id, {}).get(tenure)
+            record[model_id][tenure] = DayLabels.of(names, added + stored.counts(width) if stored else added)
+            transaction.put(key, pack(record))

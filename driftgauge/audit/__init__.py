@@ -1,0 +1,1 @@
+"""`report`: was a model watched in a period, and what was seen?"""
