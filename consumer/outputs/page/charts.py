@@ -86,7 +86,7 @@ def drift(
     for length, window in windows.items():
         first = window.features[names[0]]
         limits = ChartLimit("yellow", first.yellow_at, "warning"), ChartLimit("red", first.red_at, "alarm")
-        note = f"thresholds of {names[0]}" if names[1:] else "all traffic"
+        note = "all traffic" + f"; thresholds of {names[0]}" * (len(names) > 1)
         charts.append(drawn(f"PSI over {length}", note, history.psi[length], *limits))
     return [*charts, drawn("CUSUM", "all traffic", history.cusum, ChartLimit("fires at", 1, "alarm"))]
 
@@ -103,7 +103,7 @@ def course(found: Course, marked: Sequence[ChartMark], timezone: str) -> list[Ch
     ]
     # The first and the last step may be shorter than the others.
     rates = [step.events * HOUR / (step.period.stop - step.period.start) for step in steps]
-    shared = partial(Plot, note=_place(found), marks=marked)
+    shared = partial(Plot, note=_place(found.segment), marks=marked)
     plots = [
         shared(f"Distribution of {found.feature}", filled, figure=formats.percent, stacked=True),
         shared("Mean", [ChartLine("mean", [step.mean for step in steps])]),
@@ -124,7 +124,7 @@ def violations(found: Course, tolerance: float, marked: Sequence[ChartMark], tim
         *(line._replace(name=line.name.replace("_", " ")) for line in broken),
     ]
     limits = [ChartLimit("allowed", tolerance, "alarm")]
-    plot = Plot("Violations", lines, _place(found), limits, marked, formats.percent, from_zero=True)
+    plot = Plot("Violations", lines, _place(found.segment), limits, marked, formats.percent, from_zero=True)
     return _by_step(plot, found, timezone)
 
 
@@ -134,6 +134,7 @@ def performance(
     reference: Performance | None,
     marked: Sequence[ChartMark],
     timezone: str,
+    segment: str = ALL,
 ) -> Iterator[Chart | None]:
     """Each measure with its interval, beside its estimate."""
     own = [point.performance for point in points]
@@ -145,7 +146,14 @@ def performance(
         ]
         usual = getattr(reference, name, None)
         limits = [] if usual is None else [ChartLimit("reference", usual, "ink")]
-        plot = Plot(formats.measure(name), lines, "by time of prediction", limits, marked, formats.figure)
+        plot = Plot(
+            formats.measure(name),
+            lines,
+            f"{_place(segment)}, by time of prediction",
+            limits,
+            marked,
+            formats.figure,
+        )
         yield _by_prediction(plot, points, timezone)
 
 
@@ -185,8 +193,8 @@ def _shares(found: Course) -> list[ChartLine]:
     ]
 
 
-def _place(found: Course) -> str:
-    return "all traffic" if found.segment == ALL else found.segment
+def _place(segment: str) -> str:
+    return "all traffic" if segment == ALL else segment
 
 
 def _by_step(plot: Plot, found: Course, timezone: str) -> Chart | None:

@@ -119,7 +119,7 @@ class Plot:
         values += [limit.value for limit in self.limits]
         low, high = min(values), max(values)
         room = (high - low or abs(high) or 1) * 0.06
-        return (0, high * 1.06 or 1) if self.from_zero or self.rooted else (low - room, high + room)
+        return (0, high * 1.06 or 0.01) if self.from_zero or self.rooted else (low - room, high + room)
 
     def _outlines(
         self, places: Sequence[float], lines: Sequence[ChartLine]

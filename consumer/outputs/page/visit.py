@@ -23,6 +23,7 @@ from consumer.typed_times import read_time
 Context: TypeAlias = Mapping[str, object]
 """What fills a template."""
 _MOST_MARKS = 100
+_MOST_WORDS = 16
 
 
 class NoSuchViewError(Exception):
@@ -71,17 +72,23 @@ class Visit:
             raise NoSuchViewError(f"A list cannot start at {start!r}.")
         return int(start) if start else None
 
+    @property
+    def words(self) -> list[str]:
+        return self.here.q.casefold().split()[:_MOST_WORDS]
+
     def log(self, wanted: LogQuery, most: int, before: int | None = None) -> LogPage:
         return search(self.archive_of(None).transaction, wanted, most, before)
 
-    def marks(self, period: TimeRange) -> list[ChartMark]:
-        """For the charts of a period."""
+    def marks(self, period: TimeRange, feature: str | None = None) -> list[ChartMark]:
+        """For the charts of a period. Those of one feature have only its incidents."""
         turns = "opened", "escalated", "ended"
         entries = self.log(LogQuery((*charts.CHANGES, *turns), since=period.start), _MOST_MARKS).entries
         oldest_first = list(reversed(entries.values()))
         logged = (entry.incident for entry in oldest_first if entry.incident and entry.kind in turns)
         incidents: dict[str, Incident] = {own.id: own for own in (*logged, *self.view.report.incidents)}
-        return charts.marks(incidents.values(), oldest_first, self.view.report.known_events)
+        also = {own.id for own in self.view.report.incidents if feature in own.subjects}
+        shown = (own for own in incidents.values() if feature in (None, own.feature) or own.id in also)
+        return charts.marks(shown, oldest_first, self.view.report.known_events)
 
 
 def one_of(names: Collection[str], asked: str, what: str) -> str:

@@ -55,7 +55,8 @@ class Archive:
 
     def total(self, period: TimeRange) -> Sketch:
         """Of a window, or of a period that was fitted."""
-        blocks = list(self._counters.cover(*(time // self.spec.bucket for time in period)))
+        buckets = (time // self.spec.bucket for time in period)
+        blocks = list(self._counters.cover(*buckets)) if self.kept.stop else []
         total, held = Sketch.empty(self.spec.layout), []
         for sketch in filter(None, self._counters.sketches(blocks)):
             held.append(sketch)

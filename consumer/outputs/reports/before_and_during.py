@@ -31,7 +31,8 @@ class PeriodFigures(NamedTuple):
     period: TimeRange
     events: int
     flag_rate: float | None
-    mean_score: float | None
+    mean_output: float | None
+    """Of the score, or else of a prediction that is a number."""
     performance: Performance | None
     """In the incident's segment, unlike the others."""
 
@@ -41,7 +42,7 @@ class BeforeAndDuring:
     before: PeriodFigures | None
     during: PeriodFigures
     moves: list[FeatureMove]
-    """The headline's feature, then by how much they matter."""
+    """The headline's feature, then those with an alert and the others, each by how much they matter."""
     moves_left_out: int
 
 
@@ -68,7 +69,9 @@ def before_and_during(
     subjects = alerted | {name: segment for name in drifted if name not in alerted}
     shown = list(subjects.items())[:_MOST_MOVES]
     moves = [_move(yardstick, before, during, *subject, subject[0] in alerted) for subject in shown]
-    moves.sort(key=lambda move: (move.during.feature != incident.feature, -abs(move.push or 0)))
+    moves.sort(
+        key=lambda own: (own.during.feature != incident.feature, not own.has_alert, -abs(own.push or 0))
+    )
     return BeforeAndDuring(
         _figures(archive, earlier, before, segment) if earlier and before and before.events else None,
         _figures(archive, period, during, segment),
@@ -101,9 +104,9 @@ def _move(
 
 def _figures(archive: Archive, period: TimeRange, sketch: Sketch, segment: str) -> PeriodFigures:
     reference, mean = archive.spec.watched, None
-    if reference.score in reference.layout.names:
-        yardstick, narrow = archive.yardstick(period).narrowed([reference.score])
-        mean = yardstick.report(narrow(sketch)).features[reference.score].mean
+    if (output := reference.score or reference.prediction or "") in reference.layout.numeric:
+        yardstick, narrow = archive.yardstick(period).narrowed([output])
+        mean = yardstick.report(narrow(sketch)).features[output].mean
     join = archive.join
     labelled = performance.of_period(archive.transaction, join, period, segment) if join else None
     return PeriodFigures(period, sketch.events, reference.flag_rate(sketch), mean, labelled)

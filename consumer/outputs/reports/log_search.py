@@ -10,7 +10,7 @@ from consumer.state.monitoring_log import LogEntry
 from consumer.store.transaction import Transaction
 from consumer.times import parse_instant
 
-STRETCH = 5000
+_STRETCH = 5000
 _AT_ONCE = 500
 
 
@@ -33,19 +33,20 @@ class _Gist(msgspec.Struct):
 
 class LogQuery(NamedTuple):
     kinds: Collection[str] = ()
-    words: str = ""
-    """Each must be in the text, the author, the verdict or an id."""
+    words: Collection[str] = ()
+    """In lower case. Each must be in the text, the author, the verdict or an id."""
     since: int | None = None
     until: int | None = None
 
     def passes(self, gist: _Gist) -> bool:
         if self.kinds and gist.kind not in self.kinds:
             return False
+        time = parse_instant(gist.event_time)
+        if (self.since is not None and time < self.since) or (self.until is not None and time >= self.until):
+            return False
         ids = gist.incident.id, gist.alert.id, gist.alert.incident
         text = " ".join([gist.text, gist.author, gist.verdict, *ids]).casefold()
-        time = parse_instant(gist.event_time)
-        is_inside = (self.since is None or self.since <= time) and (self.until is None or time < self.until)
-        return is_inside and all(word in text for word in self.words.casefold().split())
+        return all(word in text for word in self.words)
 
 
 class LogPage(NamedTuple):
@@ -58,7 +59,7 @@ class LogPage(NamedTuple):
 def search(transaction: Transaction, wanted: LogQuery, most: int, before: int | None = None) -> LogPage:
     length = monitoring_log.length(transaction)
     stop = length if before is None else min(before, length)
-    numbers, found = range(stop - 1, max(stop - STRETCH, 0) - 1, -1), dict[int, LogEntry]()
+    numbers, found = range(stop - 1, max(stop - _STRETCH, 0) - 1, -1), dict[int, LogEntry]()
     for number, key in _fetched(transaction, numbers):
         gist = transaction.decode(key, _DECODER.decode, guard=False)
         if gist and wanted.passes(gist):

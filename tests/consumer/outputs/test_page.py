@@ -2,12 +2,15 @@
 
 import pickle
 import re
+import signal
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from consumer.config.model import ModelSettings
+from consumer.config.settings import Settings
 from consumer.config.spec import ModelSpec
 from consumer.outputs.page import FinishedRun, render_comparison, render_run
 from consumer.outputs.page.addresses import LiveLinks
@@ -18,9 +21,14 @@ from consumer.store.transaction import transact
 from driftgauge import compare
 from driftgauge.analysis.backtest import run_backtest
 from driftgauge.options import FileStyle
+from driftgauge.provision.files import write_files
 from tests import traffic
+from tests.consumer.outputs.proxy import behind_prefix
 from tests.consumer.outputs.scenario import HOSTILE, MODEL, replayed, scripted, served, view_of
-from tests.stack import require
+from tests.consumer.runtime.watching import minutes, send
+from tests.deployment import Deployment
+from tests.monitoring import PAGE, monitoring
+from tests.stack import Redis, require, wait_until
 
 GO = LiveLinks(MODEL)
 
@@ -187,3 +195,88 @@ def test_a_comparison_is_red_for_performance_or_a_slice_alone(tab):
         return text.getBoundingClientRect().left - cell.getBoundingClientRect().left;
     })"""
     assert min(tab.locator(".bins td:nth-child(n + 3)").evaluate_all(gaps)) >= 4
+
+
+def test_an_open_page_through_an_incident_its_notification_an_outage_and_a_restart(
+    tab, kafka, topic, tmp_path
+):
+    def soon(locator, text):
+        """The page's clock is put forward, so that it asks again at once."""
+        wait_until(
+            lambda: tab.clock.fast_forward(5000) or text in " ".join(locator.all_inner_texts()), 60, text
+        )
+
+    def is_grey():
+        return tab.evaluate("getComputedStyle(document.querySelector('main')).filter") != "none"
+
+    with ExitStack() as stack:
+        redis, events = stack.enter_context(Redis(aof=True)), topic(2)
+        site = stack.enter_context(
+            Deployment(tmp_path, kafka.address, redis.url, events, segments=["country"])
+        )
+        replica = site.start()
+        front = stack.enter_context(behind_prefix("/ml/drift", replica.address))
+        alerting = {"page_url": front.url, "default": {"red": {"webhook": f"http://pager:8080{PAGE}"}}}
+        write_files(Settings(alerting=alerting, models={MODEL: {"reference": "unused"}}), tmp_path)
+        pager = stack.enter_context(
+            monitoring(tmp_path / "run", replica.address, provisioned=tmp_path)
+        ).webhook
+        send(kafka, events, minutes(0, 40))
+        replica.wait_ready()
+        lights, away = tab.locator(".light b"), tab.locator("#away")
+        tab.clock.install()
+        tab.goto(f"{front.url}/")
+        soon(lights, "OK OK OK")
+
+        # Whatever the reader is doing, the incident appears, and disturbs none of it.
+        cell = tab.locator("#segments tbody a").first
+        cell.focus()
+        tab.evaluate("getSelection().selectAllChildren(document.querySelector('#segments tbody td'))")
+        focused, selected = cell.element_handle(), tab.evaluate("getSelection().toString()")
+        broken = minutes(40, 15)
+        broken["amount"][broken["country"] == "DE"] *= 100
+        send(kafka, events, broken)
+        soon(tab.locator("#waiting"), "1 incident needs an answer")
+        assert lights.first.inner_text() == "Red"
+        assert tab.evaluate("own => own === document.activeElement", focused)
+        assert tab.evaluate("getSelection().toString()") == selected != ""
+        assert 0 <= tab.locator("#segments tbody td").first.bounding_box()["y"] < 800
+
+        (notice,) = wait_until(lambda: pager.alerts(PAGE), 60)
+        id_, links = notice["labels"]["incident"], notice["annotations"]
+        tab.goto(links["runbook_url"])
+        expect(tab.locator(":target")).to_have_text("DriftgaugeDriftRed")
+        tab.goto(links["page_url"])
+        assert tab.locator("h1").inner_text() in links["summary"]
+        tab.locator("#moves table a").first.click()
+        tab.get_by_role("link", name="country=DE", exact=True).click()
+        expect(tab.locator("h1")).to_have_text("amount in country=DE")
+        expect(tab.locator(".bins tr.red")).to_contain_text("100%")
+        tab.locator("#about a").click()
+        tab.get_by_text("The runbook's steps").click()
+        with site.store() as store:
+            transact(
+                store, MODEL, lambda t: monitoring_log.record_disposition(t, id_, "defect", "cents", "me")
+            )
+        soon(tab.locator("#findings"), "defect: cents")
+        expect(tab.locator("#steps li").first).to_be_visible()
+        expect(tab.locator("#response")).not_to_contain_text("Needs an answer")
+
+        tab.get_by_role("link", name="Overview").click()
+        replica.send_signal(signal.SIGSTOP)
+        soon(away, "No answer from the service")
+        assert is_grey()
+        assert int(re.fullmatch(r"Figures are (\d+)s old", tab.locator("#age").inner_text())[1]) >= 10
+        replica.send_signal(signal.SIGCONT)
+        wait_until(lambda: tab.clock.fast_forward(2000) or not is_grey())
+
+        redis.stop()
+        soon(tab.locator("#problems"), "the last that were known")
+        assert "OK" not in lights.all_inner_texts()
+        expect(tab.locator("#open")).to_contain_text(id_)
+        replica.kill()
+        soon(away, "No answer from the service")
+        redis.start()
+        front.address = site.start().address
+        soon(lights.last, "OK")
+        assert (is_grey(), away.is_visible(), lights.first.inner_text()) == (False, False, "Red")

@@ -1,15 +1,15 @@
 // Keeps a live view current in place, and turns it grey when that fails.
 if (document.getElementById("page").dataset.every) {
-  const page = document.getElementById("page"), PATIENCE = 8000, GREY_AFTER = 15000;
+  const page = document.getElementById("page"), PATIENCE = 10000, WHILE_HIDDEN = 30000;
   const policy = own => own.querySelector("meta[http-equiv]")?.content;
   const away = Object.assign(document.createElement("p"), { id: "away", role: "alert", hidden: true });
-  let answeredAt = Date.now(), askedAt = answeredAt, title = document.title, failures = 0, isAsking = false;
+  let answeredAt = Date.now(), askedAt = answeredAt, title = document.title, failures = 0, took = 0, isAsking = false;
   page.before(away);
 
   function spoken(milliseconds) {
     const seconds = Math.max(0, Math.round(milliseconds / 1000));
-    const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
-    return `${Math.round(seconds / size)} ${unit}`;
+    const [size, unit] = [[86400, "d"], [3600, "h"], [60, "m"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+    return `${Math.round(seconds / size)}${unit}`;
   }
 
   function keyed(parent) {
@@ -60,7 +60,7 @@ if (document.getElementById("page").dataset.every) {
       if (!view) throw new Error("a proxy has answered");
       if (policy(fresh) !== policy(document)) return location.reload(); // The service was upgraded.
       update(page, view);
-      [answeredAt, title, failures] = [askedAt, fresh.title, 0];
+      [answeredAt, title, failures, took] = [askedAt, fresh.title, 0, Date.now() - askedAt];
     } catch {
       failures += 1;
     }
@@ -68,22 +68,25 @@ if (document.getElementById("page").dataset.every) {
     showAge();
   }
 
+  // A service that is slow to answer has many readers, and each of them asks less often.
+  const pause = () => Math.max(Number(page.dataset.every), Math.min(3 * took, 2 * PATIENCE));
+
   function showAge() {
     const silence = Date.now() - answeredAt, age = spoken(Number(page.dataset.age ?? 0) + silence);
-    const isAway = failures > 1 || silence > GREY_AFTER;
+    const isAway = failures > 1 || silence > pause() + PATIENCE;
     if (isAway && away.hidden) {
       const since = new Date(answeredAt).toLocaleTimeString();
       away.textContent = `No answer from the service since ${since}. What is below may no longer be true. Still trying.`;
     }
     away.hidden = !isAway;
     page.classList.toggle("away", isAway);
-    document.title = (isAway ? "No answer · " : "") + title;
+    document.title = (failures > 1 ? "No answer · " : "") + title;
     if (page.dataset.age) document.getElementById("age").textContent = `Figures are ${age} old`;
   }
 
   function tick() {
-    const pause = failures ? 1000 : Number(page.dataset.every);
-    if (!document.hidden && !isAsking && Date.now() - askedAt >= pause) refresh();
+    const wait = document.hidden ? WHILE_HIDDEN : failures ? 2000 : pause();
+    if (!isAsking && Date.now() - askedAt >= wait) refresh();
     showAge();
   }
 

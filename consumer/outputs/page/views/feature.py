@@ -22,7 +22,7 @@ def feature_view(visit: Visit) -> tuple[str, Context]:
     if not archive.yardstick(period).is_segment(segment):
         segment = one_of([ALL, *layout.slices], segment, "segment")
     found, wider = study(archive, feature, segment, period), around(archive, period)
-    marks = [*visit.marks(wider), ChartMark(*period, "c0", "The period that is shown above")]
+    marks = [*visit.marks(wider, feature), ChartMark(*period, "c0", "The period that is shown above")]
     incidents = open_incidents(visit.view.report)
     context = {
         "title": f"{feature} · {here.model}",
@@ -58,5 +58,6 @@ def _typed_period(visit: Visit) -> TimeRange:
     since, until, kept = visit.time(visit.here.since), visit.time(visit.here.until), visit.archive.kept
     if since is not None and until is not None and since > until:
         raise NoSuchViewError("That period ends before it begins.")
-    start = kept.start if since is None else since
-    return TimeRange(start, max(kept.stop if until is None else until, start + 1))
+    if since is None:
+        return TimeRange(kept.start, until or kept.stop)
+    return TimeRange(since, max(until or kept.stop, since + 1))

@@ -11,6 +11,7 @@ from consumer.outputs.reports.incidents import IncidentReport
 from consumer.outputs.reports.log_search import LogQuery
 from consumer.outputs.reports.study import around, course
 from consumer.state import monitoring_log
+from consumer.state.alerts import Alert
 from sketches.layout import ALL
 
 _MOST_CHANGES = 100
@@ -53,12 +54,12 @@ def incident_view(visit: Visit) -> Context:
         own = [alert for alert in alerts if alert.own_reference == incident.own_reference]
         context["watched"] = archive.join.layout.scorer.watched if archive.join else []
         context["evidence"] = before_and_during(archive, incident, own)
-        context["drawn"] = _charts(visit, incident, period, marks)
+        context["drawn"] = _charts(visit, incident, own, period, marks)
     return context
 
 
 def _charts(
-    visit: Visit, incident: IncidentReport, period: TimeRange, marks: list[ChartMark]
+    visit: Visit, incident: IncidentReport, alerts: list[Alert], period: TimeRange, marks: list[ChartMark]
 ) -> list[Chart | None]:
     archive, report = visit.archive_of(incident.own_reference), visit.view.report
     part = report.by_version[incident.own_reference] if incident.own_reference else report
@@ -70,7 +71,7 @@ def _charts(
     if contract := archive.spec.layout.contracts.get(feature):
         distribution = charts.violations(found, contract.tolerance, marks, zone)
     subjects = [name for name in incident.subjects if name in names][: charts.MOST_LINES]
-    psi = charts.drift(archive.results(period, subjects), part.windows, [incident], marks, zone)[:1]
+    psi = charts.drift(archive.results(period, subjects), part.windows, [incident, *alerts], marks, zone)[:1]
     drawn = [distribution, *psi, traffic]
     if part.labels:
         points = [p for p in part.labels.history if period.start <= p.time and (p.start or 0) <= period.stop]

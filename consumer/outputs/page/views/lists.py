@@ -8,11 +8,11 @@ from consumer.outputs.reports.log_search import LogQuery
 from consumer.outputs.view import telling_windows
 from consumer.state import monitoring_log
 
-_LOG_ROWS, _INCIDENT_ROWS, _FEATURE_ROWS = 100, 20, 50
+_LOG_ROWS, _INCIDENT_ROWS, _FEATURE_ROWS = 100, 20, 30
 
 
 def incidents(visit: Visit) -> Context:
-    found = visit.log(LogQuery(["opened"], visit.here.q), _INCIDENT_ROWS, visit.start)
+    found = visit.log(LogQuery(["opened"], visit.words), _INCIDENT_ROWS, visit.start)
     ids = [entry.incident.id for entry in found.entries.values() if entry.incident]
     return {"listed": visit.reporter.incidents(ids), "rest": found.rest}
 
@@ -36,5 +36,5 @@ def features(visit: Visit) -> Context:
 def log(visit: Visit) -> Context:
     here, kinds = visit.here, get_args(monitoring_log.EntryKind)
     chosen = [one_of(kinds, here.kind, "kind of entry")] if here.kind else []
-    wanted = LogQuery(chosen, here.q, visit.time(here.since), visit.time(here.until))
+    wanted = LogQuery(chosen, visit.words, visit.time(here.since), visit.time(here.until))
     return {"found": visit.log(wanted, _LOG_ROWS, visit.start), "kinds": kinds}
