@@ -16,7 +16,7 @@ from consumer.errors import InputError
 AlertLevel: TypeAlias = Literal["yellow", "red"]
 
 DEFAULT_SETTINGS = Path("driftgauge.yaml")
-ROLES = ("score", "prediction", "timestamp", "label", "id", "challenger", "holdout", "version")
+ROLES = ("score", "prediction", "timestamp", "label", "id", "challenger", "holdout", "weight", "version")
 """The parts that a column can play, as the settings' `fields` name them."""
 ONLY_FOR_THE_SERVICE = ("challenger", "holdout")
 """A single comparison has no use for these."""
@@ -62,6 +62,7 @@ class ColumnOptions:
     id: str | None = _column("The prediction's id, which later labels will name.")
     challenger: str | None = _column("A shadow model's score.")
     holdout: str | None = _column("True for cases that the model's decision does not touch.")
+    weight: str | None = _column("The case's sample weight, for every measure of performance.")
     model_version: str | None = _column("The model's version.")
     segment: Sequence[str] = _column("Also compare each slice of this column. Repeats.", ())
     ignore: Sequence[str] = _column("Do not watch this column. Repeats.", ())

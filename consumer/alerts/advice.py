@@ -41,11 +41,12 @@ class Gap(NamedTuple):
     def between(
         cls, scorer: Scorer, measure: str, counts: NDArray[Any], others: NDArray[Any], swing: float = 0
     ) -> "Gap | None":
-        if min(counts[LABELLED], others[LABELLED]) < _LEAST_LABELS:
+        labels = scorer.effective_labels(counts)
+        if min(labels, scorer.effective_labels(others)) < _LEAST_LABELS:
             return None
         now, before = (scorer.glance(scorer.without_debts(own)).get(measure) for own in (counts, others))
         if now and before and not math.isnan(now.error + before.error):
-            return cls(measure, now._replace(error=widened(now.error, swing, counts[LABELLED])), before)
+            return cls(measure, now._replace(error=widened(now.error, swing, labels)), before)
         return None
 
     @property
@@ -179,7 +180,7 @@ class PerformanceEvidence:
         if not isinstance(scorer, Binary) or baseline.chances is None:
             return None
         holds = overall.size + 2 * overall.now.error < limits.red
-        moved = scorer.miscalibration(counts, baseline.chances, float(usual[LABELLED]))
+        moved = scorer.miscalibration(counts, baseline.chances, scorer.effective_labels(usual))
         if not (holds and moved and moved.value >= max(_MISPLACED, SURE * moved.error)):
             return None
         negatives, positives = scorer.by_class(counts)

@@ -14,7 +14,6 @@ from consumer.state.packing import load_packed, pack
 from consumer.store.transaction import Transaction
 from consumer.times import DAY, HOUR
 from sketches.columns import Integers
-from sketches.performance.scorer import LABELLED
 from sketches.performance.sequential import PerformanceChart, labels_for_a_look
 from sketches.performance.swing import Measured, shows_bursts, swing_of
 
@@ -105,12 +104,14 @@ def _measures(
 ) -> Iterator[tuple[str, Measured]]:
     scorer, lines = step.layout.scorer, {}
     for line, segment in enumerate(step.layout.names):
-        if 2 * counts[line, LABELLED] >= labels_for_a_look(scorer, step.layout.baseline.counts_for(segment)):
+        if 2 * scorer.effective_labels(counts[line]) >= labels_for_a_look(
+            scorer, step.layout.baseline.counts_for(segment)
+        ):
             own = scorer.without_debts(counts[line])
             lines[line] = own, scorer.glance(own)
     for name, chart in charts.items():
         if chart.line in lines and (found := chart.measured(scorer, *lines[chart.line])):
-            labels, unit = int(counts[chart.line, LABELLED]), _unit(chart)
+            labels, unit = round(scorer.effective_labels(counts[chart.line])), _unit(chart)
             # A lucky period understates its own error.
             variance = max(found.error**2, chart.of_one_label / labels)
             yield name, Measured(labels, found.value / unit, variance / unit**2)

@@ -41,7 +41,7 @@ def accept(step: LabelStep, trained: Sequence[PerformanceChart]) -> str | None:
             continue
         fall = chart.direction * (found.value - chart.reference.value)
         if chart.measure in SHIFTS or chart.slack / 2 < fall < pages[name]:
-            levels[name] = Level(found.value, found.error, float(own[LABELLED]))
+            levels[name] = Level(found.value, found.error, scorer.effective_labels(own))
             figures = (measure_figure(level.value) for level in (found, chart.reference))
             told[name] = f"{step.measure_of(chart)}{step.place_of(chart)} {' in place of '.join(figures)}"
     memory.accepted = [*memory.accepted[1 - _PROMOTIONS_KEPT :], AcceptedLevels(period, levels)]

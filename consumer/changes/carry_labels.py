@@ -164,7 +164,8 @@ def _step_pages(source: StepPages, target: Arrivals | LabelTimeline) -> Iterator
 def _runs(old: LabelLayout, new: LabelLayout, manifest: RunManifest) -> Iterator[SeedingStep]:
     """Runs never change, so both generations share those whose records mean the same to both."""
     classes = [getattr(layout.scorer, "classes", ()) for layout in (old, new)]
-    is_same = {"predictions": old.segments == new.segments, "labels": classes[0] == classes[1]}
+    has_same_fields = old.segments == new.segments and old.prediction_type == new.prediction_type
+    is_same = {"predictions": has_same_fields, "labels": classes[0] == classes[1]}
 
     def rewrite(transaction: Transaction, run: Run, made: RunManifest) -> None:
         records = SortedRuns(transaction, old, manifest, 0).records(run)
@@ -182,9 +183,9 @@ def _runs(old: LabelLayout, new: LabelLayout, manifest: RunManifest) -> Iterator
 
 
 def _predictions(records: Records, old: LabelLayout, new: LabelLayout) -> Records:
-    converted = np.zeros(len(records), new.prediction_type)
+    converted = new.blank_predictions(len(records))
     for name in old.prediction_type.names or ():
-        if not name.startswith("slice"):
+        if not name.startswith("slice") and name in (new.prediction_type.names or ()):
             converted[name] = records[name]
     columns = [segment.column for segment in old.segments]
     for i, segment in enumerate(new.segments):

@@ -28,7 +28,7 @@ Retained: TypeAlias = Mapping[Partition, Extent] | None
 
 _SOURCE = set(EventSettings.model_fields)
 _WATCHED = {"segments", "ignore", "joint", "contracts"}
-_COUNTING = {*_SOURCE, *_WATCHED, "labels", "performance", "bucket", "windows", "history"}
+_COUNTING = {*_SOURCE, *_WATCHED, "labels", "performance", "cost", "bucket", "windows", "history"}
 
 
 class Carry(Enum):

@@ -1,5 +1,6 @@
 """The columns to read from events, and where each lies."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from consumer.config.events import Fields
@@ -9,10 +10,11 @@ from sketches.columns import FeatureKind
 from sketches.derived.contract import Contract
 from sketches.meaning import NULL_WORDS, PLAIN, Meaning
 from sketches.performance import Scorer
+from sketches.performance.stakes import WEIGHT, Stakes
 from sketches.reference import Reference
 
 VERSION, ID, LABEL, CHALLENGER, HOLDOUT = "@version", "@id", "@label", "@challenger", "@holdout"
-Role = Literal["feature", "score", "prediction", "version", "id", "label", "challenger", "holdout"]
+Role = Literal["feature", "score", "prediction", "version", "id", "label", "challenger", "holdout", "weight"]
 
 
 class ColumnSpec(NamedTuple):
@@ -46,6 +48,12 @@ def label_column(reference: Reference, scorer: Scorer | None) -> ColumnSpec:
     return ColumnSpec(LABEL, "numeric" if is_numeric else "categorical", "label", meaning)
 
 
+def stake_columns(stakes: Stakes | None, known: Sequence[ColumnSpec]) -> list[ColumnSpec]:
+    """The weight and the amounts, but for those among the `known`. An amount lies where a feature would."""
+    names = [name for name in (stakes.columns if stakes else ()) if all(own.name != name for own in known)]
+    return [ColumnSpec(name, "numeric", "weight" if name == WEIGHT else "feature") for name in names]
+
+
 def contract_column(fields: Fields, contract: Contract) -> ColumnSpec:
     """For a column that the reference does not watch. An `NA` that the contract allows is a category."""
     kind: Literal["numeric", "categorical"] = "numeric" if contract.has_range else "categorical"
@@ -55,7 +63,7 @@ def contract_column(fields: Fields, contract: Contract) -> ColumnSpec:
 
 def _role_of(fields: Fields, name: str) -> Role:
     """An id or a label lies at its own path, and not among the features."""
-    roles: tuple[Role, ...] = ("id", "label", "challenger", "holdout", "version")
+    roles: tuple[Role, ...] = ("id", "label", "challenger", "holdout", "weight", "version")
     paths = ((role, getattr(fields, role)) for role in roles)
     return next((role for role, path in paths if path and name in (path, parse_path(path)[-1])), "feature")
 

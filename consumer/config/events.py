@@ -35,6 +35,8 @@ class Fields(Section):
     """A shadow model's score."""
     holdout: EventPath | None = None
     """True for cases that the model's decision does not touch."""
+    weight: EventPath | None = None
+    """The case's sample weight, which weighs every measure of performance."""
 
 
 class EventSettings(Section):

@@ -7,6 +7,7 @@ from consumer.config.model import ModelSettings
 from consumer.config.policy import Override
 from sketches.columns import number
 from sketches.performance.baseline import Baseline
+from sketches.performance.stakes import Stakes
 from sketches.reference import Reference
 
 
@@ -24,6 +25,24 @@ def contradicted(settings: ModelSettings, reference: Reference) -> Iterator[str]
         except ValueError as error:
             advice = "run `driftgauge reference build` on labelled rows, or leave the setting out"
             yield f"performance.positive, on reference {own.id}: {error}; {advice}"
+
+
+def unfit_stakes(settings: ModelSettings, reference: Reference, in_use: Baseline | None) -> Iterator[str]:
+    """Why the costs or the weights cannot take effect. `in_use` is None for a model that gets no labels."""
+    cost, weight, advice = settings.cost, settings.fields.weight, "run `driftgauge reference build DATA`"
+    if cost and (known := in_use or Baseline.of(reference)) and known.scorer.task != cost.task:
+        yield f"cost.{cost.sides[0]} is for a {cost.task} task, and this is a {known.scorer.task} one"
+    for version, own in {"": reference, **reference.versions}.items():
+        if (known := Baseline.of(own)) is None:
+            continue
+        built = advice.replace("DATA", f"DATA --for-version {version}") if version else advice
+        stakes, name = known.scorer.stakes or Stakes(), f"reference {own.id}"
+        for amount in [amount for amount in (cost.amounts if cost else ()) if amount not in stakes.amounts]:
+            yield f"cost: {name} was built without {amount!r}; {built} on labelled rows that have it"
+        if weight and not stakes.weight_unit:
+            yield f"fields.weight: {name} was built without weights; {built} on labelled rows that have them"
+        if in_use and stakes.weight_unit and not weight:
+            yield f"{name} was built with weights: set fields.weight, or {built} on rows without them"
 
 
 def idle_contracts(settings: ModelSettings, reference: Reference) -> Iterator[str]:
@@ -58,10 +77,13 @@ def dormant(settings: ModelSettings, reference: Reference) -> Iterator[str]:
         needs["labels"] = {
             "fields.challenger": fields.challenger,
             "fields.holdout": fields.holdout,
+            "fields.weight": fields.weight,
             "performance": tuned,
+            "cost": settings.cost,
         }
     for what, keys in needs.items():
         yield from (f"{key} has no effect without {what}" for key, is_set in keys.items() if is_set)
     read = {name for own in references for name in own.layout.names} | settings.contracts.keys()
+    read |= set(settings.cost.amounts if settings.cost else ())
     for name in sorted(fields.paths.keys() - read):
         yield f"fields.paths.{name} has no effect: the reference has no such feature"

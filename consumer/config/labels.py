@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from consumer.config.cost import CostSettings
 from consumer.config.events import EventSettings, Fields
 from consumer.config.section import Section
 from consumer.times import Duration
@@ -73,3 +74,5 @@ class LabelSettings(Section):
     """For labels that arrive later, on a topic of their own."""
     performance: PerformanceSettings = PerformanceSettings()
     """How performance is measured and judged, for a model with labels."""
+    cost: CostSettings | None = None
+    """What the model's errors cost."""

@@ -18,9 +18,10 @@ from consumer.config.columns import (
     input_columns,
     label_column,
     output_columns,
+    stake_columns,
 )
 from consumer.config.expected import KnownEvent
-from consumer.config.idle import contradicted, idle_contracts
+from consumer.config.idle import contradicted, idle_contracts, unfit_stakes
 from consumer.config.model import ModelSettings
 from consumer.config.parts import own_settings, part_name, part_settings, split_name, with_own_contracts
 from consumer.config.reference_file import load_reference
@@ -32,6 +33,7 @@ from sketches.importance import Importance
 from sketches.layout import Layout, content_id
 from sketches.performance.baseline import Baseline
 from sketches.performance.fitting import scorer_without_labels
+from sketches.performance.stakes import Stakes
 from sketches.reference import Reference
 
 
@@ -76,7 +78,10 @@ class ModelSpec:
 
     def without_idle_settings(self) -> Self:
         """Refuses what cannot take effect. For settings as people give them: stored ones must still open."""
-        problems = [*contradicted(self.settings, self.reference)]
+        problems = [
+            *contradicted(self.settings, self.reference),
+            *unfit_stakes(self.settings, self.reference, self.baseline),
+        ]
         # A part is given contracts on the columns of the other versions too.
         problems += idle_contracts(self.settings, self.reference) if self.version is None else []
         if problems:
@@ -179,7 +184,13 @@ class ModelSpec:
             raise ValueError(
                 f"it was built for a {known.scorer.task} task: build it again, or leave performance.task out"
             )
-        return known or Baseline(scorer_without_labels(self.reference, asked.task, self._positive))
+        if known:
+            return known
+        scorer = scorer_without_labels(self.reference, asked.task, self._positive)
+        stakes = Stakes(
+            1.0 if settings.fields.weight else None, settings.cost.amounts if settings.cost else ()
+        )
+        return Baseline(replace(scorer, stakes=stakes) if stakes.columns else scorer)
 
     @property
     def layout(self) -> Layout:
@@ -263,7 +274,8 @@ class ModelSpec:
             (fields.holdout, ColumnSpec(HOLDOUT, "categorical", "holdout")),
         ]
         ignored = [column for column in output_columns(self.reference) if column not in self.drift_columns]
-        return self.drift_columns + ignored + [column for is_set, column in optional if is_set]
+        known = self.drift_columns + ignored + [column for is_set, column in optional if is_set]
+        return known + stake_columns(scorer.stakes, known)
 
     @property
     def label_columns(self) -> list[ColumnSpec]:

@@ -49,11 +49,12 @@ def entries(
     if not len(records):
         return
     made = np.ascontiguousarray(records["time"])
+    carried = layout.carried(records)
 
     def of(outputs: Outputs) -> Entries:
         if pairs is None:
-            return Entries(made, made, 0, layout.scorer.prediction_terms(outputs))
-        terms = [*layout.scorer.label_terms(outputs, pairs.truths), delay_term(pairs.truths, pairs.delays)]
+            return Entries(made, made, 0, layout.scorer.terms(outputs, carried))
+        terms = [*layout.scorer.terms(outputs, carried, pairs.truths), delay_term(pairs.truths, pairs.delays)]
         return Entries(
             made, pairs.arrivals, 0, terms if sign > 0 else [Term(c, -amount) for c, amount in terms]
         )

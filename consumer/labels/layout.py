@@ -16,9 +16,11 @@ from sketches.columns import YES, Categories, Flags, Floats, Indices, Table
 from sketches.layout import ALL, content_id
 from sketches.performance.baseline import Baseline, model_outputs
 from sketches.performance.scorer import Outputs, Scorer
+from sketches.performance.stakes import WEIGHT, Stakes
 
 Records: TypeAlias = NDArray[Any]
-"""Records of predictions or of labels. Both start with an id and a time, and hold no feature's value."""
+"""Records of predictions or of labels. Both start with an id and a time, and hold no feature's value
+but the amounts that costs name."""
 
 NO_SLICE = 255
 OF_A_PART = -2
@@ -26,6 +28,8 @@ OF_A_PART = -2
 IS_NOVEL, IS_HOLDOUT = 1, 2
 _MODEL_SHIFT, MOST_MODELS = 2, 64
 """The rest of a held prediction's marks say which model made it, counting round."""
+_STAKE = "$"
+"""Begins the name of a field that holds a weight or an amount."""
 _STEPS_IN_PERIOD = 6
 _LONG_PERIOD = 6 * HOUR
 
@@ -61,7 +65,29 @@ class LabelLayout:
         self.label_type = np.dtype([*start, ("offset", "<u4"), ("truth", number)])
         outputs = [("score", number), ("decision", "<i2"), ("rival_score", number), ("rival_decision", "<i2")]
         slices = [(f"slice{i}", "u1") for i in range(len(self.segments))]
-        self.prediction_type = np.dtype([*start, *outputs, ("marks", "u1"), *slices])
+        stakes = [(_STAKE + name, "<f8") for name in self._stakes.columns]
+        self.prediction_type = np.dtype([*start, *outputs, ("marks", "u1"), *slices, *stakes])
+
+    @property
+    def _stakes(self) -> Stakes:
+        return self.scorer.stakes or Stakes()
+
+    def carried(self, records: Records) -> dict[str, Floats]:
+        """Weights and amounts. An earlier model's are missing where the records no longer hold them."""
+        held = {name[1:]: records[name] for name in records.dtype.names or () if name.startswith(_STAKE)}
+        return (
+            self._stakes.values(
+                {WEIGHT: np.full(len(records), self._stakes.weight_unit)} | held, len(records)
+            )
+            if self.scorer.stakes
+            else {}
+        )
+
+    def blank_predictions(self, rows: int) -> Records:
+        records = np.zeros(rows, self.prediction_type)
+        for name in self._stakes.columns:
+            records[_STAKE + name] = np.nan
+        return records
 
     @property
     def model_id(self) -> str:
@@ -90,6 +116,8 @@ class LabelLayout:
             *model_outputs(self.spec.reference, columns)
         )
         records["rival_score"], records["rival_decision"] = self._rival(columns)
+        for name, values in self._stakes.values(columns, len(rows)).items():
+            records[_STAKE + name] = values
         records["marks"] = IS_NOVEL * self._is_novel(columns, len(rows))
         if isinstance(holdout := columns.get(HOLDOUT), Categories):
             records["marks"][

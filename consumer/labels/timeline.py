@@ -124,7 +124,8 @@ class Arrivals(StepPages):
         amounts: list[tuple[Any, Integers | int]] = []
         for part, step, lag in zip(parts, step_places, lag_places, strict=True):
             start = (step * len(lags) + lag) * size + part.line * scorer.width
-            amounts += [(start + term.cell, term.amount) for term in part.terms if scorer.is_tested(term)]
+            tested = part.terms if scorer.stakes else filter(scorer.is_tested, part.terms)
+            amounts += [(start + term.cell, term.amount) for term in tested]
         added = {}
         for place, counts in SparseCounts.summed(amounts).paged(len(lags) * size).items():
             rows, cells = np.divmod(counts.cells, size)

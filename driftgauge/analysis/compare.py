@@ -171,7 +171,10 @@ def _spec(
     """The service's view of the two, without what only makes sense over time."""
     own = {
         "fields": EventSettings()
-        .with_fields(version=options.model_version or settings.fields.version)
+        .with_fields(
+            version=options.model_version or settings.fields.version,
+            weight=options.weight or settings.fields.weight,
+        )
         .fields,
         "labels": None,
         "ignore": ignored,
@@ -195,6 +198,7 @@ class _CurrentRows:
         self._data, self._found = data, FileColumns.of(data, settings, reference) if settings else None
         label = options.label or role_columns(reference).get("label")
         named = {"timestamp": options.timestamp, "version": options.model_version, "label": label}
+        named["weight"] = options.weight or role_columns(reference).get("weight")
         self._events = settings or EventSettings().with_fields(**named)
         if self._found:
             self._found.roles |= {r: name for r, own in named.items() if own and (name := data.find(own))}

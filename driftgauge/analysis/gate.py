@@ -27,7 +27,6 @@ from sketches.diagnosis import in_region
 from sketches.layout import ALL, BinRanges
 from sketches.performance.baseline import Baseline
 from sketches.performance.estimates import proportion
-from sketches.performance.scorer import LABELLED
 from sketches.performance.sequential import SHIFTS, PerformanceCusum, PerformanceThresholds
 from sketches.psi import Severity, is_overwhelming
 from sketches.regions import SPECIAL, RegionBins, most_surprising
@@ -99,7 +98,7 @@ def harm(baseline: Baseline, counts: Mapping[str, Integers], limits: Performance
             if gap := max(filter(None, gaps), key=lambda gap: gap.size, default=None):
                 yield _breach(PerformanceDetector.subject(segment=name), verdict, str(gap))
     thresholds = PerformanceThresholds(limits.yellow, limits.red, limits.base_rate_shift)
-    labels, classes = float(counts[ALL][LABELLED]), scorer.class_counts(counts[ALL])
+    labels, classes = scorer.effective_labels(counts[ALL]), scorer.class_counts(counts[ALL])
     for chart in PerformanceCusum(scorer, [baseline.counts_for(ALL)], thresholds, 1).charts:
         if chart.measure not in SHIFTS or not labels:
             continue

@@ -178,6 +178,8 @@ def _refuse_conflicts(options: ColumnOptions) -> None:
         raise InputError("--threshold has no effect without --score")
     if options.positive is not None and not (options.score or options.prediction):
         raise InputError("--positive has no effect without --score or --prediction")
+    if options.weight and not (options.score or options.prediction):
+        raise InputError("--weight has no effect without --score or --prediction")
     uses = [(name, role) for role, name in options.roles.items()]
     uses += [(name, field) for field in _LISTS for name in getattr(options, field)]
     uses += [(name, _binning_option(bins)) for name, bins in options.own_bins.items()]
@@ -214,7 +216,8 @@ def _fields(data: Dataset, options: ColumnOptions, features: dict[str, str], pla
         elif role in NOT_FEATURES:  # A score or a prediction is found by its name without a path.
             raise InputError(f"{_option(role)}: no path into an event is spelled {quoted(name)}; rename it")
     if not (options.score or options.prediction):  # There is nothing that a label could judge.
-        roles = {role: path for role, path in roles.items() if role not in ("label", "challenger", "holdout")}
+        unused = "label", "challenger", "holdout", "weight"
+        roles = {role: path for role, path in roles.items() if role not in unused}
     has_holder = places.features and any(name != own for name, own in features.items())
     paths = {
         own: path(name)

@@ -21,6 +21,7 @@ NOT_FEATURES = {
     "id": "the id",
     "challenger": "the challenger's score",
     "holdout": "marks the holdout",
+    "weight": "the sample weight",
     "version": "the model version",
 }
 """By role, the reason that a reference gives for leaving its column out. So it knows that column's name."""

@@ -17,6 +17,7 @@ from driftgauge.reference.performance import (
     with_positive,
 )
 from sketches.performance.baseline import Baseline
+from sketches.performance.stakes import Stakes
 from sketches.reference import Reference
 
 _WORTH_A_PASS = 4 * DAY
@@ -54,10 +55,14 @@ def with_baselines(
 def with_performance(
     reference: Reference, settings: ModelSettings, training: TrainingData, positive: str | None = None
 ) -> Reference:
-    label, columns = role_columns(reference)["label"], baseline_columns(reference)
-    events = settings.with_fields(label=label)
+    roles, amounts = role_columns(reference), settings.cost.amounts if settings.cost else ()
+    label, columns = (
+        roles["label"],
+        baseline_columns(reference, Stakes(1.0 if "weight" in roles else None, amounts)),
+    )
+    events = settings.with_fields(label=label, weight=roles.get("weight"))
     return with_baseline(
-        reference, lambda: training.rows(events, columns), settings.performance, label, positive
+        reference, lambda: training.rows(events, columns), settings.performance, label, positive, amounts
     )
 
 

@@ -3,7 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from consumer.config.columns import LABEL, ColumnSpec, input_columns, label_column, output_columns
+from consumer.config.columns import (
+    LABEL,
+    ColumnSpec,
+    input_columns,
+    label_column,
+    output_columns,
+    stake_columns,
+)
 from consumer.config.labels import PerformanceSettings
 from consumer.decode.rows import Rows, Side
 from consumer.errors import InputError
@@ -12,15 +19,17 @@ from sketches.columns import Integers, Table, category, take
 from sketches.layout import ALL
 from sketches.performance import Binary
 from sketches.performance.baseline import Baseline, count_labelled
+from sketches.performance.stakes import Stakes
 from sketches.reference import Reference
 
 
-def baseline_columns(reference: Reference) -> list[ColumnSpec]:
-    """All that `with_baseline` and `labelled_counts` need in their rows."""
+def baseline_columns(reference: Reference, stakes: Stakes | None = None) -> list[ColumnSpec]:
+    """All that `with_baseline` and `labelled_counts` need in their rows. `stakes` are for a new baseline."""
     outputs, known = output_columns(reference), Baseline.of(reference)
     segments = [segment.column for segment in reference.layout.segments]
     sliced = (c for c in input_columns(reference) if c.name in segments and c not in outputs)
-    return [*outputs, *sliced, label_column(reference, known.scorer if known else None)]
+    columns = [*outputs, *sliced, label_column(reference, known.scorer if known else None)]
+    return columns + stake_columns(known.scorer.stakes if known else stakes, columns)
 
 
 def with_baseline(
@@ -29,11 +38,12 @@ def with_baseline(
     settings: PerformanceSettings,
     label: str = "label",
     positive: str | None = None,
+    amounts: tuple[str, ...] = (),
 ) -> Reference:
     """The reference, with its performance on these rows. `label` is what the user calls that column."""
     named = settings.positive if positive is None else positive
     try:
-        baseline = Baseline.fit(reference, lambda: _tables(chunks()), LABEL, settings.task, named)
+        baseline = Baseline.fit(reference, lambda: _tables(chunks()), LABEL, settings.task, named, amounts)
     except ValueError as error:
         raise InputError(f"performance cannot be measured on {label!r}: {error}") from None
     taken = baseline.scorer.classes[1] if isinstance(baseline.scorer, Binary) else None

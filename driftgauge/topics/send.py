@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from consumer.config.columns import ColumnSpec, Role, input_columns, label_column
+from consumer.config.columns import ColumnSpec, Role, input_columns, label_column, stake_columns
 from consumer.config.events import EventSettings
 from consumer.config.kafka import KafkaSettings
 from consumer.config.spec import ModelSpec
@@ -28,7 +28,7 @@ from driftgauge.terminal.progress import tracked
 from driftgauge.topics.encoding import MessageTemplate
 from sketches.meaning import PLAIN
 
-_FURTHER_ROLES: tuple[Role, ...] = ("version", "id", "label", "challenger", "holdout")
+_FURTHER_ROLES: tuple[Role, ...] = ("version", "id", "label", "challenger", "holdout", "weight")
 _STEP_ROWS = 5000
 
 
@@ -131,6 +131,8 @@ def _predictions(data: Dataset, spec: ModelSpec, timestamp: str | None) -> _Shap
     wanted, in_file = input_columns(spec.reference), FileColumns.of(data, settings, spec.reference)
     for own in spec.reference.versions.values():
         wanted += [column for column in input_columns(own) if column.name not in {c.name for c in wanted}]
+    stakes = stake_columns(spec.baseline.scorer.stakes if spec.baseline else None, wanted)
+    wanted += [column for column in stakes if column.role == "feature"]
     for role in _FURTHER_ROLES:
         if getattr(fields, role) and not (role == "label" and settings.labels):
             if name := in_file.role(role):

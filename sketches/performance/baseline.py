@@ -1,7 +1,7 @@
 """Performance on the reference's own labels: what later performance is compared with."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from sketches.layout import ALL, Segment
 from sketches.performance.binary import Binary
 from sketches.performance.fitting import fit_scorer, scorer_from_document
 from sketches.performance.scorer import LABELLED, Scorer, Task
+from sketches.performance.stakes import WEIGHT, Stakes, weight_unit
 from sketches.reference import Reference
 from sketches.sampling import Sampler, table_rows
 
@@ -37,9 +38,13 @@ class Baseline:
         label: str,
         task: Task | None,
         positive: object,
+        amounts: tuple[str, ...] = (),
     ) -> Self:
-        """Reads `chunks()` twice: for a sample that settles task and bins, then to count every row."""
-        sampler, names = Sampler(table_rows), (reference.score, reference.prediction, label)
+        """Reads `chunks()` twice: for a sample that settles task and bins, then to count every row.
+
+        The rows are weighted if they have a column of weights. `amounts` name the columns that price errors.
+        """
+        sampler, names = Sampler(table_rows), (reference.score, reference.prediction, label, WEIGHT)
         for table in chunks():
             sampler.add(
                 {name: table[name] for name in table if name in names}, row_count(table), _SAMPLE_ROWS
@@ -54,6 +59,8 @@ class Baseline:
             positive=positive,
             earlier_positive=reference.positive,
         )
+        unit = weight_unit(sample[WEIGHT]) if WEIGHT in sample else None
+        scorer = replace(scorer, stakes=Stakes(unit, amounts)) if unit or amounts else scorer
         segments = reference.layout.segments
         counts = count_labelled(scorer, reference, chunks(), label, segments)
         has_scores = isinstance(scorer, Binary) and scorer.by_class(counts[ALL]).any()
@@ -122,5 +129,5 @@ def count_labelled(
         truths, outputs = scorer.truths(table[label]), scorer.outputs(*model_outputs(reference, table))
         groups = [(np.zeros(len(truths), np.intp), 1)]
         groups += [(segment.index(table[segment.column]), len(segment.names)) for segment in segments]
-        counts += np.concatenate([scorer.count_groups(truths, outputs, *group) for group in groups])
+        counts += np.concatenate([scorer.count_groups(truths, outputs, *group, table) for group in groups])
     return dict(zip(names, counts, strict=True))

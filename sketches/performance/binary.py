@@ -23,6 +23,7 @@ from sketches.performance.scorer import (
     fixed_point,
     positions,
 )
+from sketches.performance.stakes import ErrorSums
 from sketches.sketch import LEAST_FOR_A_MEAN
 
 _UNIT = 2.0**-30
@@ -54,7 +55,7 @@ class Binary(Scorer):
     score as it came, and are turned round only when read."""
 
     @property
-    def width(self) -> int:
+    def own_width(self) -> int:
         return _BY_SCORE + 5 * self._bins
 
     @property
@@ -105,9 +106,9 @@ class Binary(Scorer):
 
     def glance(self, counts: NDArray[Any]) -> dict[str, Estimate]:
         (_, undecided), (tn, fn), (fp, tp) = self._confusion(counts).tolist()
-        positive = tp + fn + undecided, float(counts[LABELLED])
+        positive = tp + fn + undecided, self.effective_labels(counts)
         found = proportions({"accuracy": (tp + tn, tp + tn + fp + fn), "base_rate": positive})
-        negatives, positives = self.by_class(counts)
+        negatives, positives = self.by_class(counts) * self._own_sizes(counts)[:, np.newaxis]
         if negatives.any() and positives.any():
             found["auc"] = auc(negatives, positives)
         return found
@@ -115,16 +116,45 @@ class Binary(Scorer):
     def measure(self, counts: NDArray[Any]) -> dict[str, Estimate]:
         (_, fn), (fp, tp) = self._confusion(counts)[1:].tolist()
         found = self.glance(counts)
-        found |= proportions({"precision": (tp, tp + fp), "recall": (tp, tp + fn), "f1": (tp, tp + fp + fn)})
+        recall = tp * (size := float(self._own_sizes(counts)[1])), (tp + fn) * size
+        found |= proportions({"precision": (tp, tp + fp), "recall": recall, "f1": (tp, tp + fp + fn)})
         if overlap := found.get("f1"):  # F1 rises with the share above, so it takes its interval from it.
             value, _, low, high = (2 * share / (1 + share) for share in overlap)
             found["f1"] = Estimate(value, 2 * overlap.error / (1 + overlap.value) ** 2, low, high)
-        curve = self.calibration_curve(counts)
+        curve, counts = self._curve(counts), self.effective(counts)
         if (scored := sum(labels for _, _, labels in curve)) >= LEAST_FOR_A_MEAN:
             found["brier"] = Estimate(float(counts[_BRIER]) * _UNIT / scored)
             found["log_loss"] = Estimate(float(counts[_LOG_LOSS]) * _LOSS_UNIT / scored)
             found["calibration_error"] = Estimate(sum(abs(s - p) * n for s, p, n in curve) / scored)
         return found
+
+    @property
+    def risks(self) -> int:
+        return 2 * self._bins if self.edges else 0
+
+    def risk_of(self, outputs: Outputs) -> Indices:
+        risks = (outputs.decision == 1) * self._bins + self._bin(outputs.score)
+        return np.where(np.isnan(outputs.score) | (outputs.decision < 0), -1, risks)
+
+    def errors(self, outputs: Outputs, truths: Floats) -> tuple[Indices, Floats]:
+        kinds = np.where(outputs.decision == truths, 2, truths.astype(np.intp))
+        return kinds, np.where(outputs.decision < 0, np.nan, 1.0)
+
+    def own_error_sums(self, counts: NDArray[Any]) -> ErrorSums:
+        (tn, fn), (fp, tp) = self._confusion(counts)[1:].tolist()
+        return ErrorSums(np.outer([fp, fn, tp + tn], np.ones(3)), tn + fn + fp + tp)
+
+    def likely_errors(self, counts: NDArray[Any], basis: str, chances: Floats) -> tuple[list[float], float]:
+        """The false positives and negatives to expect, by their amounts, and the cases they are among."""
+        if self.threshold is None and not self._by_score(counts)[_FLAGGED].any():
+            return [0, 0], 0
+        if self.stake_cells and basis in self.stake_cells.stakes.bases:
+            exposure, cases = self.stake_cells.exposure(counts, basis)
+            unflagged, flagged = self._rising(exposure.reshape(2, -1))
+        else:
+            unflagged, flagged = self._by_score(counts)[: _FLAGGED + 1]
+            cases = float(unflagged.sum() + flagged.sum())
+        return [float(flagged @ (1 - chances)), float(unflagged @ chances)], cases
 
     def is_tested(self, term: Term) -> bool:
         cell = term.cell if isinstance(term.cell, int) else term.cell[0]
@@ -146,7 +176,9 @@ class Binary(Scorer):
         return self.has_every_outcome(counts) and bool(delays.max() > 1.5 * delays.min() + 60)
 
     def mean_delays(self, counts: NDArray[Any]) -> Floats:
-        return counts[DELAYS] / np.maximum(self._confusion(counts).sum(axis=0), 1)  # type: ignore[no-any-return]
+        cells = self.stake_cells if self.is_weighted else None
+        labels = cells.weight_sums(counts)[:, 0] if cells else self._confusion(counts).sum(axis=0)
+        return counts[DELAYS] / np.maximum(labels, 1)  # type: ignore[no-any-return]
 
     def class_counts(self, counts: NDArray[Any]) -> Mapping[str, float]:
         return {self.classes[1]: float(self._confusion(counts)[:, 1].sum())}
@@ -166,11 +198,14 @@ class Binary(Scorer):
 
     def calibration_curve(self, counts: NDArray[Any]) -> list[tuple[float, float, int]]:
         """Mean score, share of positives and labels, in about ten groups of equal size."""
+        return [(score, share, round(labels)) for score, share, labels in self._curve(counts)]
+
+    def _curve(self, counts: NDArray[Any]) -> list[tuple[float, float, float]]:
         _, _, negatives, positives, scores = self._by_score(counts)
         if not self.is_probability:
             return []
         groups = _in_groups(negatives + positives, scores * _UNIT, positives)
-        return [(score / n, hits / n, round(n)) for n, score, hits in groups.T.tolist()]
+        return [(score / n, hits / n, n) for n, score, hits in groups.T.tolist()]
 
     def calibrate(self, counts: NDArray[Any]) -> Floats:
         """The chance of a positive in each bin: an isotonic fit, carried across the bins without labels."""
@@ -239,12 +274,24 @@ class Binary(Scorer):
         return np.where(one == other, one, -1).astype(np.int16)
 
     def _by_score(self, counts: NDArray[Any]) -> Floats:
-        scored = counts[_BY_SCORE:].reshape(5, -1)[:, :-1]
+        return self._rising(self.effective(counts)[_BY_SCORE:].reshape(5, -1))
+
+    def _rising(self, by_bin: NDArray[Any]) -> Floats:
+        """The bins of rows that have a score, from the least likely to be positive."""
+        scored = by_bin[:, :-1]
         return (scored[:, ::-1] if self.falls else scored).astype(np.float64)
+
+    def _own_sizes(self, counts: NDArray[Any]) -> Floats:
+        """What scales each class's counts to its own effective size, on which AUC and recall rest."""
+        if not (self.is_weighted and self.stake_cells) or len(counts) == self.own_width:
+            return np.ones(2)
+        _, weights, squares = self.stake_cells.weight_sums(counts).T
+        sizes = weights * squares.sum(), squares * weights.sum()
+        return np.divide(*sizes, out=np.ones(2), where=sizes[1] > 0)  # type: ignore[no-any-return]
 
     def _confusion(self, counts: NDArray[Any]) -> NDArray[Any]:
         """By decision (none, negative, positive) and label."""
-        return counts[_CONFUSION:_BY_SCORE].reshape(3, 2)
+        return self.effective(counts)[_CONFUSION:_BY_SCORE].reshape(3, 2)
 
     def _class_of(self, level: str) -> int | None:
         spelling = level.lower()

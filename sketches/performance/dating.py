@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sketches.columns import Floats
 from sketches.performance.binary import Binary
 from sketches.performance.estimates import auc_variance
-from sketches.performance.scorer import LABELLED, Scorer
+from sketches.performance.scorer import Scorer
 from sketches.performance.sequential import PerformanceChart
 
 _ROUNDS = 4
@@ -51,7 +51,7 @@ def read_chart(
 ) -> Reading | None:
     """With a `base_rate`, accuracy is taken at that share of positives."""
     counts, usual = scorer.without_debts(counts), chart.reference
-    if not (labels := float(counts[LABELLED])):
+    if not (labels := scorer.effective_labels(counts)):
         return None
     at_limit = min(max(usual.value + chart.direction * chart.slack, 0), 1)
     variance = max(chart.of_one_label, 1e-200)

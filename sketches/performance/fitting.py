@@ -13,6 +13,7 @@ from sketches.performance.binary import Binary
 from sketches.performance.multiclass import Multiclass
 from sketches.performance.regression import Regression
 from sketches.performance.scorer import Scorer, Task, finite
+from sketches.performance.stakes import Stakes
 from sketches.reference import Reference
 
 _SCORERS: dict[str, type[Scorer]] = {kind.task: kind for kind in (Binary, Multiclass, Regression)}
@@ -72,7 +73,10 @@ def fit_scorer(
 
 
 def scorer_from_document(document: Mapping[str, Any]) -> Scorer:
-    return _SCORERS[document["task"]](**{k: _tuples(v) for k, v in document.items() if k != "task"})
+    fields = {key: _tuples(value) for key, value in document.items() if key != "task"}
+    if stakes := fields.get("stakes"):
+        fields["stakes"] = Stakes(stakes["weight_unit"], tuple(stakes["amounts"]))
+    return _SCORERS[document["task"]](**fields)
 
 
 def binary_classes(seen: Mapping[str, int], positive: object = None) -> tuple[str, str]:

@@ -28,7 +28,7 @@ class Multiclass(Scorer):
             raise ValueError(f"{len(self.classes):,} classes are more than the limit of {MOST_CLASSES:,}")
 
     @property
-    def width(self) -> int:
+    def own_width(self) -> int:
         return SHARED_CELLS + 3 * len(self.classes)
 
     def truths(self, labels: Any) -> Floats:
@@ -61,4 +61,4 @@ class Multiclass(Scorer):
 
     def _by_class(self, counts: NDArray[Any]) -> NDArray[Any]:
         """Labels without a decision, with a wrong one, and with the right one."""
-        return counts[SHARED_CELLS:].reshape(-1, 3)
+        return self.effective(counts)[SHARED_CELLS:].reshape(-1, 3)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sketches.columns import Floats, numbers
+from sketches.columns import Floats, Indices, numbers
 from sketches.performance.estimates import Estimate, mean
 from sketches.performance.scorer import (
     LABELLED,
@@ -19,6 +19,7 @@ from sketches.performance.scorer import (
     finite,
     fixed_point,
 )
+from sketches.performance.stakes import ErrorSums
 from sketches.sketch import LEAST_FOR_A_MEAN
 
 FARTHEST = 2.0**16
@@ -31,7 +32,7 @@ _SCORED, _SUMS = SHARED_CELLS, SHARED_CELLS + 1
 class Regression(Scorer):
     task = "regression"
     precision = "<f8"
-    width = _SUMS + 2 * 6
+    own_width = _SUMS + 2 * 6
     watched = ("mae",)
 
     centre: float = 0.0
@@ -47,8 +48,8 @@ class Regression(Scorer):
 
     def label_terms(self, outputs: Outputs, truths: Floats) -> list[Term]:
         scored = ~np.isnan(outputs.score)
+        error = np.nan_to_num(self._error(outputs, truths))
         with np.errstate(over="ignore"):
-            error = (np.where(scored, outputs.score - truths, 0) / self.scale).clip(-FARTHEST, FARTHEST)
             target = ((truths - self.centre) / self.scale).clip(-FARTHEST, FARTHEST)
         terms = [Term(LABELLED), Term(_SCORED, scored.astype(np.int64))]
         # Two cells for each sum, the whole part and the fraction, give both range and resolution.
@@ -60,9 +61,8 @@ class Regression(Scorer):
         return terms
 
     def measure(self, counts: NDArray[Any]) -> dict[str, Estimate]:
-        absolute, signed, squares, fourth, target, target_squares = (
-            counts[_SUMS:].reshape(-1, 2) @ np.array([1, _UNIT])
-        ).tolist()
+        counts = self.effective(counts)
+        absolute, signed, squares, fourth, target, target_squares = self._sums(counts)
         found = {}
         if (labelled := float(counts[LABELLED])) >= LEAST_FOR_A_MEAN:
             found["mean_label"] = self._in_units(mean(target, target_squares, labelled), self.centre)
@@ -73,6 +73,26 @@ class Regression(Scorer):
             root, _, low, high = (math.sqrt(max(value, 0)) for value in square)
             found["rmse"] = self._in_units(Estimate(root, square.error / (2 * root or 1), low, high))
         return found
+
+    def errors(self, outputs: Outputs, truths: Floats) -> tuple[Indices, Floats]:
+        error = self._error(outputs, truths) * self.scale
+        return (error < 0).astype(np.intp), np.abs(error)
+
+    def own_error_sums(self, counts: NDArray[Any]) -> ErrorSums:
+        """These counters do not tell which side the large errors lie on, so each is given them all."""
+        absolute, signed, squares, fourth, _, _ = self._sums(counts)
+        higher = squares, math.sqrt(max(squares * fourth, 0))
+        sides = [[(absolute + sign * signed) / 2, *higher] for sign in (1, -1)]
+        moments = np.array([*sides, [0, 0, 0]]).clip(0) * self.scale ** np.arange(1.0, 4)
+        return ErrorSums(moments, float(counts[_SCORED]))
+
+    def _error(self, outputs: Outputs, truths: Floats) -> Floats:
+        """In scales. NaN without a prediction."""
+        with np.errstate(over="ignore"):
+            return ((outputs.score - truths) / self.scale).clip(-FARTHEST, FARTHEST)
+
+    def _sums(self, counts: NDArray[Any]) -> list[float]:
+        return (counts[_SUMS : self.own_width].reshape(-1, 2) @ np.array([1, _UNIT])).tolist()  # type: ignore[no-any-return]
 
     def without_debts(self, counts: NDArray[Any]) -> NDArray[Any]:
         return np.concatenate([super().without_debts(counts[:_SUMS]), counts[_SUMS:]])  # Sums have signs.

@@ -2,14 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from itertools import starmap
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sketches.columns import MISSING, Floats, Indices, Integers, categories, numbers
+from sketches.columns import MISSING, Floats, Indices, Integers, Table, categories, numbers
 from sketches.performance.estimates import Estimate
+from sketches.performance.stakes import ONE, ErrorSums, StakeCells, Stakes
 
 Task: TypeAlias = Literal["binary", "multiclass", "regression"]
 
@@ -46,10 +49,25 @@ class Scorer(ABC):
     precision: ClassVar[str] = "<f4"
     """The type that holds a score or a label without changing any counter."""
 
+    stakes: Stakes | None = field(default=None, kw_only=True)
+    """With these, counters are wider, and a task reads its own through `effective`."""
+
     @property
     @abstractmethod
+    def own_width(self) -> int:
+        """The number of the task's own cells."""
+
+    @cached_property
     def width(self) -> int:
-        """The number of cells."""
+        return self.stake_cells.width if self.stake_cells else self.own_width
+
+    @cached_property
+    def stake_cells(self) -> StakeCells | None:
+        return StakeCells(self.stakes, self.own_width, self.risks) if self.stakes else None
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.stakes and self.stakes.weight_unit)
 
     @property
     @abstractmethod
@@ -75,6 +93,66 @@ class Scorer(ABC):
     @abstractmethod
     def label_terms(self, outputs: Outputs, truths: Floats) -> list[Term]:
         """For rows whose labels are known."""
+
+    def terms(self, outputs: Outputs, carried: dict[str, Floats], truths: Floats | None = None) -> list[Term]:
+        """Of predictions or, with `truths`, of their labels. `carried` holds the stakes' usable values."""
+        terms = self.prediction_terms(outputs) if truths is None else self.label_terms(outputs, truths)
+        if not (cells := self.stake_cells):
+            return terms
+        if self.is_weighted:
+            weights, own, terms = cells.weights(carried), terms, []
+            for term in own:
+                is_shared = isinstance(term.cell, int) and term.cell < SHARED_CELLS
+                terms += (
+                    [term] if is_shared else starmap(Term, cells.weighed(term.cell, term.amount * weights))
+                )
+            terms += [] if truths is None else starmap(Term, cells.of_weights(carried, truths))
+        if truths is None:
+            terms += starmap(Term, cells.of_predictions(carried, self.risk_of(outputs)) if self.risks else ())
+        elif errors := self.errors(outputs, truths):
+            terms += starmap(Term, cells.of_errors(carried, *errors))
+        return terms
+
+    @property
+    def risks(self) -> int:
+        """How many groups of predictions have a chance of error of their own."""
+        return 0
+
+    def risk_of(self, outputs: Outputs) -> Indices:
+        """Each row's group, or a negative number."""
+        return np.full(len(outputs.decision), -1)
+
+    def errors(self, outputs: Outputs, truths: Floats) -> tuple[Indices, Floats] | None:
+        """Whether each row is too high (0), too low (1) or right (2), and the units that a cost applies to.
+
+        None for a task whose errors have no two sides.
+        """
+        return None
+
+    def error_sums(self, counts: NDArray[Any], basis: str = ONE) -> ErrorSums:
+        if self.stake_cells and basis in self.stake_cells.stakes.bases:
+            return self.stake_cells.errors(counts, basis)
+        return self.own_error_sums(counts)
+
+    def own_error_sums(self, counts: NDArray[Any]) -> ErrorSums:
+        """From the task's own counters."""
+        return ErrorSums(np.zeros((3, 3)), 0)
+
+    def effective(self, counts: NDArray[Any]) -> NDArray[Any]:
+        """The task's own counters. Weighted ones are scaled to add up to Kish's effective sample size."""
+        if not self.stake_cells or len(counts) == self.own_width:
+            return counts
+        if not self.is_weighted:
+            return counts[: self.own_width]
+        _, total, squares = self.stake_cells.weight_sums(counts).sum(axis=0)
+        own = self.stake_cells.weighted(counts) * (total / squares if squares else 1)
+        own[:SHARED_CELLS] = counts[:SHARED_CELLS]
+        own[LABELLED] = total**2 / squares if squares else 0
+        return own
+
+    def effective_labels(self, counts: NDArray[Any]) -> float:
+        """How many labels of equal weight would tell as much."""
+        return float(self.effective(counts)[LABELLED])
 
     @abstractmethod
     def measure(self, counts: NDArray[Any]) -> dict[str, Estimate]:
@@ -108,22 +186,30 @@ class Scorer(ABC):
         """A copy that can be measured, of counters from which more may have been taken than was added."""
         return np.maximum(counts, 0)  # type: ignore[no-any-return]
 
-    def count(self, labels: Any, score: Any = None, prediction: Any = None) -> Integers:
+    def count(
+        self, labels: Any, score: Any = None, prediction: Any = None, stakes: Table | None = None
+    ) -> Integers:
         """The counters of some rows. Counters of one scorer add with `+`."""
         outputs = self.outputs(score, prediction)
         rows = np.zeros(len(outputs.score), np.intp)
-        return self.count_groups(self.truths(labels), outputs, rows, 1)[0]  # type: ignore[no-any-return]
+        return self.count_groups(self.truths(labels), outputs, rows, 1, stakes)[0]  # type: ignore[no-any-return]
 
-    def count_groups(self, truths: Floats, outputs: Outputs, group: Indices, groups: int) -> Integers:
+    def count_groups(
+        self, truths: Floats, outputs: Outputs, group: Indices, groups: int, stakes: Table | None = None
+    ) -> Integers:
+        """`stakes` holds the columns that the scorer's own name."""
+        carried = self.stakes.values(stakes or {}, len(truths)) if self.stakes else {}
         counts = np.zeros((groups, self.width), np.int64)
-        add_terms(counts, group, self.prediction_terms(outputs))
+        add_terms(counts, group, self.terms(outputs, carried))
         known = np.isfinite(truths)
         labelled = Outputs(outputs.score[known], outputs.decision[known])
-        add_terms(counts, group[known], self.label_terms(labelled, truths[known]))
+        carried = {name: own[known] for name, own in carried.items()}
+        add_terms(counts, group[known], self.terms(labelled, carried, truths[known]))
         return counts
 
     def to_document(self) -> dict[str, Any]:
-        return {"task": self.task} | asdict(self)
+        """Counters are keyed by it, so one without stakes keeps the document that it always had."""
+        return {"task": self.task} | {k: v for k, v in asdict(self).items() if k != "stakes" or v}
 
 
 def add_terms(counts: Integers, line: Indices, terms: Iterable[Term]) -> None:

@@ -25,6 +25,7 @@ SHIFTS = ("base_rate", "mean_label")
 
 _LOOK_LABELS = (100, 20_000)
 _RARER_IN_LOOK = 20
+_LONGEST_WAIT = 20
 _LEAST_FOR_AUC = 5
 _LEAST_CLASS_SHARE = 0.02
 _WEEK = 7 * 86_400_000
@@ -84,7 +85,8 @@ class PerformanceChart(NamedTuple):
     ) -> Estimate | None:
         """Its measure in these counters, of which `measures` is the glance."""
         if self.outcome is not None:
-            return proportion(scorer.class_counts(counts)[self.outcome], float(counts[LABELLED]))
+            labels = scorer.effective_labels(counts)
+            return proportion(scorer.class_counts(counts)[self.outcome], labels) if labels else None
         found = measures.get(self.measure)
         return found if found and found.error > 0 else None
 
@@ -214,6 +216,8 @@ class PerformanceCusum:
         state.gathered += np.vstack([counts, counts[0] if shifts is None else shifts])
         state.seen += counts[0]
         ready = state.gathered[:, LABELLED] >= self._needed
+        for heap in np.flatnonzero(ready).tolist() if self._scorer.is_weighted else ():
+            ready[heap] = self._has_enough_weight(state.gathered[heap], self._needed[heap])
         is_uneven = self._scorer.has_uneven_delays(state.seen)
         ready[-1] &= not is_uneven or time - state.since[-1] >= _WEEK
         for heap in np.flatnonzero(ready).tolist():
@@ -239,6 +243,11 @@ class PerformanceCusum:
         state.level[i] = max(state.level[i], min(self._level(i, excess), _CEILING))
         state.alarmed[i] |= state.level[i] >= 1
 
+    def _has_enough_weight(self, counts: NDArray[Any], needed: float) -> bool:
+        """One huge weight keeps the effective size near one for very long, and must not hold up all looks."""
+        labels = self._scorer.effective_labels(self._scorer.without_debts(counts))
+        return bool(labels >= needed or (labels and counts[LABELLED] >= _LONGEST_WAIT * needed))
+
     def _level(self, i: int, excess: float) -> float:
         return self.charts[i].likelihood(excess) / self._height
 
@@ -246,11 +255,11 @@ class PerformanceCusum:
         self, chart: PerformanceChart, look: NDArray[Any], measures: dict[str, Estimate], is_uneven: bool
     ) -> tuple[float, float] | None:
         """The chart's measure in this look, and its variance: the largest that is plausible."""
-        scorer, labels, usual = self._scorer, float(look[LABELLED]), chart.reference
+        scorer, labels, usual = self._scorer, self._scorer.effective_labels(look), chart.reference
         at_limit = min(max(usual.value + chart.direction * chart.slack, 0), 1)
         of_share = max(share * (1 - share) for share in (usual.value, at_limit)) / labels
         if chart.outcome is not None:
-            if is_uneven and look[PREDICTIONS] < _STEADY_TRAFFIC * labels:
+            if is_uneven and look[PREDICTIONS] < _STEADY_TRAFFIC * look[LABELLED]:
                 return None  # Traffic has dropped, and the quick outcome with it.
             return scorer.class_counts(look)[chart.outcome] / labels, of_share
         if (found := measures.get(chart.measure)) is None or math.isnan(found.error):
@@ -276,7 +285,7 @@ class PerformanceCusum:
         is_early: bool,
     ) -> None:
         chart, labels = self.charts[i], float(look[LABELLED])
-        gain = self._level(i, 1 / max(variance + chart.swing / labels, 1e-300))
+        gain = self._level(i, 1 / max(variance + chart.swing / self._scorer.effective_labels(look), 1e-300))
 
         # An alarm ends only well below where it starts, so that a fall of about the limit does not flap.
         slack = (chart.slack + chart.allowed) / 2 if state.alarmed[i] else chart.slack
@@ -297,14 +306,16 @@ def _charts(
     scorer: Scorer, line: int, references: Sequence[NDArray[Any]], limits: PerformanceThresholds
 ) -> Iterator[PerformanceChart]:
     counts, whole = references[line], scorer.glance(references[0])
-    measures, labels = scorer.glance(counts), float(counts[LABELLED])
+    measures, labels = scorer.glance(counts), scorer.effective_labels(counts)
 
     def chart(
         measure: str, usual: Estimate, direction: int, severity: Severity = "yellow"
     ) -> PerformanceChart:
         error = usual.error
         if line and measure in whole and measure != "mae":  # A lucky slice also understates its own error.
-            error = max(error, whole[measure].error * math.sqrt(references[0][LABELLED] / labels))
+            error = max(
+                error, whole[measure].error * math.sqrt(scorer.effective_labels(references[0]) / labels)
+            )
         return _with_limits(
             PerformanceChart(line, measure, severity, usual, labels, direction), limits, error
         )
