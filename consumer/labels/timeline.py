@@ -154,6 +154,11 @@ class LabelTimeline(StepPages):
     _unsorted: list[SparseCounts] = field(default_factory=list, init=False)
     _changed: set[int] = field(default_factory=set, init=False)
 
+    @property
+    def kept_from(self) -> int:
+        """Predictions before this time may have been let go of."""
+        return min(self.pages) * _STEPS_IN_PAGE * self.layout.step if self.pages else NEVER
+
     def add(self, counts: SparseCounts) -> None:
         self._unsorted.append(counts)
 

@@ -137,6 +137,23 @@ VERSION_PERFORMANCE = _performance(
 VERSION_REFERENCE_PERFORMANCE = _performance(
     "version_reference_performance", "model version measure", "The measure on that version's reference."
 )
+COST = _performance(
+    "cost",
+    "model window segment figure",
+    "In the unit of the settings: loss, loss_per_case, reference_loss and excess on the labelled cases; "
+    "estimated_loss and estimated_excess on all, from their scores.",
+)
+COST_BOUND = _performance(
+    "cost_bound", "model window segment figure bound", "The 95% interval of loss and excess: lower and upper."
+)
+INCIDENT_COST = _performance(
+    "incident_cost",
+    "model incident unit figure",
+    "The same figures, so far, for an open incident's predictions.",
+)
+UNUSABLE = _performance(
+    "labels_left_out", "model window lacking", "Labels in the window that lack a usable amount or weight."
+)
 LABEL_COVERAGE = _performance(
     "label_coverage_ratio", "model window", "The share of predictions that have a label."
 )

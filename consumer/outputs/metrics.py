@@ -69,6 +69,11 @@ def _model(view: ModelView | None, problems: Mapping[str, str]) -> Iterator[Metr
         yield from _bins(report)
         if report.labels:
             yield from _labels(report.labels)
+            yield from _costs(report, None, report.labels)
+        for incident in report.incidents:
+            if cost := incident.cost:
+                for figure, value in cost.figures.items():
+                    yield metric.INCIDENT_COST, (incident.id, cost.unit, figure), value
         for version, own in report.by_version.items():
             yield from _version(report, version, own)
 
@@ -94,6 +99,7 @@ def _version(report: ModelReport, version: str, own: VersionReport) -> Iterator[
             if part.status != "insufficient" and not is_taken:
                 yield metric.PSI, (name, segment, length), part.psi
     if own.labels:
+        yield from _costs(report, version, own.labels)
         for measure, value in measures(own.labels.reference).items():
             yield metric.VERSION_REFERENCE_PERFORMANCE, (version, measure), value
         for length, period in own.labels.windows.items():
@@ -242,6 +248,12 @@ def _labels(labels: LabelsReport) -> Iterator[MetricSample]:
     )
     for length, window in labels.windows.items():
         yield metric.LABEL_COVERAGE, (length,), window.overall.coverage
+        yield metric.UNUSABLE, (length, "weight"), window.overall.unweighted
+        yield (
+            metric.UNUSABLE,
+            (length, "amount"),
+            window.overall.cost.unpriced if window.overall.cost else None,
+        )
         if window.overall.labelled >= LEAST_FOR_A_MEAN:
             yield metric.LABEL_DELAY, (length,), window.overall.mean_delay_seconds
         for measure, value in measures(window.overall).items():
@@ -261,6 +273,17 @@ def _labels(labels: LabelsReport) -> Iterator[MetricSample]:
         for measure, (lower, upper) in window.overall.intervals.items():
             yield metric.PERFORMANCE_BOUND, (length, measure, "lower"), lower
             yield metric.PERFORMANCE_BOUND, (length, measure, "upper"), upper
+
+
+def _costs(report: ModelReport, version: str | None, labels: LabelsReport) -> Iterator[MetricSample]:
+    for length, window in labels.windows.items():
+        for segment, part in {ALL: window.overall, **window.segments}.items():
+            if cost := part.cost:
+                place = length, _segment(report, version, segment)
+                yield from ((metric.COST, (*place, name), value) for name, value in cost.figures.items())
+                for name, (lower, upper) in cost.intervals.items():
+                    yield metric.COST_BOUND, (*place, name, "lower"), lower
+                    yield metric.COST_BOUND, (*place, name, "upper"), upper
 
 
 def _marked_at(entry: LogEntry) -> int:

@@ -49,7 +49,7 @@ from driftgauge.reference.performance import (
     with_positive,
 )
 from driftgauge.reference.traffic import TrafficRecorder
-from driftgauge.terminal.performance import measures_table
+from driftgauge.terminal.performance import costs_table, measures_table
 from driftgauge.terminal.progress import note
 from driftgauge.terminal.reports import plain, status_text, window_table
 from sketches.bins import CategoricalBins
@@ -114,7 +114,7 @@ def run_comparison(
     spec = _spec(model, settings, reference, options, ignored)
     rows = _CurrentRows(current, settings if config else None, reference, options)
     window, sketch = _measure(spec, rows)
-    performances, harm = _performances(spec, rows, options.label)
+    performances, sliced, harm = _performances(spec, rows, options.label)
     window.performance = performances.get("current")
     known = {current.find(name) for name in reference.left_out} | rows.known
     names = columns_of(current) if current.is_nested else current.first_names
@@ -130,6 +130,7 @@ def run_comparison(
         *gate.grown_regions(spec, sketch),
     ]
     report = gate.judged(window, [*breaches, *harm, *gate.changed_relations(test)], test)
+    report.performance_by_segment = sliced
     title = f"{current.short_name} against {Path(source).name}"
     reading, features = reading_of_outputs(reference), report.features
     tables = partial(_tables, title, report, performances, reading)
@@ -250,18 +251,20 @@ def _yardstick(spec: ModelSpec) -> Yardstick:
 
 def _performances(
     spec: ModelSpec, current: _CurrentRows, label: str | None
-) -> tuple[dict[str, Performance], list[Breach]]:
-    """Of the reference and of the current data, where the reference has labels."""
+) -> tuple[dict[str, Performance], dict[str, Performance], list[Breach]]:
+    """Of the reference and of the current data, then of its slices, where the reference has labels."""
     baseline, limits = Baseline.of(spec.reference), spec.settings.performance
-    if baseline is None or (usual := reference_performance(baseline, limits)) is None:
+    cost = spec.settings.cost
+    if baseline is None or (usual := reference_performance(baseline, limits, cost=cost)) is None:
         if label:
             note("the label is only left out: performance needs labels in the reference, and a score")
-        return {}, []
+        return {}, {}, []
     rows = current.of(baseline_columns(spec.reference)).in_file_order()
     counts = labelled_counts(baseline, spec.watched, rows)
-    now = performance_report(baseline, counts[ALL], limits)
-    now.mean_delay_seconds = None
-    return {"reference": usual, "current": now}, list(gate.harm(baseline, counts, limits))
+    found = {name: performance_report(baseline, own, limits, name, cost=cost) for name, own in counts.items()}
+    for own in found.values():
+        own.mean_delay_seconds = None
+    return {"reference": usual, "current": found.pop(ALL)}, found, list(gate.harm(baseline, counts, limits))
 
 
 def _tables(
@@ -269,6 +272,7 @@ def _tables(
 ) -> RenderableType:
     parts = [window_table(report, title)]
     parts += [Text(), measures_table(performances)] if performances else []
+    parts += costs_table("segment", report.performance_by_segment)
     parts += [plain(reading)] if reading else []
     untold = [own for own in report.breaches if own.detector != CONTRACT]  # Contracts have a table.
     parts += [Text()] if untold else []

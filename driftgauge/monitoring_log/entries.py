@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from heapq import merge
+from itertools import islice
 from typing import TextIO
 
 from consumer.alerts.active import OVERDUE, ActiveAlerts, needs_verdict
 from consumer.errors import InputError
+from consumer.outputs.reports.incident_cost import IncidentCost, costs_of
 from consumer.state import in_force, monitoring_log
 from consumer.state.alerts import Subject
 from consumer.state.monitoring_log import LogEntry
@@ -24,11 +26,15 @@ LONGEST_TEXT = 10_000
 _OF_ENTRY = ("time", "event_time", "kind", "author", "verdict", "text")
 _OF_EITHER = ("severity", *Subject._fields, "onset", "fired_at", "resolved_at", "reference_id")
 _OF_INCIDENT = ("effect", "expected")
+_PRICED = ("opened", "ended")
+_PRICED_AT_ONCE = 2000
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class LogLine(LogEntry):
     model: str
+    cost: IncidentCost | None = None
+    """Where an incident opens or ends: what it has cost by the time of reading."""
 
 
 @dataclass(frozen=True)
@@ -83,8 +89,15 @@ def read(
     """Oldest first, across the models."""
 
     def lines(model: str) -> Iterator[LogLine]:
-        entries = (_unanswered if unanswered else monitoring_log.entries)(Transaction(store, model))
-        return (LogLine(model=model, **dict(entry)) for entry in entries if wanted.admits(entry))
+        transaction = Transaction(store, model)
+        entries = filter(wanted.admits, (_unanswered if unanswered else monitoring_log.entries)(transaction))
+        while batch := list(islice(entries, _PRICED_AT_ONCE)):
+            turns = {e.incident.id: e.incident for e in batch if e.incident and e.kind in _PRICED}
+            cases = (monitoring_log.find_incident(transaction, id_) for id_ in turns)
+            costs = costs_of(transaction, [case.incident for case in cases if case])
+            for entry in batch:
+                cost = costs.get(entry.incident_id or "") if entry.kind in _PRICED else None
+                yield LogLine(model=model, cost=cost, **dict(entry))
 
     return merge(*map(lines, models), key=lambda line: line.time)
 

@@ -19,6 +19,8 @@ def log_table(lines: Iterable[LogLine], timezones: Mapping[str, str]) -> Rendera
     for line in lines:
         times = (written(time, timezones[line.model]) for time in (line.time, line.event_time))
         said = plain(": ".join(filter(None, (line.verdict, " ".join(line.text.splitlines())))))
+        if line.cost:
+            said.append_text(plain(f" Cost, as known now: {line.cost.summary}"))
         incident, kind, style = plain(line.incident_id or ""), str(line.kind), ""
         if line.incident:
             level = "expected" if line.incident.expected else line.incident.severity

@@ -85,7 +85,9 @@ def _alert(severity: Severity, incidents: str, links: Links) -> Rule:
         "labels": {"severity": severity},
         "annotations": {
             "summary": "{{ $labels.model }}: " + _with_text("{{ .summary }}" + _if_given("effect", " ")),
-            "description": _with_text(_description(severity)),
+            "description": _with_text(_description(severity))
+            + _cost("excess", "on the labels that have come:")
+            + _cost("estimated_excess", "a guess from the scores: about"),
             "id": "{{ $labels.incident }}",
             **{label: _with_text("{{ ." + label + " }}") for label in ("onset", "feature", "segment")},
             **links.annotations(DRIFT[severity], DIAGNOSIS, _with_text(_panel()), incident),
@@ -115,6 +117,16 @@ def _description(severity: Severity) -> str:
         f"See the events: driftgauge inspect {incident}\n"
         f"Record the verdict: driftgauge ack {incident} --verdict VERDICT --note TEXT"
     )  # fmt: skip
+
+
+def _cost(figure: str, basis: str) -> str:
+    """It grows, so it is a gauge that is looked up at each evaluation, and no label of the incident."""
+    series = f"{metric.INCIDENT_COST.name}{{model=%q,incident=%q,figure='{figure}'}}"
+    amount = '{{ (first .).Value | printf "%+.0f" }}{{ with (first .).Labels.unit }} {{ . }}{{ end }}'
+    return (
+        f'{{{{ with printf "max by (unit) ({series})" $labels.model $labels.incident | query }}}}'
+        f"\nCost so far against the reference's rate, {basis} {amount}{{{{ end }}}}"
+    )
 
 
 def _panel() -> str:

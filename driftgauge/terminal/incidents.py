@@ -56,6 +56,8 @@ def _headline(incident: IncidentReport, style: str = "") -> Iterator[Text]:
     yield plain(incident.summary, style)
     if incident.effect:
         yield plain(f"Effect: {incident.effect}")
+    if incident.cost:
+        yield plain(f"Cost{' so far' * (incident.resolved_at is None)}: {incident.cost.summary}")
     if incident.expected:
         yield plain(f"In a known event, so nobody is told: {incident.expected}", "dim")
 

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from consumer.outputs.page.selection import performance_rows
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
+from consumer.outputs.reports.loss import cost_rows
 from consumer.text import measure_figure, measure_name, printable
 from consumer.times import written
 from driftgauge.terminal.reports import plain, rough_duration, rows_left_out, status_text, table
@@ -42,6 +43,9 @@ def measures_table(
     shown = list(columns.values())
     result = table("", *(f">{printable(name)}" for name in columns), title=title)
     result.add_row("labels", *(f"{part.labelled:,}" for part in shown))
+    for title, name in (("effective labels", "effective_labels"), ("without a weight", "unweighted")):
+        if any(counts := [getattr(part, name) or 0 for part in shown]):
+            result.add_row(title, *(f"{count:,}" for count in counts))
     result.add_row("coverage", *("" if part.coverage is None else f"{part.coverage:.1%}" for part in shown))
     if any(part.mean_delay_seconds is not None for part in shown):
         result.add_row("mean delay", *(rough_duration(part.mean_delay_seconds) for part in shown))
@@ -55,6 +59,8 @@ def measures_table(
     for name in list(dict.fromkeys(name for part in shown for name in part.class_recall))[:_MOST_ROWS]:
         figures = (optional_figure(part.class_recall.get(name)) for part in shown)
         result.add_row(plain(f"recall of {name}"), *figures)
+    for title, cells in cost_rows([part.cost for part in shown]).items():
+        result.add_row(title, *map(plain, cells), style="dim" if title.endswith("%") else "")
     verdicts = (
         "" if name.endswith("reference") else status_text(part.verdict) for name, part in columns.items()
     )
@@ -81,7 +87,19 @@ def _parts_table(length: str, window: PerformanceWindow, measure: str) -> Iterat
         result.add_row(plain(name), *figures, _interval(part, measure), status_text(part.verdict))
     if rows:
         yield from (Text(), result)
+        yield from costs_table(f"last {length}", dict(rows[:_MOST_ROWS]))
     yield from rows_left_out(len(rows) - _MOST_ROWS)
+
+
+def costs_table(heading: str, parts: dict[str, Performance]) -> Iterator[RenderableType]:
+    """A row for each part that has a loss."""
+    result = table(heading, ">loss", ">reference loss", ">excess", ">95% interval")
+    for name, rows in ((name, part.cost.rows()) for name, part in parts.items() if part.cost):
+        if "loss" in rows:
+            titles = "loss", "reference loss", "excess", "excess, 95%"
+            result.add_row(plain(name), *(plain(rows.get(title, "")) for title in titles))
+    if result.rows:
+        yield from (Text(), result)
 
 
 def optional_figure(value: float | None) -> str:

@@ -13,6 +13,9 @@ tests:
         values: _x2 1x4 stale
       - series: driftgauge_incident_info{instance="b", model="fraud", incident="a1b2c3d4", severity="red", owner="risk", expected="false", feature="amount", segment="country=DE", detector="psi", summary="amount is 100 times higher.", effect="The flag rate doubled.", cause="defect", onset="2026-03-01T11:42:00Z", onset_text="1 Mar 2026 12:42 CET", fired_at_text="1 Mar 2026 13:00 CET", window="1h", versions="v1, v2", reference_id="0f0f"}
         values: _x2 1x4 stale
+      - {series: 'driftgauge_incident_cost{instance="a", model="fraud", incident="a1b2c3d4", unit="EUR", figure="estimated_excess"}', values: _x2 7400x4}
+      - {series: 'driftgauge_incident_cost{instance="a", model="fraud", incident="a1b2c3d4", unit="EUR", figure="excess"}', values: _x2 1250.2x4}
+      - {series: 'driftgauge_incident_cost{instance="a", model="fraud", incident="other", unit="EUR", figure="excess"}', values: 9999x6}
       - series: driftgauge_model_info{instance="a", model="fraud", owner="risk", red_within="1h", red_action="Fall back.", rollback_target="v1"}
         values: 1x10
       - series: driftgauge_model_info{instance="b", model="fraud", owner="risk", red_within="1h", red_action="Fall back.", rollback_target="v1"}
@@ -42,6 +45,8 @@ tests:
                 Agreed action: Fall back.
                 See the events: driftgauge inspect a1b2c3d4 --model fraud
                 Record the verdict: driftgauge ack a1b2c3d4 --model fraud --verdict VERDICT --note TEXT
+                Cost so far against the reference's rate, on the labels that have come: +1250 EUR
+                Cost so far against the reference's rate, a guess from the scores: about +7400 EUR
               page_url: http://localhost:9464/?model=fraud&incident=a1b2c3d4
               runbook_url: http://localhost:9464/runbook#driftgaugedriftred
               dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model=fraud&var-feature=amount&var-segment=country%3DDE&var-window=1h&viewPanel=101

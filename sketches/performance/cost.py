@@ -33,7 +33,6 @@ class Loss(NamedTuple):
     """Its value is exact. The interval is that of its mean, were such cases to come again."""
     parts: tuple[float, float]
     per_case: float
-    unpriced: int
     expected: float | None = None
     """Of as many cases, at the reference's loss for each."""
     excess: Estimate | None = None
@@ -53,7 +52,7 @@ def measured_loss(scorer: Scorer, prices: Prices, counts: NDArray[Any], usual: N
         return None
     high, low = (float(factors[kind] * own[kind].moments[kind, 0]) for kind in (0, 1))
     total = _total(own, factors, float(counts[LABELLED]))
-    loss = Loss(total, (high, low), high / own[0].cases + low / own[1].cases, unpriced)
+    loss = Loss(total, (high, low), high / own[0].cases + low / own[1].cases)
     if not all(side.cases for side in theirs):
         return loss
     # Each side is scaled by the cases that have its amount, so an amount that goes missing saves nothing.

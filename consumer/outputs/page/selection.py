@@ -10,6 +10,7 @@ from consumer.outputs.page.addresses import LiveLinks
 from consumer.outputs.reports.distributions import Distribution
 from consumer.outputs.reports.incidents import IncidentReport, Moment, subject_name
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
+from consumer.outputs.reports.loss import cost_rows
 from consumer.outputs.reports.model import BinReport, FeatureReport, SliceReport, Status, WindowReport
 from consumer.outputs.view import (
     LEVELS,
@@ -243,6 +244,10 @@ def performance_columns(
 def performance_rows(columns: Mapping[str, Performance]) -> list[str]:
     known = {name for performance in columns.values() for name in measures(performance)}
     return [name for name in Performance.model_fields if name in known]
+
+
+def costs(columns: Mapping[str, Performance]) -> dict[str, list[str]]:
+    return cost_rows([own.cost for own in columns.values()])
 
 
 def labelled_window(labels: LabelsReport) -> str | None:

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from consumer.outputs.reports.labels import Performance
 from consumer.outputs.reports.model import Status, WindowReport
 from consumer.text import listed
 from sketches.psi import Severity
@@ -48,3 +49,4 @@ class Comparison(WindowReport):
     """The worst verdict of all."""
     breaches: list[Breach]
     classifier: ClassifierTest | None = None
+    performance_by_segment: dict[str, Performance] = {}

@@ -7,6 +7,8 @@ from typing import Literal, TypeAlias
 from pydantic import BaseModel
 
 from consumer.alerts.detectors import ON_LABELS
+from consumer.config.spec import ModelSpec
+from consumer.outputs.reports.incident_cost import IncidentCost, costs_of
 from consumer.state import monitoring_log
 from consumer.state.alerts import WHOLE_MODEL, Alert
 from consumer.state.incidents import Incident
@@ -43,6 +45,8 @@ class IncidentReport(Incident):
     """Of the timeline, which holds the first and the latest."""
     versions: list[str]
     """Of the model, as its leading alert saw them."""
+    cost: IncidentCost | None = None
+    """So far, for a model whose settings give costs."""
 
     @property
     def notification(self) -> str:
@@ -65,12 +69,18 @@ def subject_name(feature: str, detector: str) -> str:
     return detector.replace("_", " ") if feature == WHOLE_MODEL else feature
 
 
-def incident_reports(transaction: Transaction, incident_ids: Iterable[str]) -> list[IncidentReport]:
-    """In the order given."""
+def incident_reports(
+    transaction: Transaction, incident_ids: Iterable[str], spec: ModelSpec | None = None
+) -> list[IncidentReport]:
+    """In the order given. `spec` is the one in force, if it is at hand."""
     ids = list(dict.fromkeys(incident_ids))
     transaction.get_many([f"incident/{id_}" for id_ in ids])
     cases = filter(None, (monitoring_log.find_incident(transaction, id_) for id_ in ids))
-    return [_report(transaction, case) for case in cases]
+    reports = [_report(transaction, case) for case in cases]
+    costs = costs_of(transaction, reports, spec)
+    return (
+        [report.model_copy(update={"cost": costs.get(report.id)}) for report in reports] if costs else reports
+    )
 
 
 def all_incidents(transaction: Transaction) -> list[IncidentReport]:

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, Field
 
+from consumer.outputs.reports.loss import CostReport
 from consumer.times import Instant
 
 PerformanceStatus: TypeAlias = Literal["ok", "yellow", "red", "not known yet"]
@@ -40,6 +41,11 @@ class Performance(BaseModel):
     class_recall_intervals: dict[str, tuple[float, float]] = {}
     calibration_curve: list[tuple[float, float, int]] = []
     """Mean score, share of positives and labels, for each group of scores."""
+    effective_labels: int | None = None
+    """With sample weights: how many labels of equal weight would tell as much."""
+    unweighted: int | None = None
+    """Labels whose weight is missing, negative or absurd. They are left out of every measure."""
+    cost: CostReport | None = None
 
 
 class PerformanceWindow(BaseModel):

@@ -33,7 +33,7 @@ def with_parts(
     changes = {
         "by_version": {v: _version_report(parts[v], v not in spec.parts) for v in by_name(parts)},
         "versions": by_name({version for report in reports for version in report.versions}),
-        "incidents": twins.stories([*open_now, *incident_reports(transaction, ended)]),
+        "incidents": twins.stories([*open_now, *incident_reports(transaction, ended, spec)]),
         "alerts": twins.evidence(alert for report in reports for alert in report.alerts),
         "expected_incidents": set[str]().union(*(report.expected_incidents for report in reports)),
         "exported_incidents": twins.told(i for report in reports for i in report.exported_incidents),

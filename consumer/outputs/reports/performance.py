@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from consumer.alerts.advice import Gap, PerformanceEvidence
+from consumer.config.cost import CostSettings
 from consumer.config.labels import PerformanceSettings
 from consumer.labels.counters import CounterPages, PerformanceCounters, earlier_history
 from consumer.labels.join import LabelJoin
@@ -20,6 +21,7 @@ from consumer.outputs.reports.labels import (
     PerformanceStatus,
     PerformanceWindow,
 )
+from consumer.outputs.reports.loss import cost_report
 from consumer.store.transaction import Transaction
 from sketches.columns import Integers
 from sketches.layout import ALL
@@ -51,14 +53,14 @@ def labels_report(transaction: Transaction, join: LabelJoin, now: int) -> Labels
                 reference_id=model.reference_id,
                 until=model.until,
                 headline=own.scorer.watched[0],
-                reference=reference_performance(own.baseline, own.limits),
+                reference=reference_performance(own.baseline, own.limits, cost=layout.spec.settings.cost),
                 overall=_describe(own, history.total(first, stop)[0]),
             )
         )
     return LabelsReport(
         headline=layout.scorer.watched[0],
         watched=list(layout.scorer.watched),
-        reference=reference_performance(layout.baseline, layout.limits),
+        reference=reference_performance(layout.baseline, layout.limits, cost=layout.spec.settings.cost),
         windows=_windows(layout, counters, stop),
         history=past + _history(layout, counters.history, stop - counters.periods_of_history, stop, now),
         earlier=earlier,
@@ -95,7 +97,9 @@ def recent_history(transaction: Transaction, join: LabelJoin, now: int, line: in
 def _describe(
     layout: LabelLayout, counts: Integers, segment: str = ALL, *, estimate: bool = True
 ) -> Performance:
-    found = performance_report(layout.baseline, counts, layout.limits, segment, estimate=estimate)
+    found = performance_report(
+        layout.baseline, counts, layout.limits, segment, estimate=estimate, cost=layout.spec.settings.cost
+    )
     if not layout.spec.settings.labels:
         found.mean_delay_seconds = None
     return found
@@ -194,6 +198,7 @@ def performance_report(
     segment: str = ALL,
     *,
     estimate: bool = True,
+    cost: CostSettings | None = None,
 ) -> Performance:
     scorer = baseline.scorer
     counts = scorer.without_debts(counts)
@@ -208,7 +213,11 @@ def performance_report(
         recalls = scorer.recalls(counts)
         figures["class_recall"] = {name: found.value for name, found in recalls.items()}
         figures["class_recall_intervals"] = _intervals(recalls)
+    if scorer.is_weighted and scorer.stake_cells:
+        figures["effective_labels"] = round(scorer.effective_labels(counts))
+        figures["unweighted"] = scorer.stake_cells.unweighted(counts)
     return Performance(
+        cost=cost_report(baseline, counts, cost, segment, estimate=estimate),
         labelled=labelled,
         coverage=min(labelled / predictions, 1) if predictions else None,
         mean_delay_seconds=int(counts[DELAYS].sum()) / labelled if labelled else None,
@@ -219,9 +228,10 @@ def performance_report(
 
 
 def reference_performance(
-    baseline: Baseline, limits: PerformanceSettings, segment: str = ALL
+    baseline: Baseline, limits: PerformanceSettings, segment: str = ALL, cost: CostSettings | None = None
 ) -> Performance | None:
     if not baseline.counts:
         return None
-    found = performance_report(baseline, baseline.counts_for(segment), limits, segment)
-    return found.model_copy(update={"verdict": "ok", "mean_delay_seconds": None})
+    found = performance_report(baseline, baseline.counts_for(segment), limits, segment, cost=cost)
+    own = found.cost and found.cost.of_the_reference()
+    return found.model_copy(update={"verdict": "ok", "mean_delay_seconds": None, "cost": own})

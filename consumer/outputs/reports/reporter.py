@@ -100,10 +100,10 @@ class Reporter:
     def incidents(self, ids: Iterable[str]) -> list[IncidentReport]:
         """Open or ended, in the order given, with one for a cause that hit several versions."""
         transaction = Transaction(self._store, self._model)
-        found = incident_reports(transaction, ids)
+        found = incident_reports(transaction, ids, self.spec)
         twins = self._twins(found)
         return twins.stories(
-            incident_reports(transaction, (id_ for own in found for id_ in twins.group(own.id)))
+            incident_reports(transaction, (id_ for own in found for id_ in twins.group(own.id)), self.spec)
         )
 
     def unanswered(self) -> list[Incident]:
@@ -144,10 +144,12 @@ class Reporter:
         return self._cached("log", length, lambda: monitoring_log.latest(transaction))
 
     def _incidents(self, transaction: Transaction, shown: active.ActiveAlerts) -> list[IncidentReport]:
-        """Those that are open, or have an open alert. Whatever changes one also lengthens the log."""
+        """Those that are open, or have an open alert. All but their cost changes only with the log."""
         ids = [*(incident.id for incident in shown.open_incidents), *(alert.incident for alert in shown.open)]
-        as_of = monitoring_log.length(transaction), ids
-        return self._cached("incidents", as_of, lambda: incident_reports(transaction, ids))
+        spec, own = self.spec, (evaluation.KEY, labels.KEY)
+        costs = [transaction.get(spec.generation + key) for key in own] if spec and spec.settings.cost else []
+        as_of = monitoring_log.length(transaction), ids, costs
+        return self._cached("incidents", as_of, lambda: incident_reports(transaction, ids, spec))
 
     def _keys(self) -> list[str]:
         """Fetched together, so that they are of one moment."""

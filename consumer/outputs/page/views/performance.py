@@ -20,7 +20,9 @@ def performance_view(visit: Visit) -> Context:
     segment = one_of(layout.names, here.segment or ALL, "segment")
     found = labels.windows[window]
     references = {
-        name: performance.reference_performance(layout.baseline, layout.limits, name)
+        name: performance.reference_performance(
+            layout.baseline, layout.limits, name, layout.spec.settings.cost
+        )
         for name in (segment, *found.segments)
     }
     recent = partial(performance.recent_history, archive.transaction, join, archive.kept.stop)

@@ -1,0 +1,162 @@
+"""Costs and weights through the whole pipeline, against sums over the raw events."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.metrics import accuracy_score
+
+from consumer.config.model import ModelSettings
+from consumer.config.spec import ModelSpec
+from consumer.errors import InputError
+from consumer.outputs.reports.incidents import all_incidents
+from consumer.outputs.reports.reporter import Reporter
+from consumer.runtime.replay import Replay, replay
+from consumer.store.connect import open_store
+from consumer.store.transaction import Transaction
+from consumer.times import HOUR, written
+from driftgauge.monitoring_log.entries import LogFilter, read
+from driftgauge.reference.performance import with_baseline
+from tests.consumer.labels.world import START, Traffic, flags, hashed, in_chunks, rows_of, spec_for, streams
+
+COST = {"false_positive": 5, "false_negative": "0.8 * amount", "unit": "EUR"}
+LABELS = {"horizon": "3d"}
+
+
+class Cases:
+    """Traffic with amounts and weights, neither of which is watched."""
+
+    def __init__(self, traffic, is_weighted=False):
+        self.traffic, self.truth, rows = traffic, traffic.outcomes(), len(traffic.x)
+        self.amount = traffic.random.lognormal(3, 1, rows).round(2)
+        self.weight = traffic.random.lognormal(0, 0.5, rows) if is_weighted else np.ones(rows)
+        self.extra = {"amount": self.amount} | ({"@weight": self.weight} if is_weighted else {})
+        self.flagged = traffic.columns()["score"] >= 0.5
+
+    def sides(self, rows):
+        """The loss of each kind of error, and the cases that it is among."""
+        priced = rows & (self.amount >= 0) & (self.amount < 1e12)
+        over, under = rows & (self.flagged > self.truth), priced & (self.flagged < self.truth)
+        losses = 5 * self.weight[over].sum(), 0.8 * (self.weight * self.amount)[under].sum()
+        return np.array(losses), np.array([self.weight[rows].sum(), self.weight[priced].sum()])
+
+    def check(self, cost, rows, training, their_rows):
+        (losses, cases), (usual, their_cases) = self.sides(rows), training.sides(their_rows)
+        assert list(cost.by_error.values()) == pytest.approx(losses, rel=1e-9)
+        assert cost.reference_loss == pytest.approx(usual @ (cases / their_cases), rel=1e-9)
+        assert cost.excess == pytest.approx(losses.sum() - cost.reference_loss)
+        assert cost.intervals["excess"][0] < cost.excess < cost.intervals["excess"][1]
+
+
+def trained(is_weighted=False, **settings):
+    training = Cases(Traffic.of(999, 10, 1500), is_weighted)
+    fields = {"weight": "w"} if is_weighted else {}
+    columns = training.traffic.columns()
+    spec = spec_for(columns, segments=["country"], fields=fields, **{"cost": COST} | settings)
+    rows = rows_of(training.traffic.times, columns | training.extra | {"@label": flags(training.truth)})
+    reference = with_baseline(spec.reference, lambda: [rows], spec.settings.performance, amounts=("amount",))
+    return ModelSpec("model", spec.settings, reference).without_idle_settings(), training
+
+
+def with_cost(spec, cost, **changes):
+    settings = ModelSettings.model_validate(spec.settings.model_dump(mode="json") | {"cost": cost} | changes)
+    return replace(spec, settings=settings)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_loss_by_window_and_segment_with_bad_amounts_and_corrected_labels(is_weighted):
+    spec, training = trained(is_weighted, labels=LABELS)
+    live = Cases(Traffic.of(1, 2, 1500), is_weighted)
+    live.amount[:4] = np.nan, -20, 1e30, np.inf
+    times, everything = live.traffic.times, np.ones(len(live.truth), bool)
+    # Every label is first told wrongly.
+    ids, told = np.tile(hashed(np.arange(len(times))), 2), np.r_[1 - live.truth, live.truth]
+    labels = rows_of(np.r_[times + HOUR, times + 9 * HOUR], {"@id": ids, "@label": flags(told)})
+    reports = []
+    for size in (5000, 700):
+        events, _ = streams(spec, live.traffic, live.truth, live.extra, sizes=(size, size))
+        reports.append(Reporter(replay(spec, events, in_chunks(labels, size)), "model").report())
+    assert reports[0].labels == reports[1].labels
+    window = reports[0].labels.windows["7d"]
+    live.check(window.overall.cost, everything, training, training.traffic.country >= 0)
+    live.check(
+        window.segments["country=fr"].cost, live.traffic.country == 1, training, training.traffic.country == 1
+    )
+    assert (window.overall.cost.unpriced, window.overall.labelled) == (4, len(times))
+    assert window.overall.accuracy == pytest.approx(
+        accuracy_score(live.truth, live.flagged, sample_weight=live.weight)
+    )
+    assert window.overall.cost.estimated_loss == pytest.approx(window.overall.cost.loss, rel=0.2)
+    short = reports[0].windows["6h"]
+    live.check(
+        short.performance.cost,
+        (times >= short.start) & (times < short.end),
+        training,
+        training.traffic.country >= 0,
+    )
+
+
+def with_doubtful_cases(days):
+    """On the second day the cases lie near the threshold, where the model errs most."""
+    traffic = Traffic.of(2, days, 2400)
+    bad = traffic.between(1, 2)
+    traffic.x[bad] = traffic.random.normal(0.5, 0.05, bad.sum())
+    traffic.logit = 2 * traffic.x - 1
+    return Cases(traffic)
+
+
+def test_an_incident_is_first_guessed_at_and_then_measured():
+    (spec, training), live = trained(labels=LABELS), with_doubtful_cases(3)
+    costs = []
+    for labelled in (slice(0), slice(3600), slice(None)):
+        store = replay(spec, *streams(spec, live.traffic, live.truth, live.extra, labelled))
+        incident = all_incidents(Transaction(store, "model"))[0]
+        cost, times = incident.cost, live.traffic.times
+        during = (times >= cost.start) & (times < cost.end)
+        assert cost.start <= incident.onset < cost.start + HOUR
+        assert cost.predictions == during.sum()
+        assert f"from {written(cost.start, 'UTC')} to {written(cost.end, 'UTC')}" in cost.summary
+        if cost.loss is not None:
+            known = np.isin(np.arange(len(times)), np.arange(len(times))[labelled])
+            live.check(cost, during & known, training, training.traffic.country >= 0)
+            assert f"cost {cost.loss:,.0f} EUR, {cost.excess:,.0f} EUR more" in cost.summary
+        costs.append(cost)
+    guessed, partly, measured = costs
+    assert guessed.loss is None
+    assert re.fullmatch(r"A guess .* may cost about [\d,]+00 EUR more than .*", guessed.summary)
+    assert f"{partly.labelled:,} of the" in partly.summary
+    assert ("guess" in partly.summary, "guess" in measured.summary) == (True, False)
+    assert 0 < measured.intervals["excess"][0] < guessed.estimated_excess < measured.intervals["excess"][1]
+    opened = next(read(store, ["model"], LogFilter(["opened"])))
+    assert opened.cost == measured
+
+
+def test_an_old_incident_keeps_its_cost_once_the_steps_are_let_go_of(monkeypatch):
+    monkeypatch.setattr("consumer.alerts.performance._STEPS_KEPT", (1, 1))
+    (spec, training), live = trained(), with_doubtful_cases(3)
+    traffic = live.traffic
+    run = Replay(spec, open_store(":memory:", "test"))
+    run.feed(*streams(spec, traffic, live.truth, live.extra))
+    run.evaluate(finishing=True)
+    cost = all_incidents(Transaction(run.store, "model"))[0].cost
+    assert (cost.start - START) % (6 * HOUR) == (cost.end - START) % (6 * HOUR) == 0
+    during = (traffic.times >= cost.start) & (traffic.times < cost.end)
+    live.check(cost, during, training, training.traffic.country >= 0)
+
+
+def test_costs_that_the_reference_cannot_give_are_refused_with_the_way_forward():
+    spec, _ = trained()
+    for cost, changes, message in [
+        (COST | {"false_positive": "fee"}, {}, "built without 'fee'; run `driftgauge reference build DATA`"),
+        ({"over": 1, "under": 2}, {}, "cost.over is for a regression task, and this is a binary one"),
+        (COST, {"fields": {"label": "label", "weight": "w"}}, "built without weights"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            with_cost(spec, cost, **changes).without_idle_settings()
+
+
+@pytest.mark.parametrize("wrong", [-1, "-1", "1,5", "", "a * b", "2 *", True, float("nan"), 1e30, None])
+def test_what_is_no_cost_is_refused(wrong):
+    with pytest.raises(ValueError, match="cost"):
+        ModelSettings.model_validate({"reference": "", "cost": COST | {"false_positive": wrong}})
