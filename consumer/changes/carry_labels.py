@@ -78,11 +78,14 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
         (m, own.baseline, earlier_history(source, own, m), earlier_steps(source, own, m))
         for m, own in zip(was.earlier, layouts.values(), strict=True)
     ]
-    if before.layout.model_id == after.layout.model_id:
+    if is_same_model := after.layout.is_same_model(before.layout):
         targets = PerformanceCounters(source, after.layout, state.pages)
-        lines = after.layout.lines_in(before.layout)
+        lines, cells = (
+            after.layout.lines_in(before.layout),
+            after.layout.scorer.cells_in(before.layout.scorer),
+        )
         for name in ("buckets", "periods", "history"):
-            yield from _pages(getattr(counters, name), getattr(targets, name), lines)
+            yield from _pages(getattr(counters, name), getattr(targets, name), lines, cells)
         yield from _step_pages(counters.arrivals, targets.arrivals)
         yield from _step_pages(counters.timeline, targets.timeline)
     else:
@@ -94,7 +97,12 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
         state.earlier.append(carried := structs.replace(model, pages=set(), step_pages={}))
         yield partial(Transaction.save, key=earlier_key(after.layout, carried), value=baseline.to_document())
         layout = after.layout.with_baseline(baseline)
-        yield from _pages(history, earlier_history(source, layout, carried), np.zeros(1, np.intp))
+        yield from _pages(
+            history,
+            earlier_history(source, layout, carried),
+            np.zeros(1, np.intp),
+            np.arange(layout.scorer.width),
+        )
         own_arrivals, own_timeline = earlier_steps(source, layout, carried)
         yield from _step_pages(arrivals, own_arrivals)
         yield from _step_pages(timeline, own_timeline)
@@ -103,7 +111,7 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
 
     def finish(transaction: Transaction) -> None:
         final = deepcopy(state)
-        if before.layout.model_id == after.layout.model_id:
+        if is_same_model:
             PerformancePolicy(after).take_over(transaction, PerformancePolicy(before), final)
         if measured := transaction.get(old.generation + SWINGS):
             transaction.put(new.generation + SWINGS, measured)
@@ -131,7 +139,9 @@ def _settle(transaction: Transaction, join: LabelJoin, now: int, finishing: bool
         write_join_state(transaction, join.layout.spec, state)
 
 
-def _pages(source: CounterPages, target: CounterPages, lines: Indices) -> Iterator[SeedingStep]:
+def _pages(
+    source: CounterPages, target: CounterPages, lines: Indices, cells: Indices
+) -> Iterator[SeedingStep]:
     lines, pages, slots = lines[: target.shape[1]], sorted(source.pages), source.shape[0]
 
     def carry(transaction: Transaction, part: list[int], known: set[int]) -> None:
@@ -140,9 +150,8 @@ def _pages(source: CounterPages, target: CounterPages, lines: Indices) -> Iterat
             part[0] * slots, (part[-1] + 1) * slots
         ):
             filled = np.flatnonzero(counts.any(axis=(1, 2)))
-            own.add_counts(
-                (first + filled) * source.span, counts[filled][:, lines] * (lines >= 0)[:, np.newaxis]
-            )
+            carried = counts[np.ix_(filled, lines, cells)] * np.outer(lines >= 0, cells >= 0)
+            own.add_counts((first + filled) * source.span, carried)
         target.pages.update(own.pages)
 
     for start in range(0, len(pages), _PAGES_AT_ONCE):

@@ -217,5 +217,5 @@ def _can_replace(
 def _is_another_model(old: ModelSpec, new: ModelSpec) -> bool:
     """Without labels to tell: other bins from a training file, and not from a promotion."""
     if old.baseline and new.baseline:
-        return LabelLayout(old).model_id != LabelLayout(new).model_id
+        return not LabelLayout(old).is_same_model(LabelLayout(new))
     return carry_between(old, new) is Carry.RESTARTED and new.reference.origin.sha256 is not None

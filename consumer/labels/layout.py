@@ -91,8 +91,14 @@ class LabelLayout:
 
     @property
     def model_id(self) -> str:
-        """Changes with a retraining, and with no setting."""
+        """Changes with a retraining, and with the amounts that are counted."""
         return content_id([self.scorer.to_document(), self.baseline.counts_for(ALL).tolist()])
+
+    def is_same_model(self, other: "LabelLayout") -> bool:
+        """Counting other amounts is no retraining."""
+        plain, theirs = self.scorer.without_amounts, other.scorer.without_amounts
+        before, after = (own.baseline.counts_for(ALL)[: plain.width] for own in (self, other))
+        return plain == theirs and np.array_equal(before, after)
 
     def lines_in(self, other: "LabelLayout") -> Indices:
         """Where each of these lines of counters lies among the other's; negative where it has none."""

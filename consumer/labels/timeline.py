@@ -100,13 +100,13 @@ class StepPages:
 
     def converted(self, counts: SparseCounts, source: LabelLayout) -> SparseCounts:
         """From another layout of the same model. What fits no one step goes to step 0, long past."""
-        lines, width = self.layout.lines_in(source), source.scorer.width
-        own_line = np.full(source.lines, -1)
-        own_line[lines[lines >= 0]] = np.flatnonzero(lines >= 0)
-        steps, old_line = np.divmod(counts.cells // width, source.lines)
+        scorer, (rows, old_cell) = self.layout.scorer, np.divmod(counts.cells, source.scorer.width)
+        steps, old_line = np.divmod(rows, source.lines)
+        line = _inverse(self.layout.lines_in(source), source.lines)[old_line]
+        cell = _inverse(scorer.cells_in(source.scorer), source.scorer.width)[old_cell]
         steps = steps * source.step // self.layout.step * (self.layout.step % source.step == 0)
-        cells = (steps * self.layout.lines + own_line[old_line]) * width + counts.cells % width
-        return SparseCounts.summed([SparseCounts(cells, counts.values).where(own_line[old_line] >= 0)])
+        cells = (steps * self.layout.lines + line) * scorer.width + cell
+        return SparseCounts.summed([SparseCounts(cells, counts.values).where((line >= 0) & (cell >= 0))])
 
     def _key(self, page: int) -> str:
         return f"{self.layout.prefix}{self.name}/{page}"
@@ -259,6 +259,13 @@ def distinct(numbers: Integers) -> Integers:
     """Faster than sorting, for numbers that lie close together."""
     low = int(numbers.min())
     return np.flatnonzero(np.bincount(numbers - low)) + low if np.ptp(numbers) < 10**6 else np.unique(numbers)
+
+
+def _inverse(places: Indices, size: int) -> Indices:
+    """For each of `size` places, the position that names it; negative where none does."""
+    found = np.full(size, -1)
+    found[places[places >= 0]] = np.flatnonzero(places >= 0)
+    return found
 
 
 def _ranked(parts: Sequence[Integers]) -> tuple[Integers, list[Integers]]:

@@ -142,7 +142,7 @@ class Binary(Scorer):
 
     def own_error_sums(self, counts: NDArray[Any]) -> ErrorSums:
         (tn, fn), (fp, tp) = self._confusion(counts)[1:].tolist()
-        return ErrorSums(np.outer([fp, fn, tp + tn], np.ones(3)), tn + fn + fp + tp)
+        return ErrorSums(np.outer([fp, fn, tp + tn], np.ones(3)), tn + fn + fp + tp, int(counts[LABELLED]))
 
     def likely_errors(self, counts: NDArray[Any], basis: str, chances: Floats) -> tuple[list[float], float]:
         """The false positives and negatives to expect, by their amounts, and the cases they are among."""

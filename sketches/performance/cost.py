@@ -47,8 +47,8 @@ def can_price(scorer: Scorer, prices: Prices) -> bool:
 def measured_loss(scorer: Scorer, prices: Prices, counts: NDArray[Any], usual: NDArray[Any]) -> Loss | None:
     """On the labelled cases. `usual` are the reference's counters. None where the cases are too few."""
     own, theirs = ([scorer.error_sums(c, price.basis) for price in prices] for c in (counts, usual))
-    unpriced, factors = max(side.unpriced for side in own), [price.factor for price in prices]
-    if counts[LABELLED] - unpriced < LEAST_FOR_A_MEAN or not all(side.cases for side in own):
+    factors = [price.factor for price in prices]
+    if not all(side.cases and side.priced >= LEAST_FOR_A_MEAN for side in own):
         return None
     high, low = (float(factors[kind] * own[kind].moments[kind, 0]) for kind in (0, 1))
     total = _total(own, factors, float(counts[LABELLED]))

@@ -84,7 +84,7 @@ class Regression(Scorer):
         higher = squares, math.sqrt(max(squares * fourth, 0))
         sides = [[(absolute + sign * signed) / 2, *higher] for sign in (1, -1)]
         moments = np.array([*sides, [0, 0, 0]]).clip(0) * self.scale ** np.arange(1.0, 4)
-        return ErrorSums(moments, float(counts[_SCORED]))
+        return ErrorSums(moments, float(counts[_SCORED]), int(counts[LABELLED]))
 
     def _error(self, outputs: Outputs, truths: Floats) -> Floats:
         """In scales. NaN without a prediction."""

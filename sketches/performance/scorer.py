@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import starmap
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -136,7 +136,22 @@ class Scorer(ABC):
 
     def own_error_sums(self, counts: NDArray[Any]) -> ErrorSums:
         """From the task's own counters."""
-        return ErrorSums(np.zeros((3, 3)), 0)
+        return ErrorSums(np.zeros((3, 3)), 0, 0)
+
+    @property
+    def without_amounts(self) -> Self:
+        """Its cells are the first of these."""
+        unit = self.stakes.weight_unit if self.stakes else None
+        return replace(self, stakes=Stakes(unit) if unit else None)
+
+    def cells_in(self, other: "Scorer") -> Indices:
+        """Where each cell lies in a scorer that differs only in its amounts; negative where it has none."""
+        cells, shared = np.full(self.width, -1), self.without_amounts.width
+        cells[:shared] = np.arange(shared)
+        if (own := self.stake_cells) and (theirs := other.stake_cells):
+            for name in {*own.stakes.amounts} & {*theirs.stakes.amounts}:
+                cells[own.of_amount(name)] = theirs.of_amount(name)
+        return cells
 
     def effective(self, counts: NDArray[Any]) -> NDArray[Any]:
         """The task's own counters. Weighted ones are scaled to add up to Kish's effective sample size."""

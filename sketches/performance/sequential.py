@@ -190,9 +190,10 @@ class PerformanceCusum:
     ) -> PerformanceState:
         """The other's state, for these charts. `lines` holds each line's number there, or a negative one."""
         new, places = self.start(), {chart: i for i, chart in enumerate(other.charts)}
-        new.seen = state.seen
+        cells = self._scorer.cells_in(other._scorer)
+        new.seen, gathered = (own[..., cells] * (cells >= 0) for own in (state.seen, state.gathered))
         for heap, source in [*((line, own) for line, own in enumerate(lines) if own >= 0), (-1, -1)]:
-            new.gathered[heap], new.since[heap] = state.gathered[source], state.since[source]
+            new.gathered[heap], new.since[heap] = gathered[source], state.since[source]
         for i, chart in enumerate(self.charts):
             if (place := places.get(chart._replace(line=int(lines[chart.line])))) is not None:
                 for name in ("level", "alarmed", "onset"):

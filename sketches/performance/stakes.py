@@ -42,8 +42,8 @@ class ErrorSums(NamedTuple):
     """Sums, squares and cubes, for each of: predictions too high, too low, and right."""
     cases: float
     """Labelled cases that have a decision and an amount. With weights, the sum of theirs."""
-    unpriced: int = 0
-    """Those whose amount is missing, negative or absurd."""
+    priced: int
+    """How many labelled cases have an amount: one that is not missing, negative or absurd."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,10 @@ class StakeCells:
     def width(self) -> int:
         return self._basis(len(self.stakes.bases))
 
+    def of_amount(self, name: str) -> Indices:
+        position = self.stakes.bases.index(name)
+        return np.arange(self._basis(position), self._basis(position + 1))
+
     def weights(self, values: dict[str, Floats]) -> Floats:
         """In the unit. One that cannot be used is zero."""
         return np.nan_to_num(values[WEIGHT] / (self.stakes.weight_unit or 1))
@@ -110,7 +114,7 @@ class StakeCells:
             for power, own in enumerate((loss, loss * loss, loss * loss * loss)):
                 yield from _limbs(start, kinds * _POWERS + power, own)
             yield from _limbs(start, _LOSSES, weights * (is_decided & ~np.isnan(amounts)))
-            yield from _limbs(start, _LOSSES + 1, (is_decided & np.isnan(amounts)).astype(np.float64))
+            yield from _limbs(start, _LOSSES + 1, (~np.isnan(amounts)).astype(np.float64))
 
     def of_predictions(self, values: dict[str, Floats], risks: Indices) -> Iterator[Addition]:
         """A row without a score has a negative risk."""

@@ -134,12 +134,11 @@ def _sentence(cost: IncidentCost, timezone: str, is_sampled: bool) -> str:
     cases = f"the {cost.predictions:,} {'sampled ' * is_sampled}predictions made{place} {times}"
     sentences = []
     if cost.loss is not None:
-        priced = cost.labelled - cost.unpriced
-        some = f"{priced:,} of {cases}" if priced < cost.predictions else cases
+        some = f"{cost.labelled:,} of {cases}" if cost.labelled < cost.predictions else cases
         text = f"Errors on {some} cost {money(cost.loss, cost.unit)}"
         if cost.excess is not None:
             text += f", {_more_or_less(cost.excess, cost.unit)} (95%: {cost.interval('excess')})"
-        text += f"; {cost.unpriced:,} more had no usable amount" * bool(cost.unpriced)
+        text += f"; {cost.unpriced:,} of them had no usable amount" * bool(cost.unpriced)
         sentences, cases = [f"{text}."], f"all {cost.predictions:,}"
     if cost.estimated_excess is not None and (
         cost.loss is None or cost.labelled < _COMPLETE * cost.predictions

@@ -8,7 +8,7 @@ from consumer.config.cost import CostSettings
 from sketches.columns import Integers
 from sketches.performance.baseline import Baseline
 from sketches.performance.cost import can_price, estimated_loss, measured_loss
-from sketches.performance.scorer import PREDICTIONS
+from sketches.performance.scorer import LABELLED, PREDICTIONS
 from sketches.sketch import LEAST_FOR_A_MEAN
 
 _GUESSES = ("estimated_loss", "estimated_excess")
@@ -30,7 +30,7 @@ class CostReport(BaseModel):
     intervals: dict[str, tuple[float, float]] = {}
     """95%, for `loss` and `excess`: how far chance alone moves them."""
     unpriced: int = 0
-    """Labelled cases whose amount is missing, negative or absurd. They are left out."""
+    """Labelled cases whose amount is missing, negative or absurd. A cost that names it leaves them out."""
     estimated_loss: float | None = None
     """Of all predictions, from their scores: blind to a change in the relation between inputs and outcome."""
     estimated_excess: float | None = None
@@ -78,7 +78,7 @@ def cost_report(
     if cost is None or cost.task != scorer.task or not can_price(scorer, prices := cost.prices):
         return None
     report = CostReport(unit=cost.unit)
-    report.unpriced = max(scorer.error_sums(counts, price.basis).unpriced for price in prices)
+    report.unpriced = int(counts[LABELLED]) - min(scorer.error_sums(counts, p.basis).priced for p in prices)
     if loss := measured_loss(scorer, prices, counts, usual):
         report.loss, report.loss_per_case, report.reference_loss = (
             loss.total.value,

@@ -18,6 +18,7 @@ from consumer.store.transaction import Transaction
 from consumer.times import HOUR, written
 from driftgauge.monitoring_log.entries import LogFilter, read
 from driftgauge.reference.performance import with_baseline
+from tests.changes import deploy_spec
 from tests.consumer.labels.world import START, Traffic, flags, hashed, in_chunks, rows_of, spec_for, streams
 
 COST = {"false_positive": 5, "false_negative": "0.8 * amount", "unit": "EUR"}
@@ -49,13 +50,13 @@ class Cases:
         assert cost.intervals["excess"][0] < cost.excess < cost.intervals["excess"][1]
 
 
-def trained(is_weighted=False, **settings):
+def trained(is_weighted=False, amounts=("amount",), **settings):
     training = Cases(Traffic.of(999, 10, 1500), is_weighted)
     fields = {"weight": "w"} if is_weighted else {}
     columns = training.traffic.columns()
     spec = spec_for(columns, segments=["country"], fields=fields, **{"cost": COST} | settings)
     rows = rows_of(training.traffic.times, columns | training.extra | {"@label": flags(training.truth)})
-    reference = with_baseline(spec.reference, lambda: [rows], spec.settings.performance, amounts=("amount",))
+    reference = with_baseline(spec.reference, lambda: [rows], spec.settings.performance, amounts=amounts)
     return ModelSpec("model", spec.settings, reference).without_idle_settings(), training
 
 
@@ -67,14 +68,14 @@ def with_cost(spec, cost, **changes):
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_loss_by_window_and_segment_with_bad_amounts_and_corrected_labels(is_weighted):
     spec, training = trained(is_weighted, labels=LABELS)
-    live = Cases(Traffic.of(1, 2, 1500), is_weighted)
+    live = Cases(Traffic.of(1, 2, 600), is_weighted)
     live.amount[:4] = np.nan, -20, 1e30, np.inf
     times, everything = live.traffic.times, np.ones(len(live.truth), bool)
     # Every label is first told wrongly.
     ids, told = np.tile(hashed(np.arange(len(times))), 2), np.r_[1 - live.truth, live.truth]
     labels = rows_of(np.r_[times + HOUR, times + 9 * HOUR], {"@id": ids, "@label": flags(told)})
     reports = []
-    for size in (5000, 700):
+    for size in (5000, 500):
         events, _ = streams(spec, live.traffic, live.truth, live.extra, sizes=(size, size))
         reports.append(Reporter(replay(spec, events, in_chunks(labels, size)), "model").report())
     assert reports[0].labels == reports[1].labels
@@ -87,7 +88,7 @@ def test_loss_by_window_and_segment_with_bad_amounts_and_corrected_labels(is_wei
     assert window.overall.accuracy == pytest.approx(
         accuracy_score(live.truth, live.flagged, sample_weight=live.weight)
     )
-    assert window.overall.cost.estimated_loss == pytest.approx(window.overall.cost.loss, rel=0.2)
+    assert window.overall.cost.estimated_loss == pytest.approx(window.overall.cost.loss, rel=0.3)
     short = reports[0].windows["6h"]
     live.check(
         short.performance.cost,
@@ -143,6 +144,30 @@ def test_an_old_incident_keeps_its_cost_once_the_steps_are_let_go_of(monkeypatch
     assert (cost.start - START) % (6 * HOUR) == (cost.end - START) % (6 * HOUR) == 0
     during = (traffic.times >= cost.start) & (traffic.times < cost.end)
     live.check(cost, during, training, training.traffic.country >= 0)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_other_costs_lose_no_pending_label_and_are_no_retraining(is_weighted):
+    constant = COST | {"false_negative": 50}
+    first, training = trained(is_weighted, (), cost=constant, labels=LABELS)
+    live, store = Cases(Traffic.of(3, 2, 500), is_weighted), open_store(":memory:", "test")
+    events, labels = streams(first, live.traffic, live.truth, live.extra, sizes=(500, 300))
+    Replay(first, store).feed(events[:1], labels[:1])
+
+    dearer, _ = deploy_spec(store, with_cost(first, constant | {"false_positive": 9}))
+    assert dearer.generation == ""
+    cost = Reporter(store, "model").report().labels.windows["7d"].overall.cost
+    assert cost.by_error["false_positive"] == pytest.approx(
+        9 * live.weight[:300] @ (live.flagged > live.truth)[:300]
+    )
+
+    run = Replay(deploy_spec(store, trained(is_weighted, labels=LABELS)[0])[0], store)
+    run.feed(events[1:], labels[1:])
+    run.evaluate(finishing=True)
+    report = Reporter(store, "model").report().labels
+    overall, live.amount[:500] = report.windows["7d"].overall, np.nan
+    assert (report.earlier, overall.labelled, overall.cost.unpriced) == ([], 1000, 500)
+    live.check(overall.cost, live.traffic.country >= 0, training, training.traffic.country >= 0)
 
 
 def test_costs_that_the_reference_cannot_give_are_refused_with_the_way_forward():

@@ -141,7 +141,7 @@ def test_amounts_of_any_size_add_up_exactly_in_any_order():
     assert loss.parts == pytest.approx(
         (5 * (truth < (scores >= 0.4)).sum(), 0.8 * amounts[4:][missed].sum()), rel=1e-12
     )
-    assert (loss.excess.value, scorer.error_sums(whole, "amount").unpriced) == (0, 4)
+    assert (loss.excess.value, scorer.error_sums(whole, "amount").priced) == (0, 2996)
 
 
 @pytest.mark.parametrize("stakes", [None, Stakes(1.0), Stakes(amounts=("price",))])
