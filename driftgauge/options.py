@@ -53,7 +53,7 @@ class ColumnOptions:
     """They name columns, or shape the reference."""
 
     timestamp: str | None = _column("The time of each prediction.")
-    score: str | None = _column("The model's score.")
+    score: Sequence[str] = _column("The model's score. Repeats, for each class's probability.", ())
     prediction: str | None = _column("The model's decision or class.")
     label: str | None = _column("The true outcome.")
     positive: str | None = _option(
@@ -84,6 +84,8 @@ class ColumnOptions:
     )
 
     def __post_init__(self) -> None:
+        scores = [self.score] if isinstance(self.score, str) else self.score or ()
+        object.__setattr__(self, "score", tuple(filter(None, scores)))
         if not math.isfinite(self.threshold or 0):
             raise InputError("--threshold must be a finite number")
         if wrong := [pair for pair in self.pair if isinstance(pair, str) and pair.count(",") != 1]:
@@ -109,11 +111,15 @@ class ColumnOptions:
 
     @property
     def roles(self) -> dict[str, str]:
-        """The column of each role that has one."""
-        return {role: name for role in ROLES if (name := getattr(self, keyword(role)))}
+        """The column of each role that has just one."""
+        names = {role: getattr(self, keyword(role)) for role in ROLES}
+        names["score"] = self.score[0] if len(self.score) == 1 else None
+        return {role: name for role, name in names.items() if name}
 
     def with_roles(self, roles: Mapping[str, Any]) -> Self:
-        return replace(self, **{keyword(role): name for role, name in roles.items()})
+        """Several scores stay as they are."""
+        kept: dict[str, Any] = {"score": self.score} if len(self.score) > 1 else {}
+        return replace(self, **{keyword(role): name for role, name in roles.items()} | kept)
 
 
 @dataclass(frozen=True, kw_only=True)

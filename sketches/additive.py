@@ -1,6 +1,6 @@
 """Learns importance: fits the model's output as a sum of one step function for each input."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -31,20 +31,33 @@ _SURE = 4
 """Standard errors."""
 _MOST_PAIRED_VALUES = 200_000_000
 _DIGITS = 5
+_PROBABILITIES = "the class probabilities"
 
 
-def fit_importance(layout: Layout, sample: Table, outputs: Sequence[str | None]) -> Importance:
-    """Explains the first of the `outputs` that varies. Too few rows for so many bins teach nothing."""
+def fit_importance(
+    layout: Layout, sample: Table, outputs: Sequence[str | None], probabilities: Collection[str] = ()
+) -> Importance:
+    """Explains the `probabilities` together, or else the first of the `outputs` that varies.
+
+    Too few rows for so many bins teach nothing.
+    """
     # A dozen bins tell too little of an embedding or a text to call it negligible.
     features = {feature.name: feature for feature in layout.inputs if feature.name not in layout.derived}
-    for output in (features[name] for name in outputs if name in features):
-        rows = np.flatnonzero(output.bins.index(sample[output.name]) < output.bins.size + MISSING_BIN)
+    groups = {_PROBABILITIES: probabilities} | {name: [name] for name in outputs if name}
+    for output, names in groups.items():
+        if not (group := [features[name] for name in names if name in features]):
+            continue
+        is_valid = [own.bins.index(sample[own.name]) < own.bins.size + MISSING_BIN for own in group]
+        rows = np.flatnonzero(np.all(is_valid, axis=0))
         if len(rows) > _MOST_ROWS:
             rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
-        if not len(rows) or (targets := _targets(output.bins, sample[output.name][rows])) is None:
+        if (
+            not len(rows)
+            or (targets := _targets(group[0].bins, [sample[own.name][rows] for own in group])) is None
+        ):
             continue
         bins, steps = {}, 0
-        for name in (name for name in features if name not in outputs):
+        for name in (name for name in features if name not in outputs and name not in probabilities):
             index = features[name].bins.coarse_index(sample[name][rows])
             if own := len(np.unique(index)) - 1:  # Of a constant, nothing can be learned.
                 bins[name], steps = index.astype(np.uint16), steps + own
@@ -52,18 +65,18 @@ def fit_importance(layout: Layout, sample: Table, outputs: Sequence[str | None])
                 return Importance()
         if bins:
             inputs = [_Input(features[name], index, sample[name], rows) for name, index in bins.items()]
-            return _AdditiveFit(inputs, targets).importance(output.name)
+            return _AdditiveFit(inputs, targets).importance(output)
     return Importance()
 
 
-def _targets(bins: Bins, column: Column) -> Floats | None:
+def _targets(bins: Bins, columns: Sequence[Column]) -> Floats | None:
     """By class and row. None if the output does not vary."""
     if isinstance(bins, CategoricalBins):
-        index = bins.coarse_index(column)
+        index = bins.coarse_index(columns[0])
         classes = np.unique(index) if bins.positive is None else np.array([bins.positive])
         values = (index == classes[:, np.newaxis]).astype(np.float64)
     else:
-        values = np.array([column], np.float64)
+        values = np.array(columns, np.float64)
     return _standardised(values) if np.ptp(values, axis=1).any() else None
 
 

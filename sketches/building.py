@@ -63,6 +63,8 @@ class Recipe:
     """By numeric feature, in place of `bins`."""
     embeddings: Collection[str] = ()
     texts: Collection[str] = ()
+    probabilities: Mapping[str, str] = field(default_factory=dict)
+    """In place of a score: the class of each column of probabilities."""
 
 
 def build_reference(data: Any, categorical: Collection[str] = (), **recipe: Any) -> Reference:
@@ -119,8 +121,9 @@ def build_from_chunks(chunks: Callable[[], Iterable[Table]], recipe: Recipe) -> 
     baseline = sum((count(layout, chunk) for chunk in chunks()), Sketch.empty(layout))
     origin = Origin(rows=baseline.events, bins=recipe.bins, own_bins=dict(recipe.own_bins))
     outputs = recipe.score, recipe.prediction
-    importance = fit_importance(layout, take(sample, slice(drawn)), outputs)
-    return Reference(layout, baseline, origin, *outputs, threshold, left_out, importance=importance)
+    importance = fit_importance(layout, take(sample, slice(drawn)), outputs, recipe.probabilities)
+    reference = Reference(layout, baseline, origin, *outputs, threshold, left_out, importance=importance)
+    return replace(reference, probabilities=dict(recipe.probabilities))
 
 
 def _as_column(values: Any, meaning: Meaning, categorical: bool) -> Column:
@@ -197,7 +200,7 @@ def _segments(sample: Table, features: Sequence[Feature], recipe: Recipe) -> tup
 
 
 def _with_joint(layout: Layout, sample: Table, recipe: Recipe) -> Layout:
-    outputs = (recipe.score, recipe.prediction)
+    outputs = (recipe.score, recipe.prediction, *recipe.probabilities)
     inputs = {name: bins for name, bins in layout.numeric.items() if name not in outputs}
     joint = Joint.fit(sample, inputs, recipe.pairs)
     if joint is None or joint.sources.keys() & set(layout.names):

@@ -65,6 +65,17 @@ class Reference:
     """The positive class, where it was named or taken from labels."""
     forms: Mapping[str, Form] | None = field(default_factory=dict)
     """How the columns are read that are not plain. None in a reference of release 0.1."""
+    probabilities: Mapping[str, str] = field(default_factory=dict)
+    """In place of a score: the class of each column of probabilities, in the order of a list of them."""
+
+    @cached_property
+    def scores(self) -> tuple[str, ...]:
+        return (self.score,) if self.score else tuple(self.probabilities)
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        """The columns that the model writes."""
+        return (*self.scores, self.prediction) if self.prediction else self.scores
 
     def meaning(self, feature: Feature) -> Meaning:
         form = "stored" if self.forms is None else self.forms.get(feature.name, "plain")
@@ -158,9 +169,10 @@ class Reference:
 
     @property
     def _format_version(self) -> int:
-        """The oldest that can hold it, since its id must not change. The second has embeddings and texts."""
-        features = (feature for own in (self, *self.versions.values()) for feature in own.layout.features)
-        return 2 if any(isinstance(feature.bins, RegionBins) for feature in features) else 1
+        """The oldest that can hold it, since its id must not change."""
+        references = self, *self.versions.values()
+        has_regions = any(isinstance(f.bins, RegionBins) for own in references for f in own.layout.features)
+        return 2 if has_regions or any(own.probabilities for own in references) else 1
 
     def to_document(self) -> dict[str, Any]:
         """Plain JSON values, which `from_document` reads back to an equal id."""
@@ -188,6 +200,7 @@ class Reference:
             **({"importance": self.importance.to_document()} if self.importance.output else {}),
             **({"versions": versions} if versions else {}),
             **({"positive": self.positive} if self.positive else {}),
+            **({"probabilities": list(map(list, self.probabilities.items()))} if self.probabilities else {}),
             **({} if self.forms is None else {"forms": dict(self.forms)}),
         }
 
@@ -213,6 +226,7 @@ class Reference:
             plain = ("score", "prediction", "threshold", "left_out", "calibration", "performance")
             parts = {key: document[key] for key in plain}
             parts["positive"] = document.get("positive")
+            parts["probabilities"] = dict(document.get("probabilities", ()))
             if "importance" in document:
                 parts["importance"] = Importance.from_document(document["importance"], layout)
             parts["forms"] = document.get("forms")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from consumer.labels.layout import CHALLENGER_LINE, CHAMPION_LINE, HOLDOUT_LINE, NOVEL_LINE, LabelLayout
 from consumer.text import capitalised, measure_figure, measure_name
 from sketches.layout import ALL, POOLED
-from sketches.performance import Binary, Estimate, Scorer
+from sketches.performance import Binary, Estimate, Probabilities, Scorer
 from sketches.performance.scorer import LABELLED
 from sketches.performance.sequential import PerformanceChart, limit_unit, worse
 from sketches.performance.swing import widened
@@ -79,6 +79,8 @@ class PerformanceEvidence:
         self._scorer = layout.scorer
         self._counts = counts
         self._headline = layout.scorer.watched[0]
+        if isinstance(scorer := layout.scorer, Probabilities):  # AUC waits for labels of nearly every class.
+            self._headline = "auc" if "auc" in scorer.glance(scorer.without_debts(counts[0])) else "accuracy"
         self._yellow = layout.limits.yellow
         self._charts = {layout.names[own.line]: own for own in charts if own.measure == self._headline}
 
@@ -126,7 +128,9 @@ class PerformanceEvidence:
 
     def _challenger_lead(self) -> str | None:
         """The two are taken as independent, which on the same labels errs towards the live model."""
-        gap = Gap.between(self._scorer, self._headline, *self._counts[[CHAMPION_LINE, CHALLENGER_LINE]])
+        live, rival = self._counts[[CHAMPION_LINE, CHALLENGER_LINE]]
+        measure = "accuracy" if self._scorer.task == "multiclass" else self._headline  # It names a class.
+        gap = Gap.between(self._scorer, measure, live, rival)
         if gap and gap.is_beyond(self._yellow):
             return f"the challenger wins on the same labels, where the live model has {gap}"
         return None

@@ -33,12 +33,15 @@ class _Outcome(NamedTuple):
     usual: _Figure
     now: _Figure
     is_rate: bool
+    among: int = 1
+    """It was picked from so many, some of which stray far by chance."""
 
     @property
     def has_moved(self) -> bool:
         usual, now = self.usual, self.now
         error = math.sqrt(max(usual.variance, now.variance) * (1 / usual.events + 1 / now.events))
-        return abs(now.value - usual.value) > max(_BEYOND_NOISE * error, 1e-9 * abs(usual.value))
+        errors = math.sqrt(_BEYOND_NOISE**2 + 2 * math.log(self.among))
+        return abs(now.value - usual.value) > max(errors * error, 1e-9 * abs(usual.value))
 
     def as_move(self) -> str:
         """With as many digits as it takes to show it."""
@@ -65,12 +68,26 @@ def describe_effect(spec: ModelSpec, sketch: Sketch) -> str | None:
         for name, measure in _measures(reference).items()
         if (now := measure(reference, sketch)) and (usual := measure(reference, reference.baseline))
     ]
+    outcomes += _most_moved_classes(reference, sketch)
     clauses = []
     if moved := [outcome.as_move() for outcome in outcomes if outcome.has_moved]:
         clauses.append(_joined(moved))
     if steady := [outcome.as_steady() for outcome in outcomes if not outcome.has_moved]:
         clauses.append(f"{_joined(steady)} did not move beyond noise")
     return f"Over these {sketch.judged(spec.layout):,} events {'; '.join(clauses)}." if clauses else None
+
+
+def _most_moved_classes(reference: Reference, sketch: Sketch) -> list[_Outcome]:
+    """The one that gained most and the one that lost most, or else the nearest to having moved."""
+    classes = {name: own for name, own in reference.probabilities.items() if name in reference.layout.numeric}
+    outcomes = [
+        _Outcome(f"the mean probability of {own}", usual, now, False, len(classes))
+        for name, own in classes.items()
+        if (now := _mean(name, reference, sketch)) and (usual := _mean(name, reference, reference.baseline))
+    ]
+    outcomes.sort(key=lambda own: -abs(own.now.value - own.usual.value))
+    by_direction = {own.now.value > own.usual.value: own for own in reversed(outcomes) if own.has_moved}
+    return [by_direction[rose] for rose in (True, False) if rose in by_direction] or outcomes[:1]
 
 
 _Measure = Callable[[Reference, Sketch], _Figure | None]
@@ -95,9 +112,11 @@ def _measures(reference: Reference) -> dict[str, _Measure]:
 def _mean_output(reference: Reference, sketch: Sketch) -> _Figure | None:
     layout = reference.layout
     name = next((name for name in (reference.score, reference.prediction) if name in layout.numeric), None)
-    if name is None:
-        return None
-    valid, mean, squares = sketch.moments[:, layout.names.index(name)].tolist()
+    return None if name is None else _mean(name, reference, sketch)
+
+
+def _mean(name: str, reference: Reference, sketch: Sketch) -> _Figure | None:
+    valid, mean, squares = sketch.moments[:, reference.layout.names.index(name)].tolist()
     return _Figure(mean, squares / valid, valid) if valid >= LEAST_FOR_A_MEAN else None
 
 

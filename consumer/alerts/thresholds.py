@@ -44,7 +44,7 @@ class PsiThresholds(NamedTuple):
 def configured_thresholds(reference: Reference, thresholds: ThresholdSettings | None = None) -> PsiThresholds:
     """The thresholds of the settings, or the default ones, without any calibration."""
     layout, thresholds = reference.layout, thresholds or ThresholdSettings()
-    pairs = np.array([thresholds.of(name, name == reference.score) for name in layout.names])
+    pairs = np.array([thresholds.of(name, name in reference.scores) for name in layout.names])
     return PsiThresholds(*(np.tile(level, (1 + len(layout.slices), 1)) for level in pairs.T))
 
 

@@ -1,6 +1,6 @@
 """The columns to read from events, and where each lies."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from consumer.config.events import Fields
@@ -14,7 +14,18 @@ from sketches.performance.stakes import WEIGHT, Stakes
 from sketches.reference import Reference
 
 VERSION, ID, LABEL, CHALLENGER, HOLDOUT = "@version", "@id", "@label", "@challenger", "@holdout"
-Role = Literal["feature", "score", "prediction", "version", "id", "label", "challenger", "holdout", "weight"]
+Role = Literal[
+    "feature",
+    "score",
+    "probabilities",
+    "prediction",
+    "version",
+    "id",
+    "label",
+    "challenger",
+    "holdout",
+    "weight",
+]
 
 
 class ColumnSpec(NamedTuple):
@@ -24,19 +35,34 @@ class ColumnSpec(NamedTuple):
     kind: FeatureKind | Literal["id"]
     role: Role = "feature"
     meaning: Meaning = PLAIN
+    of_class: tuple[int, str] | tuple[()] = ()
+    """Of a class's probability: its place in a list of them, and its key in a map."""
+
+    @property
+    def is_one_of_many(self) -> bool:
+        """Its name finds it, and not its role."""
+        return self.role in ("feature", "probabilities")
 
 
 def input_columns(reference: Reference) -> list[ColumnSpec]:
     """Every column of the reference that events hold, the model's outputs among them."""
     roles: dict[str | None, Role] = {reference.prediction: "prediction", reference.score: "score"}
+    roles |= dict.fromkeys(reference.probabilities, "probabilities")
+    classes = places_of_classes(reference.probabilities)
     return [
-        ColumnSpec(f.name, f.bins.kind, roles.get(f.name, "feature"), reference.meaning(f))
+        ColumnSpec(
+            f.name, f.bins.kind, roles.get(f.name, "feature"), reference.meaning(f), classes.get(f.name, ())
+        )
         for f in reference.layout.inputs
     ]
 
 
+def places_of_classes(probabilities: Mapping[str, str]) -> dict[str, tuple[int, str]]:
+    return dict(zip(probabilities, enumerate(probabilities.values()), strict=True))
+
+
 def output_columns(reference: Reference) -> list[ColumnSpec]:
-    """The score and the prediction."""
+    """The score or the classes' probabilities, and the prediction."""
     return [column for column in input_columns(reference) if column.role != "feature"]
 
 
@@ -68,7 +94,20 @@ def _role_of(fields: Fields, name: str) -> Role:
     return next((role for role, path in paths if path and name in (path, parse_path(path)[-1])), "feature")
 
 
+def probability_paths(fields: Fields, column: ColumnSpec) -> list[PathSteps]:
+    """Events may hold a list or a map. The shape that the reference's data had comes first."""
+    if column.name in fields.paths:
+        return [parse_path(fields.paths[column.name])]
+    if not (fields.probabilities and column.of_class):
+        return [(column.name,)]
+    place, key = column.of_class
+    is_map = column.name.endswith(f".{key}") and key != str(place)
+    return [(*parse_path(fields.probabilities), step) for step in ((key, place) if is_map else (place, key))]
+
+
 def column_path(fields: Fields, column: ColumnSpec) -> PathSteps:
+    if column.role == "probabilities":
+        return probability_paths(fields, column)[0]
     if column.role != "feature":
         path = getattr(fields, column.role)
         return parse_path(path) if path else (column.name,)

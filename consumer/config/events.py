@@ -20,9 +20,11 @@ class Fields(Section):
     columns: list[str] = []
     """The features' names in order, when they come as a vector or a matrix without names."""
     paths: dict[str, EventPath] = {}
-    """The path of each feature that is not under `features` by its own name."""
+    """The path of each feature or class probability that does not lie with the others, by its own name."""
     score: EventPath | None = None
     """The model's score. Default: the name of the reference's score column."""
+    probabilities: EventPath | None = None
+    """The list or map with a probability for each class. Default: the names of the reference's columns."""
     prediction: EventPath | None = None
     """The model's decision or class. Default: the name of the reference's prediction column."""
     version: EventPath | None = None

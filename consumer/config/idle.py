@@ -19,6 +19,8 @@ def contradicted(settings: ModelSettings, reference: Reference) -> Iterator[str]
     if asked.task not in (None, "binary"):
         yield f"performance.positive: a {asked.task} task has no positive label"
     for own in (reference, *reference.versions.values()):
+        if own.probabilities:
+            yield f"performance.positive: {len(own.probabilities)} classes have no positive one"
         try:
             if known := Baseline.of(own):
                 known.require_positive(asked.positive)
@@ -67,8 +69,10 @@ def dormant(settings: ModelSettings, reference: Reference) -> Iterator[str]:
     fields, has_labels = settings.fields, bool(settings.labels or settings.fields.label)
     references = reference, *reference.versions.values()
     needs: dict[str, dict[str, object]] = {}
+    if not any(own.probabilities for own in references):
+        needs["class probabilities in the reference"] = {"fields.probabilities": fields.probabilities}
     if not any(own.score for own in references):
-        has_limits = settings.thresholds.score != Override()
+        has_limits = settings.thresholds.score != Override() and not any(own.scores for own in references)
         needs["a score in the reference"] = {"fields.score": fields.score, "thresholds.score": has_limits}
     if not any(own.prediction for own in references):
         needs["a prediction in the reference"] = {"fields.prediction": fields.prediction}

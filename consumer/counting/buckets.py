@@ -31,7 +31,7 @@ def count_buckets(spec: ModelSpec, rows: Rows, partitions: Integers) -> Iterator
 
 
 def _holds(spec: ModelSpec, side: int, name: str) -> bool:
-    is_output = name in (spec.reference.score, spec.reference.prediction)
+    is_output = name in spec.reference.outputs
     return side == Side.WHOLE or name == VERSION or is_output == (side == Side.RESPONSE)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from consumer.config.columns import ColumnSpec
+from consumer.config.columns import ColumnSpec, probability_paths
 from consumer.config.paths import PathSteps, Selector, spell_path
 from consumer.decode.binary_tensors import BINARY_MARK, with_tensors_inline
 from consumer.decode.chunks import Chunk, MessageGroup, Part, texts
@@ -28,11 +28,12 @@ SIDES = {
     "org.kubeflow.serving.inference.response": Side.RESPONSE,
 }
 ATTRIBUTE_PREFIX = "ce_"
-ANSWERS = ("score", "prediction", "challenger")
+ANSWERS = ("score", "probabilities", "prediction", "challenger")
 BODY_KEYS = {Side.REQUEST: ("instances", "inputs"), Side.RESPONSE: ("predictions", "outputs")}
 """The key of V1's rows, and the key that both protocols use."""
 _ROWS: PathSteps = (UNNAMED, Selector.EACH)
 _SOLE_VALUE: PathSteps = (SOLE, Selector.EACH, Selector.ONLY)
+_PROBABILITIES = "predict_proba"
 _NO_DATA = msgspec.Raw(b"{}")
 
 
@@ -150,9 +151,13 @@ def _feature_places(layout: MessageLayout, column: ColumnSpec) -> list[PathSteps
 def _answer_places(layout: MessageLayout, columns: list[ColumnSpec]) -> Places:
     """Without any path in the settings, a response's one value a row is the score, or else the prediction."""
     places: Places = {column: _named(layout.columns[column]) for column in columns}
+    for column, of_class in ((column, column.of_class) for column in columns if column.of_class):
+        places[column] = [own for path in probability_paths(layout.fields, column) for own in _named(path)]
+        if not layout.fields.probabilities:
+            places[column] += [(name, Selector.EACH, of_class[0]) for name in (_PROBABILITIES, SOLE)]
     if columns and not (layout.fields.score or layout.fields.prediction):
         first = min(columns, key=lambda column: ANSWERS.index(column.role))
-        places[first] += [_SOLE_VALUE]
+        places[first] += [] if first.of_class else [_SOLE_VALUE]
     return places
 
 

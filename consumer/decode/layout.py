@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from consumer.config.columns import ColumnSpec, column_path
+from consumer.config.columns import ColumnSpec, column_path, probability_paths
 from consumer.config.events import EventSettings, Fields
 from consumer.config.paths import OUTSIDE_BODY, PathStep, PathSteps, parse_path
 
@@ -44,6 +44,8 @@ class MessageLayout:
         return {target: self._spellings(target) for target in targets if self.path(target)[:1] not in marks}
 
     def _spellings(self, target: Target) -> list[PathSteps]:
+        if isinstance(target, ColumnSpec) and target.role == "probabilities":
+            return [own for path in probability_paths(self.fields, target) for own in spellings(path)]
         steps = self.path(target)
         feature = target.name if isinstance(target, ColumnSpec) and target.role == "feature" else None
         if feature is not None and feature not in self.fields.paths:

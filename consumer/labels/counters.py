@@ -59,7 +59,7 @@ def entries(
             made, pairs.arrivals, 0, terms if sign > 0 else [Term(c, -amount) for c, amount in terms]
         )
 
-    whole, first = of(Outputs(records["score"], records["decision"])), 1
+    whole, first = of(lines.live_outputs(records)), 1
     yield whole
     for i, segment in enumerate(layout.segments):
         slices = records[f"slice{i}"].astype(np.intp)

@@ -23,6 +23,8 @@ Records: TypeAlias = NDArray[Any]
 but the amounts that costs name."""
 
 NO_SLICE = 255
+CODES = "codes"
+"""Only the records of a model with class probabilities have this field."""
 OF_A_PART = -2
 """The decision of a prediction whose version has its own reference. It takes its label, but is not scored."""
 IS_NOVEL, IS_HOLDOUT = 1, 2
@@ -64,6 +66,7 @@ class LabelLayout:
         number, start = self.scorer.precision, [("id", "<u8"), ("time", "<i8")]
         self.label_type = np.dtype([*start, ("offset", "<u4"), ("truth", number)])
         outputs = [("score", number), ("decision", "<i2"), ("rival_score", number), ("rival_decision", "<i2")]
+        outputs += [(CODES, f"S{self.scorer.code_bytes}")] if self.scorer.code_bytes else []
         slices = [(f"slice{i}", "u1") for i in range(len(self.segments))]
         stakes = [(_STAKE + name, "<f8") for name in self._stakes.columns]
         self.prediction_type = np.dtype([*start, *outputs, ("marks", "u1"), *slices, *stakes])
@@ -118,10 +121,12 @@ class LabelLayout:
             rows = rows.take(rows.sides != Side.REQUEST)
         columns, records = rows.columns, np.zeros(len(rows), self.prediction_type)
         records["id"], records["time"] = columns.get(ID, 0), rows.times
-        records["score"], records["decision"] = self.scorer.outputs(
+        records["score"], records["decision"], codes = self.scorer.outputs(
             *model_outputs(self.spec.reference, columns)
         )
-        records["rival_score"], records["rival_decision"] = self._rival(columns)
+        if codes is not None:
+            records[CODES] = codes
+        records["rival_score"], records["rival_decision"] = self._rival(columns)[:2]
         for name, values in self._stakes.values(columns, len(rows)).items():
             records[_STAKE + name] = values
         records["marks"] = IS_NOVEL * self._is_novel(columns, len(rows))
@@ -163,6 +168,11 @@ class LabelLayout:
                 if unseen.any() and feature.name not in self.spec.outputs:
                     novel |= unseen[column.codes]
         return novel
+
+
+def live_outputs(records: Records) -> Outputs:
+    codes = records[CODES] if CODES in (records.dtype.names or ()) else None
+    return Outputs(records["score"], records["decision"], codes)
 
 
 def made_by(records: Records, model_number: int) -> Flags:

@@ -32,6 +32,7 @@ from consumer.outputs.reports.performance import performance_report, reference_p
 from driftgauge.analysis import gate
 from driftgauge.analysis.result import Result, refuse_overwriting
 from driftgauge.columns.inference import columns_of
+from driftgauge.columns.probabilities import OTHER_CLASS
 from driftgauge.columns.roles import IGNORED, role_columns, with_version
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.finding import FileColumns
@@ -61,7 +62,6 @@ from sketches.reference import FORMAT, Reference
 from sketches.sketch import Sketch
 
 _FIXED_BY_A_REFERENCE = (
-    "score",
     "prediction",
     "categorical",
     "numeric",
@@ -293,6 +293,9 @@ def is_reference_file(path: object) -> TypeGuard[str | PathLike[str]]:
 
 
 def _refuse_fixed_options(reference: Reference, options: ColumnOptions) -> None:
+    known = {*reference.scores, *(name for name, why in reference.left_out.items() if why == OTHER_CLASS)}
+    if not all(any(own == name or own.startswith(f"{name}.") for own in known) for name in options.score):
+        raise InputError("--score has no effect on a reference file: give it to `init` instead")
     for name in _FIXED_BY_A_REFERENCE:
         harmless = getattr(ColumnOptions(), name) or None, getattr(reference, name, None)
         if (getattr(options, name) or None) not in harmless:
@@ -303,7 +306,7 @@ def _refuse_fixed_options(reference: Reference, options: ColumnOptions) -> None:
 
 def _refuse_idle_positive(reference: Reference, options: ColumnOptions) -> None:
     """Without labels, it can only name the prediction that is a flag."""
-    if options.positive is None or reference.performance:
+    if options.positive is None or reference.performance or OTHER_CLASS in reference.left_out.values():
         return
     bins = next((f.bins for f in reference.layout.features if f.name == reference.prediction), None)
     if not isinstance(bins, CategoricalBins) or bins.level_of(reference.positive) is None:

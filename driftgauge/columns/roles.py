@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from consumer.config.columns import ColumnSpec, Role, input_columns
+from consumer.config.columns import ColumnSpec, Role, input_columns, places_of_classes
 from consumer.config.events import Fields
 from consumer.config.paths import parse_path, spell_path
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from driftgauge.columns.calendar import words
 from driftgauge.columns.inference import ColumnProfile, columns_of, infer_columns
+from driftgauge.columns.probabilities import class_columns, score_columns
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.finding import NOT_FEATURES, FileColumns, earlier_names, spellings
 from driftgauge.files.source import quoted
@@ -22,6 +23,7 @@ from sketches.reference import Reference
 from sketches.vectors import WIDEST
 
 IGNORED = "ignored"
+NEED_AN_OUTPUT = ("challenger", "holdout", "weight")
 _LISTS = ("segment", "ignore", "categorical", "numeric", "embedding", "text")
 
 
@@ -40,12 +42,18 @@ class ColumnRoles(NamedTuple):
     fields: Fields
 
 
-def assign_roles(data: Dataset, asked: ColumnOptions, places: Fields | None = None) -> ColumnRoles:
-    """`places` is what the settings say of where the features are, if there are settings."""
+def assign_roles(
+    data: Dataset, asked: ColumnOptions, places: Fields | None = None, earlier: Mapping[str, str] = {}
+) -> ColumnRoles:
+    """`places` is what the settings say of where the features are, if there are settings.
+
+    `earlier` has the class of each column of probabilities, from before a retraining.
+    """
     places = places or Fields()
     options = with_version(_as_spelled(data, asked, places))
     _refuse_conflicts(options)
-    left_out = dict.fromkeys(options.ignore, IGNORED)
+    options, classes, complement = class_columns(data, options, earlier)
+    left_out = dict.fromkeys(options.ignore, IGNORED) | dict(complement)
     left_out |= {name: NOT_FEATURES[role] for role, name in options.roles.items() if role in NOT_FEATURES}
     declared = {name: kind for name, kind in _declared_kinds(data, options).items() if name not in left_out}
     names = feature_names(data, places)
@@ -59,22 +67,28 @@ def assign_roles(data: Dataset, asked: ColumnOptions, places: Fields | None = No
     if not kinds:
         reasons = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(left_out.items())[:10])
         raise InputError(f"{data.name} has no column to watch ({reasons or 'its rows are empty'})")
-    roles: dict[str | None, Role] = {options.prediction: "prediction", options.score: "score"}
+    roles: dict[str | None, Role] = {options.prediction: "prediction", options.roles.get("score"): "score"}
+    roles |= dict.fromkeys(classes, "probabilities")
     watched = [name for name in data.names if name in kinds]
     own = {name: name if name in roles else names.get(name, name) for name in watched}
     segments = [own[name] for name in options.segment]
     pairs = [(own.get(x, x), own.get(y, y)) for x, y in options.pairs]
-    outputs = options.score, options.prediction, options.threshold
-    recipe = Recipe(*outputs, options.bins, segments, joint=options.joint, pairs=pairs)
+    outputs = options.roles.get("score"), options.prediction, options.threshold
+    recipe = Recipe(*outputs, options.bins, segments, joint=options.joint, pairs=pairs, probabilities=classes)
     recipe = replace(recipe, own_bins={own[name]: bins for name, bins in options.own_bins.items()})
+    of_class = places_of_classes(classes)
     wanted = [
-        _column(data, name, ColumnSpec(own[name], kinds[name], roles.get(name, "feature")))
+        _column(
+            data,
+            name,
+            ColumnSpec(own[name], kinds[name], roles.get(name, "feature"), of_class=of_class.get(name, ())),
+        )
         for name in watched
     ]
     left_out = {name: left_out[name] for name in data.names if name in left_out}
     features = {name: own[name] for name in watched if name not in roles}
     columns = ReferenceColumns(wanted, recipe, left_out)
-    return ColumnRoles(options, columns, _fields(data, options, features, places))
+    return ColumnRoles(options, columns, _fields(data, options, features, classes, places))
 
 
 def _column(data: Dataset, name: str, column: ColumnSpec) -> ColumnSpec:
@@ -131,9 +145,7 @@ def _declared_kinds(data: Dataset, options: ColumnOptions) -> dict[str, FeatureK
     declared |= dict.fromkeys(options.embedding, "embedding")
     declared |= dict.fromkeys(options.text, "text")
     paired = [name for pair in options.pairs for name in pair]
-    return declared | dict.fromkeys(
-        filter(None, [*options.numeric, options.score, *paired, *options.own_bins]), "numeric"
-    )
+    return declared | dict.fromkeys([*options.numeric, *options.score, *paired, *options.own_bins], "numeric")
 
 
 def is_model_version(name: str) -> bool:
@@ -152,6 +164,7 @@ def _as_spelled(data: Dataset, options: ColumnOptions, places: Fields) -> Column
 
     # Asking for a list's position splits it into columns, which are then judged like any others.
     options = replace(options, numeric=[name for name in options.numeric if not data.find(f"{name}.0")])
+    options = replace(options, score=[spelled(name, "score") for name in score_columns(data, options.score)])
     single = {role: spelled(name, role) for role, name in options.roles.items()}
     lists: dict[str, Any] = {
         f: list(dict.fromkeys(spelled(name, f) for name in getattr(options, f))) for f in _LISTS
@@ -178,9 +191,14 @@ def _refuse_conflicts(options: ColumnOptions) -> None:
         raise InputError("--threshold has no effect without --score")
     if options.positive is not None and not (options.score or options.prediction):
         raise InputError("--positive has no effect without --score or --prediction")
-    if options.weight and not (options.score or options.prediction):
-        raise InputError("--weight has no effect without --score or --prediction")
-    uses = [(name, role) for role, name in options.roles.items()]
+    for role in NEED_AN_OUTPUT:
+        if role in options.roles and not (options.score or options.prediction):
+            raise InputError(f"--{role} has no effect without --score or --prediction")
+    if len(options.score) > 2 and (options.threshold is not None or options.positive is not None):
+        flag = "--positive" if options.threshold is None else "--threshold"
+        raise InputError(f"{flag} has no effect with {len(options.score)} classes: the likeliest is chosen")
+    uses = [(name, role) for role, name in options.roles.items() if role != "score"]
+    uses[:0] = [(name, "score") for name in options.score]
     uses += [(name, field) for field in _LISTS for name in getattr(options, field)]
     uses += [(name, _binning_option(bins)) for name, bins in options.own_bins.items()]
     compatible = [
@@ -198,7 +216,13 @@ def _refuse_conflicts(options: ColumnOptions) -> None:
             raise InputError(f"{quoted(name)} cannot be given to {flags} at once")
 
 
-def _fields(data: Dataset, options: ColumnOptions, features: dict[str, str], places: Fields) -> Fields:
+def _fields(
+    data: Dataset,
+    options: ColumnOptions,
+    features: dict[str, str],
+    classes: Mapping[str, str],
+    places: Fields,
+) -> Fields:
     """`features` maps the file's names to the reference's."""
 
     def path(name: str) -> str:
@@ -216,8 +240,7 @@ def _fields(data: Dataset, options: ColumnOptions, features: dict[str, str], pla
         elif role in NOT_FEATURES:  # A score or a prediction is found by its name without a path.
             raise InputError(f"{_option(role)}: no path into an event is spelled {quoted(name)}; rename it")
     if not (options.score or options.prediction):  # There is nothing that a label could judge.
-        unused = "label", "challenger", "holdout", "weight"
-        roles = {role: path for role, path in roles.items() if role not in unused}
+        roles.pop("label", None)
     has_holder = places.features and any(name != own for name, own in features.items())
     paths = {
         own: path(name)
@@ -226,6 +249,12 @@ def _fields(data: Dataset, options: ColumnOptions, features: dict[str, str], pla
         and own not in places.columns
         and is_in_body(name)
     }
+    holder = next(iter(classes), "").rpartition(".")[0]
+    by_place, by_key = ([f"{holder}.{key}" for key in own] for own in (range(len(classes)), classes.values()))
+    if data.is_nested and is_in_body(holder) and list(classes) in (by_place, by_key):
+        roles["probabilities"] = path(holder)
+    elif not places.probabilities:
+        paths |= {name: path(name) for name in classes if is_path(name) and path(name) != name}
     known = places.model_dump(exclude_defaults=True)
     return Fields.model_validate(roles | known | {"paths": paths | places.paths})
 

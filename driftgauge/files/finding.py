@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Self
 
-from consumer.config.columns import ColumnSpec, input_columns
+from consumer.config.columns import ColumnSpec, input_columns, probability_paths
 from consumer.config.events import EventSettings, Fields
 from consumer.config.model import ModelSettings
-from consumer.config.paths import Selector, parse_path
+from consumer.config.paths import Selector, parse_path, spell_path
 from consumer.errors import InputError
 from driftgauge.files.cells import as_categories
 from driftgauge.files.dataset import Dataset
@@ -32,7 +32,7 @@ def earlier_names(reference: Reference) -> dict[str, list[str]]:
     """What the files behind a reference called each role, the latest first."""
     left_out = reference.left_out
     names = {role: [n for n in left_out if left_out[n] == reason] for role, reason in NOT_FEATURES.items()}
-    names |= {column.role: [column.name] for column in input_columns(reference) if column.role != "feature"}
+    names |= {column.role: [column.name] for column in input_columns(reference) if not column.is_one_of_many}
     return {role: own for role, own in names.items() if own}
 
 
@@ -70,8 +70,8 @@ class FileColumns:
         earlier: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self._data, self._events, fields = data, events, events.fields
-        self._features = {c.name: self._feature(c) for c in columns if c.role == "feature"}
-        self._earlier = {c.role: [c.name] for c in columns if c.role != "feature"} | dict(earlier or {})
+        self._features = {c.name: self._feature(c) for c in columns if c.is_one_of_many}
+        self._earlier = {c.role: [c.name] for c in columns if not c.is_one_of_many} | dict(earlier or {})
         self._doubts: dict[str, str] = {}
         self.roles: dict[str, str | None] = dict.fromkeys(ROLES)
         """Each role's column. A caller that knows better may overrule one."""
@@ -102,14 +102,14 @@ class FileColumns:
         return found
 
     def find(self, column: ColumnSpec) -> str | None:
-        if column.role == "feature":
+        if column.is_one_of_many:
             return self._feature(column)
         has_path = getattr(self._events.fields, column.role)
         own = column.name if has_path else column.name.removeprefix("@")
         return self.roles[column.role] or self._data.find(own) or self.role(column.role)
 
     def require(self, column: ColumnSpec) -> str:
-        if column.role == "feature":
+        if column.is_one_of_many:
             return self.find(column) or self._data.require(
                 column.name, purpose="for that feature of the reference"
             )
@@ -153,6 +153,9 @@ class FileColumns:
         return None if found in (*self._features.values(), *self.roles.values()) else found
 
     def _feature(self, column: ColumnSpec) -> str | None:
+        if column.of_class:
+            paths = map(spell_path, probability_paths(self._events.fields, column))
+            return self._data.find(*(spellings(path)[0] for path in paths), column.name)
         find = self._data.find_list if column.kind == "embedding" else self._data.find
         return find(*_feature_places(self._events.fields, column.name), column.name)
 

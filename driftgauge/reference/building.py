@@ -72,7 +72,11 @@ def columns_like(old: Reference, settings: ModelSettings) -> ReferenceColumns:
     joint = old.layout.joint
     recipe = Recipe(old.score, old.prediction, old.threshold, old.origin.bins, settings.segments)
     recipe = replace(
-        recipe, joint=settings.joint, pairs=joint.pairs if joint else (), own_bins=old.origin.own_bins
+        recipe,
+        joint=settings.joint,
+        pairs=joint.pairs if joint else (),
+        own_bins=old.origin.own_bins,
+        probabilities=old.probabilities,
     )
     return ReferenceColumns(input_columns(old), recipe, old.left_out)
 
@@ -101,8 +105,8 @@ def build(
         reference = build_from_chunks(chunks, recipe)
     except ValueError as error:
         raise InputError(f"{training.name}: {error}") from None
-    if recipe.score and recipe.score not in reference.layout.names:
-        raise InputError(f"{training.name}: the score, {quoted(recipe.score)}, holds no numbers")
+    if empty := [name for name in reference.scores if name not in reference.layout.names]:
+        raise InputError(f"{training.name}: the score, {quoted(empty[0])}, holds no numbers")
     baseline = _recount(reference, training.rows(events, wanted)) if has_halves else reference.baseline
     sha256, traffic = training.sha256() if lasting else None, recorder.traffic()
     origin = replace(reference.origin, source=training.name, sha256=sha256, rows=baseline.events)

@@ -18,7 +18,7 @@ from consumer.errors import InputError
 from consumer.text import listed
 from consumer.times import DAY, Duration
 from driftgauge.columns.inference import A_TIME
-from driftgauge.columns.roles import ColumnRoles, assign_roles, is_model_version
+from driftgauge.columns.roles import NEED_AN_OUTPUT, ColumnRoles, assign_roles, is_model_version
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.finding import FileColumns
 from driftgauge.options import ROLES, ColumnOptions, WindowOptions
@@ -116,7 +116,10 @@ def first_spec(
     """The reference and the settings that suit the data, and what to tell the user. Writes nothing."""
     reference, traffic = build(training, EventSettings(fields=roles.fields), roles.columns)
     least = events_for_a_verdict(reference)
-    more |= {"fields": roles.fields, "segments": roles.columns.recipe.segments, "joint": roles.options.joint}
+    fields = roles.fields
+    if more.get("labels") and not (more.get("fields") or {}).get("label"):
+        fields = fields.model_copy(update={"label": None})  # They come on their own topic, and not in events.
+    more |= {"fields": fields, "segments": roles.columns.recipe.segments, "joint": roles.options.joint}
     settings = choose_settings(windows, traffic, least, **more)
     reference = knowing_ignored(reference, settings)
     spec, learned = with_baselines(model, settings, reference, training, positive=roles.options.positive)
@@ -136,8 +139,18 @@ def roles_under(
 ) -> tuple[ColumnRoles, TrainingDataset]:
     """The settings say where things are in events, and the options what the file calls them."""
     found = FileColumns.of(data, shared, None)
-    named = {*asked.roles.values(), *asked.ignore, *asked.categorical, *asked.numeric, *asked.segment}
+    named = {
+        *asked.roles.values(),
+        *asked.score,
+        *asked.ignore,
+        *asked.categorical,
+        *asked.numeric,
+        *asked.segment,
+    }
     unnamed = {role: name for role in ROLES if (name := found.role(role)) not in named}
+    if not (asked.score or asked.prediction or unnamed.get("score") or unnamed.get("prediction")):
+        idle = [name for role in NEED_AN_OUTPUT if (name := unnamed.pop(role, None))]
+        asked = replace(asked, ignore=[*asked.ignore, *idle])  # Shared settings may well name them.
     filters = [name for name in found.where() if name not in named]
     options = replace(
         asked.with_roles(unnamed | asked.roles),

@@ -44,6 +44,7 @@ class ReferenceSummary(BaseModel):
     first_time: Instant | None
     last_time: Instant | None
     score: str | None
+    probabilities: dict[str, str]
     prediction: str | None
     threshold: float | None
     calibrated: bool
@@ -70,7 +71,10 @@ def summarise(reference: Reference) -> ReferenceSummary:
     return ReferenceSummary(
         id=reference.id,
         **{key: getattr(origin, key) for key in ("source", "sha256", "rows", "first_time", "last_time")},
-        **{key: getattr(reference, key) for key in ("score", "prediction", "threshold", "left_out")},
+        **{
+            key: getattr(reference, key)
+            for key in ("score", "probabilities", "prediction", "threshold", "left_out")
+        },
         calibrated=reference.calibration is not None,
         features=features,
         segments={segment.column: list(segment.values) for segment in layout.segments},

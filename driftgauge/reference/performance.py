@@ -54,6 +54,8 @@ def with_positive(reference: Reference, positive: str | None) -> Reference:
     """For a reference that gets no new labels. One that has had some cannot change its positive class."""
     if positive is None:
         return reference
+    if reference.probabilities:
+        raise InputError(f"--positive has no effect with {len(reference.probabilities)} classes")
     if known := Baseline.of(reference):
         with refusing(f"--positive {positive} has no effect on this reference: "):
             known.require_positive(positive)

@@ -18,6 +18,7 @@ from consumer.decode.rows import Rows
 from consumer.errors import InputError
 from consumer.kafka.ranges import newest, size
 from consumer.runtime.mismatch import is_all_missing
+from driftgauge.columns.probabilities import OTHER_CLASS, like, score_columns
 from driftgauge.columns.roles import (
     IGNORED,
     ReferenceColumns,
@@ -37,7 +38,7 @@ from driftgauge.topics.reading import TrainingTopic, open_topic
 from sketches.building import DEFAULT_THRESHOLD
 from sketches.reference import Reference
 
-_DELIBERATE = (IGNORED, *NOT_FEATURES.values())
+_DELIBERATE = (IGNORED, OTHER_CLASS, *NOT_FEATURES.values())
 
 
 def first_from_topic(
@@ -159,7 +160,8 @@ def _found(
 ) -> FileColumns:
     """With `by_role`, the data calls the model's outputs `score` and `prediction`."""
     found = FileColumns.of(data, settings, old)
-    for role in ("score", "prediction"):
+    has_several = len(score_columns(data, asked.score)) > 1
+    for role in ("prediction",) if has_several else ("score", "prediction"):
         path, name = getattr(settings.fields, role), asked.roles.get(role)
         if path and name:
             raise InputError(
@@ -179,6 +181,13 @@ def _columns(
     fields, roles = settings.fields, {role: found.role(role) for role in ROLES}
     for column in input_columns(old) if old else ():
         found.find(column)  # This gives a list the shape that the old reference saw.
+    earlier = _class_columns(found, old) if old and old.probabilities else {}
+    scores = score_columns(data, asked.score)
+    if old and old.probabilities and not scores:
+        if len(earlier) < 2:
+            found.require(next(c for c in input_columns(old) if c.of_class and not found.find(c)))
+        scores = like(data, earlier, {*old.layout.names, *old.left_out, *filter(None, roles.values())})
+    asked = replace(asked, score=scores)
     column_of = {own: name for name, own in feature_names(data, fields).items()}
     named = (
         *asked.ignore,
@@ -188,7 +197,7 @@ def _columns(
         *asked.embedding,
         *asked.text,
     )
-    said = {*roles.values(), *(column_of.get(name, name) for name in named)}
+    said = {*roles.values(), *scores, *(column_of.get(name, name) for name in named)}
     segments = [column_of.get(name, name) for name in settings.segments]
     kinds = {column_of.get(f.name): f.bins.kind for f in old.layout.inputs} if old else {}
     kept = {name: kind for name, kind in kinds.items() if name and name not in (*said, *segments)}
@@ -210,8 +219,16 @@ def _columns(
         bins=before.bins,
         threshold=_chosen_threshold(old) if old and asked.threshold is None else asked.threshold,
     )
-    columns = assign_roles(data, options, fields).columns
+    columns = assign_roles(data, options, fields, earlier).columns
     return _with_own_bins(_with_output_names(columns, old), old) if old else columns
+
+
+def _class_columns(found: FileColumns, old: Reference) -> dict[str, str]:
+    """The class of each of the old probabilities that this data has, in their old order."""
+    columns = sorted(
+        (column.of_class, found.find(column)) for column in input_columns(old) if column.of_class
+    )
+    return {name: own for (_, own), name in columns if name}
 
 
 def _with_own_bins(columns: ReferenceColumns, old: Reference) -> ReferenceColumns:
@@ -233,6 +250,9 @@ def _with_output_names(columns: ReferenceColumns, old: Reference) -> ReferenceCo
     wanted, recipe, left_out = columns
     known = {"score": old.score, "prediction": old.prediction}
     names = {column.name: known.get(column.role) or column.name for column in wanted}
+    by_class = {own: name for name, own in old.probabilities.items() if name not in names}
+    names |= {name: by_class.get(own, name) for name, own in recipe.probabilities.items()}
+    recipe = replace(recipe, probabilities={names[n]: own for n, own in recipe.probabilities.items()})
     score, prediction = names.get(recipe.score or ""), names.get(recipe.prediction or "")
     segments = [names[name] for name in recipe.segments]
     recipe = replace(recipe, score=score, prediction=prediction, segments=segments)

@@ -60,13 +60,14 @@ def reference_tables(reference: Reference, timezone: str) -> RenderableType:
     known = [">importance"] * bool(importance.shares)
     features = table("feature", "kind", *known, ">missing", ">invalid", "values")
     roles = {reference.score: ", the score", reference.prediction: ", the prediction"}
+    roles |= {name: f", the probability of {own}" for name, own in reference.probabilities.items()}
     for i, feature in enumerate(layout.inputs):
         rates = statistics.missing_rate[i], statistics.invalid_rate[i]
         shares = (share_figure(rate) if rate else "" for rate in rates)
         kind = feature.bins.kind + roles.get(feature.name, "")
         features.add_row(
             plain(feature.name),
-            kind,
+            plain(kind),
             *(_importance(importance, feature.name) for _ in known),
             *shares,
             plain(_values(reference, i)),

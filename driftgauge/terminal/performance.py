@@ -6,6 +6,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from consumer.outputs.page.selection import performance_rows
+from consumer.outputs.reports.confusion import commonest_mistakes, matrix_classes
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
 from consumer.outputs.reports.loss import cost_rows
 from consumer.text import measure_figure, measure_name, printable
@@ -65,10 +66,33 @@ def measures_table(
         "" if name.endswith("reference") else status_text(part.verdict) for name, part in columns.items()
     )
     result.add_row("verdict", *verdicts)
-    if not any(name.startswith("estimated_") for name in measures):
+    parts: list[RenderableType] = [result]
+    if any(name.startswith("estimated_") for name in measures):
+        note = "* From scores alone: blind to a change in the relation between inputs and outcome."
+        parts.append(Text(note, "dim"))
+    confused = [(name, part) for name, part in columns.items() if part.confusion]
+    for name, part in [own for own in confused if not own[0].endswith("reference")][:1]:
+        parts += [Text(), _confusion_table(printable(name), part)]
+    return Group(*parts)
+
+
+def _confusion_table(heading: str, part: Performance) -> RenderableType:
+    """The whole matrix while it fits, and else the commonest mistakes."""
+    if classes := matrix_classes(part):
+        names = (f">{printable(name)}" for name in classes)
+        result = table("label \\ predicted", *names, title=f"Confusion matrix: {heading}")
+        for label in classes:
+            result.add_row(plain(label), *(_labels(part.confusion.get(label, {}).get(c, 0)) for c in classes))
         return result
-    note = "* From scores alone: blind to a change in the relation between inputs and outcome."
-    return Group(result, Text(note, "dim"))
+    result = table("label", "predicted", ">labels", title=f"Commonest mistakes: {heading}")
+    for label, predicted, count in commonest_mistakes(part):
+        result.add_row(plain(label), plain(predicted), _labels(count))
+    return result
+
+
+def _labels(count: float) -> str:
+    """Weights make fractions of them."""
+    return f"{count:,}" if isinstance(count, int) else measure_figure(count)
 
 
 def _parts_table(length: str, window: PerformanceWindow, measure: str) -> Iterator[RenderableType]:

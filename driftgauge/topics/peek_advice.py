@@ -75,6 +75,8 @@ def advise(
     for column in wanted:
         if column.role in ("score", "prediction") and column.name in lacking:
             _find_output(advice, sample, column)
+    if lacking.intersection(column.name for column in wanted if column.of_class):
+        _find_probabilities(advice, sample, [column for column in wanted if column.of_class])
     for role in FURTHER_ROLES:
         if (own := getattr(events.fields, role)) and f"@{role}" in lacking:
             if path := role_place(_beside_features(sample, advice.events, wanted), role, own):
@@ -222,6 +224,27 @@ def _find_output(advice: SettingsAdvice, sample: MessageSample, column: ColumnSp
         path += (Selector.ARGMAX if column.role == "prediction" else of_score,)
     if (place := spell_path(path)) != (getattr(advice.events.fields, column.role) or column.name):
         advice.set_field(column.role, place, f"The {column.role} seems to be at `{place}`")
+
+
+def _find_probabilities(advice: SettingsAdvice, sample: MessageSample, columns: list[ColumnSpec]) -> None:
+    places, fields = sample.outputs, advice.events.fields
+    classes = [key for _, key in sorted(column.of_class for column in columns if column.of_class)]
+    named = _by_name(places, [column.name for column in columns])
+    maps = [p[:-1] for p in places if p[:-1] and all((*p[:-1], key) in places for key in classes)]
+    lists = [path for path, values in places.items() if list_width(values) == len(classes)]
+    if holder := next(iter(maps), None) or by_usual_name(lists, "score") or next(iter(lists), None):
+        order = "" if maps else f" (check their order: {listed(classes)})"
+        if (place := spell_path(holder)) != fields.probabilities:
+            advice.set_field("probabilities", place, f"The class probabilities are at `{place}`{order}")
+    elif len(named) < len(columns):
+        absent = listed(column.name for column in columns if column.name not in named)
+        advice.reasons.append(
+            f"No message holds {absent}, nor a list or map of {len(classes)} probabilities."
+        )
+    elif apart := {n: p for n, p in named.items() if p != fields.paths.get(n, fields.probabilities or n)}:
+        advice.set_field(
+            "paths", fields.paths | apart, f"The class probabilities lie apart ({listed(apart)})"
+        )
 
 
 def place_of(places: ValuesByPath, name: str) -> PathSteps | None:

@@ -76,5 +76,7 @@ def _holds_no_prediction(
         return False
     if wanted is None:
         return len(others) <= 1 + _MOST_OTHER_PLACES
-    watched = [column for column in wanted if column.role in ("feature", "score", "prediction")]
+    watched = [
+        column for column in wanted if column.role in ("feature", "score", "probabilities", "prediction")
+    ]
     return sum(bool(place_of(found.inputs, column.name)) for column in watched) < len(watched) / 2

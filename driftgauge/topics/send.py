@@ -151,7 +151,12 @@ def _predictions(data: Dataset, spec: ModelSpec, timestamp: str | None) -> _Shap
         data.note("the reference was built from it without times, so each event gets the time of sending")
     if not (fields.features or fields.columns or data.is_nested):  # A flat event has room for the whole row.
         used = DatasetRows(data, settings, wanted, in_file, lenient=True).names | {in_file.roles["label"]}
-        paths = [*fields.paths.values(), *settings.where, *(getattr(fields, r) for r in ROLES)]
+        paths = [
+            *fields.paths.values(),
+            *settings.where,
+            *(getattr(fields, r) for r in ROLES),
+            fields.probabilities,
+        ]
         keys = {spellings(path)[0].partition(".")[0] for path in paths if path}
         others = (name for name in columns_of(data) if name not in used and name not in keys)
         profiles = (ColumnProfile(data, name) for name in others)

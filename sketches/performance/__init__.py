@@ -10,7 +10,8 @@ from sketches.performance.binary import Binary
 from sketches.performance.estimates import Estimate
 from sketches.performance.fitting import fit_scorer
 from sketches.performance.multiclass import Multiclass
+from sketches.performance.probabilities import Probabilities
 from sketches.performance.regression import Regression
 from sketches.performance.scorer import Scorer
 
-__all__ = ["Binary", "Estimate", "Multiclass", "Regression", "Scorer", "fit_scorer"]
+__all__ = ["Binary", "Estimate", "Multiclass", "Probabilities", "Regression", "Scorer", "fit_scorer"]

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sketches.columns import Column, Floats, Integers, Table, concatenate, row_count
+from sketches.columns import Column, Floats, Integers, Table, concatenate, numbers, row_count
 from sketches.layout import ALL, Segment
 from sketches.performance.binary import Binary
 from sketches.performance.fitting import fit_scorer, scorer_from_document
@@ -28,7 +28,7 @@ class Baseline:
     """For `all`, and for each slice by its name."""
     segments: tuple[Segment, ...] = ()
     chances: Floats | None = None
-    """The calibrated chance of a positive in each bin of the score."""
+    """What each bin of the score meant, as the scorer calibrates it."""
 
     @classmethod
     def fit(
@@ -44,7 +44,7 @@ class Baseline:
 
         The rows are weighted if they have a column of weights. `amounts` name the columns that price errors.
         """
-        sampler, names = Sampler(table_rows), (reference.score, reference.prediction, label, WEIGHT)
+        sampler, names = Sampler(table_rows), (*reference.outputs, label, WEIGHT)
         for table in chunks():
             sampler.add(
                 {name: table[name] for name in table if name in names}, row_count(table), _SAMPLE_ROWS
@@ -58,14 +58,13 @@ class Baseline:
             task=task,
             positive=positive,
             earlier_positive=reference.positive,
+            classes=list(reference.probabilities.values()),
         )
         unit = weight_unit(sample[WEIGHT]) if WEIGHT in sample else None
         scorer = replace(scorer, stakes=Stakes(unit, amounts)) if unit or amounts else scorer
         segments = reference.layout.segments
         counts = count_labelled(scorer, reference, chunks(), label, segments)
-        has_scores = isinstance(scorer, Binary) and scorer.by_class(counts[ALL]).any()
-        chances = scorer.calibrate(counts[ALL]) if isinstance(scorer, Binary) and has_scores else None
-        return cls(scorer, counts, segments, chances)
+        return cls(scorer, counts, segments, scorer.calibrate(counts[ALL]))
 
     @classmethod
     def of(cls, reference: Reference) -> Self | None:
@@ -112,8 +111,10 @@ class Baseline:
 
 
 def model_outputs(reference: Reference, table: Table) -> tuple[Column | None, Column | None]:
-    """The score and the prediction."""
-    return table.get(reference.score or ""), table.get(reference.prediction or "")
+    """The score, or a table of the classes' probabilities, and the prediction."""
+    chances = [numbers(table[name]) for name in reference.probabilities if name in table]
+    score = np.column_stack(chances) if chances else table.get(reference.score or "")
+    return score, table.get(reference.prediction or "")
 
 
 def count_labelled(

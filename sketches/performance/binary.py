@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sketches.columns import NO, YES, Floats, Indices, numbers
-from sketches.performance.estimates import Estimate, auc, proportion, proportions
+from sketches.columns import NO, YES, Flags, Floats, Indices, numbers
+from sketches.performance.estimates import Estimate, auc, average_precision, isotonic, proportion, proportions
 from sketches.performance.scorer import (
     DELAYS,
     LABELLED,
@@ -121,6 +121,9 @@ class Binary(Scorer):
         if overlap := found.get("f1"):  # F1 rises with the share above, so it takes its interval from it.
             value, _, low, high = (2 * share / (1 + share) for share in overlap)
             found["f1"] = Estimate(value, 2 * overlap.error / (1 + overlap.value) ** 2, low, high)
+        if "auc" in found:
+            negatives, positives = self.by_class(counts)
+            found["average_precision"] = average_precision(negatives, positives, self._is_tied(counts))
         curve, counts = self._curve(counts), self.effective(counts)
         if (scored := sum(labels for _, _, labels in curve)) >= LEAST_FOR_A_MEAN:
             found["brier"] = Estimate(float(counts[_BRIER]) * _UNIT / scored)
@@ -207,17 +210,11 @@ class Binary(Scorer):
         groups = _in_groups(negatives + positives, scores * _UNIT, positives)
         return [(score / n, hits / n, n) for n, score, hits in groups.T.tolist()]
 
-    def calibrate(self, counts: NDArray[Any]) -> Floats:
-        """The chance of a positive in each bin: an isotonic fit, carried across the bins without labels."""
-        from scipy.optimize import isotonic_regression  # Slow to import, and the service never needs it.
-
-        negatives, positives = self.by_class(counts)
-        filled = np.flatnonzero(labels := negatives + positives)
-        fit = isotonic_regression(positives[filled] / labels[filled], weights=labels[filled])
-        return np.interp(np.arange(len(labels)), filled, fit.x)
+    def calibrate(self, counts: NDArray[Any]) -> Floats | None:
+        """The chance of a positive in each bin."""
+        return isotonic(*labels) if (labels := self.by_class(counts)).any() else None
 
     def estimate(self, counts: NDArray[Any], chances: Floats) -> dict[str, float]:
-        """What to expect without labels, if each score still means the chance that it meant."""
         unflagged, flagged = self._by_score(counts)[: _FLAGGED + 1]
         seen, found = unflagged + flagged, {}
         if seen @ chances > 0 and seen @ (1 - chances) > 0:
@@ -288,6 +285,13 @@ class Binary(Scorer):
         _, weights, squares = self.stake_cells.weight_sums(counts).T
         sizes = weights * squares.sum(), squares * weights.sum()
         return np.divide(*sizes, out=np.ones(2), where=sizes[1] > 0)  # type: ignore[no-any-return]
+
+    def _is_tied(self, counts: NDArray[Any]) -> Flags:
+        """A common score is an edge, so a bin holds that one alone if its mean is its lower edge."""
+        _, _, negatives, positives, scores = self._by_score(counts)
+        lowest = np.array([np.nan, *self.edges])
+        due = (negatives + positives) * (1 - lowest[::-1] if self.falls else lowest)
+        return self.is_probability & (np.abs(scores * _UNIT - due) <= (negatives + positives) * _UNIT)  # type: ignore[no-any-return]
 
     def _confusion(self, counts: NDArray[Any]) -> NDArray[Any]:
         """By decision (none, negative, positive) and label."""

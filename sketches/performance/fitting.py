@@ -10,7 +10,8 @@ import numpy as np
 from sketches.bins import LARGEST_VALUE, CategoricalBins, NumericBins
 from sketches.columns import NO, YES, Categories, Floats, categories, category, number, numbers
 from sketches.performance.binary import Binary
-from sketches.performance.multiclass import Multiclass
+from sketches.performance.multiclass import MOST_PAIRED_CLASSES, Multiclass
+from sketches.performance.probabilities import Probabilities
 from sketches.performance.regression import Regression
 from sketches.performance.scorer import Scorer, Task, finite
 from sketches.performance.stakes import Stakes
@@ -30,9 +31,11 @@ def fit_scorer(
     task: Task | None = None,
     positive: object = None,
     earlier_positive: str | None = None,
+    classes: Sequence[object] = (),
 ) -> Scorer:
     """Takes from the rows which way the score points, and `task` and `positive` if they are not given.
 
+    With `classes`, the score is a table with a column of probabilities for each of them.
     `earlier_positive` stays the positive label if the rows have it. Raises ValueError when nothing fits.
     """
     if score is None and prediction is None:
@@ -41,6 +44,9 @@ def fit_scorer(
     if not seen:
         raise ValueError("no row has a label")
     predicted = {} if prediction is None else categories(prediction).level_counts()
+    if len(classes):
+        own = _for_probabilities(list(map(category, classes)), {*seen, *predicted}, task, positive)
+        return own.with_bins(score, own.truths(labels))
     task = task or ("binary" if positive is not None else _guess_task(seen, predicted))
     if positive is not None and task != "binary":
         raise ValueError(f"a {task} task has no positive label")
@@ -48,8 +54,11 @@ def fit_scorer(
         return regression_for(numbers(labels))
     if task == "multiclass":
         if not predicted:
-            raise ValueError(f"the labels have {len(seen)} classes, which needs a prediction column")
-        return Multiclass(tuple(sorted({*seen, *predicted})))
+            raise ValueError(
+                f"the labels have {len(seen)} classes, which needs a prediction column, or a score for each"
+            )
+        names = tuple(sorted({*seen, *predicted}))
+        return Multiclass(names, has_pairs=len(names) <= MOST_PAIRED_CLASSES)
     positive = earlier_positive if positive is None and earlier_positive in seen else positive
     scorer = Binary(binary_classes(seen, positive), threshold=threshold)
     if is_open := positive is None and not _names_tell(scorer.classes):
@@ -72,11 +81,24 @@ def fit_scorer(
     return scorer
 
 
+def _for_probabilities(
+    classes: Sequence[str], seen: Collection[str], task: Task | None, positive: object
+) -> Probabilities:
+    """A class without a column has a probability of 0."""
+    if task not in (None, "multiclass") or positive is not None:
+        raise ValueError("a probability for each class makes a multiclass task, which has no positive label")
+    names = (*classes, *sorted(set(seen).difference(classes)))
+    if len(names) > MOST_PAIRED_CLASSES:
+        raise ValueError(f"{len(names):,} classes are more than the limit of {MOST_PAIRED_CLASSES}")
+    return Probabilities(names, has_pairs=True, columns=len(classes))
+
+
 def scorer_from_document(document: Mapping[str, Any]) -> Scorer:
     fields = {key: _tuples(value) for key, value in document.items() if key != "task"}
     if stakes := fields.get("stakes"):
         fields["stakes"] = Stakes(stakes["weight_unit"], tuple(stakes["amounts"]))
-    return _SCORERS[document["task"]](**fields)
+    kind = Probabilities if "columns" in document else _SCORERS[document["task"]]
+    return kind(**fields)
 
 
 def binary_classes(seen: Mapping[str, int], positive: object = None) -> tuple[str, str]:
@@ -172,6 +194,8 @@ def _tuples(value: Any) -> Any:
 
 def scorer_without_labels(reference: Reference, task: Task | None = None, positive: object = None) -> Scorer:
     """From the model's outputs, using little of their distribution, which a promotion changes."""
+    if reference.probabilities:
+        return _for_probabilities(list(reference.probabilities.values()), (), task, positive).with_bins()
     bins = {feature.name: feature.bins for feature in reference.layout.features}
     score, prediction = bins.get(reference.score or ""), bins.get(reference.prediction or "")
     decisions = prediction if isinstance(prediction, CategoricalBins) else CategoricalBins(())

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sketches.columns import MISSING, Floats, Indices, Integers, Table, categories, numbers
+from sketches.columns import MISSING, Flags, Floats, Indices, Integers, Table, categories, numbers
 from sketches.performance.estimates import Estimate
 from sketches.performance.stakes import ONE, ErrorSums, StakeCells, Stakes
 
@@ -32,6 +32,13 @@ class Outputs(NamedTuple):
     """Its score or, in a regression, its prediction. NaN when there is none."""
     decision: NDArray[np.int16]
     """The position of the class that it chose, or UNDECIDED."""
+    codes: NDArray[np.bytes_] | None = None
+    """Its probability for each class, packed into the scorer's `code_bytes`."""
+
+    def where(self, kept: Flags) -> "Outputs":
+        return Outputs(
+            self.score[kept], self.decision[kept], None if self.codes is None else self.codes[kept]
+        )
 
 
 class Term(NamedTuple):
@@ -78,6 +85,10 @@ class Scorer(ABC):
     def reads_numbers(self) -> bool:
         """Whether the model's main output is a number, as against a class."""
         return True
+
+    @property
+    def code_bytes(self) -> int:
+        return 0
 
     @abstractmethod
     def truths(self, labels: Any) -> Floats:
@@ -177,6 +188,14 @@ class Scorer(ABC):
         """At least the measures that are watched, for callers that come often."""
         return self.measure(counts)
 
+    def calibrate(self, counts: NDArray[Any]) -> Floats | None:
+        """What each score meant in these labels, for `estimate`. None if there are no scores."""
+        return None
+
+    def estimate(self, counts: NDArray[Any], chances: Floats) -> dict[str, float]:
+        """What to expect without labels, if each score still means the chance that it meant."""
+        return {}
+
     def has_every_outcome(self, counts: NDArray[Any]) -> bool:
         """Whether there are enough labels of each kind to compare their delays."""
         return True
@@ -217,9 +236,8 @@ class Scorer(ABC):
         counts = np.zeros((groups, self.width), np.int64)
         add_terms(counts, group, self.terms(outputs, carried))
         known = np.isfinite(truths)
-        labelled = Outputs(outputs.score[known], outputs.decision[known])
         carried = {name: own[known] for name, own in carried.items()}
-        add_terms(counts, group[known], self.terms(labelled, carried, truths[known]))
+        add_terms(counts, group[known], self.terms(outputs.where(known), carried, truths[known]))
         return counts
 
     def to_document(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from sketches.performance.binary import Binary
 from sketches.performance.estimates import Estimate, auc_variance, proportion
+from sketches.performance.probabilities import Probabilities
 from sketches.performance.scorer import LABELLED, PREDICTIONS, Scorer
 from sketches.performance.swing import widened
 from sketches.psi import Severity
@@ -353,6 +354,8 @@ def _with_limits(chart: PerformanceChart, limits: PerformanceThresholds, error: 
 
 
 def labels_for_a_look(scorer: Scorer, counts: NDArray[Any]) -> float:
+    if isinstance(scorer, Probabilities):
+        return max(scorer.labels_for_auc(counts), _LOOK_LABELS[0])
     if not isinstance(scorer, Binary) or not (classes := scorer.by_class(counts).sum(axis=1)).all():
         return _LOOK_LABELS[0]
     return float(np.clip(_RARER_IN_LOOK * classes.sum() / classes.min(), *_LOOK_LABELS))

@@ -7,6 +7,7 @@ from consumer.alerts.active import needs_verdict
 from consumer.config.parts import without_reference
 from consumer.outputs.page import formats
 from consumer.outputs.page.addresses import LiveLinks
+from consumer.outputs.reports.confusion import commonest_mistakes, matrix_classes
 from consumer.outputs.reports.distributions import Distribution
 from consumer.outputs.reports.incidents import IncidentReport, Moment, subject_name
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
@@ -32,7 +33,9 @@ from sketches.layout import ALL
 
 __all__ = [
     "by_reference",
+    "commonest_mistakes",
     "gravest_first",
+    "matrix_classes",
     "moved_most",
     "open_incidents",
     "problem_lines",

@@ -20,6 +20,8 @@ class Performance(BaseModel):
     verdict: PerformanceStatus = "not known yet"
     """The worst of the watched measures. It is not known while the labels are too few to tell."""
     auc: float | None = None
+    """With class probabilities, the mean over the classes of each one's against the rest."""
+    average_precision: float | None = None
     accuracy: float | None = None
     precision: float | None = None
     recall: float | None = None
@@ -39,6 +41,8 @@ class Performance(BaseModel):
     """95% intervals, by the name of the measure."""
     class_recall: dict[str, float] = {}
     class_recall_intervals: dict[str, tuple[float, float]] = {}
+    confusion: dict[str, dict[str, int | float]] = {}
+    """Of a multiclass model: labels by their class, and then by the class that was predicted, or their weights."""
     calibration_curve: list[tuple[float, float, int]] = []
     """Mean score, share of positives and labels, for each group of scores."""
     effective_labels: int | None = None

@@ -137,7 +137,7 @@ def _history(
             time=min(end * layout.period, now),
             performance=_describe(
                 layout, counts, layout.names[max(line, 0)], estimate=line != CHALLENGER_LINE
-            ).model_copy(update={"calibration_curve": []}),
+            ).model_copy(update={"calibration_curve": [], "confusion": {}}),
         )
         for end, counts in pooled.items()
     ]
@@ -207,12 +207,13 @@ def performance_report(
     figures: dict[str, Any] = {name: found.value for name, found in measures.items()}
     if isinstance(scorer, Binary):
         figures["calibration_curve"] = scorer.calibration_curve(counts)
-        if estimate and baseline.chances is not None:
-            figures |= {f"estimated_{k}": v for k, v in scorer.estimate(counts, baseline.chances).items()}
+    if estimate and baseline.chances is not None:
+        figures |= {f"estimated_{k}": v for k, v in scorer.estimate(counts, baseline.chances).items()}
     if isinstance(scorer, Multiclass):
         recalls = scorer.recalls(counts)
         figures["class_recall"] = {name: found.value for name, found in recalls.items()}
         figures["class_recall_intervals"] = _intervals(recalls)
+        figures["confusion"] = scorer.confusion(counts)
     if scorer.is_weighted and scorer.stake_cells:
         figures["effective_labels"] = round(scorer.effective_labels(counts))
         figures["unweighted"] = scorer.stake_cells.unweighted(counts)

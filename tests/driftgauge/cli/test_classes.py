@@ -1,0 +1,156 @@
+"""Class probabilities are outputs, from `init` to a retraining."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from sklearn import metrics
+
+import driftgauge
+from driftgauge import InputError
+from tests.cases import write
+from tests.classes import CLASSES, table_of, tickets
+from tests.command import result
+
+TRAIN, LIVE = tickets(4000, 1), tickets(4000, 2, day=2, shift=1.5)
+COLUMNS = [f"p_{name}" for name in CLASSES]
+FLAGS = ["--timestamp", "ts", "--label", "queue", "--id", "id", "--model", "m"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def auc(data, classes=CLASSES):
+    return approx(metrics.roc_auc_score(data["queue"], table_of(data, classes), multi_class="ovr"), abs=5e-4)
+
+
+def nested(data, shape):
+    rows = pd.DataFrame(data).to_dict("records")
+    for row in rows:
+        own = {name: row.pop(f"p_{name}") for name in sorted(CLASSES)}
+        row["proba"] = own if shape == "map" else list(own.values())
+    return rows
+
+
+def lines(name, rows):
+    Path(name).write_text("\n".join(map(json.dumps, rows)))
+    return name
+
+
+def test_an_incident_leads_with_the_input_and_tells_what_the_classes_did():
+    scores = [part for name in COLUMNS for part in ("--score", name)]
+    result("init", write(Path("train.csv"), TRAIN), *scores, *FLAGS, "--segment", "country")
+    importance = driftgauge.load_reference("m.reference.json").importance
+    assert importance.shares.keys() == {"amount", "age", "noise", "country"}
+    assert importance.share("amount") > importance.share("age") > 0.1 > importance.share("noise")
+    found = driftgauge.backtest(LIVE)
+    first = found.incidents[0]
+    assert first.feature == "amount"
+    assert "the mean probability of prepaid_card rose" in first.effect
+    assert not [own for own in found.incidents if own.feature.startswith("p_")]
+    window = found.to_dict()["models"]["m"]["labels"]["windows"]["7d"]
+    assert window["overall"]["auc"] == auc(LIVE)
+    assert window["overall"]["estimated_accuracy"] == approx(window["overall"]["accuracy"], abs=0.03)
+    german = {name: column[LIVE["country"] == "DE"] for name, column in LIVE.items()}
+    assert window["segments"]["country=DE"]["auc"] == auc(german)
+
+
+@pytest.mark.parametrize("shape", ["list", "map"])
+def test_one_column_may_hold_them_all(shape):
+    train = lines("train.jsonl", nested(TRAIN, shape))
+    result("init", train, "--score", "proba", *FLAGS)
+    assert "probabilities: proba\n" in Path("driftgauge.yaml").read_text()
+    other = lines("live.jsonl", nested(LIVE, "map" if shape == "list" else "list"))
+    found = driftgauge.compare("m.reference.json", other, settings="driftgauge.yaml").to_dict()
+    assert found["performance"]["auc"] == auc(LIVE)
+
+
+def test_a_retraining_finds_the_columns_again_and_a_new_class_too():
+    result("init", write(Path("train.csv"), TRAIN), "--score", "p_*", *FLAGS)
+    more = [*CLASSES, "mortgage"]
+    for classes in (CLASSES, more, CLASSES):
+        data = dict(reversed(tickets(2000, 3, classes).items()))
+        result("reference", "build", write(Path("next.csv"), data))
+        reference = driftgauge.load_reference("m.reference.json")
+        assert list(reference.probabilities.items()) == [(f"p_{name}", name) for name in classes]
+        assert reference.performance["scorer"]["columns"] == len(classes)
+
+
+def test_the_gate_fails_a_model_that_ranks_worse_and_the_table_shows_the_matrix():
+    worse = tickets(4000, 4)
+    worse["queue"][:1500] = np.random.default_rng(0).permutation(worse["queue"][:1500])
+    options = {"score": COLUMNS, "label": "queue", "id": "id", "timestamp": "ts"}
+    assert driftgauge.compare(TRAIN, tickets(4000, 4), **options).status == "ok"
+    found = driftgauge.compare(TRAIN, worse, **options)
+    assert found.status == "red"
+    assert "AUC fell" in json.dumps(found.to_dict()["breaches"])
+    assert "Confusion matrix: current" in repr(found)
+    assert 'title="prepaid_card">prepaid_card<td>' in found._repr_html_().replace("&quot;", '"').replace(
+        "&lt;", "<"
+    ).replace("&gt;", ">")
+
+
+def test_weights_apply_to_every_measure():
+    train, live = (data | {"w": 40 * np.exp(data["age"])} for data in (TRAIN, LIVE))
+    found = driftgauge.compare(train, live, score=COLUMNS, label="queue", weight="w").to_dict()["performance"]
+    truths, chances, weights = live["queue"], table_of(live), {"sample_weight": live["w"]}
+    chosen = np.array(sorted(CLASSES))[chances.argmax(axis=1)]
+    assert found["auc"] == approx(
+        metrics.roc_auc_score(truths, chances, multi_class="ovr", **weights), abs=5e-4
+    )
+    assert found["log_loss"] == approx(metrics.log_loss(truths, chances, **weights), abs=1e-5)
+    assert found["f1"] == approx(metrics.f1_score(truths, chosen, average="macro", **weights))
+    rows = [[found["confusion"][label][other] for other in sorted(CLASSES)] for label in sorted(CLASSES)]
+    assert rows == approx(metrics.confusion_matrix(truths, chosen, **weights))
+    train, live = (data | {"queue": data["queue"] == "loan"} for data in (train, live))
+    found = driftgauge.compare(train, live, score="p_loan", label="queue", weight="w").to_dict()[
+        "performance"
+    ]
+    expected = metrics.average_precision_score(live["queue"], live["p_loan"], **weights)
+    assert found["average_precision"] == approx(expected, abs=0.004)
+
+
+@pytest.mark.parametrize(
+    ("classes", "columns", "positive"),
+    [
+        ((0, 1), ["p1", "p0"], "1"),
+        (("ok", "not_ok"), ["p_ok", "p_not_ok"], "not_ok"),
+        ((False, True), ["p_0", "p_1"], "true"),
+    ],
+)
+def test_two_columns_are_a_binary_model(classes, columns, positive):
+    risk = np.random.default_rng(0).beta(1, 4, 2000)
+    labels = np.random.default_rng(1).random(2000) < risk
+    own, other = sorted(columns, key=lambda name: name.endswith(("0", "p_ok")))
+    data = {"age": TRAIN["age"][:2000], own: risk, other: 1 - risk, "y": np.array(classes)[labels * 1]}
+    reference = driftgauge.build_reference(data, score=columns, label="y")
+    found = driftgauge.compare(reference, data, score=columns).to_dict()
+    assert (reference.score, reference.positive.lower(), set(found["features"])) == (
+        own,
+        positive,
+        {"age", own},
+    )
+    assert found["performance"]["auc"] == approx(metrics.roc_auc_score(labels, risk), abs=5e-4)
+    assert driftgauge.compare(data, data, score=columns, ignore="y").status == "ok"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"score": COLUMNS[:2]}, "not 1: give every class's column"),
+        ({"score": COLUMNS, "threshold": 0.3}, "no effect with 3 classes"),
+        ({"score": COLUMNS, "positive": "loan"}, "no effect with 3 classes"),
+        ({"score": COLUMNS, "ignore": "p_loan"}, "cannot be given to"),
+        ({"score": COLUMNS, "label": "country"}, "must end in its class's name"),
+        ({"challenger": "p_loan"}, "has no effect without"),
+        ({"holdout": "country"}, "has no effect without"),
+    ],
+)
+def test_what_cannot_take_effect_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        driftgauge.build_reference(TRAIN, **options)
