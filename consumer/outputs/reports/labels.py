@@ -42,7 +42,7 @@ class Performance(BaseModel):
     class_recall: dict[str, float] = {}
     class_recall_intervals: dict[str, tuple[float, float]] = {}
     confusion: dict[str, dict[str, int | float]] = {}
-    """Of a multiclass model: labels by their class, and then by the class that was predicted, or their weights."""
+    """Of a multiclass model: labels, or their weights, by their class and then by the predicted one."""
     calibration_curve: list[tuple[float, float, int]] = []
     """Mean score, share of positives and labels, for each group of scores."""
     effective_labels: int | None = None

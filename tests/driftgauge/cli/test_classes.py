@@ -10,12 +10,13 @@ from pytest import approx
 from sklearn import metrics
 
 import driftgauge
+from consumer.config.reference_file import load_reference
 from driftgauge import InputError
 from tests.cases import write
 from tests.classes import CLASSES, table_of, tickets
 from tests.command import result
 
-TRAIN, LIVE = tickets(4000, 1), tickets(4000, 2, day=2, shift=1.5)
+TRAIN, LIVE = tickets(4000, 1), tickets(8000, 2, day=2, days=4, shift=1.5)
 COLUMNS = [f"p_{name}" for name in CLASSES]
 FLAGS = ["--timestamp", "ts", "--label", "queue", "--id", "id", "--model", "m"]
 
@@ -45,14 +46,13 @@ def lines(name, rows):
 def test_an_incident_leads_with_the_input_and_tells_what_the_classes_did():
     scores = [part for name in COLUMNS for part in ("--score", name)]
     result("init", write(Path("train.csv"), TRAIN), *scores, *FLAGS, "--segment", "country")
-    importance = driftgauge.load_reference("m.reference.json").importance
+    importance = load_reference(Path("m.reference.json")).importance
     assert importance.shares.keys() == {"amount", "age", "noise", "country"}
     assert importance.share("amount") > importance.share("age") > 0.1 > importance.share("noise")
     found = driftgauge.backtest(LIVE)
-    first = found.incidents[0]
+    [first] = found.incidents
     assert first.feature == "amount"
     assert "the mean probability of prepaid_card rose" in first.effect
-    assert not [own for own in found.incidents if own.feature.startswith("p_")]
     window = found.to_dict()["models"]["m"]["labels"]["windows"]["7d"]
     assert window["overall"]["auc"] == auc(LIVE)
     assert window["overall"]["estimated_accuracy"] == approx(window["overall"]["accuracy"], abs=0.03)
@@ -62,12 +62,13 @@ def test_an_incident_leads_with_the_input_and_tells_what_the_classes_did():
 
 @pytest.mark.parametrize("shape", ["list", "map"])
 def test_one_column_may_hold_them_all(shape):
-    train = lines("train.jsonl", nested(TRAIN, shape))
+    train = lines("train.jsonl", nested(tickets(1000, 1), shape))
     result("init", train, "--score", "proba", *FLAGS)
     assert "probabilities: proba\n" in Path("driftgauge.yaml").read_text()
-    other = lines("live.jsonl", nested(LIVE, "map" if shape == "list" else "list"))
+    live = tickets(1000, 2)
+    other = lines("live.jsonl", nested(live, "map" if shape == "list" else "list"))
     found = driftgauge.compare("m.reference.json", other, settings="driftgauge.yaml").to_dict()
-    assert found["performance"]["auc"] == auc(LIVE)
+    assert found["performance"]["auc"] == auc(live)
 
 
 def test_a_retraining_finds_the_columns_again_and_a_new_class_too():
@@ -76,7 +77,7 @@ def test_a_retraining_finds_the_columns_again_and_a_new_class_too():
     for classes in (CLASSES, more, CLASSES):
         data = dict(reversed(tickets(2000, 3, classes).items()))
         result("reference", "build", write(Path("next.csv"), data))
-        reference = driftgauge.load_reference("m.reference.json")
+        reference = load_reference(Path("m.reference.json"))
         assert list(reference.probabilities.items()) == [(f"p_{name}", name) for name in classes]
         assert reference.performance["scorer"]["columns"] == len(classes)
 
@@ -88,7 +89,7 @@ def test_the_gate_fails_a_model_that_ranks_worse_and_the_table_shows_the_matrix(
     assert driftgauge.compare(TRAIN, tickets(4000, 4), **options).status == "ok"
     found = driftgauge.compare(TRAIN, worse, **options)
     assert found.status == "red"
-    assert "AUC fell" in json.dumps(found.to_dict()["breaches"])
+    assert found.to_dict()["performance"]["verdict"] == "red"
     assert "Confusion matrix: current" in repr(found)
     assert 'title="prepaid_card">prepaid_card<td>' in found._repr_html_().replace("&quot;", '"').replace(
         "&lt;", "<"
@@ -128,8 +129,9 @@ def test_two_columns_are_a_binary_model(classes, columns, positive):
     labels = np.random.default_rng(1).random(2000) < risk
     own, other = sorted(columns, key=lambda name: name.endswith(("0", "p_ok")))
     data = {"age": TRAIN["age"][:2000], own: risk, other: 1 - risk, "y": np.array(classes)[labels * 1]}
-    reference = driftgauge.build_reference(data, score=columns, label="y")
-    found = driftgauge.compare(reference, data, score=columns).to_dict()
+    driftgauge.build_reference(data, score=columns, label="y").save("m.json")
+    reference = load_reference(Path("m.json"))
+    found = driftgauge.compare("m.json", data, score=columns).to_dict()
     assert (reference.score, reference.positive.lower(), set(found["features"])) == (
         own,
         positive,

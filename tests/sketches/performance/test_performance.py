@@ -53,7 +53,7 @@ def test_a_score_that_is_no_probability_has_auc_but_no_loss():
     points = 500 + 40 * np.log(score / (1 - score))
     scorer = fit_scorer(truth, points)
     found = values(scorer, scorer.count(truth, points))
-    assert found.keys() == {"auc", "base_rate"}
+    assert found.keys() == {"auc", "average_precision", "base_rate"}
     assert found["auc"] == pytest.approx(metrics.roc_auc_score(truth, points), abs=0.0005)
 
 
@@ -88,7 +88,10 @@ def test_multiclass_agrees_with_scikit_learn():
     scorer = fit_scorer(truth, prediction=guess)
     guess[:50] = "fox"
     counts = scorer.count(truth, prediction=guess)
-    assert values(scorer, counts) == {"accuracy": metrics.accuracy_score(truth, guess)}
+    assert values(scorer, counts) == {
+        "accuracy": metrics.accuracy_score(truth, guess),
+        "f1": pytest.approx(metrics.f1_score(truth, guess, average="macro")),
+    }
     recalls = metrics.recall_score(truth, guess, labels=scorer.classes, average=None)
     assert [found.value for found in scorer.recalls(counts).values()] == recalls.tolist()
 
