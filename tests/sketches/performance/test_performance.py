@@ -188,7 +188,10 @@ def test_binary_intervals_cover_95_percent(positives, rows):
     samples = scorer.count_groups(truth * 1.0, scorer.outputs(score), np.arange(len(truth)) // rows, 1000)
     found = coverage(scorer, samples, samples.sum(axis=0))
     assert found == pytest.approx(
-        dict.fromkeys(["accuracy", "precision", "recall", "f1", "base_rate", "auc"], 0.95), abs=0.022
+        dict.fromkeys(
+            ["accuracy", "precision", "recall", "f1", "base_rate", "auc", "average_precision"], 0.95
+        ),
+        abs=0.022,
     )
 
 
