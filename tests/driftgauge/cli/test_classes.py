@@ -14,7 +14,7 @@ from consumer.config.reference_file import load_reference
 from driftgauge import InputError
 from tests.cases import write
 from tests.classes import CLASSES, table_of, tickets
-from tests.command import result
+from tests.command import result, run
 
 TRAIN, LIVE = tickets(4000, 1), tickets(8000, 2, day=2, days=4, shift=1.5)
 COLUMNS = [f"p_{name}" for name in CLASSES]
@@ -90,10 +90,14 @@ def test_the_gate_fails_a_model_that_ranks_worse_and_the_table_shows_the_matrix(
     found = driftgauge.compare(TRAIN, worse, **options)
     assert found.status == "red"
     assert found.to_dict()["performance"]["verdict"] == "red"
-    assert "Confusion matrix: current" in repr(found)
-    assert 'title="prepaid_card">prepaid_card<td>' in found._repr_html_().replace("&quot;", '"').replace(
-        "&lt;", "<"
-    ).replace("&gt;", ">")
+    files = write(Path("train.csv"), TRAIN), write(Path("worse.csv"), worse)
+    gate = run(
+        "compare", *files, "--score", "p_*", "--label", "queue", "--fail-on", "red", "--html", "r.html"
+    )
+    confused = str(found.to_dict()["performance"]["confusion"]["loan"]["card"])
+    assert gate.status == 3
+    assert confused in gate.out.partition("Confusion matrix: current")[2].split()
+    assert f'title="loan">loan<td>{confused}<td>' in Path("r.html").read_text()
 
 
 def test_weights_apply_to_every_measure():
