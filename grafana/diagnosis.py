@@ -4,10 +4,11 @@ from grafana_foundation_sdk.builders import dashboard, prometheus, timeseries
 from grafana_foundation_sdk.models import dashboard as kinds
 
 from driftgauge.provision.links import DIAGNOSIS, FORENSICS, PanelId
-from grafana import parts
+from grafana import listings, parts
 from grafana.parts import Panel, agreed, chart, dashed, line, now, select
 
 _FEATURES = "model feature window"
+_MEASURED = "model period measure"
 _MOST_LINES = 10
 
 
@@ -27,7 +28,7 @@ def _by_feature(title: str, description: str, metric: str, unit: str = "none") -
 def _drift() -> list[Panel]:
     slices = "feature, segment", "{{feature}}, {{segment}}"
     to_bins = parts.link(
-        "Bins", FORENSICS, "${model:queryparam}&var-feature=${__field.labels.feature:percentencode}"
+        "Bins", FORENSICS, "${model:queryparam}", "var-feature=${__field.labels.feature:percentencode}"
     )
     psi = chart(
         "PSI over $window",
@@ -91,6 +92,33 @@ def _quality() -> list[Panel]:
     ]
 
 
+def _contracts() -> list[Panel]:
+    def of(metric: str, by: str) -> str:
+        return agreed(by, select(metric, f"{_FEATURES} segment"))
+
+    violations = of("contract_violations", "feature, segment, kind")
+    share = chart(
+        "Violations of contracts in $window",
+        "The share of events that broke a column's contract. Dashed: the share that may.",
+        line(
+            f"sum by (feature, segment) ({violations}) / {of('contract_events', 'feature, segment')}",
+            "{{feature}}, {{segment}}",
+        ),
+        line(agreed("feature", select("contract_tolerance_ratio", "model feature")), "{{feature}} allows"),
+        unit="percentunit",
+    )
+    ways = chart(
+        "How they were broken",
+        "Events in the window, by the way in which they broke it.",
+        line(f"{violations} > 0", "{{feature}}, {{segment}}: {{kind}}"),
+        unit="short",
+    )
+    return [
+        dashed(share, "B", "red").id(PanelId.CONTRACTS).min(0).no_value("No contracts"),
+        ways.min(0).no_value("None"),
+    ]
+
+
 def _volume() -> list[Panel]:
     events = chart(
         "Events in $window",
@@ -110,18 +138,19 @@ def _volume() -> list[Panel]:
 
 
 def _performance() -> list[Panel]:
-    def of(measure: str) -> str:
-        return select("performance", window="$period", population="live", segment="all", measure=measure)
+    def of(prefix: str) -> str:
+        measure = parts.chosen("measure", prefix)
+        return select("performance", "model period", measure, population="live", segment="all")
 
-    bounds = select("performance_bound", window="$period", measure="$measure")
+    bounds = select("performance_bound", _MEASURED)
     measured = chart(
         "$measure, with its 95% interval",
         "Of the predictions made in the last $period. The estimate needs no labels, and cannot see a "
         "change in how inputs relate to outcomes.",
-        line(agreed("", of("$measure")), "measured"),
+        line(agreed("", of("")), "measured"),
         line(agreed("bound", bounds), "{{bound}}"),
-        line(agreed("", select("reference_performance", measure="$measure")), "reference"),
-        line(agreed("", of("estimated_$measure")), "estimated"),
+        line(agreed("", select("reference_performance", "model measure")), "reference"),
+        line(agreed("", of("estimated_")), "estimated"),
     )
     band = [
         kinds.DynamicConfigValue("custom.lineWidth", 0),
@@ -132,8 +161,22 @@ def _performance() -> list[Panel]:
         kinds.DynamicConfigValue("custom.fillOpacity", 20),
     ]
     measured.override_by_query("B", band).override_by_name("upper", fill)
-    rivals = select("performance", window="$period", segment="all", measure="$measure")
-    slices = select("performance", window="$period", population="live", measure="$measure")
+    rivals = select("performance", _MEASURED, segment="all")
+    slices = select("performance", _MEASURED, population="live")
+    sides = {
+        "measured": select("performance", "model period", population="live", segment="all"),
+        "reference": select("reference_performance"),
+    }
+    versions = chart(
+        "$measure by version",
+        "Of each version that has a reference of its own, beside all the others. Dashed: on its reference.",
+        line(agreed("version", select("version_performance", _MEASURED)), "{{version}}"),
+        line(
+            agreed("version", select("version_reference_performance", "model measure")),
+            "reference of {{version}}",
+        ),
+        line(agreed("", of("")), "other versions"),
+    )
     return [
         dashed(measured, "C", "gray").id(PanelId.PERFORMANCE),
         chart(
@@ -146,30 +189,57 @@ def _performance() -> list[Panel]:
             "$measure by segment",
             "Segments have only the measure that alerts watch.",
             line(agreed("segment", slices), "{{segment}}"),
-        ),
+        ).id(PanelId.SEGMENTS),
+        dashed(versions, "B", "gray").id(PanelId.VERSIONS),
         chart(
             "Predictions that have a label",
             "Performance is only as telling as this is high.",
             line(agreed("window", select("label_coverage_ratio")), "{{window}}"),
             unit="percentunit",
-        ).min(0),
+        )
+        .id(PanelId.COVERAGE)
+        .min(0),
+        parts.grid(
+            "Every measure over $period",
+            "Beside the reference. A measure that the model does not have is left out.",
+            now(
+                " or ".join(
+                    f'label_replace({agreed("measure", series)}, "of", "{name}", "", "")'
+                    for name, series in sides.items()
+                )
+            ),
+        )
+        .with_transformation(parts.matrix("measure", "of"))
+        .no_value("–")
+        .span(12),
     ]
 
 
+def _any_of(*metrics: str, but: str = "") -> str:
+    matchers = [f'__name__=~"driftgauge_({"|".join(metrics)})"', parts.chosen("model"), but]
+    return f"{{{', '.join(filter(None, matchers))}}}"
+
+
 def build() -> dashboard.Dashboard:
-    result = parts.model_board(DIAGNOSIS, "2 Diagnosis", "Drift, data quality and performance of one model.")
+    result = parts.model_board(
+        DIAGNOSIS, "Drift, data quality and performance of one model.", {FORENSICS: "model"}
+    )
     result.with_variable(parts.variable("window", select("window_events")))
-    result.with_variable(parts.variable("feature", select("feature_status"), several=True))
-    result.with_variable(parts.variable("segment", select("psi"), first="all"))
-    result.with_variable(parts.variable("period", select("performance"), label="window"))
-    measures = 'driftgauge_performance{model="$model", measure!~"estimated_.*"}'
+    result.with_variable(
+        parts.variable("feature", _any_of("feature_status", "psi", "contract_events"), several=True)
+    )
+    result.with_variable(parts.variable("segment", _any_of("cusum", "psi", "contract_events"), first="all"))
+    result.with_variable(parts.variable("period", _any_of("performance", "version_performance")))
+    measures = _any_of("performance", "version_performance", but='measure!~"estimated_.*"')
     result.with_variable(parts.variable("measure", measures, first="auc"))
     return parts.add_rows(
         result,
         {
+            "Incidents": [listings.incidents().height(5)],
             "Drift": _drift(),
             "Other tests": _tests(),
             "Data quality": _quality(),
+            "Contracts": _contracts(),
             "Volume and decisions": _volume(),
             "Performance": _performance(),
         },

@@ -5,7 +5,7 @@ from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as kinds
 
 from consumer.outputs.metrics import MOST_BINS
-from driftgauge.provision.links import FORENSICS, PanelId
+from driftgauge.provision.links import DIAGNOSIS, FORENSICS, PanelId
 from grafana import parts
 from grafana.parts import Panel, agreed, chart, dashed, line, now, select
 
@@ -16,7 +16,7 @@ _WHICH = (
 
 
 def _of_feature(metric: str) -> str:
-    return select(metric, feature="$feature")
+    return select(metric, "model feature")
 
 
 def _bars(title: str, unit: str, **metrics: str) -> barchart.Panel:
@@ -122,6 +122,8 @@ def _service() -> list[Panel]:
 
 
 def build() -> dashboard.Dashboard:
-    result = parts.model_board(FORENSICS, "3 Forensics", "One feature bin by bin, and the service itself.")
-    result.with_variable(parts.variable("feature", select("feature_status")).multi(False))
+    result = parts.model_board(
+        FORENSICS, "One feature bin by bin, and the service itself.", {DIAGNOSIS: "model feature"}
+    )
+    result.with_variable(parts.variable("feature", select("feature_status")))
     return parts.add_rows(result, {"$feature": _feature(), "The service": _service()})

@@ -26,10 +26,15 @@ def generated() -> dict[Path, str]:
 
 
 def _as_json(builder: Dashboard) -> str:
-    document = json.loads(JSONEncoder().encode(builder.build()))
+    document = json.loads(JSONEncoder().encode(builder.build()), object_hook=_in_sight)
     for number, panel in enumerate(document["panels"], 1):
         panel["id"] = panel.get("id") or number
     return json.dumps(document, indent=1, sort_keys=True) + "\n"
+
+
+def _in_sight(part: dict[str, object]) -> dict[str, object]:
+    """The SDK puts every link and annotation switch into a menu, and has no way to say otherwise."""
+    return {key: value for key, value in part.items() if (key, value) != ("placement", "inControlsMenu")}
 
 
 def _catalogue() -> str:

@@ -1,21 +1,16 @@
 """The first layer: is anything wrong? Readable in thirty seconds."""
 
-from grafana_foundation_sdk.builders import common, dashboard, stat, table
+from grafana_foundation_sdk.builders import common, dashboard, stat
 from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as kinds
 
 from consumer.outputs.view import LEVELS
 from driftgauge.provision.links import DIAGNOSIS, HEALTH
-from grafana import parts
+from grafana import listings, parts
 from grafana.parts import agreed, line, now
 
-_MODELS = 'model=~"$model"'
-_LOOKS = {
-    "ok": ("OK", "green"),
-    "insufficient": ("No verdict", "gray"),
-    "yellow": ("Yellow", "yellow"),
-    "red": ("Red", "red"),
-}
+_MODELS = parts.chosen("model")
+_UNEXPECTED = parts.select("incident", expected="false")
 _ASPECTS = {
     "inputs": "Alerts on the model's features.",
     "score": "Alerts on its score and its prediction.",
@@ -36,54 +31,16 @@ def _lights(aspect: str) -> stat.Panel:
         panel.height(7)
         .no_value(parts.NO_DATA)
         .thresholds(parts.steps("gray"))
-        .mappings(parts.mapping({str(level): _LOOKS[status] for level, status in enumerate(LEVELS)}))
+        .mappings(parts.mapping({str(level): listings.LOOKS[status] for level, status in enumerate(LEVELS)}))
         .color_mode(styles.BigValueColorMode.BACKGROUND)
         .graph_mode(styles.BigValueGraphMode.NONE)
         .text_mode(styles.BigValueTextMode.VALUE_AND_NAME)
         .reduce_options(common.ReduceDataOptions().calcs(["last"]))
-        .data_links([parts.link("Diagnose", DIAGNOSIS, "var-model=${__field.labels.model}")])
-    )
-
-
-def _listing(title: str, description: str, metric: str, *shown: str, **renamed: str) -> table.Panel:
-    """A row for each series, red ones first. It leads to the feature and segment that it names."""
-    rows = agreed(", ".join([*shown, *renamed]), f"driftgauge_{metric}{{{_MODELS}}}")
-    coloured = [
-        kinds.DynamicConfigValue(
-            "mappings", parts.mapping({level: _LOOKS[level] for level in ("yellow", "red")})
-        ),
-        kinds.DynamicConfigValue("custom.cellOptions", {"type": "color-background"}),
-    ]
-    wide = [kinds.DynamicConfigValue("custom.width", 600), kinds.DynamicConfigValue("custom.wrapText", True)]
-    subject = "&".join(
-        f"var-{name}=${{__data.fields.{name}:percentencode}}" for name in ("model", "feature", "segment")
-    )
-    return (
-        parts.grid(title, f"{description} One that has ended stays for up to five minutes.", now(rows))
-        .no_value("None reported")
-        .with_transformation(parts.columns(*shown, **renamed))
-        .sort_by([common.TableSortByFieldState().display_name("severity")])
-        .override_by_name("severity", coloured)
-        .override_by_name("summary", wide)
-        .data_links([parts.link("Diagnose", DIAGNOSIS, subject)])
+        .data_links([parts.link("Diagnose", DIAGNOSIS, "var-model=${__field.labels.model:percentencode}")])
     )
 
 
 def build() -> dashboard.Dashboard:
-    incidents = _listing(
-        "Open incidents",
-        "One for each cause. Red pages and yellow opens a ticket, unless a known event explains it.",
-        "incident_info",
-        *("severity", "model", "incident", "summary", "effect", "cause", "feature", "segment", "owner"),
-        onset_text="onset",
-        known_event="known event",
-    )
-    alerts = _listing(
-        "Their alerts",
-        "The evidence: what each detector found, for each feature and segment. Alerts notify nobody.",
-        "alert_info",
-        *("severity", "model", "incident", "summary", "feature", "segment", "detector", "id"),
-    )
     worst = parts.chart(
         "Highest PSI",
         "Of any feature, for each window. A gap is too little data.",
@@ -95,8 +52,26 @@ def build() -> dashboard.Dashboard:
         line(agreed("model", f"rate(driftgauge_events_total{{{_MODELS}}}[$__rate_interval])"), "{{model}}"),
         unit="cps",
     )
-    result = parts.board(HEALTH, "1 Health", "Traffic lights and open incidents for every model.")
+    course = parts.chart(
+        "Incidents over time",
+        "How many were open, without those that a known event explains.",
+        line(
+            f"count by (severity) ({agreed('model, incident, severity', _UNEXPECTED)}) "
+            f'or label_replace(0 * max({parts.select("fresh")} == 1), "severity", "red", "", "")',
+            "{{severity}}",
+        ),
+        width=24,
+    )
+    for severity in ("yellow", "red"):
+        course.override_by_name(
+            severity, [kinds.DynamicConfigValue("color", {"mode": "fixed", "fixedColor": severity})]
+        )
+    result = parts.board(HEALTH, "Traffic lights and open incidents for every model.", {})
     result.with_variable(parts.variable("model", "driftgauge_fresh", several=True))
     return parts.add_rows(
-        result, {"Now": [*map(_lights, _ASPECTS), incidents], "Evidence": [alerts, worst, traffic]}
+        result,
+        {
+            "Now": [*map(_lights, _ASPECTS), listings.incidents()],
+            "Evidence": [listings.alerts(), course.min(0).decimals(0), worst, traffic],
+        },
     )

@@ -1,6 +1,6 @@
 """What the three dashboards share: the data source, variables, links, annotations and kinds of panel."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from grafana_foundation_sdk.builders import barchart, common, dashboard, prometheus, stat, table, timeseries
@@ -9,18 +9,26 @@ from grafana_foundation_sdk.models import dashboard as kinds
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from driftgauge.provision.files import GENERATED
+from driftgauge.provision.links import DIAGNOSIS, FORENSICS, HEALTH
 
 Panel: TypeAlias = timeseries.Panel | table.Panel | stat.Panel | barchart.Panel
 
 DATASOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
 TAG = "driftgauge"
 NO_DATA = "No data"
-_MATCHERS = {"model": "=", "window": "=", "feature": "=~", "segment": "=~"}
+_VARIABLES = {"period": "window"}
+"""Those that are not named after their label."""
+_LAYERS = {HEALTH: "1 Health", DIAGNOSIS: "2 Diagnosis", FORENSICS: "3 Forensics"}
 
 
-def select(metric: str, variables: str = "model", **fixed: str) -> str:
+def chosen(variable: str, prefix: str = "") -> str:
+    """A matcher. Grafana escapes no quotes by default, so the value goes into a raw string, as a pattern."""
+    return f"{_VARIABLES.get(variable, variable)}=~`{prefix}${{{variable}:regex}}`"
+
+
+def select(metric: str, variables: str = "model", *more: str, **fixed: str) -> str:
     """A selector that follows these dashboard variables."""
-    matchers = [f'{name}{_MATCHERS[name]}"${name}"' for name in variables.split()]
+    matchers = [*map(chosen, variables.split()), *more]
     matchers += [f'{label}="{value}"' for label, value in fixed.items()]
     return f"driftgauge_{metric}{{{', '.join(matchers)}}}"
 
@@ -110,20 +118,17 @@ def mapping(meanings: dict[str, tuple[str, str]]) -> list[kinds.ValueMapping]:
     return [kinds.ValueMap(options=options)]
 
 
-def link(title: str, uid: str, query: str) -> dashboard.DashboardLink:
-    url = f"/d/{uid}?${{__url_time_range}}&${{datasource:queryparam}}&{query}"
+def link(title: str, uid: str, *query: str) -> dashboard.DashboardLink:
+    url = "&".join([f"/d/{uid}?${{__url_time_range}}", "${datasource:queryparam}", *query])
     return dashboard.DashboardLink(title).type(kinds.DashboardLinkType.LINK).url(url)
 
 
-def variable(
-    name: str, series: str, *, several: bool = False, first: str = "", label: str = ""
-) -> dashboard.QueryVariable:
-    query = f"label_values({series}, {label or name})"
+def variable(name: str, series: str, *, several: bool = False, first: str = "") -> dashboard.QueryVariable:
+    query = f"label_values({series}, {_VARIABLES.get(name, name)})"
     result = dashboard.QueryVariable(name).label(name.capitalize()).datasource(DATASOURCE)
     result.query(query).definition(query).sort(kinds.VariableSort.ALPHABETICAL_ASC)
     result.refresh(kinds.VariableRefresh.ON_TIME_RANGE_CHANGED)
-    # Grafana escapes a value for =~ only where the variable takes several.
-    result.multi(_MATCHERS.get(name) == "=~" or several)
+    result.multi(several or name == "segment")
     if several:
         result.include_all(True).all_value(".+").current(kinds.VariableOption(text="All", value="$__all"))
     elif first:
@@ -131,10 +136,19 @@ def variable(
     return result
 
 
-def board(uid: str, title: str, description: str) -> dashboard.Dashboard:
-    layers = dashboard.DashboardLink("Layers").type(kinds.DashboardLinkType.DASHBOARDS).tags([TAG])
+def board(uid: str, description: str, carried: Mapping[str, str]) -> dashboard.Dashboard:
+    """`carried` are the variables that a link to another dashboard takes along.
+
+    Grafana keeps whatever an address says, so several values, or All, must never reach a variable for one.
+    """
+    layers = [
+        link(title, other, *(f"${{{name}:queryparam}}" for name in carried.get(other, "").split()))
+        for other, title in _LAYERS.items()
+        if other != uid
+    ]
+    source = dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
     return (
-        dashboard.Dashboard(f"driftgauge / {title}")
+        dashboard.Dashboard(f"driftgauge / {_LAYERS[uid]}")
         .uid(uid)
         .description(f"{description} {GENERATED}.")
         .tags([TAG])
@@ -142,23 +156,23 @@ def board(uid: str, title: str, description: str) -> dashboard.Dashboard:
         .time("now-6h", "now")
         .refresh("30s")
         .tooltip(kinds.DashboardCursorSync.CROSSHAIR)
-        .link(layers.include_vars(True).keep_time(True))
-        .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+        .links([*layers])
+        .with_variable(source.current(kinds.VariableOption(text="default", value="default")))
     )
 
 
-def model_board(uid: str, title: str, description: str) -> dashboard.Dashboard:
+def model_board(uid: str, description: str, carried: Mapping[str, str]) -> dashboard.Dashboard:
     """About one model, with its incidents, versions and notes marked on the charts."""
-    result = board(uid, title, description).with_variable(variable("model", "driftgauge_fresh"))
+    result = board(uid, description, carried).with_variable(variable("model", "driftgauge_fresh"))
     incidents = agreed("incident, severity, summary", select("incident_info"))
     title = "Incident {{incident}}, {{severity}}"
     result.annotation(_annotation("Incidents", "orange", incidents, title, "{{summary}}"))
     alerts = agreed("incident, feature, summary", select("alert_info"))
     mark = _annotation("Alerts", "gray", alerts, "{{feature}}, in incident {{incident}}", "{{summary}}")
     result.annotation(mark.enable(False))
-    logged = agreed("kind, author, text", select("annotation_timestamp_seconds"))
     for name, colour, matcher in (("Model versions", "purple", "="), ("Notes and changes", "blue", "!=")):
-        expression = logged.replace("}", f', kind{matcher}"version"}}') + " * 1000"
+        logged = select("annotation_timestamp_seconds", "model", f'kind{matcher}"version"')
+        expression = agreed("kind, author, text", logged) + " * 1000"
         mark = _annotation(name, colour, expression, "{{kind}}, by {{author}}", "{{text}}")
         result.annotation(mark.use_value_for_time(True))
     return result

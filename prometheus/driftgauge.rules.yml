@@ -17,7 +17,7 @@ groups:
       )
   - record: driftgauge:incident
     expr: |-
-      max by (model, incident, severity, owner, expected, summary, effect, cause, feature, segment, detector, known_event, onset, onset_text, fired_at_text, resolved_at_text, window, versions, reference_id) (topk by (model, incident) (1,
+      max by (model, incident, severity, owner, expected, summary, effect, cause, feature, segment, detector, known_event, onset, onset_text, fired_at_text, resolved_at_text, window, versions, reference_id, own_reference, chart_window, chart_measure) (topk by (model, incident) (1,
         (2 * driftgauge_incident_info{severity="red"} or driftgauge_incident_info)
         unless on (model, job, instance) driftgauge_dependency_up{dependency="store"} == 0
       ))
@@ -65,7 +65,7 @@ groups:
       segment: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .segment }}{{ end }}{{ end }}'
       page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}&incident={{ $labels.incident }}
       runbook_url: http://localhost:9464/runbook#driftgaugedriftred
-      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ if ne .feature "(model)" }}var-feature={{ .feature | urlquery }}&{{ end }}var-segment={{ .segment | urlquery }}{{ if .window }}&var-{{ if match "^(performance|base_rate|review|missing_labels|earlier_performance)$" .detector }}period{{ else }}window{{ end }}={{ .window | urlquery }}{{ end }}&viewPanel={{ if match "^(performance|base_rate|review|missing_labels|earlier_performance)$" .detector }}103{{ else if eq .detector "cusum" }}102{{ else if eq .detector "volume" }}104{{ else }}101{{ end }}{{ end }}{{ end }}
+      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ if ne .feature "(model)" }}var-feature={{ reReplaceAll `^(.*) \(contract\)$` "$1" .feature | urlquery }}&{{ end }}var-segment={{ if .own_reference }}{{ reReplaceAll ",.*" "" .segment | urlquery }}{{ else }}{{ .segment | urlquery }}{{ end }}{{ if .chart_measure }}&var-period={{ .chart_window }}&var-measure={{ .chart_measure }}{{ else if .chart_window }}&var-window={{ .chart_window }}{{ end }}&viewPanel={{ if eq .detector "missing_labels" }}110{{ else if and .chart_measure .own_reference }}108{{ else if and .chart_measure (ne .segment "all") }}111{{ else if .chart_measure }}103{{ else if eq .detector "cusum" }}102{{ else if eq .detector "volume" }}104{{ else if eq .detector "contract" }}109{{ else }}101{{ end }}{{ end }}{{ end }}
   - alert: DriftgaugeDriftYellow
     expr: |-
       max by (model, incident, owner) (
@@ -100,7 +100,7 @@ groups:
       segment: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .segment }}{{ end }}{{ end }}'
       page_url: http://localhost:9464/?model={{ $labels.model | urlquery }}&incident={{ $labels.incident }}
       runbook_url: http://localhost:9464/runbook#driftgaugedriftyellow
-      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ if ne .feature "(model)" }}var-feature={{ .feature | urlquery }}&{{ end }}var-segment={{ .segment | urlquery }}{{ if .window }}&var-{{ if match "^(performance|base_rate|review|missing_labels|earlier_performance)$" .detector }}period{{ else }}window{{ end }}={{ .window | urlquery }}{{ end }}&viewPanel={{ if match "^(performance|base_rate|review|missing_labels|earlier_performance)$" .detector }}103{{ else if eq .detector "cusum" }}102{{ else if eq .detector "volume" }}104{{ else }}101{{ end }}{{ end }}{{ end }}
+      dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model={{ $labels.model | urlquery }}&{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ if ne .feature "(model)" }}var-feature={{ reReplaceAll `^(.*) \(contract\)$` "$1" .feature | urlquery }}&{{ end }}var-segment={{ if .own_reference }}{{ reReplaceAll ",.*" "" .segment | urlquery }}{{ else }}{{ .segment | urlquery }}{{ end }}{{ if .chart_measure }}&var-period={{ .chart_window }}&var-measure={{ .chart_measure }}{{ else if .chart_window }}&var-window={{ .chart_window }}{{ end }}&viewPanel={{ if eq .detector "missing_labels" }}110{{ else if and .chart_measure .own_reference }}108{{ else if and .chart_measure (ne .segment "all") }}111{{ else if .chart_measure }}103{{ else if eq .detector "cusum" }}102{{ else if eq .detector "volume" }}104{{ else if eq .detector "contract" }}109{{ else }}101{{ end }}{{ end }}{{ end }}
     for: 10m
   - alert: DriftgaugeServiceDown
     expr: |-

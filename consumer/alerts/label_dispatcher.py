@@ -219,6 +219,7 @@ class LabelDispatcher:
             at=self._step.at,
             summary=search.sentence(harm),
             cause=self._detector.cause,
+            measure=search.chart.measure,
             incident=incident,
         )
         self._memory.raised.append(

@@ -93,6 +93,8 @@ class AlertingSettings(Section):
     """Where people reach driftgauge's own page. Default: the address in `listen`."""
     grafana_url: Url | None = None
     """Where people reach Grafana. With it, each alert links to its panel."""
+    grafana_datasource: str | None = Field(default=None, pattern=r"^[\w-]+$")
+    """The uid of the Prometheus data source that those links choose. Default: Grafana's default one."""
     runbook_url: Url | None = None
     """Your own runbook, with a heading for each alert's name. Default: the one that the service serves."""
     most_lag: int = Field(default=100_000, gt=0)

@@ -32,6 +32,7 @@ _performance, _service = map(_section, ["Performance", "Service"])
 _INCIDENT = "model incident severity owner expected"
 _ALERT = "model feature segment detector severity owner"
 _FEATURE = "model feature window"
+_CONTEXT = "window versions reference_id own_reference chart_window chart_measure"
 
 INCIDENT = _alerts(
     "incident",
@@ -41,14 +42,15 @@ INCIDENT = _alerts(
 INCIDENT_INFO = _alerts(
     "incident_info",
     f"{_INCIDENT} summary effect cause feature segment detector known_event "
-    "onset onset_text fired_at_text resolved_at_text window versions reference_id",
+    f"onset onset_text fired_at_text resolved_at_text {_CONTEXT}",
     "1 for each incident, with its headline and effect, which may change. "
-    "`onset` is in ISO 8601, and the times as text are in the model's time zone.",
+    "`onset` is in ISO 8601, and the times as text are in the model's time zone. "
+    "`chart_window` and `chart_measure` are what a link to a dashboard chooses.",
 )
 ALERT = _alerts("alert", _ALERT, "1 for each open alert. Alerts are the evidence of incidents.")
 ALERT_INFO = _alerts(
     "alert_info",
-    f"{_ALERT} id summary cause onset fired_at window versions reference_id incident",
+    f"{_ALERT} id summary cause onset fired_at {_CONTEXT} incident",
     "1 for each alert, with its id, its text and its incident, which are fixed when it fires.",
 )
 MODEL_INFO = _alerts(

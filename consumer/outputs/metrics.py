@@ -7,6 +7,7 @@ from typing import TypeAlias
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from consumer.alerts.detectors import ON_LABELS
 from consumer.decode.reasons import Reason
 from consumer.outputs import catalogue as metric
 from consumer.outputs.reports.labels import LabelsReport
@@ -120,7 +121,7 @@ def _incidents(report: ModelReport) -> Iterator[MetricSample]:
         instants = incident.onset, incident.fired_at, incident.resolved_at
         times = iso(incident.onset), *("" if at is None else written(at, report.timezone) for at in instants)
         leading = alerts.get(incident.leading_alert)
-        context = _context(leading) if leading else ("", "", report.reference_id)
+        context = _context(report, leading) if leading else ("", "", report.reference_id, "", "", "")
         yield metric.INCIDENT, labels, 1
         yield metric.INCIDENT_INFO, (*labels, *headline, *subject, *times, *context), 1
 
@@ -133,11 +134,23 @@ def _alerts(report: ModelReport) -> Iterator[MetricSample]:
     for labels, alert in by_labels.items():
         text = alert.id, alert.summary, alert.cause, iso(alert.onset), iso(alert.fired_at)
         yield metric.ALERT, labels, 1
-        yield metric.ALERT_INFO, (*labels, *text, *_context(alert), alert.incident), 1
+        yield metric.ALERT_INFO, (*labels, *text, *_context(report, alert), alert.incident), 1
 
 
-def _context(alert: Alert) -> tuple[str, str, str]:
-    return alert.window or "", ", ".join(alert.versions), alert.reference_id
+def _context(report: ModelReport, alert: Alert) -> tuple[str, ...]:
+    stored = alert.window or "", ", ".join(alert.versions), alert.reference_id, alert.own_reference or ""
+    return *stored, *_charted(report, alert)
+
+
+def _charted(report: ModelReport, alert: Alert) -> tuple[str, str]:
+    """A window and, for an alert on labels, a measure. The longest window is the likeliest to have data."""
+    if alert.detector not in ON_LABELS:
+        return alert.window or [*report.windows][-1], ""
+    if not (labels := report.by_version.get(alert.own_reference or "", report).labels):
+        return "", ""
+    *_, (longest, window) = labels.windows.items()
+    is_exported = alert.measure in measures(window.overall)
+    return longest, alert.measure if alert.measure and is_exported else labels.headline
 
 
 def _standing(view: ModelView) -> Iterator[MetricSample]:

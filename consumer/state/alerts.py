@@ -55,6 +55,8 @@ class Alert(BaseModel):
     cause: str
     """The likely kind of cause, such as `defect` or `population`."""
     window: str | None = None
+    measure: str | None = None
+    """Of an alert on performance or the base rate: what moved, such as `accuracy`."""
     versions: tuple[str, ...] = ()
     reference_id: str
     own_reference: str | None = None
@@ -108,6 +110,7 @@ class AlertTracker:
         summary: str,
         cause: str,
         window: str | None = None,
+        measure: str | None = None,
         versions: Sequence[str] = (),
         incident: str | None = None,
         lead: Lead | None = None,
@@ -123,6 +126,7 @@ class AlertTracker:
             summary=of_version(self._version, summary),
             cause=cause,
             window=window,
+            measure=measure,
             versions=tuple(versions),
             reference_id=self._reference_id,
             own_reference=self._version,

@@ -9,6 +9,7 @@ from heapq import nlargest
 from importlib.metadata import version
 from typing import NamedTuple
 
+from consumer.alerts.active import OVERDUE
 from consumer.config.expected import KnownEvent
 from consumer.outputs.page import charts, formats
 from consumer.outputs.page.drawing import Chart, ChartLine, ChartMark, Plot
@@ -154,7 +155,8 @@ class Sheet:
     @cached_property
     def _marks(self) -> list[ChartMark]:
         known = [KnownEvent(**dict(own)) for own in self.period.known_events]
-        return charts.marks(self.period.incidents, self.period.log, known)
+        of_the_data = [own for own in self.period.incidents if own.detector != OVERDUE.detector]
+        return charts.marks(of_the_data, self.period.log, known)
 
 
 def _worst_features(report: DayReport) -> dict[str, SliceReport]:

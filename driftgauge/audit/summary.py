@@ -87,6 +87,8 @@ def _performance(found: PeriodPerformance) -> PeriodFinding:
 
     overall = found.overall
     text = f"{', '.join(map(compared, found.watched))}; {formats.percent(overall.coverage)} labelled."
+    if red := sum(point.performance.verdict == "red" for point in found.days):
+        text += f" Red on {counted(red, 'day')}."
     verdict = formats.FILTERS["status"](overall.verdict)
     return PeriodFinding(overall.verdict, f"Performance, {model_title(found)}", verdict, text)
 

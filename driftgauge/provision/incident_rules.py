@@ -5,13 +5,14 @@ Users' text reaches an alert as the labels of a series, never as part of a templ
 
 from typing import Any, TypeAlias
 
-from consumer.alerts.detectors import ON_LABELS
+from consumer.alerts.detectors.contract import ContractDetector
 from consumer.alerts.detectors.cusum import CusumDetector
+from consumer.alerts.detectors.missing_labels import MissingLabelsDetector
 from consumer.alerts.detectors.volume import VolumeDetector
 from consumer.config.oncall import Lineage
 from consumer.outputs import catalogue as metric
 from consumer.state.alerts import WHOLE_MODEL
-from driftgauge.provision.links import DIAGNOSIS, Links, PanelId
+from driftgauge.provision.links import DIAGNOSIS, OF_A_CONTRACT, Links, PanelId
 from sketches.psi import Severity
 
 Rule: TypeAlias = dict[str, Any]
@@ -131,16 +132,25 @@ def _cost(figure: str, basis: str) -> str:
 
 def _panel() -> str:
     """The part of the dashboard's address that shows what the headline is about."""
-    on_labels = f'match "^({"|".join(ON_LABELS)})$" .detector'
-    panels = {CusumDetector.name: PanelId.CUSUM, VolumeDetector.name: PanelId.TRAFFIC}
-    on_buckets = "".join(f'{{{{ else if eq .detector "{name}" }}}}{id_}' for name, id_ in panels.items())
+    panels = {
+        f'eq .detector "{MissingLabelsDetector.name}"': PanelId.COVERAGE,
+        "and .chart_measure .own_reference": PanelId.VERSIONS,
+        'and .chart_measure (ne .segment "all")': PanelId.SEGMENTS,
+        ".chart_measure": PanelId.PERFORMANCE,
+        f'eq .detector "{CusumDetector.name}"': PanelId.CUSUM,
+        f'eq .detector "{VolumeDetector.name}"': PanelId.TRAFFIC,
+        f'eq .detector "{ContractDetector.name}"': PanelId.CONTRACTS,
+    }
+    # Grafana keeps even an empty value, so none is given. A version's own slices are not exported.
     return (
-        f'{{{{ if ne .feature "{WHOLE_MODEL}" }}}}var-feature={{{{ .feature | urlquery }}}}&{{{{ end }}}}'
-        "var-segment={{ .segment | urlquery }}"
-        f"{{{{ if .window }}}}&var-{{{{ if {on_labels} }}}}period{{{{ else }}}}window{{{{ end }}}}="
-        "{{ .window | urlquery }}{{ end }}"
-        f"&viewPanel={{{{ if {on_labels} }}}}{PanelId.PERFORMANCE}{on_buckets}"
-        f"{{{{ else }}}}{PanelId.PSI}{{{{ end }}}}"
+        f'{{{{ if ne .feature "{WHOLE_MODEL}" }}}}var-feature='
+        f'{{{{ reReplaceAll `^{OF_A_CONTRACT}$` "$1" .feature | urlquery }}}}&{{{{ end }}}}'
+        'var-segment={{ if .own_reference }}{{ reReplaceAll ",.*" "" .segment | urlquery }}'
+        "{{ else }}{{ .segment | urlquery }}{{ end }}"
+        "{{ if .chart_measure }}&var-period={{ .chart_window }}&var-measure={{ .chart_measure }}"
+        "{{ else if .chart_window }}&var-window={{ .chart_window }}{{ end }}&viewPanel={{ if "
+        + "{{ else if ".join(f"{condition} }}}}{panel}" for condition, panel in panels.items())
+        + f"{{{{ else }}}}{PanelId.PSI}{{{{ end }}}}"
     )
 
 

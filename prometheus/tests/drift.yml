@@ -9,9 +9,9 @@ tests:
         values: _x2 1x4 stale
       - series: driftgauge_incident{instance="b", model="fraud", incident="a1b2c3d4", severity="red", owner="risk", expected="false"}
         values: _x2 1x4 stale
-      - series: driftgauge_incident_info{instance="a", model="fraud", incident="a1b2c3d4", severity="red", owner="risk", expected="false", feature="amount", segment="country=DE", detector="psi", summary="amount is 100 times higher.", effect="The flag rate doubled.", cause="defect", onset="2026-03-01T11:42:00Z", onset_text="1 Mar 2026 12:42 CET", fired_at_text="1 Mar 2026 13:00 CET", window="1h", versions="v1, v2", reference_id="0f0f"}
+      - series: driftgauge_incident_info{instance="a", model="fraud", incident="a1b2c3d4", severity="red", owner="risk", expected="false", feature="amount", segment="country=DE", detector="psi", summary="amount is 100 times higher.", effect="The flag rate doubled.", cause="defect", onset="2026-03-01T11:42:00Z", onset_text="1 Mar 2026 12:42 CET", fired_at_text="1 Mar 2026 13:00 CET", window="1h", chart_window="1h", versions="v1, v2", reference_id="0f0f"}
         values: _x2 1x4 stale
-      - series: driftgauge_incident_info{instance="b", model="fraud", incident="a1b2c3d4", severity="red", owner="risk", expected="false", feature="amount", segment="country=DE", detector="psi", summary="amount is 100 times higher.", effect="The flag rate doubled.", cause="defect", onset="2026-03-01T11:42:00Z", onset_text="1 Mar 2026 12:42 CET", fired_at_text="1 Mar 2026 13:00 CET", window="1h", versions="v1, v2", reference_id="0f0f"}
+      - series: driftgauge_incident_info{instance="b", model="fraud", incident="a1b2c3d4", severity="red", owner="risk", expected="false", feature="amount", segment="country=DE", detector="psi", summary="amount is 100 times higher.", effect="The flag rate doubled.", cause="defect", onset="2026-03-01T11:42:00Z", onset_text="1 Mar 2026 12:42 CET", fired_at_text="1 Mar 2026 13:00 CET", window="1h", chart_window="1h", versions="v1, v2", reference_id="0f0f"}
         values: _x2 1x4 stale
       - {series: 'driftgauge_incident_cost{instance="a", model="fraud", incident="a1b2c3d4", unit="EUR", figure="estimated_excess"}', values: _x2 7400x4}
       - {series: 'driftgauge_incident_cost{instance="a", model="fraud", incident="a1b2c3d4", unit="EUR", figure="excess"}', values: _x2 1250.2x4}
@@ -112,7 +112,7 @@ tests:
   - name: an incident that ends while its ticket waits is still sent, and one on labels leads to their panel
     interval: 1m
     input_series:
-      - series: driftgauge_incident_info{model="fraud", incident="5e", severity="yellow", owner="risk", feature="(model)", segment="all", detector="performance", window="7d", summary="AUC fell.", cause="degradation", onset="2026-03-01T00:00:00Z", onset_text="1 Mar 2026 00:00 UTC", fired_at_text="2 Mar 2026 00:00 UTC", resolved_at_text="3 Mar 2026 00:00 UTC", reference_id="0f0f"}
+      - series: driftgauge_incident_info{model="fraud", incident="5e", severity="yellow", owner="risk", feature="(model)", segment="all", detector="performance", window="7d", chart_window="7d", chart_measure="auc", summary="AUC fell.", cause="degradation", onset="2026-03-01T00:00:00Z", onset_text="1 Mar 2026 00:00 UTC", fired_at_text="2 Mar 2026 00:00 UTC", resolved_at_text="3 Mar 2026 00:00 UTC", reference_id="0f0f"}
         values: 1x4 stale
       - series: driftgauge_model_info{model="fraud", owner="risk", yellow_within="1d", yellow_action="Look."}
         values: 1x20
@@ -140,5 +140,5 @@ tests:
                 Record the verdict: driftgauge ack 5e --model fraud --verdict VERDICT --note TEXT
               page_url: http://localhost:9464/?model=fraud&incident=5e
               runbook_url: http://localhost:9464/runbook#driftgaugedriftyellow
-              dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model=fraud&var-segment=all&var-period=7d&viewPanel=103
+              dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model=fraud&var-segment=all&var-period=7d&var-measure=auc&viewPanel=103
       - {eval_time: 16m, alertname: DriftgaugeDriftYellow}

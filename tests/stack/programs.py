@@ -19,6 +19,8 @@ _PACKAGES = {
     "chromium": "chromium",
     "java": "default-jre-headless",
     "mvn": "maven",
+    "node": "nodejs",
+    "npm": "npm",
     "openssl": "openssl",
     "prometheus": "prometheus",
     "promtool": "prometheus",
@@ -88,6 +90,23 @@ def python_packages(requirements):
             options = ["--quiet", "--no-deps", "--no-compile", "--ignore-requires-python", "--upgrade"]
             run([sys.executable, "-m", "pip", "install", *options, "--target", partial, "-r", requirements])
             partial.rename(folder)
+    return folder
+
+
+def node_packages(pins):
+    """A folder with the npm packages that the file pins, and none of their dependencies."""
+    folder = CACHE / f"node-{hashlib.sha256(pins.read_bytes()).hexdigest()[:12]}"
+    if not folder.exists():
+        npm, partial, names = require("npm"), folder.with_suffix(".partial"), pins.read_text().split()
+        with _installing():
+            if not folder.exists():
+                partial.mkdir(exist_ok=True)
+                run([npm, "pack", "--silent", "--pack-destination", partial, *names])
+                for name, _, version in (pin.rpartition("@") for pin in names):
+                    archive = partial / f"{name.lstrip('@').replace('/', '-')}-{version}.tgz"
+                    (partial / name).mkdir(parents=True, exist_ok=True)
+                    run(["tar", "-xzf", archive, "-C", partial / name, "--strip-components=1"])
+                partial.rename(folder)
     return folder
 
 
