@@ -10,7 +10,8 @@ from consumer.outputs.reports.reporter import Reporter
 from consumer.state import in_force, monitoring_log
 from consumer.state.counters import PREFIX, Counters
 from consumer.store.transaction import Transaction
-from consumer.times import HOUR
+from consumer.times import HOUR, wall_clock
+from driftgauge.audit.report import model_period
 from sketches.layout import ALL
 
 _BY_THE_WALL_CLOCK = {"heartbeat", "last_event_at", "recent_rejections", "settings"}
@@ -50,7 +51,7 @@ def _count(bins, values):
 
 
 def everything(deployment):
-    """Each stored counter, window, CUSUM value, past result and alert."""
+    """Each stored counter, window, CUSUM value, past result, alert and daily total."""
     with deployment.store() as store:
         transaction, reporter = Transaction(store, "fraud"), Reporter(store, "fraud")
         spec = in_force.require_spec(transaction)
@@ -75,8 +76,12 @@ def everything(deployment):
             if e.alert
         }
         logged = sum(entry.alert is not None for entry in monitoring_log.entries(transaction))
+        period = model_period(store, "fraud", "2000-01-01", None, wall_clock())
         return {
             "counters": stored,
+            "days": {day.day: day.events for day in period.days if day.events},
+            "rejected by day": period.rejected,
+            "performance by day": [own.model_dump(include={"overall", "days"}) for own in period.performance],
             "report": report,
             "history": reporter.history().model_dump(),
             "alerts": alerts,
