@@ -104,16 +104,17 @@ class Commit:
 
         # 2. What is read is guarded, so a bucket cannot close between being found open and being added to.
         counters, totals = Counters(transaction, spec), read_totals(transaction, spec)
-        days, refills = DailyCounter(transaction, spec, totals), any(b.refilled for b in self._batches)
+        days = DailyCounter(transaction, spec, totals, counters.head.closed)
+        refills = any(batch.refilled for batch in self._batches)
         filled: set[int] = set()
         new: Counter[int] = Counter()
         for by_bucket in counted:
             counters.add(by_bucket)
             filled.update(by_bucket)
             if not refills:
-                new += days.add(by_bucket, counters.head.closed)
+                new += days.add(by_bucket)
         for by_bucket in self._count_new() if refills else ():
-            new += days.add(by_bucket, counters.head.closed)
+            new += days.add(by_bucket)
         if filled:
             totals.note_filled(filled, counters.head.closed)
         if new:

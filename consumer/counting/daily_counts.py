@@ -25,14 +25,15 @@ SHORTEST_SILENCE = 15 * MINUTE
 class DailyCounter:
     """A view for one transaction, which must also store `totals`."""
 
-    def __init__(self, transaction: Transaction, spec: ModelSpec, totals: Totals) -> None:
-        self._transaction, self._spec = transaction, spec
-        totals.tenure = daily.tenure_after(transaction, spec, totals.tenure, "events", totals.events)
+    def __init__(self, transaction: Transaction, spec: ModelSpec, totals: Totals, closed: int | None) -> None:
+        self._transaction, self._spec, self._closed = transaction, spec, closed
+        counted_until = totals.filled_until(closed) * spec.bucket if totals.events else None
+        totals.tenure = daily.tenure_after(transaction, spec, totals.tenure, "events", counted_until)
         self._tenure = totals.tenure
 
-    def add(self, by_bucket: Mapping[int, BucketCounts], closed: int | None) -> Counter[int]:
+    def add(self, by_bucket: Mapping[int, BucketCounts]) -> Counter[int]:
         """Returns the events by bucket."""
-        spec, layout = self._spec, self._spec.layout
+        spec, layout, closed = self._spec, self._spec.layout, self._closed
         for day, group in groupby(sorted(by_bucket), lambda bucket: daily.day_of_bucket(spec, bucket)):
             sketches = {bucket: by_bucket[bucket].sketch for bucket in group}
             whole = layout.coarsen(np.sum([sketch.counts for sketch in sketches.values()], axis=0))

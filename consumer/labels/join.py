@@ -140,8 +140,7 @@ class LabelJoin:
             oldest = state.settled - self._horizon
             matcher.match(unlabelled, arrived.labels, runs, state.manifest.rate, self._horizon, oldest)
         counters.add(matcher.entries, now, state.untested)
-        joined = state.totals.get("joined", 0)
-        state.tenure = daily.tenure_after(transaction, self._spec, state.tenure, "labels", joined)
+        state.tenure = daily.tenure_after(transaction, self._spec, state.tenure, "labels")
         add_to_days(transaction, self.layout, state.tenure, matcher.entries)
         counted = chain(matcher.entries, *matcher.earlier_entries.values())
         state.latest = max([state.latest, *(int(part.arrived.max(initial=NEVER)) for part in counted)])

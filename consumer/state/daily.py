@@ -43,8 +43,8 @@ class Tenure(msgspec.Struct):
     since: int
     """When its settings came into force, by the wall clock, like `began`."""
     began: int
-    inherited: int
-    """What had been counted before there were daily figures."""
+    inherited_until: int | None = None
+    """The event time up to which events had been counted before there were daily figures."""
 
 
 class DayCounts(msgspec.Struct):
@@ -148,7 +148,9 @@ def terms_of(spec: ModelSpec) -> tuple[str, Terms]:
     return content_id(msgspec.structs.astuple(terms)), terms
 
 
-def tenure_after(transaction: Transaction, spec: ModelSpec, last: str, kind: DailyKind, counted: int) -> str:
+def tenure_after(
+    transaction: Transaction, spec: ModelSpec, last: str, kind: DailyKind, inherited_until: int | None = None
+) -> str:
     """The tenure to count under, which is begun if it is not `last`. The caller stores it in that place."""
     if spec.revision is None and last:  # A generation that is being left finishes its work.
         return last
@@ -159,7 +161,7 @@ def tenure_after(transaction: Transaction, spec: ModelSpec, last: str, kind: Dai
     tenure, (terms_id, terms) = f"{stem}-{content_id(last)[:6]}", terms_of(spec)
     now, since = wall_clock(), in_force.require(transaction).since
     transaction.put(f"{PREFIX}terms/{terms_id}", pack(terms))
-    begun = Tenure(terms_id, last, since or now, now, 0 if last else counted)
+    begun = Tenure(terms_id, last, since or now, now, None if last else inherited_until)
     transaction.put(f"{PREFIX}tenure/{tenure}", pack(begun))
     return tenure
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import date
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -71,10 +72,13 @@ class Books:
         """Oldest first."""
         return sorted(self._all("limits").values(), key=lambda own: own.since)
 
-    def has_earlier_counts(self, kind: DailyKind) -> bool:
-        """Whether the model was counting before the store kept daily figures."""
-        line = self._line(self._tip(kind, None))
-        return self.tenures[line[-1]].inherited > 0 if line else True
+    @cached_property
+    def unrecorded_until(self) -> int | None:
+        """The last day that had events counted before the store kept daily figures. None if there is none."""
+        if not self.tenures:
+            return date.max.toordinal() if read_totals(self.transaction, self.spec).events else None
+        until = max(tenure.inherited_until or 0 for tenure in self.tenures.values())
+        return daily.day_of(until - 1, self.spec.settings.timezone) if until else None
 
     def once(
         self,

@@ -133,12 +133,11 @@ def _from_counters(books: Books, days: Days) -> Iterator[tuple[int, DayCounts]]:
     """The days from before there were daily figures, as far as the counters' history still holds them."""
     spec, transaction = books.spec, books.transaction
     counters, totals = Counters(transaction, spec), read_totals(transaction, spec)
-    if not (totals.events and books.has_earlier_counts("events")):
+    if (last := books.unrecorded_until) is None:
         return
     span, closed = counters.coarse_span, counters.head.closed
     blocks = {bucket // span for bucket in totals.open_from(closed)}
     blocks.update(range(counters.oldest // span, -(-closed // span)) if closed else ())
-    last = min((day for day, _ in books.stored_days("events")), default=days.numbers.stop)
 
     def day_of(block: int) -> int:
         return daily.day_of(block * spec.history_block + spec.history_block // 2, days.timezone)

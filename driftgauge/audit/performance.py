@@ -26,7 +26,7 @@ class PeriodPerformance(BaseModel):
     """Of one model's predictions in the period, with the labels that have come by now."""
 
     reference_id: str
-    """The first that it was served with."""
+    """The last that it was served with in the period."""
     version: str | None
     watched: list[str]
     """The measures that alerts watch."""
@@ -53,7 +53,7 @@ class _ModelCounts:
 
 def period_performance(books: Books, days: Days) -> list[PeriodPerformance]:
     """By the day of their first predictions."""
-    layouts, tallies = _layouts(books), dict[tuple[str, str | None], _ModelCounts]()
+    layouts, tallies = _layouts(books, days), dict[tuple[str, str | None], _ModelCounts]()
     for day, version, record in books.records("labels", days.numbers):
         for model_id, shares in record.items():
             if (model := (model_id, version)) not in layouts:
@@ -62,16 +62,16 @@ def period_performance(books: Books, days: Days) -> list[PeriodPerformance]:
             tally = tallies.setdefault(model, _ModelCounts(layouts[model]))
             for _, share in books.once("labels", version, shares, _size(tally.layout)):
                 tally.add(day, share)
-    if books.spec.baseline and books.has_earlier_counts("labels"):
+    if books.spec.baseline and books.unrecorded_until:
         layout = LabelLayout(books.spec)
         _add_earlier_days(books, days, tallies.setdefault((layout.model_id, None), _ModelCounts(layout)))
     found = [_describe(tally, days.timezone) for tally in tallies.values() if tally.days]
     return sorted(found, key=lambda own: own.days[0].time)
 
 
-def _layouts(books: Books) -> dict[tuple[str, str | None], LabelLayout]:
-    """By model and version."""
-    tenures = sorted(books.tenures.values(), key=lambda tenure: tenure.began)
+def _layouts(books: Books, days: Days) -> dict[tuple[str, str | None], LabelLayout]:
+    """By model and version, with the last settings that it had by the period's end."""
+    tenures = sorted(books.tenures.values(), key=lambda tenure: (tenure.since >= days.stop, -tenure.began))
     layouts: dict[tuple[str, str | None], LabelLayout] = {}
     for terms in dict.fromkeys(tenure.terms for tenure in tenures):
         if (spec := books.spec_of(terms)) and spec.baseline:
@@ -93,10 +93,9 @@ def _add_earlier_days(books: Books, days: Days, tally: _ModelCounts) -> None:
         for slot in np.flatnonzero(counts[:, 0, PREDICTIONS]).tolist():
             middle = (first + slot) * history.span + history.span // 2
             earlier[daily.day_of(middle, days.timezone)] += counts[slot, 0]
-    last = min((day for day, _ in books.stored_days("events")), default=days.numbers.stop)
     for day, counts in earlier.items():
         known = tally.days[day][PREDICTIONS] if day in tally.days else 0
-        if day in days.numbers and day <= last and counts[PREDICTIONS] > known:
+        if day in days.numbers and day <= (books.unrecorded_until or 0) and counts[PREDICTIONS] > known:
             tally.days[day] = counts
             books.lack(
                 "Performance from before the daily figures is by periods of a few hours, each given to "

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from consumer.config.expected import KnownEvent
-from consumer.errors import InputError
+from consumer.errors import DamagedRecordError, DriftgaugeError, InputError, UnavailableError
 from consumer.outputs.page import formats, in_notebook
 from consumer.state import daily, in_force, known_events, monitoring_log
 from consumer.state.monitoring_log import LogEntry
@@ -30,11 +30,13 @@ from driftgauge.audit.terms import TermsReport, terms_reports
 from driftgauge.project import open_project, refusing
 
 
-class PeriodReport(BaseModel):
+class PeriodReport(BaseModel, arbitrary_types_allowed=True):
     made_at: Instant
     models: dict[str, ModelPeriod]
     left_out: dict[str, str]
     """The models that the store cannot tell of, each with the reason."""
+    failure: DriftgaugeError | None = Field(default=None, exclude=True)
+    """Why one of them could not be read. The command fails with it, once it has shown the others."""
 
     def to_dict(self) -> dict[str, Any]:
         """What the command prints with --json."""
@@ -72,12 +74,17 @@ def run_report(
         refuse_overwriting(html, config, settings.store, *references)
         report = PeriodReport(made_at=now, models={}, left_out={})
         for name in [settings.model_name(model)] if model else settings.names:
-            if found := model_period(store, name, since, until, now):
-                report.models[name] = found
-            else:
-                report.left_out[name] = "the store holds nothing for it, so it was not watched"
+            try:
+                if found := model_period(store, name, since, until, now):
+                    report.models[name] = found
+                else:
+                    report.left_out[name] = "the store holds nothing for it, so it was not watched"
+            except (DamagedRecordError, UnavailableError) as error:
+                report.left_out[name], report.failure = str(error), error
     if not report.models:
-        raise InputError(f"the store holds nothing for {listed(report.left_out)}: start `driftgauge run`")
+        raise report.failure or InputError(
+            f"the store holds nothing for {listed(report.left_out)}: start `driftgauge run`"
+        )
     if html:
         Path(html).write_text(report.to_html(), "utf-8")
     return report
@@ -132,7 +139,7 @@ def _lacks(
 ) -> Iterator[str]:
     totals = read_totals(books.transaction, books.spec)
     began = min((tenure.began for tenure in books.tenures.values()), default=None)
-    if totals.events and books.has_earlier_counts("events") and (began is None or days.start < began):
+    if books.unrecorded_until and (began is None or days.start < began):
         when = "yet" if began is None else f"before {formats.moment(began, days.timezone)}"
         yield (
             f"The store kept no daily figures {when}. It cannot say when the service was down or behind "

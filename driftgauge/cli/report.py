@@ -25,3 +25,5 @@ def report(
     found = run_report(config, model, since, until, html)
     ending = f"The whole report is in {html}." if html else "For the whole report, add --html FILE or --json."
     show(as_json, found, *found.lines(), ending)
+    if found.failure:
+        raise found.failure

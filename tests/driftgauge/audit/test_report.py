@@ -1,6 +1,7 @@
 """Gaps, answers, retention, and the command."""
 
 import json
+import shutil
 from contextlib import closing
 from dataclasses import replace
 
@@ -169,6 +170,16 @@ def test_wrong_periods_and_input_files_are_refused(project):
         before = path.read_bytes()
         assert "would overwrite its input" in refused("--since", "90d", "--html", path)
         assert path.read_bytes() == before
+
+
+def test_a_model_that_cannot_be_read_is_named_and_fails_the_command_after_the_others(project, tmp_path):
+    shutil.copytree(project.parent, tmp_path, dirs_exist_ok=True)
+    with closing(open_store(str(tmp_path / "store.db"), "driftgauge")) as store:
+        transact(store, "new", lambda transaction: transaction.put("plan", b"?"))
+    outcome = run("report", "--since", "2026-01-01", "--json", "-c", tmp_path / project.name)
+    document = json.loads(outcome.out)
+    assert outcome.status and list(document["models"]) == ["model"]
+    assert document["left_out"]["new"] in outcome.err
 
 
 def test_a_store_from_the_release_reports_what_it_has_and_says_what_it_lacks(tmp_path):
