@@ -137,6 +137,19 @@ def _volume() -> list[Panel]:
     return [dashed(events, "B", "gray").id(PanelId.TRAFFIC).min(0), dashed(flagged, "B", "gray").min(0)]
 
 
+def _with_band(panel: timeseries.Panel) -> timeseries.Panel:
+    """The second query gives the lines `lower` and `upper`."""
+    band = [
+        kinds.DynamicConfigValue("custom.lineWidth", 0),
+        kinds.DynamicConfigValue("color", {"mode": "fixed", "fixedColor": "gray"}),
+    ]
+    fill = [
+        kinds.DynamicConfigValue("custom.fillBelowTo", "lower"),
+        kinds.DynamicConfigValue("custom.fillOpacity", 20),
+    ]
+    return panel.override_by_query("B", band).override_by_name("upper", fill)
+
+
 def _performance() -> list[Panel]:
     def of(prefix: str) -> str:
         measure = parts.chosen("measure", prefix)
@@ -152,15 +165,6 @@ def _performance() -> list[Panel]:
         line(agreed("", select("reference_performance", "model measure")), "reference"),
         line(agreed("", of("estimated_")), "estimated"),
     )
-    band = [
-        kinds.DynamicConfigValue("custom.lineWidth", 0),
-        kinds.DynamicConfigValue("color", {"mode": "fixed", "fixedColor": "gray"}),
-    ]
-    fill = [
-        kinds.DynamicConfigValue("custom.fillBelowTo", "lower"),
-        kinds.DynamicConfigValue("custom.fillOpacity", 20),
-    ]
-    measured.override_by_query("B", band).override_by_name("upper", fill)
     rivals = select("performance", _MEASURED, segment="all")
     slices = select("performance", _MEASURED, population="live")
     sides = {
@@ -178,7 +182,7 @@ def _performance() -> list[Panel]:
         line(agreed("", of("")), "other versions"),
     )
     return [
-        dashed(measured, "C", "gray").id(PanelId.PERFORMANCE),
+        dashed(_with_band(measured), "C", "gray").id(PanelId.PERFORMANCE),
         chart(
             "$measure of the challenger",
             "The champion is the live model on just the rows that the challenger scored. These, and the "
@@ -215,6 +219,36 @@ def _performance() -> list[Panel]:
     ]
 
 
+def _cost() -> list[Panel]:
+    def of(metric: str, figure: str, by: str = "", **fixed: str) -> str:
+        return agreed(by, select(metric, "model period", figure=figure, **fixed))
+
+    excess = chart(
+        "Excess loss over $period, with its 95% interval",
+        "What errors cost beyond the reference's rate, in the unit of the settings. The estimate is of all "
+        "predictions and needs no labels; the rest is of those that have a label.",
+        line(of("cost", "excess", segment="all"), "measured"),
+        line(of("cost_bound", "excess", "bound", segment="all"), "{{bound}}"),
+        line(of("cost", "estimated_excess", segment="all"), "estimated"),
+        unit="short",
+    )
+    by_segment = chart(
+        "Loss over $period, by segment",
+        "What the errors among the labelled predictions cost.",
+        line(of("cost", "loss", "segment"), "{{segment}}"),
+        unit="short",
+    )
+    of_incidents = parts.grid(
+        "Cost of the open incidents",
+        "So far, of the predictions made since each one's onset. That loss need not be the incident's doing.",
+        now(agreed("incident, figure", select("incident_cost"))),
+        unit="short",
+    )
+    of_incidents.with_transformation(parts.matrix("incident", "figure")).height(5)
+    panels: list[Panel] = [_with_band(excess), by_segment.min(0), of_incidents]
+    return [panel.no_value("No costs are known") for panel in panels]
+
+
 def _any_of(*metrics: str, but: str = "") -> str:
     matchers = [f'__name__=~"driftgauge_({"|".join(metrics)})"', parts.chosen("model"), but]
     return f"{{{', '.join(filter(None, matchers))}}}"
@@ -242,5 +276,6 @@ def build() -> dashboard.Dashboard:
             "Contracts": _contracts(),
             "Volume and decisions": _volume(),
             "Performance": _performance(),
+            "Cost": _cost(),
         },
     )

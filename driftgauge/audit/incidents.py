@@ -6,6 +6,7 @@ from typing import Literal
 
 from consumer.alerts.active import ActiveAlerts, needs_verdict
 from consumer.config.oncall import Responses
+from consumer.outputs.reports.incident_cost import IncidentCost, costs_of
 from consumer.outputs.reports.twins import Twins
 from consumer.state import in_force, monitoring_log
 from consumer.state.incidents import Incident
@@ -29,6 +30,8 @@ class AnsweredIncident(Incident):
     response: Literal["in time", "late", "overdue", "waiting", "not needed"]
     remarks: list[Remark]
     """All verdicts and notes, oldest first."""
+    cost: IncidentCost | None = None
+    """At the prices that are in force now."""
 
 
 def answered_incidents(books: Books, days: Days, log: Sequence[LogEntry], now: int) -> list[AnsweredIncident]:
@@ -47,11 +50,13 @@ def answered_incidents(books: Books, days: Days, log: Sequence[LogEntry], now: i
         incidents[incident.id] = incident
         stories[incident.id].append(entry)
     told = Twins(incidents.values(), books.spec.settings).told(incidents.values())
-    return [
+    found = [
         _answered(books, incident, stories[incident.id], now)
         for incident in sorted(told, key=lambda own: own.opened_at)
         if incident.opened_at < days.stop and (incident.resolved_at or days.stop) > days.start
     ]
+    costs = costs_of(transaction, found, books.spec)
+    return [own.model_copy(update={"cost": costs.get(own.id)}) for own in found]
 
 
 def _answered(books: Books, incident: Incident, story: Sequence[LogEntry], now: int) -> AnsweredIncident:

@@ -104,10 +104,10 @@ def _add_earlier_days(books: Books, days: Days, tally: _ModelCounts) -> None:
 
 
 def _describe(tally: _ModelCounts, timezone: str) -> PeriodPerformance:
-    layout, baseline = tally.layout, tally.layout.baseline
+    layout, baseline, cost = tally.layout, tally.layout.baseline, tally.layout.spec.settings.cost
 
     def measure(counts: Integers, segment: str = ALL) -> Performance:
-        found = performance_report(baseline, counts, layout.limits, segment)
+        found = performance_report(baseline, counts, layout.limits, segment, cost=cost)
         delay = found.mean_delay_seconds if layout.spec.settings.labels else None
         return found.model_copy(update={"mean_delay_seconds": delay})
 
@@ -126,11 +126,13 @@ def _describe(tally: _ModelCounts, timezone: str) -> PeriodPerformance:
         reference_id=layout.spec.reference.id,
         version=layout.spec.version,
         watched=list(layout.scorer.watched),
-        reference=reference_performance(baseline, layout.limits),
+        reference=reference_performance(baseline, layout.limits, cost=cost),
         overall=measure(np.sum(list(tally.days.values()), axis=0)),
         segments={name: measure(counts, name) for name, counts in segments.items()},
         reference_segments={
-            name: measure(baseline.counts[name], name) for name in segments if name in baseline.counts
+            name: own
+            for name in segments
+            if (own := reference_performance(baseline, layout.limits, name, cost))
         },
         months=list(points(lambda day: date.fromordinal(day).replace(day=1))),
         days=list(points(lambda day: day)),

@@ -83,7 +83,9 @@ def without_data(visit, board):
         found = shown[title]["series"][reference]
         named = " ".join(target.get(key, "") for key in ("legendFormat", "titleFormat", "textFormat"))
         labels = set(re.findall(r"{{(\w+)}}", named))
-        is_in_demo = not re.search("driftgauge_(contract|version)_", target["expr"])  # test_links has those.
+        is_in_demo = not re.search(
+            "driftgauge_(contract_|version_|cost|incident_cost)", target["expr"]
+        )  # test_links has those.
         if is_in_demo and not (found and all(labels <= set(series) for series in found)):
             empty.add(f"{board['uid']}: {title} {reference}")
     return empty

@@ -35,7 +35,9 @@ def three_models():
     for spec in (churn, churn.parts["v2"]):
         replay(spec, chunks, beside=store)
     columns, noise = {"other": traffic.other, "guess": 10 * traffic.x}, traffic.random.normal(size=9000)
-    price = spec_for(columns, numbers(columns["guess"] + noise), {"prediction": "guess"})
+    price = spec_for(
+        columns, numbers(columns["guess"] + noise), {"prediction": "guess"}, cost={"over": 2, "under": 1}
+    )
     truth = numbers(columns["guess"] + noise * np.where(traffic.after(1), 4, 1))
     replay(
         replace(price, model="price"),
@@ -92,6 +94,7 @@ def test_a_page_leads_to_the_panel_and_the_measure_that_it_is_about(stack, visit
     )
     panel, lines, chosen = found["churn"]
     assert (panel, lines, chosen["measure"]) == (PanelId.VERSIONS, [{"version": "v2"}], ["auc"])
+    assert visit(pages(stack)["churn"])["panels"]["$measure by version"]["series"]["B"] == lines
     panel, lines, chosen = found["price"]
     assert (panel, lines, chosen["measure"]) == (PanelId.PERFORMANCE, [{}], ["mae"])
 
@@ -148,6 +151,14 @@ def test_names_with_quotes_and_backslashes_are_found(visit):
     (address,) = shown["panels"]["PSI over $window"]["links"]
     assert (bins := visit(address))["variables"]["feature"] == [ODD]
     assert bins["panels"]["Reference against current"]["series"]["A"]
+
+
+def test_costs_are_charted_for_a_model_that_has_prices(visit):
+    panels = visit(f"/d/{DIAGNOSIS}?var-model=price")["panels"]
+    excess = panels["Excess loss over $period, with its 95% interval"]["series"]
+    assert (excess["A"], excess["B"]) == ([{}], [{"bound": "lower"}, {"bound": "upper"}])
+    assert panels["Loss over $period, by segment"]["series"]["A"] == [{"segment": "all"}]
+    assert "excess" in {own["figure"] for own in panels["Cost of the open incidents"]["series"]["A"]}
 
 
 def test_the_source_is_grafanas_default_unless_the_settings_name_one(visit):

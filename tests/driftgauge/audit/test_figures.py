@@ -20,6 +20,7 @@ from tests.driftgauge.audit.watched import Watched
 
 ZONE = "America/New_York"
 USUAL = {"labels": {}, "segments": ["country"], "timezone": ZONE, "contracts": {"other": {"max": 2}}}
+USUAL["cost"] = {"false_positive": 1, "false_negative": 5}
 FIRST, RETRAINED = usual_spec(3000, **USUAL), usual_spec(4000, **USUAL)
 RETRAINING = START + 7 * DAY + 90 * 60_000
 
@@ -124,6 +125,7 @@ def test_performance_is_that_of_each_models_own_predictions(report):
         assert (found.labelled, found.coverage) == (len(truth), pytest.approx(len(truth) / rows.sum()))
         assert found.accuracy == pytest.approx(accuracy_score(truth, scores >= 0.5))
         assert found.auc == pytest.approx(roc_auc_score(truth, scores), abs=0.004)
+        assert found.cost.loss == pytest.approx(np.where(truth, 5, 1)[truth != (scores >= 0.5)].sum())
         assert found.intervals["auc"][0] < found.auc < found.intervals["auc"][1]
 
     assert list(map(spec_of, report.performance)) == [FIRST, RETRAINED]

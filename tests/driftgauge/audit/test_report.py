@@ -27,7 +27,7 @@ from tests.consumer.labels.world import START, Traffic, flags, rows_of, usual_sp
 from tests.driftgauge.audit.watched import Watched
 from tests.stored import samples
 
-SPEC = usual_spec(3000)
+SPEC = usual_spec(3000, cost={"false_positive": 1, "false_negative": 5, "unit": "EUR"})
 HOSTILE = "<script>alert(1)</script> {{ 7 * 7 }}"
 
 
@@ -153,7 +153,7 @@ def test_the_page_is_one_file_that_says_all_that_the_terminal_does(project, tmp_
     page = (tmp_path / "q1.html").read_text()
     findings = [line.partition(". ")[2] for line in outcome.out.splitlines() if line.startswith("  ")]
     assert len(findings) == 5 and all(finding in page for finding in findings)
-    assert "1 answered late; 1 overdue" in page and "not_json" in page
+    assert "1 answered late; 1 overdue" in page and "not_json" in page and "<b>Cost:</b> Errors on" in page
     assert HOSTILE not in page and "&lt;script&gt;alert(1)&lt;/script&gt; {{ 7 * 7 }}" in page
     assert " src=" not in page and 'href="http' not in page
 
