@@ -25,7 +25,7 @@ MEANINGS: dict[GapKind, tuple[str, str]] = {
     "down": (
         "Not evaluating",
         "No replica evaluated the model: the service was down, or could not reach Kafka or the store. "
-        "Events that Kafka kept were counted and judged afterwards.",
+        "What Kafka keeps is counted and judged once it is back.",
     ),
     "behind": ("Behind", "The service ran, but had not read all that Kafka held, so alerts came late."),
     "stalled": ("Stalled", "Events were counted, but their timestamps closed no bucket."),

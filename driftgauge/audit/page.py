@@ -128,11 +128,12 @@ class Sheet:
 
     @staticmethod
     def drifted(report: DayReport) -> list[str]:
-        """Broken contracts, then the few features that moved most, in all traffic or else in a segment."""
+        """Broken contracts, then the few features that moved most, in all traffic or in a segment."""
         found = {name: own for name, own in _worst_features(report).items() if own.status in DRIFTED}
-        whole = set(found)
+        whole = {name: own.status for name, own in found.items()}
         for segment, features in (pair for own in report.drift for pair in own.segments.items()):
-            found |= {f"{name} in {segment}": own for name, own in features.items() if name not in whole}
+            graver = (name for name, own in features.items() if whole.get(name) not in ("red", own.status))
+            found |= {f"{name} in {segment}": features[name] for name in graver}
         broken = (name for own in report.drift for name, one in own.contracts.items() if one.status == "red")
         names = nlargest(_MOST_NAMED, found, key=lambda name: found[name].psi or 0)
         return [
