@@ -18,11 +18,16 @@ Recommendation: TypeAlias = Literal["investigate", "recalibrate", "refit", "rebu
 RECOMMENDATIONS: tuple[Recommendation, ...] = get_args(Recommendation)
 """From the mildest to the gravest."""
 ONE_SIDED = "labels exist almost only for cases that the model let through"
+MISREAD_CHALLENGER = (
+    "the challenger is not measured, since its scores have another scale or direction: "
+    "build the reference from labelled rows that hold them"
+)
 
 SURE = 3.3
 """Standard errors. The evidence is looked at again and again, so the usual two would not do."""
 _LEAST_LABELS = 30
 _MISPLACED = 0.1
+_OUTSIDE = 0.8
 
 
 class Advice(NamedTuple):
@@ -109,11 +114,21 @@ class PerformanceEvidence:
     def findings(self) -> list[str]:
         found = [
             self._backwards(),
+            MISREAD_CHALLENGER * self.is_challenger_misread(),
             self._challenger_lead(),
             self._feedback(),
             ONE_SIDED * self._is_one_sided(),
         ]
         return [f"{capitalised(text)}." for text in found if text]
+
+    def is_challenger_misread(self) -> bool:
+        """Its scores lie beyond the live score's bins, or run against them."""
+        if not (isinstance(scorer := self._scorer, Binary) and self._counts[CHALLENGER_LINE, LABELLED]):
+            return False
+        live, rival = map(scorer.without_debts, self._counts[[CHAMPION_LINE, CHALLENGER_LINE]])
+        theirs, its = (scorer.by_class(own).sum(axis=0) for own in (live, rival))
+        is_outside = its[[0, -1]].sum() > _OUTSIDE * its.sum() and theirs[[0, -1]].sum() < theirs.sum() / 2
+        return bool(is_outside or (scorer.is_backwards(rival) and not scorer.is_backwards(live)))
 
     def _gap(self, counts: NDArray[Any], segment: str = ALL) -> Gap | None:
         usual, chart = self._layout.baseline.counts_for(segment), self._charts.get(segment)

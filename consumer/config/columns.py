@@ -13,7 +13,7 @@ from sketches.performance import Scorer
 from sketches.performance.stakes import WEIGHT, Stakes
 from sketches.reference import Reference
 
-VERSION, ID, LABEL, CHALLENGER, HOLDOUT = "@version", "@id", "@label", "@challenger", "@holdout"
+VERSION, ID, LABEL, HOLDOUT = "@version", "@id", "@label", "@holdout"
 Role = Literal[
     "feature",
     "score",

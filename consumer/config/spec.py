@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from consumer.config.columns import (
-    CHALLENGER,
     HOLDOUT,
     ID,
     VERSION,
@@ -31,7 +30,7 @@ from sketches.calibration.document import Calibration
 from sketches.columns import Categories, Flags, Table, category
 from sketches.importance import Importance
 from sketches.layout import Layout, content_id
-from sketches.performance.baseline import Baseline
+from sketches.performance.baseline import CHALLENGER, Baseline
 from sketches.performance.fitting import scorer_without_labels
 from sketches.performance.stakes import Stakes
 from sketches.reference import Reference

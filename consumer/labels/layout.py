@@ -7,14 +7,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from consumer.config.columns import CHALLENGER, HOLDOUT, ID, LABEL
+from consumer.config.columns import HOLDOUT, ID, LABEL
 from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows, Side
 from consumer.times import HOUR
 from sketches.bins import UNSEEN_BIN, CategoricalBins
 from sketches.columns import YES, Categories, Flags, Floats, Indices, Table
 from sketches.layout import ALL, content_id
-from sketches.performance.baseline import Baseline, model_outputs
+from sketches.performance.baseline import CHALLENGER, Baseline, model_outputs
+from sketches.performance.binary import Binary
+from sketches.performance.challenger import challenger_outputs
 from sketches.performance.scorer import Outputs, Scorer
 from sketches.performance.stakes import WEIGHT, Stakes
 
@@ -153,6 +155,8 @@ class LabelLayout:
         if CHALLENGER not in columns:
             return np.nan, -1
         column = columns[CHALLENGER]
+        if isinstance(self.scorer, Binary) and self.scorer.reads_numbers:
+            return challenger_outputs(self.scorer, self.baseline.challenger, column)
         return (
             self.scorer.outputs(column)
             if self.scorer.reads_numbers

@@ -28,7 +28,9 @@ def build(
         str | None,
         Option(metavar="V", help="Build it for the events of this model version, beside the model's own."),
     ] = None,
-    messages: Annotated[int, Option(min=1000, help="Read at most this many from the topic.")] = 1_000_000,
+    messages: Annotated[
+        int | None, Option(min=1000, help="Read at most this many from the topic. Default: a million.")
+    ] = None,
     topic: Annotated[str | None, Option(help="The topic, of JSON events.", rich_help_panel=_FIRST)] = None,
     bootstrap_servers: Annotated[
         str | None, Option(help="The brokers. Default: localhost:9092.", rich_help_panel=_FIRST)
@@ -51,6 +53,9 @@ def build(
     from driftgauge.reference.tables import init_tables, reference_tables
     from driftgauge.reference.versions import version_named, with_version
 
+    if data and messages:
+        raise InputError("--messages has no effect with a data file: it limits what is read from the topic")
+    messages = messages or 1_000_000
     if not config.exists() and data is None and for_version is None:
         topic = topic or "predictions"
         target = InitTarget(config, model or default_model_name(Path(topic)), topic)

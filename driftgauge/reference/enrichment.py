@@ -1,6 +1,6 @@
 """What a reference knows besides its bins: the model's performance, and the normal range."""
 
-from consumer.config.columns import input_columns, output_columns
+from consumer.config.columns import ColumnSpec, input_columns, output_columns
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.outputs.reports.performance import reference_performance
@@ -16,7 +16,7 @@ from driftgauge.reference.performance import (
     with_baseline,
     with_positive,
 )
-from sketches.performance.baseline import Baseline
+from sketches.performance.baseline import CHALLENGER, Baseline
 from sketches.performance.stakes import Stakes
 from sketches.reference import Reference
 
@@ -60,7 +60,9 @@ def with_performance(
         roles["label"],
         baseline_columns(reference, Stakes(1.0 if "weight" in roles else None, amounts)),
     )
-    events = settings.with_fields(label=label, weight=roles.get("weight"))
+    if reference.score and "challenger" in roles:
+        columns.append(ColumnSpec(CHALLENGER, "numeric", "challenger"))
+    events = settings.with_fields(label=label, weight=roles.get("weight"), challenger=roles.get("challenger"))
     return with_baseline(
         reference, lambda: training.rows(events, columns), settings.performance, label, positive, amounts
     )

@@ -1,7 +1,7 @@
 """Performance on the reference's own labels: what later performance is compared with."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,12 +9,15 @@ import numpy as np
 from sketches.columns import Column, Floats, Integers, Table, concatenate, numbers, row_count
 from sketches.layout import ALL, Segment
 from sketches.performance.binary import Binary
+from sketches.performance.challenger import ChallengerScale
 from sketches.performance.fitting import fit_scorer, scorer_from_document
 from sketches.performance.scorer import LABELLED, Scorer, Task
 from sketches.performance.stakes import WEIGHT, Stakes, weight_unit
 from sketches.reference import Reference
 from sketches.sampling import Sampler, table_rows
 
+CHALLENGER = "@challenger"
+"""The name of the column of a shadow model's scores."""
 _SAMPLE_ROWS = 500_000
 _LEAST_SLICE_LABELS = 30
 
@@ -29,6 +32,7 @@ class Baseline:
     segments: tuple[Segment, ...] = ()
     chances: Floats | None = None
     """What each bin of the score meant, as the scorer calibrates it."""
+    challenger: ChallengerScale | None = None
 
     @classmethod
     def fit(
@@ -44,7 +48,7 @@ class Baseline:
 
         The rows are weighted if they have a column of weights. `amounts` name the columns that price errors.
         """
-        sampler, names = Sampler(table_rows), (*reference.outputs, label, WEIGHT)
+        sampler, names = Sampler(table_rows), (*reference.outputs, label, WEIGHT, CHALLENGER)
         for table in chunks():
             sampler.add(
                 {name: table[name] for name in table if name in names}, row_count(table), _SAMPLE_ROWS
@@ -64,7 +68,10 @@ class Baseline:
         scorer = replace(scorer, stakes=Stakes(unit, amounts)) if unit or amounts else scorer
         segments = reference.layout.segments
         counts = count_labelled(scorer, reference, chunks(), label, segments)
-        return cls(scorer, counts, segments, scorer.calibrate(counts[ALL]))
+        scale = None
+        if CHALLENGER in sample and isinstance(scorer, Binary):
+            scale = ChallengerScale.fit(scorer, sample[label], scorer.outputs(*outputs), sample[CHALLENGER])
+        return cls(scorer, counts, segments, scorer.calibrate(counts[ALL]), scale)
 
     @classmethod
     def of(cls, reference: Reference) -> Self | None:
@@ -75,6 +82,7 @@ class Baseline:
     def from_document(cls, document: Mapping[str, Any]) -> Self:
         try:
             scorer, chances = scorer_from_document(document["scorer"]), document["chances"]
+            scale = document.get("challenger")
             return cls(
                 scorer,
                 {
@@ -83,6 +91,7 @@ class Baseline:
                 },
                 tuple(Segment(column, tuple(values)) for column, values in document["segments"]),
                 None if chances is None else np.array(chances, np.float64),
+                ChallengerScale(**scale | {"marks": tuple(scale["marks"])}) if scale else None,
             )
         except (AttributeError, KeyError, TypeError, ValueError):
             raise ValueError("the reference's performance is damaged: build the reference again") from None
@@ -93,6 +102,7 @@ class Baseline:
             "counts": {name: counts.tolist() for name, counts in self.counts.items()},
             "segments": [[segment.column, list(segment.values)] for segment in self.segments],
             "chances": None if self.chances is None else self.chances.tolist(),
+            **({"challenger": asdict(self.challenger)} if self.challenger else {}),
         }
 
     def require_positive(self, label: object) -> None:

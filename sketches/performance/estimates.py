@@ -92,7 +92,7 @@ def average_precision(negatives: Floats, positives: Floats, is_tied: Flags) -> E
 
 
 def macro_f1(pairs: Floats, labels: Floats) -> Estimate:
-    """`pairs` is by label and decision. `labels` also holds those with an unknown decision, which is a class."""
+    """`pairs` is by label and decision. `labels` also holds unknown decisions, which are one class."""
     right, both = np.diag(pairs), labels + pairs.sum(axis=0)
     classes, both = np.count_nonzero(both), np.where(both > 0, both, 1)
     classes += int(labels.sum() - pairs.sum() > 1e-9 * labels.sum())

@@ -144,6 +144,7 @@ def _history(
 
 
 def _window(layout: LabelLayout, counts: Integers) -> PerformanceWindow:
+    evidence = PerformanceEvidence(layout, counts)
     window = PerformanceWindow(
         overall=_describe(layout, counts[0]),
         segments={
@@ -151,11 +152,19 @@ def _window(layout: LabelLayout, counts: Integers) -> PerformanceWindow:
             for line, name in enumerate(layout.names)
             if line and counts[line, PREDICTIONS]
         },
-        findings=PerformanceEvidence(layout, counts).findings(),
+        findings=evidence.findings(),
     )
-    if counts[CHALLENGER_LINE, PREDICTIONS]:
+    if counts[CHALLENGER_LINE, PREDICTIONS] and not evidence.is_challenger_misread():
         window.champion = _describe(layout, counts[CHAMPION_LINE])
         window.challenger = _describe(layout, counts[CHALLENGER_LINE], estimate=False)
+        if (scale := layout.baseline.challenger) and scale.marks:  # Only the order of its scores is counted.
+            unknown: dict[str, Any] = {
+                "brier": None,
+                "log_loss": None,
+                "calibration_error": None,
+                "calibration_curve": [],
+            }
+            window.challenger = window.challenger.model_copy(update=unknown)
     if counts[HOLDOUT_LINE, PREDICTIONS]:
         window.holdout = _describe(layout, counts[HOLDOUT_LINE])
         window.treated = _describe(layout, counts[0] - counts[HOLDOUT_LINE])

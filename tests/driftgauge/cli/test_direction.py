@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from sklearn.metrics import brier_score_loss, roc_auc_score
+from sklearn.metrics import accuracy_score, brier_score_loss, roc_auc_score
 
 import driftgauge
 from consumer.config.model import ModelSettings
@@ -179,3 +179,48 @@ def test_labels_tell_when_a_reference_without_any_reads_the_score_backwards():
 )
 def test_an_option_given_twice_is_refused(call):
     assert "is given 2 times" in refusal(*call)
+
+
+@pytest.mark.parametrize(
+    ("live", "rival", "is_known"),
+    [
+        ("points", "chance", True),
+        ("points", "chance", False),
+        ("chance", "points", True),
+        ("chance", "safety", True),
+        ("chance", "points", False),
+    ],
+)
+def test_a_challenger_is_read_on_its_own_scale(live, rival, is_known):
+    train, later = (
+        {"ts": own["ts"], "y": own["default"], "s": own[live], "rival": own[rival]}
+        for data in (loans(3000, 3, signal=0.6), loans(3000, 4, signal=0.6))
+        for own in [data | {"safety": 1 - data["chance"]}]
+    )
+    role = {"challenger" if is_known else "ignore": "rival"}
+    reference = driftgauge.build_reference(train, timestamp="ts", score="s", label="y", **role)
+    monitor = driftgauge.Monitor(reference, challenger="rival")
+    monitor.feed(later)
+    monitor.finish()
+    window = monitor.status().report.labels.windows["7d"]
+    if rival == "points" and not is_known:
+        assert window.challenger is None
+        assert "another scale" in window.findings[0]
+        return
+    risk = later["rival"] if rival == "chance" else -later["rival"]
+    assert window.challenger.auc == pytest.approx(roc_auc_score(later["y"], risk), abs=0.001)
+    assert (window.challenger.brier is None) == (rival != "safety")
+    if rival != "points":
+        flagged = later["rival"] >= 0.5 if rival == "chance" else later["rival"] <= 0.5
+        assert window.challenger.accuracy == pytest.approx(accuracy_score(later["y"], flagged))
+
+
+def test_a_limit_on_messages_is_refused_with_a_file():
+    assert "--messages has no effect" in refusal("reference", "build", "a.csv", "--messages", "5000")
+
+
+def test_labels_that_have_a_topic_are_not_expected_in_events(folder):
+    (folder / "driftgauge.yaml").write_text("defaults:\n  labels: {topic: outcomes}\nmodels: {}\n")
+    result("init", write(folder / "m.csv", only(TRAIN, "points", "id")), *FLAGS, "--id", "id")
+    assert "label: default" not in (folder / "driftgauge.yaml").read_text()
+    assert load_reference(folder / "m.reference.json").performance

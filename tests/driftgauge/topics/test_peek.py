@@ -2,12 +2,23 @@ import json
 
 import pytest
 
+from consumer.config.columns import ColumnSpec
 from consumer.config.events import EventSettings
 from consumer.config.model import ModelSettings
 from driftgauge.cli.common import console
+from driftgauge.topics.encoding import make_encoder
 from driftgauge.topics.peek import examine, print_peek
 from tests import traffic
-from tests.consumer.decode.messages import CONNECT_DECIMAL, START, batch, connect_envelope
+from tests.consumer.decode.messages import (
+    CONNECT_DECIMAL,
+    START,
+    batch,
+    cloud_event,
+    connect_envelope,
+    decode,
+    table,
+    tensor,
+)
 from tests.consumer.decode.topics import SETTINGS, messages_in
 
 WANTED = traffic.spec().drift_columns
@@ -189,3 +200,35 @@ def test_it_says_why_a_schema_cannot_be_read(registry):
     messages, registry.withheld = messages_in("avro", registry, 5), {1}
     advice = peek(messages, registry=registry.settings).advice
     assert advice[0].endswith(f"cannot be read: the registry at {registry.url} does not have it.")
+
+
+CHANCES = {"card": 0.2, "prepaid_card": 0.7, "loan": 0.1}
+OF_CLASSES = [
+    ColumnSpec(f"p_{name}", "numeric", "probabilities", of_class=(i, name)) for i, name in enumerate(CHANCES)
+]
+TENSORS = [tensor("predict", ["prepaid_card"]), tensor("predict_proba", [*CHANCES.values()], 1, 3)]
+
+
+@pytest.mark.parametrize(
+    ("message", "fields"),
+    [
+        ({"out": {"proba": [*CHANCES.values()]}}, {"probabilities": "out.proba"}),
+        ({"classes": dict(sorted(CHANCES.items()))}, {"probabilities": "classes"}),
+        (
+            {"out": {f"p_{n}": p for n, p in CHANCES.items()}},
+            {"paths": {f"p_{n}": f"out.p_{n}" for n in CHANCES}},
+        ),
+        (cloud_event("response", {"outputs": TENSORS}), {}),
+        (cloud_event("response", {"predictions": [[*CHANCES.values()]]}), {}),
+    ],
+)
+def test_it_finds_class_probabilities(message, fields):
+    settings = peek([message] * 5, OF_CLASSES).settings
+    assert {key: own for key, own in settings.get("fields", {}).items() if key != "timestamp"} == fields
+    read = table(decode([message], OF_CLASSES, **settings))
+    assert read == {f"p_{name}": [chance] for name, chance in CHANCES.items()}
+    if settings["format"] == "json":
+        sent = make_encoder(EventSettings(**settings), OF_CLASSES)(
+            {n: own[0] for n, own in read.items()}, START
+        )
+        assert table(decode([sent], OF_CLASSES, **settings)) == read

@@ -1,0 +1,54 @@
+"""Class probabilities wait for their labels, through a retraining that changes the classes too."""
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from consumer.labels.layout import LabelLayout
+from consumer.runtime.replay import Replay
+from consumer.store.connect import open_store
+from consumer.times import DAY
+from sketches.columns import categories
+from tests.changes import deploy_spec
+from tests.classes import CLASSES, table_of, tickets
+from tests.consumer.labels.world import hashed, in_chunks, results, rows_of, spec_for
+
+MORE = [*CLASSES, "mortgage"]
+
+
+def columns(data):
+    return {name: data[name] for name in data if name == "amount" or name.startswith("p_")}
+
+
+def spec_of(classes):
+    data, recipe = tickets(3000, 1, classes), {"probabilities": {f"p_{name}": name for name in classes}}
+    return spec_for(columns(data), categories(data["queue"]), recipe, labels={"horizon": "5d"})
+
+
+@pytest.mark.parametrize(("old", "new"), [(CLASSES, MORE), (MORE, CLASSES)])
+def test_late_labels_are_scored_by_the_model_that_predicted(old, new):
+    store, before, after = open_store(":memory:", "test"), tickets(2000, 2, old), tickets(2000, 3, new, day=2)
+    before = {name: own[before["queue"] != "mortgage"] for name, own in before.items()}
+    labels = []
+    for number, (classes, data) in enumerate([(old, before), (new, after)]):
+        ids = {"@id": hashed(np.arange(len(data["ts"])) + 2000 * number)}
+        replay = Replay(deploy_spec(store, spec_of(classes))[0], store)
+        replay.feed(in_chunks(rows_of(data["ts"], columns(data) | ids)))
+        labels += in_chunks(rows_of(data["ts"] + 3 * DAY, ids | {"@label": list(data["queue"])}))
+    replay.feed([], labels)
+    replay.evaluate(finishing=True)
+    report = results(store)[0].labels
+    now, [earlier] = report.windows["30d"].overall, report.earlier
+    truths, chances = after["queue"], table_of(after, new)
+    assert now.auc == pytest.approx(metrics.roc_auc_score(truths, chances, multi_class="ovr"), abs=5e-4)
+    assert now.log_loss == pytest.approx(metrics.log_loss(truths, chances), abs=1e-5)
+    truths, chances = before["queue"], table_of(before, old)
+    assert earlier.overall.accuracy == pytest.approx(np.mean(np.sort(old)[chances.argmax(axis=1)] == truths))
+    if old == CLASSES:
+        assert earlier.overall.log_loss == pytest.approx(metrics.log_loss(truths, chances), abs=1e-5)
+    else:  # The records have no room for its probabilities any more.
+        assert (earlier.overall.auc, earlier.overall.log_loss) == (None, None)
+
+
+def test_a_waiting_prediction_takes_two_bytes_more_for_each_class():
+    assert LabelLayout(spec_of(CLASSES)).prediction_type.itemsize == 29 + 2 * 3
