@@ -7,7 +7,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As the command sets it. It must come
 
 
 def main() -> None:
-    from benchmarks.speed import commands, formats, peers, scaling, service
+    from benchmarks.speed import commands, formats, page, peers, scaling, service
 
     parts = [
         peers.peers,
@@ -22,6 +22,7 @@ def main() -> None:
         scaling.stored,
         commands.commands,
         commands.reading,
+        page.page,
         service.endurance,
     ]
     by_name = {part.__name__: part for part in parts}

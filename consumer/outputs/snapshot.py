@@ -2,16 +2,22 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from consumer.errors import DriftgaugeError, InputError, UnavailableError, as_fault
 from consumer.outputs.reports.reporter import Reporter
-from consumer.outputs.view import ModelView, Problems, Snapshot
+from consumer.outputs.view import STALE_AFTER, ModelView, Problems, Snapshot
 from consumer.store.interface import Store
-from consumer.times import SECOND, wall_clock
+from consumer.times import wall_clock
 
-_STILL_TRUE = 30 * SECOND
+
+class _Look(NamedTuple):
+    at: int
+    view: ModelView | None
+    problems: Mapping[str, str]
 
 
 class ModelViews:
@@ -22,7 +28,8 @@ class ModelViews:
         self.reporters = {model: Reporter(store, model) for model in models}
         self._known: dict[str, ModelView] = {}
         self._faults: dict[str, str] = {}
-        self._glances: dict[str, tuple[int, Snapshot]] = {}
+        self._looks: dict[str, _Look] = {}
+        self._turns = deque(models)
 
     def problems(self) -> dict[str, dict[str, str]]:
         """The service's, and the faults that only the last look at a model's records has met."""
@@ -49,23 +56,24 @@ class ModelViews:
                 models[model] = known and replace(known, now=wall_clock(), store_away=True)
             elif (view := models[model]) and problems[model].keys() & {"kafka", "registry"}:
                 models[model] = replace(view, cannot_read=True)
+            self._looks[model] = _Look(wall_clock(), models[model], problems[model])
         return Snapshot(models, problems)
 
     def glance(self, seconds: float) -> tuple[Snapshot, int]:
-        """Looks at the models that were seen longest ago, for so long, and adds those that were seen lately.
+        """Looks at the models in turn for so long, and adds those that a scrape or a view has seen lately.
 
-        With the time of the oldest look. The other models are left out.
+        With the time of the oldest look. The other models are left out. For one thread only.
         """
-        deadline = time.monotonic() + seconds
-        for model in sorted(self.reporters, key=lambda m: self._glances[m][0] if m in self._glances else 0):
-            self._glances[model] = wall_clock(), self.look(model)
+        deadline, began = time.monotonic() + seconds, wall_clock()
+        for _ in range(len(self._turns)):
+            self.look(self._turns[0])
+            self._turns.rotate(-1)
             if time.monotonic() > deadline:
                 break
-        latest = max((at for at, _ in self._glances.values()), default=wall_clock())
-        recent = {m: (at, own) for m, (at, own) in self._glances.items() if latest - at < _STILL_TRUE}
-        models = {model: own.models[model] for model, (_, own) in recent.items()}
-        problems = {model: own.problems[model] for model, (_, own) in recent.items()}
-        return Snapshot(models, problems), min((at for at, _ in recent.values()), default=latest)
+        recent = {model: own for model, own in dict(self._looks).items() if began - own.at < STALE_AFTER}
+        models = {model: own.view for model, own in recent.items()}
+        problems = {model: own.problems for model, own in recent.items()}
+        return Snapshot(models, problems), min((own.at for own in recent.values()), default=began)
 
     def _explain(self, model: str, error: Exception) -> str:
         if isinstance(error, UnavailableError | InputError):  # The service meets and reports these itself.
@@ -79,7 +87,9 @@ class ModelViews:
         reporter = self.reporters[model]
         if (report := reporter.report()) is None or reporter.spec is None:
             return None
+        known = self._known.get(model)
+        unanswered = reporter.unanswered() if for_page else known.unanswered if known else ()
         view = self._known[model] = ModelView(
-            report, reporter.latest_entries(), reporter.spec.settings, wall_clock()
+            report, reporter.latest_entries(), reporter.spec.settings, wall_clock(), unanswered=unanswered
         )
-        return replace(view, unanswered=reporter.unanswered()) if for_page else view
+        return view

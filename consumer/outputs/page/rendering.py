@@ -30,7 +30,7 @@ def _environment() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
     from markupsafe import Markup
 
-    from consumer.outputs.page import charts, selection
+    from consumer.outputs.page import charts, selection, triage
 
     environment = Environment(
         loader=PackageLoader(__package__),
@@ -51,7 +51,12 @@ def _environment() -> "Environment":
         # JSON is full of double quotes, and escaping them would double a chart's size.
         "quoted": lambda text: Markup(text.translate(_IN_SINGLE_QUOTES)),
     }
-    environment.globals |= {"assets": _Assets(style, script, policy), "draw": charts, "select": selection}
+    environment.globals |= {
+        "assets": _Assets(style, script, policy),
+        "draw": charts,
+        "select": selection,
+        "triage": triage,
+    }
     return environment
 
 

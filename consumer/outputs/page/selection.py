@@ -3,31 +3,25 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from consumer.alerts.active import needs_verdict
 from consumer.config.parts import without_reference
 from consumer.outputs.page import formats
-from consumer.outputs.page.addresses import LiveLinks
 from consumer.outputs.reports.confusion import commonest_mistakes, matrix_classes
 from consumer.outputs.reports.distributions import Distribution
-from consumer.outputs.reports.incidents import IncidentReport, Moment, subject_name
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
 from consumer.outputs.reports.loss import cost_rows
-from consumer.outputs.reports.model import BinReport, FeatureReport, SliceReport, Status, WindowReport
+from consumer.outputs.reports.model import BinReport, FeatureReport, SliceReport, WindowReport
 from consumer.outputs.view import (
     LEVELS,
-    ModelView,
     by_reference,
     gravest_first,
     measures,
     moved_most,
     open_incidents,
     populations,
-    problem_lines,
     telling_windows,
 )
 from consumer.state.alerts import Alert
 from consumer.state.incidents import Incident
-from consumer.state.monitoring_log import LogEntry
 from sketches.derived.contract import Contract
 from sketches.layout import ALL
 
@@ -38,7 +32,6 @@ __all__ = [
     "matrix_classes",
     "moved_most",
     "open_incidents",
-    "problem_lines",
     "telling_windows",
     "without_reference",
 ]
@@ -116,21 +109,6 @@ def slices(window: WindowReport) -> list[SliceReport]:
     return [part for parts in window.segments.values() for part in parts.values()]
 
 
-def tally(found: Iterable[SliceReport], noun: str) -> tuple[str, str]:
-    """The worst verdict of those that have one, and how many there are of each."""
-    statuses = [part.status for part in found]
-    worst = next(
-        (level for level in reversed(LEVELS) if level in set(statuses) - {"insufficient"}), "insufficient"
-    )
-    return worst, f"{formats.counted(len(statuses), noun)}: {_counted(statuses)}"
-
-
-def _counted(statuses: Sequence[str]) -> str:
-    names = {"ok": "OK", "insufficient": "without a verdict"}
-    counts = ((statuses.count(level), names.get(level, level)) for level in reversed(LEVELS))
-    return ", ".join(f"{count:,} {name}" for count, name in counts if count)
-
-
 def bin_rows(
     found: FeatureReport | Distribution, before: Distribution | None
 ) -> list[tuple[BinReport, float, list[int]]]:
@@ -164,74 +142,6 @@ def segment_grid(windows: Mapping[str, WindowReport], among: Iterable[str] | Non
     }
     ranked = sorted((name for name in worst if worst[name]), key=lambda name: worst[name] or (), reverse=True)
     return Grid(length, ranked[:_GRID_FEATURES], window.segments) if ranked else None
-
-
-def waits(incident: IncidentReport) -> bool:
-    """For a verdict."""
-    return needs_verdict(incident) and not incident.verdict
-
-
-def waiting(view: ModelView) -> list[Incident]:
-    """Open ones first."""
-    return [*filter(waits, open_incidents(view.report)), *view.unanswered]
-
-
-def worst_first(models: Mapping[str, ModelView | None]) -> list[str]:
-    def rank(name: str) -> tuple[int, int, str]:
-        view = models[name]
-        return (
-            -LEVELS.index(view.status if view else "insufficient"),
-            -len(waiting(view) if view else ()),
-            name,
-        )
-
-    return sorted(models, key=rank)
-
-
-def all_waiting(models: Mapping[str, ModelView | None]) -> list[tuple[str, Incident]]:
-    """With their models: open pages, open tickets, then those that have ended."""
-    found = [(name, incident) for name, view in models.items() if view for incident in waiting(view)]
-    return sorted(
-        found, key=lambda own: (bool(own[1].resolved_at), own[1].severity != "red", own[1].fired_at)
-    )
-
-
-def models_tally(models: Mapping[str, ModelView | None], unread: int) -> str:
-    statuses: list[Status] = [view.status if view else "insufficient" for view in models.values()]
-    return _counted([*statuses, *["insufficient"] * unread])
-
-
-def light_links(view: ModelView, go: LiveLinks) -> dict[str, str]:
-    """Each light leads to the incident that colours it, or else to its figures."""
-    score = view.report.outputs[:1]
-    found = {"inputs": go.view("features"), "performance": go.view("performance"), "freshness": "#traffic"}
-    found["score"] = go.feature(score[0]) if score else found["inputs"]
-    for concern in sorted(view.report.concerns(), key=lambda own: own.severity == "red"):
-        if aspect := view.aspect(concern):
-            found[aspect] = go.incident(concern.incident if isinstance(concern, Alert) else concern.id)
-    return found
-
-
-def subject(alert: Alert) -> str:
-    return subject_name(alert.feature, alert.detector) + f" in {alert.segment}" * (alert.segment != ALL)
-
-
-class _Circumstance(NamedTuple):
-    """Stands among an incident's moments."""
-
-    time: int
-    kind: str
-    text: str = ""
-    author: str | None = None
-    severity: None = None
-    alert: None = None
-
-
-def timeline(incident: IncidentReport, changes: Iterable[LogEntry]) -> list[Moment | _Circumstance]:
-    """With the onset, and with entries of the log, such as deploys."""
-    moments: list[Moment | _Circumstance] = [_Circumstance(incident.onset, "onset")]
-    moments += [_Circumstance(entry.event_time, entry.kind, entry.text, entry.author) for entry in changes]
-    return sorted([*moments, *incident.timeline], key=lambda moment: moment.time)
 
 
 def performance_columns(

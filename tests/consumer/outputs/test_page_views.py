@@ -252,10 +252,12 @@ def test_an_incident_stands_beside_the_time_before_it_with_its_deploys_and_notes
 
 def test_all_models_come_worst_first_and_one_that_was_not_read_is_not_green(monkeypatch):
     store, _ = scripted()
-    site = site_of(store, ["a", MODEL, "z"])
+    site = Site(models := ModelViews(store, ["a", MODEL, "z"], dict))
     with monkeypatch.context() as patch:
         patch.setattr("consumer.outputs.page.site._SECONDS_FOR_ALL_MODELS", 0)
         first, second = read(site, ""), read(site, "")
+        models.look()
+        assert "Not read yet" not in read(site, "")
     assert first.count("Not read yet") == 2
     assert second.count("Not read yet") == 1
     assert re.search(
@@ -278,3 +280,13 @@ def test_views_take_no_more_than_their_share_of_the_time(monkeypatch):
             clock.now, clock.worked = clock.now + 0.2, clock.worked + 0.2
     assert began[10] == pytest.approx(10 * 0.2)
     assert 0.24 < clock.worked / clock.now < 0.26
+
+
+def test_while_the_store_is_away_an_open_incident_is_shown_as_it_was_last_known():
+    (store, ids), problems = scripted(), {}
+    site = Site(ModelViews(store, [MODEL], lambda: {MODEL: problems}))
+    read(site, GO.view(None))
+    problems["store"] = "no answer"
+    assert f"driftgauge ack {ids.ended}" in read(site, GO.view(None))
+    assert re.search(f"no answer .* ack {ids.red} .* cannot be read now", read(site, GO.incident(ids.red)))
+    assert "cannot be read now" in read(site, GO.feature("amount"), 503)

@@ -1,5 +1,7 @@
 """A version with a reference of its own, in backtests, a monitor and the reference commands."""
 
+import html
+import re
 import shutil
 from contextlib import closing
 
@@ -12,6 +14,7 @@ from scipy.stats import mannwhitneyu
 import driftgauge
 from consumer.config.reference_file import load_reference
 from consumer.outputs.metrics import DriftCollector
+from consumer.outputs.page.site import Site
 from consumer.outputs.snapshot import ModelViews
 from consumer.runtime.replay import replay
 from consumer.store.connect import open_store
@@ -251,3 +254,18 @@ def test_a_rollback_does_not_bring_back_a_mended_defect(config):
     data["tenure"][(hours_of(data) >= 3) & (hours_of(data) < 6)] = np.nan
     [incident] = backtest(config, data).incidents
     assert hour(incident.resolved_at) < 10
+
+
+def test_the_page_leads_from_a_versions_incident_to_its_own_bins(config):
+    data = events(0, 8, 0.5)
+    data["tenure"][hours_of(data) >= 5] += 5
+    with served(config, data) as store:
+        site = Site(models := ModelViews(store, ["fraud"], dict))
+        (incident,) = models.look().models["fraud"].report.incidents
+        page = site.answer(f"incident={incident.id}")[1]
+        address = html.unescape(re.search(r'href="\?([^"]*)">tenure<', page)[1])
+        assert "feature=tenure&version=v2" in address
+        assert '<tr class="red"><td>above' in site.answer(address)[1]
+        assert site.answer("feature=tenure")[0] == 404
+        assert ">tenure<" in site.answer("view=features&version=v2")[1]
+        assert "main (v1), last 7d" in site.answer("view=performance&version=v2")[1]

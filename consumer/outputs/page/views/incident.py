@@ -1,7 +1,5 @@
 """What happened?"""
 
-from contextlib import suppress
-
 from consumer.labels.timeline import TimeRange
 from consumer.outputs.page import charts, runbook
 from consumer.outputs.page.drawing import Chart, ChartMark
@@ -15,47 +13,48 @@ from consumer.state.alerts import Alert
 from sketches.layout import ALL
 
 _MOST_CHANGES = 100
+_UNREAD: dict[str, object] = {"alerts": (), "changes": (), "unsearched": 0, "evidence": None, "drawn": ()}
 
 
 def incident_view(visit: Visit) -> Context:
-    transaction, report = visit.archive_of(None).transaction, visit.view.report
-    named = monitoring_log.find_alert(transaction, visit.here.incident)
-    id_ = named.alert.incident if named else visit.here.incident
-    stories = [own for own in report.incidents if own.id == id_] or visit.reporter.incidents([id_])
-    if not stories:
+    """An open incident is shown as it was last known even while the store is away."""
+    known = [own for own in visit.view.report.incidents if own.id == visit.here.incident]
+    incident = known[0] if known else _looked_up(visit)
+    steps = [runbook.steps(severity) for severity in dict.fromkeys((incident.severity, "red"))]
+    context = {"tab": "incidents", "incident": incident, "steps": steps} | _UNREAD
+    return context if visit.view.store_away else context | _from_the_store(visit, incident)
+
+
+def _looked_up(visit: Visit) -> IncidentReport:
+    """By its own id, an alert's, or that of its twin in another version."""
+    asked = visit.here.incident
+    named = monitoring_log.find_alert(visit.archive_of(None).transaction, asked)
+    if not (stories := visit.reporter.incidents([named.alert.incident if named else asked])):
         older = f" It is an alert from before there were incidents: {named.alert.summary}" if named else ""
-        raise NoSuchViewError(f"There is no incident {visit.here.incident!r}.{older}")
-    incident = stories[0]
+        raise NoSuchViewError(f"There is no incident {asked!r}.{older}")
+    return stories[0]
+
+
+def _from_the_store(visit: Visit, incident: IncidentReport) -> dict[str, object]:
+    report, of_model = visit.view.report, visit.archive_of(None)
     ids = list(dict.fromkeys(moment.alert for moment in incident.timeline if moment.alert))
-    alerts = monitoring_log.alerts_of(transaction, ids)
-    whole = TimeRange(
-        incident.onset, max(incident.resolved_at or report.evaluated_until or 0, incident.onset + 1)
-    )
-    period = around(visit.archive_of(None), whole)
-    changes = visit.log(LogQuery(charts.CHANGES, since=period.start, until=whole.stop + 1), _MOST_CHANGES)
+    alerts = monitoring_log.alerts_of(of_model.transaction, ids)
+    end = max(incident.resolved_at or report.evaluated_until or 0, incident.onset + 1)
+    period = around(of_model, TimeRange(incident.onset, end))
+    changes = visit.log(LogQuery(charts.CHANGES, since=period.start, until=end + 1), _MOST_CHANGES)
     entries = [entry for entry in reversed(changes.entries.values()) if entry.incident_id is None]
-    marks = [
-        *charts.marks([incident], entries, report.known_events),
-        ChartMark(incident.onset, incident.onset, "ink", "Onset"),
-    ]
-    context = {
-        "tab": "incidents",
-        "incident": incident,
-        "alerts": alerts,
-        "changes": entries,
-        "unsearched": changes.rest,
-        "steps": [runbook.steps(severity) for severity in dict.fromkeys((incident.severity, "red"))],
-        "evidence": None,
-        "watched": [],
-        "drawn": [],
+    found = {"alerts": alerts, "changes": entries, "unsearched": changes.rest}
+    if incident.own_reference and incident.own_reference not in report.by_version:
+        return found  # Its version's counters are gone.
+    archive = visit.archive_of(incident.own_reference)
+    own = [alert for alert in alerts if alert.own_reference == incident.own_reference]
+    onset = ChartMark(incident.onset, incident.onset, "ink", "Onset")
+    marks = [*charts.marks([incident], entries, report.known_events), onset]
+    return found | {
+        "watched": archive.join.layout.scorer.watched if archive.join else (),
+        "evidence": before_and_during(archive, incident, own),
+        "drawn": _charts(visit, incident, own, period, marks),
     }
-    with suppress(NoSuchViewError):  # Its version's counters are gone.
-        archive = visit.archive_of(incident.own_reference)
-        own = [alert for alert in alerts if alert.own_reference == incident.own_reference]
-        context["watched"] = archive.join.layout.scorer.watched if archive.join else []
-        context["evidence"] = before_and_during(archive, incident, own)
-        context["drawn"] = _charts(visit, incident, own, period, marks)
-    return context
 
 
 def _charts(

@@ -37,4 +37,8 @@ def log(visit: Visit) -> Context:
     here, kinds = visit.here, get_args(monitoring_log.EntryKind)
     chosen = [one_of(kinds, here.kind, "kind of entry")] if here.kind else []
     wanted = LogQuery(chosen, visit.words, visit.time(here.since), visit.time(here.until))
-    return {"found": visit.log(wanted, _LOG_ROWS, visit.start), "kinds": kinds}
+    return {
+        "found": visit.log(wanted, _LOG_ROWS, visit.start),
+        "kinds": kinds,
+        "service": monitoring_log.SERVICE,
+    }
