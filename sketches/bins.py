@@ -92,7 +92,7 @@ class NumericBins:
         """The first fine bin of each coarse bin."""
         return [0, *(cut + 1 for cut in self.cuts), self.size + MISSING_BIN, self.size + INVALID_BIN]
 
-    @property
+    @cached_property
     def coarse_names(self) -> list[str]:
         cuts = [self.edges[cut] for cut in self.cuts]
         digits = next((d for d in (4, 6) if len({f"{cut:.{d}g}" for cut in cuts}) >= 0.5 * len(cuts)), 12)

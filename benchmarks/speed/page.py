@@ -68,3 +68,8 @@ def _views(what: str, models: ModelViews, repeats: int) -> Iterator[Line]:
             f"{statistics.median(seconds[1:]):.3f} s (the first: {seconds[0]:.2f} s), {len(text) // 1000} kB"
         )
         yield Line(f"{what}: {title}", figures)
+    archive, began = models.reporters[name].archive(), time.process_time()
+    assert archive
+    for window in map(archive.window, archive.spec.windows):
+        archive.yardstick(window).report(archive.total(window))
+    yield Line(f"{what}: its windows, once after a bucket closes", f"{time.process_time() - began:.3f} s")

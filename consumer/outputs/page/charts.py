@@ -59,8 +59,10 @@ def drift(
     concerns: Sequence[Incident | Alert],
     marked: Sequence[ChartMark],
     timezone: str,
+    *,
+    brief: bool = False,
 ) -> list[Chart | None]:
-    """PSI for each window, then CUSUM, of all traffic. One feature has one colour throughout."""
+    """PSI for each window, then CUSUM, or only the first of these. One feature has one colour throughout."""
     alerted = {concern.feature for concern in concerns}
     paged = {concern.feature for concern in concerns if concern.severity == "red"}
     peaks = {
@@ -88,11 +90,15 @@ def drift(
         limits = ChartLimit("yellow", first.yellow_at, "warning"), ChartLimit("red", first.red_at, "alarm")
         note = "all traffic" + f"; thresholds of {names[0]}" * (len(names) > 1)
         charts.append(drawn(f"PSI over {length}", note, history.psi[length], *limits))
+        if brief:
+            return charts
     return [*charts, drawn("CUSUM", "all traffic", history.cusum, ChartLimit("fires at", 1, "alarm"))]
 
 
-def course(found: Course, marked: Sequence[ChartMark], timezone: str) -> list[Chart | None]:
-    """How a feature's distribution, its faults, its mean and its traffic moved."""
+def course(
+    found: Course, marked: Sequence[ChartMark], timezone: str, *, brief: bool = False
+) -> list[Chart | None]:
+    """How a feature's distribution and its traffic moved and, unless `brief`, its mean and its faults."""
     steps, last = found.steps, len(found.names) - len(_FAULTS)
     lines = _shares(found)
     filled = [line for line, usual in zip(lines, found.reference, strict=True) if usual or any(line.values)]
@@ -112,7 +118,7 @@ def course(found: Course, marked: Sequence[ChartMark], timezone: str) -> list[Ch
         ),
         shared("Events an hour", [ChartLine("events an hour", rates)], from_zero=True),
     ]
-    return [_by_step(plot, found, timezone) for plot in plots]
+    return [_by_step(plot, found, timezone) for plot in ((plots[0], plots[-1]) if brief else plots)]
 
 
 def violations(found: Course, tolerance: float, marked: Sequence[ChartMark], timezone: str) -> Chart | None:

@@ -68,7 +68,9 @@ def before_and_during(
     drifted.sort(key=lambda name: verdicts[name].psi or 0, reverse=True)
     subjects = alerted | {name: segment for name in drifted if name not in alerted}
     shown = list(subjects.items())[:_MOST_MOVES]
-    moves = [_move(yardstick, before, during, *subject, subject[0] in alerted) for subject in shown]
+    few, narrow = yardstick.narrowed([name for name, _ in shown] or yardstick.reference.layout.names[:1])
+    sides = before and narrow(before), narrow(during)
+    moves = [_move(few, *sides, name, own, name in alerted) for name, own in shown]
     moves.sort(
         key=lambda own: (own.during.feature != incident.feature, not own.has_alert, -abs(own.push or 0))
     )

@@ -66,11 +66,13 @@ def _charts(
     segment = incident.segment if archive.yardstick(period).is_segment(incident.segment) else ALL
     feature = incident.feature if incident.feature in names else (archive.spec.outputs or names)[0]
     found = course(archive, feature, segment, period)
-    distribution, *_, traffic = charts.course(found, marks, zone)
+    distribution, traffic = charts.course(found, marks, zone, brief=True)
     if contract := archive.spec.layout.contracts.get(feature):
         distribution = charts.violations(found, contract.tolerance, marks, zone)
     subjects = [name for name in incident.subjects if name in names][: charts.MOST_LINES]
-    psi = charts.drift(archive.results(period, subjects), part.windows, [incident, *alerts], marks, zone)[:1]
+    psi = charts.drift(
+        archive.results(period, subjects), part.windows, [incident, *alerts], marks, zone, brief=True
+    )
     drawn = [distribution, *psi, traffic]
     if part.labels:
         points = [p for p in part.labels.history if period.start <= p.time and (p.start or 0) <= period.stop]
