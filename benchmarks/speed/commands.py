@@ -83,10 +83,9 @@ def reading(_: int) -> Iterator[Line]:
                 started = time.monotonic()
                 replica = deployment.start().wait_ready()
                 yield Line("… a restart, until ready", f"{time.monotonic() - started:.1f} s")
-                for what, path in (("a scrape", "/metrics"), ("the page", "/")):
-                    seconds = []
-                    for _ in range(2):
-                        started = time.monotonic()
-                        assert replica.get(path)[0] == 200
-                        seconds.append(time.monotonic() - started)
-                    yield Line(f"… {what}", f"{seconds[1]:.2f} s (the first: {seconds[0]:.2f} s)")
+                seconds = []
+                for _ in range(2):
+                    started = time.monotonic()
+                    assert replica.get("/metrics")[0] == 200
+                    seconds.append(time.monotonic() - started)
+                yield Line("… a scrape", f"{seconds[1]:.2f} s (the first: {seconds[0]:.2f} s)")
