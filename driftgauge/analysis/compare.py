@@ -137,7 +137,8 @@ def run_comparison(
     slices = [_yardstick(spec).distribution(sketch, *own) for own in drifted_slices(report)[:_MOST_SLICES]]
     for own in slices:  # A breach may have made it graver.
         own.status = report.segments[own.segment][own.feature].status
-    page = partial(render_comparison, title, report, performances, slices, reading)
+    watched = baseline.scorer.watched if (baseline := Baseline.of(spec.reference)) else ()
+    page = partial(render_comparison, title, report, performances, slices, reading, watched)
     has_verdict = any(feature.status != "insufficient" for feature in features.values())
     return Result(
         title, report.status, features, report, [], [], report, tables, page, has_verdict

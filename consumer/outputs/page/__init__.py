@@ -34,8 +34,9 @@ def render_comparison(
     performances: Mapping[str, Performance] | None = None,
     slices: Sequence[Distribution] = (),
     reading: str | None = None,
+    watched: Sequence[str] = (),
 ) -> str:
-    """`reading` says how the model's outputs were read."""
+    """`reading` says how the model's outputs were read. Performance is judged by the `watched` measures."""
     return render(
         "comparison.html",
         title=title,
@@ -43,6 +44,7 @@ def render_comparison(
         performances=performances or {},
         slices=slices,
         reading=reading,
+        watched=watched,
         go=FileLinks({(own.feature, own.segment) for own in slices}),
     )
 
