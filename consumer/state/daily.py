@@ -159,9 +159,9 @@ def tenure_after(
     if last.startswith(stem):
         return last
     tenure, (terms_id, terms) = f"{stem}-{content_id(last)[:6]}", terms_of(spec)
-    now, since = wall_clock(), in_force.require(transaction).since
+    now, stored = wall_clock(), in_force.read(transaction)
     transaction.put(f"{PREFIX}terms/{terms_id}", pack(terms))
-    begun = Tenure(terms_id, last, since or now, now, None if last else inherited_until)
+    begun = Tenure(terms_id, last, (stored and stored.since) or now, now, None if last else inherited_until)
     transaction.put(f"{PREFIX}tenure/{tenure}", pack(begun))
     return tenure
 
