@@ -58,7 +58,7 @@ groups:
         See the events: driftgauge inspect {{ .incident }} --model {{ .model }}
         Record the verdict: driftgauge ack {{ .incident }} --model {{ .model }} --verdict VERDICT --note TEXT{{ end }}{{ end }}{{ with printf "max by (unit) (driftgauge_incident_cost{model=%q,incident=%q,figure='excess'})" $labels.model $labels.incident | query }}
         Cost so far against the reference's rate, on the labels that have come: {{ (first .).Value | printf "%+.0f" }}{{ with (first .).Labels.unit }} {{ . }}{{ end }}{{ end }}{{ with printf "max by (unit) (driftgauge_incident_cost{model=%q,incident=%q,figure='estimated_excess'})" $labels.model $labels.incident | query }}
-        Cost so far against the reference's rate, a guess from the scores: about {{ (first .).Value | printf "%+.0f" }}{{ with (first .).Labels.unit }} {{ . }}{{ end }}{{ end }}
+        Cost so far against the reference's rate, a guess without labels: about {{ (first .).Value | printf "%+.0f" }}{{ with (first .).Labels.unit }} {{ . }}{{ end }}{{ end }}
       id: '{{ $labels.incident }}'
       onset: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
       feature: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .feature }}{{ end }}{{ end }}'
@@ -93,7 +93,7 @@ groups:
         See the events: driftgauge inspect {{ .incident }} --model {{ .model }}
         Record the verdict: driftgauge ack {{ .incident }} --model {{ .model }} --verdict VERDICT --note TEXT{{ end }}{{ end }}{{ with printf "max by (unit) (driftgauge_incident_cost{model=%q,incident=%q,figure='excess'})" $labels.model $labels.incident | query }}
         Cost so far against the reference's rate, on the labels that have come: {{ (first .).Value | printf "%+.0f" }}{{ with (first .).Labels.unit }} {{ . }}{{ end }}{{ end }}{{ with printf "max by (unit) (driftgauge_incident_cost{model=%q,incident=%q,figure='estimated_excess'})" $labels.model $labels.incident | query }}
-        Cost so far against the reference's rate, a guess from the scores: about {{ (first .).Value | printf "%+.0f" }}{{ with (first .).Labels.unit }} {{ . }}{{ end }}{{ end }}
+        Cost so far against the reference's rate, a guess without labels: about {{ (first .).Value | printf "%+.0f" }}{{ with (first .).Labels.unit }} {{ . }}{{ end }}{{ end }}
       id: '{{ $labels.incident }}'
       onset: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .onset }}{{ end }}{{ end }}'
       feature: '{{ with printf "driftgauge:incident{model=%q,incident=%q}" $labels.model $labels.incident | query }}{{ with (first .).Labels }}{{ .feature }}{{ end }}{{ end }}'

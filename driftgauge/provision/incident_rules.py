@@ -88,7 +88,7 @@ def _alert(severity: Severity, incidents: str, links: Links) -> Rule:
             "summary": "{{ $labels.model }}: " + _with_text("{{ .summary }}" + _if_given("effect", " ")),
             "description": _with_text(_description(severity))
             + _cost("excess", "on the labels that have come:")
-            + _cost("estimated_excess", "a guess from the scores: about"),
+            + _cost("estimated_excess", "a guess without labels: about"),
             "id": "{{ $labels.incident }}",
             **{label: _with_text("{{ ." + label + " }}") for label in ("onset", "feature", "segment")},
             **links.annotations(DRIFT[severity], DIAGNOSIS, _with_text(_panel()), incident),

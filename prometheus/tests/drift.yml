@@ -46,7 +46,7 @@ tests:
                 See the events: driftgauge inspect a1b2c3d4 --model fraud
                 Record the verdict: driftgauge ack a1b2c3d4 --model fraud --verdict VERDICT --note TEXT
                 Cost so far against the reference's rate, on the labels that have come: +1250 EUR
-                Cost so far against the reference's rate, a guess from the scores: about +7400 EUR
+                Cost so far against the reference's rate, a guess without labels: about +7400 EUR
               page_url: http://localhost:9464/?model=fraud&incident=a1b2c3d4
               runbook_url: http://localhost:9464/runbook#driftgaugedriftred
               dashboard_url: http://localhost:3000/d/driftgauge-diagnosis?var-model=fraud&var-feature=amount&var-segment=country%3DDE&var-window=1h&viewPanel=101

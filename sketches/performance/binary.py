@@ -147,17 +147,21 @@ class Binary(Scorer):
         (tn, fn), (fp, tp) = self._confusion(counts)[1:].tolist()
         return ErrorSums(np.outer([fp, fn, tp + tn], np.ones(3)), tn + fn + fp + tp, int(counts[LABELLED]))
 
-    def likely_errors(self, counts: NDArray[Any], basis: str, chances: Floats) -> tuple[list[float], float]:
-        """The false positives and negatives to expect, by their amounts, and the cases they are among."""
-        if self.threshold is None and not self._by_score(counts)[_FLAGGED].any():
-            return [0, 0], 0
+    def likely_outcomes(self, counts: NDArray[Any], basis: str, chances: Floats) -> tuple[Floats, float]:
+        """The amounts to expect, by outcome and by decision, and the cases that they are among."""
+        by_decision = self._by_score(counts)[: _FLAGGED + 1]
+        cases = float(by_decision.sum())
         if self.stake_cells and basis in self.stake_cells.stakes.bases:
             exposure, cases = self.stake_cells.exposure(counts, basis)
-            unflagged, flagged = self._rising(exposure.reshape(2, -1))
-        else:
-            unflagged, flagged = self._by_score(counts)[: _FLAGGED + 1]
-            cases = float(unflagged.sum() + flagged.sum())
-        return [float(flagged @ (1 - chances)), float(unflagged @ chances)], cases
+            by_decision = self._rising(exposure.reshape(2, -1))
+        return np.array([1 - chances, chances]) @ by_decision.T, cases
+
+    def flag_rate(self, counts: NDArray[Any]) -> float | None:
+        """Among the predictions that have a score. None for a model that decides nothing."""
+        unflagged, flagged = self._by_score(counts)[: _FLAGGED + 1].sum(axis=1).tolist()
+        return (
+            flagged / (flagged + unflagged) if flagged or (unflagged and self.threshold is not None) else None
+        )
 
     def is_tested(self, term: Term) -> bool:
         cell = term.cell if isinstance(term.cell, int) else term.cell[0]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from numpy.typing import NDArray
 from scipy.special import gammaincinv
 
-from sketches.columns import Floats
+from sketches.performance.baseline import Baseline
 from sketches.performance.binary import Binary
 from sketches.performance.estimates import Estimate, Z
 from sketches.performance.scorer import LABELLED, Scorer
@@ -62,23 +62,32 @@ def measured_loss(scorer: Scorer, prices: Prices, counts: NDArray[Any], usual: N
 
 
 def estimated_loss(
-    scorer: Scorer, prices: Prices, counts: NDArray[Any], usual: NDArray[Any], chances: Floats | None
+    baseline: Baseline, prices: Prices, counts: NDArray[Any], segment: str, *, is_defect: bool = False
 ) -> tuple[float, float] | None:
     """Of all predictions, if each score still means the chance that it meant, and how much of it is excess.
 
     The excess is over the same estimate on the reference, so that what the estimate always misses cancels.
+    A defect changes the scores and not the cases. These are then taken to be like the reference's, with as
+    many decisions turned round as the flag rate shows.
     """
+    scorer, chances, usual = baseline.scorer, baseline.chances, baseline.counts_for(segment)
     if chances is None or not isinstance(scorer, Binary):
         return None
+    if (before := scorer.flag_rate(usual)) is None:
+        return None
+    now = scorer.flag_rate(counts) or 0.0
+    lost, gained = max(before - now, 0) / (before or 1), max(now - before, 0) / (1 - before or 1)
     total = expected = 0.0
-    for kind, price in enumerate(prices):
+    for outcome, price in enumerate(prices):
         (own, cases), (theirs, their_cases) = (
-            scorer.likely_errors(c, price.basis, chances) for c in (counts, usual)
+            scorer.likely_outcomes(c, price.basis, chances) for c in (counts, usual)
         )
         if not (cases and their_cases):
             return None
-        total += price.factor * own[kind]
-        expected += price.factor * theirs[kind] * cases / their_cases
+        theirs, wrong = theirs * cases / their_cases, 1 - outcome
+        own = theirs @ [[1 - gained, gained], [lost, 1 - lost]] if is_defect else own
+        total += price.factor * float(own[outcome, wrong])
+        expected += price.factor * float(theirs[outcome, wrong])
     return total, total - expected
 
 

@@ -84,8 +84,15 @@ class _Pricing:
         segment = incident.segment if incident.segment in kept.layout.names[: len(counts)] else ALL
         own = counts[kept.layout.names.index(segment)]
         # Where labels alone show the harm, the scores are known to be blind to it.
-        estimate = incident.evidence == "events"
-        report = cost_report(kept.layout.baseline, own, self._spec.settings.cost, segment, estimate=estimate)
+        estimate, is_defect = incident.evidence == "events", incident.cause == "defect"
+        report = cost_report(
+            kept.layout.baseline,
+            own,
+            self._spec.settings.cost,
+            segment,
+            estimate=estimate,
+            is_defect=is_defect,
+        )
         if report is None or (report.loss is None and report.estimated_loss is None):
             return None
         cost = IncidentCost(
@@ -97,7 +104,7 @@ class _Pricing:
             labelled=int(own[LABELLED]),
             summary="",
         )
-        text = _sentence(cost, self._spec.settings.timezone, self._state.manifest.lowest_rate < 1)
+        text = _sentence(cost, self._spec.settings.timezone, self._state.manifest.lowest_rate < 1, is_defect)
         cost.summary = of_version(self._spec.version, text)
         return cost
 
@@ -128,7 +135,7 @@ class _Pricing:
         return steps, kept.timeline.stored_total([steps]) + untested
 
 
-def _sentence(cost: IncidentCost, timezone: str, is_sampled: bool) -> str:
+def _sentence(cost: IncidentCost, timezone: str, is_sampled: bool, is_defect: bool) -> str:
     place = f" in {cost.segment}" * (cost.segment != ALL)
     times = f"from {written(cost.start, timezone)} to {written(cost.end, timezone)}"
     cases = f"the {cost.predictions:,} {'sampled ' * is_sampled}predictions made{place} {times}"
@@ -144,9 +151,8 @@ def _sentence(cost: IncidentCost, timezone: str, is_sampled: bool) -> str:
         cost.loss is None or cost.labelled < _COMPLETE * cost.predictions
     ):
         guess = _more_or_less(cost.estimated_excess, cost.unit, is_guess=True)
-        sentences.append(
-            f"A guess from the scores, without labels: errors on {cases} may cost about {guess}."
-        )
+        basis = "the flag rate" if is_defect else "the scores"
+        sentences.append(f"A guess from {basis}, without labels: errors on {cases} may cost about {guess}.")
     return " ".join(sentences)
 
 

@@ -71,7 +71,13 @@ def cost_rows(costs: Sequence[CostReport | None]) -> dict[str, list[str]]:
 
 
 def cost_report(
-    baseline: Baseline, counts: Integers, cost: CostSettings | None, segment: str, *, estimate: bool = True
+    baseline: Baseline,
+    counts: Integers,
+    cost: CostSettings | None,
+    segment: str,
+    *,
+    estimate: bool = True,
+    is_defect: bool = False,
 ) -> CostReport | None:
     """None without costs, or for an earlier model whose counters lack what they name."""
     scorer, usual = baseline.scorer, baseline.counts_for(segment)
@@ -90,7 +96,7 @@ def cost_report(
         estimates = {"loss": loss.total, "excess": loss.excess}
         report.intervals = {name: (own.low, own.high) for name, own in estimates.items() if own}
     is_wanted = estimate and counts[PREDICTIONS] >= LEAST_FOR_A_MEAN
-    if is_wanted and (guess := estimated_loss(scorer, prices, counts, usual, baseline.chances)):
+    if is_wanted and (guess := estimated_loss(baseline, prices, counts, segment, is_defect=is_defect)):
         report.estimated_loss, report.estimated_excess = guess
     return report
 

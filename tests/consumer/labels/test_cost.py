@@ -133,6 +133,18 @@ def test_an_incident_is_first_guessed_at_and_then_measured():
     assert opened.cost == measured
 
 
+@pytest.mark.parametrize("stuck_at", [-9, 9])
+def test_the_guess_for_a_defect_that_makes_the_model_sure_of_itself_is_borne_out(stuck_at):
+    (spec, _), traffic = trained(), Traffic.of(4, 1, 2400)
+    traffic.x[traffic.after(0.25)] = stuck_at
+    live = Cases(traffic)
+    store = replay(spec, *streams(spec, traffic, live.truth, live.extra))
+    incident = all_incidents(Transaction(store, "model"))[0]
+    low, high = incident.cost.intervals["excess"]
+    assert incident.cause == "defect"
+    assert low < incident.cost.estimated_excess < high
+
+
 def test_an_old_incident_keeps_its_cost_once_the_steps_are_let_go_of(monkeypatch):
     monkeypatch.setattr("consumer.alerts.performance._STEPS_KEPT", (1, 1))
     (spec, training), live = trained(), with_doubtful_cases(3)
