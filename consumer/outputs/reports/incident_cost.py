@@ -21,8 +21,6 @@ from sketches.columns import Integers
 from sketches.layout import ALL
 from sketches.performance.scorer import LABELLED, PREDICTIONS
 
-_COMPLETE = 0.9
-
 
 class IncidentCost(CostReport):
     """Of the predictions from its onset to its end. Loss that goes with an incident need not be its doing."""
@@ -144,12 +142,10 @@ def _sentence(cost: IncidentCost, timezone: str, is_sampled: bool, is_defect: bo
         some = f"{cost.labelled:,} of {cases}" if cost.labelled < cost.predictions else cases
         text = f"Errors on {some} cost {money(cost.loss, cost.unit)}"
         if cost.excess is not None:
-            text += f", {_more_or_less(cost.excess, cost.unit)} (95%: {cost.interval('excess')})"
+            text += f", which is {_more_or_less(cost.excess, cost.unit)} (95%: {cost.interval('excess')})"
         text += f"; {cost.unpriced:,} of them had no usable amount" * bool(cost.unpriced)
         sentences, cases = [f"{text}."], f"all {cost.predictions:,}"
-    if cost.estimated_excess is not None and (
-        cost.loss is None or cost.labelled < _COMPLETE * cost.predictions
-    ):
+    if cost.estimated_excess is not None:
         guess = _more_or_less(cost.estimated_excess, cost.unit, is_guess=True)
         basis = "the flag rate" if is_defect else "the scores"
         sentences.append(f"A guess from {basis}, without labels: errors on {cases} may cost about {guess}.")

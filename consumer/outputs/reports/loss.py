@@ -11,6 +11,8 @@ from sketches.performance.cost import can_price, estimated_loss, measured_loss
 from sketches.performance.scorer import LABELLED, PREDICTIONS
 from sketches.sketch import LEAST_FOR_A_MEAN
 
+_COMPLETE = 0.9
+"""With this share of the labels in, a guess adds nothing."""
 _GUESSES = ("estimated_loss", "estimated_excess")
 
 
@@ -95,7 +97,8 @@ def cost_report(
         report.excess = loss.excess.value if loss.excess else None
         estimates = {"loss": loss.total, "excess": loss.excess}
         report.intervals = {name: (own.low, own.high) for name, own in estimates.items() if own}
-    is_wanted = estimate and counts[PREDICTIONS] >= LEAST_FOR_A_MEAN
+    is_measured = loss is not None and counts[LABELLED] >= _COMPLETE * counts[PREDICTIONS]
+    is_wanted = estimate and not is_measured and counts[PREDICTIONS] >= LEAST_FOR_A_MEAN
     if is_wanted and (guess := estimated_loss(baseline, prices, counts, segment, is_defect=is_defect)):
         report.estimated_loss, report.estimated_excess = guess
     return report

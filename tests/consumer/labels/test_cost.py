@@ -2,22 +2,29 @@
 
 import re
 from dataclasses import replace
+from html import unescape
+from io import StringIO
 
 import numpy as np
 import pytest
+from rich.console import Console
 from sklearn.metrics import accuracy_score
 
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
+from consumer.outputs.metrics import DriftCollector
 from consumer.outputs.reports.incidents import all_incidents
 from consumer.outputs.reports.reporter import Reporter
+from consumer.outputs.view import ModelView, Snapshot
 from consumer.runtime.replay import Replay, replay
 from consumer.store.connect import open_store
 from consumer.store.transaction import Transaction
 from consumer.times import HOUR, written
+from driftgauge.analysis.backtest import model_result
 from driftgauge.monitoring_log.entries import LogFilter, read
 from driftgauge.reference.performance import with_baseline
+from driftgauge.terminal.status import status_tables
 from tests.changes import deploy_spec
 from tests.consumer.labels.world import START, Traffic, flags, hashed, in_chunks, rows_of, spec_for, streams
 
@@ -51,7 +58,7 @@ class Cases:
 
 
 def trained(is_weighted=False, amounts=("amount",), **settings):
-    training = Cases(Traffic.of(999, 10, 1500), is_weighted)
+    training = Cases(Traffic.of(999, 10, 800), is_weighted)
     fields = {"weight": "w"} if is_weighted else {}
     columns = training.traffic.columns()
     spec = spec_for(columns, segments=["country"], fields=fields, **{"cost": COST} | settings)
@@ -88,7 +95,6 @@ def test_loss_by_window_and_segment_with_bad_amounts_and_corrected_labels(is_wei
     assert window.overall.accuracy == pytest.approx(
         accuracy_score(live.truth, live.flagged, sample_weight=live.weight)
     )
-    assert window.overall.cost.estimated_loss == pytest.approx(window.overall.cost.loss, rel=0.3)
     short = reports[0].windows["6h"]
     live.check(
         short.performance.cost,
@@ -108,7 +114,7 @@ def with_doubtful_cases(days):
 
 
 def test_an_incident_is_first_guessed_at_and_then_measured():
-    (spec, training), live = trained(labels=LABELS), with_doubtful_cases(3)
+    (spec, training), live = trained(labels=LABELS), with_doubtful_cases(2.5)
     costs = []
     for labelled in (slice(0), slice(3600), slice(None)):
         store = replay(spec, *streams(spec, live.traffic, live.truth, live.extra, labelled))
@@ -121,7 +127,7 @@ def test_an_incident_is_first_guessed_at_and_then_measured():
         if cost.loss is not None:
             known = np.isin(np.arange(len(times)), np.arange(len(times))[labelled])
             live.check(cost, during & known, training, training.traffic.country >= 0)
-            assert f"cost {cost.loss:,.0f} EUR, {cost.excess:,.0f} EUR more" in cost.summary
+            assert f"cost {cost.loss:,.0f} EUR, which is {cost.excess:,.0f} EUR more" in cost.summary
         costs.append(cost)
     guessed, partly, measured = costs
     assert guessed.loss is None
@@ -135,14 +141,42 @@ def test_an_incident_is_first_guessed_at_and_then_measured():
 
 @pytest.mark.parametrize("stuck_at", [-9, 9])
 def test_the_guess_for_a_defect_that_makes_the_model_sure_of_itself_is_borne_out(stuck_at):
-    (spec, _), traffic = trained(), Traffic.of(4, 1, 2400)
+    (spec, _), traffic = trained(labels=LABELS), Traffic.of(4, 1, 2400)
     traffic.x[traffic.after(0.25)] = stuck_at
     live = Cases(traffic)
-    store = replay(spec, *streams(spec, traffic, live.truth, live.extra))
+    store = replay(spec, *streams(spec, traffic, live.truth, live.extra, slice(0)))
     incident = all_incidents(Transaction(store, "model"))[0]
-    low, high = incident.cost.intervals["excess"]
     assert incident.cause == "defect"
-    assert low < incident.cost.estimated_excess < high
+    losses, _ = live.sides(traffic.times >= incident.cost.start)
+    assert incident.cost.estimated_loss == pytest.approx(losses.sum(), rel=0.1)
+
+
+def test_an_open_incident_and_its_cost_are_in_status_the_metrics_and_the_page():
+    spec, _ = trained(cost=COST | {"unit": "<b>"})
+    live = with_doubtful_cases(1.5)
+    store = replay(spec, *streams(spec, live.traffic, live.truth, live.extra))
+    reporter = Reporter(store, "model")
+    report = reporter.report()
+    incident, overall = report.incidents[0], report.labels.windows["7d"].overall.cost
+    view = ModelView(report, settings=spec.settings)
+    collector = DriftCollector(lambda: Snapshot({"model": view}, {"model": {}}))
+    samples = {
+        (s.name, *s.labels.values()): s.value for family in collector.collect() for s in family.samples
+    }
+    assert samples["driftgauge_incident_cost", "model", incident.id, "<b>", "excess"] == incident.cost.excess
+    assert samples["driftgauge_cost", "model", "7d", "all", "loss"] == overall.loss
+    assert (
+        samples["driftgauge_cost_bound", "model", "7d", "all", "excess", "lower"]
+        == overall.intervals["excess"][0]
+    )
+    assert ("driftgauge_cost", "model", "7d", "country=de", "excess") in samples
+    console = Console(width=400, record=True, file=StringIO())
+    console.print(status_tables("model", report))
+    page = model_result("", spec, store, reporter, report, str)._repr_html_()
+    for text in (console.export_text(), unescape(unescape(page))):
+        assert incident.cost.summary in text
+        assert f"{overall.excess:+,.0f} <b>" in text
+    assert f"{overall.excess:+,.0f} <b>" not in page
 
 
 def test_an_old_incident_keeps_its_cost_once_the_steps_are_let_go_of(monkeypatch):
