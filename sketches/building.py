@@ -44,7 +44,8 @@ EMPTY = "empty in the reference"
 
 _SAMPLE_CELLS = 8_000_000
 _SAMPLE_ROWS = (20_000, 500_000)
-_SAMPLED_COORDINATES = 24_000_000
+_SAMPLED_COORDINATES = 8_000_000
+_LEAST_VECTORS = 6000
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,8 @@ def _sample(chunks: Iterable[Table]) -> tuple[Table, int]:
             raise ValueError(f"{len(chunk)} features are more than the limit of {MOST_FEATURES}")
         if rows := row_count(chunk):
             room = np.clip(_SAMPLE_CELLS // len(chunk), *_SAMPLE_ROWS)
-            sampler.add(chunk, rows, int(min(room, _SAMPLED_COORDINATES // max(coordinates(chunk), 1))))
+            for_vectors = max(_SAMPLED_COORDINATES // max(coordinates(chunk), 1), _LEAST_VECTORS)
+            sampler.add(chunk, rows, int(min(room, for_vectors)))
             extremes = [_extremes(concatenate([*extremes, _extremes(chunk)]))]
     if not sampler.chunks:
         raise ValueError("there are no rows")

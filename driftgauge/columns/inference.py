@@ -102,7 +102,7 @@ class ColumnProfile:
     def meaning(self, kind: FeatureKind) -> Meaning:
         """How a reference is to read this column as that kind."""
         if kind == "embedding":
-            return Meaning(width=usual_width(first_values(self._cells, 1000)))
+            return Meaning(width=usual_width(first_values(self._cells, 100)))
         if kind == "text":
             return PLAIN
         if self._is_durations:

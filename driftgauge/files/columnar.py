@@ -2,13 +2,14 @@
 
 import struct
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import parquet
 
 from driftgauge.files.content import Content
-from driftgauge.files.flattening import batch_rows, flat_columns, is_flat
+from driftgauge.files.flattening import HEAD_ROWS, batch_rows, flat_columns, is_flat
 from driftgauge.files.source import BrokenLines, CellBatch, RawCells, holders, refuse_repeated
 
 _BUFFER_BYTES = 1 << 16
@@ -31,12 +32,16 @@ class Columnar:
     def batches(self, names: Collection[str] | None) -> Iterator[CellBatch]:
         needed = None if names is None else holders(names)
         columns = [name for name in self._schema.names if needed is None or name.strip() in needed]
-        size = batch_rows(self._schema)
+        for block, done in self._blocks(columns, self._batch_rows):
+            yield CellBatch(len(block), flat_columns(block, self.content.name), done)
+
+    @cached_property
+    def _batch_rows(self) -> int:
+        return batch_rows(self._schema, (head for head, _ in self._blocks(self._schema.names, HEAD_ROWS)))
+
+    def _blocks(self, columns: list[str], size: int) -> Iterator[tuple[Any, float]]:
         with self.content.stream() as stream:
-            for block, done in (self._parquet if self._kind == "parquet" else self._others)(
-                stream, columns, size
-            ):
-                yield CellBatch(len(block), flat_columns(block, self.content.name), done)
+            yield from (self._parquet if self._kind == "parquet" else self._others)(stream, columns, size)
 
     def _open(self, stream: Any) -> Any:
         if self._kind == "orc":

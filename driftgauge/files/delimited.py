@@ -17,6 +17,8 @@ from driftgauge.files.header import find_header
 from driftgauge.files.source import BATCH_CELLS, BrokenLines, CellBatch, NoRowsError, quoted
 
 _HEAD_CHARACTERS = 1 << 19
+_BYTES_FOR_A_CELL = 4
+"""A long text, such as a vector, weighs as many cells."""
 _LONGEST_WAIT_SECONDS = 5
 _TOTAL = re.compile(r"\s*((grand|sub) ?)?(totals?|sum):?\s*", re.IGNORECASE)
 
@@ -50,7 +52,8 @@ class Delimited:
                     yield self._batch(pa.concat_batches(held), self.content.done)
                     cells, held = 0, []
                 held.append(block)
-                cells += len(block) * len(self._names)
+                longest = max(column.get_total_buffer_size() for column in block.columns)
+                cells += max(len(block) * len(self._names), longest // _BYTES_FOR_A_CELL if len(block) else 0)
         broken.check(self.content.name, rows)
         self.broken = broken
         if read > rows:

@@ -1,7 +1,7 @@
 """From Arrow's types to raw cells. Structs, maps and lists become columns with dotted names."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,19 +11,26 @@ from pyarrow import types
 from consumer.decode.sparse import MEMBERS, positions
 from driftgauge.files.cells import is_text
 from driftgauge.files.dates import period_starts
-from driftgauge.files.lists import by_position, first_values, lengths
+from driftgauge.files.lists import by_position, first_values, is_list, lengths
 from driftgauge.files.source import BATCH_CELLS, MOST_PARTS, RawCells, refuse_repeated
 from sketches.columns import INVALID
 from sketches.vectors import are_embeddings
 
+HEAD_ROWS = 64
+
+_BATCH_COORDINATES = 500_000
 _MONTH_DAYS = 30
 _BRACKETS = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}
 
 
-def batch_rows(schema: pa.Schema) -> int:
-    """How many columns a list will make is not known beforehand."""
+def batch_rows(schema: pa.Schema, heads: Iterable[pa.RecordBatch]) -> int:
+    """How many columns a list will make is not known beforehand. The first few rows tell of embeddings."""
     columns = sum(200 if types.is_nested(field.type) else 1 for field in schema)
-    return int(np.clip(BATCH_CELLS // max(columns, 1), 2048, 65536))
+    head = None if is_flat(schema) else next(filter(len, heads), None)
+    flat = (cells for own in (head.columns if head else ()) for _, cells in _flatten("", own))
+    coordinates = sum(int(lengths(cells).max()) for cells in flat if is_list(cells))
+    rows = int(np.clip(BATCH_CELLS // max(columns, 1), 2048, 65536))
+    return min(rows, _BATCH_COORDINATES // max(coordinates, 1) + 1)
 
 
 def is_flat(schema: pa.Schema) -> bool:

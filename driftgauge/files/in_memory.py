@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from consumer.errors import InputError
 from driftgauge.files.cells import as_text_cells
-from driftgauge.files.flattening import batch_rows, flat_columns, is_flat
+from driftgauge.files.flattening import HEAD_ROWS, batch_rows, flat_columns, is_flat
 from driftgauge.files.source import BrokenLines, CellBatch, RawCells, quoted, refuse_repeated
 
 
@@ -33,7 +33,8 @@ def from_table(data: Any, name: str) -> InMemory:
     """In the batches that Parquet would give, so that even the sample and the rounding are the same."""
     table = _as_arrow(data, name)
     refuse_repeated(map(str.strip, table.column_names), name)
-    rows, size, parts = len(table), batch_rows(table.schema), []
+    heads = table[:HEAD_ROWS].combine_chunks().to_batches()
+    rows, size, parts = len(table), batch_rows(table.schema, heads), []
     for start in range(0, rows, size):
         for block in table.slice(start, size).combine_chunks().to_batches():
             parts.append(CellBatch(len(block), flat_columns(block, name), min((start + size) / rows, 1)))

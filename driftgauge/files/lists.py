@@ -24,7 +24,9 @@ def is_list(cells: RawCells) -> bool:
 
 
 def first_values(cells: RawCells, most: int = 20) -> list[Any]:
-    return cells[: most + cells.null_count].drop_null()[:most].to_pylist()  # type: ignore[no-any-return]
+    """Lists as arrays, which are far quicker to make."""
+    first = cells[: most + cells.null_count].drop_null()[:most]
+    return [np.asarray(own.values) for own in first] if types.is_nested(cells.type) else first.to_pylist()  # type: ignore[no-any-return]
 
 
 def lengths(lists: RawCells) -> Integers:

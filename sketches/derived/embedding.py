@@ -61,11 +61,7 @@ class Embedding:
         return {self.column: self.columns}
 
     def derive(self, table: Table, bins: Mapping[str, NumericBins]) -> dict[str, Indices]:
-        vectors, step = np.asarray(table[self.column]), _VALUES_AT_ONCE // self.width
-        index = np.zeros(len(vectors), np.intp)
-        for start in range(0, len(vectors), step):
-            index[start : start + step] = self._index(vectors[start : start + step])
-        return {self.column: index}
+        return {self.column: np.concatenate(list(map(self._index, in_parts(np.asarray(table[self.column])))))}
 
     def nearest(self, points: Vectors) -> tuple[Indices, Floats]:
         """Each point's cell, and its cosine to the centre, as seen from the reference's mean."""
@@ -123,6 +119,11 @@ class OnSphere(NamedTuple):
     lengths: Floats
 
 
+def in_parts(vectors: Vectors) -> list[Vectors]:
+    """So that what is worked out from them takes little memory."""
+    return np.array_split(vectors, vectors.size // _VALUES_AT_ONCE + 1)
+
+
 def on_sphere(vectors: Vectors) -> OnSphere:
     lengths = lengths_of(vectors)
     with np.errstate(all="ignore"):
@@ -142,7 +143,7 @@ def folded(points: Vectors) -> Vectors:
     if width <= MOST_AXES:
         return points
     signed = np.pad(points * _signs(width), ((0, 0), (0, -width % MOST_AXES)))
-    return on_sphere(signed.reshape(rows, -1, MOST_AXES).sum(axis=1)).points
+    return on_sphere(signed.reshape(rows, signed.shape[1] // MOST_AXES, MOST_AXES).sum(axis=1)).points
 
 
 def fold_of(centred: Vectors) -> Indices:
