@@ -58,8 +58,11 @@ def idle_contracts(settings: ModelSettings, reference: Reference) -> Iterator[st
         )
         if column not in known and not terms.required:  # A misspelled name would keep it for ever.
             yield f"{key}: the reference knows no column {column!r}; if it is a new one, add `required: true`"
-        if column in reference.layout.derived:
-            yield f"{key}: it is derived, and no plain column of the events"
+        if made := reference.layout.derived.get(column):
+            if column not in made.columns:
+                yield f"{key}: it is derived, and no plain column of the events"
+            elif terms.values or terms.on(column).has_range:
+                yield f"{key}: it is watched as one {made.kind}, so its contract can only be `required: true`"
         if texts and column in reference.layout.numeric:
             yield f"{key}: it is read as numbers, so it can never be {texts[0]!r}"
 

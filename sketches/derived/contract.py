@@ -63,6 +63,9 @@ class Contract:
         column = table[self.column]
         if isinstance(column, Categories):
             return {self.name: Categories(self._of_levels(column).take(column.codes), _LEVELS)}
+        if column.ndim > 1:  # Of a vector or a text, only whether it is there and valid.
+            is_valid = np.isfinite(column).all(axis=1) & column.any(axis=1)
+            column = np.select([is_valid, np.isnan(column).all(axis=1)], [0, np.nan], np.inf)
         return {self.name: Categories(self._of_numbers(column), _LEVELS)}
 
     def violations(self, counts: Integers) -> dict[str, int]:

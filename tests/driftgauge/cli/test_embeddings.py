@@ -10,6 +10,7 @@ import pytest
 import driftgauge
 from consumer.config.reference_file import load_reference
 from consumer.times import DAY
+from driftgauge.files.dataset import Dataset
 from tests.command import refusal, result, run
 from tests.deployment import Deployment, produce
 from tests.traffic import START
@@ -63,6 +64,31 @@ def test_the_gate_tells_of_a_small_new_topic_and_of_defects():
         "prompt: 100% of texts are empty or missing",
         "vector: 20% of vectors are not 96 finite numbers, or are all zeros",
     ]
+
+
+def test_a_contract_may_require_either_and_ask_no_more():
+    frame = queries(Embedder(), 300).assign(ts=START + 1000 * np.arange(300))
+    reference, required = driftgauge.build_reference(frame.drop(columns="ts")), {"required": True}
+    monitor = driftgauge.Monitor(
+        reference, timestamp="ts", contracts={"prompt": required, "vector": required}
+    )
+    frame.loc[[5, 6], "prompt"] = " "
+    frame["vector"] = [{7: None, 8: 0 * own}.get(i, own) for i, own in enumerate(frame.vector)]
+    monitor.feed(frame)
+    monitor.finish()
+    told = json.dumps(monitor.status().to_dict())
+    assert "(2 missing)" in told and "(1 missing, 1 invalid)" in told
+    with pytest.raises(driftgauge.InputError, match="one text, so its contract can only be `required: true`"):
+        driftgauge.Monitor(reference, timestamp="ts", contracts={"prompt": {"min": 3}})
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.csv"])
+def test_wide_vectors_are_read_a_few_at_a_time(name, monkeypatch):
+    monkeypatch.setattr("driftgauge.files.flattening._BATCH_COORDINATES", 50_000)
+    monkeypatch.setattr("driftgauge.files.delimited.BATCH_CELLS", 50_000)
+    frame = pd.DataFrame({"vector": list(np.random.default_rng(0).normal(size=(200, 1024)))})
+    sizes = [batch.rows for batch in Dataset(Path(save(frame, name))).batches()]
+    assert sum(sizes) == 200 and max(sizes) < 100
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.jsonl", "a.csv"])
