@@ -23,6 +23,8 @@ class Region(NamedTuple):
     """Follows "6% of vectors"."""
     likely: str
     """What more of them suggests."""
+    scale: float = 1.0
+    """Of the shifts that CUSUM bears and looks for."""
 
 
 class RegionBins(ABC):

@@ -229,4 +229,6 @@ class Thresholds:
     @cached_property
     def borne(self) -> Floats:
         """By indicator: the lasting shift that is of no interest, in standard deviations."""
-        return np.maximum(self.normal.tolerance, self.tolerance[self.indicators.cell])
+        return (
+            np.maximum(self.normal.tolerance, self.tolerance[self.indicators.cell]) * self.indicators.scales
+        )

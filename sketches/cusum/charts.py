@@ -65,10 +65,11 @@ def design(indicators: Indicators, means: Floats, rows: Floats, tolerance: Float
     slope, allowance = np.zeros((2, indicators.size, len(_SIGNS), len(GAPS)))
 
     def fit(which: Indices, shares: Floats, values: Floats) -> None:
-        known = rows[indicators.cell[which]]
+        known, scale = rows[indicators.cell[which]], indicators.scales[which]
+        sizes = tolerance[which] * scale, slack[which], np.outer(GAPS, scale)
         for side, sign in enumerate(_SIGNS):
             tilts = _Tilts(shares, sign * values)
-            slope[which, side], allowance[which, side] = tilts.charts(known, tolerance[which], slack[which])
+            slope[which, side], allowance[which, side] = tilts.charts(known, *sizes)
 
     counts = np.flatnonzero(indicators.usable & ~indicators.is_moment)
     half_a_row = 0.5 / rows[indicators.cell[counts]]
@@ -115,7 +116,7 @@ class _Tilts:
         moved = (weights * self._below_top).sum(axis=0) / total + self._top
         return moved.clip(0), np.log(total) + theta * self._top
 
-    def charts(self, rows: Floats, tolerance: Floats, slack: Floats) -> tuple[Floats, Floats]:
+    def charts(self, rows: Floats, tolerance: Floats, slack: Floats, gaps: Floats) -> tuple[Floats, Floats]:
         """Slopes and allowances by gap. The slope is zero where no shift can be that large."""
         least, moved, least_log = self._solve(
             lambda theta, moved, log: (
@@ -123,7 +124,7 @@ class _Tilts:
             )
         )
         slopes, allowances = np.zeros((2, len(rows), len(GAPS)))
-        for gap, size in enumerate(np.sqrt(least * moved) + GAPS[:, np.newaxis]):
+        for gap, size in enumerate(np.sqrt(least * moved) + gaps):
             theta, _, log = self._solve(lambda theta, moved, _, size=size: theta * moved >= size**2)  # type: ignore[misc]
             slopes[:, gap] = np.where(theta < _STEEPEST, theta - least, 0)
             allowances[:, gap] = (log - least_log) / np.maximum(theta - least, 1e-9)

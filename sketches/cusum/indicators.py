@@ -170,6 +170,11 @@ class Indicators:
         return self._regions[indicator - self.first_region][1]
 
     @cached_property
+    def scales(self) -> Floats:
+        """By indicator: see `Region.scale`."""
+        return np.r_[np.ones(self.first_region), [region.scale for _, region in self._regions]]  # type: ignore[no-any-return]
+
+    @cached_property
     def _region_bins(self) -> tuple[Indices, Indices]:
         """The fine bins of all regions, end to end, and where each region's begin."""
         own = [

@@ -17,7 +17,9 @@ RING_SHARES = (0.3, 0.1, 0.01)
 """Of the reference, that lie beyond each ring."""
 RINGS = len(RING_SHARES)
 
-_GROWTH, _NEWS = "a known topic that has grown", "a new topic"
+_GROWTH, _NEWS = "a known topic that has grown, or a new one much like it", "a new topic"
+_AT_THE_EDGE = 0.5
+"""Only about half of a new topic falls into any one region, so smaller shifts count there."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class EmbeddingBins(RegionBins):
                 f"{place} cluster {i}",
                 f"lie {place} known cluster {i}",
                 likely,
+                _AT_THE_EDGE if inner else 1.0,
             )
             for i, cells in enumerate(self.clusters, 1)
             for inner, (place, likely) in enumerate(places)

@@ -91,17 +91,22 @@ def test_without_empty_directions_a_swapped_model_is_a_guess():
     assert (found.cause, found.is_guess) == ("defect", True)
 
 
-@pytest.mark.parametrize(("topic", "likely"), [(3, "a known topic that has grown"), (31, "a new topic")])
+@pytest.mark.parametrize(("topic", "likely"), [(3, "a known topic"), (31, "a new topic")])
 def test_cusum_finds_a_topic_and_the_counters_say_which_kind(known, model, topic, likely):
     _, reference = known
     buckets = [reference.sketch({"prompt": model.draw(100, topic, 0.12 * (i >= 60))}) for i in range(80)]
     (change,) = Cusum(reference).detect(Series.stack(buckets))
     assert 57 <= change.onset <= change.fired and 60 <= change.fired < 70
     counts = Series.stack(buckets[60:]).total().counts
-    assert (
-        most_surprising(reference.layout.features[0].bins, reference.baseline.counts, counts).region.likely
-        == likely
-    )
+    found = most_surprising(reference.layout.features[0].bins, reference.baseline.counts, counts)
+    assert found.region.likely.startswith(likely)
+
+
+def test_a_new_topic_of_a_fiftieth_is_found_under_a_calibrated_tolerance(known, model):
+    _, reference = known
+    buckets = [reference.sketch({"prompt": model.draw(400, 31, 0.02 * (i >= 20))}) for i in range(50)]
+    (change,) = Cusum(reference, tolerance=0.15).detect(Series.stack(buckets))
+    assert change.fired >= 20
 
 
 @pytest.mark.parametrize(("width", "rows"), [(384, 6200), (4096, 1200)])
