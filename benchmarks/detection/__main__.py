@@ -1,13 +1,14 @@
-"""python -m benchmarks.detection [PART ...] [--bikes hour.csv]: prints the tables of docs/detection.md."""
+"""python -m benchmarks.detection [PART ...] [--bikes FILE] [--texts FILE]: see docs/detection.md."""
 
 import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.detection import datasets, self_calibration, simulated
+from benchmarks.detection import datasets, embeddings, self_calibration, simulated, text_model
 from benchmarks.detection.causes import causes
 from benchmarks.detection.real import contest
 from benchmarks.detection.tables import Table
+from benchmarks.detection.texts import Corpus
 
 _VARIANTS: dict[str, dict[str, object]] = {
     ", time zone not set": {"timezone": "UTC"},
@@ -15,6 +16,9 @@ _VARIANTS: dict[str, dict[str, object]] = {
     ", joint": {"joint": True},
     ", calibrating itself": {"learns": False},
 }
+_NEEDS = dict.fromkeys(["bikes", "bikes28"], "--bikes") | dict.fromkeys(
+    ["embeddings", "peers", "assistant"], "--texts"
+)
 
 
 def main() -> None:
@@ -31,12 +35,22 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.detection")
     parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}, bikes, bikes28. Default: all."
+        "parts", nargs="*", metavar="PART", help=f"{', '.join([*parts, *_NEEDS])}. Default: all."
     )
     parser.add_argument(
         "--bikes", type=Path, metavar="FILE", help="hour.csv of the UCI bike sharing data set."
     )
+    parser.add_argument("--texts", type=Path, metavar="FILE", help="A CSV file of texts and their topics.")
+    parser.add_argument("--embedder", default="sentence-transformers/all-MiniLM-L6-v2", metavar="MODEL")
+    parser.add_argument(
+        "--cache", type=Path, default=Path("build/texts"), help="For embeddings, and the peers' environment."
+    )
     arguments = parser.parse_args()
+    if arguments.texts:
+        corpus = Corpus(arguments.texts, arguments.embedder, arguments.cache)
+        parts["embeddings"] = lambda: embeddings.contest(corpus)
+        parts["peers"] = lambda: embeddings.peers(corpus)
+        parts["assistant"] = lambda: text_model.table(corpus)
     if path := arguments.bikes:
         parts["bikes"] = lambda: contest(
             "Bike sharing, after a year", datasets.bikes(path), "2011-01-01", 365, {}
@@ -45,9 +59,8 @@ def main() -> None:
             "Bike sharing, after 28 days", datasets.bikes(path), "2012-04-02", 28, {}
         )
     if unknown := [name for name in arguments.parts if name not in parts]:
-        parser.error(
-            f"{unknown[0]} needs --bikes" if "bikes" in unknown[0] else f"no part is called {unknown[0]}"
-        )
+        name = unknown[0]
+        parser.error(f"{name} needs {_NEEDS[name]}" if name in _NEEDS else f"no part is called {name}")
     for name in arguments.parts or parts:
         print(parts[name](), flush=True)
 
