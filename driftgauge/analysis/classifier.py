@@ -5,7 +5,6 @@ It sees what no histogram does, such as a changed relation between two columns. 
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +26,8 @@ _MOST_ROWS = 20_000
 _MOST_CELLS = 2_000_000
 _LEAST_ROWS = 50
 _FOLDS = 3
-_MOST_PAIRED = 150
-"""Features among which changed pairs are searched for. The trees see all of them."""
+_MOST_PAIRS = 5000
+"""That are tested. Of more, those whose correlation has changed most."""
 _PAIRS = 5
 _SURE_OF_A_PAIR = 5.0
 """Standard errors of its G statistic."""
@@ -104,6 +103,13 @@ class _Binned(NamedTuple):
         distinct = np.unique(self.fine, axis=0, return_inverse=True)[1]
         return np.random.default_rng(0).permutation(distinct.max() + 1)[distinct] % _FOLDS  # type: ignore[no-any-return]
 
+    def likely_pairs(self) -> list[list[int]]:
+        sides = (self.coarse[side].astype(np.float32) for side in (self.is_current, ~self.is_current))
+        scores = ((own - own.mean(axis=0)) / own.std(axis=0).clip(1e-6) for own in sides)
+        change = np.abs(np.subtract(*(own.T @ own / len(own) for own in scores)))
+        pairs = np.triu_indices(len(change), 1)
+        return np.transpose(pairs)[np.argsort(-change[pairs], kind="stable")[:_MOST_PAIRS]].tolist()  # type: ignore[no-any-return]
+
     def shuffled(self, feature: int) -> "_Binned":
         order, fine, coarse = np.random.default_rng(0).permutation(len(self.fine)), *map(np.copy, self[:2])
         fine[:, feature], coarse[:, feature] = fine[order, feature], coarse[order, feature]
@@ -123,7 +129,7 @@ class _Classifier:
         alone = np.array([_g_test(counts(own)) for own in by_feature])
         self._strongest = np.argsort(alone[:, 1] - alone[:, 0])[:_SUSPECTS].tolist()
         found = {}
-        for i, j in combinations(range(min(len(by_feature), _MOST_PAIRED)), 2):
+        for i, j in rows.likely_pairs():
             both = counts(by_feature[i] * self._width + by_feature[j])
             g, freedom = _g_test(both) - alone[i] - alone[j]
             if (size := (g - freedom) / np.sqrt(2 * max(freedom, 1))) >= _SURE_OF_A_PAIR:

@@ -29,6 +29,12 @@ def test_it_finds_a_changed_relation_that_no_histogram_shows(change, pair):
     assert 0.65 < test["low"] < test["auc"] < test["high"]
 
 
+def test_of_too_many_pairs_the_changed_one_is_tested_wherever_it_lies(monkeypatch):
+    monkeypatch.setattr("driftgauge.analysis.classifier._MOST_PAIRS", 1)
+    first, second = ({"first": own["x"][::-1], **own} for own in (draw(0), draw(1, correlation=-0.3)))
+    assert driftgauge.compare(first, second, classifier=True).report.classifier.pairs == [("x", "y")]
+
+
 def test_it_is_quiet_on_data_that_is_alike_however_rows_repeat():
     repeated = [{name: np.tile(own, 5) for name, own in draw(seed, 300).items()} for seed in (2, 3)]
     for first, second in ([draw(2), draw(3)], [draw(2), draw(2)], repeated):
