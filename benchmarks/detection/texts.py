@@ -17,6 +17,7 @@ import numpy as np
 from sketches.columns import Indices, Vectors
 
 _REQUIREMENTS = ["alibi-detect==0.13.0", "evidently==0.7.23", "pandas<3", "sentence-transformers==5.7.0"]
+_REQUIREMENTS += ["torch==2.8.0"]  # Alibi Detect needs `torch.jit.script`.
 _ONE_THREAD_AND_NO_TELEMETRY = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "DO_NOT_TRACK", "HF_HUB_DISABLE_TELEMETRY"], "1"
 )
