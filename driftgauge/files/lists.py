@@ -26,7 +26,7 @@ def is_list(cells: RawCells) -> bool:
 def first_values(cells: RawCells, most: int = 20) -> list[Any]:
     """Lists as arrays, which are far quicker to make."""
     first = cells[: most + cells.null_count].drop_null()[:most]
-    return [np.asarray(own.values) for own in first] if types.is_nested(cells.type) else first.to_pylist()  # type: ignore[no-any-return]
+    return [np.asarray(own.values) for own in first] if types.is_nested(cells.type) else first.to_pylist()
 
 
 def lengths(lists: RawCells) -> Integers:
