@@ -172,7 +172,10 @@ def test_a_dead_label_topic_raises_an_alert_and_fills_no_store(deploy, kafka, to
         site.wait_for(lambda report, closed=closed: (report.evaluated_until or 0) >= closed)
         wait_until(lambda: by_model(replica, "alert", detector="missing_labels"))
         with site.store() as store:
-            records = store.read("fraud", store.keys("fraud", ""))
+            daily = set(store.keys("fraud", "daily/"))  # They grow by the day, until they are 400 days old.
+            records = store.read("fraud", [key for key in store.keys("fraud", "") if key not in daily])
+            assert len(daily) <= 3 * last + 5
+            assert sum(map(len, store.read("fraud", [*daily]))) < 5000 * last
         sizes.append((len(records), sum(len(record or b"") for record in records)))
     assert by_model(replica, "light", aspect="performance") == {"fraud": 2}
     assert np.all(np.array(sizes[-1]) <= 1.1 * np.array(sizes[0])), sizes
