@@ -15,6 +15,7 @@ from consumer.text import capitalised, measure_figure
 from consumer.times import DAY
 from sketches.layout import ALL
 from sketches.performance.dating import Fall, Reading, locate_fall, read_chart
+from sketches.performance.probabilities import Probabilities
 from sketches.performance.scorer import LABELLED
 from sketches.performance.sequential import SHIFTS, labels_for_a_look, limit_unit
 
@@ -191,6 +192,8 @@ class HarmSearch:
 
     def _harms(self, stretches: list[TimeRange], most: int, *, from_mean: bool = False) -> Iterator[Harm]:
         least = labels_for_a_look(self._scorer, self._usual) / _BLOCKS_IN_LOOK
+        if isinstance(self._scorer, Probabilities) and self.chart.measure == "auc":
+            least = max(least, self._scorer.labels_for_auc(self._usual))
         for stretch in stretches:
             blocks, counts = self._step.timeline.blocks(stretch, self.chart.line, least, most)
             readings = [read_chart(self._scorer, self.chart, own, self._base_rate) for own in counts]

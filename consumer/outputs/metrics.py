@@ -271,12 +271,9 @@ def _labels(labels: LabelsReport) -> Iterator[MetricSample]:
             yield metric.LABEL_DELAY, (length,), window.overall.mean_delay_seconds
         for measure, value in measures(window.overall).items():
             yield metric.PERFORMANCE, (length, "live", ALL, measure), value
+        shared = window.shared_measure(labels.headline)
         for population, part in populations(window).items():
-            yield (
-                metric.PERFORMANCE,
-                (length, population, ALL, labels.headline),
-                getattr(part, labels.headline),
-            )
+            yield metric.PERFORMANCE, (length, population, ALL, shared), getattr(part, shared)
         for segment, part in window.segments.items():
             yield (
                 metric.PERFORMANCE,

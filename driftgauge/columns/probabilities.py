@@ -15,12 +15,14 @@ from consumer.text import listed
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.source import quoted
 from driftgauge.options import ColumnOptions
-from sketches.columns import NO, YES, Categories, Floats, category, number
+from sketches.columns import NO, YES, Categories, Floats, categories, category, number
 from sketches.performance.fitting import binary_classes
 from sketches.performance.multiclass import MOST_PAIRED_CLASSES
 
 OTHER_CLASS = "the other class's probability"
 _LOST_IN_ROUNDING = 0.05
+_SURE = 4
+"""Standard errors."""
 
 
 class ClassColumns(NamedTuple):
@@ -49,11 +51,13 @@ def class_columns(data: Dataset, options: ColumnOptions, earlier: Mapping[str, s
     if len(columns := list(options.score)) < 2:
         return ClassColumns(options)
     _require_probabilities(data, columns)
-    labels = _levels(data, options.label)
-    seen = labels or _levels(data, options.prediction)
+    labels = _classes(data, options.label).level_counts()
+    outcomes = _classes(data, options.label if labels else options.prediction)
+    seen = outcomes.level_counts()
     named = {name: own for name in columns if (own := _class_in(name, _stem(columns), seen))}
-    if seen and not named and (labels or len(columns) > 2):
-        named = _by_position(data, columns, seen, earlier)
+    is_offset = _is_list(columns) and len(named) < len(seen) == len(columns)  # As with classes from 1 up.
+    if seen and (is_offset or not named) and (labels or len(columns) > 2):
+        named = _by_position(data, columns, outcomes, earlier)
     classes = {
         name: named.get(name) or earlier.get(name) or category(name.removeprefix(_stem(columns)))
         for name in columns
@@ -70,7 +74,7 @@ def class_columns(data: Dataset, options: ColumnOptions, earlier: Mapping[str, s
     return ClassColumns(replace(options, score=[score], positive=positive_option), {}, {other: OTHER_CLASS})
 
 
-def like(data: Dataset, known: Collection[str], others: Collection[str]) -> list[str]:
+def with_new_classes(data: Dataset, known: Collection[str], others: Collection[str]) -> list[str]:
     """These columns, and those of the classes that a retraining has added."""
     stem, total = _stem(list(known)), sum(_values(data, name) for name in known)
     is_short = bool((np.asarray(total) < 1 - _LOST_IN_ROUNDING).any())
@@ -82,9 +86,9 @@ def _values(data: Dataset, name: str) -> Floats:
     return data.numbers(name, data.sample.columns[name])
 
 
-def _levels(data: Dataset, name: str | None) -> Mapping[str, int]:
+def _classes(data: Dataset, name: str | None) -> Categories:
     column = data.column(name, data.sample.columns[name], "categorical") if name else None
-    return column.level_counts() if isinstance(column, Categories) else {}
+    return column if isinstance(column, Categories) else categories([])
 
 
 def _require_probabilities(data: Dataset, columns: Sequence[str]) -> None:
@@ -131,20 +135,29 @@ def _class_in(name: str, stem: str, classes: Collection[str]) -> str | None:
 
 
 def _by_position(
-    data: Dataset, columns: Sequence[str], classes: Collection[str], earlier: Mapping[str, str]
+    data: Dataset, columns: Sequence[str], outcomes: Categories, earlier: Mapping[str, str]
 ) -> dict[str, str]:
-    """A list's places are the classes in sorted order, as scikit-learn has them."""
-    if set(classes) <= {earlier.get(name) for name in columns}:
+    """A list's places are the classes in sorted order, as in scikit-learn, unless the rows show another."""
+    from scipy.optimize import linear_sum_assignment  # Slow to import.
+
+    classes = outcomes.level_counts()
+    if classes.keys() < {earlier.get(name) for name in columns}:
         return {name: earlier[name] for name in columns if name in earlier}
-    if not is_list(columns) or len(columns) != len(classes):
+    if not _is_list(columns) or len(columns) != len(classes):
         raise _unmatched(data, columns, classes)
     is_numeric = all(math.isfinite(number(own)) for own in classes)
     ordered = sorted(classes, key=number) if is_numeric else sorted(classes)
-    data.note(f"the probabilities are taken to be in the classes' sorted order: {listed(ordered)}")
+    chances = np.array([np.nan_to_num(_values(data, name), posinf=0, neginf=0) for name in columns])
+    chances -= chances.mean(axis=1, keepdims=True)
+    gains = np.column_stack([chances[:, outcomes.holds(own)].sum(axis=1) for own in ordered])
+    places, best = linear_sum_assignment(gains, maximize=True)
+    if gains[places, best].sum() - gains.trace() > _SURE * np.sqrt((chances**2).sum()):
+        ordered = [ordered[i] for i in best]
+    data.note(f"the probabilities are taken to be those of {listed(ordered, 12)}, in this order")
     return dict(zip(columns, ordered, strict=True))
 
 
-def is_list(columns: Sequence[str]) -> bool:
+def _is_list(columns: Sequence[str]) -> bool:
     return [name.removeprefix(_stem(columns)) for name in columns] == list(map(str, range(len(columns))))
 
 

@@ -18,7 +18,7 @@ from consumer.decode.rows import Rows
 from consumer.errors import InputError
 from consumer.kafka.ranges import newest, size
 from consumer.runtime.mismatch import is_all_missing
-from driftgauge.columns.probabilities import OTHER_CLASS, like, score_columns
+from driftgauge.columns.probabilities import OTHER_CLASS, score_columns, with_new_classes
 from driftgauge.columns.roles import (
     IGNORED,
     ReferenceColumns,
@@ -186,7 +186,9 @@ def _columns(
     if old and old.probabilities and not scores:
         if len(earlier) < 2:
             found.require(next(c for c in input_columns(old) if c.of_class and not found.find(c)))
-        scores = like(data, earlier, {*old.layout.names, *old.left_out, *filter(None, roles.values())})
+        scores = with_new_classes(
+            data, earlier, {*old.layout.names, *old.left_out, *filter(None, roles.values())}
+        )
     asked = replace(asked, score=scores)
     column_of = {own: name for name, own in feature_names(data, fields).items()}
     named = (

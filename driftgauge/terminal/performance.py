@@ -24,7 +24,7 @@ def performance_table(report: LabelsReport, timezone: str) -> RenderableType:
     parts = [measures_table(columns, report.headline)]
     labelled = [item for item in report.windows.items() if item[1].overall.labelled]
     for name, window in labelled[:1]:
-        parts += [*_parts_table(name, window, report.headline)]
+        parts += [*_parts_table(name, window, window.shared_measure(report.headline))]
         parts += [plain(finding, "yellow") for finding in window.findings]
     for model in report.earlier:
         columns = {"reference": model.reference} if model.reference else {}

@@ -64,6 +64,11 @@ class PerformanceWindow(BaseModel):
     findings: list[str] = []
     """Sentences: a challenger that is ahead, a sign of a feedback loop, labels that are one-sided."""
 
+    def shared_measure(self, headline: str) -> str:
+        """To compare populations by. A challenger that only names a class has no AUC."""
+        rival = self.challenger
+        return "accuracy" if rival and rival.class_recall else headline
+
 
 class PerformancePoint(BaseModel):
     time: Instant

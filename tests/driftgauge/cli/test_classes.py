@@ -1,6 +1,7 @@
 """Class probabilities are outputs, from `init` to a retraining."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -160,3 +161,19 @@ def test_two_columns_are_a_binary_model(classes, columns, positive):
 def test_what_cannot_take_effect_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         driftgauge.build_reference(TRAIN, **options)
+
+
+@pytest.mark.parametrize("names", [CLASSES, [0, 1, 2], [1, 2, 3]])
+def test_a_lists_places_find_their_classes(names):
+    labels = np.array(names)[list(map(CLASSES.index, TRAIN["queue"]))]
+    data = {"age": TRAIN["age"], "y": labels, "proba": np.column_stack([TRAIN[n] for n in COLUMNS]).tolist()}
+    assert driftgauge.compare(data, data, score="proba", label="y").report.performance.auc == auc(TRAIN)
+
+
+def test_a_challenger_that_names_a_class_is_compared_by_accuracy():
+    reference = driftgauge.build_reference(TRAIN, score=COLUMNS, label="queue", timestamp="ts")
+    monitor, live = driftgauge.Monitor(reference, challenger="rival"), tickets(600, 2, days=1)
+    monitor.feed(live | {"rival": live["queue"]})
+    monitor.finish()
+    assert "the challenger wins" in str(monitor.status()).lower()
+    assert re.search(r"challenger +600 +100.0% +1.000", str(monitor.status()))

@@ -1,4 +1,6 @@
-"""Class probabilities wait for their labels, through a retraining that changes the classes too."""
+"""Class probabilities wait for their labels, outlast a retraining, and raise alerts."""
+
+import re
 
 import numpy as np
 import pytest
@@ -6,12 +8,13 @@ from sklearn import metrics
 
 from consumer.labels.layout import LabelLayout
 from consumer.runtime.replay import Replay
+from consumer.runtime.replay import replay as replayed
 from consumer.store.connect import open_store
 from consumer.times import DAY
 from sketches.columns import categories
 from tests.changes import deploy_spec
-from tests.classes import CLASSES, table_of, tickets
-from tests.consumer.labels.world import hashed, in_chunks, results, rows_of, spec_for
+from tests.classes import CLASSES, START, drawn, table_of, tickets
+from tests.consumer.labels.world import hashed, in_chunks, of_detector, results, rows_of, spec_for
 
 MORE = [*CLASSES, "mortgage"]
 
@@ -52,3 +55,16 @@ def test_late_labels_are_scored_by_the_model_that_predicted(old, new):
 
 def test_a_waiting_prediction_takes_two_bytes_more_for_each_class():
     assert LabelLayout(spec_of(CLASSES)).prediction_type.itemsize == 29 + 2 * 3
+
+
+def test_a_fall_of_auc_among_many_classes_pages_with_its_figures():
+    random, names = np.random.default_rng(0), [f"c{i}" for i in range(30)]
+    chances, truths = drawn(random, 3 * random.normal(size=(9000, 30)))
+    truths[6000::3] = random.permutation(truths[6000::3])
+    own, labels = dict(zip(names, chances.T, strict=True)), categories(np.array(names)[truths])
+    recipe = {"probabilities": dict(zip(names, names, strict=True))}
+    spec = spec_for({name: column[:3000] for name, column in own.items()}, labels[:3000], recipe)
+    rows = rows_of(START + np.arange(9000) * 20_000, own | {"@label": labels}).take(slice(3000, None))
+    [alert] = of_detector(results(replayed(spec, in_chunks(rows)))[1], "performance")[-1:]
+    assert (alert.severity, alert.onset) == ("red", pytest.approx(START + 6000 * 20_000, abs=DAY / 12))
+    assert re.match(r"(AUC|Accuracy) fell from 0\.\d+ to 0\.\d+, on the", alert.summary)
