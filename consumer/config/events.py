@@ -34,7 +34,7 @@ class Fields(Section):
     label: EventPath | None = None
     """The true outcome, where the event itself holds it."""
     challenger: EventPath | None = None
-    """A shadow model's score."""
+    """A shadow model's score, or its class."""
     holdout: EventPath | None = None
     """True for cases that the model's decision does not touch."""
     weight: EventPath | None = None

@@ -25,6 +25,7 @@ from consumer.times import iso, parse_instant, written
 from driftgauge.files.rows import without_filtered
 from driftgauge.topics.columns import guess_columns
 from driftgauge.topics.peek_advice import FURTHER_ROLES, SettingsAdvice, advise, explain_invalid, unset_roles
+from driftgauge.topics.peek_classes import probability_hints
 from driftgauge.topics.peek_labels import LABEL_COLUMNS, label_advice, present_labels
 from driftgauge.topics.reading import TopicReader
 from driftgauge.topics.sample import sample
@@ -130,6 +131,7 @@ def examine(
     if wanted is None or (timeless and not timed.events):
         lacking.add("timestamp")
 
+    peek.advice += probability_hints(found.outputs) if wanted is None else ()
     advice = advise(found, formatted, columns, lacking, model)
     for role, path in unset_roles(found, advice.events, columns).items():
         reason = f"The {'time' if role == 'timestamp' else role} is at `{path}`"

@@ -232,3 +232,16 @@ def test_it_finds_class_probabilities(message, fields):
             {n: own[0] for n, own in read.items()}, START
         )
         assert table(decode([sent], OF_CLASSES, **settings)) == read
+
+
+@pytest.mark.parametrize(
+    ("outputs", "option"),
+    [
+        ({"proba": [*CHANCES.values()]}, "proba"),
+        ({"proba": CHANCES}, "proba"),
+        ({f"p_{name}": chance for name, chance in CHANCES.items()}, "'p_*'"),
+    ],
+)
+def test_without_settings_it_names_the_option_for_class_probabilities(outputs, option):
+    advice = peek([{"ts": START, "age": 40} | outputs] * 5, wanted=None).advice
+    assert [own.partition("--score ")[2] for own in advice if "3 classes" in own] == [f"{option}."]
