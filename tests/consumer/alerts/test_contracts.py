@@ -8,9 +8,10 @@ import pytest
 
 import driftgauge
 from consumer.config.contracts import ContractTerms
-from consumer.outputs.page import render_models
+from consumer.outputs.page.site import Site
 from consumer.outputs.reports.incidents import all_incidents
 from consumer.outputs.reports.reporter import Reporter
+from consumer.outputs.snapshot import ModelViews
 from consumer.runtime.replay import replay
 from consumer.store.transaction import Transaction
 from consumer.times import HOUR, MINUTE
@@ -20,7 +21,7 @@ from tests import canary, traffic
 from tests.cases import write
 from tests.command import refusal, result, run
 from tests.consumer.decode.messages import decode
-from tests.consumer.outputs.scenario import scrape, served, view_of
+from tests.consumer.outputs.scenario import scrape, served
 from tests.traffic import START
 
 AGE = {"age": {"min": -30, "max": 110}}
@@ -118,7 +119,7 @@ def test_a_defect_that_also_breaks_a_contract_is_one_incident_and_a_later_cause_
     assert (first.feature, second.feature) == ("age (contract)", "amount")
     assert len(first.alerts) > 1
     store = replay(traffic.spec(contracts=AGE), [traffic.as_rows(data)])
-    assert "broke it" in render_models("", {"fraud": view_of(store)})
+    assert "broke it" in Site(ModelViews(store, ["fraud"], dict)).answer("")[1]
 
 
 def test_the_tolerance_changes_no_counter_and_no_contract_costs_nothing():
