@@ -12,14 +12,14 @@ from consumer.alerts.vigil import SHORTEST_LAPSE
 from consumer.config.expected import KnownEvent
 from consumer.counting.daily_counts import joined_stretches
 from consumer.outputs.reports.reporter import usual_silence
-from consumer.state import daily
+from consumer.state import daily, monitoring_log
 from consumer.state.daily import Lapse, LapseKind
 from consumer.state.evaluation import read_evaluation
 from consumer.times import Instant
 from driftgauge.audit.books import Books, Days
 from driftgauge.audit.days import DayReport
 
-GapKind: TypeAlias = LapseKind | Literal["no_record", "no_events", "unread", "too_little_data"]
+GapKind: TypeAlias = LapseKind | Literal["afterwards", "no_record", "no_events", "unread", "too_little_data"]
 
 MEANINGS: dict[GapKind, tuple[str, str]] = {
     "down": (
@@ -29,6 +29,10 @@ MEANINGS: dict[GapKind, tuple[str, str]] = {
     ),
     "behind": ("Behind", "The service ran, but had not read all that Kafka held, so alerts came late."),
     "stalled": ("Stalled", "Events were counted, but their timestamps closed no bucket."),
+    "afterwards": (
+        "Judged afterwards",
+        "These events are from before the service first ran, so nobody was told in time.",
+    ),
     "no_events": ("No events", "No event has a time in this stretch, which is longer than is normal."),
     "too_little_data": ("Too little data", "There were events, but too few in a day to judge any feature."),
     "no_record": (
@@ -54,6 +58,7 @@ def monitoring_gaps(
     found = [
         MonitoringGap(kind=own.kind, start=own.start, stop=own.stop) for own in _lapses(books, days, now)
     ]
+    found += _before_the_service(books, reports)
     found += [*_without_events(books, days, reports, now), *_thin_days(reports, days.timezone)]
     for gap in found:
         gap.start, gap.stop = max(gap.start, days.start), min(gap.stop, days.stop, now)
@@ -70,6 +75,16 @@ def _lapses(books: Books, days: Days, now: int) -> list[Lapse]:
     if beat := read_heartbeat(books.transaction):
         lapses += filter(None, [beat.lapse, Lapse("down", beat.at, now)])
     return [lapse for lapse in lapses if lapse.stop - lapse.start >= SHORTEST_LAPSE]
+
+
+def _before_the_service(books: Books, reports: Sequence[DayReport]) -> Iterator[MonitoringGap]:
+    """The log begins when the model first ran."""
+    first, busy = (
+        next(monitoring_log.entries(books.transaction), None),
+        [s for own in reports for s in own.busy],
+    )
+    if first and busy and (start := min(busy)[0]) + books.spec.history_block < first.time:
+        yield MonitoringGap(kind="afterwards", start=start, stop=min(max(busy)[1], first.time))
 
 
 def _without_events(

@@ -161,6 +161,13 @@ def test_costs_are_charted_for_a_model_that_has_prices(visit):
     assert "excess" in {own["figure"] for own in panels["Cost of the open incidents"]["series"]["A"]}
 
 
+def test_every_measure_that_is_exported_can_be_charted(visit):
+    shown = visit(f"/d/{DIAGNOSIS}?var-model=churn&var-measure=average_precision")
+    assert series(shown, PanelId.PERFORMANCE) == [{}]
+    listed = shown["panels"]["Every measure over $period"]["series"]["A"]
+    assert {own["of"] for own in listed if own["measure"] == "average_precision"} == {"measured", "reference"}
+
+
 def test_the_source_is_grafanas_default_unless_the_settings_name_one(visit):
     assert visit(f"/d/{HEALTH}")["variables"]["datasource"] == ["default"]
     alerting = {"grafana_url": "http://grafana", "grafana_datasource": "another"}

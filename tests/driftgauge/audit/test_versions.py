@@ -31,6 +31,12 @@ def test_a_version_has_its_own_drift_and_performance_which_outlive_it():
 
     report = model_period(store, "model", iso(START), None, wall_clock())
     assert (report.events, report.lacks) == (6000, [])
+    assert report.gaps[0].model_dump() == {
+        "kind": "afterwards",
+        "start": START,
+        "stop": START + 2 * DAY,
+        "note": "",
+    }
     assert [own.version for own in report.performance] == [None, "v/2"]
     for position, rows in enumerate((~is_second, is_second)):
         drift, overall = [day.drift[position] for day in report.days], report.performance[position].overall
