@@ -1,6 +1,7 @@
 """A history through the service's own pipeline."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -31,6 +32,7 @@ from consumer.times import DAY, Duration, written
 from driftgauge.analysis.hindsight import Hindsight, IncidentHindsight, hindsight
 from driftgauge.analysis.result import Result, refuse_overwriting, worst
 from driftgauge.files.dataset import Dataset
+from driftgauge.files.finding import FileColumns
 from driftgauge.files.rows import open_dataset, read_rows
 from driftgauge.options import FileStyle
 from driftgauge.project import refusing
@@ -88,6 +90,7 @@ def run_backtest(
 ) -> Result[Backtest]:
     refuse_overwriting(html, source)
     data = open_dataset(source, style)
+    spec = _with_labels_inside(spec, data)
     others = [_with_longest_window(spec, window) for window in other_windows]
     store = _replay(spec, data)
     reporter = Reporter(store, spec.model)
@@ -112,6 +115,16 @@ def run_backtest(
         partial(backtest_tables, spec.model, result, with_alerts),
     )
     return model_result(title, spec, store, reporter, result, tables, alerts_alone=True).written_to(html)
+
+
+def _with_labels_inside(spec: ModelSpec, data: Dataset) -> ModelSpec:
+    """A file may hold the labels that live events get from a topic."""
+    settings = spec.settings
+    if not settings.labels or settings.fields.label:
+        return spec
+    if not FileColumns.of(data, settings, spec.reference).roles["label"]:
+        return spec
+    return replace(spec, settings=settings.with_fields(label=settings.labels.fields.label))
 
 
 def model_result(

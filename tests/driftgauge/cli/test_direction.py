@@ -224,3 +224,5 @@ def test_labels_that_have_a_topic_are_not_expected_in_events(folder):
     result("init", write(folder / "m.csv", only(TRAIN, "points", "id")), *FLAGS, "--id", "id")
     assert "label: default" not in (folder / "driftgauge.yaml").read_text()
     assert load_reference(folder / "m.reference.json").performance
+    window = driftgauge.backtest(folder / "m.csv").report.labels.windows["7d"]
+    assert window.overall.labelled == len(TRAIN["ts"])
