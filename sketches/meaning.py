@@ -74,7 +74,7 @@ class Meaning(NamedTuple):
 
     def column(self, kind: FeatureKind, values: Any) -> Column:
         if kind == "embedding":
-            return vectors(raw_values(values), self.width)
+            return vectors(values if isinstance(values, np.ndarray) else raw_values(values), self.width)
         if kind == "text":
             return descriptors(raw_values(values))
         return self.numbers(values) if kind == "numeric" else self.categories(values)
