@@ -18,7 +18,7 @@ _LOOKED_AT = 200
 _BETWEEN_NUMBERS = re.compile(r"[\s,;\[\]{}()]+")
 
 
-def vectors(values: Sequence[Any], width: int) -> Vectors:
+def vectors(values: Sequence[Any] | Vectors, width: int) -> Vectors:
     """A missing vector is all NaN. Anything but `width` numbers is all infinity."""
     with suppress(TypeError, ValueError, OverflowError), np.errstate(over="ignore"):
         if (whole := np.array(values, np.float32)).shape == (len(values), width):
