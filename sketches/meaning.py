@@ -1,7 +1,7 @@
 """How a reference reads one column. The reference stores it, so that files and events agree with it."""
 
 from collections.abc import Collection
-from datetime import time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -27,13 +27,14 @@ from sketches.vectors import vectors
 
 NULL_WORDS = MISSING_SPELLINGS - {""}
 
-Form = Literal["plain", "stored", "seconds", "half", "text"]
+Form = Literal["plain", "stored", "seconds", "half", "text", "instant"]
 """
 - `plain`: as `sketches.columns` reads a value.
 - `stored`: the same, but half precision counts to its last binary digit. Release 0.1 read all columns so.
 - `seconds`: durations or times of day.
 - `half`: the reference held half precision, so every value is rounded to that.
 - `text`: categories from a format with a null of its own, where `NA` and `None` are words like any other.
+- `instant`: categories that are dates or points in time, which each writer spells in its own way.
 """
 
 
@@ -54,6 +55,8 @@ class Meaning(NamedTuple):
 
     def levels(self, values: Collection[Any]) -> list[str]:
         """Each value's category."""
+        if self.form == "instant":
+            return [instant_name(level) or level for level in map(category, values)]
         levels = list(map(category, map(seconds, values) if self.form == "seconds" else values))
         if not (words := self.kept_words):
             return levels
@@ -100,7 +103,19 @@ def meaning_of(values: Any) -> Meaning:
         return Meaning("seconds")
     if kind in ("float16", "halffloat"):
         return Meaning("half")
+    if isinstance(first, date):
+        return Meaning("instant")
     return Meaning("text") if isinstance(first, str) else PLAIN
+
+
+def instant_name(text: str) -> str | None:
+    """One spelling for all of ISO 8601's with dashes: in UTC, and midnight as its date."""
+    try:
+        when = datetime.fromisoformat(text.strip())
+        when = when.astimezone(UTC).replace(tzinfo=None) if when.tzinfo else when
+    except (ValueError, OverflowError):
+        return None
+    return when.isoformat(" ").removesuffix(" 00:00:00") if text.count("-") > 1 else None
 
 
 def half_decimals(halves: NDArray[np.float16]) -> Floats:
@@ -113,6 +128,13 @@ def is_widened_half(values: Floats) -> bool:
     with np.errstate(over="ignore"):
         halves = values.astype(np.float16).astype(np.float64)
     return bool((np.abs(values - halves) <= 1e-7 * np.abs(values) + 1e-10).all() and (halves * 128 % 1).any())
+
+
+def narrowed(values: Floats) -> Floats:
+    """Half precision that a writer has widened, as its decimals. Only a whole column can show that."""
+    if not all(is_widened_half(some[np.isfinite(some)]) for some in (values[:1000], values)):
+        return values
+    return half_decimals(values.astype(np.float16))
 
 
 def _kept(value: object, words: frozenset[str]) -> str:

@@ -169,10 +169,14 @@ class Reference:
 
     @property
     def _format_version(self) -> int:
-        """The oldest that can hold it, since its id must not change."""
-        references = self, *self.versions.values()
-        has_regions = any(isinstance(f.bins, RegionBins) for own in references for f in own.layout.features)
-        return 2 if has_regions or any(own.probabilities for own in references) else 1
+        """2 for all that a reader of format 1 would misread. What that one wrote keeps 1, and so its id."""
+        scorer = self.performance["scorer"] if self.performance else {}
+        is_newer = (
+            any((self.forms, self.positive, self.probabilities, self.origin.own_bins))
+            or any(map(scorer.get, ("falls", "stakes")))
+            or any(isinstance(feature.bins, RegionBins) for feature in self.layout.features)
+        )
+        return max([2 if is_newer else 1, *(own._format_version for own in self.versions.values())])
 
     def to_document(self) -> dict[str, Any]:
         """Plain JSON values, which `from_document` reads back to an equal id."""

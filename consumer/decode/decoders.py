@@ -77,7 +77,7 @@ class Decoder:
     def decode_ready(self, messages: Messages) -> tuple[Messages, Rows]:
         """The messages before the first that must wait for its schema, which is then their obstacle."""
         rows, troubles = self.decode_now(messages)
-        wait = self._waits.first(messages.partition, troubles, int(rows.offsets[-1]) if len(rows) else None)
+        wait = self._waits.first(messages.partition, troubles)
         if wait is None:
             return messages, rows
         end, obstacle = wait

@@ -140,8 +140,11 @@ def run_comparison(
     watched = baseline.scorer.watched if (baseline := Baseline.of(spec.reference)) else ()
     page = partial(render_comparison, title, report, performances, slices, reading, watched)
     has_verdict = any(feature.status != "insufficient" for feature in features.values())
+    causes = [own.summary for own in report.breaches if own.segment != ALL or own.feature not in features]
+    if report.performance and report.performance.verdict in ("yellow", "red"):
+        causes.append(f"performance is {report.performance.verdict}")
     return Result(
-        title, report.status, features, report, [], [], report, tables, page, has_verdict
+        title, report.status, features, report, [], [], report, tables, page, has_verdict, causes
     ).written_to(html)
 
 

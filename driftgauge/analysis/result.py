@@ -43,11 +43,13 @@ class Result(Mapping[str, FeatureReport], Generic[Report]):
     """Neither is a closure or holds a store, so that a result can be pickled."""
     has_verdict: bool = True
     """False if there was too little data to judge any feature."""
+    other_causes: Sequence[str] = ()
+    """What is amiss beside the features, for a gate to name."""
 
     def failure(self, fail_on: AlertLevel | None) -> str | None:
         """Why it does not pass a gate at this level. None if it does."""
         if fail_on and self.status in (fail_on, "red"):
-            return repr(self)[1:-1]
+            return printable("; ".join([repr(self)[1:-1], *self.other_causes]))
         if fail_on and not self.has_verdict:
             return printable(f"{self.title}: there is too little data to judge any feature")
         return None

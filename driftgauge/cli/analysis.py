@@ -5,7 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from driftgauge.cli.common import AsJson, FailOn, Model, SettingsFile, exit_at_gate, show, with_option_groups
+from driftgauge.cli.common import (
+    AsJson,
+    FailOn,
+    Model,
+    SettingsFile,
+    exit_if_failed,
+    show,
+    with_option_groups,
+)
 from driftgauge.options import DEFAULT_SETTINGS, ONLY_FOR_THE_SERVICE, ColumnOptions, FileStyle
 
 Html = Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained report.")]
@@ -34,7 +42,7 @@ def compare(
 
     result = run_comparison(reference, current, columns, style, html, config, model, classifier=classifier)
     show(as_json, result.to_dict(), result)
-    exit_at_gate(fail_on, result)
+    exit_if_failed([result.failure(fail_on)])
 
 
 @with_option_groups()
@@ -59,7 +67,7 @@ def backtest(
 
     result = run_backtest(load_spec(config, model)[1], data, style, window or [], html, with_alerts=alerts)
     show(as_json, result.to_dict(), result)
-    exit_at_gate(fail_on, result)
+    exit_if_failed([result.failure(fail_on)])
 
 
 @with_option_groups()

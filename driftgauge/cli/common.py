@@ -18,7 +18,6 @@ from driftgauge.options import AlertLevel
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from driftgauge.analysis.result import Result
 
 DRIFT_EXIT_STATUS = 3
 
@@ -87,12 +86,8 @@ def show(as_json: bool, document: object, *parts: object) -> None:
         console().print(printable(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str))
 
 
-def exit_on_drift(fail_on: AlertLevel | None, levels: Iterable[str]) -> None:
-    if fail_on and {fail_on, "red"} & set(levels):
-        raise typer.Exit(DRIFT_EXIT_STATUS)
-
-
-def exit_at_gate(fail_on: AlertLevel | None, result: "Result[Any]") -> None:
-    if failure := result.failure(fail_on):
-        print(f"failed: {failure}", file=sys.stderr)
+def exit_if_failed(failures: Iterable[str | None]) -> None:
+    """Each is a reason not to pass the gate, or None."""
+    if reasons := "; ".join(filter(None, failures)):
+        print(f"failed: {reasons}", file=sys.stderr)
         raise typer.Exit(DRIFT_EXIT_STATUS)

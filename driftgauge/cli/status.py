@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from consumer.errors import DriftgaugeError
-from driftgauge.cli.common import AsJson, FailOn, Model, SettingsFile, exit_on_drift, show
-from driftgauge.options import DEFAULT_SETTINGS
+from driftgauge.cli.common import AsJson, FailOn, Model, SettingsFile, exit_if_failed, show
+from driftgauge.options import DEFAULT_SETTINGS, AlertLevel
 
 if TYPE_CHECKING:
     from consumer.config.settings import Settings
@@ -52,7 +52,15 @@ def show_status(
         for other in others:
             print(f"error: {other}", file=sys.stderr)
         raise last
-    exit_on_drift(fail_on, (level for report in reports.values() for level in report.levels()))
+    if fail_on:
+        exit_if_failed([f"{name}: {why}" for name, own in reports.items() if (why := _failure(own, fail_on))])
+
+
+def _failure(report: "ModelReport", fail_on: AlertLevel) -> str | None:
+    if reached := {fail_on, "red"} & report.levels():
+        return "red" if "red" in reached else fail_on
+    statuses = {found.status for window in report.all_windows() for found in window.features.values()}
+    return None if statuses - {"insufficient"} else "there is too little data to judge any feature"
 
 
 def _report(settings: "Settings", store: "Store", model: str) -> "ModelReport":

@@ -17,20 +17,22 @@ from driftgauge.files.cells import WHOLE_FLOATS, as_categories, is_span, is_text
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.dates import SERIALS, are_hours, looks_like_date
 from driftgauge.files.lists import first_values, is_list, may_hold_vectors
-from driftgauge.files.source import RawCells, quoted
+from driftgauge.files.source import RawCells, quoted, shared_names
 from sketches.building import EMPTY
 from sketches.columns import INVALID, MISSING_SPELLINGS, FeatureKind, Floats, Integers, numbers
 from sketches.durations import is_plainly_duration, spelled_seconds
-from sketches.meaning import PLAIN, Meaning, is_widened_half
+from sketches.meaning import PLAIN, Meaning, instant_name, is_widened_half
 from sketches.vectors import are_embeddings, usual_width
 
 A_TIME = "a date or a time"
 AN_ID = "an id"
 A_ROW_NUMBER = "a row number"
 AN_INDEX = "the index of a data frame"
+A_NAMESAKE = "shares its name with another column"
 THE_DATE = "only encodes the date"
 UNREADABLE_VALUES = "holds lists, objects or very long texts"
 
+_NEVER_FEATURES = EMPTY, A_TIME, AN_INDEX, A_NAMESAKE, UNREADABLE_VALUES
 _ID_WORDS = {"id", "uuid", "guid", "key", "pk", "hash"}
 _ROW_NAME = re.compile(r"index|idx|row( (no|nr|num|number))?|(unnamed|index level|level) \d+|column 1")
 _INDEX_NAME = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -56,7 +58,7 @@ def infer_columns(
     for profile in profiles:
         # Beside few features or none, what looks like an id is more likely the very thing to compare.
         needed = 2 if reasons[profile.name] == A_ROW_NUMBER and not profile.is_named_like_id else 1
-        if features < needed and reasons[profile.name] not in (EMPTY, A_TIME, AN_INDEX, UNREADABLE_VALUES):
+        if features < needed and reasons[profile.name] not in _NEVER_FEATURES:
             reasons[profile.name] = None
     kinds = {profile.name: profile.kind for profile in profiles if reasons[profile.name] is None}
     return kinds, {name: reason for name, reason in reasons.items() if reason}
@@ -107,6 +109,8 @@ class ColumnProfile:
             return PLAIN
         if self._is_durations:
             return Meaning("seconds")
+        if kind == "categorical" and self._is_instants:
+            return Meaning("instant")
         if kind == "categorical":
             return Meaning("text") if self.data.has_nulls and is_text(self._cells) else PLAIN
         some = self.data.numbers(self.name, self._spread(200))
@@ -158,6 +162,8 @@ class ColumnProfile:
         return None
 
     def reason_to_leave_out(self, times: Integers | None) -> str | None:
+        if shared_names([self.name]):
+            return A_NAMESAKE
         if self._cells.null_count == len(self._cells):
             return None if self._is_rare else EMPTY
         if self.is_time:
@@ -227,6 +233,14 @@ class ColumnProfile:
         return spelled > 0.9 * len(texts) and any(map(is_plainly_duration, texts))
 
     @cached_property
+    def _is_instants(self) -> bool:
+        """Or dates."""
+        if not is_text(self._cells):
+            return bool(types.is_temporal(self._cells.type))
+        texts = [text for text in self._spread(20).to_pylist() if text.strip() not in MISSING_SPELLINGS]
+        return bool(texts) and all(map(instant_name, texts))
+
+    @cached_property
     def _is_long_digits(self) -> bool:
         """Whole numbers that a float cannot tell from their neighbours: they name, and measure nothing."""
         if types.is_floating(self._cells.type) or not (np.abs(self._valid) > WHOLE_FLOATS).sum() * 2 > len(
@@ -251,7 +265,8 @@ class ColumnProfile:
         is_padded = codes and len(pc.utf8_length(spread).unique()) == 1
         if flags > 0.02 * len(spread) or codes > 0.02 * len(spread) or is_padded:
             return False
-        bad = as_categories(self._cells.filter(np.isinf(self._numbers))).tolist()
+        is_bad = np.isinf(self._numbers)
+        bad = as_categories(self._cells.filter(is_bad)).tolist() if is_bad.any() else []
         bad = [text for text in bad if text != INVALID and text[0] != "#" and "inf" not in text.lower()]
         if len(bad) * 20 <= (good := len(self._valid)):
             return good > 0

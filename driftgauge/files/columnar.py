@@ -10,7 +10,7 @@ from pyarrow import parquet
 
 from driftgauge.files.content import Content
 from driftgauge.files.flattening import HEAD_ROWS, batch_rows, flat_columns, is_flat
-from driftgauge.files.source import BrokenLines, CellBatch, RawCells, holders, refuse_repeated
+from driftgauge.files.source import BrokenLines, CellBatch, RawCells, holders, shared_names
 
 _BUFFER_BYTES = 1 << 16
 """For each column. Without a buffer, a whole row group is held in memory."""
@@ -26,14 +26,15 @@ class Columnar:
         self.broken = BrokenLines()
         with content.stream() as stream:
             self._schema = parquet.read_schema(stream) if kind == "parquet" else self._open(stream).schema
-            refuse_repeated(map(str.strip, self._schema.names), content.name)
             self.has_fixed_columns = is_flat(self._schema)
 
     def batches(self, names: Collection[str] | None) -> Iterator[CellBatch]:
-        needed = None if names is None else holders(names)
-        columns = [name for name in self._schema.names if needed is None or name.strip() in needed]
+        needed = None if names is None else holders([*names, *shared_names(names).values()])
+        columns = [
+            name for name in dict.fromkeys(self._schema.names) if needed is None or name.strip() in needed
+        ]
         for block, done in self._blocks(columns, self._batch_rows):
-            yield CellBatch(len(block), flat_columns(block, self.content.name), done)
+            yield CellBatch(len(block), flat_columns(block), done)
 
     @cached_property
     def _batch_rows(self) -> int:
@@ -59,10 +60,11 @@ class Columnar:
                 file.read_stripe if is_orc else file.get_batch,
                 range(file.nstripes if is_orc else file.num_record_batches),
             )
+        positions = [i for i, name in enumerate(self._schema.names) if name in columns]
         for block in blocks:
             block.validate(full=True)  # These formats take a damaged file's offsets on trust.
             for start in range(0, len(block), size):
-                yield block.select(columns).slice(start, size), self.content.done
+                yield block.select(positions).slice(start, size), self.content.done
 
     def _parquet(self, stream: Any, columns: list[str], size: int) -> Iterator[tuple[Any, float]]:
         metadata, rows = parquet.read_metadata(stream), 0
@@ -78,8 +80,9 @@ class Columnar:
         )
         intervals = {leaf.path for leaf in metadata.schema if leaf.converted_type == "INTERVAL"}
         for block in file.iter_batches(size, columns=columns, use_threads=False):
-            for name in intervals.intersection(columns):
-                block = block.set_column(columns.index(name), name, _intervals(block[name]))
+            for position, name in enumerate(block.schema.names if intervals else ()):
+                if name in intervals and block[position].type == pa.binary(12):
+                    block = block.set_column(position, name, _intervals(block[position]))
             rows += len(block)
             yield block, rows / max(metadata.num_rows, 1)
 

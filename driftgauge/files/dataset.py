@@ -24,12 +24,20 @@ from driftgauge.files.json_lines import embedded_columns
 from driftgauge.files.lists import as_list_cells, as_many, as_one, as_vectors, is_list
 from driftgauge.files.numerals import Numerals
 from driftgauge.files.sampling import RowSample, draw_sample
-from driftgauge.files.source import CellBatch, FileFormat, NoRowsError, RawCells, holders, quoted
+from driftgauge.files.source import (
+    CellBatch,
+    FileFormat,
+    NoRowsError,
+    RawCells,
+    holders,
+    quoted,
+    shared_names,
+)
 from driftgauge.options import FileStyle
 from driftgauge.terminal.progress import tracked
 from sketches.columns import Column, Floats, Integers
 from sketches.descriptors import descriptors
-from sketches.meaning import PLAIN, Meaning
+from sketches.meaning import PLAIN, Meaning, narrowed
 
 _KEPT_BYTES = 128 << 20
 """A file whose cells take less than this is parsed only once."""
@@ -108,6 +116,7 @@ class Dataset:
     def require(self, *spellings: str, purpose: str = "") -> str:
         if found := self.find(*spellings):
             return found
+        self._refuse_shared(spellings)
         near = difflib.get_close_matches(spellings[-1], self.names, n=1)
         hint = f"did you mean {quoted(near[0])}?" if near else f"it has {listed(map(quoted, self.names), 12)}"
         wanted = f"{quoted(spellings[0])} {purpose}".rstrip()
@@ -115,6 +124,7 @@ class Dataset:
 
     def batches(self, names: Collection[str] | None = None) -> Iterator[CellBatch]:
         """One pass. Each batch holds at least these columns, or all that it has."""
+        self._refuse_shared(names or ())
         batches = self._parse(names) if self._kept is None else self._kept
         for batch in tracked(((batch, batch.done) for batch in batches), f"Reading {self.short_name}"):
             batch = self._shaped(batch)
@@ -124,7 +134,8 @@ class Dataset:
     def column(self, name: str, cells: RawCells, kind: str, meaning: Meaning = PLAIN) -> Column:
         if kind == "numeric":
             self._note_bare_numbers(name, cells, meaning)
-            return self.numbers(name, cells, meaning)
+            values = self.numbers(name, cells, meaning)
+            return narrowed(values) if meaning.form == "plain" else values
         if kind == "embedding":
             return as_vectors(cells, meaning.width)
         if kind == "text":
@@ -180,6 +191,10 @@ class Dataset:
         if text not in self._noted:
             self._noted.add(text)
             self._tell(f"{self.name}: {text}")
+
+    def _refuse_shared(self, wanted: Iterable[str]) -> None:
+        for name in sorted(set(shared_names(self.first_names).values()).intersection(wanted)):
+            raise InputError(f"{self.name} has several columns {quoted(name)}: give each a name of its own")
 
     def _note_bare_numbers(self, name: str, cells: RawCells, meaning: Meaning) -> None:
         if meaning.form != "seconds" and pa.types.is_duration(cells.type):

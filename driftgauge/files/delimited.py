@@ -14,7 +14,7 @@ from pyarrow import csv
 from consumer.errors import InputError
 from driftgauge.files.content import Content
 from driftgauge.files.header import find_header
-from driftgauge.files.source import BATCH_CELLS, BrokenLines, CellBatch, NoRowsError, quoted
+from driftgauge.files.source import BATCH_CELLS, BrokenLines, CellBatch, NoRowsError, quoted, told_apart
 
 _HEAD_CHARACTERS = 1 << 19
 _BYTES_FOR_A_CELL = 4
@@ -34,7 +34,7 @@ class Delimited:
         self._header = find_header(head, content.name)
         if not any(head.split("\n", self._header.lines)[self._header.lines :]):
             raise NoRowsError(f"{content.name} has a header and no rows")
-        self._names = [name or f"(column {i + 1})" for i, name in enumerate(self._header.names)]
+        self._names = told_apart([name or f"(column {i + 1})" for i, name in enumerate(self._header.names)])
         self.separator = self._header.separator
         self.notes = list(self._header.notes)
         self.broken = BrokenLines()

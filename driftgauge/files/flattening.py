@@ -12,7 +12,7 @@ from consumer.decode.sparse import MEMBERS, positions
 from driftgauge.files.cells import is_text
 from driftgauge.files.dates import period_starts
 from driftgauge.files.lists import by_position, first_values, is_list, lengths
-from driftgauge.files.source import BATCH_CELLS, MOST_PARTS, RawCells, refuse_repeated
+from driftgauge.files.source import BATCH_CELLS, MOST_PARTS, RawCells, told_apart
 from sketches.columns import INVALID
 from sketches.vectors import are_embeddings
 
@@ -37,13 +37,13 @@ def is_flat(schema: pa.Schema) -> bool:
     return not any(types.is_nested(getattr(field.type, "storage_type", field.type)) for field in schema)
 
 
-def flat_columns(block: pa.RecordBatch, source: str) -> dict[str, RawCells]:
-    named = zip(block.schema, block.columns, strict=True)
-    columns = [
-        pair for field, cells in named for pair in _flatten(field.name.strip(), _from_pandas(field, cells))
-    ]
-    refuse_repeated((name for name, _ in columns), source)
-    return dict(columns)
+def flat_columns(block: pa.RecordBatch) -> dict[str, RawCells]:
+    named = zip(
+        told_apart([name.strip() for name in block.schema.names]), block.schema, block.columns, strict=True
+    )
+    columns = [pair for name, field, cells in named for pair in _flatten(name, _from_pandas(field, cells))]
+    names = told_apart([name for name, _ in columns])  # `a.b` may be a column, and a member of `a` too.
+    return {name: cells for name, (_, cells) in zip(names, columns, strict=True)}
 
 
 def _from_pandas(field: pa.Field, cells: RawCells) -> RawCells:

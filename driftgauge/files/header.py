@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from consumer.errors import InputError
 from driftgauge.files.dates import looks_like_date
-from driftgauge.files.source import MOST_COLUMNS, NoRowsError, quoted, refuse_repeated
+from driftgauge.files.source import MOST_COLUMNS, NoRowsError, quoted
 from sketches.columns import MISSING_SPELLINGS
 
 NO_SEPARATOR = "\x1f"
@@ -112,7 +112,6 @@ def _check(header: _Row, below: list[_Row], file: str) -> None:
         raise InputError(f"{place}: {len(names):,} columns are more than the limit of {MOST_COLUMNS:,}")
     if _is_data(header, [row for row in below if row.cells != header.cells]):
         raise InputError(f"{place} starts with {quoted(names[0])}: add a first line that names the columns")
-    refuse_repeated(names, place)
 
 
 def _is_data(top: _Row, below: list[_Row]) -> bool:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from consumer.errors import InputError
 from driftgauge.files.cells import as_text_cells
 from driftgauge.files.flattening import HEAD_ROWS, batch_rows, flat_columns, is_flat
-from driftgauge.files.source import BrokenLines, CellBatch, RawCells, quoted, refuse_repeated
+from driftgauge.files.source import BrokenLines, CellBatch, RawCells, quoted
 
 
 @dataclass
@@ -32,12 +32,11 @@ class InMemory:
 def from_table(data: Any, name: str) -> InMemory:
     """In the batches that Parquet would give, so that even the sample and the rounding are the same."""
     table = _as_arrow(data, name)
-    refuse_repeated(map(str.strip, table.column_names), name)
     heads = table[:HEAD_ROWS].combine_chunks().to_batches()
     rows, size, parts = len(table), batch_rows(table.schema, heads), []
     for start in range(0, rows, size):
         for block in table.slice(start, size).combine_chunks().to_batches():
-            parts.append(CellBatch(len(block), flat_columns(block, name), min((start + size) / rows, 1)))
+            parts.append(CellBatch(len(block), flat_columns(block), min((start + size) / rows, 1)))
     return InMemory(name, parts, is_flat(table.schema))
 
 

@@ -1,7 +1,9 @@
 """What the reader of each file format is given, and what it delivers."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from itertools import count
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from consumer.errors import InputError
@@ -16,6 +18,7 @@ BATCH_CELLS = 1_500_000
 
 _MOST_BROKEN_SHARE = 0.05
 _FEW_BROKEN = 3
+_COPY = re.compile(r"(.*) \(namesake \d+\)(\..*)?", re.DOTALL)
 
 
 class NoRowsError(InputError):
@@ -66,10 +69,15 @@ def quoted(value: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def refuse_repeated(names: Iterable[str], place: str) -> None:
-    for name, copies in Counter(names).most_common(1):
-        if copies > 1:
-            raise InputError(f"{place} names {copies} columns {quoted(name)}: give each a name of its own")
+def told_apart(names: Collection[str]) -> list[str]:
+    """Two columns `id` become `id (namesake 1)` and `id (namesake 2)`: neither has the better claim."""
+    copies, seen = Counter(names), defaultdict[str, Iterator[int]](lambda: count(1))
+    return [f"{name} (namesake {next(seen[name])})" if copies[name] > 1 else name for name in names]
+
+
+def shared_names(names: Iterable[str]) -> dict[str, str]:
+    """The columns that were `told_apart`, each with the name that it had."""
+    return {match[0]: match[1] for match in map(_COPY.fullmatch, names) if match}
 
 
 def holders(names: Collection[str]) -> set[str]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sketches.bins import LARGEST_VALUE, CategoricalBins, NumericBins
 from sketches.columns import INVALID, MISSING, Categories, Column, Flags, Floats, Integers, Table, numbers
+from sketches.meaning import instant_name
 
 VIOLATIONS = ("missing", "invalid", "below", "above", "not_allowed")
 _LEVELS = ("kept", *VIOLATIONS)
@@ -112,14 +113,17 @@ class Contract:
         if self.has_range:
             outcomes = self._of_numbers(numbers(column.levels))
         elif self.values:
-            outcomes[self._allowed.index_levels(column.levels) >= len(self.values)] = _NOT_ALLOWED
+            outcomes[self._allowed.index_levels(column.levels) >= len(self._allowed.levels)] = _NOT_ALLOWED
         outcomes[levels == np.array(INVALID, object)] = _INVALID
         outcomes[levels == np.array(MISSING, object)] = _MISSING if self.required else KEPT
         return outcomes
 
     @cached_property
     def _allowed(self) -> CategoricalBins:
-        return CategoricalBins(self.values)
+        """An instant also as a reference of instants spells it."""
+        return CategoricalBins(
+            tuple(dict.fromkeys([*self.values, *filter(None, map(instant_name, self.values))]))
+        )
 
 
 def _with_float32_copies(limits: Floats) -> Floats:

@@ -83,26 +83,35 @@ def test_a_lagging_replica_of_the_registry_is_waited_for_even_by_one_message(rea
     assert reading.read(messages, after=5) == (2, [])
 
 
-def test_an_id_that_stays_absent_among_good_messages_is_rejected_and_waits_only_once(reading):
-    messages = [reading.good, *[with_id(99)] * 5, reading.good]
-    assert reading.read(messages) == (1, [])
-    assert reading.read(messages, after=11) == (2, [1, 2, 3, 4, 5])
-    assert (reading.read([*messages, with_id(99)])[1][-1], reading.obstacle) == (7, None)
+def test_a_canarys_messages_among_readable_ones_wait_for_as_long_as_it_takes(reading):
+    messages = [reading.good, reading.new] * 2 + [reading.good]
+    assert reading.read(messages[:3]) == reading.read(messages[:3], after=200) == (1, [])
+    assert reading.read(messages, after=86_400) == (1, [])
+    assert not isinstance(reading.obstacle, BriefWaitError)
+    reading.registry.withheld = set()
+    assert reading.read(messages, after=5) == (5, [])
+
+
+def test_one_message_with_a_garbage_id_holds_its_partition_up_for_five_minutes(reading):
+    messages = [reading.good, with_id(99), reading.good]
+    assert reading.read(messages) == reading.read(messages, after=290) == (1, [])
+    assert isinstance(reading.obstacle, BriefWaitError)
+    assert (reading.read(messages, after=11), reading.obstacle) == ((2, [1]), None)
 
 
 def test_more_absent_ids_than_are_remembered_do_not_wait_for_ever(reading, monkeypatch):
     monkeypatch.setattr(registry_format, "_MOST_SCHEMAS", 2)
     messages = [*map(with_id, (7, 8, 9)), reading.good]
     reading.read(messages)
-    assert reading.read(messages, after=11) == (1, [0, 1, 2])
+    assert reading.read(messages, after=301) == (1, [0, 1, 2])
 
 
 def test_slow_traffic_in_an_absent_schema_is_not_dropped_one_message_at_a_time(reading):
     for count in range(1, 6):
-        for pause in (60, 60):
+        for pause in (600, 600):
             reading.read([reading.new] * count, after=pause)
     reading.registry.withheld = set()
-    assert reading.read([reading.new] * 5, after=5) == (3, [0, 1])
+    assert reading.read([reading.new] * 5, after=5) == (4, [0])
 
 
 @pytest.mark.parametrize(

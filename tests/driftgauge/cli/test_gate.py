@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import driftgauge
+from driftgauge.project import open_project
 from sketches.layout import BinRanges
 from sketches.psi import is_overwhelming
 from tests import traffic
@@ -144,3 +145,22 @@ def test_settings_give_the_gate_their_thresholds_and_columns(tmp_path, monkeypat
         assert found.flag_rate == (after["score"] >= 0.5).mean()
     assert run("compare", "a.csv", "b.parquet", "-c", settings, "--fail-on", "red").status == 0
     assert "--model has no effect" in refusal("compare", "a.csv", "b.parquet", "--model", "a")
+
+
+def test_status_does_not_pass_a_model_that_has_seen_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = write(tmp_path / "a.csv", timed({"x": RANDOM(0).normal(size=600)}))
+    assert run("init", rows, "--model", "m", "--timestamp", "ts").status == 0
+    with open_project(tmp_path / "driftgauge.yaml", create=True):
+        assert run("status").status == 0
+    outcome = run("status", "--fail-on", "red")
+    assert outcome.status == 3 and "m: there is too little data" in outcome.err
+
+
+def test_a_gate_that_no_feature_fails_names_what_does():
+    def rows(seed, skill):
+        x = RANDOM(seed).normal(size=(2, 3000))
+        return {"score": x[0], "bad": skill * x[0] + x[1] > 0.8 * np.hypot(skill, 1)}
+
+    with pytest.raises(driftgauge.DriftError, match="red; drifted: no feature; performance is red"):
+        driftgauge.compare(rows(0, 2), rows(1, 0.2), score="score", label="bad", fail_on="red")

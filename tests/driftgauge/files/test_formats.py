@@ -143,7 +143,6 @@ def _parquet_bytes():
         ("a.csv", b"", "is empty"),
         ("a.csv", b"x,y\n", "no rows"),
         ("a.csv", b"1.5,2\n3.5,4\n", "names the columns"),
-        ("a.csv", b"x,y,x\n1,2,3\n", "2 columns 'x'"),
         ("a.csv", "x,y\nCôte,1\n".encode("cp1252"), "--encoding"),
         ("a.csv", "x,y\n1,2\n".encode("utf-16"), "--encoding"),
         ("a.csv", b"x,y,z\n" + b"1,2\n" * 50, "has 2 cells where the header has 3"),

@@ -2,7 +2,8 @@
 
 import json
 import struct
-from datetime import time, timedelta
+from dataclasses import replace
+from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 from itertools import permutations
 
@@ -11,7 +12,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from pyarrow import feather, orc, parquet
+from pyarrow import csv, feather, orc, parquet
 
 import driftgauge
 from consumer.config.columns import ColumnSpec, input_columns
@@ -230,6 +231,7 @@ def test_a_reference_of_the_first_release_keeps_its_meaning(tmp_path):
     }
     document = build_reference(as_read).to_document()
     del document["forms"]
+    document["version"] = 1
     (stored := tmp_path / "old.json").write_text(json.dumps(document))
     assert Reference.from_document(document).to_document() == document
     typed = {"wait": waits.astype("timedelta64[us]"), "half": halves, "r": ["EU", "NA"] * 300}
@@ -362,13 +364,13 @@ def test_a_path_goes_on_into_a_string(tmp_path, suffix):
     assert live_psi(reference, events) == psi(tmp_path / "m.reference.json", path) == agreeing
 
 
-def test_two_columns_with_one_name_are_refused(tmp_path):
+def test_names_that_meet_once_they_are_stripped_or_flattened_are_shared(tmp_path):
     twins = pa.table([[1], [2]], ["a.b", "a.b "]), pa.table({"a.b": [1], "a": [{"b": 2}]})
     for table in twins:
-        parquet.write_table(table, "a.parquet")
-        assert "2 columns 'a.b'" in refusal("compare", "a.parquet", "a.parquet")
-        with pytest.raises(InputError, match=r"2 columns 'a\.b'"):
-            driftgauge.compare(table, table)
+        parquet.write_table(table.append_column("x", [[3]]), "a.parquet")
+        assert list(psi("a.parquet", "a.parquet")) == ["x"]
+        with pytest.raises(InputError, match=r"several columns 'a\.b'"):
+            driftgauge.compare({"a.b": [1, 2]}, table)
     (path := tmp_path / "a.jsonl").write_text('{"a.b": 1}\n{"a": {"b": 2}}\n')
     assert columns(path, "numeric") == {"a.b": [1, 2]}
 
@@ -384,3 +386,56 @@ def test_a_time_with_brackets_in_its_name(tmp_path):
     )
     assert (rows.times.tolist(), rows.columns["speed [m/s]"].tolist()) == ([parse_instant("2026-03-01")], [2])
     assert run("backtest", path).status == 0
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.feather"])
+def test_columns_that_share_a_name_are_left_out_unless_it_is_needed(tmp_path, name):
+    values = np.random.default_rng(0).normal(size=(3, ROWS))
+    save = {"a.csv": csv.write_csv, "a.parquet": parquet.write_table, "a.feather": feather.write_feather}
+    save[name](pa.table(list(values), names=["y", "x", "y"]), name)
+    found = driftgauge.compare(name, name)
+    assert list(found) == ["x"] and found["x"].psi == 0
+    assert list(found.report.left_out.values()) == ["shares its name with another column"] * 2
+    assert driftgauge.compare({"z": values[2]}, {"z": values[2], 1: values[0], "1": values[1]})["z"].psi == 0
+    assert "several columns 'y'" in refusal("compare", write(tmp_path / "b.csv", {"y": values[0]}), name)
+    assert "several columns 'y'" in refusal("compare", name, name, "--score", "y")
+
+
+def test_a_widened_half_agrees_with_a_reference_of_its_decimals(tmp_path):
+    plain = [0.1, 0.2, 4.7, 10.8] * 150
+    reference = write(tmp_path / "a.csv", {"x": plain})
+    for name in ("b.csv", "b.parquet"):
+        assert psi(reference, write(tmp_path / name, {"x": np.float16(plain).astype(float)})) == {"x": 0}
+
+
+def test_an_instant_is_one_category_however_it_is_spelled():
+    spellings = [
+        [datetime(2026, 3, 1, tzinfo=UTC), datetime(2026, 3, 1, 9, 30, tzinfo=UTC)],
+        [*pd.to_datetime(["2026-03-01 00:00", "2026-03-01 09:30"])],
+        ["2026-03-01", "2026-03-01T10:30:00.000+01:00"],
+    ]
+    for before, after in permutations(spellings, 2):
+        reference = driftgauge.build_reference({"at": before * 300}, categorical=["at"])
+        assert driftgauge.compare(reference, {"at": after * 300})["at"].psi == 0
+        events = [json.dumps({"at": str(value)}).encode() for value in after]
+        wanted = input_columns(reference.built)
+        assert decode(events, wanted).columns["at"].tolist() == ["2026-03-01", "2026-03-01 09:30:00"]
+    monitor = driftgauge.Monitor(
+        reference, timestamp="ts", window="1h", contracts={"at": {"values": spellings[2][1:]}}
+    )
+    monitor.feed({"ts": [1.77e12] * 3, "at": [*spellings[0], spellings[0][1]]})
+    monitor.finish()
+    assert monitor.status().report.windows["1h"].contracts["at"].violations == 1
+
+
+def test_a_reference_that_the_first_release_would_misread_has_a_later_format():
+    points = np.random.default_rng(0).normal(600, 50, ROWS)
+    plain = build_reference({"x": points})
+    falling = driftgauge.build_reference({"x": points, "bad": points < 570}, score="x", label="bad").built
+    later = [
+        build_reference({"x": points.astype("timedelta64[s]")}),
+        replace(falling, positive=None),
+        replace(plain, origin=replace(plain.origin, own_bins={"x": 4})),
+        replace(plain, versions={"v2": falling}),
+    ]
+    assert [own.to_document()["version"] for own in (plain, *later)] == [1, 2, 2, 2, 2]
