@@ -14,6 +14,8 @@ _TELLING_SILENCE = 50
 """Messages. Partitions that were due fewer may be silent by chance."""
 _SCATTERS = 6
 _HANDOVER = MINUTE
+_HANDOVER_SCATTERS = 12
+"""On a sparse topic, the next message of all takes longer than a minute."""
 _IDLE = 30 * SECOND
 _SAME_DISTANCE = 0.1
 
@@ -141,4 +143,5 @@ def _resumed(checkpoint: Checkpoint) -> int:
 
 
 def _resumes_after(checkpoint: Checkpoint, other: Clock) -> bool:
-    return any(abs(start - other.newest) <= _HANDOVER for start in (checkpoint.began, _resumed(checkpoint)))
+    within = max(_HANDOVER, _HANDOVER_SCATTERS * scatter(other.checkpoint))
+    return any(abs(start - other.newest) <= within for start in (checkpoint.began, _resumed(checkpoint)))

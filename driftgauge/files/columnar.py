@@ -26,13 +26,12 @@ class Columnar:
         self.broken = BrokenLines()
         with content.stream() as stream:
             self._schema = parquet.read_schema(stream) if kind == "parquet" else self._open(stream).schema
+            self._names: list[str] = self._schema.names
             self.has_fixed_columns = is_flat(self._schema)
 
     def batches(self, names: Collection[str] | None) -> Iterator[CellBatch]:
         needed = None if names is None else holders([*names, *shared_names(names).values()])
-        columns = [
-            name for name in dict.fromkeys(self._schema.names) if needed is None or name.strip() in needed
-        ]
+        columns = [name for name in dict.fromkeys(self._names) if needed is None or name.strip() in needed]
         for block, done in self._blocks(columns, self._batch_rows):
             yield CellBatch(len(block), flat_columns(block), done)
 
@@ -60,7 +59,7 @@ class Columnar:
                 file.read_stripe if is_orc else file.get_batch,
                 range(file.nstripes if is_orc else file.num_record_batches),
             )
-        positions = [i for i, name in enumerate(self._schema.names) if name in columns]
+        positions = [i for i, name in enumerate(self._names) if name in columns]
         for block in blocks:
             block.validate(full=True)  # These formats take a damaged file's offsets on trust.
             for start in range(0, len(block), size):

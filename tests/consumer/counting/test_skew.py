@@ -185,3 +185,14 @@ def test_messages_that_are_merely_out_of_order_show_no_skew(share, longest, part
     topic.replay(times - delays, random.integers(partitions, size=EVENTS), manner)
     assert topic.watermark >= times[-1] - (longest if share == 1 else 0) - 5 * MINUTE
     assert not topic.skews
+
+
+@pytest.mark.parametrize(("seconds_apart", "run"), [(30, 100), (120, 100)])
+def test_a_sparse_topic_that_is_written_in_turn_is_evaluated_to_its_end(seconds_apart, run):
+    for seed in range(20):
+        random, topic = np.random.default_rng(seed), Topic(3)
+        times = START + np.cumsum(random.exponential(seconds_apart * 1000, 3000)).astype(int)
+        turns = np.repeat(random.integers(3, size=3000), random.integers(run // 2, run * 3 // 2, 3000))
+        topic.send(times, turns[:3000])
+        topic.round(finishing=True)
+        assert topic.passed.time == times[-1]

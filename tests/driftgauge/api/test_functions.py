@@ -155,7 +155,7 @@ def test_a_drift_error_and_its_result_can_be_pickled():
         (pd.DataFrame(), "the current table has no rows"),
         (pd.DataFrame(NEW)[:0], "the current table has no rows"),
         ({}, "has no rows"),
-        (pd.DataFrame([[1, 2]], columns=["age", "age"]), "has several columns 'age'"),
+        (pd.DataFrame([[1, 2, 3]], columns=["age", "age", "amount"]), "has several columns 'age'"),
         ({"amount": [1], "age": [1, 2]}, "different lengths"),
         ({"amount": 3}, "'amount' must be a sequence"),
         ({"amount": np.array(3)}, "'amount' must be a sequence"),
