@@ -116,15 +116,19 @@ class Dataset:
     def require(self, *spellings: str, purpose: str = "") -> str:
         if found := self.find(*spellings):
             return found
-        self._refuse_shared(spellings)
+        self.refuse_shared(*spellings)
         near = difflib.get_close_matches(spellings[-1], self.names, n=1)
         hint = f"did you mean {quoted(near[0])}?" if near else f"it has {listed(map(quoted, self.names), 12)}"
         wanted = f"{quoted(spellings[0])} {purpose}".rstrip()
         raise InputError(f"{self.name} has no column {wanted}: {hint}")
 
+    def refuse_shared(self, *spellings: str) -> None:
+        """For a column that is needed: several of its name are not the same as none."""
+        if name := _find(spellings, list(set(shared_names(self.first_names).values()))):
+            raise InputError(f"{self.name} has several columns {quoted(name)}: give each a name of its own")
+
     def batches(self, names: Collection[str] | None = None) -> Iterator[CellBatch]:
         """One pass. Each batch holds at least these columns, or all that it has."""
-        self._refuse_shared(names or ())
         batches = self._parse(names) if self._kept is None else self._kept
         for batch in tracked(((batch, batch.done) for batch in batches), f"Reading {self.short_name}"):
             batch = self._shaped(batch)
@@ -191,10 +195,6 @@ class Dataset:
         if text not in self._noted:
             self._noted.add(text)
             self._tell(f"{self.name}: {text}")
-
-    def _refuse_shared(self, wanted: Iterable[str]) -> None:
-        for name in sorted(set(shared_names(self.first_names).values()).intersection(wanted)):
-            raise InputError(f"{self.name} has several columns {quoted(name)}: give each a name of its own")
 
     def _note_bare_numbers(self, name: str, cells: RawCells, meaning: Meaning) -> None:
         if meaning.form != "seconds" and pa.types.is_duration(cells.type):

@@ -157,7 +157,10 @@ class FileColumns:
             paths = map(spell_path, probability_paths(self._events.fields, column))
             return self._data.find(*(spellings(path)[0] for path in paths), column.name)
         find = self._data.find_list if column.kind == "embedding" else self._data.find
-        return find(*_feature_places(self._events.fields, column.name), column.name)
+        places = *_feature_places(self._events.fields, column.name), column.name
+        if not (found := find(*places)):
+            self._data.refuse_shared(*places)
+        return found
 
     def _rival(self, role: str, name: str | None) -> str | None:
         """What else the column holds, unless the settings say that the two are one."""
