@@ -21,7 +21,7 @@ def is_no_swing(scan: Scan, version: VersionCounts | None = None) -> Flags:
     more values of some kind than a whole day should.
     """
     thresholds, indicators = scan.thresholds, scan.thresholds.indicators
-    ranges, features = indicators.layout.coarse if version else indicators.bins, indicators.shape[1]
+    ranges = indicators.layout.coarse if version else indicators.bins
     window = version.in_longest if version else scan.coarse_in[thresholds.longest]
     recent = version.in_shortest if version else scan.coarse_in[thresholds.shortest]
     events = ranges.sum(window)
@@ -41,11 +41,11 @@ def is_no_swing(scan: Scan, version: VersionCounts | None = None) -> Flags:
     baseline = indicators.baseline[: ranges.size]
     is_plain = _any(ranges, _is_too_many(window, baseline, ranges.spread(in_a_day)))
     if version is None:
-        tails, usual = (
-            indicators.tails(counts).reshape(*counts.shape[:-1], features, -1)
-            for counts in (scan.windows[thresholds.longest].counts, thresholds.spec.watched.baseline.counts)
-        )
-        is_plain[:, :features] |= _is_too_many(tails, usual, in_a_day[:, :features, np.newaxis]).any(axis=-1)
+        fine = scan.windows[thresholds.longest].counts, thresholds.spec.watched.baseline.counts
+        parts = (np.concatenate([indicators.tails(own), indicators.regions(own)], axis=-1) for own in fine)
+        owners = indicators.cell[indicators.moments.stop :]
+        buckets, which = np.nonzero(_is_too_many(next(parts), next(parts), in_a_day[:, owners]))
+        is_plain[buckets, owners[which]] = True
     latest = version.counts if version else indicators.coarse(scan.series)
     is_stuck = _is_stuck(latest, baseline, ranges) | _is_stuck(recent, baseline, ranges)
     has_lasted = is_whole_day & (ranges.sum(contributions(baseline, window, ranges)).round(9) >= YELLOW)

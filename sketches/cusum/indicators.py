@@ -166,6 +166,13 @@ class Indicators:
         first = self.layout.fine.starts[self.cell[indicator]]
         return range(*(self._tail_ranges[:, indicator - self.moments.stop] - first).tolist())
 
+    def regions(self, counts: Integers) -> Integers:
+        """The last part of the indicators, from fine counts."""
+        if not self._regions:
+            return counts[..., :0]
+        bins, starts = self._region_bins
+        return np.add.reduceat(counts[..., bins], starts, axis=-1)
+
     def region(self, indicator: int) -> Region:
         return self._regions[indicator - self.first_region][1]
 
@@ -200,9 +207,7 @@ class Indicators:
             moments[..., power:whole:2] = self.layout.fine.sum(counted.counts * self._fine_weights[power])
         moments /= _GRID
         tallies[..., self.moments.stop : self.first_region] = self.tails(counted.counts)
-        if self._regions:
-            bins, starts = self._region_bins
-            tallies[..., self.first_region :] = np.add.reduceat(counted.counts[..., bins], starts, axis=-1)
+        tallies[..., self.first_region :] = self.regions(counted.counts)
         return tallies
 
     def distributions(self, cells: Indices) -> tuple[Floats, Floats]:

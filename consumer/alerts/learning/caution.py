@@ -66,9 +66,12 @@ def calibration_in_force(spec: ModelSpec, lesson: Lesson) -> Calibration:
     room = np.array([lesson.room.get(segment, {}).get(feature, _ANY_SWING) for feature, segment in names])
     borne = np.where(normal.calibrated, np.maximum(doubt(normal.days), room * lesson.is_wary), unknown)
     borne *= ~spec.calibration.normal.calibrated
-    return calibration._replace(
-        normal=normal.bearing(borne[indicators.cell] * (indicators.kind < IndicatorKind.MISSING))
-    )
+    borne = borne[indicators.cell] * (indicators.kind < IndicatorKind.MISSING)
+    is_unknown_region = (np.arange(indicators.size) >= indicators.first_region) & ~normal.calibrated[
+        indicators.cell
+    ]
+    borne[is_unknown_region] /= 2  # It is too small for a whole swing, and `is_no_swing` guards its tickets.
+    return calibration._replace(normal=normal.bearing(borne))
 
 
 def volume_lines(spec: ModelSpec, lesson: Lesson) -> Lines:

@@ -138,3 +138,15 @@ def test_a_new_topic_through_kafka_is_one_page_that_shows_its_messages(tmp_path,
         '"vector": […], "prompt"' in own["message"] and "(topic 30)" in own["message"] for own in shown
     ] == [True] * 5
     assert "embedding" in run("peek").out
+
+
+def test_a_new_topic_opens_a_ticket_before_anything_is_learned():
+    model, rows = Embedder(width=64), 3000
+    result(
+        "init", save(queries(model, 2000), "a.parquet"), "--model", "bot", "--bucket", "1h", "--window", "24h"
+    )
+    Path("driftgauge.yaml").write_text(Path("driftgauge.yaml").read_text() + "    fields: {timestamp: ts}\n")
+    live = pd.concat([queries(model, rows), queries(model, rows // 2, model.new, 0.1)])
+    found = driftgauge.backtest(live.assign(ts=START + np.arange(len(live)) * DAY // rows)).to_dict()
+    (incident,) = found["models"]["bot"]["incidents"]
+    assert incident["summary"].startswith("vector: ") and incident["fired_at"].startswith("2025-03-04")
