@@ -28,8 +28,7 @@ class Kinship:
         """Of those that may share its cause, the one from whose onset the evidence is strongest."""
         named = [e for e in self._episodes.values() if self._is_recent(e, subject.feature)]
         # PSI lags. On a feature that an incident has named it repeats that, unless it alone saw a new step.
-        turned_over = self._closed.number - self._thresholds.spec.windows[self._thresholds.longest]
-        in_window = [e for e in named if e.ended is None or (e.over or e.ended) > turned_over]
+        in_window = list(filter(self._is_in_window, named))
         if subject.detector == PsiDetector.name and in_window:
             latest = max(in_window, key=lambda e: (e.noticed, e.id))
             is_told = latest.is_paced or latest.ended is not None or trace.onset <= latest.noticed
@@ -46,11 +45,16 @@ class Kinship:
             is_quiet = all(alert.feature != subject.feature for alert in self._alerts)
             kin = [e for e in named if is_quiet and e.ended is None and not e.is_expected]  # It comes back.
         if subject.detector == PsiDetector.name:
-            kin = [e for e in kin if e.ended is None or (e.over or e.ended) > turned_over]
+            kin = list(filter(self._is_in_window, kin))
         # A cause that is still at work after its incident ended has come anew.
         recent = self._closed.number + 1 - self._thresholds.cool_down
         kin = [e for e in kin if e.ended is None or trace.is_over(max(e.ended, recent))]
         return max(kin, key=lambda e: (trace.evidence_since(e.onset), e.id), default=None)
+
+    def _is_in_window(self, episode: Episode) -> bool:
+        """Whether the longest window still holds some of its events."""
+        turned_over = self._closed.number - self._thresholds.spec.windows[self._thresholds.longest]
+        return episode.ended is None or (episode.over or episode.ended) > turned_over
 
     def _is_recent(self, episode: Episode, feature: str) -> bool:
         is_open = any((alert.incident, alert.feature) == (episode.id, feature) for alert in self._alerts)

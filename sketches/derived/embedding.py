@@ -19,6 +19,7 @@ import numpy as np
 from sketches.bins import INVALID_BIN, MISSING_BIN, UNSEEN_BIN, NumericBins
 from sketches.columns import Floats, Indices, Table, Vectors
 from sketches.derived.embedding_bins import RINGS
+from sketches.derived.interface import StandIn
 from sketches.regions import SPECIAL
 
 FOLDS = 3
@@ -34,12 +35,11 @@ _VALUES_AT_ONCE = 400_000
 
 
 @dataclass(frozen=True)
-class Embedding:
+class Embedding(StandIn):
     """Matrices are int8, as base64."""
 
     kind: ClassVar[str] = "embedding"
 
-    column: str
     width: int
     lengths: tuple[float, float]
     """A vector of any other length comes from another model, or has lost its normalisation."""
@@ -51,14 +51,6 @@ class Embedding:
     quiet: str
     """By direction and coordinate: where the model puts next to nothing, whatever it is given."""
     quiet_width: int
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return (self.column,)
-
-    @property
-    def sources(self) -> dict[str, tuple[str, ...]]:
-        return {self.column: self.columns}
 
     def derive(self, table: Table, bins: Mapping[str, NumericBins]) -> dict[str, Indices]:
         return {self.column: np.concatenate(list(map(self._index, in_parts(np.asarray(table[self.column])))))}

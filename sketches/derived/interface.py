@@ -1,6 +1,7 @@
 """What a layout needs of anything that derives features."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
 
 from sketches.bins import NumericBins
@@ -30,3 +31,18 @@ class Derivation(Protocol):
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> Self: ...
+
+
+@dataclass(frozen=True)
+class StandIn:
+    """A derivation of one feature, which stands for its column."""
+
+    column: str
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    @property
+    def sources(self) -> dict[str, tuple[str, ...]]:
+        return {self.column: self.columns}

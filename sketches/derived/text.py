@@ -10,6 +10,7 @@ import numpy as np
 
 from sketches.bins import INVALID_BIN, MISSING_BIN, UNSEEN_BIN, NumericBins
 from sketches.columns import Indices, Table, Vectors
+from sketches.derived.interface import StandIn
 from sketches.descriptors import GARBLED, MIXES
 from sketches.regions import SPECIAL, Region, RegionBins, special_regions
 
@@ -20,24 +21,15 @@ _SHIFT = "a shift of population"
 
 
 @dataclass(frozen=True)
-class Text:
+class Text(StandIn):
     """A fine bin for each mix and length."""
 
     kind: ClassVar[str] = "text"
 
-    column: str
     mixes: tuple[str, ...]
     """All of them, the commonest first."""
     edges: tuple[int, ...]
     """A length's bin is the number of these that it reaches."""
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return (self.column,)
-
-    @property
-    def sources(self) -> dict[str, tuple[str, ...]]:
-        return {self.column: self.columns}
 
     def derive(self, table: Table, bins: Mapping[str, NumericBins]) -> dict[str, Indices]:
         lengths, mixes = np.asarray(table[self.column]).T
