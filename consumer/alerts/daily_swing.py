@@ -22,7 +22,10 @@ def is_no_swing(scan: Scan, version: VersionCounts | None = None) -> Flags:
     """
     thresholds, indicators = scan.thresholds, scan.thresholds.indicators
     ranges = indicators.layout.coarse if version else indicators.bins
-    window = version.in_longest if version else scan.coarse_in[thresholds.longest]
+    # A window of many days that is still filling holds some hours of the day more often than others.
+    day = next((name for name in scan.windows if thresholds.length(name) >= DAY), thresholds.longest)
+    day = thresholds.longest if version else day
+    window = version.in_longest if version else scan.coarse_in[day]
     recent = version.in_shortest if version else scan.coarse_in[thresholds.shortest]
     events = ranges.sum(window)
     may_swing = thresholds.may_swing[: events.shape[1]]
@@ -30,10 +33,10 @@ def is_no_swing(scan: Scan, version: VersionCounts | None = None) -> Flags:
         return np.ones(events.shape, bool)
     seen = (np.arange(scan.start, scan.stop) + 1 - scan.watched_from)[:, np.newaxis] * thresholds.spec.bucket
     daily = events * np.maximum(DAY / seen, 1)
-    is_whole_day = seen > DAY  # The first bucket may be cut short.
+    is_whole_day = seen > thresholds.length(day)  # The first bucket may be cut short.
     if thresholds.spec.version is not None or thresholds.spec.parts:
         # While traffic moves between references, a few hours make up most of a window.
-        longest, shortest = map(thresholds.length, (thresholds.longest, thresholds.shortest))
+        longest, shortest = map(thresholds.length, (day, thresholds.shortest))
         at_this_rate = ranges.sum(recent) * (longest / shortest)
         is_whole_day = is_whole_day & (at_this_rate <= _BUSIER * events) & (events <= _BUSIER * at_this_rate)
         daily = np.maximum(daily, at_this_rate)
@@ -41,7 +44,7 @@ def is_no_swing(scan: Scan, version: VersionCounts | None = None) -> Flags:
     baseline = indicators.baseline[: ranges.size]
     is_plain = _any(ranges, _is_too_many(window, baseline, ranges.spread(in_a_day)))
     if version is None:
-        fine = scan.windows[thresholds.longest].counts, thresholds.spec.watched.baseline.counts
+        fine = scan.windows[day].counts, thresholds.spec.watched.baseline.counts
         parts = (np.concatenate([indicators.tails(own), indicators.regions(own)], axis=-1) for own in fine)
         owners = indicators.cell[indicators.moments.stop :]
         buckets, which = np.nonzero(_is_too_many(next(parts), next(parts), in_a_day[:, owners]))

@@ -19,7 +19,7 @@ from consumer.state import in_force
 from consumer.state.alerts import WHOLE_MODEL, AlertTracker, Lead, Subject
 from consumer.state.learning import read_lesson, read_progress
 from consumer.store.transaction import Transaction
-from consumer.times import DAY, HOUR, iso
+from consumer.times import DAY, HOUR, Duration, iso
 from driftgauge.analysis.drill import run_drill
 from driftgauge.analysis.simulation import Simulation
 from driftgauge.reference.lifecycle import put_in_force
@@ -121,6 +121,10 @@ def test_the_hour_of_the_day_opens_nothing_but_a_stuck_number_does(start):
     columns = traffic(1) | clocks
     spec = replace(SPEC, reference=spec_for(take(columns, slice(None, None, 10))).reference)
     assert live(Simulation(spec, bucket(start)), columns, 4, kept=start <= DAYS) == []
+    weekly = replace(
+        spec, settings=spec.settings.model_copy(update={"windows": [Duration("24h"), Duration("7d")]})
+    )
+    assert live(Simulation(weekly, bucket(start)), columns, 4, kept=start <= DAYS) == []
     stuck = columns | {"y": np.zeros(len(TIMES))}
     [incident] = live(
         Simulation(spec, bucket(start)), stuck, start + 0.2, kept=(start <= DAYS) & (start + 0.2 > DAYS)
