@@ -10,6 +10,7 @@ from consumer.labels.layout import CHALLENGER_LINE, CHAMPION_LINE, HOLDOUT_LINE,
 from consumer.text import capitalised, measure_figure, measure_name
 from sketches.layout import ALL, POOLED
 from sketches.performance import Binary, Estimate, Probabilities, Scorer
+from sketches.performance.estimates import Z
 from sketches.performance.scorer import LABELLED
 from sketches.performance.sequential import PerformanceChart, limit_unit, worse
 from sketches.performance.swing import widened
@@ -90,19 +91,22 @@ class PerformanceEvidence:
         self._charts = {layout.names[own.line]: own for own in charts if own.measure == self._headline}
 
     def advise(self, failing: Iterable[int]) -> Advice:
-        """`failing` holds the lines in which the headline measure has set off an alarm."""
+        """`failing` holds the lines in which the headline measure has set off an alarm.
+
+        Such a line needs less proof than the whole, but these labels must still bear the alarm out.
+        """
         if lead := self._challenger_lead():
             return Advice("retire", lead)
         overall = self._gap(self._counts[0])
         gaps = {line: self._gap(self._counts[line], self._layout.names[line]) for line in failing}
-        fallen = {line: gap for line, gap in gaps.items() if gap and gap.size >= self._yellow}
+        fallen = {line: gap for line, gap in gaps.items() if gap and gap.is_beyond(self._yellow, Z)}
         fallen |= {0: overall} if overall and overall.is_beyond(self._yellow) else {}
         if carrier := self._new_rows_carry_loss(overall if 0 in fallen else None):
             return Advice("rebuild", carrier)
         if (not fallen or self._scorer.task == "regression") and (moved := self._calibration_moved(overall)):
             return Advice("recalibrate", moved)
         if fallen:
-            line, gap = min(fallen.items())
+            line, gap = max(fallen.items(), key=lambda own: (own[0] == 0, own[1].size))
             what = "ranking" if self._headline == "auc" else "performance"
             place = f" in {self._layout.names[line]}" if line else ""
             warning = f"; take care: {ONE_SIDED}, so a refit on them would be biased" * self._is_one_sided()

@@ -5,6 +5,8 @@ import pytest
 from rich.console import Console
 from sklearn import metrics
 
+from consumer.alerts.advice import PerformanceEvidence
+from consumer.labels.layout import LabelLayout
 from consumer.outputs.reports.performance import performance_report
 from consumer.runtime.replay import replay
 from consumer.times import DAY, HOUR
@@ -13,6 +15,7 @@ from driftgauge.terminal.performance import performance_table
 from sketches.columns import Categories
 from sketches.performance.baseline import Baseline
 from tests.consumer.labels.world import (
+    COUNTRIES,
     START,
     Traffic,
     flags,
@@ -216,6 +219,20 @@ def test_a_regression(bias, noise, advice):
     )
     assert recommendations(alerts) == advice
     assert report.labels.windows["7d"].overall.bias == pytest.approx(-bias, abs=0.03)
+
+
+@pytest.mark.parametrize(("growth", "advice"), [(1.022, "investigate"), (1.2, "refit")])
+def test_a_refit_for_one_segment_needs_a_fall_beyond_chance(growth, advice):
+    usual = Traffic.of(0, 1, 3000)
+    columns = {"country": usual.columns()["country"], "guess": usual.x}
+    spec = spec_for(columns, usual.x + usual.other, {"prediction": "guess"}, segments=["country"])
+    layout, errors = LabelLayout(spec), usual.other * np.where(usual.country == 1, growth, 1)
+    rows = rows_of(usual.times, columns | {"@label": usual.x + errors})
+    counts = np.zeros((layout.lines, layout.scorer.width), np.int64)
+    for name, own in labelled_counts(spec.baseline, spec.watched, [rows]).items():
+        counts[layout.names.index(name)] = own
+    line = layout.names.index(f"country={COUNTRIES[1]}")
+    assert PerformanceEvidence(layout, counts).advise([line]).recommendation == advice
 
 
 @pytest.mark.parametrize(("noise", "advice"), [(0.3, []), (0.6, ["refit"])])
