@@ -74,7 +74,7 @@ class LabelStep:
         return f"{chart.measure} {chart.outcome or ''} {self.layout.names[chart.line]}"
 
     def measure_of(self, chart: PerformanceChart) -> str:
-        return measure_name(chart.measure) if chart.outcome is None else f"the share of {chart.outcome}"
+        return measure_name(chart.measure) if chart.outcome is None else f"the share of label {chart.outcome}"
 
     def place_of(self, chart: PerformanceChart) -> str:
         return f" in {self.layout.names[chart.line]}" if chart.line else ""

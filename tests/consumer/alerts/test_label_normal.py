@@ -98,7 +98,7 @@ def test_a_promotion_ends_the_tickets_on_its_outcomes_and_says_what_it_accepted(
     [note] = [e.text for e in monitoring_log.entries(Transaction(store, "model")) if e.kind == "annotation"]
     rows = traffic.between(2, 9)
     assert f"accuracy {np.mean(truth[rows] == (traffic.x[rows] >= 0.5)):.3f} in place of" in note
-    assert f"the share of 1 {truth[rows].mean():.3f} in place of" in note
+    assert f"the share of label 1 {truth[rows].mean():.3f} in place of" in note
 
 
 def test_after_a_promotion_the_old_base_rate_is_a_shift_and_after_a_revert_it_is_not():

@@ -32,7 +32,8 @@ ZONE = "America/New_York"
 PARTS = {
     "time": r"(\d+ \w{3} \d{4} \d\d:\d\d(?::\d\d)?) EST",
     "figure": r"(-?[\d.]*\d)",
-    "measure": r"(AUC|[Aa]ccuracy(?: at the reference's base rate)?|MAE|bias|The share of 1|Mean label)",
+    "measure": r"(AUC|[Aa]ccuracy(?: at the reference's base rate)?|MAE|bias|"
+    r"The share of label 1|Mean label)",
     "place": r"(?: in country=(\w+))?",
 }
 PARTS["grounds"] = (
