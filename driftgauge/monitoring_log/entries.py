@@ -12,6 +12,7 @@ from typing import TextIO
 from consumer.alerts.active import OVERDUE, ActiveAlerts, needs_verdict
 from consumer.errors import InputError
 from consumer.outputs.reports.incident_cost import IncidentCost, costs_of
+from consumer.outputs.reports.loss import CostReport
 from consumer.state import in_force, monitoring_log
 from consumer.state.alerts import Subject
 from consumer.state.monitoring_log import LogEntry
@@ -26,6 +27,7 @@ LONGEST_TEXT = 10_000
 _OF_ENTRY = ("time", "event_time", "kind", "author", "verdict", "text")
 _OF_EITHER = ("severity", *Subject._fields, "onset", "fired_at", "resolved_at", "reference_id")
 _OF_INCIDENT = ("effect", "expected")
+_OF_COST = ("loss", "excess_loss", "cost_unit")
 _PRICED = ("opened", "ended")
 _PRICED_AT_ONCE = 2000
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -123,14 +125,17 @@ def _unanswered(transaction: Transaction) -> Iterator[LogEntry]:
 def write_csv(lines: Iterable[LogLine], out: TextIO) -> None:
     """In an incident's own rows, the columns that it shares with alerts are the incident's."""
     writer = csv.writer(out)
-    writer.writerow(["model", *_OF_ENTRY, "alert_id", *_OF_EITHER, "incident_id", *_OF_INCIDENT])
+    writer.writerow(["model", *_OF_ENTRY, "alert_id", *_OF_EITHER, "incident_id", *_OF_INCIDENT, *_OF_COST])
     for line in lines:
         entry = line.model_dump(mode="json")
         alert, incident = entry["alert"] or {}, entry["incident"] or {}
         cells = [line.model, *(entry[key] for key in _OF_ENTRY)]
         cells += [_as_id(alert.get("id")), *map((alert or incident).get, _OF_EITHER)]
         cells += [_as_id(line.incident_id), *map(incident.get, _OF_INCIDENT)]
-        writer.writerow([_as_text(cell or "") for cell in cells])
+        cost = line.cost or CostReport()
+        writer.writerow(
+            [*(_as_text(cell or "") for cell in cells), cost.loss, cost.excess, _as_text(cost.unit)]
+        )
 
 
 def _as_id(id_: str | None) -> str | None:

@@ -1,5 +1,7 @@
 """Gaps, answers, retention, and the command."""
 
+import csv
+import io
 import json
 import shutil
 from contextlib import closing
@@ -22,9 +24,10 @@ from consumer.store.transaction import transact
 from consumer.times import DAY, HOUR, MINUTE, SECOND, iso, wall_clock
 from driftgauge.audit.report import model_period
 from driftgauge.monitoring_log.verdicts import Answer, acknowledge
+from driftgauge.reference.promotion import Period, promoted
 from tests.command import refusal, result, run
 from tests.consumer.labels.world import START, Traffic, flags, rows_of, usual_spec
-from tests.driftgauge.audit.watched import Watched
+from tests.driftgauge.audit.watched import FEEDS, Watched
 from tests.stored import samples
 
 SPEC = usual_spec(3000, cost={"false_positive": 1, "false_negative": 5, "unit": "EUR"})
@@ -82,6 +85,42 @@ def test_the_service_being_down_is_told_from_its_being_behind():
             ("down", 61 * MINUTE, 100 * MINUTE),
             ("behind", 100 * MINUTE, 103 * MINUTE),
         ]
+
+
+def test_timestamps_that_stand_still_are_a_gap():
+    traffic = Traffic.of(2, 1, 1200)
+    with watched(traffic) as model:
+        rows = model.topics[FEEDS[0]]
+        model.run_until(START + 2 * HOUR)
+        rows.times[model.ends[FEEDS[0]] :] = START + 2 * HOUR
+        for stop, hours in ((200, 3), (400, 4), (700, 9), (1000, 9.02), (1200, 9.04)):
+            model.topics[FEEDS[0]] = rows.take(slice(stop))
+            model.run_until(START + round(hours * HOUR))
+        ((_, start, stop),) = gaps(model.report(START), "stalled")
+    assert (start, stop) == (9 * HOUR, round(9.04 * HOUR))
+
+
+def test_after_a_promotion_days_are_held_to_the_new_reference():
+    traffic = Traffic.of(5, 3, 1500)
+    traffic.other += 1
+    with watched(traffic) as model:
+        model.run_until(START + 36 * HOUR)
+        reference, _ = promoted(None, model.transaction(), Period(START, START + DAY), rebuild=False)
+        model.deploy(replace(SPEC, reference=reference))
+        model.run_until(START + 3 * DAY, finishing=True)
+        report = model.report(START)
+    assert [own.reference.id for own in report.in_force] == [SPEC.reference.id, reference.id]
+    assert [[own.status for own in day.drift] for day in report.days] == [["red"], ["red", "ok"], ["ok"]]
+    (performance,) = report.performance  # It is the same model still.
+    assert report.events == performance.overall.labelled == 4500
+
+
+def test_the_log_exports_what_an_incident_cost(project):
+    rows = csv.DictReader(io.StringIO(run("log", "--csv", "--model", "model", "-c", project).out))
+    ended = next(row for row in rows if row["kind"] == "ended")
+    cost = driftgauge.report("2026-01-01", settings=project).models["model"].incidents[0].cost
+    figures = float(ended["loss"]), float(ended["excess_loss"]), ended["cost_unit"]
+    assert figures == (cost.loss, cost.excess, "EUR")
 
 
 def test_days_are_kept_for_400_days_of_event_time():
