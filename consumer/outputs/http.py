@@ -28,6 +28,7 @@ def serve(
     models: list[str],
     problems: Callable[[], Problems],
     alive: Callable[[], bool],
+    runbook_url: str | None = None,
 ) -> Iterator[str]:
     """Serve from a background thread, and yield the bound `host:port`."""
     views = ModelViews(store, models, problems)
@@ -37,7 +38,7 @@ def serve(
     def site() -> "Site":
         from consumer.outputs.page.site import Site  # With its libraries: most replicas never render.
 
-        return Site(views)
+        return Site(views, runbook_url)
 
     class Handler(_Handler):
         registry = CollectorRegistry(auto_describe=False)

@@ -64,7 +64,7 @@ class ModelView:
         return max((light.status for light in self.lights().values()), key=LEVELS.index)
 
     def lights(self) -> dict[str, Light]:
-        """Yellow and red come from open incidents and alerts alone, so no light disagrees with the pager."""
+        """Red comes from open incidents and alerts alone, so no light disagrees with the pager."""
         report = self.report
         features, outputs = (
             {name for own in report.all_windows() for name in own.features},
@@ -102,8 +102,12 @@ class ModelView:
             for name, feature in window.features.items()
             if name in names and feature.status != "insufficient"
         ]
-        if not (self.fresh and statuses):
-            return Light("insufficient", "Too little data") if self.fresh else _NOT_KNOWN
+        if not self.fresh:
+            return _NOT_KNOWN
+        if not statuses:
+            if names & self.report.judged_by_cusum:
+                return Light("ok", "No alert from CUSUM, which judges it alone: too few events for PSI")
+            return Light("insufficient", "Too little data")
         if over := [name for name, status in statuses if status != "ok"]:
             if any(incident.expected and incident.resolved_at is None for incident in self.report.incidents):
                 return Light("ok", f"In a known event; over a threshold: {listed(over, 2)}")
@@ -111,18 +115,23 @@ class ModelView:
         return Light("ok", "Like the reference")
 
     def _measured(self, labels: LabelsReport) -> Light:
-        """Under the model's reference or, while that has too few labels, under a version's."""
-        light = self._performance(labels)
-        for version, own in self.report.by_version.items() if light.status != "ok" else ():
-            if own.labels and (found := self._performance(own.labels)).status == "ok":
-                return Light("ok", f"{found.reason}, in version {version}")
-        return light
+        """The worst that is known, under the model's reference or a version's."""
+        lights = [self._performance(labels)]
+        for version, own in self.report.by_version.items():
+            if own.labels:
+                status, reason = self._performance(own.labels)
+                lights.append(Light(status, f"{reason}, in version {version}"))
+        return max(lights, key=lambda light: (light.status != "insufficient", LEVELS.index(light.status)))
 
     def _performance(self, labels: LabelsReport) -> Light:
         if not self.fresh:
             return _NOT_KNOWN
         usual = getattr(labels.reference, labels.headline, None)
         for length, window in labels.windows.items():
+            if (verdict := window.overall.verdict) in ("yellow", "red"):
+                figures = against(window.overall, labels.reference, labels.watched or [labels.headline])
+                reason = f"No alert, but the last {length} of predictions are {verdict}: {figures}"
+                return Light("yellow" if verdict == "red" else "ok", reason)
             value = getattr(window.overall, labels.headline)
             lower, upper = window.overall.intervals.get(labels.headline, (-math.inf, math.inf))
             if value is None or usual is None:
@@ -211,12 +220,23 @@ def measures(performance: Performance | None) -> dict[str, float]:
     return {name: value for name, value in fields if isinstance(value, float) and name not in _NOT_MEASURES}
 
 
+def against(performance: Performance, reference: Performance | None, names: Iterable[str]) -> str:
+    """Such as `AUC 0.853 against 0.876, accuracy 0.846 against 0.881`."""
+    now, usual = measures(performance), measures(reference)
+    return ", ".join(
+        f"{measure_name(name)} {measure_figure(now[name])}"
+        + (f" against {measure_figure(usual[name])}" if name in usual else "")
+        for name in names
+        if name in now
+    )
+
+
 def by_reference(report: ModelReport) -> dict[str, Performance]:
     """Columns of performance: each reference, and beside it the predictions that it judges.
 
     All are of one window, the shortest in which most of them have labels.
     """
-    others = [v for v in report.versions if v not in report.by_version or report.by_version[v].retired]
+    others = report.sharing_versions()
     main = f"main ({listed(others, 2)})" if others else "main"
     parts = [(main, report.labels), *((version, own.labels) for version, own in report.by_version.items())]
     known = {name: labels for name, labels in parts if labels}

@@ -59,7 +59,7 @@ class Service:
         self.failures: dict[str, DriftgaugeError] = {}
         """With `until_caught_up`, once it has run: the models that could not work, while others did."""
         self._kafka = settings.kafka
-        self._listen = settings.listen
+        self._listen, self._runbook_url = settings.listen, settings.alerting.runbook_url
         self._store = store
         self._open_source = open_source
         self._until_caught_up = until_caught_up
@@ -104,7 +104,9 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.stopping.set())
         models = [model.model for model in self._parts]
-        with serve(self._listen, self._store, models, self.problems, self.is_alive) as address:
+        with serve(
+            self._listen, self._store, models, self.problems, self.is_alive, self._runbook_url
+        ) as address:
             log.info("the page is at http://%s/ and the metrics at http://%s/metrics", address, address)
             yield f"http://{address}/"
 

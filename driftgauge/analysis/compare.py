@@ -138,7 +138,8 @@ def run_comparison(
     for own in slices:  # A breach may have made it graver.
         own.status = report.segments[own.segment][own.feature].status
     watched = baseline.scorer.watched if (baseline := Baseline.of(spec.reference)) else ()
-    page = partial(render_comparison, title, report, performances, slices, reading, watched)
+    usual = {n: reference_performance(baseline, spec.settings.performance, n) for n in sliced if baseline}
+    page = partial(render_comparison, title, report, performances, slices, reading, watched, usual)
     has_verdict = any(feature.status != "insufficient" for feature in features.values())
     causes = [own.summary for own in report.breaches if own.segment != ALL or own.feature not in features]
     if report.performance and report.performance.verdict in ("yellow", "red"):

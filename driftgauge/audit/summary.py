@@ -7,8 +7,7 @@ from typing import NamedTuple
 from consumer.outputs.page import formats
 from consumer.outputs.page.formats import counted
 from consumer.outputs.reports.model import Status
-from consumer.outputs.view import LEVELS
-from consumer.text import measure_name
+from consumer.outputs.view import LEVELS, against
 from consumer.times import SECOND
 from driftgauge.audit.days import DayReport
 from driftgauge.audit.gaps import MEANINGS
@@ -81,12 +80,9 @@ def _drift(period: ModelPeriod) -> PeriodFinding:
 
 
 def _performance(found: PeriodPerformance) -> PeriodFinding:
-    def compared(name: str) -> str:
-        usual = f" against {formats.figure(getattr(found.reference, name))}" if found.reference else ""
-        return f"{measure_name(name)} {formats.figure(getattr(found.overall, name))}{usual}"
-
     overall = found.overall
-    text = f"{', '.join(map(compared, found.watched))}; {formats.percent(overall.coverage)} labelled."
+    figures = against(overall, found.reference, found.watched) or "Too few labels for a measure"
+    text = f"{figures}; {formats.percent(overall.coverage)} labelled."
     if red := sum(point.performance.verdict == "red" for point in found.days):
         text += f" Red on {counted(red, 'day')}."
     verdict = formats.FILTERS["status"](overall.verdict)

@@ -35,8 +35,11 @@ def render_comparison(
     slices: Sequence[Distribution] = (),
     reading: str | None = None,
     watched: Sequence[str] = (),
+    references: Mapping[str, Performance | None] | None = None,
 ) -> str:
-    """`reading` says how the model's outputs were read. Performance is judged by the `watched` measures."""
+    """`reading` says how the model's outputs were read. Performance is judged by the `watched` measures,
+    and `references` has the reference's in each segment.
+    """
     return render(
         "comparison.html",
         title=title,
@@ -45,6 +48,7 @@ def render_comparison(
         slices=slices,
         reading=reading,
         watched=watched,
+        references=references or {},
         go=FileLinks({(own.feature, own.segment) for own in slices}),
     )
 

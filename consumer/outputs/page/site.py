@@ -1,6 +1,7 @@
 """From an address to its view."""
 
 from dataclasses import replace
+from functools import partial
 from http import HTTPStatus
 
 from consumer.errors import DriftgaugeError
@@ -16,8 +17,9 @@ _SECONDS_FOR_ALL_MODELS = 0.15
 
 
 class Site:
-    def __init__(self, models: ModelViews) -> None:
+    def __init__(self, models: ModelViews, runbook_url: str | None = None) -> None:
         self._models, self._names = models, list(models.reporters)
+        self._render = partial(render, runbook=runbook_url or "runbook")
 
     @staticmethod
     def runbook() -> str:
@@ -49,7 +51,7 @@ class Site:
         snapshot, oldest = self._models.glance(_SECONDS_FOR_ALL_MODELS)
         unread = [name for name in self._names if name not in snapshot.models]
         context = {"snapshot": snapshot, "unread": unread, "refusal": refusal, "age": wall_clock() - oldest}
-        return render("live/models.html", title="All models", links=LiveLinks, **context)
+        return self._render("live/models.html", title="All models", links=LiveLinks, **context)
 
     def _page(self, name: str, here: PageAddress, snapshot: Snapshot, **context: object) -> str:
         view = snapshot.models[here.model]
@@ -65,4 +67,4 @@ class Site:
             "problems": snapshot.problems[here.model],
             "age": heartbeat and max(wall_clock() - heartbeat, 0),
         }
-        return render(f"live/{name}.html", **usual | context)
+        return self._render(f"live/{name}.html", **usual | context)

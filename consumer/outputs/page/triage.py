@@ -28,8 +28,12 @@ def waits(incident: IncidentReport) -> bool:
 
 
 def waiting(view: ModelView) -> list[Incident]:
-    """Open ones first."""
-    return [*filter(waits, open_incidents(view.report)), *view.unanswered]
+    return sorted([*filter(waits, open_incidents(view.report)), *view.unanswered], key=_urgency)
+
+
+def _urgency(incident: Incident) -> tuple[bool, bool, int]:
+    """Open pages, open tickets, then the same of those that have ended. Of each, the oldest leads."""
+    return incident.resolved_at is not None, incident.severity != "red", incident.fired_at
 
 
 def worst_first(models: Mapping[str, ModelView | None]) -> list[str]:
@@ -45,11 +49,9 @@ def worst_first(models: Mapping[str, ModelView | None]) -> list[str]:
 
 
 def all_waiting(models: Mapping[str, ModelView | None]) -> list[tuple[str, Incident]]:
-    """With their models: open pages, open tickets, then those that have ended."""
+    """With their models."""
     found = [(name, incident) for name, view in models.items() if view for incident in waiting(view)]
-    return sorted(
-        found, key=lambda own: (bool(own[1].resolved_at), own[1].severity != "red", own[1].fired_at)
-    )
+    return sorted(found, key=lambda own: _urgency(own[1]))
 
 
 def models_tally(models: Mapping[str, ModelView | None], unread: int) -> str:

@@ -156,6 +156,8 @@ class ModelReport(BaseModel):
     """Shortest first."""
     cusum: dict[str, dict[str, float]]
     """By segment, then by feature, as a share of its threshold."""
+    judged_by_cusum: set[str] = Field(default=set(), exclude=True)
+    """The features that have enough events for it. Once calibrated, it needs fewer than PSI."""
     labels: LabelsReport | None
     incidents: list[IncidentReport]
     alerts: list[Alert]
@@ -189,6 +191,10 @@ class ModelReport(BaseModel):
         """The open alerts of incidents that have ended."""
         ongoing = {incident.id for incident in self.incidents if incident.resolved_at is None}
         return [alert for alert in self.alerts if alert.resolved_at is None and alert.incident not in ongoing]
+
+    def sharing_versions(self) -> list[str]:
+        """Those that are held to the model's reference."""
+        return [v for v in self.versions if v not in self.by_version or self.by_version[v].retired]
 
     def all_windows(self) -> list[WindowReport]:
         """The model's, then those of the versions that have their own reference."""

@@ -41,7 +41,6 @@ _OF_THE_MODEL = (
     HEARTBEAT,
     replicas.KEY,
     known_events.KEY,
-    known_events.KEY,
     monitoring_log.LENGTH,
 )
 _SILENCE_WITHOUT_TIMES = HOUR
@@ -189,7 +188,7 @@ class Reporter:
             silence += heartbeat.at - (totals.last_event_at or heartbeat.at)
         key = spec.generation + POLICY
         cusum = self._cached("cusum", transaction.get(key), lambda: _cusum(transaction, key, policy))
-        incidents = self._incidents(transaction, alerts)
+        incidents, longest = self._incidents(transaction, alerts), next(reversed(windows.values()))
         return ModelReport(
             events=totals.events,
             rejected=sum(totals.rejected.values()),
@@ -236,6 +235,7 @@ class Reporter:
                 segment: spec.layout.by_compared(row)
                 for segment, row in zip([ALL, *spec.layout.slices], cusum, strict=True)
             },
+            judged_by_cusum=policy.judged_by_cusum({n: own.events for n, own in longest.features.items()}),
             labels=labelled,
             incidents=[incident for incident in incidents if incident.resolved_at is None],
             alerts=alerts.open,

@@ -136,6 +136,21 @@ def test_performance_is_green_only_when_it_is_known_well(interval, status):
     assert view.lights()["performance"].status == status
 
 
+@pytest.mark.parametrize(("verdict", "status"), [("yellow", "ok"), ("red", "yellow")])
+def test_the_performance_light_tells_a_bad_verdict_that_has_no_alert(verdict, status):
+    view = view_of(replayed(rows=60))
+    usual = Performance(labelled=900, auc=0.9, accuracy=0.8)
+    windows = {
+        "7d": PerformanceWindow(overall=usual.model_copy(update={"accuracy": 0.7, "verdict": verdict}))
+    }
+    view.report.labels = LabelsReport(
+        headline="auc", watched=["auc", "accuracy"], reference=usual, windows=windows
+    )
+    light = view.lights()["performance"]
+    assert light.status == status
+    assert light.reason.endswith(f"{verdict}: AUC 0.900 against 0.900, accuracy 0.700 against 0.800")
+
+
 def test_a_model_that_never_ran_is_not_fresh():
     with served(open_store(":memory:", "empty")) as address:
         assert scrape(address).value("fresh", model=MODEL) == 0

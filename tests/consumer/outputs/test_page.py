@@ -181,6 +181,8 @@ def test_a_comparison_is_red_for_performance_or_a_slice_alone(tab):
     assert shown[:2] + shown[3:] == ["Red", "OK", "Red"]
     accuracy = f"Accuracy {found.report.performance.accuracy:.3f}, against 0.7"
     expect(tab.locator(".light").last).to_contain_text(accuracy)
+    north = f"{found.report.performance_by_segment['region=N'].accuracy:.3f}"
+    expect(tab.get_by_role("row", name="region=N Red")).to_contain_text(north)
 
     assert lights(table(1, swapped=True))[1][:3] == ["Red", "OK", "Red"]
     tab.set_viewport_size({"width": 800, "height": 800})

@@ -104,6 +104,7 @@ def test_earlier_models_are_named_and_unknown_cusum_values_leave_a_gap():
     page = render_run("", MODEL, run)
     assert "0f0f : AUC 0.740 on 1,200 labels, against 0.810." in text_of(page)
     assert "<h3>CUSUM</h3>" in page
+    assert "Versions v1, v2 are not told apart" in text_of(page)
     assert not re.search(r"\b(None|nan)\b", page)
 
 
@@ -125,6 +126,13 @@ def test_a_report_replaces_only_a_report(tmp_path):
     for _ in range(2):
         compare(first, first, html=tmp_path / "report")
     assert "Verdict" in (tmp_path / "report").read_text()
+
+
+def test_runbook_links_lead_to_the_runbook_of_the_settings(days):
+    site = Site(ModelViews(days[1], [MODEL], dict), "https://wiki.example/run?a&b")
+    for address in ("?", "?view=incidents", followed(site, "?", "What happened")):
+        assert followed(site, address, "Runbook") == "https://wiki.example/run?a&b#driftgaugedriftred"
+        assert 'href="runbook' not in site.answer(address[1:])[1]
 
 
 def test_serving_does_not_import_the_template_engine_or_the_charts():

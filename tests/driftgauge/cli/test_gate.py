@@ -126,7 +126,9 @@ def test_a_backtest_of_traffic_too_thin_for_psi_passes_once_cusum_judges_it(tmp_
         {"ts": traffic.START + np.arange(1500) * 900_000, "x": RANDOM(i).normal(size=1500)} for i in (0, 1)
     )
     result("init", write(tmp_path / "a.csv", before), "--timestamp", "ts", "--bucket", "6h", "--window", "1d")
-    assert driftgauge.backtest(after, fail_on="red").status == "insufficient"
+    found = driftgauge.backtest(after, fail_on="red")
+    assert found.status == "insufficient"
+    assert "No alert from CUSUM, which judges it alone" in found.to_html()
 
 
 def test_settings_give_the_gate_their_thresholds_and_columns(tmp_path, monkeypatch):

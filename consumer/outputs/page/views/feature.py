@@ -23,7 +23,10 @@ def feature_view(visit: Visit) -> tuple[str, Context]:
         segment = one_of([ALL, *layout.slices], segment, "segment")
     found, wider = study(archive, feature, segment, period), around(archive, period)
     marks = [*visit.marks(wider, feature), ChartMark(*period, "c0", "The period that is shown above")]
-    incidents = open_incidents(visit.view.report)
+    report, version = visit.view.report, here.version or None
+    alerts = [own for own in report.alerts if (own.feature, own.own_reference) == (feature, version)]
+    # An incident's headline may be of another feature.
+    said = {own.incident: own.summary for own in sorted(alerts, key=lambda own: own.segment == segment)}
     context = {
         "title": f"{feature} · {here.model}",
         "tab": "features",
@@ -33,13 +36,15 @@ def feature_view(visit: Visit) -> tuple[str, Context]:
         "kept": archive.kept,
         "windows": list(archive.spec.windows),
         "about": [
-            i for i in incidents if feature in i.subjects and i.own_reference == (here.version or None)
+            (own, own.summary if own.feature == feature else said.get(own.id, own.summary))
+            for own in open_incidents(report)
+            if feature in own.subjects and own.own_reference == version
         ],
     }
     if contract := layout.contracts.get(feature):
-        report = found.window.contracts[contract.column]
+        counts = found.window.contracts[contract.column]
         drawn = [charts.violations(found.course, contract.tolerance, marks, zone)]
-        return "contract", context | {"contract": report, "segments": report.segments, "drawn": drawn}
+        return "contract", context | {"contract": counts, "segments": counts.segments, "drawn": drawn}
     return "feature", context | {
         "distribution": found.yardstick.distribution(found.total, feature, segment),
         "segments": {name: own[feature] for name, own in found.window.segments.items() if feature in own},
