@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from sketches.columns import INVALID, MISSING, YES, Categories, Column, Floats, Indices
+from sketches.lookup import Lookup
 from sketches.regions import RegionBins
 
 MISSING_BIN, INVALID_BIN = -2, -1
@@ -105,9 +106,16 @@ class NumericBins:
 
     def index(self, column: Column) -> Indices:
         """The fine bin of each value."""
+        return self._by_fence.take(self._lookup(np.asarray(column, np.float64)))
+
+    @cached_property
+    def _by_fence(self) -> Indices:
         bins = np.arange(self.size)
-        by_fence = np.r_[bins[INVALID_BIN], bins[VALID], bins[INVALID_BIN], bins[MISSING_BIN]]
-        return by_fence[np.searchsorted(self.fences, np.asarray(column), side="right")]  # type: ignore[no-any-return]
+        return np.r_[bins[INVALID_BIN], bins[VALID], bins[INVALID_BIN], bins[MISSING_BIN]]  # type: ignore[no-any-return]
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.fences)
 
     def coarse_index(self, column: Column) -> Indices:
         """The coarse bin of each value. With so few edges, comparing beats searching several times over."""
