@@ -1,5 +1,6 @@
 """Arrays and records as compact bytes for the store."""
 
+import threading
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,15 +14,26 @@ T = TypeVar("T")
 _ARRAY = 1
 
 
+class _Codecs(threading.local):
+    """Making one costs as much as packing a bucket, and no two threads may share one."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_CODECS = _Codecs()
+
+
 def pack(value: object) -> bytes:
     """Anything that msgspec encodes, with numpy arrays anywhere inside it."""
-    return zstandard.compress(msgspec.msgpack.encode(value, enc_hook=_encode), 1)
+    return _CODECS.compress(msgspec.msgpack.encode(value, enc_hook=_encode))
 
 
 def unpack(record: bytes, kind: type[T]) -> T:
     """Annotate arrays in `kind` as plain `np.ndarray`. Signed integers come back as int64."""
     return msgspec.msgpack.decode(
-        zstandard.decompress(record), type=kind, ext_hook=_decode, dec_hook=lambda _, value: value
+        _CODECS.decompress(record), type=kind, ext_hook=_decode, dec_hook=lambda _, value: value
     )
 
 
