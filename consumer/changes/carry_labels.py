@@ -21,8 +21,7 @@ from consumer.labels.counters import (
     earlier_steps,
 )
 from consumer.labels.join import LabelJoin
-from consumer.labels.layout import MOST_MODELS, NO_SLICE, LabelLayout, Records, recoded
-from consumer.labels.pairing import where
+from consumer.labels.layout import MOST_MODELS, NO_SLICE, LabelLayout, Records, converted, recoded, widest
 from consumer.labels.runs import SortedRuns
 from consumer.labels.timeline import Arrivals, LabelTimeline, StepPages
 from consumer.state.evaluation import read_evaluation
@@ -93,10 +92,13 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
         baseline = Baseline(old.baseline.scorer, _whole(old.baseline))
         models.append((retrained, baseline, counters.history, (counters.arrivals, counters.timeline)))
         state.model_number += 1
+    extra_fields = []
     for model, baseline, history, (arrivals, timeline) in models[1 - MOST_MODELS :]:
         state.earlier.append(carried := structs.replace(model, pages=set(), step_pages={}))
         yield partial(Transaction.save, key=earlier_key(after.layout, carried), value=baseline.to_document())
         layout = after.layout.with_baseline(baseline)
+        if model.until > was.settled - 2 * old.retention.horizon:  # Its predictions may still be held.
+            extra_fields.append(layout.extra_fields)
         yield from _pages(
             history,
             earlier_history(source, layout, carried),
@@ -107,7 +109,8 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
         yield from _step_pages(arrivals, own_arrivals)
         yield from _step_pages(timeline, own_timeline)
 
-    yield from _runs(before.layout, after.layout, state.manifest)
+    state.manifest.extra_fields = widest(*extra_fields)
+    yield from _runs(before.layout, after.layout, was.manifest, state.manifest)
 
     def finish(transaction: Transaction) -> None:
         final = deepcopy(state)
@@ -170,44 +173,39 @@ def _step_pages(source: StepPages, target: Arrivals | LabelTimeline) -> Iterator
         yield partial(carry, part=pages[start : start + _PAGES_AT_ONCE], known=set(target.pages))
 
 
-def _runs(old: LabelLayout, new: LabelLayout, manifest: RunManifest) -> Iterator[SeedingStep]:
+def _runs(
+    old: LabelLayout, new: LabelLayout, source: RunManifest, manifest: RunManifest
+) -> Iterator[SeedingStep]:
     """Runs never change, so both generations share those whose records mean the same to both."""
     classes = [getattr(layout.scorer, "classes", ()) for layout in (old, new)]
-    has_same_fields = old.segments == new.segments and old.prediction_type == new.prediction_type
+    kind = new.held_type(manifest.extra_fields)
+    has_same_fields = old.segments == new.segments and old.held_type(source.extra_fields) == kind
     is_same = {"predictions": has_same_fields, "labels": classes[0] == classes[1]}
 
     def rewrite(transaction: Transaction, run: Run, made: RunManifest) -> None:
-        records = SortedRuns(transaction, old, manifest, 0).records(run)
+        records = SortedRuns(transaction, old, source, 0).records(run)
         made.runs, made.made = [], run.number
-        converted = (
-            _predictions(records, old, new) if run.kind == "predictions" else _labels(records, old, new)
-        )
-        SortedRuns(transaction, new, made, 0).put(run.kind, converted, run.last, run.rate)
+        if run.kind == "predictions":
+            records = _predictions(records, old, new, kind)
+        else:
+            records["truth"] = recoded(records["truth"], old.scorer, new.scorer)
+        SortedRuns(transaction, new, made, 0).put(run.kind, records, run.last, run.rate)
 
     for run in [run for run in manifest.runs if not is_same[run.kind]]:
-        made = RunManifest()
+        made = RunManifest(extra_fields=manifest.extra_fields)
         yield partial(rewrite, run=run, made=made)
         place = manifest.runs.index(run)
         manifest.runs[place : place + 1] = made.runs
 
 
-def _predictions(records: Records, old: LabelLayout, new: LabelLayout) -> Records:
-    converted = new.blank_predictions(len(records))
-    for name in old.prediction_type.names or ():
-        if not name.startswith("slice") and name in (new.prediction_type.names or ()):
-            converted[name] = records[name]
-    columns = [segment.column for segment in old.segments]
+def _predictions(records: Records, old: LabelLayout, new: LabelLayout, kind: np.dtype[np.void]) -> Records:
+    found, columns = converted(records, kind).copy(), [segment.column for segment in old.segments]
     for i, segment in enumerate(new.segments):
-        converted[f"slice{i}"] = NO_SLICE
+        found[f"slice{i}"] = NO_SLICE
         if segment.column in columns:
             table, names = np.full(NO_SLICE + 1, NO_SLICE), old.segments[columns.index(segment.column)].names
             table[: len(names)] = [
                 segment.names.index(n) if n in segment.names else len(segment.values) for n in names
             ]
-            converted[f"slice{i}"] = table[records[f"slice{columns.index(segment.column)}"]]
-    return converted
-
-
-def _labels(records: Records, old: LabelLayout, new: LabelLayout) -> Records:
-    records["truth"] = recoded(records["truth"], old.scorer, new.scorer)
-    return where(records, np.isfinite(records["truth"]))
+            found[f"slice{i}"] = table[records[f"slice{columns.index(segment.column)}"]]
+    return found

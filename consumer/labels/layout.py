@@ -1,5 +1,7 @@
 """What a spec means for labels: the records to hold, and the lines of counters."""
 
+import zlib
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -17,8 +19,8 @@ from sketches.layout import ALL, content_id
 from sketches.performance.baseline import CHALLENGER, Baseline, model_outputs
 from sketches.performance.binary import Binary
 from sketches.performance.challenger import challenger_outputs
-from sketches.performance.scorer import Outputs, Scorer
-from sketches.performance.stakes import WEIGHT, Stakes
+from sketches.performance.scorer import Outputs, Scorer, positions
+from sketches.performance.stakes import Stakes
 
 Records: TypeAlias = NDArray[Any]
 """Records of predictions or of labels. Both start with an id and a time, and hold no feature's value
@@ -34,6 +36,7 @@ _MODEL_SHIFT, MOST_MODELS = 2, 64
 """The rest of a held prediction's marks say which model made it, counting round."""
 _STAKE = "$"
 """Begins the name of a field that holds a weight or an amount."""
+_START = [("id", "<u8"), ("time", "<i8")]
 _STEPS_IN_PERIOD = 6
 _LONG_PERIOD = 6 * HOUR
 
@@ -65,34 +68,32 @@ class LabelLayout:
         self.windows = {str(window): -(-window // self.period) for window in settings.performance_windows}
         """In periods."""
 
-        number, start = self.scorer.precision, [("id", "<u8"), ("time", "<i8")]
-        self.label_type = np.dtype([*start, ("offset", "<u4"), ("truth", number)])
+        self.label_type = np.dtype([*_START, ("offset", "<u4"), ("truth", self.scorer.precision)])
+        self.prediction_type = self.held_type({})
+
+    @property
+    def extra_fields(self) -> dict[str, int]:
+        """What only some models' records hold, and in how many bytes."""
+        codes = {CODES: self.scorer.code_bytes} if self.scorer.code_bytes else {}
+        return codes | {_STAKE + name: 8 for name in self._stakes.columns}
+
+    def held_type(self, of_earlier: Mapping[str, int]) -> np.dtype[np.void]:
+        """Of predictions that wait beside those of earlier models, which have these extra fields."""
+        number = self.scorer.precision
         outputs = [("score", number), ("decision", "<i2"), ("rival_score", number), ("rival_decision", "<i2")]
-        outputs += [(CODES, f"S{self.scorer.code_bytes}")] if self.scorer.code_bytes else []
         slices = [(f"slice{i}", "u1") for i in range(len(self.segments))]
-        stakes = [(_STAKE + name, "<f8") for name in self._stakes.columns]
-        self.prediction_type = np.dtype([*start, *outputs, ("marks", "u1"), *slices, *stakes])
+        sizes = widest(self.extra_fields, of_earlier)
+        extra = [(name, f"S{size}" if name == CODES else "<f8") for name, size in sizes.items()]
+        return np.dtype([*_START, *outputs, ("marks", "u1"), *slices, *extra])
 
     @property
     def _stakes(self) -> Stakes:
         return self.scorer.stakes or Stakes()
 
     def carried(self, records: Records) -> dict[str, Floats]:
-        """Weights and amounts. An earlier model's are missing where the records no longer hold them."""
+        """Weights and amounts."""
         held = {name[1:]: records[name] for name in records.dtype.names or () if name.startswith(_STAKE)}
-        return (
-            self._stakes.values(
-                {WEIGHT: np.full(len(records), self._stakes.weight_unit)} | held, len(records)
-            )
-            if self.scorer.stakes
-            else {}
-        )
-
-    def blank_predictions(self, rows: int) -> Records:
-        records = np.zeros(rows, self.prediction_type)
-        for name in self._stakes.columns:
-            records[_STAKE + name] = np.nan
-        return records
+        return self._stakes.values(held, len(records))
 
     @property
     def model_id(self) -> str:
@@ -148,7 +149,7 @@ class LabelLayout:
     def labels(self, rows: Rows) -> Records:
         records = np.zeros(len(rows), self.label_type)
         records["id"], records["time"], records["offset"] = rows.columns[ID], rows.times, rows.offsets
-        records["truth"] = self.scorer.truths(rows.columns[LABEL])
+        records["truth"] = _label_codes(self.scorer, rows.columns[LABEL])
         return records
 
     def _rival(self, columns: Table) -> Outputs | tuple[float, int]:
@@ -174,6 +175,23 @@ class LabelLayout:
         return novel
 
 
+def widest(*fields: Mapping[str, int]) -> dict[str, int]:
+    return {name: max(own.get(name, 0) for own in fields) for name in sorted(set().union(*fields))}
+
+
+def converted(records: Records, kind: np.dtype[np.void]) -> Records:
+    """Field by field. Weights and amounts that they do not hold are missing."""
+    if records.dtype == kind:
+        return records
+    found = np.zeros(len(records), kind)
+    for name in kind.names or ():
+        if name in (records.dtype.names or ()):
+            found[name] = records[name]
+        elif name.startswith(_STAKE):
+            found[name] = np.nan
+    return found
+
+
 def live_outputs(records: Records) -> Outputs:
     codes = records[CODES] if CODES in (records.dtype.names or ()) else None
     return Outputs(records["score"], records["decision"], codes)
@@ -191,7 +209,30 @@ def signed(records: Records, model_number: int) -> Records:
     return records
 
 
+def is_known(truths: Floats, scorer: Scorer) -> Flags:
+    """Of labels as they are held."""
+    return np.isfinite(truths) & ((truths >= 0) | (scorer.task == "regression"))
+
+
 def recoded(truths: Floats, source: Scorer, target: Scorer) -> Floats:
-    """Labels as another scorer numbers its classes: infinity for one that it does not know."""
+    """Held labels, as another scorer numbers its classes."""
     classes, others = getattr(source, "classes", ()), getattr(target, "classes", ())
-    return truths if classes == others else target.truths(list(classes))[truths.astype(np.intp)]
+    if classes == others:
+        return truths
+    codes = dict(enumerate(_label_codes(target, list(classes)).tolist()))
+    codes |= {_stranger(name): position for position, name in enumerate(others)}
+    distinct, which = np.unique(truths, return_inverse=True)
+    return np.array([codes.get(code, code) for code in distinct.tolist()], np.float64)[which]
+
+
+def _label_codes(scorer: Scorer, labels: Any) -> Floats:
+    """A class that the scorer does not know gets a code of its own, since an earlier model may know it."""
+    truths = scorer.truths(labels)
+    if scorer.task == "regression" or not np.isinf(truths).any():
+        return truths
+    return np.where(np.isinf(truths), positions(labels, _stranger), truths)
+
+
+def _stranger(name: str) -> int:
+    """Negative, and exact in a float32."""
+    return -1 - zlib.crc32(ascii(name).encode()) % 2**24

@@ -9,11 +9,11 @@ import numpy as np
 from consumer.decode.rows import NO_ID
 from consumer.labels.counters import Entries, entries
 from consumer.labels.inbox import InboxRecords
-from consumer.labels.layout import LabelLayout, Records, made_by, recoded, signed
+from consumer.labels.layout import LabelLayout, Records, converted, is_known, made_by, recoded, signed
 from consumer.labels.pairing import Pairing, Pairs, earliness, joined, pair, where
 from consumer.labels.runs import MOST_RECORDS_OF_AN_ID, Ids, Search, SortedRuns, is_sampled
 from consumer.state.labels import NEVER
-from sketches.columns import Flags
+from sketches.columns import Flags, Floats
 
 _IDS_AT_ONCE = 40_000
 
@@ -54,12 +54,13 @@ class Matcher:
     ) -> None:
         """Hold the new records, and count what they change."""
         labels = self._without(labels, np.isnan(labels["truth"]), "missing_label")
-        labels = self._without(labels, np.isinf(labels["truth"]), "unknown_label")
+        labels = self._without(labels, ~self._is_known_to_any(labels["truth"]), "unknown_label")
         labels = self._without(labels, labels["id"] == NO_ID, "missing_id")
         labels = self._without(labels, ~is_sampled(labels["id"], rate), "not_sampled")
         predictions = signed(where(predictions, is_sampled(predictions["id"], rate)), self._model_number)
         self.entries += entries(self._layout, predictions)
         predictions = self._without(predictions, predictions["id"] == NO_ID, "prediction_without_id")
+        predictions = converted(predictions, runs.prediction_type)
 
         touched = [_distinct(labels["id"])]
         if len(predictions):
@@ -69,6 +70,14 @@ class Matcher:
             predictions, labels = self._count_changes(predictions, labels, runs, Search(ids), horizon, oldest)
         runs.add("predictions", predictions)
         runs.add("labels", labels)
+
+    def _is_known_to_any(self, truths: Floats) -> Flags:
+        """A class that a retraining dropped is still one of the earlier model's."""
+        scorer = self._layout.scorer
+        known = is_known(truths, scorer)
+        for layout in () if known.all() else self._earlier.values():
+            known |= is_known(recoded(truths, scorer, layout.scorer), layout.scorer)
+        return known
 
     def _count_changes(
         self,
@@ -115,13 +124,16 @@ class Matcher:
         """Each label is scored as by the model that made its prediction."""
         self.last_arrival = int(pairs.arrivals.max(initial=self.last_arrival))
         is_current = made_by(pairs.predictions, self._model_number)
-        own = pairs if is_current.all() else pairs.where(is_current)
+        is_scored = is_current & is_known(pairs.truths, self._layout.scorer)
+        own = pairs if is_scored.all() else pairs.where(is_scored)
+        if unknown := sign * int(is_current.sum() - is_scored.sum()):
+            self.totals.update(joined=-unknown, unknown_label=unknown)
         self.entries += entries(self._layout, own.predictions, own, sign)
         if own is not pairs and self._earlier:
             self._note_arrivals(pairs.where(~is_current), sign)
         for number, layout in () if own is pairs else self._earlier.items():
             truths = recoded(pairs.truths, self._layout.scorer, layout.scorer)
-            kept = made_by(pairs.predictions, number) & np.isfinite(truths)
+            kept = made_by(pairs.predictions, number) & is_known(truths, layout.scorer)
             own = pairs._replace(truths=truths).where(kept)
             self.earlier_entries[number] += islice(entries(layout, own.predictions, own, sign), 1)
 

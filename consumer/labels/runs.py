@@ -65,7 +65,8 @@ class SortedRuns:
     ) -> None:
         self._transaction = transaction
         self._home = layout.prefix
-        self._types = {"predictions": layout.prediction_type, "labels": layout.label_type}
+        self.prediction_type = layout.held_type(manifest.extra_fields)
+        self._types = {"predictions": self.prediction_type, "labels": layout.label_type}
         self._manifest = manifest
         self._stored = manifest.made
         self._epoch = max(horizon // _EPOCHS_IN_HORIZON, 1)

@@ -43,6 +43,8 @@ class RunManifest(msgspec.Struct):
     runs: list[Run] = []
     made: int = 0
     rate: float = 1.0
+    extra_fields: dict[str, int] = {}
+    """Those of earlier models, for which the records of predictions keep room."""
 
     @property
     def rows(self) -> int:

@@ -31,13 +31,16 @@ def spec_of(classes):
 @pytest.mark.parametrize(("old", "new"), [(CLASSES, MORE), (MORE, CLASSES)])
 def test_late_labels_are_scored_by_the_model_that_predicted(old, new):
     store, before, after = open_store(":memory:", "test"), tickets(2000, 2, old), tickets(2000, 3, new, day=2)
-    before = {name: own[before["queue"] != "mortgage"] for name, own in before.items()}
     labels = []
     for number, (classes, data) in enumerate([(old, before), (new, after)]):
         ids = {"@id": hashed(np.arange(len(data["ts"])) + 2000 * number)}
         replay = Replay(deploy_spec(store, spec_of(classes))[0], store)
         replay.feed(in_chunks(rows_of(data["ts"], columns(data) | ids)))
-        labels += in_chunks(rows_of(data["ts"] + 3 * DAY, ids | {"@label": list(data["queue"])}))
+        told = ids | {"@label": list(data["queue"])}
+        labels += in_chunks(rows_of(data["ts"] + 3 * DAY, told))
+        if not number:  # These come before the retraining, and again after it.
+            replay.feed([], in_chunks(rows_of(data["ts"], told).take(slice(300))))
+    labels.append(rows_of([START + 7 * DAY], {"@id": hashed([3999]), "@label": ["never seen"]}))
     replay.feed([], labels)
     replay.evaluate(finishing=True)
     report = results(store)[0].labels
@@ -47,10 +50,15 @@ def test_late_labels_are_scored_by_the_model_that_predicted(old, new):
     assert now.log_loss == pytest.approx(metrics.log_loss(truths, chances), abs=1e-5)
     truths, chances = before["queue"], table_of(before, old)
     assert earlier.overall.accuracy == pytest.approx(np.mean(np.sort(old)[chances.argmax(axis=1)] == truths))
-    if old == CLASSES:
-        assert earlier.overall.log_loss == pytest.approx(metrics.log_loss(truths, chances), abs=1e-5)
-    else:  # The records have no room for its probabilities any more.
-        assert (earlier.overall.auc, earlier.overall.log_loss) == (None, None)
+    assert earlier.overall.auc == pytest.approx(
+        metrics.roc_auc_score(truths, chances, multi_class="ovr"), abs=5e-4
+    )
+    assert earlier.overall.log_loss == pytest.approx(metrics.log_loss(truths, chances), abs=1e-5)
+    assert (report.totals["joined"], report.totals["duplicate"], report.totals["unknown_label"]) == (
+        4000,
+        300,
+        1,
+    )
 
 
 def test_a_waiting_prediction_takes_two_bytes_more_for_each_class():
