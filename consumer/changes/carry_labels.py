@@ -22,6 +22,7 @@ from consumer.labels.counters import (
 )
 from consumer.labels.join import LabelJoin
 from consumer.labels.layout import MOST_MODELS, NO_SLICE, LabelLayout, Records, converted, recoded, widest
+from consumer.labels.left_out import LeftOut
 from consumer.labels.runs import SortedRuns
 from consumer.labels.timeline import Arrivals, LabelTimeline, StepPages
 from consumer.state.evaluation import read_evaluation
@@ -89,7 +90,7 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
         yield from _step_pages(counters.timeline, targets.timeline)
     else:
         retrained = PerformancePolicy(before).as_earlier(source, was, until)
-        baseline = Baseline(old.baseline.scorer, _whole(old.baseline))
+        baseline = Baseline(old.baseline.scorer, _whole(old.baseline), chances=old.baseline.chances)
         models.append((retrained, baseline, counters.history, (counters.arrivals, counters.timeline)))
         state.model_number += 1
     extra_fields = []
@@ -109,6 +110,11 @@ def carry_labels(store: Store, old: ModelSpec, new: ModelSpec) -> Iterator[Seedi
         yield from _step_pages(arrivals, own_arrivals)
         yield from _step_pages(timeline, own_timeline)
 
+    for number in state.model_numbers:
+        missed = LeftOut(source, before.layout, was.pages, number)
+        target = LeftOut(source, after.layout, state.pages, number)
+        yield from _pages(missed.buckets, target.buckets, np.arange(1), np.arange(2))
+        yield from _pages(missed.steps, target.steps, np.arange(1), np.arange(2))
     state.manifest.extra_fields = widest(*extra_fields)
     yield from _runs(before.layout, after.layout, was.manifest, state.manifest)
 

@@ -24,6 +24,7 @@ _DISPENSABLE = {
     r"labels/\w+/watch": "the tests of performance restart",
     r"labels/\w+/run/\d+/(ids|rows)": "what it held can no longer be joined",
     r"labels/\w+/(bucket|period|history|arrival)/-?\d+": "performance is short of its labels",
+    r"labels/\w+/left_out/\d+/(bucket|step)/-?\d+": "costs past labels.cap are scaled up too little",
     r"labels/\w+/timeline/-?\d+": "alerts on performance are short of its labels",
 }
 """Records of a generation that no other record depends on, and what losing each means."""

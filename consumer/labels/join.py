@@ -16,6 +16,7 @@ from consumer.labels.counters import PerformanceCounters, earlier_history, earli
 from consumer.labels.daily_labels import add_to_days
 from consumer.labels.inbox import Inbox, InboxRecords
 from consumer.labels.layout import LabelLayout
+from consumer.labels.left_out import LeftOut
 from consumer.labels.matching import Matcher
 from consumer.labels.pairing import earliness
 from consumer.labels.runs import SortedRuns
@@ -76,6 +77,8 @@ class LabelJoin:
         self._settle(state, end, watermark)
         counters.expire(watermark.predictions)
         if self._has_topic:
+            for number in state.model_numbers:
+                LeftOut(transaction, self.layout, state.pages, number).expire(watermark.predictions)
             oldest = state.settled - self._horizon
             runs.expire(oldest - earliness(self._horizon))
             runs.keep_under(self._spec.retention.cap, oldest)
@@ -139,6 +142,8 @@ class LabelJoin:
         if self._has_topic:
             oldest = state.settled - self._horizon
             matcher.match(unlabelled, arrived.labels, runs, state.manifest.rate, self._horizon, oldest)
+            for number, missed in matcher.left_out.items():
+                LeftOut(transaction, self.layout, state.pages, number).add(missed)
         counters.add(matcher.entries, now, state.untested)
         state.tenure = daily.tenure_after(transaction, self._spec, state.tenure, "labels")
         add_to_days(transaction, self.layout, state.tenure, matcher.entries)

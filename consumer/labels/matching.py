@@ -10,10 +10,12 @@ from consumer.decode.rows import NO_ID
 from consumer.labels.counters import Entries, entries
 from consumer.labels.inbox import InboxRecords
 from consumer.labels.layout import LabelLayout, Records, converted, is_known, made_by, recoded, signed
+from consumer.labels.left_out import left_out_entries
 from consumer.labels.pairing import Pairing, Pairs, earliness, joined, pair, where
 from consumer.labels.runs import MOST_RECORDS_OF_AN_ID, Ids, Search, SortedRuns, is_sampled
 from consumer.state.labels import NEVER
 from sketches.columns import Flags, Floats
+from sketches.performance.scorer import LABELLED, PREDICTIONS
 
 _IDS_AT_ONCE = 40_000
 
@@ -29,6 +31,8 @@ class Matcher:
         self.last_arrival = NEVER
         """Of a label that joined."""
         self.entries: list[Entries] = []
+        self.left_out: dict[int, list[Entries]] = {number: [] for number in (*earlier, model_number)}
+        """By the model's number: what the sample misses."""
         self.totals: Counter[str] = Counter()
         self.unmatched: Counter[int] = Counter()
         """The change in the labels without a prediction, by the period of their time."""
@@ -57,7 +61,9 @@ class Matcher:
         labels = self._without(labels, ~self._is_known_to_any(labels["truth"]), "unknown_label")
         labels = self._without(labels, labels["id"] == NO_ID, "missing_id")
         labels = self._without(labels, ~is_sampled(labels["id"], rate), "not_sampled")
-        predictions = signed(where(predictions, is_sampled(predictions["id"], rate)), self._model_number)
+        is_kept = is_sampled(predictions["id"], rate)
+        self.left_out[self._model_number].append(left_out_entries(predictions[~is_kept], PREDICTIONS, 1))
+        predictions = signed(where(predictions, is_kept), self._model_number)
         self.entries += entries(self._layout, predictions)
         predictions = self._without(predictions, predictions["id"] == NO_ID, "prediction_without_id")
         predictions = converted(predictions, runs.prediction_type)
@@ -105,16 +111,21 @@ class Matcher:
             before, new = ([_within(records, ids) for records in both] for both in (old, (involved, labels)))
             everything = [joined(parts, parts[0].dtype) for parts in zip(before, new, strict=True)]
             now = pair(everything[0], everything[1], ids, horizon, oldest)
-            self._count(now, 1)
+            self._count(now, 1, runs)
             if len(before[1]):
-                self._count(pair(before[0], before[1], ids, horizon, oldest), -1)
+                self._count(pair(before[0], before[1], ids, horizon, oldest), -1, runs)
             if len(now.witnesses):
                 runs.add("predictions", now.witnesses, int(now.witnesses["time"].max()) + horizon)
         return predictions, labels
 
-    def _count(self, pairing: Pairing, sign: int) -> None:
+    def _count(self, pairing: Pairing, sign: int, runs: SortedRuns) -> None:
         for pairs, direction in ((pairing.added, sign), (pairing.taken_back, -sign)):
             self._count_pairs(pairs, direction)
+            if runs.is_sample:
+                others = direction * (1 / runs.rates_at(pairs.predictions["time"]) - 1)
+                for number, parts in self.left_out.items():
+                    own = others * made_by(pairs.predictions, number)
+                    parts.append(left_out_entries(pairs.predictions, LABELLED, own))
         totals = pairing.totals | {"unmatched": len(pairing.unmatched)}
         self.totals.update({name: sign * count for name, count in totals.items()})
         periods, counts = np.unique(pairing.unmatched // self._layout.period, return_counts=True)

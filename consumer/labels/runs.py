@@ -15,6 +15,7 @@ from consumer.labels.layout import LabelLayout, Records
 from consumer.labels.pairing import by_id, joined, where
 from consumer.state.labels import RecordKind, Run, RunManifest
 from consumer.store.transaction import Transaction
+from sketches.columns import Floats, Integers
 
 Ids: TypeAlias = NDArray[np.uint64]
 
@@ -70,6 +71,16 @@ class SortedRuns:
         self._manifest = manifest
         self._stored = manifest.made
         self._epoch = max(horizon // _EPOCHS_IN_HORIZON, 1)
+
+    @property
+    def is_sample(self) -> bool:
+        return self._manifest.lowest_rate < 1
+
+    def rates_at(self, times: Integers) -> Floats:
+        """The share of the predictions made at each time that is still held. The older, the smaller."""
+        runs = sorted((run.last, run.rate) for run in self._manifest.runs if run.kind == "predictions")
+        rates = np.minimum.accumulate([self._manifest.rate, *(rate for _, rate in reversed(runs))])[::-1]
+        return rates[np.searchsorted([last for last, _ in runs], times)]
 
     def labelled(self, search: Search, since: int) -> Ids:
         """Those of the ids that have a label, in the runs that reach this time."""

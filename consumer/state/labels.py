@@ -163,6 +163,10 @@ class JoinState(msgspec.Struct):
     tenure: str = ""
     """What the daily figures were last added under."""
 
+    @property
+    def model_numbers(self) -> list[int]:
+        return [*(model.number for model in self.earlier), self.model_number]
+
     def home(self, generation: str) -> str:
         return f"{generation}labels/{self.layout_id}/"
 

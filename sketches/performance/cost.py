@@ -44,15 +44,26 @@ def can_price(scorer: Scorer, prices: Prices) -> bool:
     return scorer.task != "multiclass" and all(price.basis in known for price in prices)
 
 
-def measured_loss(scorer: Scorer, prices: Prices, counts: NDArray[Any], usual: NDArray[Any]) -> Loss | None:
-    """On the labelled cases. `usual` are the reference's counters. None where the cases are too few."""
+def would_reveal(scorer: Scorer, prices: Prices, counts: NDArray[Any]) -> bool:
+    """Whether a part of the loss is the sum of so few amounts or weights that it gives them away."""
+    values = (scorer.error_sums(counts, price.basis).values[kind] for kind, price in enumerate(prices))
+    return any(0 < own < LEAST_FOR_A_MEAN for own in values)
+
+
+def measured_loss(
+    scorer: Scorer, prices: Prices, counts: NDArray[Any], usual: NDArray[Any], scale: float = 1
+) -> Loss | None:
+    """On the labelled cases. `usual` are the reference's counters. None where the cases are too few.
+
+    In a sample, each case stands for `scale` of them.
+    """
     own, theirs = ([scorer.error_sums(c, price.basis) for price in prices] for c in (counts, usual))
-    factors = [price.factor for price in prices]
+    factors = [price.factor * scale for price in prices]
     if not all(side.cases and side.priced >= LEAST_FOR_A_MEAN for side in own):
         return None
     high, low = (float(factors[kind] * own[kind].moments[kind, 0]) for kind in (0, 1))
     total = _total(own, factors, float(counts[LABELLED]))
-    loss = Loss(total, (high, low), high / own[0].cases + low / own[1].cases)
+    loss = Loss(total, (high, low), (high / own[0].cases + low / own[1].cases) / scale)
     if not all(side.cases for side in theirs):
         return loss
     # Each side is scaled by the cases that have its amount, so an amount that goes missing saves nothing.

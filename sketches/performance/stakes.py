@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketches.columns import Floats, Indices, Integers, Table, numbers
+from sketches.sketch import LEAST_FOR_A_MEAN
 
 WEIGHT = "@weight"
 """The name of the column of sample weights."""
@@ -27,7 +28,9 @@ _LARGEST_LOSS = 2.0**50
 """A case that would cost more counts as this much, so that its cube fits the limbs."""
 _POWERS, _KINDS = 3, 3
 _LOSSES = _KINDS * _POWERS
-"""The sums of a basis: these, and then the cases that have an amount."""
+_CASES, _PRICED, _LOSING, _EXPOSED, _EXPOSING, _BASIS_SUMS = (_LOSSES + i for i in (0, 1, 2, 5, 6, 7))
+"""The sums of a basis, after its losses: the labelled cases with an amount, weighted and not; those of each
+kind that add to a loss; and the predictions with an amount, weighted and not."""
 _WEIGHT_SUMS = 2 * _POWERS + 1
 """For two kinds of outcome: labels, weights and squares. Then the labels without a usable weight."""
 
@@ -44,6 +47,8 @@ class ErrorSums(NamedTuple):
     """Labelled cases that have a decision and an amount. With weights, the sum of theirs."""
     priced: int
     """How many labelled cases have an amount: one that is not missing, negative or absurd."""
+    values: tuple[int, ...] = (0, 0)
+    """How many amounts or weights lie in the sum of each kind of error."""
 
 
 @dataclass(frozen=True)
@@ -113,15 +118,17 @@ class StakeCells:
             loss = np.nan_to_num(np.minimum(weights * amounts * sizes, _LARGEST_LOSS))
             for power, own in enumerate((loss, loss * loss, loss * loss * loss)):
                 yield from _limbs(start, kinds * _POWERS + power, own)
-            yield from _limbs(start, _LOSSES, weights * (is_decided & ~np.isnan(amounts)))
-            yield from _limbs(start, _LOSSES + 1, (~np.isnan(amounts)).astype(np.float64))
+            yield from _limbs(start, _CASES, weights * (is_decided & ~np.isnan(amounts)))
+            yield from _limbs(start, _PRICED, (~np.isnan(amounts)).astype(np.float64))
+            yield from _limbs(start, _LOSING + kinds, (loss > 0).astype(np.float64))
 
     def of_predictions(self, values: dict[str, Floats], risks: Indices) -> Iterator[Addition]:
         """A row without a score has a negative risk."""
         for start, weights, amounts in self._priced(values):
             known = (risks >= 0) & ~np.isnan(amounts)
-            yield from _limbs(start, _LOSSES + 2, weights * known)
+            yield from _limbs(start, _EXPOSED, weights * known)
             exposed = np.minimum(np.where(known, weights * amounts, 0), _LARGEST_LOSS)
+            yield from _limbs(start, _EXPOSING, (exposed > 0).astype(np.float64))
             whole, cell = np.trunc(exposed), self._exposure(start) + 2 * risks.clip(0)
             yield cell, whole.astype(np.int64)
             yield cell + 1, np.rint((exposed - whole) * _LIMB).astype(np.int64)
@@ -138,15 +145,17 @@ class StakeCells:
         return counts[: self.start] + counts[self.start : 2 * self.start] / _LIMB  # type: ignore[no-any-return]
 
     def errors(self, counts: NDArray[Any], basis: str) -> ErrorSums:
-        sums, unit = _sums(counts, self._start_of(basis), _LOSSES + 2), self.stakes.weight_unit or 1
+        sums, unit = _sums(counts, self._start_of(basis), _BASIS_SUMS), self.stakes.weight_unit or 1
         moments = sums[:_LOSSES].reshape(_KINDS, _POWERS) * unit ** np.arange(1.0, _POWERS + 1)
-        return ErrorSums(moments, float(sums[_LOSSES] * unit), round(sums[_LOSSES + 1]))
+        values = tuple(map(round, sums[_LOSING : _LOSING + 2]))
+        return ErrorSums(moments, float(sums[_CASES] * unit), round(sums[_PRICED]), values)
 
     def exposure(self, counts: NDArray[Any], basis: str) -> tuple[Floats, float]:
-        """The amounts predicted on in each group of risk, and the cases that they belong to."""
+        """The amounts predicted on in each group of risk, and their cases: none if they are too few."""
         start, unit = self._start_of(basis), self.stakes.weight_unit or 1
         by_risk = counts[self._exposure(start) :][: 2 * self.risks].reshape(-1, 2) @ np.array([1, 1 / _LIMB])
-        return by_risk * unit, float(_sums(counts, start, _LOSSES + 3)[-1] * unit)
+        sums = _sums(counts, start, _BASIS_SUMS)
+        return by_risk * unit, float(sums[_EXPOSED] * unit * (sums[_EXPOSING] >= LEAST_FOR_A_MEAN))
 
     def _priced(self, values: dict[str, Floats]) -> Iterator[tuple[int, Floats, Floats]]:
         ones = np.ones(len(next(iter(values.values()))))
@@ -162,7 +171,7 @@ class StakeCells:
         return first + position * (self._exposure(0) + 2 * self.risks)
 
     def _exposure(self, start: int) -> int:
-        return start + (_LOSSES + 3) * len(_PLACES)
+        return start + _BASIS_SUMS * len(_PLACES)
 
 
 def weight_unit(weights: Any) -> float:

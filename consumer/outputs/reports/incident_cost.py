@@ -12,6 +12,7 @@ from consumer.labels.join import LabelJoin
 from consumer.labels.layout import LabelLayout
 from consumer.labels.sparse import SparseCounts
 from consumer.labels.timeline import Arrivals, LabelTimeline, TimeRange
+from consumer.outputs.reports.circumstances import ModelCircumstances
 from consumer.outputs.reports.loss import CostReport, cost_report, money
 from consumer.state import evaluation, in_force
 from consumer.state.incidents import Incident
@@ -36,6 +37,7 @@ class IncidentCost(CostReport):
 class _ServedModel(NamedTuple):
     """The counters of one model, which served until then."""
 
+    number: int
     until: int | None
     layout: LabelLayout
     history: CounterPages
@@ -83,13 +85,14 @@ class _Pricing:
         own = counts[kept.layout.names.index(segment)]
         # Where labels alone show the harm, the scores are known to be blind to it.
         estimate, is_defect = incident.evidence == "events", incident.cause == "defect"
+        known = ModelCircumstances(self._transaction, kept.layout, self._state, kept.number)
         report = cost_report(
             kept.layout.baseline,
             own,
             self._spec.settings.cost,
             segment,
             estimate=estimate,
-            is_defect=is_defect,
+            circumstances=known.during(period, counts[0])._replace(is_defect=is_defect),
         )
         if report is None or (report.loss is None and report.estimated_loss is None):
             return None
@@ -102,7 +105,7 @@ class _Pricing:
             labelled=int(own[LABELLED]),
             summary="",
         )
-        text = _sentence(cost, self._spec.settings.timezone, self._state.manifest.lowest_rate < 1, is_defect)
+        text = _sentence(cost, self._spec.settings.timezone, is_defect)
         cost.summary = of_version(self._spec.version, text)
         return cost
 
@@ -113,12 +116,19 @@ class _Pricing:
         layouts = self._join.earlier_layouts(transaction, state).values()
         earlier = (
             _ServedModel(
-                m.until, own, earlier_history(transaction, own, m), *earlier_steps(transaction, own, m)
+                m.number,
+                m.until,
+                own,
+                earlier_history(transaction, own, m),
+                *earlier_steps(transaction, own, m),
             )
             for m, own in zip(state.earlier, layouts, strict=True)
         )
         own = PerformanceCounters(transaction, layout, state.pages)
-        return [*earlier, _ServedModel(None, layout, own.history, own.arrivals, own.timeline)]
+        return [
+            *earlier,
+            _ServedModel(state.model_number, None, layout, own.history, own.arrivals, own.timeline),
+        ]
 
     def _counts(self, kept: _ServedModel, period: TimeRange) -> tuple[TimeRange, Integers]:
         """By line, in whole steps. Once those are let go of, only the whole is left, in longer periods."""
@@ -133,14 +143,14 @@ class _Pricing:
         return steps, kept.timeline.stored_total([steps]) + untested
 
 
-def _sentence(cost: IncidentCost, timezone: str, is_sampled: bool, is_defect: bool) -> str:
+def _sentence(cost: IncidentCost, timezone: str, is_defect: bool) -> str:
     place = f" in {cost.segment}" * (cost.segment != ALL)
     times = f"from {written(cost.start, timezone)} to {written(cost.end, timezone)}"
-    cases = f"the {cost.predictions:,} {'sampled ' * is_sampled}predictions made{place} {times}"
-    sentences = []
+    cases = f"the {cost.predictions:,} {'sampled ' * cost.is_scaled}predictions made{place} {times}"
+    sentences, scaled = [], ", scaled up to all traffic," * cost.is_scaled
     if cost.loss is not None:
         some = f"{cost.labelled:,} of {cases}" if cost.labelled < cost.predictions else cases
-        text = f"Errors on {some} cost {money(cost.loss, cost.unit)}"
+        text = f"Errors on {some}{scaled} cost {'about ' * cost.is_scaled}{money(cost.loss, cost.unit)}"
         if cost.excess is not None:
             text += f", which is {_more_or_less(cost.excess, cost.unit)} (95%: {cost.interval('excess')})"
         text += f"; {cost.unpriced:,} of them had no usable amount" * bool(cost.unpriced)
@@ -148,7 +158,9 @@ def _sentence(cost: IncidentCost, timezone: str, is_sampled: bool, is_defect: bo
     if cost.estimated_excess is not None:
         guess = _more_or_less(cost.estimated_excess, cost.unit, is_guess=True)
         basis = "the flag rate" if is_defect else "the scores"
-        sentences.append(f"A guess from {basis}, without labels: errors on {cases} may cost about {guess}.")
+        sentences.append(
+            f"A guess from {basis}, without labels: errors on {cases}{scaled} may cost about {guess}."
+        )
     return " ".join(sentences)
 
 

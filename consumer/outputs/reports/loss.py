@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from consumer.config.cost import CostSettings
+from consumer.outputs.reports.circumstances import USUAL, Circumstances
 from sketches.columns import Integers
 from sketches.performance.baseline import Baseline
-from sketches.performance.cost import can_price, estimated_loss, measured_loss
+from sketches.performance.cost import can_price, estimated_loss, measured_loss, would_reveal
 from sketches.performance.scorer import LABELLED, PREDICTIONS
 from sketches.sketch import LEAST_FOR_A_MEAN
 
@@ -36,6 +37,10 @@ class CostReport(BaseModel):
     estimated_loss: float | None = None
     """Of all predictions, from their scores: blind to a change in the relation between inputs and outcome."""
     estimated_excess: float | None = None
+    is_scaled: bool = False
+    """Past `labels.cap`, totals are scaled up from the sample to all traffic."""
+    is_withheld: bool = False
+    """The loss is left out, as a part of it would be the sum of under 20 amounts or weights."""
 
     @property
     def figures(self) -> dict[str, float]:
@@ -44,12 +49,14 @@ class CostReport(BaseModel):
 
     def of_the_reference(self) -> "CostReport":
         """Without its comparison with itself."""
-        own = self.model_dump(include={"unit", "loss", "by_error", "loss_per_case", "unpriced"})
+        own = self.model_dump(
+            include={"unit", "loss", "by_error", "loss_per_case", "unpriced", "is_withheld"}
+        )
         return CostReport(**own, intervals={k: v for k, v in self.intervals.items() if k == "loss"})
 
     def rows(self) -> dict[str, str]:
         """For a table, by their titles."""
-        found = {}
+        found = {"loss": f"under {LEAST_FOR_A_MEAN} errors"} if self.is_withheld else {}
         for name, value in self.figures.items():
             title = name.replace("_", " ") + ", a guess" * (name in _GUESSES)
             found[title] = money(value, self.unit, is_guess=name in _GUESSES, signed="excess" in name)
@@ -59,6 +66,7 @@ class CostReport(BaseModel):
                 found |= {
                     f"loss by {k.replace('_', ' ')}": money(v, self.unit) for k, v in self.by_error.items()
                 }
+        found |= {"totals": "scaled up"} if self.is_scaled and self.figures else {}
         return found | ({"labels without an amount": f"{self.unpriced:,}"} if self.unpriced else {})
 
     def interval(self, name: str) -> str:
@@ -79,15 +87,18 @@ def cost_report(
     segment: str,
     *,
     estimate: bool = True,
-    is_defect: bool = False,
+    circumstances: Circumstances = USUAL,
 ) -> CostReport | None:
     """None without costs, or for an earlier model whose counters lack what they name."""
     scorer, usual = baseline.scorer, baseline.counts_for(segment)
     if cost is None or cost.task != scorer.task or not can_price(scorer, prices := cost.prices):
         return None
-    report = CostReport(unit=cost.unit)
+    is_defect, per_prediction, per_label = circumstances
+    report = CostReport(unit=cost.unit, is_scaled=max(per_prediction, per_label) > 1)
     report.unpriced = int(counts[LABELLED]) - min(scorer.error_sums(counts, p.basis).priced for p in prices)
-    if loss := measured_loss(scorer, prices, counts, usual):
+    loss = measured_loss(scorer, prices, counts, usual, per_label)
+    report.is_withheld = loss is not None and would_reveal(scorer, prices, counts)
+    if loss and not report.is_withheld:
         report.loss, report.loss_per_case, report.reference_loss = (
             loss.total.value,
             loss.per_case,
@@ -97,10 +108,10 @@ def cost_report(
         report.excess = loss.excess.value if loss.excess else None
         estimates = {"loss": loss.total, "excess": loss.excess}
         report.intervals = {name: (own.low, own.high) for name, own in estimates.items() if own}
-    is_measured = loss is not None and counts[LABELLED] >= _COMPLETE * counts[PREDICTIONS]
+    is_measured = report.loss is not None and counts[LABELLED] >= _COMPLETE * counts[PREDICTIONS]
     is_wanted = estimate and not is_measured and counts[PREDICTIONS] >= LEAST_FOR_A_MEAN
     if is_wanted and (guess := estimated_loss(baseline, prices, counts, segment, is_defect=is_defect)):
-        report.estimated_loss, report.estimated_excess = guess
+        report.estimated_loss, report.estimated_excess = (own * per_prediction for own in guess)
     return report
 
 

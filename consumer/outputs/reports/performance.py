@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from consumer.labels.counters import CounterPages, PerformanceCounters, earlier_
 from consumer.labels.join import LabelJoin
 from consumer.labels.layout import CHALLENGER_LINE, CHAMPION_LINE, HOLDOUT_LINE, LabelLayout
 from consumer.labels.timeline import TimeRange
+from consumer.outputs.reports.circumstances import USUAL, Circumstances, ModelCircumstances
 from consumer.outputs.reports.labels import (
     EarlierModelReport,
     LabelsReport,
@@ -22,6 +24,7 @@ from consumer.outputs.reports.labels import (
     PerformanceWindow,
 )
 from consumer.outputs.reports.loss import cost_report
+from consumer.state.labels import JoinState
 from consumer.store.transaction import Transaction
 from sketches.columns import Integers
 from sketches.layout import ALL
@@ -47,22 +50,27 @@ def labels_report(transaction: Transaction, join: LabelJoin, now: int) -> Labels
     for model in state.earlier:
         own, first = layouts[model.number], stop - counters.periods_of_history
         history = earlier_history(transaction, own, model)
-        past += _history(own, history, first, stop, model.until)
+        known, counts = (
+            ModelCircumstances(transaction, own, state, model.number),
+            history.total(first, stop)[0],
+        )
+        past += _history(known, history, first, stop, model.until)
         earlier.append(
             EarlierModelReport(
                 reference_id=model.reference_id,
                 until=model.until,
                 headline=own.scorer.watched[0],
                 reference=reference_performance(own.baseline, own.limits, cost=layout.spec.settings.cost),
-                overall=_describe(own, history.total(first, stop)[0]),
+                overall=_describe(own, counts, known.during(_of_periods(own, first, stop), counts)),
             )
         )
+    serving = _serving(transaction, layout, state)
     return LabelsReport(
         headline=layout.scorer.watched[0],
         watched=list(layout.scorer.watched),
         reference=reference_performance(layout.baseline, layout.limits, cost=layout.spec.settings.cost),
-        windows=_windows(layout, counters, stop),
-        history=past + _history(layout, counters.history, stop - counters.periods_of_history, stop, now),
+        windows=_windows(serving, counters, stop),
+        history=past + _history(serving, counters.history, stop - counters.periods_of_history, stop, now),
         earlier=earlier,
         totals=join.totals(state, now),
         sampling_rate=state.manifest.lowest_rate,
@@ -71,8 +79,12 @@ def labels_report(transaction: Transaction, join: LabelJoin, now: int) -> Labels
 
 def between(transaction: Transaction, join: LabelJoin, start: int, stop: int) -> Performance:
     """For the predictions of one drift window, between two event times."""
-    buckets = PerformanceCounters(transaction, join.layout, join.state(transaction).pages).buckets
-    return _describe(join.layout, buckets.total(start // buckets.span, stop // buckets.span)[0])
+    layout, state = join.layout, join.state(transaction)
+    buckets = PerformanceCounters(transaction, layout, state.pages).buckets
+    counts = buckets.total(start // buckets.span, stop // buckets.span)[0]
+    return _describe(
+        layout, counts, _serving(transaction, layout, state).during(TimeRange(start, stop), counts)
+    )
 
 
 def of_period(
@@ -82,43 +94,72 @@ def of_period(
     layout, step = join.layout, join.layout.step
     if segment not in layout.names:
         return None
-    timeline = PerformanceCounters(transaction, layout, join.state(transaction).pages).timeline
-    counts = timeline.stored_total([TimeRange(period.start, period.stop // step * step)])
-    return _describe(layout, counts[layout.names.index(segment)], segment)
+    state, period = join.state(transaction), TimeRange(period.start, period.stop // step * step)
+    counts = PerformanceCounters(transaction, layout, state.pages).timeline.stored_total([period])
+    circumstances = _serving(transaction, layout, state).during(period.widened(step), counts[0])
+    return _describe(layout, counts[layout.names.index(segment)], circumstances, segment)
 
 
 def recent_history(transaction: Transaction, join: LabelJoin, now: int, line: int) -> list[PerformancePoint]:
     """Of one line of the counters, such as a segment's. Those are kept for the longest window."""
     layout, stop = join.layout, -(-now // join.layout.period)
-    periods = PerformanceCounters(transaction, layout, join.state(transaction).pages).periods
-    return _history(layout, periods, stop - max(layout.windows.values()), stop, now, line)
+    state = join.state(transaction)
+    periods, serving = (
+        PerformanceCounters(transaction, layout, state.pages).periods,
+        _serving(transaction, layout, state),
+    )
+    return _history(serving, periods, stop - max(layout.windows.values()), stop, now, line)
+
+
+def _serving(transaction: Transaction, layout: LabelLayout, state: JoinState) -> ModelCircumstances:
+    return ModelCircumstances(transaction, layout, state, state.model_number)
+
+
+def _of_periods(layout: LabelLayout, start: int, stop: int) -> TimeRange:
+    return TimeRange(start * layout.period, stop * layout.period)
 
 
 def _describe(
-    layout: LabelLayout, counts: Integers, segment: str = ALL, *, estimate: bool = True
+    layout: LabelLayout,
+    counts: Integers,
+    circumstances: Circumstances,
+    segment: str = ALL,
+    *,
+    estimate: bool = True,
 ) -> Performance:
+    cost = layout.spec.settings.cost
     found = performance_report(
-        layout.baseline, counts, layout.limits, segment, estimate=estimate, cost=layout.spec.settings.cost
+        layout.baseline,
+        counts,
+        layout.limits,
+        segment,
+        estimate=estimate,
+        cost=cost,
+        circumstances=circumstances,
     )
     if not layout.spec.settings.labels:
         found.mean_delay_seconds = None
     return found
 
 
-def _windows(layout: LabelLayout, counters: PerformanceCounters, stop: int) -> dict[str, PerformanceWindow]:
+def _windows(
+    model: ModelCircumstances, counters: PerformanceCounters, stop: int
+) -> dict[str, PerformanceWindow]:
     """Each ends with the period before `stop`."""
+    layout = model.layout
     found, counts, covered = {}, np.zeros((layout.lines, layout.scorer.width), np.int64), 0
     for name, periods in layout.windows.items():
         counts += counters.periods.total(stop - periods, stop - covered)
-        found[name], covered = _window(layout, counts), periods
+        circumstances = model.during(_of_periods(layout, stop - periods, stop), counts[0])
+        found[name], covered = _window(layout, counts, circumstances), periods
     return found
 
 
 def _history(
-    layout: LabelLayout, series: CounterPages, start: int, stop: int, now: int, line: int = 0
+    model: ModelCircumstances, series: CounterPages, start: int, stop: int, now: int, line: int = 0
 ) -> list[PerformancePoint]:
     """Periods are pooled until a point has enough labels to mean something."""
-    filled, labelled = [], 0
+    layout, filled, labelled = model.layout, [], 0
     for first, counts in series.read(start, stop):
         filled += (first + np.flatnonzero(counts[:, line, PREDICTIONS])).tolist()
         labelled += int(counts[:, line, LABELLED].sum())
@@ -130,33 +171,40 @@ def _history(
     for first, counts in series.read(start, stop):
         for i in np.flatnonzero(counts[:, line, PREDICTIONS]).tolist():
             end = math.ceil((first + i + 1) / stride) * stride
-            pooled[end] = pooled.get(end, 0) + counts[i, line]
+            pooled[end] = pooled.get(end, 0) + counts[i, [0, line]]
     return [
         PerformancePoint(
             start=(end - stride) * layout.period,
             time=min(end * layout.period, now),
             performance=_describe(
-                layout, counts, layout.names[max(line, 0)], estimate=line != CHALLENGER_LINE
+                layout,
+                counts,
+                model.during(_of_periods(layout, max(end - stride, start), end), whole),
+                layout.names[max(line, 0)],
+                estimate=line != CHALLENGER_LINE,
             ).model_copy(update={"calibration_curve": [], "confusion": {}}),
         )
-        for end, counts in pooled.items()
+        for end, (whole, counts) in pooled.items()
     ]
 
 
-def _window(layout: LabelLayout, counts: Integers) -> PerformanceWindow:
-    evidence = PerformanceEvidence(layout, counts)
+def _window(layout: LabelLayout, counts: Integers, circumstances: Circumstances) -> PerformanceWindow:
+    evidence, describe = (
+        PerformanceEvidence(layout, counts),
+        partial(_describe, layout, circumstances=circumstances),
+    )
     window = PerformanceWindow(
-        overall=_describe(layout, counts[0]),
+        overall=describe(counts[0]),
         segments={
-            name: _describe(layout, counts[line], name)
+            name: describe(counts[line], segment=name)
             for line, name in enumerate(layout.names)
             if line and counts[line, PREDICTIONS]
         },
         findings=evidence.findings(),
     )
     if counts[CHALLENGER_LINE, PREDICTIONS] and not evidence.is_challenger_misread():
-        window.champion = _describe(layout, counts[CHAMPION_LINE])
-        window.challenger = _describe(layout, counts[CHALLENGER_LINE], estimate=False)
+        window.champion = describe(counts[CHAMPION_LINE])
+        window.challenger = describe(counts[CHALLENGER_LINE], estimate=False)
         if (scale := layout.baseline.challenger) and scale.marks:  # Only the order of its scores is counted.
             unknown: dict[str, Any] = {
                 "brier": None,
@@ -166,8 +214,8 @@ def _window(layout: LabelLayout, counts: Integers) -> PerformanceWindow:
             }
             window.challenger = window.challenger.model_copy(update=unknown)
     if counts[HOLDOUT_LINE, PREDICTIONS]:
-        window.holdout = _describe(layout, counts[HOLDOUT_LINE])
-        window.treated = _describe(layout, counts[0] - counts[HOLDOUT_LINE])
+        window.holdout = describe(counts[HOLDOUT_LINE])
+        window.treated = describe(counts[0] - counts[HOLDOUT_LINE])
     return window
 
 
@@ -208,6 +256,7 @@ def performance_report(
     *,
     estimate: bool = True,
     cost: CostSettings | None = None,
+    circumstances: Circumstances = USUAL,
 ) -> Performance:
     scorer = baseline.scorer
     counts = scorer.without_debts(counts)
@@ -227,7 +276,7 @@ def performance_report(
         figures["effective_labels"] = round(scorer.effective_labels(counts))
         figures["unweighted"] = scorer.stake_cells.unweighted(counts)
     return Performance(
-        cost=cost_report(baseline, counts, cost, segment, estimate=estimate),
+        cost=cost_report(baseline, counts, cost, segment, estimate=estimate, circumstances=circumstances),
         labelled=labelled,
         coverage=min(labelled / predictions, 1) if predictions else None,
         mean_delay_seconds=int(counts[DELAYS].sum()) / labelled if labelled else None,

@@ -26,7 +26,16 @@ from driftgauge.monitoring_log.entries import LogFilter, read
 from driftgauge.reference.performance import with_baseline
 from driftgauge.terminal.status import status_tables
 from tests.changes import deploy_spec
-from tests.consumer.labels.world import START, Traffic, flags, hashed, in_chunks, rows_of, spec_for, streams
+from tests.consumer.labels.world import (
+    START,
+    Traffic,
+    flags,
+    hashed,
+    in_chunks,
+    rows_of,
+    spec_for,
+    streams,
+)
 
 COST = {"false_positive": 5, "false_negative": "0.8 * amount", "unit": "EUR"}
 LABELS = {"horizon": "3d"}
@@ -95,7 +104,7 @@ def test_loss_by_window_and_segment_with_bad_amounts_and_corrected_labels(is_wei
     assert window.overall.accuracy == pytest.approx(
         accuracy_score(live.truth, live.flagged, sample_weight=live.weight)
     )
-    short = reports[0].windows["6h"]
+    short = reports[0].windows["24h"]
     live.check(
         short.performance.cost,
         (times >= short.start) & (times < short.end),
@@ -104,13 +113,13 @@ def test_loss_by_window_and_segment_with_bad_amounts_and_corrected_labels(is_wei
     )
 
 
-def with_doubtful_cases(days):
+def with_doubtful_cases(days, is_weighted=False):
     """On the second day the cases lie near the threshold, where the model errs most."""
     traffic = Traffic.of(2, days, 2400)
     bad = traffic.between(1, 2)
     traffic.x[bad] = traffic.random.normal(0.5, 0.05, bad.sum())
     traffic.logit = 2 * traffic.x - 1
-    return Cases(traffic)
+    return Cases(traffic, is_weighted)
 
 
 def test_an_incident_is_first_guessed_at_and_then_measured():
@@ -149,6 +158,55 @@ def test_the_guess_for_a_defect_that_makes_the_model_sure_of_itself_is_borne_out
     assert incident.cause == "defect"
     losses, _ = live.sides(traffic.times >= incident.cost.start)
     assert incident.cost.estimated_loss == pytest.approx(losses.sum(), rel=0.1)
+    window = Reporter(store, "model").report().labels.windows["7d"].overall.cost
+    assert window.estimated_loss == pytest.approx(live.sides(traffic.times > 0)[0].sum(), rel=0.1)
+
+
+def test_past_the_cap_totals_are_scaled_up_and_a_retraining_keeps_them():
+    (spec, _), live = trained(labels=LABELS | {"cap": 2000}), with_doubtful_cases(3)
+    store, times = open_store(":memory:", "test"), live.traffic.times
+    run = Replay(deploy_spec(store, spec)[0], store)
+    run.feed(*streams(spec, live.traffic, live.truth, live.extra, sizes=(600, 600)))
+    run.evaluate(finishing=True)
+    report, incident = Reporter(store, "model").report(), all_incidents(Transaction(store, "model"))[0].cost
+    week, day = report.labels.windows["7d"].overall, report.windows["24h"]
+    assert week.labelled < 0.6 * len(times)
+    assert "scaled up to all traffic, cost about" in incident.summary
+    for cost, start, end in [
+        (week.cost, START, np.inf),
+        (day.performance.cost, day.start, day.end),
+        (incident, incident.start, incident.end),
+    ]:
+        losses, cases = live.sides((times >= start) & (times < end))
+        assert cost.is_scaled
+        assert cost.intervals["loss"][0] < losses.sum() < cost.intervals["loss"][1]
+        assert cost.loss / cost.loss_per_case == pytest.approx(cases[0], rel=0.1)
+    deploy_spec(store, trained(is_weighted=True, labels=LABELS | {"cap": 2000})[0])
+    assert Reporter(store, "model").report().labels.earlier[0].overall.cost.loss == week.cost.loss
+
+
+def test_a_loss_that_would_give_away_a_few_amounts_is_withheld():
+    (spec, _), live = trained(), Cases(Traffic.of(5, 1, 600))
+    missed = np.flatnonzero(live.flagged < live.truth)
+    for errors in (1, 19, 20):
+        truth = live.truth.copy()
+        truth[missed[errors:]] = 0
+        store = replay(spec, *streams(spec, live.traffic, truth, live.extra))
+        cost = Reporter(store, "model").report().labels.windows["7d"].overall.cost
+        assert cost.is_withheld == (cost.loss is None) == (not cost.by_error) == (errors < 20)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_an_incident_that_a_retraining_ends_keeps_its_cost_as_labels_come(is_weighted):
+    (spec, training), live = trained(is_weighted, labels=LABELS), with_doubtful_cases(1.5, is_weighted)
+    store = open_store(":memory:", "test")
+    events, labels = streams(spec, live.traffic, live.truth, live.extra, delay=48 * HOUR)
+    Replay(deploy_spec(store, spec)[0], store).feed(events)
+    run = Replay(deploy_spec(store, trained(not is_weighted, labels=LABELS)[0])[0], store)
+    assert all_incidents(Transaction(store, "model"))[0].cost.estimated_excess > 0
+    run.feed([], labels)
+    cost, times = all_incidents(Transaction(store, "model"))[0].cost, live.traffic.times
+    live.check(cost, (times >= cost.start) & (times < cost.end), training, training.traffic.country >= 0)
 
 
 def test_an_open_incident_and_its_cost_are_in_status_the_metrics_and_the_page():
@@ -196,23 +254,23 @@ def test_an_old_incident_keeps_its_cost_once_the_steps_are_let_go_of(monkeypatch
 def test_other_costs_lose_no_pending_label_and_are_no_retraining(is_weighted):
     constant = COST | {"false_negative": 50}
     first, training = trained(is_weighted, (), cost=constant, labels=LABELS)
-    live, store = Cases(Traffic.of(3, 2, 500), is_weighted), open_store(":memory:", "test")
-    events, labels = streams(first, live.traffic, live.truth, live.extra, sizes=(500, 300))
+    live, store = Cases(Traffic.of(3, 2, 1000), is_weighted), open_store(":memory:", "test")
+    events, labels = streams(first, live.traffic, live.truth, live.extra, sizes=(1000, 600))
     Replay(first, store).feed(events[:1], labels[:1])
 
     dearer, _ = deploy_spec(store, with_cost(first, constant | {"false_positive": 9}))
     assert dearer.generation == ""
     cost = Reporter(store, "model").report().labels.windows["7d"].overall.cost
     assert cost.by_error["false_positive"] == pytest.approx(
-        9 * live.weight[:300] @ (live.flagged > live.truth)[:300]
+        9 * live.weight[:600] @ (live.flagged > live.truth)[:600]
     )
 
     run = Replay(deploy_spec(store, trained(is_weighted, labels=LABELS)[0])[0], store)
     run.feed(events[1:], labels[1:])
     run.evaluate(finishing=True)
     report = Reporter(store, "model").report().labels
-    overall, live.amount[:500] = report.windows["7d"].overall, np.nan
-    assert (report.earlier, overall.labelled, overall.cost.unpriced) == ([], 1000, 500)
+    overall, live.amount[:1000] = report.windows["7d"].overall, np.nan
+    assert (report.earlier, overall.labelled, overall.cost.unpriced) == ([], 2000, 1000)
     live.check(overall.cost, live.traffic.country >= 0, training, training.traffic.country >= 0)
 
 
