@@ -1,9 +1,10 @@
 """What each view of the page costs, from Redis, during an incident in a fifth of the features."""
 
+import gc
 import statistics
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from benchmarks.speed import events
@@ -14,6 +15,7 @@ from consumer.runtime.replay import replay
 from consumer.state import monitoring_log
 from consumer.store.connect import open_store
 from consumer.store.transaction import Transaction, transact
+from driftgauge.cli.run import collect_seldom
 from tests.stack import Redis
 from tests.traffic import as_rows
 
@@ -22,7 +24,7 @@ _LOG_ENTRIES = 5000
 
 
 def page(repeats: int) -> Iterator[Line]:
-    with Redis() as redis:
+    with Redis() as redis, _collecting_as_the_service():
         for features, hours, models in ((2, 26, 1), (500, 26, 1), (20, 3, 100)):
             spec = spec_for(features, bucket="10m", windows=["1h", "24h"])
             segments = [segment.column for segment in spec.reference.layout.segments[:2]]
@@ -39,6 +41,17 @@ def page(repeats: int) -> Iterator[Line]:
                     f"{features + 1} columns" if models == 1 else f"{models} models of {features + 1} columns"
                 )
                 yield from _views(what, ModelViews(store, names, dict), repeats)
+
+
+@contextmanager
+def _collecting_as_the_service() -> Iterator[None]:
+    usual = gc.get_threshold()
+    collect_seldom()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        gc.set_threshold(*usual)
 
 
 def _fill_log(transaction: Transaction) -> None:

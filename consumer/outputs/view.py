@@ -10,12 +10,13 @@ from consumer.config.oncall import OnCallSettings
 from consumer.outputs.reports.distributions import Distribution
 from consumer.outputs.reports.incidents import IncidentReport, subject_name
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
-from consumer.outputs.reports.model import FeatureReport, ModelReport, Status, WindowReport
+from consumer.outputs.reports.model import FeatureReport, ModelReport, SliceReport, Status, WindowReport
 from consumer.state.alerts import Alert
 from consumer.state.incidents import Incident
 from consumer.state.monitoring_log import LogEntry
 from consumer.text import listed, measure_figure, measure_name
 from consumer.times import MINUTE, SECOND, written
+from sketches.layout import ALL
 
 STALE_AFTER = MINUTE
 LEVELS: tuple[Status, ...] = ("ok", "insufficient", "yellow", "red")
@@ -97,10 +98,11 @@ class ModelView:
         if light := self._alerted(aspect):
             return light
         statuses = [
-            (name, feature.status)
+            (name if segment == ALL else f"{name} in {segment}", found.status)
             for window in self.report.all_windows()
-            for name, feature in window.features.items()
-            if name in names and feature.status != "insufficient"
+            for segment, features in _by_segment(window).items()
+            for name, found in features.items()
+            if name in names and found.status != "insufficient"
         ]
         if not self.fresh:
             return _NOT_KNOWN
@@ -112,7 +114,7 @@ class ModelView:
             if any(incident.expected and incident.resolved_at is None for incident in self.report.incidents):
                 return Light("ok", f"In a known event; over a threshold: {listed(over, 2)}")
             return Light("ok", f"No alert; over a threshold for now: {listed(over, 2)}")
-        return Light("ok", "Like the reference")
+        return Light("ok", "Within the thresholds")
 
     def _measured(self, labels: LabelsReport) -> Light:
         """The worst that is known, under the model's reference or a version's."""
@@ -170,6 +172,10 @@ class ModelView:
         if report.clock_skew_seconds:
             return Light("yellow", report.describe_skew())
         return Light("ok", "Events are arriving")
+
+
+def _by_segment(window: WindowReport) -> dict[str, Mapping[str, SliceReport]]:
+    return {ALL: window.features, **window.segments}
 
 
 @dataclass(frozen=True)

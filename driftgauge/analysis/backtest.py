@@ -216,7 +216,9 @@ def hindsight_table(found: Hindsight, timezone: str) -> RenderableType:
             rough_duration(signal.lead_seconds),
         )
     signals = result if found.signals else Text("No drift to set beside performance.")
-    unforeseen = Text(f"Performance fell with no drift behind it: {', '.join(found.unforeseen)}.", "yellow")
+    unforeseen = Text(
+        f"Performance fell with no drift behind it, by these alerts: {', '.join(found.unforeseen)}.", "yellow"
+    )
     return Group(signals, unforeseen) if found.unforeseen else signals
 
 

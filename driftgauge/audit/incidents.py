@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 from consumer.alerts.active import ActiveAlerts, needs_verdict
+from consumer.alerts.detectors import ON_LABELS
 from consumer.config.oncall import Responses
 from consumer.outputs.reports.incident_cost import IncidentCost, costs_of
+from consumer.outputs.reports.incidents import subject_name
 from consumer.outputs.reports.twins import Twins
 from consumer.state import in_force, monitoring_log
 from consumer.state.incidents import Incident
@@ -28,6 +30,10 @@ class AnsweredIncident(Incident):
     within: Duration
     """The agreed time to respond."""
     response: Literal["in time", "late", "overdue", "waiting", "not needed"]
+    subjects: list[str]
+    """What its alerts were about."""
+    on_labels: list[str]
+    """What labels went on to show: the headline and the effect are from when it fired."""
     remarks: list[Remark]
     """All verdicts and notes, oldest first."""
     cost: IncidentCost | None = None
@@ -66,6 +72,7 @@ def _answered(books: Books, incident: Incident, story: Sequence[LogEntry], now: 
     within = getattr(_agreed(books, told_at), incident.severity).within
     waited = (answers[0].time if answers else now) - told_at
     outcomes = ("in time", "late") if answers else ("waiting", "overdue")
+    alerts = [entry.alert for entry in story if entry.alert and entry.kind == "raised"]
     return AnsweredIncident(
         **dict(incident),
         told_at=told_at,
@@ -75,6 +82,8 @@ def _answered(books: Books, incident: Incident, story: Sequence[LogEntry], now: 
         response_seconds=waited / SECOND if answers else None,
         within=within,
         response=outcomes[waited > within] if needs_verdict(incident) else "not needed",
+        subjects=list(dict.fromkeys(subject_name(own.feature, own.detector) for own in alerts)),
+        on_labels=[a.summary for a in alerts if a.detector in ON_LABELS and a.summary != incident.summary],
         remarks=[
             Remark.model_validate(entry, from_attributes=True)
             for entry in story

@@ -110,7 +110,8 @@ class Sheet:
             Plot("PSI by day", lines, "all traffic", marks=self._marks, figure=formats.fixed, rooted=True),
             Plot("Events by day", [events], marks=self._marks, from_zero=True),
         ]
-        times, heads = [daily.day_start(day, zone) for day in days], [str(date.fromordinal(d)) for d in days]
+        times = [daily.day_start(day + 1, zone) for day in days]  # As in every chart, a period is at its end.
+        heads = [str(date.fromordinal(day)) for day in days]
         return [plot.over_time(times, zone, heads) for plot in plots]
 
     def performance_charts(self, found: PeriodPerformance) -> list[Chart | None]:

@@ -12,6 +12,12 @@ from driftgauge.options import DEFAULT_SETTINGS
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
+def collect_seldom() -> None:
+    """A Kafka client makes objects for every message. Collect less often, and never among the imports."""
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+
+
 def run(
     config: SettingsFile = DEFAULT_SETTINGS,
     until_caught_up: Annotated[
@@ -28,9 +34,7 @@ def run(
     with open_project(config, create=True) as (settings, store):
         start_logging(settings.log_format)
         service = Service(settings, store, until_caught_up=until_caught_up, config=config)
-        # A Kafka client makes objects for every message. Collect less often, and never among the imports.
-        gc.freeze()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        collect_seldom()
         with service.serving():
             service.run()
         if until_caught_up or as_json or fail_on:

@@ -145,7 +145,7 @@ def performance(
     """Each measure with its interval, beside its estimate."""
     own = [point.performance for point in points]
     for name in measures:
-        estimates = [getattr(part, f"estimated_{name}", None) for part in own]
+        estimates = [None if _has_few_predictions(p) else getattr(p, f"estimated_{name}", None) for p in own]
         lines = [
             _measured("measured, 95% interval", own, name, "c0"),
             ChartLine("estimated without labels", estimates, "c1"),
@@ -220,8 +220,14 @@ def _by_prediction(plot: Plot, points: Sequence[PerformancePoint], timezone: str
 
 
 def _measured(name: str, parts: Sequence[Performance], measure: str, look: str) -> ChartLine:
-    bands = [part.intervals.get(measure) for part in parts]
-    return ChartLine(name, [getattr(part, measure) for part in parts], look, bands)
+    """A few labels make no point: one right answer would look like a recovery."""
+    known = [part if part.labelled >= LEAST_FOR_A_MEAN else None for part in parts]
+    bands = [part.intervals.get(measure) if part else None for part in known]
+    return ChartLine(name, [getattr(part, measure, None) for part in known], look, bands)
+
+
+def _has_few_predictions(part: Performance) -> bool:
+    return part.labelled < LEAST_FOR_A_MEAN * (part.coverage or 0)
 
 
 def _bin_look(found: Course, position: int) -> str:

@@ -159,8 +159,8 @@ def performance_rows(columns: Mapping[str, Performance]) -> list[str]:
     return [name for name in Performance.model_fields if name in known]
 
 
-def costs(columns: Mapping[str, Performance]) -> dict[str, list[str]]:
-    return cost_rows([own.cost for own in columns.values()])
+def costs(columns: Iterable[Performance]) -> dict[str, list[str]]:
+    return cost_rows([own.cost for own in columns])
 
 
 def labelled_window(labels: LabelsReport) -> str | None:

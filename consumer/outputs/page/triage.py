@@ -6,7 +6,7 @@ from typing import NamedTuple
 from consumer.alerts.active import needs_verdict
 from consumer.outputs.page import formats
 from consumer.outputs.page.addresses import LiveLinks
-from consumer.outputs.reports.incidents import IncidentReport, Moment, subject_name
+from consumer.outputs.reports.incidents import IncidentReport, Moment, alert_subject
 from consumer.outputs.reports.model import SliceReport, Status
 from consumer.outputs.view import (
     LEVELS,
@@ -17,9 +17,8 @@ from consumer.outputs.view import (
 from consumer.state.alerts import Alert
 from consumer.state.incidents import Incident
 from consumer.state.monitoring_log import LogEntry
-from sketches.layout import ALL
 
-__all__ = ["problem_lines"]
+__all__ = ["alert_subject", "problem_lines"]
 
 
 def waits(incident: IncidentReport) -> bool:
@@ -68,10 +67,6 @@ def light_links(view: ModelView, go: LiveLinks) -> dict[str, str]:
         if aspect := view.aspect(concern):
             found[aspect] = go.incident(concern.incident if isinstance(concern, Alert) else concern.id)
     return found
-
-
-def subject(alert: Alert) -> str:
-    return subject_name(alert.feature, alert.detector) + f" in {alert.segment}" * (alert.segment != ALL)
 
 
 class _Circumstance(NamedTuple):

@@ -69,6 +69,10 @@ def subject_name(feature: str, detector: str) -> str:
     return detector.replace("_", " ") if feature == WHOLE_MODEL else feature
 
 
+def alert_subject(alert: Alert) -> str:
+    return subject_name(alert.feature, alert.detector) + f" in {alert.segment}" * (alert.segment != ALL)
+
+
 def incident_reports(
     transaction: Transaction, incident_ids: Iterable[str], spec: ModelSpec | None = None
 ) -> list[IncidentReport]:
@@ -127,8 +131,9 @@ def _evidence(incident: Incident, alert: Alert) -> Iterator[Moment]:
     about = {"alert": alert.id, "feature": alert.feature, "detector": alert.detector}
     yield Moment(time=alert.fired_at, kind=kind, text=alert.summary, severity=alert.severity, **about)
     if alert.resolved_at is not None:
-        subject = alert.feature + f" in {alert.segment}" * (alert.segment != ALL)
-        yield Moment(time=alert.resolved_at, kind="cleared", text=subject, severity=None, **about)
+        yield Moment(
+            time=alert.resolved_at, kind="cleared", text=alert_subject(alert), severity=None, **about
+        )
 
 
 def _remark(said: Remark) -> Moment:

@@ -14,12 +14,12 @@ from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from consumer.labels.timeline import TimeRange
 from consumer.outputs import pacing
-from consumer.outputs.page import FinishedRun, render_comparison, render_run
+from consumer.outputs.page import FinishedRun, charts, render_comparison, render_run
 from consumer.outputs.page.addresses import LiveLinks
 from consumer.outputs.page.site import Site
 from consumer.outputs.reports import archive, log_search
 from consumer.outputs.reports.comparison import Comparison
-from consumer.outputs.reports.labels import EarlierModelReport, LabelsReport, Performance
+from consumer.outputs.reports.labels import EarlierModelReport, LabelsReport, Performance, PerformancePoint
 from consumer.outputs.reports.reporter import Reporter
 from consumer.outputs.reports.study import study
 from consumer.outputs.snapshot import ModelViews
@@ -133,6 +133,23 @@ def test_runbook_links_lead_to_the_runbook_of_the_settings(days):
     for address in ("?", "?view=incidents", followed(site, "?", "What happened")):
         assert followed(site, address, "Runbook") == "https://wiki.example/run?a&b#driftgaugedriftred"
         assert 'href="runbook' not in site.answer(address[1:])[1]
+
+
+def test_a_period_with_one_label_is_no_recovery():
+    days = (
+        Performance(labelled=n, coverage=1, auc=x, estimated_auc=x)
+        for n, x in ((99, 0.6), (99, 0.7), (1, 0.987))
+    )
+    points = [PerformancePoint(time=START + i * DAY, performance=own) for i, own in enumerate(days)]
+    (chart,) = charts.performance(["auc"], points, None, [], "UTC")
+    assert "0.700" in chart.readout and "0.987" not in chart.readout
+
+
+def test_a_green_light_names_a_slice_that_is_over_its_threshold():
+    view = view_of(replayed(incident=False))
+    assert view.lights()["inputs"] == ("ok", "Within the thresholds")
+    view.report.windows["1h"].segments["country=FR"]["amount"].status = "red"
+    assert view.lights()["inputs"].reason.endswith("over a threshold for now: amount in country=FR")
 
 
 def test_serving_does_not_import_the_template_engine_or_the_charts():
@@ -279,7 +296,7 @@ def test_views_take_no_more_than_their_share_of_the_time(monkeypatch):
     def sleep(seconds):
         clock.now += seconds
 
-    fake = SimpleNamespace(monotonic=lambda: clock.now, thread_time=lambda: clock.worked, sleep=sleep)
+    fake = SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep)
     monkeypatch.setattr(pacing, "time", fake)
     pacer, began = pacing.Pacer(), []
     for _ in range(1000):

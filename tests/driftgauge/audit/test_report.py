@@ -180,6 +180,7 @@ def test_incidents_have_their_verdicts_and_response_times(project):
     )
     assert [remark["author"] for remark in first["remarks"]] == ["first", HOSTILE]
     assert (second["verdict"], second["response"], second["resolved_at"]) == (None, "overdue", None)
+    assert (first["subjects"], first["on_labels"]) == (["other"], [])
     assert list(document["left_out"]) == ["new"]
     from_python = driftgauge.report("2026-01-01", "2026-04-01", settings=project).to_dict()
     assert from_python["models"] == document["models"]
