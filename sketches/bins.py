@@ -98,11 +98,18 @@ class NumericBins:
         cuts = [self.edges[cut] for cut in self.cuts]
         digits = next((d for d in (4, 6) if len({f"{cut:.{d}g}" for cut in cuts}) >= 0.5 * len(cuts)), 12)
         form = ",.15g" if max(map(abs, cuts), default=0) >= 9999.5 else ".15g"  # A year has no comma.
-        ends = ["-inf", *(format(float(f"{round(cut, 9) + 0.0:.{digits}g}"), form) for cut in cuts), "inf"]
+        ends = ["-inf", *(format(float(f"{self._plain(cut):.{digits}g}"), form) for cut in cuts), "inf"]
         names = [f"= {low}" if low == high else f"{low} to {high}" for low, high in pairwise(ends)]
         if cuts:
             names[0], names[-1] = f"below {ends[1]}", f"above {ends[-2]}"
         return [*names, "missing", "invalid"]
+
+    def _plain(self, cut: float) -> float:
+        """Without its margin. A tiny edge is zero's only if no other comes near, as probabilities do."""
+        if abs(cut) >= 1e-6:
+            return round(cut, 9)
+        larger = min((abs(edge) for edge in self.edges if abs(edge) > 2 * abs(cut)), default=1.0)
+        return 0.0 if abs(cut) < 1e-9 * larger else cut
 
     def index(self, column: Column) -> Indices:
         """The fine bin of each value."""

@@ -117,7 +117,8 @@ def built_for_version(
     if data:
         return built(data)
     with _latest(settings.kafka, own.topic, settings.schema_registry, most) as latest:
-        return built(topic_dataset(latest, own), latest)
+        classes = [column for column in input_columns(old) if column.of_class]
+        return built(topic_dataset(latest, own, classes), latest)
 
 
 def _filled(chunks: Iterator[Rows]) -> tuple[int, set[str]]:

@@ -57,7 +57,8 @@ def measures_table(
         result.add_row(f"estimated {row}*" if name.startswith("estimated_") else row, *figures)
         if name == (headline or measures[0]):
             result.add_row("  95% interval", *(_interval(part, name) for part in shown), style="dim")
-    for name in list(dict.fromkeys(name for part in shown for name in part.class_recall))[:_MOST_ROWS]:
+    classes = _classes_to_show(shown)
+    for name in classes[:_MOST_ROWS]:
         figures = (optional_figure(part.class_recall.get(name)) for part in shown)
         result.add_row(plain(f"recall of {name}"), *figures)
     for title, cells in cost_rows([part.cost for part in shown]).items():
@@ -67,6 +68,10 @@ def measures_table(
     )
     result.add_row("verdict", *verdicts)
     parts: list[RenderableType] = [result]
+    if len(classes) > _MOST_ROWS:
+        parts.append(
+            Text(f"Recall of the {_MOST_ROWS} classes that look worst, of {len(classes)}: see --json", "dim")
+        )
     if any(name.startswith("estimated_") for name in measures):
         note = "* From scores alone: blind to a change in the relation between inputs and outcome."
         parts.append(Text(note, "dim"))
@@ -74,6 +79,17 @@ def measures_table(
     for name, part in [own for own in confused if not own[0].endswith("reference")][:1]:
         parts += [Text(), _confusion_table(printable(name), part)]
     return Group(*parts)
+
+
+def _classes_to_show(parts: list[Performance]) -> list[str]:
+    """Where not all fit, those lead whose recall is surest to be under the first column's, or else low."""
+    classes = list(dict.fromkeys(name for part in parts for name in part.class_recall))
+    usual = parts[0].class_recall if len(parts) > 1 else {}
+
+    def room(name: str) -> float:
+        return parts[-1].class_recall_intervals.get(name, (1, 1))[1] - usual.get(name, 0)
+
+    return classes if len(classes) <= _MOST_ROWS else sorted(classes, key=room)
 
 
 def _confusion_table(heading: str, part: Performance) -> RenderableType:

@@ -1,6 +1,7 @@
 """Reports as tables for a terminal."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping
 from io import StringIO
 
 from rich import box
@@ -17,6 +18,7 @@ from consumer.times import MINUTE, SECOND, Duration, wall_clock, written
 STYLES = {"ok": "green", "yellow": "bold yellow", "red": "bold red", "insufficient": "dim"}
 STYLES |= {"no harm": STYLES["ok"], "harm": STYLES["red"]}
 _MOST_SEGMENT_ROWS = 15
+_MOST_CLASS_ROWS = 5
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -55,14 +57,24 @@ def window_table(window: WindowReport, title: str = "") -> RenderableType:
     faults = ">missing", ">invalid", ">unseen", ">out of range"
     features = table("feature", "status", ">PSI", ">KS", *faults, "moved most")
     gravity = {name: (LEVELS.index(found.status), found.psi or 0) for name, found in window.features.items()}
-    for name, feature in sorted(window.features.items(), key=lambda item: gravity[item[0]], reverse=True):
+    ranked = dict(sorted(window.features.items(), key=lambda item: gravity[item[0]], reverse=True))
+    # Probabilities all move with the inputs, and would bury them.
+    folded = [name for name, feature in ranked.items() if feature.of_class is not None][_MOST_CLASS_ROWS:]
+    others = Counter[str](ranked.pop(name).status for name in folded)
+    for name, feature in ranked.items():
         figures = _figure(feature.psi, ".4f"), _figure(feature.ks, ".3f")
         shares = feature.missing_rate, feature.invalid_rate, feature.unseen_rate, feature.out_of_range_rate
         rates = (share_figure(share) if share else "" for share in shares)
         moved = plain(moved_most(feature))
         features.add_row(plain(name), status_text(feature.status), *figures, *rates, moved)
     notes = [plain(f"left out: {name} ({reason})", "dim") for name, reason in window.left_out.items()]
-    return Group(plain(heading, "bold"), features, *_segment_table(window), *_contract_table(window), *notes)
+    more = (
+        [Text(f"and the probabilities of more classes ({counted(others)}): see --json", "dim")]
+        if others
+        else []
+    )
+    tables = *_segment_table(window, folded), *_contract_table(window)
+    return Group(plain(heading, "bold"), features, *more, *tables, *notes)
 
 
 def spaced(parts: Iterable[RenderableType]) -> RenderableType:
@@ -99,12 +111,13 @@ def model_summary(name: str, report: ModelReport) -> RenderableType:
     return Group(*lines)
 
 
-def _segment_table(window: WindowReport) -> list[RenderableType]:
+def _segment_table(window: WindowReport, folded: Container[str]) -> list[RenderableType]:
     drifted = [
         (report.psi or 0, segment, name, report.status)
         for segment, features in window.segments.items()
         for name, report in features.items()
         if report.status in ("yellow", "red")
+        and not (name in folded and window.features[name].status == report.status)
     ]
     result = table("segment", "feature", "status", ">PSI")
     for psi, segment, name, status in sorted(drifted, reverse=True)[:_MOST_SEGMENT_ROWS]:

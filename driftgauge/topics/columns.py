@@ -1,6 +1,6 @@
 """A topic's messages as a table in memory, so that their columns are judged as a file's are."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -82,11 +82,15 @@ def _dataset(columns: Mapping[str, list[Any]]) -> Dataset:
     return Dataset(InMemory("the messages", [CellBatch(rows, cells, 1)]))
 
 
-def topic_dataset(topic: TrainingTopic, events: EventSettings) -> Dataset:
-    """The model's latest messages. JSON is taken whole; of other formats, the columns that `peek` finds."""
+def topic_dataset(topic: TrainingTopic, events: EventSettings, classes: Sequence[ColumnSpec] = ()) -> Dataset:
+    """The model's latest messages. JSON is taken whole.
+
+    Of other formats: the columns that `peek` finds, and the probabilities of these classes.
+    """
     latest = replace(topic, ranges=newest(topic.ranges, _SAMPLE_MESSAGES))
     batches, size = [], 0
-    for batch in (_json_batches if events.format == "json" else _decoded_batches)(latest, events):
+    is_json = events.format == "json"
+    for batch in _json_batches(latest, events) if is_json else _decoded_batches(latest, events, classes):
         batches.append(batch)
         if (size := size + sum(cells.nbytes for cells in batch.columns.values())) > _SAMPLE_BYTES:
             break
@@ -107,7 +111,9 @@ def _json_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellB
         yield CellBatch(len(records), record_columns(records, topic.name, None), 1)
 
 
-def _decoded_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellBatch]:
+def _decoded_batches(
+    topic: TrainingTopic, events: EventSettings, classes: Sequence[ColumnSpec]
+) -> Iterator[CellBatch]:
     fields, found = events.fields, sample(list(topic.reader.read(newest(topic.ranges, 200))), topic.registry)
     guessed = {c.name: c for c in guess_columns(found, keep_all=True) if c.role == "feature"}
     features, embeddings = (
@@ -117,7 +123,9 @@ def _decoded_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[Ce
     wanted = [
         embeddings.get(name) or ColumnSpec(name, "categorical", meaning=Meaning("text"))
         for name in dict.fromkeys([*features, *fields.paths])
+        if all(name != own.name for own in classes)
     ]
+    wanted += [own._replace(kind="categorical", meaning=Meaning("text")) for own in classes]
     wanted += [ColumnSpec(role, "categorical", role) for role in _OUTPUTS if getattr(fields, role)]
     for rows in topic.rows(events, wanted):
         cells = {

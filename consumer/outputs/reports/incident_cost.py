@@ -94,7 +94,7 @@ class _Pricing:
             estimate=estimate,
             circumstances=known.during(period, counts[0])._replace(is_defect=is_defect),
         )
-        if report is None or (report.loss is None and report.estimated_loss is None):
+        if report is None or not (report.figures or report.is_withheld):
             return None
         cost = IncidentCost(
             **dict(report),
@@ -155,6 +155,9 @@ def _sentence(cost: IncidentCost, timezone: str, is_defect: bool) -> str:
             text += f", which is {_more_or_less(cost.excess, cost.unit)} (95%: {cost.interval('excess')})"
         text += f"; {cost.unpriced:,} of them had no usable amount" * bool(cost.unpriced)
         sentences, cases = [f"{text}."], f"all {cost.predictions:,}"
+    elif cost.is_withheld:
+        sentences = [f"Errors of one kind on {cases} are too few to give their cost."]
+        cases = "them"
     if cost.estimated_excess is not None:
         guess = _more_or_less(cost.estimated_excess, cost.unit, is_guess=True)
         basis = "the flag rate" if is_defect else "the scores"

@@ -52,6 +52,8 @@ class FeatureReport(SliceReport):
     reference_std: float | None
     importance: float | None = None
     """The share of the output's variance that this input accounts for."""
+    of_class: str | None = None
+    """The class whose probability it is."""
     yellow_at: float
     red_at: float
     bins: list[BinReport]

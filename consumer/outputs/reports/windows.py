@@ -46,6 +46,7 @@ def window_report(
         "reference_mean": _of_many(means, valid),
         "reference_std": _of_many(np.sqrt(squares / np.maximum(valid - 1, 1)), valid),
         "importance": list(map(reference.importance.share, layout.names)),
+        "of_class": list(map(reference.probabilities.get, layout.names)),
         "yellow_at": yellow[0].tolist(),
         "red_at": red[0].tolist(),
     }

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from pytest import approx
 from sklearn import metrics
 
@@ -14,8 +15,10 @@ import driftgauge
 from consumer.config.reference_file import load_reference
 from driftgauge import InputError
 from tests.cases import write
-from tests.classes import CLASSES, table_of, tickets
+from tests.classes import CLASSES, drawn, table_of, tickets
 from tests.command import result, run
+from tests.consumer.decode.registry import avro_schema
+from tests.consumer.decode.topics import publish
 
 TRAIN, LIVE = tickets(4000, 1), tickets(8000, 2, day=2, days=4, shift=1.5)
 COLUMNS = [f"p_{name}" for name in CLASSES]
@@ -83,6 +86,24 @@ def test_a_retraining_finds_the_columns_again_and_a_new_class_too():
         assert reference.performance["scorer"]["columns"] == len(classes)
 
 
+def test_a_version_gets_its_reference_from_an_avro_topic(kafka, topic, registry):
+    train = lines("train.jsonl", [row | {"v": "v1"} for row in nested(tickets(600, 1), "list")])
+    result("init", train, "--score", "proba", "--ignore", "noise", "--model-version", "v", *FLAGS)
+    settings = yaml.safe_load(Path("driftgauge.yaml").read_text())
+    settings |= {"kafka": {"bootstrap_servers": kafka.address}, "schema_registry": {"url": registry.url}}
+    settings["models"]["m"] |= {"topic": (name := topic()), "format": "avro"}
+    Path("driftgauge.yaml").write_text(yaml.safe_dump(settings))
+    types = dict.fromkeys(["id", "country", "queue", "v"], "string") | dict.fromkeys(
+        ["amount", "age"], "double"
+    )
+    schema = avro_schema(ts="long", proba={"type": "array", "items": "float"}, **types)
+    events = [row | {"v": "v2"} for row in nested(tickets(1100, 2), "list")]
+    publish(kafka.address, name, registry.avro(schema, events))
+    result("reference", "build", "--for-version", "v2")
+    own = load_reference(Path("m.reference.json")).versions["v2"]
+    assert own.probabilities == {f"proba.{i}": name for i, name in enumerate(sorted(CLASSES))}
+
+
 def test_the_gate_fails_a_model_that_ranks_worse_and_the_table_shows_the_matrix():
     worse = tickets(4000, 4)
     worse["queue"][:1500] = np.random.default_rng(0).permutation(worse["queue"][:1500])
@@ -99,6 +120,27 @@ def test_the_gate_fails_a_model_that_ranks_worse_and_the_table_shows_the_matrix(
     assert gate.status == 3
     assert confused in gate.out.partition("Confusion matrix: current")[2].split()
     assert f'title="loan">loan<td>{confused}<td>' in Path("r.html").read_text()
+
+
+def test_many_classes_bury_neither_an_input_nor_the_class_that_fails():
+    random, names = np.random.default_rng(0), np.array([f"c{i:02}" for i in range(30)])
+    tables = []
+    for shift in (0, 1):
+        amount = random.normal(shift / 2, size=1500)
+        logits = 12 * random.normal(size=(1500, 30))
+        logits[:, :20] -= 15 * shift
+        chances, truths = drawn(random, logits)
+        truths[: 200 * shift] = 29
+        tables.append(
+            {"amount": amount, "y": names[truths]}
+            | dict(zip("p_" + names.astype(object), chances.T, strict=True))
+        )
+    found = driftgauge.compare(*tables, score="p_*", label="y")
+    rows = [line.split()[0] for line in str(found).splitlines() if line.startswith(("p_", "amount"))]
+    assert (len(rows), rows[-1], len(found)) == (6, "amount", 31)
+    assert re.search(r"more classes \(\d+ red", str(found))
+    assert "recall of c29" in str(found)
+    assert re.fullmatch(r"below [\d.]+e-\d\d", found["p_c00"].bins[0].name)
 
 
 def test_weights_apply_to_every_measure():
