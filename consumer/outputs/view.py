@@ -97,20 +97,16 @@ class ModelView:
     def _drift(self, aspect: str, names: set[str]) -> Light:
         if light := self._alerted(aspect):
             return light
-        statuses = [
-            (name if segment == ALL else f"{name} in {segment}", found.status)
-            for window in self.report.all_windows()
-            for segment, features in _by_segment(window).items()
-            for name, found in features.items()
-            if name in names and found.status != "insufficient"
-        ]
         if not self.fresh:
             return _NOT_KNOWN
-        if not statuses:
+        windows = self.report.all_windows()
+        if all(
+            own.features[n].status == "insufficient" for own in windows for n in names & own.features.keys()
+        ):
             if names & self.report.judged_by_cusum:
                 return Light("ok", "No alert from CUSUM, which judges it alone: too few events for PSI")
             return Light("insufficient", "Too little data")
-        if over := [name for name, status in statuses if status != "ok"]:
+        if over := [subject for own in windows for subject in _over_a_threshold(own, names)]:
             if any(incident.expected and incident.resolved_at is None for incident in self.report.incidents):
                 return Light("ok", f"In a known event; over a threshold: {listed(over, 2)}")
             return Light("ok", f"No alert; over a threshold for now: {listed(over, 2)}")
@@ -174,8 +170,14 @@ class ModelView:
         return Light("ok", "Events are arriving")
 
 
-def _by_segment(window: WindowReport) -> dict[str, Mapping[str, SliceReport]]:
-    return {ALL: window.features, **window.segments}
+def _over_a_threshold(window: WindowReport, names: set[str]) -> list[str]:
+    parts: dict[str, Mapping[str, SliceReport]] = {ALL: window.features, **window.segments}
+    return [
+        name if segment == ALL else f"{name} in {segment}"
+        for segment, features in parts.items()
+        for name, found in features.items()
+        if found.status in ("yellow", "red") and name in names
+    ]
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ __all__ = [
 ]
 
 _GRID_FEATURES = 8
+_MOSTLY = 0.75
 _POPULATIONS = {"champion": "Live, on the challenger's rows", "treated": "Outside the holdout"}
 
 
@@ -128,13 +129,9 @@ class Grid(NamedTuple):
 
 
 def segment_grid(windows: Mapping[str, WindowReport], among: Iterable[str] | None = None) -> Grid | None:
-    """The shortest of the windows that can judge the most slices, and the features that moved most in one."""
-
-    def judged(length: str) -> int:
-        slices = windows[length].segments.values()
-        return sum(any(part.status != "insufficient" for part in parts.values()) for parts in slices)
-
-    length = max(windows, key=judged)
+    """The shortest of the windows that judge most of what any can, and the features that moved most."""
+    judged = {n: sum(part.status != "insufficient" for part in slices(own)) for n, own in windows.items()}
+    length = next(name for name, count in judged.items() if count >= _MOSTLY * max(judged.values()))
     window = windows[length]
     worst = {
         name: max((_drift(parts[name]) for parts in window.segments.values() if name in parts), default=None)
