@@ -56,11 +56,16 @@ class ParkedAlerts(BaseModel):
         }
         for alert in [alert for alert in self.alerts.values() if alert.incident in renamed]:
             self.alerts[alert.id] = alert.model_copy(update={"incident": renamed[alert.incident]})
-        repeats = {(alert.subject, alert.gravity, alert.incident): alert for alert in self.open}
+        repeats = {_gist(alert): alert for alert in self.open}
         for alert in [alert for alert in shown if alert.id not in self.alerts]:
-            if repeat := repeats.get((alert.subject, alert.gravity, alert.incident)):
+            if repeat := repeats.get(_gist(alert)):
                 del self.alerts[repeat.id]
                 self.alerts[alert.id] = alert
+
+
+def _gist(alert: Alert) -> object:
+    """A ticket that gives other advice is news. A page is not worth repeating for that."""
+    return alert.subject, alert.gravity, alert.incident, alert.gravity == "red" or alert.cause
 
 
 def _unknown(transaction: Transaction, alert: Alert) -> Iterator[Alert]:

@@ -196,6 +196,15 @@ def test_an_incident_goes_on_when_going_back_finds_another_leader(model):
     assert page in shown.open
 
 
+def test_going_back_replaces_a_review_whose_advice_came_of_the_reverted_settings(model):
+    subject, words = Subject("(model)", "all", "review"), {"onset": START, "summary": "", "incident": "harm"}
+    stand_in, resumed = AlertTracker("fraud", "reference"), AlertTracker("fraud", "reference")
+    wrong = stand_in.fire(subject, "yellow", at=START + MINUTE, cause="refit", **words)
+    right = resumed.fire(subject, "yellow", at=START + 2 * MINUTE, cause="investigate", **words)
+    news = ParkedAlerts(alerts={right.id: right}).news(model.transaction(), model.spec, [wrong], START + HOUR)
+    assert news == [wrong.cleared(START + HOUR), right]
+
+
 def test_a_retraining_without_room_waits_and_is_not_replaced_by_a_promotion(model):
     transact(model.store, "fraud", lambda t: switch.deploy(t, CHANGES["reference"][0], {}))
     revision = model.transaction().get(in_force.KEY)
