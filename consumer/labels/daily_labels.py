@@ -17,10 +17,18 @@ from sketches.performance.scorer import add_terms
 _CELLS_AT_ONCE = 500_000
 
 
-def add_to_days(transaction: Transaction, layout: LabelLayout, tenure: str, parts: Sequence[Entries]) -> None:
+def add_to_days(
+    transaction: Transaction,
+    layout: LabelLayout,
+    tenure: str,
+    parts: Sequence[Entries],
+    left_out: Sequence[Entries],
+) -> None:
     """Of the lines, all traffic and the slices are kept."""
     spec, names, width = layout.spec, layout.names, layout.scorer.width
     parts = [p for p in parts if len(p.made) and not (isinstance(p.line, int) and p.line >= len(names))]
+    parts += [part._replace(line=len(names)) for part in left_out if len(part.made)]
+    lines = len(names) + 1
     if not parts:
         return
     buckets = [part.made // spec.bucket for part in parts]
@@ -28,19 +36,21 @@ def add_to_days(transaction: Transaction, layout: LabelLayout, tenure: str, part
     days = np.array([daily.day_of_bucket(spec, number) for number in numbers.tolist()])
     filled, position = np.unique(days, return_inverse=True)
     positions: list[Indices] = [position[numbers.searchsorted(own)] for own in buckets]
-    model_id, at_once = layout.model_id, max(_CELLS_AT_ONCE // (len(names) * width), 1)
+    model_id, at_once = layout.model_id, max(_CELLS_AT_ONCE // (lines * width), 1)
     for first in range(0, len(filled), at_once):
         keys = [
             daily.day_key("labels", day, spec.version) for day in filled[first : first + at_once].tolist()
         ]
-        counts = np.zeros((len(keys), len(names), width), np.int64)
+        counts = np.zeros((len(keys), lines, width), np.int64)
         for part, own in zip(parts, positions, strict=True):
             inside = (own >= first) & (own < first + at_once)
             chosen = part.where(inside)
-            add_terms(counts, (own[inside] - first) * len(names) + chosen.line, chosen.terms)
+            add_terms(counts, (own[inside] - first) * lines + chosen.line, chosen.terms)
         transaction.get_many(keys)
-        for key, added in zip(keys, counts, strict=True):
+        for key, added, missed in zip(keys, counts[:, :-1], counts[:, -1, :2], strict=True):
             record: LabelsRecord = daily.load(transaction, key) or {}
             stored = record.setdefault(model_id, {}).get(tenure)
-            record[model_id][tenure] = DayLabels.of(names, added + stored.counts(width) if stored else added)
+            share = DayLabels.of(names, added + stored.counts(width) if stored else added)
+            share.left_out = (missed + stored.left_out if stored else missed).tolist()
+            record[model_id][tenure] = share
             transaction.put(key, pack(record))

@@ -146,7 +146,9 @@ class LabelJoin:
                 LeftOut(transaction, self.layout, state.pages, number).add(missed)
         counters.add(matcher.entries, now, state.untested)
         state.tenure = daily.tenure_after(transaction, self._spec, state.tenure, "labels")
-        add_to_days(transaction, self.layout, state.tenure, matcher.entries)
+        add_to_days(
+            transaction, self.layout, state.tenure, matcher.entries, matcher.left_out[state.model_number]
+        )
         counted = chain(matcher.entries, *matcher.earlier_entries.values())
         state.latest = max([state.latest, *(int(part.arrived.max(initial=NEVER)) for part in counted)])
         for model in state.earlier:
@@ -157,7 +159,7 @@ class LabelJoin:
             )
             history = earlier_history(transaction, layout, model)
             history.add([(part.made // history.span, part) for part in parts])
-            add_to_days(transaction, layout, state.tenure, parts)
+            add_to_days(transaction, layout, state.tenure, parts, matcher.left_out[model.number])
             arrivals, _ = earlier_steps(transaction, layout, model)
             arrivals.add([StepEntries(p.arrived // step, p.made // step, p.line, p.terms) for p in parts])
         for arrival in matcher.earlier_arrivals:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from consumer.labels.counters import CounterPages, Entries, PerformanceCounters
 from consumer.labels.layout import OF_A_PART, LabelLayout, Records
 from consumer.labels.timeline import TimeRange
 from consumer.store.transaction import Transaction
-from sketches.columns import Floats
-from sketches.performance.scorer import Term, fixed_point
+from sketches.columns import Floats, Integers
+from sketches.performance.scorer import LABELLED, PREDICTIONS, Term, fixed_point
 
 _UNIT = 2.0**-20
 _SHAPE = 256, 1, 2
@@ -18,6 +20,12 @@ def left_out_entries(records: Records, cell: int, cases: Floats | float) -> Entr
     """So many cases for each of these predictions."""
     amounts = fixed_point((records["decision"] != OF_A_PART) * cases, _UNIT)
     return Entries(records["time"], records["time"], 0, [Term(cell, amounts)]).where(amounts != 0)
+
+
+def scales(left_out: Integers, counted: Integers) -> list[float]:
+    """How many cases a prediction that was counted stands for, and a label."""
+    found = 1 + _UNIT * left_out.clip(0) / np.maximum(counted[[PREDICTIONS, LABELLED]], 1)
+    return list(found.tolist())
 
 
 class LeftOut:
@@ -43,7 +51,7 @@ class LeftOut:
         for series, kept in (self.buckets, self._layout.spec.retention.window), (self.steps, history):
             series.forget_before((now - kept) // series.span)
 
-    def during(self, period: TimeRange) -> Floats:
-        """The predictions left out, and about how many labels. The period is of whole steps or buckets."""
+    def during(self, period: TimeRange) -> Integers:
+        """Of whole steps or buckets."""
         series = self.steps if period == period.widened(self.steps.span) else self.buckets
-        return series.total(period.start // series.span, period.stop // series.span)[0] * _UNIT  # type: ignore[no-any-return]
+        return series.total(period.start // series.span, period.stop // series.span)[0]  # type: ignore[no-any-return]

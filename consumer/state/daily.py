@@ -68,6 +68,8 @@ class DayLabels(msgspec.Struct):
     cells: np.ndarray
     """The steps from each filled cell to the next, which compress better than their positions."""
     values: np.ndarray
+    left_out: list[int] = msgspec.field(default_factory=lambda: [0, 0])
+    """Past the cap: the predictions and labels that the sample missed, in fixed point."""
 
     @classmethod
     def of(cls, names: list[str], counts: np.ndarray) -> "DayLabels":

@@ -1,7 +1,7 @@
 """Performance in a period, for each model that made predictions in it. Models are never pooled."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import groupby
@@ -12,6 +12,8 @@ from pydantic import BaseModel
 from consumer.labels.counters import PerformanceCounters
 from consumer.labels.join import LabelJoin
 from consumer.labels.layout import LabelLayout
+from consumer.labels.left_out import scales
+from consumer.outputs.reports.circumstances import Circumstances
 from consumer.outputs.reports.labels import Performance, PerformancePoint
 from consumer.outputs.reports.performance import performance_report, reference_performance
 from consumer.state import daily
@@ -43,10 +45,12 @@ class _ModelCounts:
     layout: LabelLayout
     days: dict[int, Integers] = field(default_factory=dict)
     segments: dict[str, Integers] = field(default_factory=dict)
+    left_out: dict[int, Integers] = field(default_factory=lambda: defaultdict(lambda: np.zeros(2, np.int64)))
 
     def add(self, day: int, share: DayLabels) -> None:
         whole, *slices = share.counts(self.layout.scorer.width)
         self.days[day] = self.days.get(day, 0) + whole
+        self.left_out[day] += share.left_out
         for name, counts in zip(share.names[1:], slices, strict=True):
             self.segments[name] = self.segments.get(name, 0) + counts
 
@@ -106,15 +110,18 @@ def _add_earlier_days(books: Books, days: Days, tally: _ModelCounts) -> None:
 def _describe(tally: _ModelCounts, timezone: str) -> PeriodPerformance:
     layout, baseline, cost = tally.layout, tally.layout.baseline, tally.layout.spec.settings.cost
 
-    def measure(counts: Integers, segment: str = ALL) -> Performance:
-        found = performance_report(baseline, counts, layout.limits, segment, cost=cost)
+    def measure(days: Collection[int], segment: str = ALL) -> Performance:
+        """A slice has counters only for all the days."""
+        whole, left_out = (np.sum([own[day] for day in days], axis=0) for own in (tally.days, tally.left_out))
+        counts, known = tally.segments.get(segment, whole), Circumstances(False, *scales(left_out, whole))
+        found = performance_report(baseline, counts, layout.limits, segment, cost=cost, circumstances=known)
         delay = found.mean_delay_seconds if layout.spec.settings.labels else None
         return found.model_copy(update={"mean_delay_seconds": delay})
 
     def points(period_of: Callable[[int], object]) -> Iterator[PerformancePoint]:
         for _, group in groupby(sorted(tally.days), period_of):
             own = list(group)
-            found = measure(np.sum([tally.days[day] for day in own], axis=0))
+            found = measure(own)
             yield PerformancePoint(
                 start=daily.day_start(own[0], timezone),
                 time=daily.day_start(own[-1] + 1, timezone),
@@ -127,8 +134,8 @@ def _describe(tally: _ModelCounts, timezone: str) -> PeriodPerformance:
         version=layout.spec.version,
         watched=list(layout.scorer.watched),
         reference=reference_performance(baseline, layout.limits, cost=cost),
-        overall=measure(np.sum(list(tally.days.values()), axis=0)),
-        segments={name: measure(counts, name) for name, counts in segments.items()},
+        overall=measure(tally.days),
+        segments={name: measure(tally.days, name) for name in segments},
         reference_segments={
             name: own
             for name in segments

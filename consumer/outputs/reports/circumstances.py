@@ -3,15 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from consumer.labels.layout import LabelLayout
-from consumer.labels.left_out import LeftOut
+from consumer.labels.left_out import LeftOut, scales
 from consumer.labels.timeline import TimeRange
 from consumer.state.labels import NEVER, JoinState
 from consumer.store.transaction import Transaction
 from sketches.columns import Integers
-from sketches.performance.scorer import LABELLED, PREDICTIONS
 
 
 class Circumstances(NamedTuple):
@@ -39,10 +36,9 @@ class ModelCircumstances:
         if not self.layout.spec.settings.cost:
             return USUAL
         left_out = LeftOut(self.transaction, self.layout, self.state.pages, self.number).during(period)
-        scales = 1 + left_out.clip(0) / np.maximum(whole[[PREDICTIONS, LABELLED]], 1)
         is_defect = any(
             period.overlaps(TimeRange(drift.onset, drift.resolved_at or -NEVER))
             for drift in self.state.drifts.values()
             if drift.defect_from is not None
         )
-        return Circumstances(is_defect, *scales.tolist())
+        return Circumstances(is_defect, *scales(left_out, whole))

@@ -15,7 +15,15 @@ from consumer.state import in_force
 from consumer.store.connect import open_store
 from consumer.store.transaction import transact
 from consumer.times import DAY, HOUR
-from tests.consumer.labels.world import COUNTRIES, START, Traffic, flags, hashed, rows_of, usual_spec
+from tests.consumer.labels.world import (
+    COUNTRIES,
+    START,
+    Traffic,
+    flags,
+    hashed,
+    rows_of,
+    usual_spec,
+)
 from tests.driftgauge.audit.watched import Watched
 
 ZONE = "America/New_York"
@@ -166,3 +174,16 @@ def test_what_was_in_force_is_told_with_its_thresholds_and_contracts(report):
     assert report.in_force[3].thresholds[-1].calibrated
     changes = [entry.text for entry in report.log if entry.kind in ("settings", "reference")]
     assert changes[1].startswith("thresholds.red: 0.25 to 0.3")
+
+
+def test_past_the_cap_the_loss_is_that_of_all_traffic():
+    with Watched(
+        open_store(":memory:", "test"), changed(labels={"cap": 3000}), EVENTS, LABELS, START
+    ) as model:
+        for day in range(1, 6):
+            model.run_until(START + day * DAY)
+        [found] = model.report(START).performance
+    is_known = IS_KEPT & HAS_LABEL & ~TRAFFIC.after(4)
+    losses = np.where(TRUTH, 5, 1) * ((COLUMNS["score"] >= 0.5) != TRUTH)
+    assert found.overall.labelled < 0.8 * is_known.sum()
+    assert found.overall.cost.loss == pytest.approx(losses[is_known].sum(), rel=0.1)
