@@ -19,7 +19,7 @@ _NOT_FOUND = (40401, 40402, 40403)
 _NOT_UNDERSTOOD = (400, 404, 422)
 _FORBIDDEN = 403
 
-_Lookup = Callable[[str | None], Schema]
+_Fetch = Callable[[str | None], Schema]
 """Asks for one schema, in a format."""
 
 
@@ -109,7 +109,7 @@ class Registry:
         return FetchedSchema(kind, tuple(files))
 
     def _collect(
-        self, name: str, schema: Schema, lookup: _Lookup, kind: str, files: list[SchemaFile], seen: set[str]
+        self, name: str, schema: Schema, lookup: _Fetch, kind: str, files: list[SchemaFile], seen: set[str]
     ) -> None:
         for reference in schema.references or ():
             if reference.name and reference.name not in seen:
@@ -129,7 +129,7 @@ class Registry:
             cause = f"it refers to version {version} of {subject}, which the registry does not have"
             raise UnreadableSchemaError(cause) from None
 
-    def _descriptor(self, text: str, lookup: _Lookup) -> bytes | None:
+    def _descriptor(self, text: str, lookup: _Fetch) -> bytes | None:
         """A registry's own compiler is the best for what it took. Many ignore the request, or fail at it."""
         with suppress(ValueError):
             return b64decode(text, validate=True)  # Kept as a serializer sent it.
@@ -137,7 +137,7 @@ class Registry:
             return b64decode(self._ask(lookup, "serialized").schema_str or "", validate=True)
         return None
 
-    def _ask(self, lookup: _Lookup, form: str | None = None) -> Schema:
+    def _ask(self, lookup: _Fetch, form: str | None = None) -> Schema:
         """Past the client's caches, which do not tell one format from another."""
         self._client.clear_caches()  # type: ignore[no-untyped-call]
         return lookup(form)

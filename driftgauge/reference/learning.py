@@ -70,7 +70,7 @@ class Sensitivity(BaseModel):
         return f"{self.shift_sd:.2f} sd" if self.shift_sd else "none"
 
 
-class LeftOut(BaseModel):
+class LeftOutStretch(BaseModel):
     """A period that one feature, or the volume, has not learned from."""
 
     feature: str
@@ -90,7 +90,7 @@ class CalibrationSummary(BaseModel):
     false_page_every: str
     margin: float
     features: dict[str, Sensitivity]
-    left_out: list[LeftOut]
+    left_out: list[LeftOutStretch]
     warnings: list[str]
     notes: list[str] = []
 
@@ -191,7 +191,7 @@ def calibrated_on(
         margin=round(learned.margin, 2),
         features=_sensitivities(thresholds),
         left_out=[
-            LeftOut(
+            LeftOutStretch(
                 feature=t.feature,
                 start=max(t.start, start),
                 end=min(t.stop, end),
@@ -206,8 +206,8 @@ def calibrated_on(
     return Calibrated(reference, summary)
 
 
-def _left_out_notes(left_out: Sequence[LeftOut], timezone: str) -> list[str]:
-    groups: dict[object, list[LeftOut]] = {}
+def _left_out_notes(left_out: Sequence[LeftOutStretch], timezone: str) -> list[str]:
+    groups: dict[object, list[LeftOutStretch]] = {}
     for part in left_out:
         groups.setdefault(part.incident or (part.start, part.end), []).append(part)
     described = [_described(parts, timezone) for parts in groups.values()]
@@ -222,7 +222,7 @@ def _left_out_notes(left_out: Sequence[LeftOut], timezone: str) -> list[str]:
     return [f"What looks like an incident was left out: {named}. `calibrate --keep-incidents` keeps it."]
 
 
-def _described(parts: Sequence[LeftOut], timezone: str) -> str:
+def _described(parts: Sequence[LeftOutStretch], timezone: str) -> str:
     start, end = min(part.start for part in parts), max(part.end for part in parts)
     period = f"from {written(start, timezone)} to {written(end, timezone)}"
     return f"{parts[0].incident or ''} in {listed((part.feature for part in parts), 3)} {period}".lstrip()
