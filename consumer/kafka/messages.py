@@ -1,5 +1,6 @@
 """Messages as any source delivers them, and what a source must do."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -36,6 +37,25 @@ class Accessors(NamedTuple):
     key: Callable[[Any], bytes | None] = attrgetter("key")
 
 
+class RecordColumns(Sequence[Message]):
+    """Records that give one part of them all far quicker than they give each record."""
+
+    @abstractmethod
+    def values(self) -> list[bytes | None]: ...
+
+    @abstractmethod
+    def headers(self) -> list[Headers | None]: ...
+
+    @abstractmethod
+    def keys(self) -> list[bytes | None]: ...
+
+    @abstractmethod
+    def timestamps(self) -> NDArray[np.int64]: ...
+
+    @abstractmethod
+    def offsets(self) -> NDArray[np.int64]: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Messages:
     """Every message of one partition from offset `start` up to `end`.
@@ -52,20 +72,30 @@ class Messages:
     """Why the partition cannot be read from `end` on, as at a corrupt batch. `end` may then be `start`."""
 
     def values(self) -> list[bytes | None]:
+        if isinstance(self.records, RecordColumns):
+            return self.records.values()
         return list(map(self.read.value, self.records))
 
     def headers(self) -> list[Headers | None]:
+        if isinstance(self.records, RecordColumns):
+            return self.records.headers()
         return list(map(self.read.headers, self.records))
 
     def keys(self) -> list[bytes | None]:
+        if isinstance(self.records, RecordColumns):
+            return self.records.keys()
         return list(map(self.read.key, self.records))
 
     def timestamps(self) -> NDArray[np.int64]:
+        if isinstance(self.records, RecordColumns):
+            return self.records.timestamps()
         return np.fromiter(map(self.read.timestamp, self.records), np.int64, len(self.records))
 
     def offsets(self) -> NDArray[np.int64]:
         if self.end - self.start == len(self.records):
             return np.arange(self.start, self.end, dtype=np.int64)
+        if isinstance(self.records, RecordColumns):
+            return self.records.offsets()
         return np.fromiter(map(self.read.offset, self.records), np.int64, len(self.records))
 
     def since(self, offset: int) -> "Messages":

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from consumer.errors import UnavailableError
 from consumer.kafka.client import Client, Reader, check_topic_name, forbidden, unreadable
@@ -127,11 +128,8 @@ class KafkaSource:
 
     def _fit_limit(self, batches: list[Messages]) -> None:
         """Take fewer records at a time when they are large, judging by a few of them."""
-        sizes = [
-            len(batch.read.value(record) or b"")
-            for batch in batches
-            for record in batch.records[:: len(batch.records) // _SIZE_SAMPLE + 1]
-        ]
+        samples = (replace(b, records=b.records[:: len(b.records) // _SIZE_SAMPLE + 1]) for b in batches)
+        sizes = [len(value or b"") for sample in samples for value in sample.values()]
         if sizes:
             self._limit = max(1, min(_POLL_RECORDS, _POLL_BYTES * len(sizes) // (sum(sizes) + 1)))
 

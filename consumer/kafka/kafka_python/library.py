@@ -12,6 +12,7 @@ from consumer.kafka.client import Client, Fetched, GroupListener, Library, Outgo
 from consumer.kafka.kafka_python.admin import PythonAdmin
 from consumer.kafka.kafka_python.assignor import RoundRobin
 from consumer.kafka.kafka_python.connection import Connection
+from consumer.kafka.kafka_python.fetches import frame_fetches, joined
 from consumer.kafka.kafka_python.obstacles import confine_obstacles
 from consumer.kafka.messages import Accessors, Partition
 
@@ -37,6 +38,7 @@ class _PythonReader(Connection):
             max_partition_fetch_bytes=2**19,
         )
         _overlook_failing_topics(self._network.cluster)
+        frame_fetches(self._library)
         self._obstacles = confine_obstacles(self._library)
         self._active: dict[Partition, Any] = {}
 
@@ -69,7 +71,7 @@ class _PythonReader(Connection):
         # The public `position` may block, and each call to it walks every partition.
         position = self._library._subscription.position
         return {
-            p: Fetched(records.get(own, ()), position(own).offset, obstacle=self._obstacles.get(p))
+            p: Fetched(joined(records.get(own, ())), position(own).offset, obstacle=self._obstacles.get(p))
             for p, own in self._active.items()
         }
 
