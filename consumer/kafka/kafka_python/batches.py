@@ -3,7 +3,6 @@
 import io
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -46,24 +45,23 @@ class BatchWalk:
         """That many records, or all that are left."""
         data, sizes, counts = io.BytesIO(), [], []
         origins: list[int] = []
-        batches = chain([self._rest], self._batches) if self._rest else self._batches
-        self._rest = None
-        for body, count, origin in batches:
-            origins += origin
+        while limit and (batch := self._rest or next(self._batches, None)):
+            body, count, origin = batch
+            self._rest = None
             if count > limit:
                 sizes += (own := _record_sizes(body, limit))
-                view, size = memoryview(body), sum(own)
-                body, count, self._rest = view[:size], limit, (view[size:], count - limit, origin)
+                self._rest = memoryview(body)[sum(own) :], count - limit, origin
+                body, count = body[: sum(own)], limit
             elif count > 1:
                 sizes += (own := _record_sizes(body, count - 1))
                 sizes.append(len(body) - sum(own))
             else:
                 sizes.append(len(body))
             data.write(body)
-            del body  # Before the next is decompressed.
+            origins += origin
             counts.append(count)
-            if not (limit := limit - count):
-                break
+            limit -= count
+            del batch, body  # Before the next is decompressed.
         offset, timestamp, flag = np.array(origins, np.int64).reshape(-1, 3).T.repeat(counts, axis=1)
         return frame(data.getvalue(), np.array(sizes, np.int64), Origins(offset, timestamp, flag != 0))
 

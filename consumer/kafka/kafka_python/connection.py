@@ -15,6 +15,7 @@ from consumer.errors import UnavailableError
 from consumer.kafka import client as shared
 from consumer.kafka.client import Client
 from consumer.kafka.kafka_python.brokers import avoid_silent_brokers
+from consumer.kafka.kafka_python.sockets import read_in_bulk
 from consumer.kafka.tokens import TokenError, Tokens
 
 _TIMEOUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
@@ -92,6 +93,7 @@ class Connection:
         # The library accepts `allow_auto_create_topics`, but does not pass it on to where it is used.
         self._network.cluster.config["allow_auto_create_topics"] = False
         avoid_silent_brokers(self._network._manager)
+        read_in_bulk(self._network._manager)
         return self._network
 
     @contextmanager
