@@ -1,6 +1,7 @@
 """Where our framing stands in for kafka-python's, which makes several objects for each record."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
@@ -46,7 +47,8 @@ class FramedFetch(Fetcher.PartitionRecords):  # type: ignore[misc]
         self._delivered = 0
         self._walk: BatchWalk | None = None
         if records.size_in_bytes() >= _WORTH_FRAMING_BYTES:
-            self._walk = BatchWalk(records._buffer, self.aborted_transactions)
+            with suppress(Exception):
+                self._walk = BatchWalk(records._buffer, self.aborted_transactions)
 
     def take(self, n: int) -> Any:
         if self._walk:

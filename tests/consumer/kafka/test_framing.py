@@ -2,6 +2,7 @@
 
 import struct
 from collections import namedtuple
+from contextlib import closing
 from random import Random
 
 import pytest
@@ -13,10 +14,14 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.legacy_records import LegacyRecordBatchBuilder
 from kafka.structs import TopicPartition
 
+from consumer.config.kafka import KafkaSettings
+from consumer.kafka.connect import open_producer, open_source
 from consumer.kafka.kafka_python import fetches
 from consumer.kafka.kafka_python.fetches import FramedFetch, joined
 from consumer.kafka.kafka_python.framing import FramedRecords
 from consumer.kafka.messages import Messages, Partition
+from tests.consumer.kafka.helpers import fill, numbers
+from tests.stack import wait_until
 
 Aborted = namedtuple("Aborted", "producer_id first_offset")
 BROKER_TIME, CONTROL, HEADER = 0x08, 0x20, 61
@@ -159,3 +164,15 @@ def test_old_formats_are_read_before_and_after_new_ones(magic, value):
             runs.append(fetch.take(2))
         assert [record.offset for record in joined(runs)] == offsets
         assert fetch.next_fetch_offset == offsets[-1] + 1
+
+
+def test_the_reader_delivers_framed_records_from_a_real_broker(kafka, topic):
+    """Were the seam to come apart, the library would stand in, and only the speed would tell."""
+    settings, name = KafkaSettings(bootstrap_servers=kafka.address, client="kafka-python"), topic()
+    with closing(open_producer(settings)) as producer:
+        fill(producer, name, 50)
+    with closing(open_source(settings, [name], grouped=False)) as source:
+        source.follow({Partition(name, 0): 7})
+        (batch,) = wait_until(lambda: source.poll(500))
+    assert isinstance(batch.records, FramedRecords)
+    assert (batch.values(), batch.end) == (numbers(7, 50), 50)
