@@ -7,13 +7,14 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As the command sets it. It must come
 
 
 def main() -> None:
-    from benchmarks.speed import commands, formats, page, peers, scaling, service
+    from benchmarks.speed import commands, formats, page, peers, producers, scaling, service
 
     parts = [
         peers.peers,
         formats.formats,
         formats.awkward,
         service.service,
+        producers.producers,
         service.replicas,
         service.labels,
         service.quiet,

@@ -98,7 +98,7 @@ def rig() -> Iterator[Rig]:
         yield Rig(kafka, redis, Path(folder), spec_for().reference)
 
 
-def _per_event(jobs: Mapping[str, Job], small: str, repeats: int) -> dict[str, Floats]:
+def per_event(jobs: Mapping[str, Job], small: str, repeats: int) -> dict[str, Floats]:
     """CPU seconds for each event, by round, less what the same job takes on the small topic."""
 
     def seconds(measure: Callable[[str, int], Cost], topic: str, count: int) -> float:
@@ -123,7 +123,7 @@ def service(repeats: int) -> Iterator[Line]:
                 "dirty": (ours, dirty, _EVENTS),
                 "usual": (partial(servers.bare, "hincrby", client=client), medium, _USUAL_EVENTS),
             }
-            cost = _per_event(jobs, small, repeats)
+            cost = per_event(jobs, small, repeats)
             yield median_of(f"`run` on {client}", 1 / cost["plain"], "{:,.0f} events a CPU-second")
             yield median_of(
                 "… against its bare poll loop and decoding", cost["floor"] / cost["plain"], "{:.0%}"
@@ -139,7 +139,7 @@ def replicas(repeats: int) -> Iterator[Line]:
         small, large = servers.fill(_FEW), servers.fill(2 * _EVENTS)
         ours = partial(servers.run, client=CLIENTS[0])
         jobs: dict[str, Job] = {str(n): (partial(ours, replicas=n), large, 2 * _EVENTS) for n in (1, 2, 4)}
-        cost = _per_event(jobs, small, repeats)
+        cost = per_event(jobs, small, repeats)
         for count in ("2", "4"):
             yield median_of(f"CPU for each event, {count} replicas against 1", cost[count] / cost["1"])
         before = servers.redis_seconds()
@@ -174,7 +174,7 @@ def labels(repeats: int) -> Iterator[Line]:
                 "without": (partial(servers.run, client=client), large, _EVENTS),
                 "with": (partial(joined, client=client), large, _EVENTS),
             }
-            cost = _per_event(jobs, small, repeats)
+            cost = per_event(jobs, small, repeats)
             what = f"Speed when every prediction gets a label, on {client}"
             yield median_of(what, cost["without"] / cost["with"], "{:.0%}")
         yield median_of("… peak memory", max(peaks), "{:.0f} MB")
