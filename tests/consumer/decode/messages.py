@@ -29,7 +29,7 @@ def typical_events(count, wanted=None, seed=0):
     """About 435 bytes each as JSON. `ts` is in milliseconds."""
     random = np.random.default_rng(seed)
     columns = {"id": [f"e{i:08}" for i in range(count)], "ts": list(range(START, START + 10 * count, 10))}
-    for name, kind, role, _ in wanted or typical_columns():
+    for name, kind, role, *_ in wanted or typical_columns():
         if kind == "categorical":
             columns[name] = random.choice(["web", "pos", "app", "phone"], count).tolist()
         else:
