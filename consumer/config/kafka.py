@@ -21,7 +21,7 @@ class KafkaSettings(Section):
     group_id: str = "driftgauge"
     """The consumer group. Replicas share it. Stored state belongs to it, so a new group starts afresh."""
     client: Literal["kafka-python", "confluent"] = "kafka-python"
-    """`confluent` is faster, and needs the extra `fast`."""
+    """`confluent` needs the extra `fast`. The two read about as fast."""
     session_timeout: Duration = Duration("20s")
     """How long the group waits for a silent replica before it hands its partitions on."""
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"

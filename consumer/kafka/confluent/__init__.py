@@ -1,1 +1,1 @@
-"""confluent-kafka, the faster client."""
+"""confluent-kafka, the other client."""
