@@ -29,7 +29,7 @@ def main() -> None:
     by_name = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(by_name)}; default: all")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(by_name):
         parser.error(f"there is no part {min(unknown)}")

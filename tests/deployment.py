@@ -40,13 +40,13 @@ def produce(kafka, topic, values, partitions=None, compression=None):
 
 
 class Replica(Process):
-    def __init__(self, folder, arguments, environment):
+    def __init__(self, folder, arguments, environment, command=COMMAND):
         self.address = f"127.0.0.1:{free_port()}"
         self._log = folder / f"replica-{uuid.uuid4().hex[:6]}.log"
         environment = os.environ | {"DRIFTGAUGE_LISTEN": self.address} | environment
         with self._log.open("wb") as log:
             super().__init__(
-                [*COMMAND, "run", *arguments], cwd=folder, env=environment, stdout=log, stderr=log
+                [*command, "run", *arguments], cwd=folder, env=environment, stdout=log, stderr=log
             )
 
     def log(self):
@@ -83,7 +83,7 @@ class Deployment:
 
     def __init__(self, folder, kafka, store, topic, reference=None, client="kafka-python", **model):
         folder.mkdir(exist_ok=True)
-        self.folder, self.replicas, self.environment = folder, [], {}
+        self.folder, self.replicas, self.environment, self.command = folder, [], {}, COMMAND
         self.model = {
             "topic": topic,
             "reference": "fraud.reference.json",
@@ -112,14 +112,14 @@ class Deployment:
 
     def start(self, *arguments):
         self._write()
-        self.replicas.append(Replica(self.folder, arguments, self.environment))
+        self.replicas.append(Replica(self.folder, arguments, self.environment, self.command))
         return self.replicas[-1]
 
     def call(self, *arguments, timeout=200):
         self._write()
         environment = os.environ | {"DRIFTGAUGE_LISTEN": "127.0.0.1:0"} | self.environment
         return subprocess.run(
-            [*COMMAND, *map(str, arguments)],
+            [*self.command, *map(str, arguments)],
             cwd=self.folder,
             env=environment,
             capture_output=True,

@@ -29,7 +29,10 @@ class Line(NamedTuple):
 
 
 def median_of(what: str, rounds: Floats | float, form: str = "{:.2f}×", detail: str = "") -> Line:
-    return Line(what, form.format(np.median(rounds)) + detail)
+    """With the range of the rounds, if there are several."""
+    number = form.partition("}")[0] + "}"
+    spread = f" ({number} to {number})".format(np.min(rounds), np.max(rounds)) if np.size(rounds) > 1 else ""
+    return Line(what, form.format(np.median(rounds)) + spread + detail)
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

@@ -1,6 +1,7 @@
 """`driftgauge run` on the default client, on the same events as different producers write them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
 from typing import Any
@@ -9,7 +10,8 @@ from confluent_kafka import Producer
 
 from benchmarks.speed import events
 from benchmarks.speed.common import Line, as_json, median_of
-from benchmarks.speed.service import CLIENTS, Job, Rig, per_event, rig
+from benchmarks.speed.release import release
+from benchmarks.speed.service import CLIENTS, Rig, per_event, rig
 
 _EVENTS, _FEW, _PARTITIONS = 600_000, 1200, 12
 _IN_60_MB = 143_000
@@ -20,17 +22,20 @@ _HUGE = {"batch.size": 80_000_000, "message.max.bytes": 90_000_000, "batch.num.m
 
 def producers(repeats: int) -> Iterator[Line]:
     values = as_json(events.draw(_EVENTS, seed=1))
-    with rig() as servers:
+    with rig() as servers, release() as old:
         run, fill = partial(servers.run, client=CLIENTS[0]), partial(_spread, servers)
-        half = values[: _EVENTS // 2]
-        jobs: dict[str, Job] = {
-            "Batches of 16 kB": (run, fill(values), _EVENTS),
-            "… with a key and two headers": (run, fill(values, traced=True), _EVENTS),
-            "… with zstd": (run, fill(values, {"compression.type": "zstd"}), _EVENTS),
-            "One record a batch": (run, fill(half, {"batch.num.messages": 1}), len(half)),
-        }
-        for what, seconds in per_event(jobs, fill(values[:_FEW]), repeats).items():
-            yield median_of(what, 1 / seconds, "{:,.0f} events a CPU-second")
+        run_old = partial(replace(servers, command=old.command).run, client=CLIENTS[0])
+        small, half = fill(values[:_FEW]), values[: _EVENTS // 2]
+        for what, topic, count in [
+            ("Batches of 16 kB", fill(values), _EVENTS),
+            ("With a key and two headers", fill(values, traced=True), _EVENTS),
+            ("With zstd", fill(values, {"compression.type": "zstd"}), _EVENTS),
+            ("One record a batch", fill(half, {"batch.num.messages": 1}), len(half)),
+        ]:
+            cost = per_event({"now": (run, topic, count), "then": (run_old, topic, count)}, small, repeats)
+            yield median_of(what, 1 / cost["now"], "{:,.0f} events a CPU-second")
+            yield median_of("… against 0.1.0", cost["then"] / cost["now"])
+            yield median_of("… peak memory", run(topic, count).peak_megabytes, "{:.0f} MB")
         for codec in ("gzip", "snappy", "lz4", "zstd"):
             peak = run(_two_huge_batches(servers, values[:20], codec), 2 * _IN_60_MB).peak_megabytes
             yield median_of(f"Peak memory with 60 MB in a batch of {codec}", peak, "{:.0f} MB")

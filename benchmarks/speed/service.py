@@ -4,7 +4,7 @@ import json
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,7 +25,7 @@ from driftgauge.reference.performance import with_baseline
 from sketches import Reference
 from sketches.columns import Floats
 from tests.consumer.decode.dirt import DIRT
-from tests.deployment import Deployment, produce
+from tests.deployment import COMMAND, Deployment, produce
 from tests.stack import Kafka, Process, Redis
 
 Job = tuple[Callable[[str, int], Cost], str, int]
@@ -46,6 +46,7 @@ class Rig:
     redis: Redis
     folder: Path
     reference: Reference
+    command: Sequence[str] = tuple(COMMAND)
 
     def fill(self, count: int, labels: str | None = None, dirty: bool = False) -> str:
         """A new topic. With `labels`, every event has an id, and a label in that topic."""
@@ -72,9 +73,11 @@ class Rig:
     def deploy(self, topic: str, client: str, **model: Any) -> Deployment:
         self.redis.call("FLUSHALL")
         model = {"windows": ["1h", "24h"]} | model
-        return Deployment(
+        deployment = Deployment(
             self.folder, self.kafka.address, self.redis.url, topic, self.reference, client, **model
         )
+        deployment.command = self.command
+        return deployment
 
     def run(self, topic: str, count: int, client: str, replicas: int = 1, **model: Any) -> Cost:
         with self.deploy(topic, client, **model) as deployment:
