@@ -3,6 +3,7 @@
 import gc
 import time
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -57,6 +58,7 @@ def spec_for(features: int = 20, **settings: Any) -> ModelSpec:
     reference = build_reference(
         {name: data[name] for name in events.features_of(data)}, score="score", spare_segments=10, joint=True
     )
+    reference = replace(reference, forms={})  # So that 0.1.0 opens it too.
     return ModelSpec(
         "model", ModelSettings(**{"reference": "", "fields": {"timestamp": "ts"}} | settings), reference
     )
