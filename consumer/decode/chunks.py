@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import repeat
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -73,14 +72,11 @@ class Chunk:
         self.longest = max(map(len, self.batch.values), default=0)
 
     @cached_property
-    def _headers(self) -> list[dict[str, bytes | None]]:
-        headers = self.messages.headers()
-        return [dict(own or ()) for own in headers] if any(headers) else []
+    def _header_lookup(self) -> Callable[[str], list[bytes | None]]:
+        return self.messages.header_lookup()
 
     def header(self, name: str, members: Indices) -> list[bytes | None]:
-        if not self._headers:
-            return [None] * len(members)
-        return list(map(dict.get, MessageGroup.of(self._headers, members), repeat(name)))
+        return MessageGroup.of(self._header_lookup(name), members)
 
     def reject(self, batch: MessageGroup, faults: Mapping[int, Reason]) -> MessageGroup:
         """Note the faults, which are by position in the batch, and return the rest of it."""

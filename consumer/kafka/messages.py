@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
@@ -47,6 +48,10 @@ class RecordColumns(Sequence[Message]):
     def headers(self) -> list[Headers | None]: ...
 
     @abstractmethod
+    def header(self, name: str) -> list[bytes | None]:
+        """Each record's last header of that name."""
+
+    @abstractmethod
     def keys(self) -> list[bytes | None]: ...
 
     @abstractmethod
@@ -80,6 +85,15 @@ class Messages:
         if isinstance(self.records, RecordColumns):
             return self.records.headers()
         return list(map(self.read.headers, self.records))
+
+    def header_lookup(self) -> Callable[[str], list[bytes | None]]:
+        """From a name to each record's last header of that name. Keep it to ask for several."""
+        if isinstance(self.records, RecordColumns):
+            return self.records.header
+        if not any(headers := self.headers()):
+            return lambda _: [None] * len(headers)
+        by_name = [dict(own or ()) for own in headers]
+        return lambda name: list(map(dict.get, by_name, repeat(name)))
 
     def keys(self) -> list[bytes | None]:
         if isinstance(self.records, RecordColumns):

@@ -82,9 +82,25 @@ class FramedRecords(RecordColumns):
     def timestamps(self) -> Int64s:
         return np.array(self._timestamps)
 
+    @cached_property
+    def _header_spans(self) -> list[tuple[Int64s, _Spans, _Spans]]:
+        return _headers(np.frombuffer(self._data, np.uint8), self._values.ends)[0]
+
+    def header(self, name: str) -> list[bytes | None]:
+        wanted, found = name.encode(), _Spans(np.zeros(len(self), np.int64), np.full(len(self), -1))
+        for owners, names, contents in self._header_spans:
+            rows = np.flatnonzero(names.sizes == len(wanted))
+            if len(rows) and wanted:
+                rows = rows[_texts(self._data, names.starts[rows], len(wanted)) == wanted]
+            found.starts[owners[rows]], found.sizes[owners[rows]] = (
+                contents.starts[rows],
+                contents.sizes[rows],
+            )
+        return found.cut(self._data) if (found.sizes >= 0).any() else [None] * len(self)
+
     def headers(self) -> list[Headers | None]:
         headers: list[Any] = [()] * len(self)
-        for owners, names, contents in _headers(np.frombuffer(self._data, np.uint8), self._values.ends)[0]:
+        for owners, names, contents in self._header_spans:
             pairs = zip(map(bytes.decode, names.cut(self._data)), contents.cut(self._data), strict=True)
             for owner, pair in zip(owners.tolist(), pairs, strict=True):
                 headers[owner] += (pair,)
@@ -145,13 +161,17 @@ def _headers(octets: _Octets, at: Int64s) -> tuple[list[tuple[Int64s, _Spans, _S
     return headers, at
 
 
+def _texts(data: bytes, starts: Int64s, size: int) -> NDArray[np.bytes_]:
+    return np.ndarray(len(data) - size + 1, f"S{size}", data, strides=1)[starts]
+
+
 def _check_names(data: bytes, names: _Spans) -> None:
     """Raises unless all are UTF-8. Records mostly have the same names, so that one stands for all."""
     size = int(names.sizes[0])
     if (names.sizes < 0).any():
         raise IrregularError
     if size and (names.sizes == size).all():
-        texts = np.ndarray(len(data) - size + 1, f"V{size}", data, strides=1)[names.starts].tobytes()
+        texts = _texts(data, names.starts, size).tobytes()
         if texts == texts[:size] * len(names.starts):
             texts[:size].decode()
             return

@@ -104,6 +104,9 @@ def read(kind, data, aborted, start, limit):
             own = Messages(Partition("t", 0), 0, -1, records)
             headers = map(list, own.headers())
             rows += zip(own.offsets(), own.timestamps(), own.keys(), own.values(), headers, strict=True)
+            lookup, by_name = own.header_lookup(), list(map(dict, own.headers()))
+            for name in {"absent", *(by_name[0] if by_name else ())}:
+                assert lookup(name) == [each.get(name) for each in by_name]
             if fetch:
                 stops[len(rows)] = fetch.next_fetch_offset, fetch.leader_epoch
     except AssertionError:
