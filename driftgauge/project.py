@@ -1,8 +1,11 @@
 """From a settings file to what a command works on: a model's spec, and the store."""
 
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from os import PathLike
 from pathlib import Path
+from typing import TypeGuard
 
 from pydantic import SecretStr, ValidationError
 
@@ -16,6 +19,7 @@ from consumer.store.connect import open_store
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from driftgauge.terminal.progress import note
+from sketches.reference import FORMAT
 
 
 def load_model(config: Path, model: str | None) -> tuple[Settings, str]:
@@ -27,6 +31,13 @@ def load_model(config: Path, model: str | None) -> tuple[Settings, str]:
 def load_spec(config: Path, model: str | None) -> tuple[Settings, ModelSpec]:
     settings, name = load_model(config, model)
     return settings, ModelSpec.from_file(name, settings.models[name])
+
+
+def is_reference_file(path: object) -> TypeGuard[str | PathLike[str]]:
+    if not (isinstance(path, str | PathLike) and Path(path).is_file()):  # A look would use a pipe up.
+        return False
+    with Path(path).open("rb") as file:
+        return bool(re.search(rb'"format":\s*"%b"' % FORMAT.encode(), file.read(512)))
 
 
 def settings_from_environment(model: str) -> Settings:

@@ -1,19 +1,12 @@
 """One data set against another, or against a reference."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
-from os import PathLike
 from pathlib import Path
-from typing import TypeGuard
 
 import numpy as np
-from rich.console import Group, RenderableType
-from rich.text import Text
 
-from consumer.alerts.explanation import CONTRACT
 from consumer.alerts.thresholds import configured_thresholds
 from consumer.config.columns import VERSION, ColumnSpec, output_columns
 from consumer.config.events import EventSettings
@@ -30,16 +23,20 @@ from consumer.outputs.reports.labels import Performance
 from consumer.outputs.reports.model import WindowReport
 from consumer.outputs.reports.performance import performance_report, reference_performance
 from driftgauge.analysis import gate
+from driftgauge.analysis.compare_options import (
+    refuse_fixed_options,
+    refuse_idle_positive,
+    require_for_classifier,
+)
 from driftgauge.analysis.result import Result, refuse_overwriting
 from driftgauge.columns.inference import columns_of
-from driftgauge.columns.probabilities import OTHER_CLASS
 from driftgauge.columns.roles import IGNORED, role_columns, with_version
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.finding import FileColumns
 from driftgauge.files.rows import DatasetRows, open_dataset, without_filtered
 from driftgauge.files.source import quoted
 from driftgauge.options import ColumnOptions, FileStyle
-from driftgauge.project import load_model, refusing
+from driftgauge.project import is_reference_file, load_model, refusing
 from driftgauge.reference.building import build
 from driftgauge.reference.enrichment import with_performance
 from driftgauge.reference.init import roles_under
@@ -50,29 +47,15 @@ from driftgauge.reference.performance import (
     with_positive,
 )
 from driftgauge.reference.traffic import TrafficRecorder
-from driftgauge.terminal.performance import costs_table, measures_table
+from driftgauge.terminal.comparison import comparison_tables
 from driftgauge.terminal.progress import note
-from driftgauge.terminal.reports import plain, status_text, window_table
-from sketches.bins import CategoricalBins
 from sketches.columns import Categories
 from sketches.counting import count_groups
 from sketches.layout import ALL
 from sketches.performance.baseline import Baseline
-from sketches.reference import FORMAT, Reference
+from sketches.reference import Reference
 from sketches.sketch import Sketch
 
-_FIXED_BY_A_REFERENCE = (
-    "prediction",
-    "categorical",
-    "numeric",
-    "embedding",
-    "text",
-    "pair",
-    "bins",
-    "feature_bins",
-    "edges",
-    "threshold",
-)
 _MOST_SLICES = 15
 
 
@@ -97,9 +80,9 @@ def run_comparison(
     if is_reference_file(first):
         source, first = str(first), load_reference(Path(first))
     if classifier:
-        _require_for_classifier(first)
+        require_for_classifier(first)
     if isinstance(first, Reference):
-        _refuse_fixed_options(first, options)
+        refuse_fixed_options(first, options)
         reference, settings = first, own_settings(settings, first)
         options = with_version(replace(options, segment=options.segment or settings.segments))
         ignored = [*options.ignore, *settings.ignore]
@@ -108,7 +91,7 @@ def run_comparison(
         reference, options, settings = _built(data, options, settings, has_file=bool(config))
         source, ignored = data.name, []
     reference = with_positive(reference, options.positive)
-    _refuse_idle_positive(reference, options)
+    refuse_idle_positive(reference, options)
     with refusing(f"{source}: "):
         reference.select(ignored, options.segment, options.joint or settings.joint)
     spec = _spec(model, settings, reference, options, ignored)
@@ -132,8 +115,19 @@ def run_comparison(
     report = gate.judged(window, [*breaches, *harm, *gate.changed_relations(test)], test)
     report.performance_by_segment = sliced
     title = f"{current.short_name} against {Path(source).name}"
-    reading, features = reading_of_outputs(reference), report.features
-    tables = partial(_tables, title, report, performances, reading)
+    return _result(title, spec, sketch, report, performances).written_to(html)
+
+
+def _result(
+    title: str, spec: ModelSpec, sketch: Sketch, report: Comparison, performances: dict[str, Performance]
+) -> Result[Comparison]:
+    reading, features = reading_of_outputs(spec.reference), report.features
+    sliced = report.performance_by_segment
+        reading_of_outputs(spec.reference),
+        report.features,
+        report.performance_by_segment,
+    )
+    tables = partial(comparison_tables, title, report, performances, reading)
     slices = [_yardstick(spec).distribution(sketch, *own) for own in drifted_slices(report)[:_MOST_SLICES]]
     for own in slices:  # A breach may have made it graver.
         own.status = report.segments[own.segment][own.feature].status
@@ -144,9 +138,7 @@ def run_comparison(
     causes = [own.summary for own in report.breaches if own.segment != ALL or own.feature not in features]
     if report.performance and report.performance.verdict in ("yellow", "red"):
         causes.append(f"performance is {report.performance.verdict}")
-    return Result(
-        title, report.status, features, report, [], [], report, tables, page, has_verdict, causes
-    ).written_to(html)
+    return Result(title, report.status, features, report, [], [], report, tables, page, has_verdict, causes)
 
 
 def _rules(config: Path | str | None, model: str | None) -> tuple[str, ModelSettings]:
@@ -233,13 +225,6 @@ def _measure(spec: ModelSpec, current: _CurrentRows) -> tuple[WindowReport, Sket
     return report, sketch
 
 
-def _require_for_classifier(first: object) -> None:
-    if isinstance(first, Reference):
-        raise InputError("--classifier needs the reference's rows, and a reference holds none: give its data")
-    if find_spec("sklearn") is None:
-        raise InputError("--classifier needs scikit-learn: pip install 'driftgauge[classifier]'")
-
-
 def _classified(spec: ModelSpec, *sides: _CurrentRows) -> ClassifierTest:
     from driftgauge.analysis.classifier import binned_sample, classifier_test  # Slow to import.
 
@@ -270,52 +255,6 @@ def _performances(
     for own in found.values():
         own.mean_delay_seconds = None
     return {"reference": usual, "current": found.pop(ALL)}, found, list(gate.harm(baseline, counts, limits))
-
-
-def _tables(
-    title: str, report: Comparison, performances: dict[str, Performance], reading: str | None
-) -> RenderableType:
-    parts = [window_table(report, title)]
-    parts += [Text(), measures_table(performances)] if performances else []
-    parts += costs_table("segment", report.performance_by_segment)
-    parts += [plain(reading)] if reading else []
-    untold = [own for own in report.breaches if own.detector != CONTRACT]  # Contracts have a table.
-    parts += [Text()] if untold else []
-    parts += [Text.assemble(status_text(own.severity), " ", plain(own.summary)) for own in untold]
-    if report.classifier and report.classifier.status not in ("yellow", "red"):
-        parts += [
-            Text(),
-            Text.assemble(status_text(report.classifier.status), " ", plain(report.classifier.summary)),
-        ]
-    return Group(*parts)
-
-
-def is_reference_file(path: object) -> TypeGuard[str | PathLike[str]]:
-    if not (isinstance(path, str | PathLike) and Path(path).is_file()):  # A look would use a pipe up.
-        return False
-    with Path(path).open("rb") as file:
-        return bool(re.search(rb'"format":\s*"%b"' % FORMAT.encode(), file.read(512)))
-
-
-def _refuse_fixed_options(reference: Reference, options: ColumnOptions) -> None:
-    known = {*reference.scores, *(name for name, why in reference.left_out.items() if why == OTHER_CLASS)}
-    if not all(any(own == name or own.startswith(f"{name}.") for own in known) for name in options.score):
-        raise InputError("--score has no effect on a reference file: give it to `init` instead")
-    for name in _FIXED_BY_A_REFERENCE:
-        harmless = getattr(ColumnOptions(), name) or None, getattr(reference, name, None)
-        if (getattr(options, name) or None) not in harmless:
-            raise InputError(
-                f"--{name.replace('_', '-')} has no effect on a reference file: give it to `init` instead"
-            )
-
-
-def _refuse_idle_positive(reference: Reference, options: ColumnOptions) -> None:
-    """Without labels, it can only name the prediction that is a flag."""
-    if options.positive is None or reference.performance or OTHER_CLASS in reference.left_out.values():
-        return
-    bins = next((f.bins for f in reference.layout.features if f.name == reference.prediction), None)
-    if not isinstance(bins, CategoricalBins) or bins.level_of(reference.positive) is None:
-        raise InputError(f"--positive {options.positive} has no effect: it names no label and no prediction")
 
 
 def _explain_invalid(report: WindowReport, data: Dataset) -> None:

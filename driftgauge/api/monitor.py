@@ -27,7 +27,6 @@ from consumer.store.connect import open_store
 from consumer.store.transaction import Transaction
 from consumer.times import DAY
 from driftgauge.analysis.backtest import model_result, told_incidents
-from driftgauge.analysis.compare import is_reference_file
 from driftgauge.analysis.result import Result
 from driftgauge.api.keywords import checked, for_python
 from driftgauge.api.model_reference import ModelReference, load_reference
@@ -35,7 +34,7 @@ from driftgauge.columns.roles import label_fields, role_columns
 from driftgauge.files.rows import DatasetRows, open_dataset
 from driftgauge.files.source import NoRowsError
 from driftgauge.options import DEFAULT_SETTINGS, ROLES, ColumnOptions, FileStyle, WindowOptions, keyword
-from driftgauge.project import load_spec
+from driftgauge.project import is_reference_file, load_spec
 from driftgauge.reference.init import choose_settings, events_for_a_verdict
 from driftgauge.reference.traffic import Traffic
 from driftgauge.terminal.status import status_tables

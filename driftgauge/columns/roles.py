@@ -11,8 +11,9 @@ from consumer.config.paths import parse_path, spell_path
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from driftgauge.columns.calendar import words
-from driftgauge.columns.inference import ColumnProfile, columns_of, infer_columns
+from driftgauge.columns.inference import columns_of, infer_columns
 from driftgauge.columns.probabilities import class_columns, score_columns
+from driftgauge.columns.profile import ColumnProfile
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.finding import NOT_FEATURES, FileColumns, earlier_names, spellings
 from driftgauge.files.source import quoted

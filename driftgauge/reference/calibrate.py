@@ -21,7 +21,8 @@ from consumer.times import DAY, written
 from driftgauge.files.rows import DatasetRows, open_dataset
 from driftgauge.monitoring_log.entries import author_or_login, parse_time
 from driftgauge.options import FileStyle
-from driftgauge.reference.learning import Calibrated, HistoryTooShortError, calibrated, calibrated_on, unusual
+from driftgauge.reference.calibration_summary import Calibrated
+from driftgauge.reference.learning import HistoryTooShortError, calibrated, calibrated_on, unusual
 from driftgauge.reference.lifecycle import put_in_force
 from driftgauge.terminal.progress import note
 from sketches.calibration.history import HistoryBuilder

@@ -12,7 +12,8 @@ from consumer.config.paths import PathSteps, spell_path
 from consumer.decode.connect import without_schema
 from consumer.errors import InputError
 from consumer.kafka.ranges import newest
-from driftgauge.columns.inference import ColumnProfile, infer_columns
+from driftgauge.columns.inference import infer_columns
+from driftgauge.columns.profile import ColumnProfile
 from driftgauge.columns.roles import is_model_version
 from driftgauge.files.cells import as_text_cells
 from driftgauge.files.dataset import Dataset

@@ -14,7 +14,7 @@ from consumer.config.events import EventSettings
 from consumer.config.paths import PathSteps, Selector, spell_path
 from consumer.decode.timestamps import instants
 from consumer.text import listed
-from driftgauge.columns.inference import PLAUSIBLE_TIMES
+from driftgauge.columns.profile import PLAUSIBLE_TIMES
 from driftgauge.columns.roles import is_path
 from driftgauge.topics.sample import MessageSample, ValuesByPath
 from sketches.columns import INVALID, category, number

@@ -17,7 +17,8 @@ from consumer.decode.rows import Rows
 from consumer.errors import InputError
 from consumer.kafka.connect import open_producer
 from consumer.times import Instant, wall_clock
-from driftgauge.columns.inference import ColumnProfile, columns_of
+from driftgauge.columns.inference import columns_of
+from driftgauge.columns.profile import ColumnProfile
 from driftgauge.columns.roles import label_fields
 from driftgauge.files.dataset import Dataset
 from driftgauge.files.finding import FileColumns, spellings
