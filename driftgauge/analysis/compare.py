@@ -123,10 +123,6 @@ def _result(
 ) -> Result[Comparison]:
     reading, features = reading_of_outputs(spec.reference), report.features
     sliced = report.performance_by_segment
-        reading_of_outputs(spec.reference),
-        report.features,
-        report.performance_by_segment,
-    )
     tables = partial(comparison_tables, title, report, performances, reading)
     slices = [_yardstick(spec).distribution(sketch, *own) for own in drifted_slices(report)[:_MOST_SLICES]]
     for own in slices:  # A breach may have made it graver.
