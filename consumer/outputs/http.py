@@ -1,17 +1,21 @@
 """The read-only HTTP side of the service: /metrics, /healthz, /readyz and the page."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from itertools import chain
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.exposition import gzip_accepted
 
 from consumer.errors import DriftgaugeError
+from consumer.outputs.exposition import CONTENT_TYPE, gzipped
 from consumer.outputs.http_server import BoundedServer
-from consumer.outputs.metrics import DriftCollector
+from consumer.outputs.metrics import scrape
 from consumer.outputs.pacing import Pacer
 from consumer.outputs.snapshot import ModelViews
 from consumer.outputs.view import Problems, problem_lines
@@ -32,7 +36,8 @@ def serve(
 ) -> Iterator[str]:
     """Serve from a background thread, and yield the bound `host:port`."""
     views = ModelViews(store, models, problems)
-    pacer = Pacer()
+    pacer, of_process = Pacer(), CollectorRegistry()
+    ProcessCollector(registry=of_process)
 
     @cache
     def site() -> "Site":
@@ -41,13 +46,11 @@ def serve(
         return Site(views, runbook_url)
 
     class Handler(_Handler):
-        registry = CollectorRegistry(auto_describe=False)
-
         def do_GET(self) -> None:
             url = urlsplit(self.path)
             match url.path:
                 case "/metrics":
-                    super().do_GET()
+                    self.answer_scrape(chain(scrape(views.look()), [generate_latest(of_process)]))
                 case "/healthz":
                     self.answer_probe([] if alive() else ["the main loop is stuck"])
                 case "/readyz":
@@ -60,8 +63,6 @@ def serve(
                 case _:
                     self.answer(HTTPStatus.NOT_FOUND, "Try /, /metrics, /healthz or /readyz.\n")
 
-    Handler.registry.register(DriftCollector(views.look))
-    ProcessCollector(registry=Handler.registry)
     host, _, port = listen.rpartition(":")
     try:
         server = BoundedServer(
@@ -75,14 +76,27 @@ def serve(
         yield f"{host}:{server.port}"
 
 
-class _Handler(MetricsHandler):
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_: object) -> None:
+        """Probes and scrapes would fill the log."""
+
+    def answer_scrape(self, parts: Iterable[bytes]) -> None:
+        if gzip_accepted(self.headers.get("Accept-Encoding", "")):
+            self._send(HTTPStatus.OK, gzipped(parts), CONTENT_TYPE, "gzip")
+        else:
+            self._send(HTTPStatus.OK, b"".join(parts), CONTENT_TYPE)
+
     def answer_probe(self, failures: list[str]) -> None:
         status = HTTPStatus.SERVICE_UNAVAILABLE if failures else HTTPStatus.OK
         self.answer(status, "\n".join(failures or ["ok"]) + "\n")
 
     def answer(self, status: HTTPStatus, text: str, kind: str = "text/plain") -> None:
-        body = text.encode(errors="replace")
+        self._send(status, text.encode(errors="replace"), kind)
+
+    def _send(self, status: HTTPStatus, body: bytes, kind: str, encoding: str | None = None) -> None:
         self.send_response(status)
+        if encoding:
+            self.send_header("Content-Encoding", encoding)
         self.send_header("Content-Type", f"{kind}; charset=utf-8")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Cache-Control", "no-store")

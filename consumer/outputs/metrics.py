@@ -1,17 +1,16 @@
 """Turns what a replica knows into Prometheus samples, afresh for each scrape, so that old series vanish."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import TypeAlias
-
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-from prometheus_client.registry import Collector
 
 from consumer.alerts.detectors import ON_LABELS
 from consumer.decode.reasons import Reason
 from consumer.outputs import catalogue as metric
+from consumer.outputs.exposition import Exposition, Samples
 from consumer.outputs.reports.labels import LabelsReport
-from consumer.outputs.reports.model import ModelReport, SliceReport, VersionReport
+from consumer.outputs.reports.model import BinReport, ModelReport, SliceReport, VersionReport, WindowReport
 from consumer.outputs.view import LEVELS, ModelView, Snapshot, measures, populations, telling_windows
 from consumer.state.alerts import Alert
 from consumer.state.monitoring_log import LogEntry
@@ -33,23 +32,23 @@ MetricSample: TypeAlias = tuple[metric.Metric, Sequence[str], float | None]
 """Its labels follow the model's name. Without a value it is left out."""
 
 
-class DriftCollector(Collector):
-    def __init__(self, look: Callable[[], Snapshot]) -> None:
-        self._look = look
+def scrape(snapshot: Snapshot) -> Iterator[bytes]:
+    """The text, in parts."""
+    exposition = Exposition()
+    for model, view in snapshot.models.items():
+        exposition.add(model, _by_metric(_model(view, snapshot.problems[model])))
+        if view and view.fresh:
+            exposition.add(model, _drift(view.report))
+    return exposition.parts()
 
-    def collect(self) -> Iterator[CounterMetricFamily | GaugeMetricFamily]:
-        snapshot = self._look()
-        kinds = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily}
-        families = {
-            known.name: kinds[known.kind](known.name, known.meaning, labels=known.labels)
-            for section in metric.SECTIONS.values()
-            for known in section
-        }
-        for model, view in snapshot.models.items():
-            for known, labels, value in _model(view, snapshot.problems[model]):
-                if value is not None:
-                    families[known.name].add_metric((model, *labels), value)
-        yield from (family for family in families.values() if family.samples)
+
+def _by_metric(samples: Iterable[MetricSample]) -> Iterator[Samples]:
+    rows = defaultdict[metric.Metric, list[MetricSample]](list)
+    for sample in samples:
+        rows[sample[0]].append(sample)
+    for known, own in rows.items():
+        _, labels, values = zip(*own, strict=True)
+        yield Samples(known, values, list(zip(*labels, strict=True)))
 
 
 def _model(view: ModelView | None, problems: Mapping[str, str]) -> Iterator[MetricSample]:
@@ -65,9 +64,8 @@ def _model(view: ModelView | None, problems: Mapping[str, str]) -> Iterator[Metr
     if not view.store_away:
         yield from _totals(report)
     if view.fresh:
-        yield from _drift(report)
+        yield from _of_windows(report)
         yield from _contracts(report)
-        yield from _bins(report)
         if report.labels:
             yield from _labels(report.labels)
             yield from _costs(report, None, report.labels)
@@ -190,29 +188,43 @@ def _totals(report: ModelReport) -> Iterator[MetricSample]:
         yield metric.REJECTED, (reason,), count
 
 
-def _drift(report: ModelReport) -> Iterator[MetricSample]:
+def _of_windows(report: ModelReport) -> Iterator[MetricSample]:
     yield from ((metric.VERSION, (version,), 1) for version in report.versions)
-    for segment, cusums in report.cusum.items():
-        yield from ((metric.CUSUM, (name, segment), value) for name, value in cusums.items())
-    for position, (length, window) in enumerate(report.windows.items()):
-        if position == 0:
-            yield metric.REFERENCE_FLAG_RATIO, (), window.reference_flag_rate
-            yield from ((metric.REFERENCE_MEAN, (n,), f.reference_mean) for n, f in window.features.items())
+    yield metric.REFERENCE_FLAG_RATIO, (), next(iter(report.windows.values())).reference_flag_rate
+    for length, window in report.windows.items():
         yield metric.WINDOW_EVENTS, (length,), window.events
         yield metric.EXPECTED_EVENTS, (length,), window.expected_events
         yield metric.FLAG_RATIO, (length,), window.flag_rate
-        segments: Mapping[str, Mapping[str, SliceReport]] = {ALL: window.features, **window.segments}
-        for segment, slices in segments.items():
-            for name, part in slices.items():
-                if part.status != "insufficient":
-                    yield metric.PSI, (name, segment, length), part.psi
-        for name, feature in window.features.items():
-            yield metric.STATUS, (name, length, feature.status), 1
-            yield metric.PSI_THRESHOLD, (name, length, "yellow"), feature.yellow_at
-            yield metric.PSI_THRESHOLD, (name, length, "red"), feature.red_at
-            if feature.status != "insufficient":
-                for field, known in metric.OF_FEATURE_REPORT.items():
-                    yield known, (name, length), getattr(feature, field)
+
+
+def _drift(report: ModelReport) -> Iterator[Samples]:
+    """Nearly all of a model's samples, so these come as columns."""
+    cusum, shortest = report.cusum, next(iter(report.windows.values())).features
+    values = [value for own in cusum.values() for value in own.values()]
+    yield Samples(metric.CUSUM, values, _features_and_segments(cusum))
+    yield Samples(metric.REFERENCE_MEAN, [own.reference_mean for own in shortest.values()], [list(shortest)])
+    for length, window in report.windows.items():
+        yield from _window(length, window)
+    yield from _bins(report)
+
+
+def _window(length: str, window: WindowReport) -> Iterator[Samples]:
+    segments: Mapping[str, Mapping[str, SliceReport]] = {ALL: window.features, **window.segments}
+    parts = (part for slices in segments.values() for part in slices.values())
+    psi = [None if part.status == "insufficient" else part.psi for part in parts]
+    yield Samples(metric.PSI, psi, [*_features_and_segments(segments), length])
+    names, features = list(window.features), window.features.values()
+    yield Samples(metric.STATUS, [1] * len(names), [names, length, [own.status for own in features]])
+    yield Samples(metric.PSI_THRESHOLD, [own.yellow_at for own in features], [names, length, "yellow"])
+    yield Samples(metric.PSI_THRESHOLD, [own.red_at for own in features], [names, length, "red"])
+    judged = {name: own for name, own in window.features.items() if own.status != "insufficient"}
+    for field, known in metric.OF_FEATURE_REPORT.items():
+        yield Samples(known, list(map(attrgetter(field), judged.values())), [list(judged), length])
+
+
+def _features_and_segments(segments: Mapping[str, Mapping[str, object]]) -> list[list[str]]:
+    features = [name for own in segments.values() for name in own]
+    return [features, [segment for segment, own in segments.items() for _ in own]]
 
 
 def _contracts(report: ModelReport) -> Iterator[MetricSample]:
@@ -234,23 +246,24 @@ def _contracts(report: ModelReport) -> Iterator[MetricSample]:
     yield from ((metric.CONTRACT_TOLERANCE, (column,), share) for column, share in tolerances.items())
 
 
-def _bins(report: ModelReport) -> Iterator[MetricSample]:
+def _bins(report: ModelReport) -> Iterator[Samples]:
     shortest = {
         n: pair for n, pair in telling_windows(report.windows).items() if pair[1].status != "insufficient"
     }
     alerted = {alert.feature for alert in report.exported_alerts}
-    room = MOST_BINS
+    bins: list[BinReport] = []
+    features, lengths, names = labels = list[str](), list[str](), list[str]()
     for name in sorted(shortest, key=lambda name: (name not in alerted, -(shortest[name][1].psi or 0))):
         length, feature = shortest[name]
-        room -= len(feature.bins)
-        if room < 0:
-            return
-        for position, part in enumerate(feature.bins, 1):
-            # The number keeps the bins in order in a panel, and two of one name apart.
-            labels = name, length, f"{position:02} {part.name}"
-            yield from (
-                (known, labels, getattr(part, field)) for field, known in metric.OF_BIN_REPORT.items()
-            )
+        if len(bins) + len(feature.bins) > MOST_BINS:
+            break
+        bins += feature.bins
+        features += [name] * len(feature.bins)
+        lengths += [length] * len(feature.bins)
+        # The number keeps the bins in order in a panel, and two of one name apart.
+        names += [f"{position:02} {part.name}" for position, part in enumerate(feature.bins, 1)]
+    for field, known in metric.OF_BIN_REPORT.items():
+        yield Samples(known, list(map(attrgetter(field), bins)), labels)
 
 
 def _labels(labels: LabelsReport) -> Iterator[MetricSample]:

@@ -13,7 +13,7 @@ from sklearn.metrics import accuracy_score
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
-from consumer.outputs.metrics import DriftCollector
+from consumer.outputs.catalogue import SECTIONS
 from consumer.outputs.reports.incidents import all_incidents
 from consumer.outputs.reports.reporter import Reporter
 from consumer.outputs.view import ModelView, Snapshot
@@ -36,6 +36,7 @@ from tests.consumer.labels.world import (
     spec_for,
     streams,
 )
+from tests.consumer.outputs.scenario import scraped
 
 COST = {"false_positive": 5, "false_negative": "0.8 * amount", "unit": "EUR"}
 LABELS = {"horizon": "3d"}
@@ -217,10 +218,9 @@ def test_an_open_incident_and_its_cost_are_in_status_the_metrics_and_the_page():
     report = reporter.report()
     incident, overall = report.incidents[0], report.labels.windows["7d"].overall.cost
     view = ModelView(report, settings=spec.settings)
-    collector = DriftCollector(lambda: Snapshot({"model": view}, {"model": {}}))
-    samples = {
-        (s.name, *s.labels.values()): s.value for family in collector.collect() for s in family.samples
-    }
+    named = {own.name: own.labels for section in SECTIONS.values() for own in section}
+    found = scraped(Snapshot({"model": view}, {"model": {}})).samples
+    samples = {(s.name, *map(s.labels.get, named[s.name])): s.value for s in found}
     assert samples["driftgauge_incident_cost", "model", incident.id, "<b>", "excess"] == incident.cost.excess
     assert samples["driftgauge_cost", "model", "7d", "all", "loss"] == overall.loss
     assert (

@@ -13,6 +13,7 @@ from consumer.config.columns import VERSION
 from consumer.config.model import ModelSettings
 from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows
+from consumer.outputs import metrics
 from consumer.outputs.http import serve
 from consumer.outputs.reports.reporter import Reporter
 from consumer.outputs.view import ModelView
@@ -124,6 +125,10 @@ class Scrape:
     def value(self, name, **labels):
         (sample,) = self.find(name, **labels)
         return sample.value
+
+
+def scraped(snapshot):
+    return Scrape(b"".join(metrics.scrape(snapshot)).decode())
 
 
 def scrape(address):

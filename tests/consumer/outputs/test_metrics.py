@@ -3,24 +3,30 @@ import time
 from dataclasses import replace
 
 import pytest
-from prometheus_client import CollectorRegistry, generate_latest
 
 from consumer.errors import DriftgaugeError, UnavailableError
 from consumer.outputs import snapshot
 from consumer.outputs.http import serve
-from consumer.outputs.metrics import DriftCollector
 from consumer.outputs.reports.labels import LabelsReport, Performance, PerformanceWindow
 from consumer.outputs.view import LEVELS, Snapshot
 from consumer.store.connect import open_store
 from consumer.times import HOUR, MINUTE, wall_clock
-from tests.consumer.outputs.scenario import HOSTILE, MODEL, Scrape, get, replayed, scrape, served, view_of
+from tests.consumer.outputs.scenario import (
+    HOSTILE,
+    MODEL,
+    Scrape,
+    get,
+    replayed,
+    scrape,
+    scraped,
+    served,
+    view_of,
+)
 from tests.stack import require
 
 
 def exported(view):
-    registry = CollectorRegistry()
-    registry.register(DriftCollector(lambda: Snapshot({MODEL: view}, {MODEL: {}})))
-    return Scrape(generate_latest(registry).decode())
+    return scraped(Snapshot({MODEL: view}, {MODEL: {}}))
 
 
 def lights(metrics):

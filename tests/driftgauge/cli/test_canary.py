@@ -13,7 +13,6 @@ from scipy.stats import mannwhitneyu
 
 import driftgauge
 from consumer.config.reference_file import load_reference
-from consumer.outputs.metrics import DriftCollector
 from consumer.outputs.page.site import Site
 from consumer.outputs.snapshot import ModelViews
 from consumer.runtime.replay import replay
@@ -24,6 +23,7 @@ from driftgauge.files.rows import open_dataset, read_rows
 from driftgauge.project import load_spec
 from tests.canary import PER_HOUR, START, events, hours_of, initialise, saved
 from tests.command import refusal, result, run
+from tests.consumer.outputs.scenario import scraped
 
 LIFE = np.r_[np.zeros(6), np.full(26, 0.1), np.linspace(0.1, 1, 10), np.ones(30), np.zeros(30)]
 """v2's share by the hour: a canary, a ramp, all the traffic, and a rollback."""
@@ -201,7 +201,7 @@ def served(config, data):
 
 def scrape(store):
     snapshot = ModelViews(store, ["fraud"], dict).look()
-    samples = [s for family in DriftCollector(lambda: snapshot).collect() for s in family.samples]
+    samples = scraped(snapshot).samples
     assert len({(s.name, *s.labels.items()) for s in samples}) == len(samples)
     return samples
 
