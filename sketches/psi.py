@@ -1,5 +1,6 @@
 """The population stability index, and when there is enough data to believe it."""
 
+from functools import cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -88,4 +89,10 @@ def _log_choose(total: NDArray[Any], chosen: NDArray[Any]) -> Floats:
 
 def _noise(reference: NDArray[Any], ranges: BinRanges) -> Floats:
     freedom = np.maximum(ranges.sum((reference > 0).astype(np.int64)) - 1, 1)
-    return chdtri(freedom, 0.001)  # type: ignore[no-any-return]
+    return _chi2_quantiles(int(freedom.max(initial=1))).take(freedom)  # type: ignore[no-any-return]
+
+
+@cache
+def _chi2_quantiles(most_freedom: int) -> Floats:
+    """By degrees of freedom. Each takes microseconds to find, and thousands of cells share a few."""
+    return chdtri(np.arange(most_freedom + 1), 0.001).astype(np.float64)

@@ -1,5 +1,7 @@
 """What a model was validated on: its bins, the counts in them, and where they came from."""
 
+import pickle
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -43,6 +45,25 @@ class Origin:
         return {key: value for key, value in asdict(self).items() if key != "own_bins" or value}
 
 
+class _Compressed:
+    """A field for a document that is large and seldom read. Each reading gives a copy.
+
+    As Python objects, a calibration of twenty features in ten slices takes 2 MB. The bytes never leave the
+    process.
+    """
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = f"_{name}"
+
+    def __get__(self, owner: object, _: type | None = None) -> Mapping[str, Any] | None:
+        packed = getattr(owner, self._name, None)
+        return None if packed is None else pickle.loads(zlib.decompress(packed))
+
+    def __set__(self, owner: object, document: Mapping[str, Any] | bytes | None) -> None:
+        is_packed = document is None or isinstance(document, bytes)
+        vars(owner)[self._name] = document if is_packed else zlib.compress(pickle.dumps(document), 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Reference:
     layout: Layout
@@ -54,7 +75,7 @@ class Reference:
     """Where no prediction tells the decision, a flag is a score from here up, or a falling one below it."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """Columns that are not watched, each with the reason."""
-    calibration: Mapping[str, Any] | None = None
+    calibration: _Compressed = _Compressed()
     """The document of the learned normal range, if there is one."""
     performance: Mapping[str, Any] | None = None
     """The document of the performance on the reference's labels, if it had any."""
@@ -67,6 +88,14 @@ class Reference:
     """How the columns are read that are not plain. None in a reference of release 0.1."""
     probabilities: Mapping[str, str] = field(default_factory=dict)
     """In place of a score: the class of each column of probabilities, in the order of a list of them."""
+
+    @property
+    def is_calibrated(self) -> bool:
+        return vars(self)["_calibration"] is not None
+
+    def but(self, **changes: Any) -> "Reference":
+        """`replace`, without unpacking the calibration."""
+        return replace(self, calibration=vars(self)["_calibration"], **changes)
 
     @cached_property
     def scores(self) -> tuple[str, ...]:
@@ -152,7 +181,7 @@ class Reference:
         if not watched:
             raise ValueError("no feature is left to watch")
         narrow = layout.keeping(watched, [known[name] for name in dict.fromkeys(segments)])
-        return replace(self, layout=narrow, baseline=Projection(layout, narrow)(self.baseline))
+        return self.but(layout=narrow, baseline=Projection(layout, narrow)(self.baseline))
 
     def under(self, contracts: Sequence[Contract]) -> "Reference":
         """Counts their violations too. Whatever its own rows held, it stands for rows that keep them."""
@@ -165,7 +194,7 @@ class Reference:
         )
         baseline.counts[layout.fine.starts[added] + KEPT] = baseline.events
         baseline.slices[:, layout.coarse.starts[added] + KEPT] = layout.coarse.sum(baseline.slices)[:, :1]
-        return replace(self, layout=layout, baseline=baseline)
+        return self.but(layout=layout, baseline=baseline)
 
     @property
     def _format_version(self) -> int:

@@ -4,9 +4,17 @@ import gzip
 import json
 import zlib
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from consumer.errors import InputError
 from sketches.reference import Reference
+
+_IN_USE = WeakValueDictionary[str, Reference]()
+
+
+def shared(reference: Reference, reference_id: str) -> Reference:
+    """An id is a hash of the content, so one object serves for a file and for its copy in the store."""
+    return _IN_USE.setdefault(reference_id, reference)
 
 
 def read_reference_file(path: Path) -> bytes:

@@ -1,6 +1,6 @@
 """A model's settings and reference together: all that counting and evaluating need to know."""
 
-from dataclasses import dataclass, replace
+from dataclasses import InitVar, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -70,6 +70,10 @@ class ModelSpec:
     """What settings kept that were in force lately. It stays kept, so that they can come back."""
     is_retired: bool = False
     """A part that counts no more events, and only waits for labels."""
+    parts: dict[str, "ModelSpec"] = field(init=False, repr=False)
+    """The versions that have a reference of their own."""
+    was_checked: InitVar[bool] = False
+    """The calibration is known to be usable. Reading it is slow, and then waits until it is needed."""
 
     @classmethod
     def from_file(cls, model: str, settings: ModelSettings) -> Self:
@@ -87,14 +91,14 @@ class ModelSpec:
             raise InputError(f"a setting of {self.model} cannot take effect: {problems[0]}")
         return self
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, was_checked: bool) -> None:
         """The one check that the two fit. No spec exists, and so nothing is written, unless they do."""
         settings = self._own_settings
         try:
             if self.reference.versions and not settings.fields.version:
                 first = next(iter(self.reference.versions))
                 raise ValueError(f"version {first} has a reference of its own: set fields.version")
-            _ = self.watched, self.calibration, self.baseline
+            _ = self.watched, was_checked or self.calibration, self.baseline
             named = {
                 "key_features": settings.key_features,
                 "thresholds": settings.thresholds.features,
@@ -107,20 +111,20 @@ class ModelSpec:
             if others := [name for name in settings.importance if name not in inputs]:
                 raise ValueError(f"importance names {others[0]!r}, which is not an input of the model")
         except ValueError as error:
-            raise InputError(f"the settings of {self.model} do not fit its reference: {error}") from None
+            raise self._misfit(error) from None
         for column in self.columns:
             column_path(settings.fields, column)
-        _ = self.parts
+        versions = self.reference.versions.items()
+        parts = {name: self.part(name, own, was_checked=was_checked) for name, own in versions}
+        object.__setattr__(self, "parts", parts)
 
-    @cached_property
-    def parts(self) -> dict[str, "ModelSpec"]:
-        """The versions that have a reference of their own."""
-        return {version: self.part(version, own) for version, own in self.reference.versions.items()}
+    def _misfit(self, error: ValueError) -> InputError:
+        return InputError(f"the settings of {self.model} do not fit its reference: {error}")
 
-    def part(self, version: str, reference: Reference) -> "ModelSpec":
+    def part(self, version: str, reference: Reference, *, was_checked: bool = False) -> "ModelSpec":
         others = self.reference, *self.reference.versions.values()
         settings = part_settings(with_own_contracts(self.settings, reference, others), reference)
-        return ModelSpec(part_name(self.model, version), settings, reference)
+        return ModelSpec(part_name(self.model, version), settings, reference, was_checked=was_checked)
 
     @cached_property
     def version(self) -> str | None:
@@ -146,7 +150,7 @@ class ModelSpec:
         part = self.reference.select(settings.ignore, settings.segments, settings.joint)
         part = part.under([terms.on(column) for column, terms in sorted(settings.contracts.items())])
         importance = part.importance.overruled(settings.importance, settings.key_features)
-        return replace(part, importance=importance, positive=self._positive)
+        return part.but(importance=importance, positive=self._positive)
 
     @property
     def _positive(self) -> str | None:
@@ -166,7 +170,10 @@ class ModelSpec:
 
     @cached_property
     def calibration(self) -> Calibration:
-        return Calibration.of(self.watched)
+        try:
+            return Calibration.of(self.watched)
+        except ValueError as error:
+            raise self._misfit(error) from None
 
     @cached_property
     def baseline(self) -> Baseline | None:

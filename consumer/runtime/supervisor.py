@@ -16,6 +16,7 @@ from consumer.changes.seeding import seed
 from consumer.changes.sweep import sweep
 from consumer.config.events import RegistrySettings
 from consumer.config.model import ModelSettings
+from consumer.config.reference_file import shared
 from consumer.config.spec import ModelSpec
 from consumer.errors import (
     BriefWaitError,
@@ -197,7 +198,9 @@ class Supervisor:
                 raise InputError(str(self._settings))
             own = ModelSpec.from_file(self.model, self._settings)
             decoders_of(own, self._replica.registry)
-            self._own, self._revision = own, None
+            reference = shared(own.reference, own.reference.id)
+            # Made anew, to let go of the calibration: only the spec in force judges anything.
+            self._own, self._revision = replace(own, reference=reference, was_checked=True), None
 
     def _look(self) -> bool:
         transaction = Transaction(self._store, self.model)
@@ -250,7 +253,7 @@ class Supervisor:
                 self._seeded = in_force.parse_settings(made.settings)
                 return
             self._last_spec = spec = in_force.require_spec(transaction)
-            spec = replace(spec, is_retired=True) if self._is_retired else spec
+            spec = replace(spec, is_retired=True, was_checked=True) if self._is_retired else spec
             self.parts = running_parts(transaction, spec, now)
             self.consumer = ModelConsumer(
                 self._store, spec, self._replica.registry, self._replica.until_caught_up

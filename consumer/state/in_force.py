@@ -2,11 +2,13 @@
 
 import json
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 import msgspec
 from pydantic import ValidationError
 
 from consumer.config.model import ModelSettings
+from consumer.config.reference_file import shared
 from consumer.config.settings import describe
 from consumer.config.spec import ModelSpec, Retention
 from consumer.errors import InputError, UnavailableError
@@ -17,6 +19,8 @@ from sketches.reference import Reference
 
 KEY = "plan"
 REFERENCES = "reference/"
+_SPECS = WeakValueDictionary[tuple[str, bytes | None], ModelSpec]()
+"""Those in use, by model and revision, so that reports need no copy of what counting holds."""
 
 SettingsDocument: TypeAlias = dict[str, Any]
 """Only the keys that the user set, so that a release with more keys can share a store with this one."""
@@ -114,7 +118,9 @@ def spec_in_force(transaction: Transaction, known: ModelSpec | None = None) -> M
     """Returns `known` itself while that is still in force, which makes asking cheap."""
     if known and is_in_force(transaction, known):
         return known
-    return require_spec(transaction) if transaction.get(KEY) else None
+    if not (revision := transaction.get(KEY)):
+        return None
+    return _SPECS.get((transaction.model, revision)) or require_spec(transaction)
 
 
 def require_spec(transaction: Transaction) -> ModelSpec:
@@ -124,7 +130,11 @@ def require_spec(transaction: Transaction) -> ModelSpec:
     settings = parse_settings(generation.settings)
     reference = read_reference(transaction, generation.reference_id)
     revision = None if stored.seeding else transaction.get(KEY)
-    return ModelSpec(transaction.model, settings, reference, revision, generation.prefix, grace)
+    spec = ModelSpec(
+        transaction.model, settings, reference, revision, generation.prefix, grace, was_checked=True
+    )
+    _SPECS.setdefault((spec.model, revision), spec)
+    return spec
 
 
 def is_in_force(transaction: Transaction, spec: ModelSpec) -> bool:
@@ -154,7 +164,7 @@ def read_reference(transaction: Transaction, reference_id: str) -> Reference:
     reference = transaction.decode(REFERENCES + reference_id, _decode_reference, guard=False)
     if reference is None:
         raise UnavailableError("store", "the store changed while it was being read")
-    return reference
+    return shared(reference, reference_id)
 
 
 def _decode_reference(record: bytes) -> Reference:

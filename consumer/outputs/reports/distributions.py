@@ -1,7 +1,7 @@
 """One feature's bins in any segment, judged as a window's are."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from sketches.reference import Reference
 from sketches.sketch import Sketch
 
 
+@dataclass
 class Distribution(SliceReport):
     feature: str
     segment: str
@@ -40,7 +41,7 @@ class Yardstick:
         whole = self.reference.layout
         layout = whole.keeping(features, whole.segments)
         narrow, columns = Projection(whole, layout), [whole.names.index(name) for name in layout.names]
-        reference = replace(self.reference, layout=layout, baseline=narrow(self.reference.baseline))
+        reference = self.reference.but(layout=layout, baseline=narrow(self.reference.baseline))
         limits = PsiThresholds(*(limit[:, columns] for limit in self.limits))
         return replace(self, reference=reference, limits=limits), narrow
 
@@ -80,11 +81,11 @@ class Yardstick:
             contributions(expected, current, BinRanges([len(current)])).tolist(),
         )
         return Distribution(
-            **dict(self.verdicts(sketch, segment)[feature]),
+            **asdict(self.verdicts(sketch, segment)[feature]),
             feature=feature,
             segment=segment,
-            yellow_at=self.limits.yellow[row, position],
-            red_at=self.limits.red[row, position],
+            yellow_at=float(self.limits.yellow[row, position]),
+            red_at=float(self.limits.red[row, position]),
             bins=[
                 BinReport(name=name, reference=p, current=q, contribution=part)
                 for name, p, q, part in zip(*columns, strict=True)

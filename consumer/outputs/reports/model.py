@@ -1,5 +1,6 @@
 """A model's state, as `status`, the metrics and the page show it. What does not apply is null."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field
@@ -18,7 +19,10 @@ from sketches.columns import FeatureKind
 Status: TypeAlias = Literal["ok", "yellow", "red", "insufficient"]
 
 
-class BinReport(BaseModel):
+@dataclass(slots=True)
+class BinReport:
+    """Not a pydantic model, nor is a slice: a model has hundreds of each, at a fifth of the memory."""
+
     name: str
     reference: float
     """The bin's share of the reference."""
@@ -27,7 +31,8 @@ class BinReport(BaseModel):
     """Its part of PSI."""
 
 
-class SliceReport(BaseModel):
+@dataclass
+class SliceReport:
     """One feature in one slice of a segment, or in one model version."""
 
     status: Status
@@ -35,7 +40,7 @@ class SliceReport(BaseModel):
     psi: float | None
 
 
-class FeatureReport(SliceReport):
+class FeatureReport(BaseModel, SliceReport):
     kind: FeatureKind
     ks: float | None
     chi2: float | None

@@ -223,8 +223,8 @@ class Reporter:
             timezone=spec.settings.timezone,
             score=spec.reference.score,
             outputs=spec.outputs,
-            reference_id=spec.reference.id,
-            calibrated=spec.reference.calibration is not None or bool(policy.calibrated.any()),
+            reference_id=stored.generations[-1].reference_id,
+            calibrated=spec.reference.is_calibrated or bool(policy.calibrated.any()),
             learning=learning_report(spec, policy, read_progress(transaction, spec)),
             versions=versions,
             without_reference=self._cached(

@@ -1,7 +1,5 @@
 """One window against the reference, as a report."""
 
-import math
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +16,7 @@ from sketches.versions import without_strays
 
 LEAST_IN_A_ROW = 100
 """Fewer live events may all come from one customer, and so be no sample."""
+_STATUSES = np.array(["insufficient", "red", "yellow", "ok"], object)
 _MEASURES = (
     *("ks", "chi2", "chi2_p", "js"),
     *("missing_rate", "invalid_rate", "unseen_rate", "out_of_range_rate"),
@@ -32,11 +31,15 @@ def window_report(
     least_events: int = LEAST_IN_A_ROW,
 ) -> WindowReport:
     """With fewer than `least_events`, not even overwhelming evidence is a verdict."""
-    judge = partial(judged, reference, least_events)
     layout, baseline = reference.layout, reference.baseline
     yellow, red = limits or configured_thresholds(reference)
     expected, current = layout.coarsen(baseline.counts), layout.coarsen(sketch.counts)
-    overall = judge(expected, current, yellow[0], red[0])
+    serving = without_strays(sketch.versions, layout.coarse)
+    versions = {f"{version_column}={version}": counts for version, counts in serving.items()}
+    rows = [*range(1 + len(layout.slices)), *[0] * len(versions)]  # A version is held to the whole.
+    usual = np.vstack([expected, baseline.slices])[rows]
+    counted = np.vstack([current, sketch.slices, *versions.values()])
+    overall, *parts = _judged_rows(reference, least_events, usual, counted, yellow[rows], red[rows])
     statistics = reference.measure(sketch)
     valid, means, squares = baseline.moments
     columns = {name: _nullable(getattr(statistics, name)) for name in _MEASURES} | {
@@ -54,33 +57,27 @@ def window_report(
         counts / layout.coarse.spread(np.maximum(layout.coarse.sum(counts), 1))
         for counts in (expected, current)
     ]
-    by_bin = np.array([*shares, statistics.contributions]).T.tolist()
+    names = (name for feature in layout.features for name in feature.bins.coarse_names)
+    bins = list(map(BinReport, names, *(own.tolist() for own in (*shares, statistics.contributions))))
     features = {
         feature.name: FeatureReport(
-            **dict(overall[feature.name]),
+            status=own.status,
+            events=own.events,
+            psi=own.psi,
             kind=feature.bins.kind,
-            **{name: values[i] for name, values in columns.items()},
-            bins=[
-                BinReport(name=name, reference=p, current=q, contribution=part)
-                for name, (p, q, part) in zip(
-                    feature.bins.coarse_names, by_bin[layout.coarse[i]], strict=True
-                )
-                if p or q
-            ],
+            **dict(zip(columns, figures, strict=True)),
+            bins=[part for part in bins[layout.coarse[i]] if part.reference or part.current],
         )
-        for i, feature in enumerate(layout.features)
-        if feature.name in overall
+        for i, (feature, *figures) in enumerate(zip(layout.features, *columns.values(), strict=True))
+        if (own := overall.get(feature.name))
     }
-    segments = {}
+    segments, is_filled = {}, (baseline.slices + sketch.slices).sum(axis=1) > 0
     sliced_by = [segment.column for segment in layout.segments for _ in segment.names]
     for row, name in enumerate(layout.slices):
-        if baseline.slices[row].any() or sketch.slices[row].any():
-            segments[name] = judge(baseline.slices[row], sketch.slices[row], yellow[row + 1], red[row + 1])
+        if is_filled[row]:
+            segments[name] = parts[row]
             segments[name].pop(sliced_by[row], None)  # It is constant within its own slice.
-    serving = without_strays(sketch.versions, layout.coarse)
-    versions = {f"{version_column}={version}": counts for version, counts in serving.items()}
-    for name, counts in versions.items():
-        segments[name] = judge(expected, counts, yellow[0], red[0])
+    segments |= zip(versions, parts[len(layout.slices) :], strict=True)
     return WindowReport(
         events=sketch.events,
         flag_rate=reference.flag_rate(sketch),
@@ -102,6 +99,18 @@ def judged(
     yellow: Floats,
     red: Floats,
 ) -> dict[str, SliceReport]:
+    """By feature, from coarse counts."""
+    return _judged_rows(reference, least_events, expected[None], current[None], yellow, red)[0]
+
+
+def _judged_rows(
+    reference: Reference,
+    least_events: int,
+    expected: Integers,
+    current: Integers,
+    yellow: Floats,
+    red: Floats,
+) -> list[dict[str, SliceReport]]:
     ranges = reference.layout.coarse
     events = ranges.sum(current)
     psi = np.where(
@@ -112,17 +121,9 @@ def judged(
     is_thin = events < events_needed(expected, ranges, yellow)
     if (may_tell := is_thin & (psi >= yellow) & (events >= least_events)).any():
         is_thin &= ~(may_tell & is_overwhelming(expected, current, ranges))
-    status = np.select(
-        [is_thin, psi >= red, psi >= yellow],
-        ["insufficient", "red", "yellow"],
-        "ok",
-    )
-    rows = zip(reference.layout.names, status.tolist(), events.tolist(), _nullable(psi), strict=True)
-    return {
-        name: SliceReport(status=level, events=count, psi=value)
-        for name, level, count, value in rows
-        if name not in reference.layout.contracts
-    }
+    status = _STATUSES[np.where(is_thin, 0, np.where(psi >= red, 1, np.where(psi >= yellow, 2, 3)))]
+    rows = zip(status.tolist(), events.tolist(), _nullable(psi), strict=True)
+    return [reference.layout.by_compared(map(SliceReport, *row)) for row in rows]
 
 
 def _of_many(figures: Floats, valid: Floats) -> list[Any]:
@@ -131,4 +132,4 @@ def _of_many(figures: Floats, valid: Floats) -> list[Any]:
 
 
 def _nullable(values: NDArray[Any]) -> list[Any]:
-    return [value if math.isfinite(value) else None for value in values.tolist()]
+    return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload, no-any-return]
