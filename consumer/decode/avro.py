@@ -1,4 +1,4 @@
-"""Avro records, read by fastavro."""
+"""Avro records: many by column, and a few or irregular ones by fastavro."""
 
 import json
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from fastavro import parse_schema, schemaless_reader
 from fastavro.read import LOGICAL_READERS
 
 from consumer.config.columns import ColumnSpec
+from consumer.decode.avro_columns import CONVERSION, RECORDS, AvroColumns
 from consumer.decode.chunks import MessageGroup
 from consumer.decode.frames import Frame
 from consumer.decode.layout import Places
@@ -26,8 +27,8 @@ from consumer.decode.picking import Picker
 from consumer.decode.registry import SchemaFile
 from consumer.decode.registry_format import TypeReader
 
-_OURS = "driftgauge"
-"""Our one logical type, and the key of its conversion. With fastavro's own, one odd value fails a message."""
+_LARGEST_BY_COLUMN = 100_000
+"""Types that name other types can multiply without bound, and reading by column visits them all."""
 _COUNTS = ("int", "long")
 _BASES = {
     "big-decimal": ("bytes",),
@@ -40,11 +41,11 @@ _BASES = {
 
 
 def _converted(value: Any, schema: Any, _: Any) -> Any:
-    return schema[_OURS](value)
+    return schema[CONVERSION](value)
 
 
 for _base in set(_COUNTS).union(*_BASES.values()):
-    LOGICAL_READERS[f"{_base}-{_OURS}"] = _converted
+    LOGICAL_READERS[f"{_base}-{CONVERSION}"] = _converted
 
 
 class AvroReader:
@@ -57,18 +58,19 @@ class AvroReader:
         for other in referred:
             parse_schema(other, named)
         # Within a record, since fastavro lets nothing else remember the types that it refers to.
-        holder = {"type": "record", "name": f"_{_OURS}", "fields": [{"name": "value", "type": own}]}
+        holder = {"type": "record", "name": f"_{CONVERSION}", "fields": [{"name": "value", "type": own}]}
         parsed: Any = parse_schema(holder, named)
         self._schema, schema = parsed, parsed["fields"][0]["type"]
-        self._reader = TypeReader(_name(schema), self._parse, Picker(places))
         options = schema if isinstance(schema, list) else []
         self._names = {bytes([2 * index]): _name(option) for index, option in enumerate(options[:64])}
         """A topic's several types may be one union. Its first byte then says which a message has."""
         try:
-            _least_bytes(self._schema, named, {})
-            self.is_safe = True
+            self.is_safe, is_small = True, _least_bytes(self._schema, named, {}) < _LARGEST_BY_COLUMN
         except ValueError:
-            self.is_safe = False
+            self.is_safe = is_small = False
+        picker = Picker(places)
+        by_column = AvroColumns(schema, named, picker).pick if is_small else None
+        self._reader = TypeReader(_name(schema), self._parse, picker, by_column=by_column)
 
     def types(self, frame: Frame, batch: MessageGroup) -> Iterator[tuple[TypeReader, MessageGroup]]:
         if not self._names:
@@ -106,14 +108,14 @@ class _Preparation:
             return schema
         own = {name: schema[name] for name in ("name", "namespace", "symbols", "size") if name in schema}
         own |= {name: self(schema[name], key) for name in ("type", "items", "values") if name in schema}
-        if own["type"] in ("record", "error"):
+        if own["type"] in RECORDS:
             # Without the defaults, which only a reader's schema needs, and which registries seldom check.
             own["fields"] = [
                 {"name": f["name"], "type": self(f["type"], f["name"])} for f in schema["fields"]
             ]
         is_wanted = self._wants_all or key is None or key in self._keys or "name" in schema
         if is_wanted and (convert := self._conversion(schema, key)):
-            own |= {"logicalType": _OURS, _OURS: convert}
+            own |= {"logicalType": CONVERSION, CONVERSION: convert}
         return own
 
     def _conversion(self, schema: dict[str, Any], key: str | None) -> Conversion | None:
@@ -144,7 +146,7 @@ def _least_bytes(schema: Any, named: dict[str, Any], records: dict[str, int | No
     if isinstance(schema, str):
         return _least_bytes(named[schema], named, records) if schema in named else int(schema != "null")
     kind = schema["type"]
-    if kind in ("record", "error"):
+    if kind in RECORDS:
         name = schema["name"]
         if name not in records:
             records[name] = None
