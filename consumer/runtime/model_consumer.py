@@ -137,7 +137,7 @@ class ModelConsumer:
         self.obstacles.keep_at(self._unread())
         self._unreadable = {stream for stream, topic in self._topics.items() if topic in extents.errors}
         self._unreadable.update(self._remade, (feed.stream for feed in self.obstacles.errors))
-        self._commit(send_dead_letters, last=last)
+        self.commit_rows(send_dead_letters, last=last)
         return is_placed
 
     def remade_topics(self, is_seen: Callable[[str], bool]) -> Collection[str]:
@@ -211,6 +211,8 @@ class ModelConsumer:
 
     def awaits(self, messages: Messages) -> list[Feed]:
         """The feeds that these messages continue, or bring to a stop."""
+        if messages.partition.topic not in self._topics.values():  # Every model is asked about every batch.
+            return []
         feeds = (Feed(stream, messages.partition) for stream in self._decoders)
         known = (feed for feed in feeds if feed in self._cursors and self._is_reading(feed))
         reach = messages.end + bool(messages.obstacle)
@@ -254,7 +256,8 @@ class ModelConsumer:
                 for stream, end in self._read_until.items()
             }
 
-    def _commit(self, send_dead_letters: SendDeadLetters, *, last: bool = False) -> None:
+    def commit_rows(self, send_dead_letters: SendDeadLetters, *, last: bool = False) -> None:
+        """Between rounds too: nothing lands unless it follows on from the store's checkpoints."""
         spec, now = self._spec, wall_clock()
         batches = []
         for feed, cursor in self._cursors.items():

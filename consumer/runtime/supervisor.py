@@ -3,10 +3,9 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
-from typing import NamedTuple
 
 from consumer.changes import switch
 from consumer.changes.overlap import TopicAccess
@@ -28,6 +27,7 @@ from consumer.errors import (
 )
 from consumer.kafka.messages import Extents, Messages, Partition, Source
 from consumer.runtime.backoff import Backoff
+from consumer.runtime.budget import MemoryBudget
 from consumer.runtime.claim import Claim
 from consumer.runtime.logs import log, log_entries
 from consumer.runtime.model_consumer import ModelConsumer, SendDeadLetters, decoders_of
@@ -41,7 +41,8 @@ _SEEDING_SECONDS = 0.5
 _SWEEP_SECONDS = 3600.0
 
 
-class Replica(NamedTuple):
+@dataclass(frozen=True)
+class Replica:
     """What all the models of one process share."""
 
     name: str
@@ -54,6 +55,7 @@ class Replica(NamedTuple):
     until_caught_up: bool
     reread: Callable[[str], ModelSettings] | None = None
     """A model's settings, as its files stand now."""
+    budget: MemoryBudget = field(default_factory=MemoryBudget)
 
 
 class Supervisor:
@@ -176,14 +178,19 @@ class Supervisor:
         return is_idle
 
     def wants(self) -> Iterable[tuple[Partition, int]]:
-        is_able = not (self._backoffs["store"].error or self._backoffs["registry"].is_waiting)
-        return self.consumer.wants() if self.consumer and is_able else ()
+        return self.consumer.wants() if self.consumer and self._can_read else ()
 
     def accept(self, messages: Messages) -> None:
-        is_able = not (self._backoffs["store"].error or self._backoffs["registry"].is_waiting)
-        if self.consumer and is_able and self.consumer.awaits(messages):
+        if (consumer := self.consumer) and consumer.awaits(messages) and self._can_read:
             with self._contained("registry"):
-                self.consumer.accept(messages)
+                consumer.accept(messages)
+            if self._replica.budget.must_commit(consumer):
+                with self._contained("store"):
+                    consumer.commit_rows(self._replica.send_dead_letters)
+
+    @property
+    def _can_read(self) -> bool:
+        return not (self._backoffs["store"].error or self._backoffs["registry"].is_waiting)
 
     def close(self) -> None:
         if not self._backoffs["store"].error:
@@ -258,6 +265,7 @@ class Supervisor:
             self.consumer = ModelConsumer(
                 self._store, spec, self._replica.registry, self._replica.until_caught_up
             )
+            self._replica.budget.admit(self.consumer)
         except InputError as error:  # Their holder reads for this replica, and if it goes, so do they.
             self._claim.note(f"it cannot count under the settings in force: {error}")
 
