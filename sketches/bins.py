@@ -15,6 +15,7 @@ from scipy.special import ndtri
 
 from sketches.columns import INVALID, MISSING, YES, Categories, Column, Floats, Indices
 from sketches.lookup import Lookup
+from sketches.nested_bins import NestedBins
 from sketches.regions import RegionBins
 
 MISSING_BIN, INVALID_BIN = -2, -1
@@ -33,6 +34,8 @@ RARE_LEVELS = 5000
 Binning: TypeAlias = int | Sequence[float]
 """The number of quantile bins for PSI, or the least value of each bin but the first."""
 
+_LOOK_UP_FROM = 300
+"""For fewer values, the further calls cost more than they save."""
 _TIE_SHARE = 0.001
 _OPEN_LEVELS = 500
 _OPEN_SINGLETON_SHARE = 0.005
@@ -41,7 +44,7 @@ _FLAGS = (("true", "1", "t", "T"), ("false", "0", "f", "F"))
 
 
 @dataclass(frozen=True)
-class NumericBins:
+class NumericBins(NestedBins):
     kind: ClassVar[Literal["numeric"]] = "numeric"
 
     edges: tuple[float, ...]
@@ -85,12 +88,11 @@ class NumericBins:
 
     @cached_property
     def fences(self) -> Floats:
-        """The edges, between the limits of valid values, and NaN, which sorts last."""
-        return np.array([np.nextafter(-LARGEST_VALUE, 0), *self.edges, LARGEST_VALUE, np.nan])
+        """The edges, between the limits of valid values."""
+        return np.array([np.nextafter(-LARGEST_VALUE, 0), *self.edges, LARGEST_VALUE])
 
     @property
     def coarse_starts(self) -> list[int]:
-        """The first fine bin of each coarse bin."""
         return [0, *(cut + 1 for cut in self.cuts), self.size + MISSING_BIN, self.size + INVALID_BIN]
 
     @cached_property
@@ -112,31 +114,22 @@ class NumericBins:
         return 0.0 if abs(cut) < 1e-9 * larger else cut
 
     def index(self, column: Column) -> Indices:
-        """The fine bin of each value."""
-        return self._by_fence.take(self._lookup(np.asarray(column, np.float64)))
-
-    @cached_property
-    def _by_fence(self) -> Indices:
-        bins = np.arange(self.size)
-        return np.r_[bins[INVALID_BIN], bins[VALID], bins[INVALID_BIN], bins[MISSING_BIN]]  # type: ignore[no-any-return]
+        values = np.asarray(column, np.float64)
+        return self._lookup(values) if len(values) >= _LOOK_UP_FROM else self._search(values)
 
     @cached_property
     def _lookup(self) -> Lookup:
-        return Lookup(self.fences)
+        return Lookup(self.fences, self._search)
 
-    def coarse_index(self, column: Column) -> Indices:
-        """The coarse bin of each value. With so few edges, comparing beats searching several times over."""
-        values = np.asarray(column)
-        above = values >= self.fences[np.array(self.cuts, np.intp) + 1, np.newaxis]
-        index: Indices = above.view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
-        special = np.flatnonzero(~(np.abs(values) < LARGEST_VALUE))
-        from_end = np.where(np.isnan(values[special]), MISSING_BIN, INVALID_BIN)
-        index[special] = len(self.coarse_starts) + from_end
+    def _search(self, values: Floats) -> Indices:
+        index = self.fences.searchsorted(values, side="right") - 1
+        if len(special := (~(np.abs(values) < LARGEST_VALUE)).nonzero()[0]):
+            index[special] = self.size + np.where(np.isnan(values[special]), MISSING_BIN, INVALID_BIN)
         return index
 
 
 @dataclass(frozen=True)
-class CategoricalBins:
+class CategoricalBins(NestedBins):
     """One bin for each common level, then `other` (rare in the reference) and `unseen`."""
 
     kind: ClassVar[Literal["categorical"]] = "categorical"
@@ -199,11 +192,6 @@ class CategoricalBins:
     def index(self, column: Column) -> Indices:
         assert isinstance(column, Categories)
         return self.index_levels(column.levels).take(column.codes)
-
-    def coarse_index(self, column: Column) -> Indices:
-        assert isinstance(column, Categories)
-        coarse = np.searchsorted(self.coarse_starts, self.index_levels(column.levels), side="right") - 1
-        return coarse.take(column.codes)
 
 
 Bins: TypeAlias = NumericBins | CategoricalBins | RegionBins

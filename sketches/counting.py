@@ -1,18 +1,16 @@
 """From columns to sketches."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from sketches.bins import INVALID_BIN, MISSING_BIN, VALID, Bins, CategoricalBins, NumericBins
-from sketches.columns import INVALID, MISSING, Categories, Column, Floats, Indices, Integers, Table, row_count
+from sketches.bins import INVALID_BIN, LARGEST_VALUE, MISSING_BIN, NumericBins
+from sketches.columns import INVALID, MISSING, Categories, Indices, Integers, Table, row_count
 from sketches.layout import Layout
 from sketches.sketch import Series, Sketch
 from sketches.versions import MOST_VERSIONS
-
-_SORT_FROM_ROWS = 400
-"""In a group this large, sorting the values and searching for the edges beats searching for each value."""
 
 
 def count(layout: Layout, table: Table) -> Sketch:
@@ -20,97 +18,64 @@ def count(layout: Layout, table: Table) -> Sketch:
     return count_groups(layout, table, np.array([row_count(table)]))[0]
 
 
+@np.errstate(over="ignore", invalid="ignore")  # Invalid values are summed too, and then struck out.
 def count_groups(layout: Layout, table: Table, sizes: Integers, versions: Categories | None = None) -> Series:
     """One sketch for each run of `sizes[i]` consecutive rows. Features that `table` lacks are not counted."""
     table = layout.derive(table)
     series = Series.zeros(layout, len(sizes))
     series.events[:] = sizes
-    ends = np.cumsum(sizes).tolist()
     group = np.repeat(np.arange(len(sizes)), sizes)
-    sort = len(group) >= _SORT_FROM_ROWS * len(sizes)
+    slicings = [(series.slices.ravel(), slot * layout.coarse.size) for slot in _slices(layout, table, group)]
+    if versions is not None:
+        owners, by_version = _version_slots(versions, group, len(series), layout.coarse.size)
+        slicings.append((by_version.ravel(), owners.slot * layout.coarse.size))
+    counts, sums = series.counts.ravel(), series.sums.ravel()
+    first_cell = group * layout.fine.size if len(sizes) > 1 else None
     for position, feature in enumerate(layout.features):
         if feature.name not in table:
             continue
-        column, bins, fine = table[feature.name], feature.bins, layout.fine[position]
-        counts, sums, moments = series.counts[:, fine], series.sums[:, fine], series.moments[:, :, position]
-        if isinstance(column, Categories) and len(sizes) == 1:
-            assert isinstance(bins, CategoricalBins)
-            by_level = np.bincount(column.codes, minlength=len(column.levels))
-            np.add.at(counts[0], bins.index_levels(column.levels), by_level)
-        elif isinstance(bins, NumericBins) and sort:
-            for i, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-                _count_sorted(bins, np.sort(np.asarray(column)[start:end]), counts[i], sums[i], moments[i])
-        else:
-            _count_each(bins, column, group, counts, sums, moments)
-    return _count_slices(layout, table, group, versions, series)
-
-
-def _count_sorted(bins: NumericBins, values: Floats, counts: Integers, sums: Floats, moments: Floats) -> None:
-    bounds = values.searchsorted(bins.fences)
-    starts, (stop, present) = bounds[VALID], bounds[MISSING_BIN:]
-    first = starts[0]
-    counts[VALID] = bounds[1:-1] - starts
-    counts[MISSING_BIN], counts[INVALID_BIN] = len(values) - present, present - (stop - first)
-    if stop > first:
-        filled = counts[VALID].nonzero()[0]
-        sums[filled] = by_bin = np.add.reduceat(values[:stop], starts[filled])
-        mean = by_bin.sum() / (stop - first)
-        deviations = values[first:stop]
-        deviations -= mean
-        moments[:] = stop - first, mean, np.einsum("i,i", deviations, deviations)
-
-
-def _count_each(
-    bins: Bins, column: Column, group: Indices, counts: Integers, sums: Floats, moments: Floats
-) -> None:
-    index = bins.index(column)
-    cell = group * bins.size + index
-    counts[:] = np.bincount(cell, minlength=counts.size).reshape(counts.shape)
-    if not isinstance(bins, NumericBins):
-        return
-    is_valid = index < bins.size + MISSING_BIN
-    values = np.where(is_valid, np.asarray(column), 0.0)
-    sums[:] = np.bincount(cell, values, counts.size).reshape(counts.shape)
-    valid = counts[:, VALID].sum(axis=1)
-    means = sums.sum(axis=1) / np.maximum(valid, 1)
-    squares = np.bincount(group, ((values - means[group]) * is_valid) ** 2, len(counts))
-    moments[:] = np.array([valid, means, squares]).T
-
-
-def _count_slices(
-    layout: Layout, table: Table, group: Indices, versions: Categories | None, series: Series
-) -> Series:
-    """Coarse counts for the slices of each segment and for each model version."""
-    targets: list[tuple[Indices, Integers]] = []
-    first = 0
-    for segment in layout.segments:
-        stop = first + len(segment.names)
-        if segment.column in table:
-            targets.append(
-                (group * (stop - first) + segment.index(table[segment.column]), series.slices[:, first:stop])
-            )
-        first = stop
-    if versions is not None:
-        owners, by_version = _version_slots(versions, group, len(series), layout.coarse.size)
-        targets.append((owners.slot, by_version))
-    if not targets:
-        return series
-    for position, feature in enumerate(layout.features):
-        if feature.name in table:
-            index = feature.bins.coarse_index(table[feature.name])
-            for slot, target in targets:
-                cells = target[..., layout.coarse[position]]
-                cells[:] = np.bincount(slot * cells.shape[-1] + index, minlength=cells.size).reshape(
-                    cells.shape
-                )
+        column, bins, first = table[feature.name], feature.bins, layout.fine.starts[position]
+        index = bins.index(column)
+        cell = index if first_cell is None else first_cell + index
+        np.add.at(counts[first:], cell, 1)
+        if isinstance(bins, NumericBins):
+            np.add.at(sums[first:], cell, np.asarray(column, np.float64))
+        if slicings:
+            coarse = bins.coarse_of.take(index)
+            for by_slot, first_of_slot in slicings:
+                np.add.at(by_slot[layout.coarse.starts[position] :], first_of_slot + coarse, 1)
+    _add_moments(layout, table, sizes, series)
     if versions is None:
         return series
-    return replace(
-        series,
-        versions=[
-            {name: by_version[i, slot] for name, slot in kept.items()} for i, kept in enumerate(owners.kept)
-        ],
-    )
+    kept = [{name: by_version[i, slot] for name, slot in own.items()} for i, own in enumerate(owners.kept)]
+    return replace(series, versions=kept)
+
+
+def _add_moments(layout: Layout, table: Table, sizes: Integers, series: Series) -> None:
+    positions = [i for i, name in enumerate(layout.names) if name in layout.numeric and name in table]
+    special = np.add.outer([MISSING_BIN, INVALID_BIN], layout.fine.ends[positions])
+    series.sums[:, special] = 0
+    left_out = series.counts[:, special].sum(axis=1)
+    valid = sizes[:, np.newaxis] - left_out
+    means = layout.fine.sum(series.sums)[:, positions] / np.maximum(valid, 1)
+    squares, filled = np.zeros(means.shape), sizes.nonzero()[0]
+    starts = (sizes.cumsum() - sizes)[filled]
+    for i, has_gaps in enumerate(left_out.any(axis=0).tolist()):
+        values = np.asarray(table[layout.names[positions[i]]], np.float64)
+        deviations = values - (means[0, i] if len(sizes) == 1 else means[:, i].repeat(sizes))
+        if has_gaps:
+            deviations = np.where(np.abs(values) < LARGEST_VALUE, deviations, 0)
+        squares[filled, i] = np.add.reduceat(np.square(deviations, out=deviations), starts)
+    series.moments[:, :, positions] = np.stack([valid, means, squares], axis=1)
+
+
+def _slices(layout: Layout, table: Table, group: Indices) -> Iterator[Indices]:
+    """For each segment, each row's place among all groups' slices."""
+    first = 0
+    for segment in layout.segments:
+        if segment.column in table:
+            yield group * len(layout.slices) + first + segment.index(table[segment.column])
+        first += len(segment.names)
 
 
 class _Slots(NamedTuple):

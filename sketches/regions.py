@@ -1,14 +1,14 @@
 """Bins that a derivation picks itself, for values that are neither a number nor a category."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 from scipy.special import rel_entr
 
 from sketches.columns import Column, Indices, Integers
+from sketches.nested_bins import NestedBins
 
 SPECIAL = 3
 """As for a category, the last bins are `unseen`, `missing` and `invalid`. Each is a defect."""
@@ -27,7 +27,7 @@ class Region(NamedTuple):
     """Of the shifts that CUSUM bears and looks for."""
 
 
-class RegionBins(ABC):
+class RegionBins(NestedBins):
     """Their column holds the fine bin of each row."""
 
     kind: ClassVar[Literal["embedding", "text"]]
@@ -61,15 +61,8 @@ class RegionBins(ABC):
     def coarse_names(self) -> list[str]:
         return [region.name for region in self.coarse]
 
-    @cached_property
-    def _coarse_of(self) -> Indices:
-        return np.repeat(np.arange(len(self.coarse)), [len(region.bins) for region in self.coarse])
-
     def index(self, column: Column) -> Indices:
         return np.asarray(column, np.intp)
-
-    def coarse_index(self, column: Column) -> Indices:
-        return self._coarse_of[self.index(column)]
 
     def swamped(self, coarse: int) -> str | None:
         """The defect that it suggests when nearly all values have moved into this bin, if any."""
