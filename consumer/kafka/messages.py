@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import repeat
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
@@ -89,7 +90,7 @@ class Messages:
     def header_lookup(self) -> Callable[[str], list[bytes | None]]:
         """From a name to each record's last header of that name. Keep it to ask for several."""
         if isinstance(self.records, RecordColumns):
-            return self.records.header
+            return cache(self.records.header)
         if not any(headers := self.headers()):
             return lambda _: [None] * len(headers)
         by_name = [dict(own or ()) for own in headers]

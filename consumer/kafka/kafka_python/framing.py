@@ -49,8 +49,8 @@ class _Spans(NamedTuple):
 
 
 class FramedRecords(RecordColumns):
-    def __init__(self, data: bytes, table: Int64s) -> None:
-        self._data, self._table = data, table
+    def __init__(self, data: bytes, table: Int64s, headers: Int64s) -> None:
+        self._data, self._table, self._headers = data, table, headers
         self._offsets, self._timestamps = table[:2]
         self._keys, self._values = _Spans(*table[2:4]), _Spans(*table[4:])
 
@@ -59,7 +59,7 @@ class FramedRecords(RecordColumns):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return FramedRecords(self._data, self._table[:, index])
+            return FramedRecords(self._data, self._table[:, index], self._headers[..., index])
         return self._messages[index]
 
     def __iter__(self) -> Iterator[Message]:
@@ -82,28 +82,25 @@ class FramedRecords(RecordColumns):
     def timestamps(self) -> Int64s:
         return np.array(self._timestamps)
 
-    @cached_property
-    def _header_spans(self) -> list[tuple[Int64s, _Spans, _Spans]]:
-        return _headers(np.frombuffer(self._data, np.uint8), self._values.ends)[0]
-
     def header(self, name: str) -> list[bytes | None]:
-        wanted, found = name.encode(), _Spans(np.zeros(len(self), np.int64), np.full(len(self), -1))
-        for owners, names, contents in self._header_spans:
-            rows = np.flatnonzero(names.sizes == len(wanted))
-            if len(rows) and wanted:
-                rows = rows[_texts(self._data, names.starts[rows], len(wanted)) == wanted]
-            found.starts[owners[rows]], found.sizes[owners[rows]] = (
-                contents.starts[rows],
-                contents.sizes[rows],
-            )
-        return found.cut(self._data) if (found.sizes >= 0).any() else [None] * len(self)
+        wanted, (name_starts, name_sizes, starts, sizes) = name.encode(), self._headers
+        numbers, owners = np.nonzero(name_sizes == len(wanted))
+        if len(owners) and wanted:
+            is_named = _texts(self._data, name_starts[numbers, owners], len(wanted)) == wanted
+            numbers, owners = numbers[is_named], owners[is_named]
+        if not len(owners):
+            return [None] * len(self)
+        last, rows = np.full(len(self), -1), np.arange(len(self))
+        np.maximum.at(last, owners, numbers)
+        return _Spans(starts[last, rows], np.where(last < 0, -1, sizes[last, rows])).cut(self._data)
 
     def headers(self) -> list[Headers | None]:
         headers: list[Any] = [()] * len(self)
-        for owners, names, contents in self._header_spans:
-            pairs = zip(map(bytes.decode, names.cut(self._data)), contents.cut(self._data), strict=True)
-            for owner, pair in zip(owners.tolist(), pairs, strict=True):
-                headers[owner] += (pair,)
+        for table in self._headers.swapaxes(0, 1):
+            owners = np.flatnonzero(table[1] >= 0)
+            names, contents = (_Spans(*half[:, owners]).cut(self._data) for half in (table[:2], table[2:]))
+            for owner, name, content in zip(owners.tolist(), names, contents, strict=True):
+                headers[owner] += ((name.decode(), content),)
         return headers
 
 
@@ -119,11 +116,11 @@ def frame(data: bytes, sizes: Int64s, origins: Origins) -> FramedRecords:
     headers, at = _headers(octets, values.ends)
     if (at != ends).any() or (body + length != ends).any():
         raise IrregularError
-    for _, names, _ in headers:
-        _check_names(data, names)
+    for starts, name_sizes in zip(*headers[:2], strict=True):
+        _check_names(data, _Spans(starts[name_sizes >= 0], name_sizes[name_sizes >= 0]))
     timestamps = origins.timestamp + np.where(origins.is_broker_time, 0, time_delta)
     table = [origins.offset + offset_delta, timestamps, keys.starts, keys.sizes, values.starts, values.sizes]
-    return FramedRecords(data, np.array(table))
+    return FramedRecords(data, np.array(table), headers)
 
 
 def _varints(octets: _Octets, at: Int64s) -> tuple[Int64s, Int64s]:
@@ -145,19 +142,21 @@ def _spans(octets: _Octets, at: Int64s) -> _Spans:
     return _Spans(starts, sizes)
 
 
-def _headers(octets: _Octets, at: Int64s) -> tuple[list[tuple[Int64s, _Spans, _Spans]], Int64s]:
-    """For the first header, the second and so on: who has one, its name and its content. Then the ends."""
+def _headers(octets: _Octets, at: Int64s) -> tuple[Int64s, Int64s]:
+    """The spans of names and contents, by header and record, with -1 where it has fewer. Then the ends."""
     counts, at = _varints(octets, at)
-    most = counts.max(initial=0)
-    if most > _MOST_HEADERS or (counts < 0).any():
+    fewest, most = counts.min(initial=_MOST_HEADERS), counts.max(initial=0)
+    if most > _MOST_HEADERS or fewest < 0:
         raise IrregularError
-    headers = []
+    headers = np.full((4, most, len(at)), -1)
     for number in range(most):
-        owners = np.flatnonzero(counts > number)
+        owners = slice(None) if number < fewest else np.flatnonzero(counts > number)
         names = _spans(octets, at[owners])
         contents = _spans(octets, names.ends)
+        if (names.sizes < 0).any():
+            raise IrregularError
         at[owners] = contents.ends
-        headers.append((owners, names, contents))
+        headers[:, number, owners] = *names, *contents
     return headers, at
 
 
@@ -168,8 +167,6 @@ def _texts(data: bytes, starts: Int64s, size: int) -> NDArray[np.bytes_]:
 def _check_names(data: bytes, names: _Spans) -> None:
     """Raises unless all are UTF-8. Records mostly have the same names, so that one stands for all."""
     size = int(names.sizes[0])
-    if (names.sizes < 0).any():
-        raise IrregularError
     if size and (names.sizes == size).all():
         texts = _texts(data, names.starts, size).tobytes()
         if texts == texts[:size] * len(names.starts):
