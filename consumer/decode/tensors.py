@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container
-from operator import attrgetter
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +11,7 @@ import numpy as np
 from consumer.decode.chunks import MessageGroup
 from consumer.decode.picking import Nodes, flatten, lengths
 from consumer.decode.reasons import Reason
+from sketches.columns import Indices
 
 UNNAMED = "\0rows"
 """V1's instances or predictions, or V2's first tensor."""
@@ -35,35 +36,46 @@ def split_tensors(messages: list[list[Tensor]], names: Container[object]) -> Nam
     batch = MessageGroup(np.arange(len(messages)), messages)
     for count, (members, group) in batch.groups(lengths(messages).tolist()).items():
         flat = flatten(group)
+        called, plain = [tensor.name for tensor in flat], _plain_rows(flat)
         for slot in range(count):
-            tensors = MessageGroup(members, flat[slot::count])
-            for name, alike in tensors.groups([tensor.name for tensor in tensors.values]).items():
+            tensors = MessageGroup(members, (plain or flat)[slot::count])
+            for name, alike in tensors.groups(called[slot::count]).items():
                 keys = [UNNAMED] if slot == 0 else []
                 if name in names:
                     keys.append(name)
                 elif count == 1:
                     keys.append(SOLE)
-                rows = _row_lists(alike, table.faults) if keys else []
+                rows = alike.values if plain or not keys else _row_lists(alike, table.faults)
                 for key in keys:
-                    _place(table.lists, key, alike.members.tolist(), rows, len(messages))
+                    _place(table.lists, key, alike.members, rows, len(messages))
     return table
 
 
-def _place(lists: dict[str, Nodes], key: str, members: list[int], rows: Nodes, size: int) -> None:
+def _place(lists: dict[str, Nodes], key: str, members: Indices, rows: Nodes, size: int) -> None:
     if len(members) == size:
         lists[key] = rows
         return
     column = lists[key] = list(lists.get(key) or [None] * size)
-    for member, own in zip(members, rows, strict=True):
+    for member, own in zip(members.tolist(), rows, strict=True):
         column[member] = own
 
 
+def _plain_rows(tensors: list[Tensor]) -> Nodes | None:
+    """The data of each, if all have one value a row."""
+    data: Nodes = [tensor.data for tensor in tensors]
+    if not data or not all(data):
+        return None
+    shapes = [tensor.shape for tensor in tensors]
+    if shapes.count(shapes[0]) == len(shapes):
+        forms = set(zip(repeat(shapes[0]), set(map(len, data))))
+    else:
+        forms = set(zip(shapes, map(len, data), strict=True))
+    return data if all(shape in ((size,), (size, 1)) for shape, size in forms) else None
+
+
 def _row_lists(tensors: MessageGroup, faults: dict[int, Reason]) -> Nodes:
-    data = [tensor.data for tensor in tensors.values]
-    if all(data):
-        forms = set(zip(map(attrgetter("shape"), tensors.values), map(len, data), strict=True))
-        if all(shape[:1] == (size,) and (len(shape) == 1 or shape[1:] == (1,)) for shape, size in forms):
-            return data
+    if plain := _plain_rows(tensors.values):
+        return plain
     rows = list(map(tensor_rows, tensors.values))
     for member, own in zip(tensors.members.tolist(), rows, strict=True):
         if isinstance(own, Reason):
