@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from sketches.columns import Floats, Integers
+from sketches.columns import Floats, Indices, Integers
 from sketches.layout import Layout
 from sketches.versions import merge_versions
 
@@ -94,20 +94,32 @@ class Series:
     def between(self, start: int, stop: int) -> "Series":
         return replace(self, **{name: getattr(self, name)[start:stop] for name in (*_ARRAYS, "versions")})
 
+    def take(self, rows: Indices) -> "Series":
+        arrays = {name: getattr(self, name)[rows] for name in _ARRAYS}
+        return replace(self, **arrays, versions=[self.versions[row] for row in rows.tolist()])
+
     def total(self) -> Sketch:
-        valid, means, squares = self.moments.transpose(1, 0, 2)
-        all_valid = valid.sum(axis=0)
-        mean = (valid * means).sum(axis=0) / np.maximum(all_valid, 1)
-        all_squares = (squares + valid * (means - mean) ** 2).sum(axis=0)
         return Sketch(
             int(self.events.sum()),
             self.counts.sum(axis=0),
             self.sums.sum(axis=0),
-            np.array([all_valid, mean, all_squares]),
+            merged_moments(self.moments)[0],
             self.slices.sum(axis=0),
-            merge_versions(self.versions, len(mean)),
+            merge_versions(self.versions, self.moments.shape[-1]),
             self.layout_id,
         )
+
+
+def merged_moments(moments: Floats, starts: Indices | None = None, runs: Indices | int = 0) -> Floats:
+    """Of each run of sketches, or else of all as one. `runs` says which run each sketch is in."""
+
+    def added(values: Floats) -> Floats:
+        return values.sum(axis=0, keepdims=True) if starts is None else np.add.reduceat(values, starts)
+
+    valid, means, squares = moments.transpose(1, 0, 2)
+    all_valid = added(valid)
+    mean = added(valid * means) / np.maximum(all_valid, 1)
+    return np.array([all_valid, mean, added(squares + valid * (means - mean[runs]) ** 2)]).transpose(1, 0, 2)
 
 
 def common_layout(*ids: str | None) -> str | None:

@@ -27,10 +27,10 @@ def is_no_swing(scan: Scan, version: VersionCounts | None = None) -> Flags:
     day = thresholds.longest if version else day
     window = version.in_longest if version else scan.coarse_in[day]
     recent = version.in_shortest if version else scan.coarse_in[thresholds.shortest]
-    events = ranges.sum(window)
-    may_swing = thresholds.may_swing[: events.shape[1]]
+    may_swing = thresholds.may_swing[: len(ranges.starts)]
     if not may_swing.any():
-        return np.ones(events.shape, bool)
+        return np.ones((len(window), len(may_swing)), bool)
+    events = ranges.sum(window)
     seen = (np.arange(scan.start, scan.stop) + 1 - scan.watched_from)[:, np.newaxis] * thresholds.spec.bucket
     daily = events * np.maximum(DAY / seen, 1)
     is_whole_day = seen > thresholds.length(day)  # The first bucket may be cut short.
@@ -44,12 +44,12 @@ def is_no_swing(scan: Scan, version: VersionCounts | None = None) -> Flags:
     baseline = indicators.baseline[: ranges.size]
     is_plain = _any(ranges, _is_too_many(window, baseline, ranges.spread(in_a_day)))
     if version is None:
-        fine = scan.windows[day].counts, thresholds.spec.watched.baseline.counts
-        parts = (np.concatenate([indicators.tails(own), indicators.regions(own)], axis=-1) for own in fine)
+        both = scan.windows[day].counts, indicators.counts(thresholds.spec.watched.baseline)
+        parts = (own[..., indicators.bins.size :] for own in both)
         owners = indicators.cell[indicators.moments.stop :]
         buckets, which = np.nonzero(_is_too_many(next(parts), next(parts), in_a_day[:, owners]))
         is_plain[buckets, owners[which]] = True
-    latest = version.counts if version else indicators.coarse(scan.series)
+    latest = version.counts if version else scan.coarse
     is_stuck = _is_stuck(latest, baseline, ranges) | _is_stuck(recent, baseline, ranges)
     has_lasted = is_whole_day & (ranges.sum(contributions(baseline, window, ranges)).round(9) >= YELLOW)
     is_clock = thresholds.may_tell_time[: len(may_swing)]  # It is meant to hold one value at a time.

@@ -61,9 +61,9 @@ class DefectRule:
         seen = normal.range(thresholds.length(window)).shares[self.indicator]
         return np.max([least, configured, np.minimum(restless, usual + _PLAIN_SURGE), seen], axis=0)  # type: ignore[no-any-return]
 
-    def surges(self, window: str, coarse: Integers, fine: Integers, events: Integers) -> Surges:
-        """From every cell's coarse counts and events, and the whole's fine counts. Leading axes stay."""
-        counts = np.concatenate([coarse, self._indicators.tails(fine)], axis=-1).take(self._column, axis=-1)
+    def surges(self, window: str, counts: Integers, events: Integers) -> Surges:
+        """From `Indicators.counts`, and every cell's events. Leading axes stay."""
+        counts = counts.take(self._column, axis=-1)
         events = events.take(self.cell, axis=-1)
         excess, limit = counts / np.maximum(events, 1) - self._usual, self._critical[window] - self._usual
         stands_out = self._is_whole | ~follows_whole(excess, excess.take(self._in_whole, axis=-1))

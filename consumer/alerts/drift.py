@@ -29,6 +29,7 @@ from consumer.store.transaction import Transaction
 from sketches.columns import Flags, Floats
 from sketches.layout import content_id
 from sketches.psi import contributions, events_needed
+from sketches.windows import Buckets
 
 POLICY = f"{PREFIX}policy"
 
@@ -46,6 +47,9 @@ class DriftPolicy:
     def __init__(self, spec: ModelSpec, lesson: Lesson | None = None, lesson_id: str = "") -> None:
         self._spec, self.lesson_id = spec, lesson_id
         self._thresholds = Thresholds(spec, lesson)
+
+    def span(self, buckets: Buckets, start: int, stop: int) -> Span:
+        return Span(self._spec, buckets, start, stop, self._thresholds.indicators)
 
     @property
     def calibrated(self) -> Flags:
@@ -194,7 +198,7 @@ def record_results(
     baseline = layout.coarsen(spec.watched.baseline.counts)
     psi = {}
     for name, window in span.windows.items():
-        counts = layout.coarsen(window.counts[rows])
+        counts = window.counts[rows, : layout.coarse.size]
         enough = layout.coarse.sum(counts) >= events_needed(
             baseline, layout.coarse, policy.limits(name).yellow[0]
         )

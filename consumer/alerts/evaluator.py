@@ -178,7 +178,10 @@ class Evaluator:
             read_totals(transaction, self._spec)  # Nor may a skipped one.
             counters.close(next_filled, now, empty=True)
             return []
-        stop = min(target, state.closed + self._spec.buckets_at_once)
+        stop = state.closed + self._spec.sparse_at_once
+        if stop % counters.coarse_span < self._spec.sparse_at_once // 2:
+            stop -= stop % counters.coarse_span  # What is read to be judged then serves to make blocks too.
+        stop = min(stop, target)
         if state.closed < quiet_from < next_filled:
             stop = min(stop, quiet_from)
         is_judged = state.judged_from is None or state.closed >= state.judged_from
@@ -189,7 +192,8 @@ class Evaluator:
         if stop <= state.closed:
             return []
 
-        span, policy = Span(self._spec, counters, state.closed, stop), self._learning.policy(transaction)
+        policy = self._learning.policy(transaction)
+        span = policy.span(counters, state.closed, stop)
         cusum = np.full((stop - state.closed, len(self._spec.layout.names)), np.nan)
         if is_judged:
             key = self._spec.generation + POLICY
@@ -202,7 +206,7 @@ class Evaluator:
             self._limits.note(transaction, state, policy)
         record_results(transaction, span, policy, cusum, self._results_kept)
         logged += self._note_versions(transaction, span)
-        if len(rows := np.flatnonzero(span.series.counts.any(axis=1))):
+        if len(rows := np.flatnonzero(np.diff(span.series.filled.bounds))):
             state.filled_until = span.start + int(rows[-1]) + 1
         counters.close(stop, now)
         return logged

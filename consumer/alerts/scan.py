@@ -128,19 +128,22 @@ class Scan:
         self.thresholds, self.buckets, self.start, self.stop = thresholds, span.buckets, start, stop
         self._state, self._known = state, known
         self.watched_from = state.watched_from = start if state.watched_from is None else state.watched_from
-        indicators, part = thresholds.indicators, (start - span.start, stop - span.start)
-        self.series = span.series.between(*part)
-        self.windows = {name: window.between(*part) for name, window in span.windows.items()}
-        self.events: Integers = indicators.bins.sum(indicators.coarse(self.series))
+        indicators, part = thresholds.indicators, slice(start - span.start, stop - span.start)
+        self.traffic, self._versions = span.series.events[part], span.series.versions[part]
+        self.coarse, self._tallies = span.counts[part, : indicators.bins.size], span.tallies[part]
+        self.windows = {name: window.between(part.start, part.stop) for name, window in span.windows.items()}
+        self.events: Integers = indicators.bins.sum(self.coarse)
         """By cell: a feature may be counted in fewer events than the model."""
         self.heard = self.events > 0
-        self.coarse_in = {name: indicators.coarse(window) for name, window in self.windows.items()}
+        self.coarse_in = {
+            name: window.counts[:, : indicators.bins.size] for name, window in self.windows.items()
+        }
         self.events_in = {name: indicators.bins.sum(coarse) for name, coarse in self.coarse_in.items()}
         self.sufficient = thresholds.is_sufficient(self.events_in[thresholds.longest])
         self.bursts = Bursts.none(stop - start)
         if not thresholds.spec.settings.fields.timestamp:
             in_longest = self.windows[thresholds.longest].events
-            self.bursts = find_bursts(thresholds, state.bursts, start, self.series.events, in_longest)
+            self.bursts = find_bursts(thresholds, state.bursts, start, self.traffic, in_longest)
         normal = thresholds.normal
         self._means = thresholds.expected_means(start, stop) if normal.pattern.any() else normal.means
         self.tracks: dict[str, list[Track]] = {}
@@ -149,7 +152,7 @@ class Scan:
     def start_charts(self, cells: Cells) -> None:
         """Runs CUSUM on the whole and its slices. The other detectors date their onsets by it."""
         cusum = self.thresholds.cusum
-        steps = self.steps(cusum.indicators.tally(self.series), self.events, slice(None))
+        steps = self.steps(self._tallies, self.events, slice(None))
         self.path = self.advance_charts(cells, steps, cusum.charts.cell)
         self.peaks = cusum.peaks(self.path.levels)
         """As a share of the threshold, by cell."""
@@ -240,8 +243,8 @@ class Scan:
     def _version(self, segment: str) -> VersionCounts:
         thresholds, ranges = self.thresholds, self.thresholds.spec.layout.coarse
         name = segment.removeprefix(thresholds.spec.version_segment(""))
-        none = np.zeros((len(self.series), ranges.size), np.int64)
-        counts = np.array([versions.get(name, none[0]) for versions in self.series.versions])
+        none = np.zeros((len(self.traffic), ranges.size), np.int64)
+        counts = np.array([versions.get(name, none[0]) for versions in self._versions])
         recent, held = (
             self.windows[w].versions.get(name, none) for w in (thresholds.shortest, thresholds.longest)
         )

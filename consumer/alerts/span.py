@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from consumer.config.spec import ModelSpec
-from sketches.sketch import Series
+from sketches.columns import Floats, Integers
+from sketches.cusum.indicators import Indicators
+from sketches.sparse_series import SparseSeries
 from sketches.windows import Buckets, Rolling, roll
 
 
@@ -21,12 +23,21 @@ class Span:
     """Exact back to the longest window before each bucket of the span. Older buckets may be gone."""
     start: int
     stop: int
+    indicators: Indicators
 
     @cached_property
-    def series(self) -> Series:
+    def series(self) -> SparseSeries:
         return self.buckets.series(self.start, self.stop)
+
+    @cached_property
+    def counts(self) -> Integers:
+        return self.indicators.counts(self.series)
+
+    @cached_property
+    def tallies(self) -> Floats:
+        return self.indicators.tally(self.series, self.counts)
 
     @cached_property
     def windows(self) -> dict[str, Rolling]:
         """By name, shortest first."""
-        return roll(self.buckets, self.start, self.series, self.spec.windows, self.spec.layout.coarse)
+        return roll(self.buckets, self.start, self.series, self.counts, self.spec.windows, self.indicators)

@@ -13,7 +13,7 @@ from consumer.changes.transition import Carry, carry_between, source_of
 from consumer.config.spec import ModelSpec
 from consumer.kafka.messages import Extent, Partition
 from consumer.state.checkpoints import Checkpoint, Refill, all_checkpoints, write_checkpoint
-from consumer.state.counters import Block, BucketCounts, Counters
+from consumer.state.counters import Block, BucketCounts, CountedBlocks, Counters
 from consumer.state.evaluation import EvaluationState, read_evaluation, write_evaluation
 from consumer.state.learning import LESSON, PROGRESS
 from consumer.state.results import append_results, carried_results
@@ -147,7 +147,7 @@ def _history(
         write_evaluation(transaction, new, target.head)
 
     def add(target: Counters, block: Block, counts: BucketCounts) -> None:
-        target.add({_bucket_of(block, old, new): counts})
+        target.add(CountedBlocks.of(_bucket_of(block, old, new), counts))
 
     yield begin
     yield from _projected(old, new, [*(Block(counters.coarse_span, hour) for hour in hours), *rest], add)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from consumer.changes.transition import source_of
 from consumer.config.spec import ModelSpec
 from consumer.kafka.messages import Extent, Partition
-from consumer.state.counters import Counters, Offsets
+from consumer.state.block_records import Offsets
+from consumer.state.counters import Counters
 from consumer.state.totals import read_totals
 from consumer.store.interface import Store
 from consumer.store.transaction import Transaction

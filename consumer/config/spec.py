@@ -236,6 +236,11 @@ class ModelSpec:
         return max(1, min(256, 300_000 // width))
 
     @cached_property
+    def sparse_at_once(self) -> int:
+        """The same for sketches without their empty bins. Only thin buckets come in great numbers."""
+        return 3 * self.buckets_at_once
+
+    @cached_property
     def outputs(self) -> list[str]:
         """The watched columns that the model writes."""
         return [column.name for column in output_columns(self.watched)]

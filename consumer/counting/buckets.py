@@ -8,12 +8,19 @@ import numpy as np
 from consumer.config.columns import VERSION
 from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows, Side
-from consumer.state.counters import BucketCounts
+from consumer.state.counters import BucketCounts, CountedBlocks
 from sketches.columns import Categories, Integers
 from sketches.counting import count_groups
+from sketches.sparse_series import SparseSeries
 
 
 def count_buckets(spec: ModelSpec, rows: Rows, partitions: Integers) -> Iterator[dict[int, BucketCounts]]:
+    """Like `count_runs`, as a sketch for each bucket."""
+    for numbers, series, offsets in count_runs(spec, rows, partitions):
+        yield dict(zip(numbers, map(BucketCounts, series.dense(), offsets), strict=True))
+
+
+def count_runs(spec: ModelSpec, rows: Rows, partitions: Integers) -> Iterator[CountedBlocks]:
     """Counts by bucket, a bounded number at a time. A bucket may come more than once."""
     if (is_own := spec.is_own(rows.columns)) is not None and not is_own.all():
         if spec.version is None:  # Volume belongs to the model as a whole.
@@ -35,9 +42,7 @@ def _holds(spec: ModelSpec, side: int, name: str) -> bool:
     return side == Side.WHOLE or name == VERSION or is_output == (side == Side.RESPONSE)
 
 
-def _by_bucket(
-    spec: ModelSpec, rows: Rows, partitions: Integers, is_event: bool
-) -> Iterator[dict[int, BucketCounts]]:
+def _by_bucket(spec: ModelSpec, rows: Rows, partitions: Integers, is_event: bool) -> Iterator[CountedBlocks]:
     if not len(rows):
         return
     buckets = rows.times // spec.bucket
@@ -45,8 +50,8 @@ def _by_bucket(
         order = np.argsort(buckets, kind="stable")
         rows, partitions, buckets = rows.take(order), partitions[order], buckets[order]
     bounds = np.r_[0, np.flatnonzero(np.diff(buckets)) + 1, len(rows)]
-    for first in range(0, len(bounds) - 1, spec.buckets_at_once):
-        edges = bounds[first : first + spec.buckets_at_once + 1]
+    for first in range(0, len(bounds) - 1, spec.sparse_at_once):
+        edges = bounds[first : first + spec.sparse_at_once + 1]
         chosen = slice(edges[0], edges[-1])
         part = rows.take(chosen)
         versions = part.columns.get(VERSION)
@@ -55,10 +60,7 @@ def _by_bucket(
         if not is_event:
             series.events[:] = 0
         offsets = _offsets(buckets[chosen], partitions[chosen], part.offsets)
-        yield {
-            bucket: BucketCounts(sketch, offsets[bucket])
-            for bucket, sketch in zip(offsets, series, strict=True)
-        }
+        yield CountedBlocks(list(offsets), SparseSeries.of(series), list(offsets.values()))
 
 
 def _offsets(
@@ -67,8 +69,10 @@ def _offsets(
     """Within a bucket, rows are still by partition and then by offset."""
     starts = np.r_[0, np.flatnonzero(np.diff(buckets) | np.diff(partitions)) + 1]
     lasts = np.r_[starts[1:], len(buckets)] - 1
-    runs = np.array([buckets[starts], partitions[starts], offsets[starts], offsets[lasts]]).T
+    ends = zip(offsets[starts].tolist(), offsets[lasts].tolist(), strict=True)
     found: dict[int, dict[int, tuple[int, int]]] = {}
-    for bucket, partition, first, last in runs.tolist():
-        found.setdefault(bucket, {})[partition] = first, last
+    for bucket, partition, own in zip(
+        buckets[starts].tolist(), partitions[starts].tolist(), ends, strict=True
+    ):
+        found.setdefault(bucket, {})[partition] = own
     return found

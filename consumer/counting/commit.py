@@ -9,14 +9,14 @@ import numpy as np
 
 from consumer.config.spec import ModelSpec
 from consumer.counting import outliers
-from consumer.counting.buckets import count_buckets
+from consumer.counting.buckets import count_runs
 from consumer.counting.clocks import advance_clock
 from consumer.counting.daily_counts import DailyCounter
 from consumer.counting.watermark import live_within, note_delivery
 from consumer.decode.rows import Rejection, Rows, Side
 from consumer.state import evaluation, in_force
 from consumer.state.checkpoints import STREAMS, Checkpoint, Feed, Stream, read_checkpoints, write_checkpoint
-from consumer.state.counters import BucketCounts, Counters
+from consumer.state.counters import CountedBlocks, Counters
 from consumer.state.totals import TOTALS, Totals, read_totals, write_totals
 from consumer.store.transaction import Transaction
 
@@ -87,7 +87,7 @@ class Commit:
         self._to_join = to_join
         self._batches = batches
         self._now = now
-        self._counted: list[dict[int, BucketCounts]] = []
+        self._counted: list[CountedBlocks] = []
 
     def __call__(self, transaction: Transaction) -> bool:
         """False, with nothing written, when the batches do not follow on from what the store holds."""
@@ -108,13 +108,13 @@ class Commit:
         refills = any(batch.refilled for batch in self._batches)
         filled: set[int] = set()
         new: Counter[int] = Counter()
-        for by_bucket in counted:
-            counters.add(by_bucket)
-            filled.update(by_bucket)
+        for buckets in counted:
+            counters.add(buckets)
+            filled.update(buckets.numbers)
             if not refills:
-                new += days.add(by_bucket)
-        for by_bucket in self._count_new() if refills else ():
-            new += days.add(by_bucket)
+                new.update(days.add(buckets))
+        for buckets in self._count_new() if refills else ():
+            new.update(days.add(buckets))
         if filled:
             totals.note_filled(filled, counters.head.closed)
         if new:
@@ -133,21 +133,21 @@ class Commit:
         write_totals(transaction, spec, totals)
         return True
 
-    def _count_new(self) -> Iterator[dict[int, BucketCounts]]:
+    def _count_new(self) -> Iterator[CountedBlocks]:
         """Without the rows that only fill buckets."""
         for batch in self._batches:
             if batch.feed.stream == "events" and len(rows := batch.rows.take(slice(batch.refilled, None))):
-                yield from count_buckets(self._spec, rows, np.full(len(rows), batch.feed.partition.number))
+                yield from count_runs(self._spec, rows, np.full(len(rows), batch.feed.partition.number))
 
-    def _count(self) -> Iterable[dict[int, BucketCounts]]:
+    def _count(self) -> Iterable[CountedBlocks]:
         """Counted before the store is read, to keep conflicts rare, unless that takes much memory."""
         batches = [batch for batch in self._batches if batch.feed.stream == "events" and len(batch.rows)]
         if self._counted or not batches:
             return self._counted
         rows = Rows.concatenate([batch.rows for batch in batches])
         numbers = [batch.feed.partition.number for batch in batches]
-        counted = count_buckets(self._spec, rows, np.repeat(numbers, [len(batch.rows) for batch in batches]))
-        if np.ptp(rows.times) // self._spec.bucket >= 4 * self._spec.buckets_at_once:
+        counted = count_runs(self._spec, rows, np.repeat(numbers, [len(batch.rows) for batch in batches]))
+        if np.ptp(rows.times) // self._spec.bucket >= self._spec.sparse_at_once:
             return counted
         self._counted = list(counted)
         return self._counted

@@ -1,21 +1,24 @@
 """Adds what a commit counts to the figures of its days."""
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import groupby
+from functools import partial
 
 import numpy as np
 
 from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows
 from consumer.state import daily
-from consumer.state.counters import BucketCounts
+from consumer.state.counters import CountedBlocks
 from consumer.state.daily import DayCounts, EventsRecord
 from consumer.state.packing import pack
 from consumer.state.totals import Totals
 from consumer.store.transaction import Transaction
 from consumer.times import MINUTE
+from sketches.columns import Integers
+from sketches.sparse_series import SparseSeries
 from sketches.versions import merge_versions
 
 SHORTEST_SILENCE = 15 * MINUTE
@@ -31,22 +34,29 @@ class DailyCounter:
         totals.tenure = daily.tenure_after(transaction, spec, totals.tenure, "events", counted_until)
         self._tenure = totals.tenure
 
-    def add(self, by_bucket: Mapping[int, BucketCounts]) -> Counter[int]:
+    def add(self, buckets: CountedBlocks) -> dict[int, int]:
         """Returns the events by bucket."""
-        spec, layout, closed = self._spec, self._spec.layout, self._closed
-        for day, group in groupby(sorted(by_bucket), lambda bucket: daily.day_of_bucket(spec, bucket)):
-            sketches = {bucket: by_bucket[bucket].sketch for bucket in group}
-            whole = layout.coarsen(np.sum([sketch.counts for sketch in sketches.values()], axis=0))
-            coarse = np.vstack([whole, np.sum([sketch.slices for sketch in sketches.values()], axis=0)])
-            filled = [(b * spec.bucket, (b + 1) * spec.bucket) for b, own in sketches.items() if own.events]
-            with self._changing(day) as counts:
-                counts.events += sum(sketch.events for sketch in sketches.values())
-                counts.late += sum(own.events for b, own in sketches.items() if closed and b < closed)
-                counts.busy = joined_stretches([*counts.busy, *filled])
-                counts.coarse = coarse if counts.coarse is None else counts.coarse + coarse
-                versions = [counts.versions, *(sketch.versions for sketch in sketches.values())]
-                counts.versions = dict(merge_versions(versions, len(layout.features)))
-        return Counter({bucket: counts.sketch.events for bucket, counts in by_bucket.items()})
+        numbers, day_of, start = buckets.numbers, partial(daily.day_of_bucket, self._spec), 0
+        while start < len(numbers):
+            day = day_of(numbers[start])
+            stop = bisect_right(numbers, day, start, key=day_of)
+            self._add_to(day, np.array(numbers[start:stop]), buckets.series.between(start, stop))
+            start = stop
+        return dict(zip(numbers, buckets.series.events.tolist(), strict=True))
+
+    def _add_to(self, day: int, numbers: Integers, series: SparseSeries) -> None:
+        layout, length, filled = self._spec.layout, self._spec.bucket, series.filled
+        fine = np.bincount(filled.bins, filled.counts, layout.fine.size).astype(np.int64)
+        coarse = np.vstack([layout.coarsen(fine), series.slices.sum(axis=0)])
+        starts = numbers[series.events > 0] * length
+        runs = np.split(starts, np.flatnonzero(np.diff(starts) - length >= SHORTEST_SILENCE) + 1)
+        busy = [(int(run[0]), int(run[-1]) + length) for run in runs if len(run)]
+        with self._changing(day) as counts:
+            counts.events += int(series.events.sum())
+            counts.late += int(series.events[numbers < self._closed].sum()) if self._closed else 0
+            counts.busy = joined_stretches([*counts.busy, *busy])
+            counts.coarse = coarse if counts.coarse is None else counts.coarse + coarse
+            counts.versions = merge_versions([counts.versions, *series.versions], len(layout.features))
 
     def reject(self, rows: Rows, prefix: str, now: int) -> None:
         """A rejected message has no time that can be trusted. It takes that of an event beside it."""

@@ -14,8 +14,8 @@ from consumer.kafka.messages import Partition
 from consumer.runtime.pipeline import Pipeline
 from consumer.state import in_force
 from consumer.state.checkpoints import STREAMS, Checkpoint, Feed, Stream, write_checkpoint
-from consumer.store.connect import open_store
 from consumer.store.interface import Store
+from consumer.store.memory_store import MemoryStore
 from consumer.store.transaction import transact
 from consumer.times import wall_clock
 
@@ -37,7 +37,7 @@ class Replay:
         self, spec: ModelSpec, store: Store | None = None, *, keep_all_results: bool = False
     ) -> None:
         """A store of its own, in memory, keeps all past results, for a report on the whole history."""
-        self.store = store or open_store(":memory:", "replay")
+        self.store = store or MemoryStore()
         transact(self.store, spec.model, partial(switch.start, spec=spec))
         spec = transact(self.store, spec.model, in_force.require_spec)
         self._pipeline = Pipeline(self.store, spec, keep_all_results=keep_all_results or not store)

@@ -4,39 +4,66 @@ Each bucket is one record. As buckets close they are also merged into longer blo
 length is the sum of a few records, and hourly blocks can outlive the buckets as history.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from itertools import compress, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from consumer.config.spec import ModelSpec
+from consumer.state.block_records import Offsets, pack_blocks, pack_in_first_format, unpack_blocks
 from consumer.state.evaluation import EvaluationState, read_evaluation, write_evaluation
-from consumer.state.packing import pack, unpack
 from consumer.store.transaction import Transaction
 from consumer.times import DAY
 from sketches.sketch import Series, Sketch, merge
+from sketches.sparse_series import SparseSeries
 
 PREFIX = "counters/"
-Offsets: TypeAlias = Mapping[int, tuple[int, int]]
-"""The first and last offset of some events, by partition."""
-
-
-class _Stored(NamedTuple):
-    events: int
-    counts: np.ndarray
-    filled_sums: np.ndarray
-    """An empty bin's sum is zero, and small buckets are mostly empty."""
-    moments: np.ndarray
-    slices: np.ndarray
-    versions: Mapping[str, np.ndarray]
-    offsets: Offsets
+_DENSE_AT_ONCE = 32
+_BACKLOG = 32
+"""So many blocks at once are one."""
 
 
 class BucketCounts(NamedTuple):
     sketch: Sketch
     offsets: Offsets
+
+
+class CountedBlocks(NamedTuple):
+    """Buckets, or blocks of one size, side by side."""
+
+    numbers: Sequence[int]
+    """In order."""
+    series: SparseSeries
+    offsets: Sequence[Offsets]
+
+    @classmethod
+    def of(cls, number: int, counts: BucketCounts) -> "CountedBlocks":
+        return cls([number], SparseSeries.of(Series.stack([counts.sketch])), [counts.offsets])
+
+    def between(self, start: int, stop: int) -> "CountedBlocks":
+        """By their numbers."""
+        start, stop = (bisect_left(self.numbers, end) for end in (start, max(start, stop)))
+        return CountedBlocks(
+            self.numbers[start:stop], self.series.between(start, stop), self.offsets[start:stop]
+        )
+
+    def merged(self, ratio: int) -> "CountedBlocks":
+        """Into blocks that are so many times as long. With a ratio of 1, those of one number become one."""
+        numbers, starts = np.unique(np.array(self.numbers) // ratio, return_index=True)
+        if len(numbers) == len(self.numbers):
+            return self._replace(numbers=numbers.tolist())
+        runs = pairwise([*starts.tolist(), len(self.numbers)])
+        offsets = [_joined_offsets(self.offsets[start:stop]) for start, stop in runs]
+        return CountedBlocks(numbers.tolist(), SparseSeries.of(self.series.totals(starts)), offsets)
+
+    def plus(self, later: "CountedBlocks") -> "CountedBlocks":
+        numbers, offsets = np.array([*self.numbers, *later.numbers]), [*self.offsets, *later.offsets]
+        order = np.argsort(numbers, kind="stable")
+        series = SparseSeries.of(Series.concatenate([self.series.dense(), later.series.dense()]).take(order))
+        return CountedBlocks(numbers[order].tolist(), series, [offsets[i] for i in order.tolist()]).merged(1)
 
 
 class Block(NamedTuple):
@@ -54,6 +81,8 @@ class Counters:
         self._spec = spec
         self._prefix = f"{spec.generation}{PREFIX}{spec.counters_id}/"
         self._decoded: dict[Block, BucketCounts | None] = {}
+        self._runs: dict[tuple[int, range], CountedBlocks] = {}
+        """By size and numbers. What is evaluated is merged next, and what is merged is merged again."""
         self.head = read_evaluation(transaction, spec)
         self.coarse_span = spec.history_block // spec.bucket
         """The buckets in one block of history."""
@@ -70,40 +99,48 @@ class Counters:
         """Like `oldest`, for history to learn from."""
         return max(self.oldest, -(-self.head.whole_from // self._spec.history_block) * self.coarse_span)
 
-    def series(self, start: int, stop: int) -> Series:
-        return self._stack([Block(1, number) for number in range(start, stop)])
+    def series(self, start: int, stop: int) -> SparseSeries:
+        return self._run(1, range(start, stop)).series
 
     def total(self, start: int, stop: int) -> Sketch:
         """Exact within the longest window. Further back, the ends must be multiples of `coarse_span`."""
-        return (_combine(self.read(list(self.cover(start, stop)))) or self._empty).sketch
+        found = [own.sketch for own in self.read(list(self.cover(start, stop))) if own]
+        return merge(found) if found else Sketch.empty(self._spec.layout)
 
     def history(self, start: int, stop: int) -> tuple[int, Series]:
         """The whole blocks of history that are kept between two buckets, and where the first one begins."""
         size = self.coarse_span
         first = max(-(-start // size), self.oldest // size)
         last = min(stop, self.head.closed or 0) // size
-        return first * size, self._stack([Block(size, number) for number in range(first, last)])
+        if last <= first:
+            return first * size, Series.zeros(self._spec.layout, 0)
+        return first * size, self._run(size, range(first, last)).series.dense()
 
     def offsets(self, start: int, stop: int) -> Offsets:
         """Where the events of these buckets lie in the topic. Other events lie among them."""
         if start < self.head.kept_from.get(1, start):
             start, stop = start - start % self.coarse_span, stop + -stop % self.coarse_span
-        return (_combine(self.read(list(self.cover(start, stop)))) or self._empty).offsets
+        return _joined_offsets(own.offsets for own in self.read(list(self.cover(start, stop))) if own)
 
-    def add(self, found: Mapping[int, BucketCounts]) -> None:
+    def add(self, buckets: CountedBlocks) -> None:
         """Add to buckets and, for late events, to the blocks that those are already part of."""
-        rolled_up = self.head.rolled_up
-        additions: dict[Block, list[BucketCounts]] = {}
-        for bucket, part in found.items():
-            for size in self.sizes:
-                number = bucket // size
-                if size > 1 and (rolled_up is None or (number + 1) * size > rolled_up):
-                    break
-                if number >= self.head.kept_from.get(size, number):
-                    additions.setdefault(Block(size, number), []).append(part)
-        for (block, added), stored in zip(additions.items(), self.read(list(additions)), strict=True):
-            self.write(block, _combine([stored, *added]))
-        self._decoded.clear()
+        first, stop, rolled_up = buckets.numbers[0], buckets.numbers[-1] + 1, self.head.rolled_up
+        for size in self.sizes:
+            if size > 1 and (rolled_up is None or (stop := rolled_up - rolled_up % size) <= first):
+                break
+            added = buckets.between(self.head.kept_from.get(size, first // size) * size, stop)
+            if added.numbers:
+                self._add(size, added.merged(size) if size > 1 else added)
+
+    def _add(self, size: int, added: CountedBlocks) -> None:
+        parts = [added]
+        if known := self._stored(size, added.numbers):  # In a backlog, mostly just the first.
+            ends = added.numbers[0], known[0], known[-1] + 1, added.numbers[-1] + 1
+            before, among, after = (added.between(*own) for own in pairwise(ends))
+            parts = [before, self._load(size, known).plus(among), after]
+        for part in parts:
+            if part.numbers:
+                self._write(size, part)
 
     def close(self, stop: int, now: int, *, empty: bool = False) -> None:
         """Close the buckets up to `stop`: roll them up, and expire what is no longer needed."""
@@ -111,16 +148,18 @@ class Counters:
         assert start is not None and rolled_up is not None
         reach = rolled_up if empty else stop
         for smaller, size in pairwise(self.sizes):
-            for number in range(rolled_up // size, min(stop // size, reach // size + 1)):
-                parts = range(number * size // smaller, (number + 1) * size // smaller)
-                self.write(Block(size, number), _combine(self.read([Block(smaller, part) for part in parts])))
+            numbers, ratio = range(rolled_up // size, min(stop // size, reach // size + 1)), size // smaller
+            if numbers:
+                blocks = self._run(smaller, range(numbers.start * ratio, numbers.stop * ratio)).merged(ratio)
+                self._write(size, blocks)
+                self._runs[size, numbers] = blocks
         # Evaluation that is ahead of the wall clock may have to come back, and then needs its windows.
         aged = min(stop, max(now, stop * self._spec.bucket - DAY) // self._spec.bucket)
         for size, keep in self._kept.items():
             was = self.head.kept_from.get(size, (min(start, aged) - keep) // size)
             self.head.kept_from[size] = oldest = max(was, (aged - keep) // size)
             expired = range(was, min(oldest, reach // size + 1))
-            self._transaction.delete(self._key(Block(size, number)) for number in expired)
+            self._transaction.delete(self._keys(size, expired))
         self.head.closed = stop
         write_evaluation(self._transaction, self._spec, self.head)
 
@@ -146,8 +185,7 @@ class Counters:
         write_evaluation(self._transaction, self._spec, head)
 
     def filled(self, buckets: range) -> list[int]:
-        records = self._transaction.get_many([self._key(Block(1, number)) for number in buckets])
-        return [number for number, record in zip(buckets, records, strict=True) if record]
+        return self._stored(1, buckets)
 
     @cached_property
     def _kept(self) -> dict[int, int]:
@@ -167,38 +205,69 @@ class Counters:
             yield Block(size, start // size)
             start += size
 
-    def _stack(self, blocks: Sequence[Block]) -> Series:
-        found = self.read(blocks)
-        if not any(found):
-            return Series.zeros(self._spec.layout, len(blocks))
-        return Series.stack([(part or self._empty).sketch for part in found])
-
-    @cached_property
-    def _empty(self) -> BucketCounts:
-        return BucketCounts(Sketch.empty(self._spec.layout), {})
-
-    def _key(self, block: Block) -> str:
-        return f"{self._prefix}{block.size}/{block.number}"
-
     def read(self, blocks: Sequence[Block]) -> list[BucketCounts | None]:
         unread = [block for block in blocks if block not in self._decoded]
-        keys = list(map(self._key, unread))
-        for block, key, record in zip(unread, keys, self._transaction.get_many(keys), strict=True):
-            self._decoded[block] = None if record is None else self._transaction.decode(key, _decode)
+        self._decoded.update(zip(unread, self._each(unread), strict=True))
         return [self._decoded[block] for block in blocks]
 
     def sketches(self, blocks: Sequence[Block]) -> Iterator[Sketch | None]:
-        """Unlike `read`, this holds only one decoded at a time."""
-        keys = list(map(self._key, blocks))
-        self._transaction.get_many(keys)
-        for key in keys:
-            found = self._transaction.decode(key, _decode)
-            yield found.sketch if found else None
+        """Unlike `read`, this holds only a few decoded at a time."""
+        return (found.sketch if found else None for found in self._each(blocks))
 
-    def write(self, block: Block, part: BucketCounts | None) -> None:
-        self._decoded[block] = part
-        if part:
-            self._transaction.put(self._key(block), _encode(part))
+    def write(self, block: Block, counts: BucketCounts) -> None:
+        self._write(block.size, CountedBlocks.of(block.number, counts))
+
+    def _each(self, blocks: Sequence[Block]) -> Iterator[BucketCounts | None]:
+        keys = [f"{self._prefix}{size}/{number}" for size, number in blocks]
+        records, at_once = self._transaction.get_many(keys), min(self._spec.buckets_at_once, _DENSE_AT_ONCE)
+
+        def stored(keys: list[str]) -> Iterator[BucketCounts]:
+            for start in range(0, len(keys), at_once):
+                series, offsets = self._unpacked(keys[start : start + at_once])
+                yield from map(BucketCounts, series.dense(), offsets)
+
+        found = stored([key for key, record in zip(keys, records, strict=True) if record is not None])
+        return (None if record is None else next(found) for record in records)
+
+    def _keys(self, size: int, numbers: Iterable[int]) -> list[str]:
+        prefix = f"{self._prefix}{size}/"
+        return [f"{prefix}{number}" for number in numbers]
+
+    def _stored(self, size: int, numbers: Sequence[int]) -> list[int]:
+        return list(compress(numbers, self._transaction.get_many(self._keys(size, numbers))))
+
+    def _run(self, size: int, numbers: range) -> CountedBlocks:
+        if (size, numbers) not in self._runs:
+            self._runs[size, numbers] = self._load(size, numbers)
+        return self._runs[size, numbers]
+
+    def _load(self, size: int, numbers: Sequence[int]) -> CountedBlocks:
+        return CountedBlocks(numbers, *self._unpacked(self._keys(size, numbers)))
+
+    def _unpacked(self, keys: Sequence[str]) -> tuple[SparseSeries, list[Offsets]]:
+        layout, records = self._spec.layout, self._transaction.get_many(keys)
+        try:
+            return unpack_blocks(layout, records)
+        except Exception:
+            for key in keys:  # To name the one that is damaged.
+                self._transaction.decode(key, lambda record: unpack_blocks(layout, [record]))
+            raise
+
+    def _write(self, size: int, blocks: CountedBlocks) -> None:
+        """A block that holds nothing has no record."""
+        series, keys = blocks.series, self._keys(size, blocks.numbers)
+        holds = (series.events > 0) | (np.diff(series.filled.bounds) > 0)
+        if self._transaction.store.is_upgraded(self._transaction.model):
+            is_backlog = len(keys) >= _BACKLOG and size < self.coarse_span
+            packed = pack_blocks(series, blocks.offsets, is_backlog=is_backlog)
+        else:
+            packed = pack_in_first_format(series, blocks.offsets)
+        records = zip(keys, packed, holds.tolist(), blocks.offsets, strict=True)
+        for key, record, has_counts, offsets in records:
+            if has_counts or offsets:
+                self._transaction.put(key, record)
+        self._decoded.clear()
+        self._runs = {key: run for key, run in self._runs.items() if key[0] != size}
 
 
 def _block_sizes(hour: int) -> list[int]:
@@ -211,31 +280,11 @@ def _block_sizes(hour: int) -> list[int]:
     return sizes[::-1]
 
 
-def _combine(parts: Iterable[BucketCounts | None]) -> BucketCounts | None:
-    found = [part for part in parts if part]
-    if len(found) < 2:
-        return found[0] if found else None
+def _joined_offsets(parts: Iterable[Offsets]) -> Offsets:
     offsets: dict[int, tuple[int, int]] = {}
-    for part in found:
-        for partition, (first, last) in part.offsets.items():
-            low, high = offsets.get(partition, (first, last))
-            offsets[partition] = min(low, first), max(high, last)
-    return BucketCounts(merge([part.sketch for part in found]), offsets)
-
-
-def _encode(part: BucketCounts) -> bytes:
-    sketch = part.sketch
-    sums = sketch.sums[sketch.counts > 0]
-    return pack(
-        _Stored(
-            sketch.events, sketch.counts, sums, sketch.moments, sketch.slices, sketch.versions, part.offsets
-        )
-    )
-
-
-def _decode(record: bytes) -> BucketCounts:
-    stored = unpack(record, _Stored)
-    sums = np.zeros(len(stored.counts))
-    sums[stored.counts > 0] = stored.filled_sums
-    sketch = Sketch(stored.events, stored.counts, sums, stored.moments, stored.slices, stored.versions)
-    return BucketCounts(sketch, stored.offsets)
+    for part in parts:
+        for partition, own in part.items():
+            if known := offsets.get(partition):
+                own = min(known[0], own[0]), max(known[1], own[1])
+            offsets[partition] = own
+    return offsets

@@ -1,6 +1,7 @@
 """Arrays and records as compact bytes for the store."""
 
 import threading
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,6 +13,7 @@ from consumer.store.transaction import Transaction
 
 T = TypeVar("T")
 _ARRAY = 1
+_COMPRESSED = zstandard.FRAME_HEADER
 
 
 class _Codecs(threading.local):
@@ -27,14 +29,29 @@ _CODECS = _Codecs()
 
 def pack(value: object) -> bytes:
     """Anything that msgspec encodes, with numpy arrays anywhere inside it."""
-    return _CODECS.compress(msgspec.msgpack.encode(value, enc_hook=_encode))
+    return compress(encode(value))
 
 
 def unpack(record: bytes, kind: type[T]) -> T:
     """Annotate arrays in `kind` as plain `np.ndarray`. Signed integers come back as int64."""
-    return msgspec.msgpack.decode(
-        _CODECS.decompress(record), type=kind, ext_hook=_decode, dec_hook=lambda _, value: value
-    )
+    return decoder(kind)(_CODECS.decompress(record))
+
+
+def compress(content: bytes) -> bytes:
+    return _CODECS.compress(content)
+
+
+def decompressed(record: bytes) -> bytes:
+    """Whether or not it is compressed."""
+    return _CODECS.decompress(record) if record.startswith(_COMPRESSED) else record
+
+
+def encode(value: object) -> bytes:
+    return msgspec.msgpack.encode(value, enc_hook=_encode)
+
+
+def decoder(kind: type[T]) -> Callable[[bytes], T]:
+    return msgspec.msgpack.Decoder(kind, ext_hook=_decode, dec_hook=lambda _, value: value).decode
 
 
 def load_packed(transaction: Transaction, key: str, kind: type[T], *, guard: bool = True) -> T | None:

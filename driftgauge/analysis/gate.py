@@ -45,9 +45,8 @@ def defects(spec: ModelSpec, sketch: Sketch) -> Iterator[Breach]:
     thresholds = Thresholds(spec)
     rule, indicators = DefectRule(thresholds), thresholds.indicators
     usual, now = (
-        rule.surges(thresholds.longest, coarse, own.counts, indicators.bins.sum(coarse))
+        rule.surges(thresholds.longest, indicators.counts(own), indicators.bins.sum(indicators.coarse(own)))
         for own in (spec.watched.baseline, sketch)
-        for coarse in [indicators.coarse(own)]
     )
     if not now.is_breach.any():
         return

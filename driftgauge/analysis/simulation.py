@@ -32,9 +32,10 @@ class _RememberedPast:
 
     def keep(self, span: Span) -> None:
         size = self.spec.history_block // self.spec.bucket
+        series = span.series.dense()
         for block in range(span.start // size, (span.stop - 1) // size + 1):
             first = block * size - span.start
-            part = span.series.between(max(first, 0), first + size).total()
+            part = series.between(max(first, 0), first + size).total()
             self.blocks[block] = merge([self.blocks[block], part]) if block in self.blocks else part
             self.blocks.pop(block - FURTHEST // self.spec.history_block - 1, None)
 
@@ -81,7 +82,7 @@ class Simulation:
         while self.closed < stop:
             end = self._prepare(min(self.closed + self.spec.buckets_at_once, stop))
             before = len(self.tracker.changes)
-            span = Span(self.spec, buckets, self.closed, end)
+            span = self.policy.span(buckets, self.closed, end)
             self.saved, _ = self.policy.advance(self.saved, span, self.tracker, self.spec.expected)
             if self.learned and self.learned.progress.due is not None:
                 self._past.keep(span)

@@ -18,7 +18,7 @@ from consumer.errors import InputError
 from consumer.kafka.connect import open_source
 from consumer.kafka.messages import Messages, Source
 from consumer.kafka.ranges import OffsetRanges, read_ranges, size
-from consumer.state.counters import Offsets
+from consumer.state.block_records import Offsets
 from consumer.times import iso
 from driftgauge.terminal.progress import tracked
 from sketches.columns import Categories

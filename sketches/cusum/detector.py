@@ -66,7 +66,9 @@ class CusumPath:
         That is one figure, or a column with one for each bucket.
         """
         self._before, self._start = before, start
-        self._steps = np.rint(steps.clip(-_LARGEST_STEP, _LARGEST_STEP) * FULL).astype(np.int64)
+        scaled = steps.clip(-_LARGEST_STEP, _LARGEST_STEP)
+        scaled *= FULL
+        self._steps = np.rint(scaled, out=scaled).astype(np.int64)
         self.levels: Integers = np.minimum(self._steps, -(-FULL // patience))
         previous, floor, ceiling = before.level, np.zeros_like(before.level), np.full_like(before.level, FULL)
         for level in self.levels:
@@ -154,10 +156,13 @@ class Cusum:
     ) -> Floats:
         """What buckets add to charts, from their indicators, each cell's events, and the means expected."""
         bank = self.charts
-        counted = events.take(self.indicators.cell[: tallies.shape[-1]], axis=1)
+        sizes = events.astype(np.float64)
+        counted = sizes.take(self.indicators.cell[: tallies.shape[-1]], axis=1)
         steps: Floats = (tallies - counted * means).take(bank.indicator[charts], axis=1)
         steps *= (bank.sign / self.thresholds)[charts]
-        steps -= events.take(bank.cell[charts], axis=1) * (bank.allowance / self.thresholds)[charts]
+        allowed = sizes.take(bank.cell[charts], axis=1)
+        allowed *= (bank.allowance / self.thresholds)[charts]
+        steps -= allowed
         return steps
 
     def charts_of(self, cell: int) -> Indices:

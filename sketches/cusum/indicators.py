@@ -22,6 +22,7 @@ from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.layout import ALL, BinRanges
 from sketches.reference import Reference
 from sketches.regions import Region, RegionBins
+from sketches.sparse_series import FilledBins, SparseSeries
 
 LEAST_ROWS = 100
 """A slice with fewer rows in the reference is not judged."""
@@ -47,7 +48,7 @@ _TAILS = [IndicatorKind.TAIL, IndicatorKind.TAIL, IndicatorKind.OUT_OF_RANGE, In
 
 
 class Counted(Protocol):
-    """A sketch, a series or a rolling window."""
+    """A sketch or a series."""
 
     @property
     def counts(self) -> Integers: ...
@@ -155,23 +156,24 @@ class Indicators:
         slices = counted.slices.reshape(*counted.counts.shape[:-1], self.bins.size - self.layout.coarse.size)
         return np.concatenate([self.layout.coarsen(counted.counts), slices], axis=-1)
 
-    def tails(self, counts: Integers) -> Integers:
-        """The third part of the indicators, from fine counts."""
-        below = np.zeros((*counts.shape[:-1], counts.shape[-1] + 1), np.int64)
-        np.cumsum(counts, axis=-1, out=below[..., 1:])
-        return below[..., self._tail_ranges[1]] - below[..., self._tail_ranges[0]]
+    def counts(self, counted: Counted | SparseSeries) -> Integers:
+        """The indicators without their second part, along the last axis: all those that count events."""
+        filled, (is_rare, rare) = _filled(counted), self._rare_columns
+        rows, whole, width = filled.shape[0], self.layout.coarse.size, self.size - 2 * self.cells
+        starts, weights = filled.row_starts(width + 1), filled.counts.astype(np.float64)
+        sums = np.bincount(starts + self._coarse_of.take(filled.bins), weights, rows * (width + 1))
+        counts = sums.astype(np.int64)
+        few = np.flatnonzero(is_rare.take(filled.bins))
+        columns = rare.take(filled.bins[few], axis=0) + starts[few, np.newaxis]
+        np.add.at(counts, columns.ravel(), filled.counts[few].repeat(rare.shape[1]))
+        counts = counts.reshape(rows, width + 1)[:, :width]
+        counts[:, whole : self.bins.size] = counted.slices.reshape(rows, self.bins.size - whole)
+        return counts.reshape(*counted.slices.shape[:-2], width)
 
     def tail_bins(self, indicator: int) -> range:
         """The fine bins that a tail counts, among its feature's."""
         first = self.layout.fine.starts[self.cell[indicator]]
         return range(*(self._tail_ranges[:, indicator - self.moments.stop] - first).tolist())
-
-    def regions(self, counts: Integers) -> Integers:
-        """The last part of the indicators, from fine counts."""
-        if not self._regions:
-            return counts[..., :0]
-        bins, starts = self._region_bins
-        return np.add.reduceat(counts[..., bins], starts, axis=-1)
 
     def region(self, indicator: int) -> Region:
         return self._regions[indicator - self.first_region][1]
@@ -182,12 +184,26 @@ class Indicators:
         return np.r_[np.ones(self.first_region), [region.scale for _, region in self._regions]]  # type: ignore[no-any-return]
 
     @cached_property
-    def _region_bins(self) -> tuple[Indices, Indices]:
-        """The fine bins of all regions, end to end, and where each region's begin."""
-        own = [
-            self.layout.fine.starts[position] + np.array(region.bins) for position, region in self._regions
-        ]
-        return np.concatenate(own), BinRanges(list(map(len, own))).starts
+    def _coarse_of(self) -> Indices:
+        """By fine bin."""
+        return self.layout.coarse_starts.searchsorted(np.arange(self.layout.fine.size), "right") - 1
+
+    @cached_property
+    def _rare_columns(self) -> tuple[Flags, Indices]:
+        """By fine bin: whether it is in a tail or a region, and in which, as columns of `counts`.
+
+        The column after the last pads them to one width.
+        """
+        starts = self.layout.fine.starts
+        members = [np.arange(*ends) for ends in self._tail_ranges.T.tolist()]
+        members += [starts[position] + np.array(region.bins, np.intp) for position, region in self._regions]
+        bins = np.concatenate(members)
+        order = np.argsort(bins, kind="stable")
+        bins, columns = bins[order], self.bins.size + BinRanges(list(map(len, members))).owner[order]
+        rank = np.arange(len(bins)) - bins.searchsorted(bins)
+        table = np.full((self.layout.fine.size, rank.max(initial=0) + 1), self.size - 2 * self.cells)
+        table[bins, rank] = columns
+        return table[:, 0] < self.size - 2 * self.cells, table
 
     @cached_property
     def of_cell(self) -> list[Indices]:
@@ -196,18 +212,22 @@ class Indicators:
         ends = np.cumsum(np.bincount(self.cell[usable], minlength=self.cells))
         return np.split(usable[np.argsort(self.cell[usable], kind="stable")], ends[:-1])
 
-    def tally(self, counted: Counted) -> Floats:
-        """All indicators, along the last axis."""
-        coarse = self.coarse(counted)
-        tallies = np.empty((*coarse.shape[:-1], self.size))
+    def tally(self, counted: Counted | SparseSeries, counts: Integers | None = None) -> Floats:
+        """All indicators, along the last axis. Give its `counts` if they are at hand."""
+        counts = self.counts(counted) if counts is None else counts
+        filled, features, coarse = _filled(counted), self.shape[1], counts[..., : self.bins.size]
+        tallies = np.empty((*counts.shape[:-1], self.size))
         tallies[..., : self.bins.size] = coarse
-        moments, whole = tallies[..., self.moments], 2 * self.shape[1]
+        tallies[..., self.moments.stop :] = counts[..., self.bins.size :]
+        moments, cells = tallies[..., self.moments], self.layout.fine.owner.take(filled.bins)
+        cells += filled.row_starts(features)
         for power in range(2):
-            moments[..., power::2] = self.bins.sum(coarse * self._coarse_weights[power])
-            moments[..., power:whole:2] = self.layout.fine.sum(counted.counts * self._fine_weights[power])
+            if self.layout.slices:
+                moments[..., power::2] = self.bins.sum(coarse * self._coarse_weights[power])
+            weighted = self._fine_weights[power].take(filled.bins) * filled.counts
+            whole = np.bincount(cells, weighted, filled.shape[0] * features)
+            moments[..., power : 2 * features : 2] = whole.reshape(*counts.shape[:-1], features)
         moments /= _GRID
-        tallies[..., self.moments.stop : self.first_region] = self.tails(counted.counts)
-        tallies[..., self.first_region :] = self.regions(counted.counts)
         return tallies
 
     def distributions(self, cells: Indices) -> tuple[Floats, Floats]:
@@ -226,11 +246,11 @@ class Indicators:
         return rows / rows.sum(axis=1, keepdims=True), (weights[:, at] * inside / _GRID).swapaxes(0, 1)
 
     @cached_property
-    def _fine_weights(self) -> Integers:
+    def _fine_weights(self) -> Floats:
         return _weights(self.layout.fine, self.reference.baseline.counts, self.numeric[: self.shape[1]])
 
     @cached_property
-    def _coarse_weights(self) -> Integers:
+    def _coarse_weights(self) -> Floats:
         return _weights(self.bins, self.baseline, self.numeric)
 
     @cached_property
@@ -245,7 +265,11 @@ class Indicators:
         return ranges.reshape(-1, 2).T
 
 
-def _weights(ranges: BinRanges, counts: Integers, numeric: Flags) -> Integers:
+def _filled(counted: Counted | SparseSeries) -> FilledBins:
+    return counted.filled if isinstance(counted, SparseSeries) else FilledBins.of(counted.counts)
+
+
+def _weights(ranges: BinRanges, counts: Integers, numeric: Flags) -> Floats:
     """Centred on the valid values, so that a surge of missing ones is not also read as a shift."""
     weights = np.zeros((2, ranges.size))
     for run in map(ranges.__getitem__, np.flatnonzero(numeric).tolist()):
@@ -253,7 +277,7 @@ def _weights(ranges: BinRanges, counts: Integers, numeric: Flags) -> Integers:
         z = normal_quantiles(counts[run])[VALID]
         for power, values in enumerate([z, z * z / 2]):
             weights[power, run][VALID] = values - (values * valid).sum() / max(valid.sum(), 1)
-    return np.rint(weights * _GRID).astype(np.int64)
+    return np.rint(weights * _GRID)
 
 
 def _tails(bins: NumericBins, valid: Integers) -> Indices:

@@ -40,7 +40,8 @@ class ContractDetector(BucketDetector):
             )
             start = stop - thresholds.spec.windows[window]
             if is_sudden[step, cell]:  # From the latest bucket that leaves the most violations unallowed.
-                violations, events = self._counted(scan.buckets.series(start, stop).counts, contracts[cell])
+                counts = self._indicators.counts(scan.buckets.series(start, stop))
+                violations, events = self._counted(counts, contracts[cell])
                 start = (
                     stop
                     - 1
@@ -65,7 +66,7 @@ class ContractDetector(BucketDetector):
 
     def _counted(self, counts: Integers, contract: Contract) -> tuple[Integers, Integers]:
         """Violations and events, by bucket."""
-        own = counts[:, self._layout.fine[self._layout.names.index(contract.name)]]
+        own = counts[:, self._layout.coarse[self._layout.names.index(contract.name)]]
         events = own.sum(axis=1)
         return events - own[:, KEPT], events
 

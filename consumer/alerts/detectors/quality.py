@@ -30,8 +30,9 @@ class QualityDetector(BucketDetector):
         may_surge, may_be_over, undecided = np.ones((3, *shape), bool)
         decided_by = np.zeros(shape, np.int64)
         for window, rolling in scan.windows.items():
-            counted = scan.coarse_in[window], rolling.counts, scan.events_in[window]
-            _, events, excess, surge, is_breach = self._rule.surges(window, *counted)
+            _, events, excess, surge, is_breach = self._rule.surges(
+                window, rolling.counts, scan.events_in[window]
+            )
             may_surge &= (excess >= CLEARS_AT * surge) | (events == 0)
             may_be_over &= excess < CLEARS_AT * surge
             decides = undecided & (events >= self._enough)

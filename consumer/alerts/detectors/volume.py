@@ -21,7 +21,7 @@ class VolumeDetector(BucketDetector):
     aspect = "freshness"
 
     def tracks(self, scan: Scan) -> Iterator[Track]:
-        volume, events = self._thresholds.volume, scan.series.events
+        volume, events = self._thresholds.volume, scan.traffic
         expected = self._thresholds.expected_events(scan.start, scan.stop)
         if volume is None or expected is None:
             return

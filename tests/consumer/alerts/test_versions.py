@@ -6,7 +6,6 @@ from operator import add
 import numpy as np
 import pytest
 
-from consumer.alerts.span import Span
 from consumer.config.columns import VERSION
 from consumer.outputs.reports.reporter import Reporter
 from consumer.runtime.replay import replay
@@ -71,8 +70,9 @@ def test_junk_is_not_judged_remembered_or_shown():
     times = steady(MONDAY, HOUR, 200)
     live = payments(times, 1) | {VERSION: categories(with_junk(np.full(len(times), "v1"), 0.9))}
     buckets = buckets_of(PLAN, times, live)
-    assert list(Span(PLAN, buckets, buckets.first, buckets.first + 60).windows["2h"].versions) == ["v1"]
     simulation = Simulation(PLAN, buckets.first)
+    span = simulation.policy.span(buckets, buckets.first, buckets.first + 60)
+    assert list(span.windows["2h"].versions) == ["v1"]
     assert simulation.run(buckets, buckets.first + 60) == []
     assert len(simulation.saved) < 3000
     report = Reporter(replay(PLAN, [rows_of(times, live)]), "m").report()

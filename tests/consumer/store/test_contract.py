@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from consumer.store.connect import open_store
 from consumer.store.interface import ABSENT, TOKEN_BYTES
+from consumer.store.memory_store import MemoryStore
 from consumer.store.transaction import transact
 from tests.stack import Redis, RedisCluster
 
@@ -84,3 +85,9 @@ def test_racing_threads_lose_no_increment_and_see_no_half_commit(store):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: transact(store, "m", increment), range(200)))
     assert transact(store, "m", lambda transaction: transaction.get("left")) == b"200"
+
+
+def test_the_store_of_a_replay_promises_the_same():
+    test_it_behaves_like_a_dictionary_with_compare_and_set(MemoryStore())
+    test_ten_thousand_keys_change_together_or_not_at_all(MemoryStore())
+    test_racing_threads_lose_no_increment_and_see_no_half_commit(MemoryStore())
