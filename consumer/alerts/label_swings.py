@@ -1,7 +1,7 @@
 """Learns how far the measures on labels swing, by the time of the predictions. Outcomes come in bursts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from consumer.state.packing import load_packed, pack
 from consumer.store.transaction import Transaction
 from consumer.times import DAY, HOUR
 from sketches.columns import Integers
+from sketches.performance.scorer import Scorer
 from sketches.performance.sequential import PerformanceChart, labels_for_a_look
 from sketches.performance.swing import Measured, shows_bursts, swing_of
 
@@ -44,11 +45,13 @@ class LabelSwings:
     def learn(self, step: LabelStep) -> dict[str, float]:
         """Measures what is new in that step's timeline. Returns the swings, by `LabelStep.name_of`."""
         charts = {step.name_of(chart): chart for chart in step.charts}
+        layout = step.layout
+        looks = [labels_for_a_look(layout.scorer, layout.baseline.counts_for(name)) for name in layout.names]
         for length, period, counts in self._grown(step):
             self._has_changed = True
-            for name, found in _measures(step, charts, counts):
+            for name, found in _measures(layout.scorer, charts, counts, looks):
                 self._record.series.setdefault(length, {}).setdefault(name, {})[period.start] = found
-        histories = {name: list(self._histories(name, step.at)) for name in charts}
+        histories = self._histories(charts, step.at)
         whole = [name for name, chart in charts.items() if not chart.line]
         # Many slices take more evidence. Once any measure has given it, no measure's labels are independent.
         if not any(
@@ -75,11 +78,14 @@ class LabelSwings:
     def _record(self) -> MeasuredPeriods:
         return load_packed(self._transaction, self._key, MeasuredPeriods) or MeasuredPeriods()
 
-    def _histories(self, name: str, at: int) -> Iterator[list[Measured]]:
+    def _histories(self, names: Iterable[str], at: int) -> dict[str, list[list[Measured]]]:
+        found: dict[str, list[list[Measured]]] = {name: [] for name in names}
         for length in {self._short, self._day}:
-            series = self._record.series.get(length, {}).get(name, {})
-            starts = sorted(self._record.labels.get(length, ()))[-_KEPT:]
-            yield [series[start] for start in starts if start in series and start < at]
+            starts = [start for start in sorted(self._record.labels.get(length, ()))[-_KEPT:] if start < at]
+            for name, histories in found.items():
+                series = self._record.series.get(length, {}).get(name, {})
+                histories.append([series[start] for start in starts if start in series])
+        return found
 
     def _grown(self, step: LabelStep) -> Iterator[tuple[int, TimeRange, Integers]]:
         """Whole periods, but for known events and defects. The newest may have only the quick outcome."""
@@ -100,18 +106,17 @@ class LabelSwings:
 
 
 def _measures(
-    step: LabelStep, charts: dict[str, PerformanceChart], counts: Integers
+    scorer: Scorer, charts: dict[str, PerformanceChart], counts: Integers, looks: list[float]
 ) -> Iterator[tuple[str, Measured]]:
-    scorer, lines = step.layout.scorer, {}
-    for line, segment in enumerate(step.layout.names):
-        if 2 * scorer.effective_labels(counts[line]) >= labels_for_a_look(
-            scorer, step.layout.baseline.counts_for(segment)
-        ):
+    """`looks` has the labels that a look takes, by line."""
+    lines = {}
+    for line, look in enumerate(looks):
+        if 2 * (effective := scorer.effective_labels(counts[line])) >= look:
             own = scorer.without_debts(counts[line])
-            lines[line] = own, scorer.glance(own)
+            lines[line] = round(effective), own, scorer.glance(own)
     for name, chart in charts.items():
-        if chart.line in lines and (found := chart.measured(scorer, *lines[chart.line])):
-            labels, unit = round(scorer.effective_labels(counts[chart.line])), _unit(chart)
+        if chart.line in lines and (found := chart.measured(scorer, *lines[chart.line][1:])):
+            labels, unit = lines[chart.line][0], _unit(chart)
             # A lucky period understates its own error.
             variance = max(found.error**2, chart.of_one_label / labels)
             yield name, Measured(labels, found.value / unit, variance / unit**2)

@@ -37,7 +37,8 @@ def shows_bursts(histories: Sequence[Sequence[Measured]]) -> bool:
     """Whether any is surely too restless for independent labels. Each has equal periods, in order."""
     for periods in (own for own in histories if len(own) > _OF_A_STEP + 1):
         changes, chance = _changes(periods)
-        ratios = np.sort(np.minimum(changes**2, (changes - np.median(changes)) ** 2) / chance)[:-_OF_A_STEP]
+        centred = changes - median(changes.tolist())
+        ratios = np.sort(np.minimum(changes**2, centred**2) / chance)[:-_OF_A_STEP]
         surprises = int((ratios > _SURPRISING).sum())
         is_common = surprises >= _LEAST_SURPRISES * len(ratios)
         if is_common and bdtrc(surprises - 1, len(ratios), _BY_CHANCE) < _DOUBT / len(histories):
@@ -50,7 +51,7 @@ def swing_of(periods: Sequence[Measured]) -> float:
     if len(periods) <= _OF_A_STEP + 1:
         return 0.0
     changes, chance = _changes(periods)
-    squares = (changes - np.median(changes)) ** 2
+    squares = (changes - median(changes.tolist())) ** 2
     # The two largest are taken to be like the next, since to drop them would understate a true swing.
     squares = np.minimum(squares, np.sort(squares)[-_OF_A_STEP - 1])
     low, high = 0.0, float(squares.max())
