@@ -56,7 +56,7 @@ class EarlierModels:
         self._models = [_Replaced(transaction, layouts[model.number], model) for model in state.earlier]
         self._alerts, self._seen, self._step, self._swings = alerts, seen, step, swings
         self._between = max(DAY // step, 1) * step
-        self.oldest = until - _horizon(join.layout) - _KEPT if self._models else until
+        self.oldest = until - join.layout.horizon - _KEPT if self._models else until
         """The earliest prediction that a later look may need."""
         first = max(state.untested * step, min((own.first_known for own in self._models), default=until))
         self._looks = deque(range((first // self._between + 1) * self._between, until + 1, self._between))
@@ -78,7 +78,7 @@ class EarlierModels:
         for place, own in enumerate(self._models):
             later = [other.model.has_fallen for other in self._models[place + 1 :]]
             # Time alone can settle a doubt, as labels cease to be waited for.
-            is_awaited = now.at - self._between < own.model.until + _horizon(now.layout) + DAY
+            is_awaited = now.at - self._between < own.model.until + now.layout.horizon + DAY
             if has_news := own.take_arrivals(now.at):
                 own.model.swings = self._swings.learn(own.seen(now))
             if (has_news or is_awaited) and not own.model.has_fallen:
@@ -87,7 +87,7 @@ class EarlierModels:
                 self._end_if_sound(own.seen(now), TimeRange(_oldest(now), now.at))
         if _SUBJECT in self._alerts.open and PerformanceDetector.subject() not in self._alerts.open:
             since = max(_oldest(now), now.memory.oldest)
-            for stop in (now.at, now.at - _horizon(now.layout)):
+            for stop in (now.at, now.at - now.layout.horizon):
                 period = now.timeline.labelled(TimeRange(since, stop))
                 if period and period.stop - period.start >= DAY:
                     self._end_if_sound(now, period)
@@ -196,7 +196,7 @@ def _is_sound(step: LabelStep, period: TimeRange) -> bool:
 
 def _arrived(step: LabelStep, period: TimeRange) -> float:
     """The share of these predictions for which no label is still to be waited for."""
-    young = TimeRange(max(period.start, step.at - _horizon(step.layout)), period.stop)
+    young = TimeRange(max(period.start, step.at - step.layout.horizon), period.stop)
     counts = step.timeline.total(period)[0]
     if young.start >= young.stop:
         return 1
@@ -217,9 +217,5 @@ def _drift_during(step: LabelStep, search: HarmSearch, harm: Harm) -> PastIncide
     return next((drift for drift in found if drift and not drift.is_expected), None)
 
 
-def _horizon(layout: LabelLayout) -> int:
-    return topic.horizon if (topic := layout.spec.settings.labels) else 0
-
-
 def _oldest(now: LabelStep) -> int:
-    return now.at - _horizon(now.layout) - _KEPT
+    return now.at - now.layout.horizon - _KEPT

@@ -228,9 +228,8 @@ class PerformancePolicy:
         )
         if step.has_uneven_delays and (shifts != counts).any():
             shifts = 0 * shifts  # What is left would be short of the slow outcome.
-        topic = layout.spec.settings.labels
-        horizon = topic.horizon if topic else 0
-        is_early = topic is not None and start < memory.started + horizon
+        horizon = layout.horizon
+        is_early = horizon > 0 and start < memory.started + horizon
         self._cusum.update(
             memory.charts, tested[: len(layout.names)], start, shifts=shifts[0], is_early=is_early
         )

@@ -4,78 +4,22 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from consumer.labels import layout as lines
-from consumer.labels.layout import LabelLayout, Records
-from consumer.labels.pairing import Pairs
+from consumer.labels.entries import Entries
+from consumer.labels.grouping import distinct
+from consumer.labels.layout import LabelLayout
 from consumer.labels.sparse import SparseCounts
-from consumer.labels.timeline import Arrivals, LabelTimeline, StepEntries, distinct
+from consumer.labels.timeline import Arrivals, LabelTimeline
 from consumer.state.labels import EarlierModel
 from consumer.store.transaction import Transaction
-from sketches.columns import Flags, Indices, Integers
-from sketches.performance.scorer import Outputs, Term, add_terms, delay_term
+from sketches.columns import Integers
+from sketches.performance.scorer import add_terms
 
 _CELLS_AT_ONCE = 500_000
 _PAGES_AT_ONCE = 64
 _SLOTS_IN_PAGE = 32
-
-
-class Entries(NamedTuple):
-    """Rows on their way into the counters."""
-
-    made: Integers
-    arrived: Integers
-    line: Indices | int
-    terms: list[Term]
-
-    def where(self, kept: Flags) -> "Entries":
-        if kept.all():
-            return self
-        rows = np.flatnonzero(kept)
-        terms = [Term(*(x if isinstance(x, int) else x[rows] for x in term)) for term in self.terms]
-        line = self.line if isinstance(self.line, int) else self.line[rows]
-        return Entries(self.made[rows], self.arrived[rows], line, terms)
-
-
-def entries(
-    layout: LabelLayout, records: Records, pairs: Pairs | None = None, sign: int = 1
-) -> Iterator[Entries]:
-    """Of predictions as they are made or, with `pairs`, of their labels. The whole population comes first."""
-    if not (is_scored := records["decision"] != lines.OF_A_PART).all():
-        records, pairs = records[is_scored], pairs and pairs.where(is_scored)
-    if not len(records):
-        return
-    made = np.ascontiguousarray(records["time"])
-    carried = layout.carried(records)
-
-    def of(outputs: Outputs) -> Entries:
-        if pairs is None:
-            return Entries(made, made, 0, layout.scorer.terms(outputs, carried))
-        terms = [*layout.scorer.terms(outputs, carried, pairs.truths), delay_term(pairs.truths, pairs.delays)]
-        return Entries(
-            made, pairs.arrivals, 0, terms if sign > 0 else [Term(c, -amount) for c, amount in terms]
-        )
-
-    whole, first = of(lines.live_outputs(records)), 1
-    yield whole
-    for i, segment in enumerate(layout.segments):
-        slices = records[f"slice{i}"].astype(np.intp)
-        yield whole._replace(line=first + slices).where(slices != lines.NO_SLICE)
-        first += len(segment.names)
-    rival = Outputs(records["rival_score"], records["rival_decision"])
-    has_rival = ~np.isnan(rival.score) | (rival.decision >= 0)
-    for line, kept in (
-        (lines.NOVEL_LINE, records["marks"] & lines.IS_NOVEL > 0),
-        (lines.HOLDOUT_LINE, records["marks"] & lines.IS_HOLDOUT > 0),
-        (lines.CHAMPION_LINE, has_rival),
-        (lines.CHALLENGER_LINE, has_rival),
-    ):
-        if kept.any():
-            source = of(rival) if line == lines.CHALLENGER_LINE else whole
-            yield source._replace(line=layout.lines + line).where(kept)
 
 
 @dataclass(frozen=True)
@@ -177,15 +121,8 @@ class PerformanceCounters:
         ]
 
     def add(self, parts: Sequence[Entries], now: int, untested: int) -> None:
-        """Labels that are too late for their step's test join the first step that is still to be tested."""
-        step = self.arrivals.layout.step
-        self.arrivals.add(
-            [
-                StepEntries(np.maximum(p.arrived // step, untested), p.made // step, p.line, p.terms)
-                for p in parts
-            ]
-        )
-        whole = [part for part in parts if isinstance(part.line, int) and part.line == 0]
+        self.arrivals.add(parts, untested)
+        whole = [part for part in parts if part.is_whole]
         for series, kept in self._kept:
             oldest = (now // series.span - kept) * series.span
             recent = [
@@ -213,6 +150,14 @@ def earlier_steps(
         Arrivals(transaction, layout, f"{name}arrival", pages.setdefault("arrival", set())),
         LabelTimeline(transaction, layout, f"{name}timeline", pages.setdefault("timeline", set())),
     )
+
+
+def add_to_earlier(
+    transaction: Transaction, layout: LabelLayout, model: EarlierModel, parts: Sequence[Entries]
+) -> None:
+    whole, history = [part for part in parts if part.is_whole], earlier_history(transaction, layout, model)
+    history.add([(part.made // history.span, part) for part in whole])
+    earlier_steps(transaction, layout, model)[0].add(whole)
 
 
 def earlier_key(layout: LabelLayout, model: EarlierModel) -> str:

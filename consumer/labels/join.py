@@ -5,22 +5,21 @@ evaluates takes it out in batches, joins it and counts it, again in one transact
 """
 
 from collections import Counter
-from itertools import chain
 from typing import TypeVar
 
 from consumer.config.spec import ModelSpec
 from consumer.counting.watermark import LabelWatermark
 from consumer.decode.rows import Rows
 from consumer.labels import spells
-from consumer.labels.counters import PerformanceCounters, earlier_history, earlier_key, earlier_steps
+from consumer.labels.counters import PerformanceCounters, add_to_earlier, earlier_key
 from consumer.labels.daily_labels import add_to_days
+from consumer.labels.entries import in_portions
 from consumer.labels.inbox import Inbox, InboxRecords
 from consumer.labels.layout import LabelLayout
 from consumer.labels.left_out import LeftOut
 from consumer.labels.matching import Matcher
 from consumer.labels.pairing import earliness
 from consumer.labels.runs import SortedRuns
-from consumer.labels.timeline import StepEntries
 from consumer.state import daily
 from consumer.state.checkpoints import Stream
 from consumer.state.labels import KEY, NEVER, InboxOffset, JoinState, LabelPace, read_join_state
@@ -144,24 +143,17 @@ class LabelJoin:
             matcher.match(unlabelled, arrived.labels, runs, state.manifest.rate, self._horizon, oldest)
             for number, missed in matcher.left_out.items():
                 LeftOut(transaction, self.layout, state.pages, number).add(missed)
-        counters.add(matcher.entries, now, state.untested)
         state.tenure = daily.tenure_after(transaction, self._spec, state.tenure, "labels")
-        add_to_days(
-            transaction, self.layout, state.tenure, matcher.entries, matcher.left_out[state.model_number]
-        )
-        counted = chain(matcher.entries, *matcher.earlier_entries.values())
-        state.latest = max([state.latest, *(int(part.arrived.max(initial=NEVER)) for part in counted)])
-        for model in state.earlier:
-            layout, parts, step = (
-                earlier[model.number],
-                matcher.earlier_entries[model.number],
-                self.layout.step,
-            )
-            history = earlier_history(transaction, layout, model)
-            history.add([(part.made // history.span, part) for part in parts])
-            add_to_days(transaction, layout, state.tenure, parts, matcher.left_out[model.number])
-            arrivals, _ = earlier_steps(transaction, layout, model)
-            arrivals.add([StepEntries(p.arrived // step, p.made // step, p.line, p.terms) for p in parts])
+        for number, layout in (earlier | {state.model_number: self.layout}).items():
+            add_to_days(transaction, layout, state.tenure, left_out=matcher.left_out[number])
+            model = next((model for model in state.earlier if model.number == number), None)
+            for parts in in_portions(layout, matcher.to_count[number]):
+                if model:
+                    add_to_earlier(transaction, layout, model, parts)
+                else:
+                    counters.add(parts, now, state.untested)
+                add_to_days(transaction, layout, state.tenure, parts)
+                state.latest = max(state.latest, *(int(part.arrived.max(initial=NEVER)) for part in parts))
         for arrival in matcher.earlier_arrivals:
             state.pace.note_earlier(*arrival)
         state.taken_at = wall_clock()

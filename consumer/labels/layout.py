@@ -60,6 +60,7 @@ class LabelLayout:
         ]
         self.names = [ALL, *(name for segment in self.segments for name in segment.names)]
         self.lines = len(self.names) - NOVEL_LINE
+        self.horizon = settings.labels.horizon if settings.labels else 0
         self.step = settings.label_step
         self.period = self.step * min(max(_LONG_PERIOD // self.step, 1), _STEPS_IN_PERIOD)
         self.id = content_id([self.scorer.to_document(), self.names, int(spec.bucket), int(self.step)])
@@ -97,8 +98,7 @@ class LabelLayout:
 
     @property
     def model_id(self) -> str:
-        """Changes with a retraining, and with the amounts that are counted."""
-        return content_id([self.scorer.to_document(), self.baseline.counts_for(ALL).tolist()])
+        return self.baseline.id
 
     def is_same_model(self, other: "LabelLayout") -> bool:
         """Counting other amounts is no retraining."""

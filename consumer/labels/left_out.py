@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from consumer.labels.counters import CounterPages, Entries, PerformanceCounters
+from consumer.labels.counters import CounterPages, PerformanceCounters
+from consumer.labels.entries import Entries
 from consumer.labels.layout import OF_A_PART, LabelLayout, Records
 from consumer.labels.timeline import TimeRange
 from consumer.store.transaction import Transaction

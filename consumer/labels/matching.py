@@ -1,17 +1,17 @@
-"""From the inbox to entries for the counters: what the new records change, given those that are held."""
+"""From the inbox to what is to be counted: what the new records change, given those that are held."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Mapping
-from itertools import islice
 
 import numpy as np
 
 from consumer.decode.rows import NO_ID
-from consumer.labels.counters import Entries, entries
+from consumer.labels.entries import Countable, Entries
 from consumer.labels.inbox import InboxRecords
 from consumer.labels.layout import LabelLayout, Records, converted, is_known, made_by, recoded, signed
 from consumer.labels.left_out import left_out_entries
-from consumer.labels.pairing import Pairing, Pairs, earliness, joined, pair, where
+from consumer.labels.pairing import Pairing, Pairs, by_id, earliness, joined, pair, where
 from consumer.labels.runs import MOST_RECORDS_OF_AN_ID, Ids, Search, SortedRuns, is_sampled
 from consumer.state.labels import NEVER
 from sketches.columns import Flags, Floats
@@ -25,12 +25,13 @@ class Matcher:
 
     def __init__(self, layout: LabelLayout, model_number: int, earlier: Mapping[int, LabelLayout]) -> None:
         self._layout, self._model_number, self._earlier = layout, model_number, earlier
-        self.earlier_entries: dict[int, list[Entries]] = {number: [] for number in earlier}
+        self.to_count: dict[int, list[Countable]] = {number: [] for number in (*earlier, model_number)}
+        """By the model's number."""
+        self._own = self.to_count[model_number]
         self.earlier_arrivals: list[tuple[int, int, int]] = []
         """Of those models' labels: a step, how many came in it, and the sum of their delays."""
         self.last_arrival = NEVER
         """Of a label that joined."""
-        self.entries: list[Entries] = []
         self.left_out: dict[int, list[Entries]] = {number: [] for number in (*earlier, model_number)}
         """By the model's number: what the sample misses."""
         self.totals: Counter[str] = Counter()
@@ -44,13 +45,13 @@ class Matcher:
         self.totals.update(joined=int(known.sum()), unknown_label=int(np.isinf(truths).sum()))
         labelled = where(records, known)
         pairs = Pairs(labelled, truths[known], labelled["time"], np.zeros(len(labelled), np.int64))
-        self.entries += entries(self._layout, labelled, pairs)
+        self._own.append(Countable.of(pairs))
         self.last_arrival = int(pairs.arrivals.max(initial=NEVER))
         if self._layout.spec.settings.labels:
-            self.entries += entries(self._layout, labelled)
+            self._own.append(Countable(labelled))
             return where(records, ~known)
         self.totals.update(missing_label=int(np.isnan(truths).sum()))
-        self.entries += entries(self._layout, records)
+        self._own.append(Countable(records))
         return records[:0]
 
     def match(
@@ -62,17 +63,20 @@ class Matcher:
         labels = self._without(labels, labels["id"] == NO_ID, "missing_id")
         labels = self._without(labels, ~is_sampled(labels["id"], rate), "not_sampled")
         is_kept = is_sampled(predictions["id"], rate)
-        self.left_out[self._model_number].append(left_out_entries(predictions[~is_kept], PREDICTIONS, 1))
+        missed = where(predictions, ~is_kept)
+        self.left_out[self._model_number].append(left_out_entries(missed, PREDICTIONS, 1))
         predictions = signed(where(predictions, is_kept), self._model_number)
-        self.entries += entries(self._layout, predictions)
+        self._own.append(Countable(predictions))
         predictions = self._without(predictions, predictions["id"] == NO_ID, "prediction_without_id")
-        predictions = converted(predictions, runs.prediction_type)
+        # Searching, pairing and storing are all several times faster on ids in order.
+        predictions, labels = by_id(converted(predictions, runs.prediction_type)), by_id(labels)
 
-        touched = [_distinct(labels["id"])]
+        ids = _distinct(labels["id"])
         if len(predictions):
             since = int(predictions["time"].min()) - earliness(horizon)
-            touched.append(runs.labelled(Search(_distinct(predictions["id"])), since))
-        if len(ids := _distinct(np.concatenate(touched))):
+            if len(labelled := runs.labelled(Search(_distinct(predictions["id"])), since)):
+                ids = _distinct(np.sort(np.concatenate([ids, labelled])))
+        if len(ids):
             predictions, labels = self._count_changes(predictions, labels, runs, Search(ids), horizon, oldest)
         runs.add("predictions", predictions)
         runs.add("labels", labels)
@@ -136,17 +140,16 @@ class Matcher:
         self.last_arrival = int(pairs.arrivals.max(initial=self.last_arrival))
         is_current = made_by(pairs.predictions, self._model_number)
         is_scored = is_current & is_known(pairs.truths, self._layout.scorer)
-        own = pairs if is_scored.all() else pairs.where(is_scored)
+        own = pairs.where(is_scored)
         if unknown := sign * int(is_current.sum() - is_scored.sum()):
             self.totals.update(joined=-unknown, unknown_label=unknown)
-        self.entries += entries(self._layout, own.predictions, own, sign)
+        self._own.append(Countable.of(own, sign))
         if own is not pairs and self._earlier:
             self._note_arrivals(pairs.where(~is_current), sign)
         for number, layout in () if own is pairs else self._earlier.items():
             truths = recoded(pairs.truths, self._layout.scorer, layout.scorer)
             kept = made_by(pairs.predictions, number) & is_known(truths, layout.scorer)
-            own = pairs._replace(truths=truths).where(kept)
-            self.earlier_entries[number] += islice(entries(layout, own.predictions, own, sign), 1)
+            self.to_count[number].append(Countable.of(pairs._replace(truths=truths).where(kept), sign))
 
     def _note_arrivals(self, pairs: Pairs, sign: int) -> None:
         steps, which, counts = np.unique(
@@ -163,10 +166,11 @@ class Matcher:
 
 
 def _within(records: Records, ids: Ids) -> Records:
-    return where(records, (records["id"] >= ids[0]) & (records["id"] <= ids[-1]))
+    """Both are in the order of their ids."""
+    own = records["id"]
+    return records[bisect_left(own, ids[0]) : bisect_right(own, ids[-1])]
 
 
 def _distinct(ids: Ids) -> Ids:
-    """Sorting is many times faster than the hashing in `np.unique`."""
-    ids = np.sort(ids)
+    """Of ids in order."""
     return ids[np.r_[True, ids[1:] != ids[:-1]]] if len(ids) else ids

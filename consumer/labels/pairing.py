@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from consumer.labels.layout import Records
 from consumer.times import DAY, SECOND
-from sketches.columns import Flags, Floats, Integers
+from sketches.columns import Flags, Floats, Indices, Integers
 
+_FEW_PARTS = 8
 _TIME_BITS = 44
 _TIME_ZERO = 2**42
 
@@ -26,8 +27,11 @@ class Pairs(NamedTuple):
     delays: Integers
     """Seconds, for a prediction's first label. Zero for a correction."""
 
+    def take(self, rows: Indices) -> "Pairs":
+        return Pairs(self.predictions.take(rows), self.truths[rows], self.arrivals[rows], self.delays[rows])
+
     def where(self, kept: Flags) -> "Pairs":
-        return Pairs(where(self.predictions, kept), self.truths[kept], self.arrivals[kept], self.delays[kept])
+        return self if kept.all() else self.take(np.flatnonzero(kept))
 
 
 class Pairing(NamedTuple):
@@ -86,7 +90,11 @@ def where(records: Records, kept: NDArray[np.bool_]) -> Records:
 
 
 def by_id(records: Records) -> Records:
-    return records.take(np.argsort(np.ascontiguousarray(records["id"])))
+    ids = np.ascontiguousarray(records["id"])
+    if not (falls := np.count_nonzero(ids[1:] < ids[:-1])):
+        return records
+    # The stable sort merges parts that are in order, which is quickest while they are few.
+    return records.take(np.argsort(ids, kind="stable" if falls < _FEW_PARTS else None))
 
 
 def _in_order(records: Records) -> Records:
@@ -95,7 +103,7 @@ def _in_order(records: Records) -> Records:
     repeats = records["id"][1:] == records["id"][:-1]
     if repeats.any():
         places = np.flatnonzero(np.r_[repeats, False] | np.r_[False, repeats])
-        tied = records.take(places)
+        records, tied = records.copy(), records.take(places)
         records[places] = tied.take(np.lexsort([tied[name] for name in reversed(records.dtype.names or ())]))
     return records
 

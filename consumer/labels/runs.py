@@ -4,13 +4,16 @@ A run's ids are one record and the rest of its rows another, so a search reads e
 held, and rows only where it finds something. Nothing is kept in memory between transactions.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from consumer.errors import DamagedRecordError
+from consumer.labels.grouping import rows_by_number
 from consumer.labels.layout import LabelLayout, Records
 from consumer.labels.pairing import by_id, joined, where
 from consumer.state.labels import RecordKind, Run, RunManifest
@@ -85,38 +88,41 @@ class SortedRuns:
     def labelled(self, search: Search, since: int) -> Ids:
         """Those of the ids that have a label, in the runs that reach this time."""
         found = np.zeros(len(search.ids), bool)
-        for _, ids in self._ids(self._since("labels", since)):
+        for _, ids in chain.from_iterable(self._ids(self._since("labels", since))):
             found[search.rows_in(ids)[1]] = True
         return search.ids[found]
 
     def find(self, kind: RecordKind, search: Search, since: int) -> Records:
+        """In the order of their ids."""
         parts = []
-        for run, ids in self._ids(self._since(kind, since)):
-            if len(rows := search.note(ids)):
-                parts.append(self._rows(run, ids, rows))
-        return joined(parts, self._types[kind])
+        for batch in self._ids(self._since(kind, since)):
+            hits = [(run, ids, rows) for run, ids in batch if len(rows := search.note(ids))]
+            rests = self._read([run for run, _, _ in hits], 1)
+            parts += [self._rows(*hit, rest) for hit, rest in zip(hits, rests, strict=True)]
+        return by_id(joined(parts, self._types[kind]))
 
     def add(self, kind: RecordKind, records: Records, last: int | None = None) -> None:
         """Small runs of one epoch merge as they grow, so each record is rewritten a few times at most."""
         times = records["time"] if last is None else np.full(len(records), last)
-        epochs = times // self._epoch
-        for epoch in np.unique(epochs).tolist():
-            parts, newest = [where(records, epochs == epoch)], int(times[epochs == epoch].max())
-            peers = (
-                run for run in self._manifest.runs if run.kind == kind and run.last // self._epoch == epoch
-            )
-            for run in sorted(peers, key=lambda run: run.rows):
+        peers, merged_away = defaultdict(list), []
+        for run in sorted(self._manifest.runs, key=lambda run: run.rows):
+            if run.kind == kind and run.rate == self._manifest.rate:
+                peers[run.last // self._epoch].append(run)
+        for epoch, own in rows_by_number(times // self._epoch).items():
+            parts, newest = [records.take(own)], int(times[own].max())
+            for run in peers[epoch]:
                 rows = sum(map(len, parts))
-                if run.rate == self._manifest.rate and run.rows <= min(2 * rows, _RUN_ROWS - rows):
-                    parts.append(self._take(run))
+                if run.rows <= min(2 * rows, _RUN_ROWS - rows):
+                    parts.append(self.records(run))
+                    merged_away.append(run)
                     newest = max(newest, run.last)
             merged = by_id(joined(parts, self._types[kind]))
             for part in np.array_split(merged, -(-len(merged) // _RUN_ROWS)):
                 self.put(kind, part, newest)
+        self._drop(merged_away)
 
     def expire(self, before: int) -> None:
-        for run in [run for run in self._manifest.runs if run.last < before]:
-            self._drop(run)
+        self._drop([run for run in self._manifest.runs if run.last < before])
 
     def keep_under(self, cap: int, oldest: int) -> None:
         """Choose the sampling rate, and thin some of the runs that were sampled at a higher one."""
@@ -141,7 +147,8 @@ class SortedRuns:
         for run in [run for run in manifest.runs if run.rate > manifest.rate]:
             if (budget := budget - run.rows) < 0:
                 break
-            records = self._take(run)
+            records = self.records(run)
+            self._drop([run])
             self.put(run.kind, where(records, is_sampled(records["id"], manifest.rate)), run.last)
 
     def _since(self, kind: RecordKind, time: int) -> list[Run]:
@@ -159,31 +166,28 @@ class SortedRuns:
                 raise DamagedRecordError(around.model, key)
         return records
 
-    def _ids(self, runs: Iterable[Run]) -> Iterator[tuple[Run, Ids]]:
-        batches: list[list[Run]] = [[]]
+    def _ids(self, runs: Iterable[Run]) -> Iterator[list[tuple[Run, Ids]]]:
+        """In batches, each of which takes one read."""
+        batches, rows = [list[Run]()], 0
         for run in runs:
-            if sum(other.rows for other in batches[-1]) + run.rows > _ROWS_READ_AT_ONCE:
+            if (rows := rows + run.rows) > _ROWS_READ_AT_ONCE:
                 batches.append([])
+                rows = run.rows
             batches[-1].append(run)
         for batch in batches:
-            yield from zip(batch, (np.frombuffer(ids, "<u8") for ids in self._read(batch, 0)), strict=True)
+            yield list(zip(batch, (np.frombuffer(ids, "<u8") for ids in self._read(batch, 0)), strict=True))
 
-    def _rows(self, run: Run, ids: Ids, rows: NDArray[np.intp]) -> Records:
+    def _rows(self, run: Run, ids: Ids, rows: NDArray[np.intp], stored: bytes) -> Records:
         kind = self._types[run.kind]
-        rest = np.frombuffer(self._read([run], 1)[0], np.uint8).reshape(-1, kind.itemsize - 8)
+        rest = np.frombuffer(stored, np.uint8).reshape(-1, kind.itemsize - 8)
         rows = rows[rows < len(rest)]
         return (
             np.hstack([ids[rows].view(np.uint8).reshape(-1, 8), rest.take(rows, axis=0)]).view(kind).ravel()
         )
 
     def records(self, run: Run) -> Records:
-        [(_, ids)] = self._ids([run])
-        return self._rows(run, ids, np.arange(len(ids)))
-
-    def _take(self, run: Run) -> Records:
-        records = self.records(run)
-        self._drop(run)
-        return records
+        [[(_, ids)]] = self._ids([run])
+        return self._rows(run, ids, np.arange(len(ids)), *self._read([run], 1))
 
     def put(self, kind: RecordKind, records: Records, last: int, rate: float | None = None) -> None:
         """Records in the order of their ids, as one run."""
@@ -196,7 +200,7 @@ class SortedRuns:
         self._transaction.put(ids, records["id"].tobytes())
         self._transaction.put(rest, records.view(np.uint8).reshape(len(records), -1)[:, 8:].tobytes())
 
-    def _drop(self, run: Run) -> None:
-        self._manifest.runs.remove(run)
-        if not run.home:
-            self._transaction.delete(run.keys(self._home))
+    def _drop(self, runs: list[Run]) -> None:
+        numbers = {run.number for run in runs}
+        self._manifest.runs = [run for run in self._manifest.runs if run.number not in numbers]
+        self._transaction.delete(key for run in runs if not run.home for key in run.keys(self._home))

@@ -11,6 +11,7 @@ from sketches.columns import Flags, Integers
 
 _CELLS_PER_AMOUNT = 16
 """Up to here, adding into an array that has every cell is faster than sorting."""
+_MOST_CELLS = 2_000_000
 _NONE = np.zeros(0, np.int64)
 
 
@@ -37,7 +38,7 @@ class SparseCounts(NamedTuple):
         if not (amounts := [(cells, amount) for cells, amount in amounts if len(cells)]):
             return cls()
         low, high = min(cells.min() for cells, _ in amounts), max(cells.max() for cells, _ in amounts)
-        if high - low < _CELLS_PER_AMOUNT * sum(len(cells) for cells, _ in amounts):
+        if high - low < min(_CELLS_PER_AMOUNT * sum(len(cells) for cells, _ in amounts), _MOST_CELLS):
             counts = np.zeros(high + 1 - low, np.int64)
             for cells, amount in amounts:
                 np.add.at(counts, cells - low, amount)

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from consumer.labels.entries import Entries
+from consumer.labels.grouping import distinct
 from consumer.labels.layout import LabelLayout
 from consumer.labels.sparse import SparseCounts
 from consumer.state.labels import NEVER
 from consumer.store.transaction import Transaction
 from sketches.columns import Indices, Integers
-from sketches.performance.scorer import LABELLED, Term
+from sketches.performance.scorer import LABELLED
 
 _PAGES_AT_ONCE = 64
 _STEPS_IN_PAGE = 16
@@ -43,13 +45,6 @@ class TimeRange(NamedTuple):
 
 
 ALWAYS = TimeRange(NEVER, -NEVER)
-
-
-class StepEntries(NamedTuple):
-    arrived: Integers
-    made: Integers
-    line: Indices | int
-    terms: list[Term]
 
 
 @dataclass(frozen=True)
@@ -115,11 +110,14 @@ class StepPages:
 class Arrivals(StepPages):
     """A page for each step in which labels came, or predictions were made, until it has been tested."""
 
-    def add(self, parts: Sequence[StepEntries]) -> None:
+    def add(self, parts: Sequence[Entries], untested: int = NEVER) -> None:
+        """Labels that are too late for their step's test join the first step that is still to be tested."""
         if not (parts := [part for part in parts if len(part.made)]):
             return
-        steps, step_places = _ranked([part.arrived for part in parts])
-        lags, lag_places = _ranked([part.made - part.arrived for part in parts])
+        length = self.layout.step
+        arrived = [np.maximum(part.arrived // length, untested) for part in parts]
+        steps, step_places = _ranked(arrived)
+        lags, lag_places = _ranked([p.made // length - own for p, own in zip(parts, arrived, strict=True)])
         scorer, size = self.layout.scorer, self.cells_in_step
         amounts: list[tuple[Any, Integers | int]] = []
         for part, step, lag in zip(parts, step_places, lag_places, strict=True):
@@ -253,12 +251,6 @@ class LabelTimeline(StepPages):
     def _fetch(self, pages: Iterable[int]) -> None:
         unread = [page for page in pages if page not in self._read]
         self._read.update(zip(unread, self.load(unread), strict=True))
-
-
-def distinct(numbers: Integers) -> Integers:
-    """Faster than sorting, for numbers that lie close together."""
-    low = int(numbers.min())
-    return np.flatnonzero(np.bincount(numbers - low)) + low if np.ptp(numbers) < 10**6 else np.unique(numbers)
 
 
 def _inverse(places: Indices, size: int) -> Indices:

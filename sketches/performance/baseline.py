@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from sketches.columns import Column, Floats, Integers, Table, concatenate, numbers, row_count
-from sketches.layout import ALL, Segment
+from sketches.layout import ALL, Segment, content_id
 from sketches.performance.binary import Binary
 from sketches.performance.challenger import ChallengerScale
 from sketches.performance.fitting import fit_scorer, scorer_from_document
@@ -104,6 +105,11 @@ class Baseline:
             "chances": None if self.chances is None else self.chances.tolist(),
             **({"challenger": asdict(self.challenger)} if self.challenger else {}),
         }
+
+    @cached_property
+    def id(self) -> str:
+        """Changes with a retraining, and with the amounts that are counted."""
+        return content_id([self.scorer.to_document(), self.counts_for(ALL).tolist()])
 
     def require_positive(self, label: object) -> None:
         """Raises ValueError unless it was measured with this as the positive label."""

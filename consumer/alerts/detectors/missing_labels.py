@@ -41,9 +41,8 @@ class MissingLabelsDetector(Detector[LabelSilence]):
     aspect = "performance"
 
     def __init__(self, layout: LabelLayout) -> None:
-        self._step, topic = layout.step, layout.spec.settings.labels
-        self._timezone = layout.spec.settings.timezone
-        self._horizon = topic.horizon if topic else _WITHOUT_A_TOPIC
+        self._step, self._timezone = layout.step, layout.spec.settings.timezone
+        self._horizon = layout.horizon or _WITHOUT_A_TOPIC
 
     def learn(self, pace: LabelPace, step: int, counts: Integers) -> None:
         """From one step's counters. Where models last less long than labels take, all are earlier models'."""
