@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from sketches.columns import Integers
+from sketches.columns import Floats, Integers
 from sketches.cusum.indicators import Indicators
 from sketches.layout import BinRanges, Layout
 from sketches.sketch import Series, Sketch
@@ -61,41 +61,69 @@ class Rolling:
         return Rolling(self.events[part], self.counts[part], versions)
 
 
-def roll(
-    buckets: Buckets,
-    start: int,
-    entering: SparseSeries,
-    counts: Integers,
-    lengths: Mapping[str, int],
-    indicators: Indicators,
-) -> dict[str, Rolling]:
-    """Windows of so many buckets, as they end with each bucket of `entering`, which begins at `start`.
+class Tallied(NamedTuple):
+    """Some buckets together."""
 
-    Only `counts` are rolled: they are integers, so taking the oldest bucket away is exact.
-    """
-    before = {window: buckets.total(start - length, start) for window, length in lengths.items()}
-    longest, coarse = before[max(lengths, key=lengths.__getitem__)], indicators.layout.coarse
-    followed = _followed([longest.versions, *entering.versions], coarse)
+    events: int
+    tallies: Floats
+    """By indicator."""
 
-    def rolled(held: Sketch, length: int) -> Rolling:
-        leaving = buckets.series(start - length, start - length + min(length, len(entering)))
+
+class _Window(NamedTuple):
+    held: Sketch
+    counts: Integers
+    leaving: SparseSeries
+    leaving_counts: Integers
+
+
+class EarlierBuckets:
+    """Those before `stop`. What is worked out from them is kept, and holds whatever follows them."""
+
+    def __init__(self, buckets: Buckets, stop: int, indicators: Indicators) -> None:
+        self._buckets, self.stop, self.indicators = buckets, stop, indicators
+        self._tallied: dict[int, Tallied] = {}
+        self._windows: dict[tuple[int, int], _Window] = {}
+
+    def since(self, start: int) -> Tallied:
+        if start not in self._tallied:
+            sketch = self._buckets.total(start, self.stop)
+            self._tallied[start] = Tallied(sketch.events, self.indicators.tally(sketch))
+        return self._tallied[start]
+
+    def roll(
+        self, entering: SparseSeries, counts: Integers, lengths: Mapping[str, int]
+    ) -> dict[str, Rolling]:
+        """Windows of so many buckets, as they end with each of the next buckets.
+
+        Only `counts` are rolled: they are integers, so taking the oldest bucket away is exact.
+        """
+        before = {name: self._window(length, min(length, len(entering))) for name, length in lengths.items()}
+        longest, coarse = before[max(lengths, key=lengths.__getitem__)], self.indicators.layout.coarse
+        followed = _followed([longest.held.versions, *entering.versions], coarse)
         none = np.zeros(coarse.size, np.int64)
 
-        def version(name: str) -> Integers:
+        def version(name: str, held: Sketch, leaving: SparseSeries) -> Integers:
             new, old = (
                 np.array([own.get(name, none) for own in part.versions]) for part in (entering, leaving)
             )
-            # What the cap kept out of the window cannot leave it.
-            old *= name in held.versions
+            old *= name in held.versions  # What the cap kept out of the window cannot leave it.
             return np.maximum(_running(held.versions.get(name, none), new, old), 0)
 
-        return Rolling(
-            _running(held.events, entering.events, leaving.events),
-            _running(indicators.counts(held), counts, indicators.counts(leaving)),
-            {name: version(name) for name in followed},
-        )
+        return {
+            window: Rolling(
+                _running(own.held.events, entering.events, own.leaving.events),
+                _running(own.counts, counts, own.leaving_counts),
+                {name: version(name, own.held, own.leaving) for name in followed},
+            )
+            for window, own in before.items()
+        }
 
-    return {window: rolled(before[window], length) for window, length in lengths.items()}
+    def _window(self, length: int, steps: int) -> _Window:
+        if (length, steps) not in self._windows:
+            start, counts = self.stop - length, self.indicators.counts
+            held, leaving = self._buckets.total(start, self.stop), self._buckets.series(start, start + steps)
+            self._windows[length, steps] = _Window(held, counts(held), leaving, counts(leaving))
+        return self._windows[length, steps]
 
 
 def _running(held: Integers | int, entering: Integers, leaving: Integers) -> Integers:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import rel_entr
 
-from consumer.alerts.tally import Tally
+from consumer.alerts.tally import Tally, TallyScales
 from consumer.alerts.thresholds import Thresholds
 from consumer.state.alerts import WHOLE_MODEL, Subject
 from consumer.times import written
@@ -17,8 +17,9 @@ from sketches.derived.contract import KEPT
 from sketches.diagnosis import Finding, concentration, diagnose, in_region, in_tail, refine, refine_slice
 from sketches.layout import ALL
 from sketches.regions import RegionBins
+from sketches.sketch import Sketch
 from sketches.versions import without_strays
-from sketches.windows import Buckets
+from sketches.windows import Buckets, Tallied
 
 QUALITY = "quality"
 """The detector whose subjects are about defects alone."""
@@ -35,12 +36,24 @@ class DriftEvidence:
     """The buckets from `start` up to `stop`."""
 
     def __init__(
-        self, thresholds: Thresholds, buckets: Buckets, start: int, stop: int, last_burst: int
+        self,
+        thresholds: Thresholds,
+        buckets: Buckets,
+        start: int,
+        stop: int,
+        last_burst: int,
+        tallied: Tallied | None = None,
     ) -> None:
+        """With `tallied`, the buckets are read only for what that cannot tell."""
         self._thresholds, self._spec, self._indicators = thresholds, thresholds.spec, thresholds.indicators
-        self.start, self._stop, self.sketch = start, stop, buckets.total(start, stop)
-        self.events, self._is_untimed = self.sketch.events, last_burst >= start
+        self._buckets, self.start, self._stop, self._is_untimed = buckets, start, stop, last_burst >= start
+        self.events, self._sums = tallied or (self.sketch.events, self._indicators.tally(self.sketch))
         self._known: dict[Subject, Tally] = {}
+        self._findings: dict[Subject, Finding] = {}
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        return self._buckets.total(self.start, self._stop)
 
     @property
     def since(self) -> str:
@@ -74,6 +87,11 @@ class DriftEvidence:
 
     def finding(self, subject: Subject) -> Finding:
         """How a feature moved."""
+        if subject not in self._findings:
+            self._findings[subject] = self._finding(subject)
+        return self._findings[subject]
+
+    def _finding(self, subject: Subject) -> Finding:
         layout, tally = self._spec.layout, self.tally(subject)
         if contract := layout.contracts.get(subject.feature):
             counts = self.counts(subject)[1]
@@ -122,45 +140,32 @@ class DriftEvidence:
         """A cell's usual coarse counts at this time of the week, and its present ones."""
         cell = self._cell(subject)
         bins = self._indicators.bins[cell]
-        usual = self._usual[bins].clip(0) * self._thresholds.normal.rows[cell]
-        if subject.segment in self._indicators.segments:
-            return usual, self._coarse[bins]
-        version = subject.segment.removeprefix(self._spec.version_segment(""))
-        return usual, self.sketch.versions.get(version, np.zeros_like(self._coarse))[bins]
+        usual = np.maximum(self._usual[bins], 0) * self._thresholds.normal.rows[cell]
+        return usual, self._coarse(subject.segment, bins)
 
     @cached_property
     def _usual(self) -> Floats:
         """By indicator, for one event."""
-        normal = self._thresholds.normal
-        if normal.pattern.any() and self.expected_events and not self._is_untimed:
+        if self._thresholds.has_pattern and self.expected_events and not self._is_untimed:
             return self._thresholds.usual_means(self.start, self._stop)
-        return normal.means
+        return self._thresholds.normal.means
 
-    @cached_property
-    def _coarse(self) -> Integers:
-        return self._indicators.coarse(self.sketch)
-
-    @cached_property
-    def _sums(self) -> Floats:
-        return self._indicators.tally(self.sketch)
+    def _coarse(self, segment: str, bins: slice) -> Integers:
+        if segment in self._indicators.segments:
+            return self._sums[bins].astype(np.int64)
+        counts = self.sketch.versions.get(segment.removeprefix(self._spec.version_segment("")))
+        return np.zeros(bins.stop - bins.start, np.int64) if counts is None else counts[bins]
 
     def _tally(self, subject: Subject) -> Tally:
-        indicators, counts = self._indicators, self.counts(subject)[1]
+        indicators, cell = self._indicators, self._cell(subject)
+        counts = self._coarse(subject.segment, indicators.bins[cell])
+        events = sum(counts.tolist())
         if contract := self._spec.layout.contracts.get(subject.feature):
-            events = int(counts.sum())
             return _of_count(events - counts[KEPT], contract.tolerance * events, events, deviation=0)
-        own = indicators.of_cell[self._cell(subject)]
-        if subject.segment in indicators.segments:
-            own = own[indicators.kind[own] >= IndicatorKind.MISSING] if subject.detector == QUALITY else own
-            seen = self._sums[own]
-        else:  # A model version has coarse bins alone.
-            own, seen = own[: len(counts)], counts.astype(np.float64)
-        events, may_fall = int(counts.sum()), (own < indicators.moments.stop) & (subject.detector != QUALITY)
-        deviations, is_spread = (
-            np.sqrt(indicators.variances[own]),
-            indicators.kind[own] == IndicatorKind.SPREAD,
-        )
-        return Tally(own, seen, events * self._usual[own], events, deviations, is_spread, may_fall)
+        is_slice = subject.segment in indicators.segments
+        scales = self._thresholds.scales(cell, subject.detector == QUALITY, is_slice)
+        seen = self._sums[scales.indicators] if is_slice else counts.astype(np.float64)
+        return Tally(scales, seen, events * self._usual[scales.indicators], events)
 
     def _volume(self) -> Tally:
         """A count of events varies as much as it is expected to be."""
@@ -197,7 +202,9 @@ class DriftEvidence:
 def _of_count(seen: float, usual: float, events: float, deviation: float) -> Tally:
     """For a subject that has one figure, and no indicators."""
     sums, expected, deviations = np.array([[seen], [usual], [deviation]], np.float64)
-    return Tally(np.zeros(1, np.intp), sums, expected, events, deviations, *np.array([[False], [True]]))
+    return Tally(
+        TallyScales(np.zeros(1, np.intp), deviations, *np.array([[False], [True]])), sums, expected, events
+    )
 
 
 def _related(columns: Sequence[str]) -> str:

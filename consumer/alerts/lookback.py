@@ -54,7 +54,8 @@ class Trace:
         self.onset, self._stop = closed.snapped(onset), self._now if stop is None else stop
         tally = closed.tally(subject, self.onset, self._stop)
         self._place = tally.strongest if place is None else place
-        self._sign = -1 if tally.shifts[self._place] < 0 else 1
+        self._sign = -1 if tally.shift(self._place) < 0 else 1
+        self._shifts: dict[tuple[int, int], Shift] = {}
 
     @property
     def own(self) -> Shift:
@@ -62,8 +63,10 @@ class Trace:
 
     def between(self, start: int, stop: int) -> Shift:
         """Positive in the direction that it moved."""
-        tally = self._closed.tally(self._subject, start, stop)
-        return Shift(self._sign * float(tally.shifts[self._place]), tally.events)
+        if (start, stop) not in self._shifts:
+            tally = self._closed.tally(self._subject, start, stop)
+            self._shifts[start, stop] = Shift(self._sign * tally.shift(self._place), tally.events)
+        return self._shifts[start, stop]
 
     def evidence_since(self, start: int) -> float:
         """In standard errors. It is largest near the true onset."""

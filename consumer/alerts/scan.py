@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -15,13 +15,11 @@ from consumer.alerts.span import Span
 from consumer.alerts.tally import Tally
 from consumer.alerts.thresholds import Thresholds
 from consumer.state.alerts import WHOLE_MODEL, Subject
-from consumer.times import DAY
 from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.cusum.detector import FULL, CusumPath, CusumState
 from sketches.layout import ALL
 from sketches.versions import LEAST_EVENTS, events_of
 
-_FURTHEST = 90 * DAY
 _BUSIEST = 1.25
 _LEAST_WEIGHT_OF_BURST = 0.1
 """Days of backlog are more evidence than a busy hour. Any higher, and tenfold traffic would be too."""
@@ -92,6 +90,10 @@ class Track(NamedTuple):
     """From a position in the scan and a cell: the bucket of the onset, and the window that shows it."""
 
 
+Tracks: TypeAlias = Mapping[str, Sequence[Track]]
+"""By detector."""
+
+
 class VersionCounts(NamedTuple):
     """A model version's coarse counts, which are judged like the whole population's."""
 
@@ -126,7 +128,7 @@ class Scan:
         known: KnownAlerts,
     ) -> None:
         self.thresholds, self.buckets, self.start, self.stop = thresholds, span.buckets, start, stop
-        self._state, self._known = state, known
+        self.tallied, self._state, self._known = span.tallied, state, known
         self.watched_from = state.watched_from = start if state.watched_from is None else state.watched_from
         indicators, part = thresholds.indicators, slice(start - span.start, stop - span.start)
         self.traffic, self._versions = span.series.events[part], span.series.versions[part]
@@ -144,10 +146,9 @@ class Scan:
         if not thresholds.spec.settings.fields.timestamp:
             in_longest = self.windows[thresholds.longest].events
             self.bursts = find_bursts(thresholds, state.bursts, start, self.traffic, in_longest)
-        normal = thresholds.normal
-        self._means = thresholds.expected_means(start, stop) if normal.pattern.any() else normal.means
-        self.tracks: dict[str, list[Track]] = {}
-        """By detector."""
+        self._means = (
+            thresholds.expected_means(start, stop) if thresholds.has_pattern else thresholds.normal.means
+        )
 
     def start_charts(self, cells: Cells) -> None:
         """Runs CUSUM on the whole and its slices. The other detectors date their onsets by it."""
@@ -178,7 +179,7 @@ class Scan:
         """The pattern's means. For a burst, the nearest to its own that some time of the week explains."""
         thresholds, untimed, count = self.thresholds, self.bursts.untimed, tallies.shape[1]
         means = self._means[..., :count]
-        if not (untimed.any() and thresholds.normal.pattern.any()):
+        if not (untimed.any() and thresholds.has_pattern):
             return means
         events, means = events[untimed], means.copy()
         bounds = thresholds.envelope(events.max(axis=1) / self.bursts.growth[untimed])
@@ -216,16 +217,18 @@ class Scan:
         at_once: Flags | None = None,
     ) -> Track:
         """`breach` and `calm` are for yellow, then red."""
-        before = self._state.hysteresis.pop(cells.key, None) or Hysteresis.at(
-            cells.spread(self._known.levels)
-        )
+        before = self._state.hysteresis.pop(cells.key, None)
+        is_known = any(subject.detector == cells.detector for subject in self._known.levels)
+        if before is None and not (is_known or breach[0].any() or breach[1].any()):
+            return Track(cells, np.zeros(heard.shape, np.int64), breach[0], np.zeros(len(heard), bool), onset)
+        before = before or Hysteresis.at(cells.spread(self._known.levels))
         at_once = np.zeros(len(heard), bool) if at_once is None else at_once
         after, levels = before.advance(
             np.stack(breach, 1), np.stack(calm, 1), heard, fire_after, clear_after, at_once
         )
         if not after.idle:
             self._state.hysteresis[cells.key] = after
-        changed = np.diff(levels, axis=0, prepend=[before.levels]).astype(bool).max(axis=1)
+        changed = (levels != np.concatenate([before.levels[np.newaxis], levels[:-1]])).any(axis=1)
         return Track(cells, levels, np.where(levels == RED, breach[1], breach[0]), changed, onset)
 
     @cached_property
@@ -260,10 +263,11 @@ class ClosedBucket:
     """What a drift detector is shown: one bucket of a scan, as it closes."""
 
     scan: Scan
+    tracks: Tracks
     step: int
     _evidence: dict[int, DriftEvidence] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def number(self) -> int:
         return self.scan.start + self.step
 
@@ -277,25 +281,28 @@ class ClosedBucket:
     @cached_property
     def horizon(self) -> int:
         """The earliest bucket that any replica could look back to, however it cut the spans."""
-        spec = self.scan.thresholds.spec
-        return (
-            self.number
-            + 1
-            - max(*spec.windows.values(), min(spec.retention.history, _FURTHEST) // spec.bucket)
-        )
+        return self.number + 1 - self.scan.thresholds.lookback
 
     def snapped(self, bucket: int) -> int:
         """Beyond the longest window, counters are kept only in blocks of history."""
-        spec, bucket = self.scan.thresholds.spec, max(bucket, self.horizon)
-        exact_from, block = self.number + 1 - max(spec.windows.values()), spec.history_block // spec.bucket
-        return bucket if bucket >= exact_from else min(bucket + -bucket % block, exact_from)
+        exact_from, block = self._exact_from
+        if bucket >= exact_from:
+            return bucket
+        bucket = max(bucket, self.horizon)
+        return min(bucket + -bucket % block, exact_from)
+
+    @cached_property
+    def _exact_from(self) -> tuple[int, int]:
+        """With the buckets in a block of history."""
+        spec = self.scan.thresholds.spec
+        return self.number + 1 - max(spec.windows.values()), spec.history_block // spec.bucket
 
     def since(self, onset: int) -> DriftEvidence:
         """The counters from one bucket up to this one."""
         if (start := min(self.snapped(onset), self.number)) not in self._evidence:
-            scan = self.scan
+            scan, stop, burst = self.scan, self.number + 1, int(self.scan.bursts.latest[self.step])
             self._evidence[start] = DriftEvidence(
-                scan.thresholds, scan.buckets, start, self.number + 1, int(scan.bursts.latest[self.step])
+                scan.thresholds, scan.buckets, start, stop, burst, scan.tallied(start, stop)
             )
         return self._evidence[start]
 

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from consumer.config.spec import ModelSpec
 from sketches.columns import Floats, Integers
-from sketches.cusum.indicators import Indicators
 from sketches.sparse_series import SparseSeries
-from sketches.windows import Buckets, Rolling, roll
+from sketches.windows import Buckets, EarlierBuckets, Rolling, Tallied
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,12 @@ class Span:
     spec: ModelSpec
     buckets: Buckets
     """Exact back to the longest window before each bucket of the span. Older buckets may be gone."""
-    start: int
+    earlier: EarlierBuckets
     stop: int
-    indicators: Indicators
+
+    @cached_property
+    def start(self) -> int:
+        return self.earlier.stop
 
     @cached_property
     def series(self) -> SparseSeries:
@@ -31,13 +35,29 @@ class Span:
 
     @cached_property
     def counts(self) -> Integers:
-        return self.indicators.counts(self.series)
+        return self.earlier.indicators.counts(self.series)
 
     @cached_property
     def tallies(self) -> Floats:
-        return self.indicators.tally(self.series, self.counts)
+        return self.earlier.indicators.tally(self.series, self.counts)
 
     @cached_property
     def windows(self) -> dict[str, Rolling]:
         """By name, shortest first."""
-        return roll(self.buckets, self.start, self.series, self.counts, self.spec.windows, self.indicators)
+        return self.earlier.roll(self.series, self.counts, self.spec.windows)
+
+    def tallied(self, start: int, stop: int) -> Tallied:
+        """Up to a `stop` in the span. Tallies are exact, so they may be added and taken away."""
+        events, tallies = self._running
+        first, last = max(start - self.start, 0), stop - self.start
+        if start >= self.start:
+            return Tallied(events[last] - events[first], tallies[last] - tallies[first])
+        earlier = self.earlier.since(start)
+        return Tallied(earlier.events + events[last], earlier.tallies + tallies[last])
+
+    @cached_property
+    def _running(self) -> tuple[list[int], Floats]:
+        """The sums before each bucket."""
+        tallies = np.zeros((len(self.tallies) + 1, self.tallies.shape[1]))
+        np.cumsum(self.tallies, axis=0, out=tallies[1:])
+        return [0, *self.series.events.cumsum().tolist()], tallies

@@ -1,17 +1,18 @@
 """The thresholds in force for drift: from a model's settings, its reference and its calibration together."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from consumer.alerts.learning.caution import calibration_in_force, may_swing, volume_lines
+from consumer.alerts.tally import TallyScales
 from consumer.config.policy import ThresholdSettings
 from consumer.config.spec import ModelSpec
 from consumer.state.alerts import WHOLE_MODEL
 from consumer.state.learning import Lesson
-from consumer.times import HOUR, MINUTE, to_datetime
+from consumer.times import DAY, HOUR, MINUTE, to_datetime
 from sketches.calibration.time_of_day import may_tell_time
 from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.cusum.charts import TOLERANCE
@@ -27,6 +28,8 @@ _LEAST_EVENTS = 5
 GLITCH = 30 * MINUTE
 """What lasts this long is no glitch, so long buckets need not wait for three of their kind."""
 _LONGEST_COOL_DOWN = 6 * HOUR
+_MARGIN = 128
+_FURTHEST = 90 * DAY
 _QUARTER_HOUR = 15 * MINUTE
 _STRETCHES = np.geomspace(1, 1 / 256, 33).round(6)
 """The shares of a week's events for which an envelope is worked out."""
@@ -50,10 +53,14 @@ def configured_thresholds(reference: Reference, thresholds: ThresholdSettings | 
 
 def week_slots(instants: Integers, timezone: str) -> Indices:
     """The hour of the local week, from 0 at Monday's midnight."""
-    zone = ZoneInfo(timezone)
     quarters, position = np.unique(instants // _QUARTER_HOUR, return_inverse=True)
-    moments = (to_datetime(quarter * _QUARTER_HOUR).astimezone(zone) for quarter in quarters.tolist())
-    return np.array([24 * moment.weekday() + moment.hour for moment in moments], np.intp)[position]
+    return np.array([_week_slot(quarter, timezone) for quarter in quarters.tolist()], np.intp)[position]
+
+
+@lru_cache(maxsize=4096)
+def _week_slot(quarter: int, timezone: str) -> int:
+    moment = to_datetime(quarter * _QUARTER_HOUR).astimezone(ZoneInfo(timezone))
+    return 24 * moment.weekday() + moment.hour
 
 
 class Thresholds:
@@ -73,6 +80,11 @@ class Thresholds:
         """The calm buckets after which CUSUM's alerts end."""
         self.echo = spec.windows[self.longest] + spec.windows[self.shortest]
         """For this many buckets after a fault, windows still hold its events."""
+        self.lookback = max(*spec.windows.values(), min(spec.retention.history, _FURTHEST) // spec.bucket)
+        """How many buckets back a shift may be dated."""
+        self._expected: tuple[int, Floats] = 0, np.zeros(0)
+        self._scales: dict[tuple[int, bool, bool], TallyScales] = {}
+        self.has_pattern = bool(self.normal.pattern.any())
 
     def is_review(self, bucket: int) -> bool:
         """Whether open alerts are looked at again as it closes: twice in a cool-down."""
@@ -104,7 +116,14 @@ class Thresholds:
 
     def expected_events(self, start: int, stop: int) -> Floats | None:
         """By bucket."""
-        return self.expected_in(np.arange(start, stop)) if self.volume else None
+        if self.volume is None:
+            return None
+        first, known = self._expected
+        if not first <= start <= stop <= first + len(known):
+            first = start - _MARGIN  # Evaluation goes on from here, and looks back.
+            known = self.expected_in(np.arange(first, stop + _MARGIN))
+            self._expected = first, known
+        return known[start - first : stop - first]
 
     def expected_in(self, buckets: Integers) -> Floats:
         assert self.volume
@@ -225,6 +244,11 @@ class Thresholds:
     def version_charts(self) -> Indices:
         """A model version has only the whole population's coarse bins."""
         return np.flatnonzero(self.cusum.charts.indicator < self.spec.layout.coarse.size)
+
+    def scales(self, cell: int, of_defects: bool, is_slice: bool) -> TallyScales:
+        if (key := (cell, of_defects, is_slice)) not in self._scales:
+            self._scales[key] = TallyScales.of(self.indicators, *key)
+        return self._scales[key]
 
     @cached_property
     def borne(self) -> Floats:

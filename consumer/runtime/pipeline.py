@@ -14,14 +14,14 @@ from consumer.times import wall_clock
 
 class Pipeline:
     def __init__(self, store: Store, spec: ModelSpec, *, keep_all_results: bool = False) -> None:
-        self.spec, self._store = spec, store
+        self._spec, self._store = spec, store
         self._join = LabelJoin(spec) if spec.baseline else None
         self._evaluator = Evaluator(spec, self._join, keep_all_results=keep_all_results)
 
     def commit(self, batches: Sequence[Batch], now: int) -> bool:
         """Count the batches. False, with nothing written, unless they follow on from the checkpoints."""
-        commit = Commit(self.spec, self._join.receive if self._join else None, batches, now)
-        return transact(self._store, self.spec.model, commit)
+        commit = Commit(self._spec, self._join.receive if self._join else None, batches, now)
+        return transact(self._store, self._spec.model, commit)
 
     def evaluate(self, watermark: Watermark) -> Iterator[Evaluation]:
         """Close the buckets that the watermark has passed, and raise their alerts, a span at a time."""
@@ -29,6 +29,6 @@ class Pipeline:
         while done.more:
             yield (
                 done := transact(
-                    self._store, self.spec.model, lambda t: self._evaluator.step(t, watermark, wall_clock())
+                    self._store, self._spec.model, lambda t: self._evaluator.step(t, watermark, wall_clock())
                 )
             )

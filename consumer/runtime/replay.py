@@ -39,7 +39,7 @@ class Replay:
         """A store of its own, in memory, keeps all past results, for a report on the whole history."""
         self.store = store or MemoryStore()
         transact(self.store, spec.model, partial(switch.start, spec=spec))
-        spec = transact(self.store, spec.model, in_force.require_spec)
+        spec = self.spec = transact(self.store, spec.model, in_force.require_spec)
         self._pipeline = Pipeline(self.store, spec, keep_all_results=keep_all_results or not store)
         self._checkpoints = {feed: Checkpoint(0) for feed in _FEEDS.values()}
         for feed, checkpoint in self._checkpoints.items():
@@ -59,7 +59,7 @@ class Replay:
         feed, now = _FEEDS[stream], wall_clock()
         before = self._checkpoints[feed]
         end = before.offset + len(rows) + len(rows.rejections)
-        batch = Batch.of(self._pipeline.spec, feed, before, end, rows, now)
+        batch = Batch.of(self.spec, feed, before, end, rows, now)
         self._pipeline.commit([batch], now)
         self._checkpoints[feed] = batch.after
 

@@ -3,13 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
 
 from consumer.alerts.detectors.volume import VolumeDetector
-from consumer.alerts.thresholds import Thresholds
+from consumer.alerts.drift import DriftPolicy
 from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows, Side
 from consumer.errors import InputError
@@ -20,15 +21,19 @@ from consumer.times import DAY, HOUR, SECOND, Duration, Instant
 from driftgauge.analysis.drill_faults import faults, is_unchanged
 from driftgauge.analysis.pupil import Pupil
 from driftgauge.analysis.simulation import Simulation
+from driftgauge.analysis.workers import in_workers
 from driftgauge.terminal.progress import tracked
+from sketches.calibration.document import narrowed_document
 from sketches.columns import Integers, Table, take
 from sketches.counting import count_groups
 from sketches.sketch import Series
-from sketches.windows import BucketsInMemory
+from sketches.windows import BucketsInMemory, EarlierBuckets
 
 _MOST_VALUES = 40_000_000
 _MOST_BUCKETS = 40_000
 _DELAY = 4 * HOUR
+_STAGES = 24, 256, 1024, 4096
+"""In buckets from the onset."""
 
 
 class FaultResult(BaseModel):
@@ -92,11 +97,12 @@ def run_drill(
     onsets = sorted({stop - length - room * trial // trials for trial in range(trials)})
     pupil.show(rows.take(rows.times < onsets[0] * spec.bucket))
     lesson = pupil.lesson()
-    traffic = _DrillTraffic(Thresholds(spec, lesson), lesson, rows, start, stop, onsets, length)
+    traffic = _DrillTraffic(DriftPolicy(spec, lesson), lesson, rows, start, stop, onsets, length)
     watched = [*(features or names), *([] if features else [WHOLE_MODEL])]
-    steps = (((name, traffic.drill(name)), i / len(watched)) for i, name in enumerate(watched, 1))
+    results = zip(watched, in_workers(traffic.drill, watched), strict=True)
+    steps = ((result, i / len(watched)) for i, result in enumerate(results, 1))
     return Drill(
-        calibrated=bool(traffic.thresholds.normal.calibrated.any()),
+        calibrated=bool(traffic.policy.calibrated.any()),
         onsets=[onset * spec.bucket for onset in onsets],
         horizon_seconds=length * spec.bucket / SECOND,
         features=dict(tracked(steps, "Drilling")),
@@ -126,7 +132,7 @@ def _latest(chunks: Iterable[Rows], duration: int, let_go: Callable[[Rows], None
 class _DrillTraffic:
     """The traffic of buckets `start` to `stop`. A fault lasts from an onset for `length` buckets."""
 
-    thresholds: Thresholds
+    policy: DriftPolicy
     lesson: Lesson
     rows: Rows
     start: int
@@ -138,43 +144,56 @@ class _DrillTraffic:
         spec = self._narrowed(name)
         columns = {feature.name: self.rows.columns[feature.name] for feature in spec.layout.inputs}
         clean = _count(spec, self.rows.times, columns, self.start, self.stop)
-        simulation, forks = Simulation(spec, self.start, self.lesson), []
+        buckets = BucketsInMemory(spec.layout, self.start, clean)
+        simulation, forks = Simulation(spec, self.start, self.policy.narrowed(spec, self.lesson)), []
         for stop in [*self.onsets, self.stop]:
-            simulation.run(BucketsInMemory(spec.layout, self.start, clean), stop)
+            simulation.run(buckets, stop)
             forks.append(simulation.fork())
         found: dict[str, list[list[_Notification]]] = {}
         for onset, fork in zip(self.onsets, forks, strict=False):
             period = onset * spec.bucket, (onset + self.length) * spec.bucket
             part = slice(*np.searchsorted(self.rows.times, period))
+            earlier = fork.policy.earlier(buckets, onset)
             for fault, times, spoiled in _spoiled(spec, name, self.rows.times[part], take(columns, part)):
-                told = self._trial(fork.fork(), clean, times, spoiled, name, simulation.incidents)
+                told = self._trial(fork.fork(), clean, earlier, times, spoiled, name, simulation.incidents)
                 found.setdefault(fault, []).append(told)
         trials = len(self.onsets)
         return {fault: self._outcome(name, runs) for fault, runs in found.items() if len(runs) == trials}
 
     def _narrowed(self, name: str) -> ModelSpec:
         """Watches one feature, which is far quicker, and holds it to the same thresholds as before."""
-        spec = self.thresholds.spec
+        spec, charts = self.policy.thresholds.spec, self.policy.thresholds.cusum.charts
         settings, joint = spec.settings, spec.layout.joint
-        related = joint.columns if joint and name in joint.columns else ()
-        kept = {spec.layout.names[0] if name == WHOLE_MODEL else name, *related, *settings.segments}
+        joint = joint if joint and name in joint.columns else None
+        kept = {spec.layout.names[0] if name == WHOLE_MODEL else name, *settings.segments}
+        kept.update(*([joint.columns, joint.sources] if joint else []))
         own = {feature: limits for feature, limits in settings.thresholds.features.items() if feature in kept}
+        is_kept = np.array([feature in kept for feature in spec.layout.names])
+        fewer = len(charts) / max(is_kept[charts.cell % len(is_kept)].sum(), 1)
         changes = {
             "ignore": [feature.name for feature in spec.reference.layout.inputs if feature.name not in kept],
-            "joint": bool(related),
+            "joint": bool(joint),
             "key_features": [],
+            "importance": {feature: own for feature, own in settings.importance.items() if feature in kept},
             "contracts": {column: own for column, own in settings.contracts.items() if column == name},
             "thresholds": settings.thresholds.model_copy(update={"features": own}),
+            "false_page_every": Duration(
+                f"{min(round(settings.false_page_every * fewer / HOUR), 10**9 - 1)}h"
+            ),
         }
-        narrow = replace(spec, settings=settings.model_copy(update=changes))
-        fewer = len(self.thresholds.cusum.charts) / max(len(Thresholds(narrow, self.lesson).cusum.charts), 1)
-        budget = Duration(f"{min(round(settings.false_page_every * fewer / HOUR), 10**9 - 1)}h")
-        return replace(spec, settings=narrow.settings.model_copy(update={"false_page_every": budget}))
+        calibration = self._calibration and narrowed_document(self._calibration, kept)
+        reference = replace(spec.reference, calibration=calibration)
+        return replace(spec, settings=settings.model_copy(update=changes), reference=reference)
+
+    @cached_property
+    def _calibration(self) -> Mapping[str, Any] | None:
+        return self.policy.thresholds.spec.reference.calibration
 
     def _trial(
         self,
         simulation: Simulation,
         clean: Series,
+        earlier: EarlierBuckets,
         times: Integers,
         columns: Table,
         name: str,
@@ -184,24 +203,28 @@ class _DrillTraffic:
         spec, onset = simulation.spec, simulation.closed
         series = clean.between(0, onset - self.start)
         touched: set[str] = set()
-        for stop in sorted({onset + max(self.length // parts, 1) for parts in (32, 8, 3, 1)}):
+        told: list[_Notification] = []
+
+        def has_paged(raised: list[Alert]) -> bool:
+            touched.update(alert.incident for alert in raised if _is_about(spec, alert, name))
+            incidents = simulation.incidents
+            told[:] = sorted(n for id_ in touched for n in _notifications(incidents[id_], anyway.get(id_)))
+            return any(notification.is_page for notification in told)
+
+        for stop in sorted({onset + min(stage, self.length) for stage in (*_STAGES, self.length)}):
             series = Series.concatenate([series, _count(spec, times, columns, simulation.closed, stop)])
-            raised = simulation.run(BucketsInMemory(spec.layout, self.start, series), stop)
-            touched |= {alert.incident for alert in raised if _is_about(spec, alert, name)}
-            told = sorted(
-                n for id_ in touched for n in _notifications(simulation.incidents[id_], anyway.get(id_))
-            )
-            if any(notification.is_page for notification in told):
+            simulation.run(BucketsInMemory(spec.layout, self.start, series), stop, has_paged, earlier)
+            if has_paged([]):
                 break
         return told
 
     def _outcome(self, name: str, runs: list[list[_Notification]]) -> FaultResult:
-        may_page = self.thresholds.may_page(name)
+        may_page = self.policy.thresholds.may_page(name)
         pages = [[told for told in run if told.is_page and may_page] for run in runs]
 
         def delay(runs: list[list[_Notification]]) -> float | None:
             fired = np.array([run[0].time if run else np.inf for run in runs])
-            delays = fired - np.array(self.onsets) * self.thresholds.spec.bucket
+            delays = fired - np.array(self.onsets) * self.policy.thresholds.spec.bucket
             return float(median) / SECOND if np.isfinite(median := np.median(delays)) else None
 
         return FaultResult(

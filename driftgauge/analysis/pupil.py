@@ -7,7 +7,6 @@ import numpy as np
 from consumer.config.spec import ModelSpec
 from consumer.decode.rows import Rows
 from consumer.runtime.replay import Replay
-from consumer.state import in_force
 from consumer.state.learning import Lesson, read_lesson, read_progress
 from consumer.store.transaction import Transaction
 
@@ -17,7 +16,7 @@ class Pupil:
 
     def __init__(self, spec: ModelSpec) -> None:
         settings = spec.settings.with_fields(label=None).model_copy(update={"labels": None})
-        self._model, self._replay = spec.model, Replay(replace(spec, settings=settings))
+        self._replay = Replay(replace(spec, settings=settings))
         self._offset = 0
 
     def show(self, rows: Rows) -> None:
@@ -32,5 +31,4 @@ class Pupil:
         return read_lesson(*self._stored())
 
     def _stored(self) -> tuple[Transaction, ModelSpec]:
-        transaction = Transaction(self._replay.store, self._model)
-        return transaction, in_force.require_spec(transaction)
+        return Transaction(self._replay.store, self._replay.spec.model), self._replay.spec

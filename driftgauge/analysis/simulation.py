@@ -1,6 +1,6 @@
 """The policy over buckets in memory, with no store: for drills, benchmarks and notebooks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 
@@ -17,7 +17,7 @@ from consumer.state.learning import Lesson
 from sketches.calibration.history import HistoryBuilder
 from sketches.reference import Reference
 from sketches.sketch import Series, Sketch, merge
-from sketches.windows import Buckets
+from sketches.windows import Buckets, EarlierBuckets
 
 
 @dataclass
@@ -63,34 +63,57 @@ class _RememberedPast:
 
 
 class Simulation:
-    def __init__(self, spec: ModelSpec, start: int, lesson: Lesson | None = None) -> None:
-        """It calibrates itself as the service would, unless it is given a `lesson` to keep to."""
+    def __init__(self, spec: ModelSpec, start: int, policy: DriftPolicy | None = None) -> None:
+        """It calibrates itself as the service would, unless it is given a `policy` to keep to."""
         self.spec = spec
-        self.policy = DriftPolicy(spec, lesson)
+        self.policy = policy or DriftPolicy(spec)
         self.closed = start
         """The next bucket to evaluate."""
         self.saved: bytes | None = None
         self.tracker = AlertTracker(spec.model, "")
         self.learned: Learned | None = None
-        self._learner = None if lesson else Learner(spec)
+        self._learner = None if policy else Learner(spec)
         self._past = _RememberedPast(spec, start)
         self._ledger = IncidentLedger()
 
-    def run(self, buckets: Buckets, stop: int) -> list[Alert]:
-        """Evaluate up to `stop`, and return the alerts raised on the way, as they stand at the end."""
-        known = len(self.tracker.changes)
-        while self.closed < stop:
+    def run(
+        self,
+        buckets: Buckets,
+        stop: int,
+        is_enough: Callable[[list[Alert]], bool] | None = None,
+        earlier: EarlierBuckets | None = None,
+    ) -> list[Alert]:
+        """Evaluate up to `stop`, and return the alerts raised on the way, as they stand at the end.
+
+        `is_enough` is shown the alerts as they are raised, and may end the simulation for good.
+        Forks that go on from one bucket may share what is `earlier`.
+        """
+        changes: list[Alert] = []
+        entered, has_ended = len(self.tracker.changes), False
+
+        def enter() -> bool:
+            nonlocal entered, has_ended
+            if news := self.tracker.changes[entered:]:
+                alerts = [own for own in self._ledger.enter(news) if isinstance(own, Alert)]
+                changes.extend(alerts)
+                entered += len(news)
+                has_ended = bool(is_enough and is_enough([a for a in alerts if a.resolved_at is None]))
+            return has_ended
+
+        while self.closed < stop and not has_ended:
             end = self._prepare(min(self.closed + self.spec.buckets_at_once, stop))
             before = len(self.tracker.changes)
-            span = self.policy.span(buckets, self.closed, end)
-            self.saved, _ = self.policy.advance(self.saved, span, self.tracker, self.spec.expected)
+            if earlier is None or earlier.stop != self.closed:
+                earlier = self.policy.earlier(buckets, self.closed)
+            span = Span(self.spec, buckets, earlier, end)
+            self.saved, _ = self.policy.advance(
+                self.saved, span, self.tracker, self.spec.expected, enter if is_enough else lambda: False
+            )
             if self.learned and self.learned.progress.due is not None:
                 self._past.keep(span)
                 self._past.alerts |= {alert.id: alert for alert in self.tracker.changes[before:]}
             self.closed = span.stop
-        changes = [
-            news for news in self._ledger.enter(self.tracker.changes[known:]) if isinstance(news, Alert)
-        ]
+        enter()
         latest = {alert.id: alert for alert in changes}
         return [latest[alert.id] for alert in changes if alert.resolved_at is None]
 

@@ -1,6 +1,6 @@
 """A calibration, as a reference keeps it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
@@ -10,6 +10,15 @@ from sketches.cusum.normal_range import NormalRange
 from sketches.reference import Reference
 
 _VERSION = 1
+
+
+def narrowed_document(document: Mapping[str, Any], features: Collection[str]) -> dict[str, Any]:
+    """A calibration's document, with these features alone."""
+    cells = {
+        segment: {feature: own[feature] for feature in features if feature in own}
+        for segment, own in document["normal"]["cells"].items()
+    }
+    return {**document, "normal": {**document["normal"], "cells": cells}}
 
 
 class Calibration(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,8 +45,7 @@ class Volume:
         self, events: Integers, expected: Floats, evidence: float, lines: Lines = USUAL_LINES
     ) -> Floats:
         """Log-likelihood ratios, as shares of their thresholds. A chart that is off falls to zero."""
-        shares = _shares(lines)
-        logs = np.where(shares == _LINES, np.log(RATIOS), _log_ratios(shares))
+        shares, logs = _charts(lines)
         thresholds = np.maximum(np.round(evidence / np.abs(logs), 6), self.peaks)
         steps = _steps(events.astype(np.float64), expected, shares) / thresholds
         return np.where([line is None for line in lines], -1.0, steps)
@@ -101,6 +101,12 @@ def highest(steps: Floats, at_worst: Floats) -> Floats:
 def _shares(lines: Lines) -> Floats:
     parts = zip(lines, USUAL_LINES, _LINES, strict=True)
     return np.array([exact if line in (None, usual) else line for line, usual, exact in parts])
+
+
+@cache
+def _charts(lines: Lines) -> tuple[Floats, Floats]:
+    shares = _shares(lines)
+    return shares, np.where(shares == _LINES, np.log(RATIOS), _log_ratios(shares))
 
 
 def _log_ratios(shares: Floats) -> Floats:

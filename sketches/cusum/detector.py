@@ -71,6 +71,9 @@ class CusumPath:
         self._steps = np.rint(scaled, out=scaled).astype(np.int64)
         self.levels: Integers = np.minimum(self._steps, -(-FULL // patience))
         previous, floor, ceiling = before.level, np.zeros_like(before.level), np.full_like(before.level, FULL)
+        if not (previous.any() or self.levels.max(initial=0)):  # As a few calm charts mostly are.
+            self.levels[:] = 0
+            return
         for level in self.levels:
             level += previous
             previous = np.minimum(np.maximum(level, floor, out=level), ceiling, out=level)
@@ -130,6 +133,18 @@ class Cusum:
     @cached_property
     def charts(self) -> Charts:
         return self.normal.design(self._tolerance)
+
+    def take_charts_from(self, wider: "Cusum") -> None:
+        """It watches these features and more, in the same way. That saves designing them."""
+        own, others = self.indicators, wider.indicators
+        cells = [others.cell_of(*own.name(cell)) for cell in range(own.cells)]
+        indicator = np.zeros(others.size, np.intp)
+        for cell, other in enumerate(cells):
+            indicator[others.of_cell[other]] = own.of_cell[cell]
+        bank, which = wider.charts, np.concatenate(list(map(wider.charts_of, cells)))
+        indicator = indicator[bank.indicator[which]]
+        figures = bank.side[which], bank.gap[which], bank.slope[which], bank.allowance[which]
+        self.charts = Charts(indicator, own.cell[indicator], *figures)
 
     @cached_property
     def evidence(self) -> float:

@@ -4,8 +4,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import numpy as np
-
 from consumer.alerts.detectors.interface import Detector, Signal
 from consumer.alerts.explanation import DriftEvidence
 from consumer.alerts.hysteresis import RED
@@ -45,8 +43,8 @@ class BucketDetector(Detector[ClosedBucket]):
         def explain(subject: Subject, since: int) -> tuple[str, str]:
             return self.explain(subject, evidence.since(since // length))
 
-        for track in evidence.scan.tracks[self.name]:
-            for cell in np.flatnonzero(track.levels[step]).tolist():
+        for track in evidence.tracks[self.name]:
+            for cell in track.levels[step].nonzero()[0].tolist():
                 subject, is_red = track.cells.subject(cell), track.levels[step, cell] == RED
                 details = partial(onset, track, cell), partial(explain, subject)
                 yield Signal(subject, "red" if is_red else "yellow", *details, not track.breaches[step, cell])

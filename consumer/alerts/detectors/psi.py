@@ -29,7 +29,7 @@ class PsiDetector(BucketDetector):
             scan, self.cells, psi, events, self._is_covered(scan) & stands_out & is_no_swing(scan), scan.heard
         )
         # A version that has just come, or gone, has seen only part of the day.
-        persist = 1.0 if scan.versions and self._thresholds.normal.pattern.any() else 0.5
+        persist = 1.0 if scan.versions and self._thresholds.has_pattern else 0.5
         for version in scan.versions:
             # A retired version is shown plenty of the reference's own shares, which ends its alerts.
             plenty = 1000 * indicators.baseline[: ranges.size]

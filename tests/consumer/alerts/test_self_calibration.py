@@ -266,7 +266,7 @@ def test_restarts_batches_and_interrupted_lessons_agree_with_a_simulation(monkey
     run = Replay(SPEC)
     for part in np.array_split(np.arange(len(WEEK)), 7):
         run.feed([WEEK.take(part)])
-        run._pipeline = type(run._pipeline)(run.store, run._pipeline.spec)
+        run._pipeline = type(run._pipeline)(run.store, run.spec)
     run.evaluate(finishing=True)
     assert learned_in(run.store) == simulation.learned
     [told] = all_incidents(Transaction(run.store, "m"))

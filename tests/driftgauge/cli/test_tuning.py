@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 from contextlib import closing
 
 import pytest
@@ -146,3 +147,9 @@ def test_a_drill_refuses_what_it_cannot_do():
     assert not brief.calibrated and brief.features["amount"]["nulls"].alerted
     with pytest.raises(InputError, match="'nope' is not"):
         run_drill(SPEC, [rows], ["nope"])
+
+
+def test_a_drill_takes_settings_that_name_other_features():
+    spec = replace(SPEC, settings=SPEC.settings.model_copy(update={"importance": {"country": 0.5}}))
+    drill = run_drill(spec, [rows_of(TIMES, COLUMNS).take(TIMES < MONDAY + 32 * HOUR)], ["amount"], 1)
+    assert drill.features["amount"]["nulls"].alerted
