@@ -1,7 +1,7 @@
 import csv
 import json
-from dataclasses import replace
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
