@@ -21,7 +21,7 @@ from consumer.errors import InputError
 from consumer.kafka.messages import Messages
 from sketches.columns import take
 
-_CHUNK_VALUES = 40_000
+_CHUNK_VALUES = 80_000
 _FEWEST_IN_CHUNK = 400
 
 

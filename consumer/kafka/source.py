@@ -11,7 +11,7 @@ from consumer.kafka.messages import Extent, Extents, Messages, Partition
 from consumer.kafka.metadata import ClusterMetadata
 
 _FIRST_POLL_RECORDS = 100
-_POLL_RECORDS = 5000
+_POLL_RECORDS = 10_000
 _POLL_BYTES = 8 * 2**20
 _SIZE_SAMPLE = 8
 _REST_SECONDS = 2.0

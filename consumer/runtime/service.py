@@ -1,7 +1,6 @@
 """The main loop: read, and about once a second commit and evaluate, whatever comes and goes around it."""
 
 import secrets
-import signal
 import socket
 import threading
 import time
@@ -26,6 +25,7 @@ from consumer.runtime.model_consumer import ModelConsumer
 from consumer.runtime.parts import PartSupervisors
 from consumer.runtime.readers import Readers
 from consumer.runtime.rereading import Rereader
+from consumer.runtime.signals import stop_on_signals
 from consumer.runtime.supervisor import Replica, Supervisor
 from consumer.store.interface import Store
 from consumer.times import SECOND, wall_clock
@@ -101,8 +101,7 @@ class Service:
     @contextmanager
     def serving(self) -> Iterator[str]:
         """Serve HTTP, and take SIGTERM and Ctrl-C as a request to stop. Yields the page's address."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self.stopping.set())
+        stop_on_signals(self.stopping)
         models = [model.model for model in self._parts]
         with serve(
             self._listen, self._store, models, self.problems, self.is_alive, self._runbook_url

@@ -15,7 +15,7 @@ from confluent_kafka.cimpl import NewTopic
 from consumer.errors import UnavailableError
 from consumer.kafka import client as shared
 from consumer.kafka.client import Client, Mark, OffsetAnswers, TopicMetadata
-from consumer.kafka.confluent.connection import configuration, translated
+from consumer.kafka.confluent.connection import close_in_time, configuration, translated
 from consumer.kafka.messages import Partition
 
 _SPARE_AFTER_SECONDS = 0.75
@@ -78,7 +78,7 @@ class ConfluentAdmin:
         raise self._outage(error.str())
 
     def close(self) -> None:
-        del self._library  # It has no other way to close.
+        close_in_time(lambda: delattr(self, "_library"))  # It has no other way to close.
 
     def _first_description(self, topics: list[str]) -> Mapping[str, Future[Any]]:
         """The library asks only the broker last named as the controller, and waits for it even if it is away.

@@ -1,8 +1,9 @@
 """What all of confluent-kafka's clients need: security, and errors in our own terms."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from confluent_kafka import KafkaException
@@ -49,6 +50,18 @@ def _token_callback(client: Client) -> dict[str, Any]:
         return token.text, token.expires_at, shared.CLIENT_ID, client.settings.oauth_extensions
 
     return {"oauth_cb": supply}
+
+
+def close_in_time(close: Callable[[], object]) -> None:
+    """The library's closing has no timeout, and is known to hang. One that does is left to itself."""
+
+    def quietly() -> None:
+        with suppress(KafkaException):
+            close()
+
+    closing = threading.Thread(target=quietly, name="kafka-close", daemon=True)
+    closing.start()
+    closing.join(shared.ANSWER_SECONDS)
 
 
 @contextmanager

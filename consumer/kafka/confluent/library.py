@@ -17,7 +17,7 @@ from confluent_kafka import (
 from consumer.kafka import client as shared
 from consumer.kafka.client import Client, Fetched, GroupListener, Library, Outgoing
 from consumer.kafka.confluent.admin import ConfluentAdmin
-from consumer.kafka.confluent.connection import configuration, translated
+from consumer.kafka.confluent.connection import close_in_time, configuration, translated
 from consumer.kafka.messages import Accessors, Partition
 
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE, KafkaError._LOG_TRUNCATION)
@@ -104,8 +104,7 @@ class _ConfluentReader:
         return fetched
 
     def close(self) -> None:
-        with suppress(KafkaException):
-            self._library.close()
+        close_in_time(self._library.close)
 
 
 class _ConfluentMember:
@@ -144,8 +143,7 @@ class _ConfluentMember:
             self._library.commit(offsets=offsets, asynchronous=True)
 
     def close(self) -> None:
-        with suppress(KafkaException):
-            self._library.close()
+        close_in_time(self._library.close)
 
 
 class _ConfluentSender:

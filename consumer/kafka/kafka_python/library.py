@@ -33,9 +33,8 @@ class _PythonReader(Connection):
             metadata_max_age_ms=shared.METADATA_AGE_MS,
             fetch_min_bytes=shared.FETCH_MIN_BYTES,
             fetch_max_wait_ms=shared.FETCH_WAIT_MS,
-            # The library copies an answer several times, and larger copies cost page faults.
-            fetch_max_bytes=2 * 2**20,
-            max_partition_fetch_bytes=2**19,  # They stay compressed until their turn comes.
+            fetch_max_bytes=4 * 2**20,  # The library holds several copies of an answer.
+            max_partition_fetch_bytes=2**20,  # They stay compressed until their turn comes.
         )
         _overlook_failing_topics(self._network.cluster)
         frame_fetches(self._library)
