@@ -1,9 +1,8 @@
 """Walks the record batches of a fetch, as a consumer of committed messages must."""
 
-import io
 import struct
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,11 +10,12 @@ import numpy as np
 from crc32c import crc32c
 from kafka import codec
 from kafka.record.default_records import DefaultRecordBatch as Format
-from kafka.record.util import decode_varint
 from numpy.typing import NDArray
 from zstandard import ZstdDecompressor
 
 from consumer.kafka.kafka_python.framing import FramedRecords, Int64s, IrregularError, Origins, frame
+from consumer.kafka.kafka_python.record_starts import record_starts
+from consumer.kafka.messages import Message
 
 _MAGIC = 2
 _PREFIX = struct.Struct(">8xI")
@@ -40,18 +40,18 @@ _HEADER = np.dtype(
 
 
 class BatchWalk:
-    """Holds one batch decompressed at a time. Any error means only that the library must judge the bytes."""
+    """Decompresses no further than it must. Any error means only that the library must judge the bytes."""
 
     def __init__(self, fetched: bytes, aborted: Iterable[Any]) -> None:
-        self._fetched = memoryview(fetched)
+        self._fetched = fetched
         starts, ends = _bounds(fetched)
-        headers = _checked_headers(self._fetched, starts, ends)
+        headers = _checked_headers(memoryview(fetched), starts, ends)
         self.leader_epoch = -1
         """Of the batch that was reached last."""
         self.end: int | None = None
         """The offset after the last whole batch, once every record has been taken."""
         self._last = headers[-1]
-        is_visible = ~_hidden(self._fetched, starts, headers, aborted)
+        is_visible = ~_hidden(memoryview(fetched), starts, headers, aborted)
         is_empty = headers["count"] <= 0  # Compaction leaves such batches.
         codecs = headers["flags"] & Format.CODEC_MASK
         if (is_visible & is_empty & ((ends - starts > _HEADER.itemsize) | (codecs != 0))).any():
@@ -59,57 +59,50 @@ class BatchWalk:
         due = np.flatnonzero(is_visible & ~is_empty)
         self._headers = headers.take(due)
         self._ahead = np.array([starts + _HEADER.itemsize, ends, codecs, headers["count"]])[:, due]
-        """For each batch, where its body starts and ends, its codec, and the records yet to be taken."""
-        self._begun: memoryview | None = None
-        """The rest of the first one's body, if some of its records were taken."""
+        """For each batch yet to be framed, where its body starts and ends, its codec and its count."""
+        self._framed: Sequence[Message] = ()
+        """And not yet taken."""
         self._decompressors = {
+            Format.CODEC_NONE: bytes,
             Format.CODEC_GZIP: codec.gzip_decode,
             Format.CODEC_SNAPPY: codec.snappy_decode,
             Format.CODEC_LZ4: codec.lz4_decode,
             Format.CODEC_ZSTD: partial(_zstd_decode, ZstdDecompressor()),
         }
 
-    def take(self, limit: int) -> FramedRecords:
-        """That many records, or all that are left."""
-        left = self._ahead[-1]
-        counts = np.minimum(left, limit - (np.cumsum(left) - left))
-        counts = counts[counts > 0]
-        headers = self._headers[: len(counts)]
-        data, sizes = self._joined_records(counts)
-        left[: len(counts)] -= counts
-        finished = np.count_nonzero(left == 0)
-        self._headers, self._ahead = self._headers[finished:], self._ahead[:, finished:]
-        if len(self._headers):
-            self.leader_epoch = int(headers["leader_epoch"][-1])
-        else:
+    def take(self, limit: int) -> Sequence[Message]:
+        """Up to that many records: the whole batches that fit, or else a part of one."""
+        if not self._framed and len(self._headers):
+            self._framed = self._frame(max(int(self._ahead[-1].cumsum().searchsorted(limit, "right")), 1))
+        records, self._framed = self._framed[:limit], self._framed[limit:] or ()
+        if not self._framed and not len(self._headers):
             self.leader_epoch = int(self._last["leader_epoch"])
             self.end = int(self._last["base_offset"]) + int(self._last["last_offset_delta"]) + 1
+        return records
+
+    def _frame(self, batches: int) -> FramedRecords:
+        headers, self._headers = self._headers[:batches], self._headers[batches:]
+        (starts, ends, codecs, counts), self._ahead = self._ahead[:, :batches], self._ahead[:, batches:]
+        self.leader_epoch = int(headers["leader_epoch"][-1])
+        data = self._fetched
+        if codecs.any():
+            data, starts, ends = self._decompressed(starts, ends, codecs)
+        if (counts > ends - starts).any():
+            raise IrregularError
+        firsts = record_starts(data, starts, counts)
+        afters = np.roll(firsts, -1)
+        afters[counts.cumsum() - 1] = ends
         is_broker_time = (headers["flags"] & Format.TIMESTAMP_TYPE_MASK) != 0
         times = np.where(is_broker_time, headers["latest_time"], headers["first_time"])
         origins = (own.repeat(counts) for own in (headers["base_offset"], times, is_broker_time))
-        return frame(data, sizes, Origins(*origins))
+        return frame(data, firsts, afters, Origins(*origins))
 
-    def _joined_records(self, counts: Int64s) -> tuple[bytes, Int64s]:
-        """That many records of each of the next batches, end to end, and their sizes."""
-        data, sizes, fetched = io.BytesIO(), [], self._fetched
-        body, self._begun = self._begun, None
-        batches = zip(*self._ahead[:, : len(counts)].tolist(), counts.tolist(), strict=True)
-        for start, end, compression, left, count in batches:
-            if body is None:
-                body = fetched[start:end]
-                if compression:
-                    body = memoryview(self._decompressors[compression](body))
-            if count < left:
-                sizes += (own := _record_sizes(body, count))
-                body, self._begun = body[: sum(own)], body[sum(own) :]
-            elif count > 1:
-                sizes += (own := _record_sizes(body, count - 1))
-                sizes.append(len(body) - sum(own))
-            else:
-                sizes.append(len(body))
-            data.write(body)
-            body = None
-        return data.getvalue(), np.array(sizes, np.int64)
+    def _decompressed(self, starts: Int64s, ends: Int64s, codecs: Int64s) -> tuple[bytes, Int64s, Int64s]:
+        """The bodies end to end, and where each now starts and ends."""
+        fetched, batches = memoryview(self._fetched), np.array([starts, ends, codecs]).T.tolist()
+        bodies = [self._decompressors[own](fetched[start:end]) for start, end, own in batches]
+        bounds = np.cumsum([0, *map(len, bodies)])
+        return b"".join(bodies), bounds[:-1], bounds[1:]
 
 
 def _bounds(fetched: bytes) -> tuple[Int64s, Int64s]:
@@ -162,22 +155,3 @@ def _zstd_decode(decompressor: ZstdDecompressor, body: memoryview) -> bytes:
     """The library makes a decompressor for each batch, which takes as long as using it."""
     with decompressor.stream_reader(body, read_across_frames=True) as reader:
         return reader.read()
-
-
-def _record_sizes(body: memoryview, count: int) -> list[int]:
-    """The one step that numpy cannot take: a record starts only where the one before it ends."""
-    sizes, at = [], 0
-    for _ in range(count):
-        low = body[at]
-        if low < 0x80:
-            size = (low >> 1) + 1
-        elif (high := body[at + 1]) < 0x80:
-            size = (low >> 1) + (high << 6) - 62  # Less the flag in `low`, plus these two bytes.
-        else:
-            length, after = decode_varint(body, at)
-            size = abs(length) + after - at
-        sizes.append(size)
-        at += size
-    if at >= len(body):  # Another record always follows.
-        raise IrregularError
-    return sizes

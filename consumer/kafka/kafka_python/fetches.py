@@ -17,9 +17,10 @@ def frame_fetches(consumer: Any) -> None:
     fetcher = consumer._fetcher
     append = fetcher._append
 
-    def append_whole(drained: Any, *arguments: Any) -> Any:
+    def append_whole(drained: Any, fetch: Any, limit: int, *options: Any) -> Any:
         drained.default_factory = _RecordRuns
-        return append(drained, *arguments)
+        taken = append(drained, fetch, limit, *options)
+        return limit if fetch else taken  # Its next batch did not fit, so the poll is full.
 
     fetcher.PartitionRecords, fetcher._append = FramedFetch, append_whole
 
@@ -48,7 +49,7 @@ class FramedFetch(Fetcher.PartitionRecords):  # type: ignore[misc]
         self._walk: BatchWalk | None = None
         if records.size_in_bytes() >= _WORTH_FRAMING_BYTES:
             with suppress(Exception):
-                self._walk = BatchWalk(records._buffer, self.aborted_transactions)
+                self._walk = BatchWalk(bytes(records._buffer), self.aborted_transactions)
 
     def take(self, n: int) -> Any:
         if self._walk:
@@ -65,7 +66,7 @@ class FramedFetch(Fetcher.PartitionRecords):  # type: ignore[misc]
 
     def _framed(self, walk: BatchWalk, limit: int) -> Sequence[Any]:
         records: Any = walk.take(limit)
-        while not self._delivered:  # The first batch may begin before the offset that was asked for.
+        while records and not self._delivered:  # The first batch may begin before the offset asked for.
             is_due = records.offsets() >= self.fetch_offset
             if is_due.any() or walk.end is not None:
                 records = records[is_due.argmax() :] if is_due.any() else ()

@@ -104,10 +104,10 @@ class FramedRecords(RecordColumns):
         return headers
 
 
-def frame(data: bytes, sizes: Int64s, origins: Origins) -> FramedRecords:
-    """`data` is records of these sizes, end to end. Every part is checked now, even if it is never read."""
-    octets, ends = np.frombuffer(data, np.uint8), np.cumsum(sizes)
-    length, body = _varints(octets, ends - sizes)
+def frame(data: bytes, starts: Int64s, ends: Int64s, origins: Origins) -> FramedRecords:
+    """The records between these places. Every part is checked now, even if it is never read."""
+    octets = np.frombuffer(data, np.uint8)
+    length, body = _varints(octets, starts)
     _attributes, at = _varints(octets, body)
     time_delta, at = _varints(octets, at)
     offset_delta, at = _varints(octets, at)
@@ -116,8 +116,8 @@ def frame(data: bytes, sizes: Int64s, origins: Origins) -> FramedRecords:
     headers, at = _headers(octets, values.ends)
     if (at != ends).any() or (body + length != ends).any():
         raise IrregularError
-    for starts, name_sizes in zip(*headers[:2], strict=True):
-        _check_names(data, _Spans(starts[name_sizes >= 0], name_sizes[name_sizes >= 0]))
+    for name_starts, name_sizes in zip(*headers[:2], strict=True):
+        _check_names(data, _Spans(name_starts[name_sizes >= 0], name_sizes[name_sizes >= 0]))
     timestamps = origins.timestamp + np.where(origins.is_broker_time, 0, time_delta)
     table = [origins.offset + offset_delta, timestamps, keys.starts, keys.sizes, values.starts, values.sizes]
     return FramedRecords(data, np.array(table), headers)

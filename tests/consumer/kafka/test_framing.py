@@ -16,7 +16,7 @@ from kafka.structs import TopicPartition
 
 from consumer.config.kafka import KafkaSettings
 from consumer.kafka.connect import open_producer, open_source
-from consumer.kafka.kafka_python import fetches
+from consumer.kafka.kafka_python import fetches, record_starts
 from consumer.kafka.kafka_python.fetches import FramedFetch, joined
 from consumer.kafka.kafka_python.framing import FramedRecords
 from consumer.kafka.messages import Messages, Partition
@@ -31,6 +31,7 @@ NOW = 1_800_000_000_000
 @pytest.fixture(autouse=True)
 def frame_even_small_fetches(monkeypatch):
     monkeypatch.setattr(fetches, "_WORTH_FRAMING_BYTES", 1)
+    monkeypatch.setattr(record_starts, "_ABREAST_FROM", 2)  # The logs here lie on both sides of that.
 
 
 def sealed(batch):
