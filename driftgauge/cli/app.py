@@ -1,7 +1,6 @@
 """The entry point: lists the commands, and turns errors into one line and an exit status."""
 
 import io
-import os
 import sys
 from typing import Annotated
 
@@ -25,7 +24,6 @@ from driftgauge.cli import (
     topics,
     training,
 )
-from driftgauge.cli.allocator import reuse_freed_memory
 from driftgauge.cli.common import Command
 from driftgauge.cli.strict import StrictCommand
 
@@ -78,9 +76,6 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    # The matrices here are small: BLAS threads would only spin, at the cost of a core.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    reuse_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # The data may hold letters that the locale lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
