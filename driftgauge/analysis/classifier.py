@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import rel_entr
 from scipy.stats import rankdata
 from sklearn.ensemble import HistGradientBoostingClassifier
+from threadpoolctl import threadpool_limits
 
 from consumer.outputs.reports.comparison import ClassifierTest
 from sketches.bins import NumericBins
@@ -57,16 +58,18 @@ def classifier_test(layout: Layout, reference: Table, current: Table) -> Classif
     folds, aucs, variances = rows.folds(), [], []
     if any(len(np.unique(rows.is_current[folds == fold])) < 2 for fold in range(_FOLDS)):
         folds = np.arange(len(folds)) % _FOLDS  # So few rows differ that none can be learned by heart.
-    for fold in range(_FOLDS):
-        model, held = _Classifier(rows.take(folds != fold)), rows.take(folds == fold)
-        auc, variance = _auc(model.scores(held), held.is_current)
-        aucs.append(auc)
-        variances.append(variance)
-    # Each fold is the others' training data, which can double the variance of their mean.
-    auc, error = float(np.mean(aucs)), float(np.sqrt(2 * np.mean(variances) / _FOLDS))
-    is_sure = auc - 3 * error > 0.5
-    names = [feature.name for feature in layout.inputs]
-    telling = model.telling(held, 3 * np.sqrt(variance)) if is_sure else {}
+    # On a busy machine, the threads of trees this small mostly spin, waiting for each other.
+    with threadpool_limits(1, "openmp"):
+        for fold in range(_FOLDS):
+            model, held = _Classifier(rows.take(folds != fold)), rows.take(folds == fold)
+            auc, variance = _auc(model.scores(held), held.is_current)
+            aucs.append(auc)
+            variances.append(variance)
+        # Each fold is the others' training data, which can double the variance of their mean.
+        auc, error = float(np.mean(aucs)), float(np.sqrt(2 * np.mean(variances) / _FOLDS))
+        is_sure = auc - 3 * error > 0.5
+        names = [feature.name for feature in layout.inputs]
+        telling = model.telling(held, 3 * np.sqrt(variance)) if is_sure else {}
     return ClassifierTest(
         status="red" if is_sure and auc >= RED_AUC else "yellow" if is_sure and auc >= YELLOW_AUC else "ok",
         rows=sizes,
