@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,10 @@ def ordinary(cells: RawCells, meaning: Meaning = PLAIN) -> RawCells:
     return cells.cast(pa.string()) if is_span(cells) else cells
 
 
+def decoded(cells: RawCells) -> RawCells:
+    return cells.dictionary_decode() if types.is_dictionary(cells.type) else cells
+
+
 def distinct(cells: RawCells) -> tuple[list[Any], NDArray[np.int32]]:
     """The values that occur, with None last, and each row's position among them."""
     if getattr(cells.type, "tz", None):  # The file's zone may be unknown here, and the instant is the same.
@@ -93,11 +98,12 @@ def as_numbers(
         return meaning.rounded(_floats(cells))
     if types.is_dictionary(cells.type) or not trust_points:
         return _read_each(cells, respell, meaning)
+    with suppress(pa.ArrowInvalid):  # Looking for the words for "missing" costs as much as the cast.
+        return meaning.rounded(_parsed(cells))
     missing = pc.is_in(cells, pa.array(MISSING_SPELLINGS))
     cells = pc.if_else(missing, None, cells) if missing.true_count else cells
     try:
-        _floats(cells[:100])  # A cast that fails is slow, so a column of words is found out early.
-        return meaning.rounded(_floats(cells))
+        return meaning.rounded(_parsed(cells))
     except pa.ArrowInvalid:
         plain = pc.match_substring_regex(cells, _PLAIN_NUMBER).fill_null(True)
     values = _floats(pc.if_else(plain, cells, None)).copy()
@@ -134,6 +140,11 @@ def as_text_cells(values: Iterable[object]) -> RawCells:
 
 def _floats(cells: RawCells) -> Floats:
     return np.asarray(cells.cast(pa.float64(), safe=False))
+
+
+def _parsed(texts: RawCells) -> Floats:
+    _floats(texts[:100])  # A cast that fails is slow, so a column of words is found out early.
+    return _floats(texts)
 
 
 def _read_each(cells: RawCells, respell: Callable[[str], str], meaning: Meaning) -> Floats:

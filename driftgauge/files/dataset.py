@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from consumer.errors import InputError
 from consumer.text import listed
 from driftgauge.files.cells import as_categories, as_identifiers, as_numbers, as_raw, is_span, is_text
+from driftgauge.files.coalescing import coalesced
 from driftgauge.files.columnar import Columnar
 from driftgauge.files.dates import TimeColumn
 from driftgauge.files.delimited import Delimited
@@ -64,6 +65,7 @@ class Dataset:
         else:
             self._format, self._files = source, []
         self.has_nulls = self._format.has_nulls
+        self.is_text = any(not isinstance(file, Columnar) for file in self._files)
         self.embedded: set[str] = set()
         """The columns that were found inside JSON texts."""
         self._shapes: dict[str, bool] = {}
@@ -220,11 +222,14 @@ class Dataset:
         if names is not None and any(map(self._shapes.get, names)):
             names = None  # A batch may hold them by position.
         needed = None if names is None else holders([name for name in names if "." in name])
-        for batch in self._format.batches(names):
-            if batch.rows:
-                inside = embedded_columns(batch.columns, self.name, needed)
-                self.embedded.update(inside)
-                yield batch._replace(columns=batch.columns | inside)
+
+        def with_embedded(batch: CellBatch) -> CellBatch:
+            inside = embedded_columns(batch.columns, self.name, needed)
+            self.embedded.update(inside)
+            return batch._replace(columns=batch.columns | inside)
+
+        batches = (with_embedded(batch) for batch in self._format.batches(names) if batch.rows)
+        return coalesced(batches) if len(self._files) > 1 else batches
 
     def _parse(self, names: Collection[str] | None) -> Iterator[CellBatch]:
         kept: list[CellBatch] | None = [] if names is None else None

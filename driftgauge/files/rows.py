@@ -100,6 +100,11 @@ class DatasetRows:
             yield self._rows(batch, first)
             first += batch.rows
 
+    def covers(self, other: Self) -> bool:
+        """Whether its rows hold all that the other's would."""
+        is_alike = (self._read, self.clock, self._where) == (other._read, other.clock, other._where)
+        return is_alike and all(pair in self._sources.items() for pair in other._sources.items())
+
     def with_times(self) -> Iterator[Rows]:
         """In file order, without the rows whose time cannot be read."""
         for rows in self.in_file_order():
@@ -147,7 +152,8 @@ class DatasetRows:
         times = np.full(batch.rows, UNREADABLE)
         if self.clock:
             times = self._data.times(self.clock, batch.columns[self.clock])
-            self._count_unreadable(batch.columns[self.clock].filter(times == UNREADABLE))
+            if (is_unreadable := times == UNREADABLE).any():
+                self._count_unreadable(batch.columns[self.clock].filter(is_unreadable))
         columns = {}
         for column, source in self._sources.items():
             cells = batch.columns[source] if source else pa.nulls(batch.rows)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from driftgauge.files.cells import decoded
 from driftgauge.files.lists import as_list_cells, is_list
 from driftgauge.files.source import CellBatch, RawCells
 from sketches.columns import Indices
@@ -32,17 +33,13 @@ def draw_sample(batches: Iterable[CellBatch]) -> RowSample:
 
 def _rows_of(batch: CellBatch, rows: Indices) -> CellBatch:
     kept = pa.array(rows)
-    columns = {name: _decoded(cells.take(kept)) for name, cells in batch.columns.items()}
+    columns = {name: decoded(cells.take(kept)) for name, cells in batch.columns.items()}
     return CellBatch(len(rows), columns, 0)
-
-
-def _decoded(cells: RawCells) -> RawCells:
-    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
 
 
 def _joined(name: str, batches: list[CellBatch]) -> RawCells:
     """In JSON or a folder, a column's type can differ from batch to batch. Text can hold them all."""
-    parts = [_decoded(batch.columns.get(name, pa.nulls(batch.rows))) for batch in batches]
+    parts = [decoded(batch.columns.get(name, pa.nulls(batch.rows))) for batch in batches]
     try:
         schemas = [pa.schema({name: part.type}) for part in parts]
         kind = pa.unify_schemas(schemas, promote_options="permissive").types[0]

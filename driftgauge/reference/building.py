@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,7 +19,9 @@ from driftgauge.files.dataset import Dataset
 from driftgauge.files.finding import FileColumns
 from driftgauge.files.rows import DatasetRows, without_filtered
 from driftgauge.files.source import quoted
+from driftgauge.files.spill import Spill, SpilledRows, room_to_spill
 from driftgauge.reference.traffic import Traffic, TrafficRecorder
+from driftgauge.terminal.progress import tracked
 from sketches.building import Recipe, build_from_chunks
 from sketches.columns import Table
 from sketches.reference import Reference
@@ -46,25 +48,52 @@ class TrainingData(Protocol):
     def sha256(self) -> str | None: ...
 
 
+class _Pass(NamedTuple):
+    source: DatasetRows
+    spill: Spill
+    chunks: list[SpilledRows]
+
+
 class TrainingDataset:
+    """It is read several times. Text is slow to parse, so its rows are kept on disk, where there is room."""
+
     def __init__(self, data: Dataset, found: FileColumns | None = None) -> None:
         self.data, self.name, self._found = data, data.short_name, found
+        self._passes: list[_Pass] = []
 
     @property
     def size(self) -> int:
         return self.data.sample.rows
 
     def rows(self, events: EventSettings, wanted: Sequence[ColumnSpec]) -> Iterator[Rows]:
-        source, is_timed = DatasetRows(self.data, events, wanted, self._found), False
-        for rows in source.in_file_order():
-            is_timed = is_timed or bool((rows.times != UNREADABLE).any())
-            yield without_filtered(rows)
-        if source.clock and not is_timed:
-            raise source.no_times()
-        source.note_unreadable_times("still count in the reference")
+        source = DatasetRows(self.data, events, wanted, self._found)
+        if done := next((own for own in self._passes if own.source.covers(source)), None):
+            steps = ((done.spill.read(own), own.position / done.spill.size) for own in done.chunks)
+            kept = tracked(steps, f"Reading {self.name}")
+            return (replace(rows, columns={c.name: rows.columns[c.name] for c in wanted}) for rows in kept)
+        return self._keeping(source) if self.data.is_text else _counted_rows(source)
 
     def sha256(self) -> str | None:
         return self.data.sha256()
+
+    def _keeping(self, source: DatasetRows) -> Iterator[Rows]:
+        this, room = _Pass(source, Spill(), []), room_to_spill()
+        for rows in _counted_rows(source):
+            if this.spill.size < room:
+                this.chunks.append(this.spill.write(rows))
+            yield rows
+        if this.spill.size < room:
+            self._passes.append(this)
+
+
+def _counted_rows(source: DatasetRows) -> Iterator[Rows]:
+    is_timed = False
+    for rows in source.in_file_order():
+        is_timed = is_timed or bool((rows.times != UNREADABLE).any())
+        yield without_filtered(rows)
+    if source.clock and not is_timed:
+        raise source.no_times()
+    source.note_unreadable_times("still count in the reference")
 
 
 def columns_like(old: Reference, settings: ModelSettings) -> ReferenceColumns:

@@ -19,6 +19,7 @@ from consumer.store.interface import Store
 from consumer.store.transaction import Transaction
 from consumer.times import DAY, written
 from driftgauge.files.rows import DatasetRows, open_dataset
+from driftgauge.files.time_order import roughly_in_time_order
 from driftgauge.monitoring_log.entries import author_or_login, parse_time
 from driftgauge.options import FileStyle
 from driftgauge.reference.calibration_summary import Calibrated
@@ -58,7 +59,7 @@ def from_file(
 ) -> Calibrated:
     wanted = spec.drift_columns if spec.parts else input_columns(spec.watched)  # Their rows are only volume.
     rows = DatasetRows.timed(open_dataset(data, style), spec, wanted)
-    return calibrated(spec, rows.with_times(), exclude, keep_all=keep_all)
+    return calibrated(spec, roughly_in_time_order(rows.with_times()), exclude, keep_all=keep_all)
 
 
 def from_counters(

@@ -7,7 +7,7 @@ from consumer.outputs.reports.performance import reference_performance
 from consumer.text import measure_name
 from consumer.times import DAY
 from driftgauge.columns.roles import role_columns
-from driftgauge.files.time_order import in_time_order
+from driftgauge.files.time_order import roughly_in_time_order
 from driftgauge.reference.building import TrainingData, TrainingDataset
 from driftgauge.reference.learning import HistoryTooShortError, calibrated
 from driftgauge.reference.performance import (
@@ -77,8 +77,8 @@ def _with_calibration(spec: ModelSpec, training: TrainingData, is_first: bool) -
             raise HistoryTooShortError("calibration needs a week of history")
         everything = training.rows(spec.settings, input_columns(spec.watched))
         chunks = (rows.take((rows.times >= first) & (rows.times <= last)) for rows in everything)
-        # In a shuffled file every chunk touches every hour, which costs far more than sorting.
-        result = calibrated(spec, in_time_order(chunks) if isinstance(training, TrainingDataset) else chunks)
+        is_file = isinstance(training, TrainingDataset)  # Sorting would write a topic's events to disk.
+        result = calibrated(spec, roughly_in_time_order(chunks) if is_file else chunks)
     except HistoryTooShortError as error:
         if not is_first:
             kept = "What a running model knows of its swings carries over, and it goes on calibrating itself."

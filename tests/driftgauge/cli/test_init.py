@@ -1,6 +1,8 @@
 """`driftgauge init`."""
 
 import hashlib
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from consumer.config.settings import load_settings
 from consumer.config.spec import ModelSpec
 from consumer.outputs.reports.performance import reference_performance
 from consumer.times import DAY, HOUR, MINUTE, SECOND, to_datetime
+from driftgauge.files.rows import DatasetRows
 from sketches.performance.baseline import Baseline
 from tests import traffic
 from tests.cases import write
@@ -219,3 +222,24 @@ def test_nothing_is_overwritten_silently():
 def test_a_wrong_call_names_the_cause_and_writes_nothing(options, cause):
     assert cause in refusal("init", write(Path("train.csv"), traffic.draw(1000)), *options.split())
     assert [path.name for path in Path().iterdir()] == ["train.csv"]
+
+
+def test_text_is_converted_once_where_there_is_room_and_gives_the_same_reference(monkeypatch):
+    data = traffic.draw(3000)
+    data |= {"ts": traffic.START + np.arange(3000) * 4 * MINUTE, "y": data["score"] > 0.3}
+    passes, read, found = [], DatasetRows.in_file_order, {}
+    monkeypatch.setattr(DatasetRows, "in_file_order", lambda rows: passes.append(rows) or read(rows))
+    for room in (10**9, 1000):
+        monkeypatch.setattr("driftgauge.reference.building.room_to_spill", lambda room=room: room)
+        found[room] = init(data, "--timestamp", "ts", "--score", "score", "--label", "y"), len(passes)
+        passes.clear()
+    (roomy, few), (cramped, more) = found.values()
+    assert roomy == cramped and roomy["calibrated"]
+    assert few == 2 < more  # Once for the features, and once for the labels.
+
+
+def test_the_command_does_not_load_pandas():
+    file = write(Path("train.parquet"), traffic.draw(100))
+    command = [sys.executable, "-X", "importtime", "-m", "driftgauge", "init", file]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "pyarrow.lib" in imported and "pandas.core" not in imported

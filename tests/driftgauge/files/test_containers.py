@@ -162,3 +162,11 @@ def test_letters_that_the_locale_lacks(tmp_path):
     done = subprocess.run(command, env=plain, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert "rich" in done.stdout
+
+
+def test_small_files_are_read_together_where_their_columns_agree(tmp_path):
+    parts = [[1], [2], [0.5], ["a"], pa.array(["b"]).dictionary_encode(), ["c"] * 5000, ["d"]]
+    for number, values in enumerate(parts):
+        parquet.write_table(pa.table({"x": values}), tmp_path / f"{number}.parquet")
+    found = [batch.columns["x"].to_pylist() for batch in Dataset(tmp_path).batches()]
+    assert found == [[1, 2], [0.5], ["a", "b"], ["c"] * 5000, ["d"]]

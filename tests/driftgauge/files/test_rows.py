@@ -9,7 +9,7 @@ from consumer.config.columns import ColumnSpec
 from consumer.decode.rows import NO_ID, Rows, Side
 from consumer.errors import InputError
 from driftgauge.files.rows import open_dataset, read_rows
-from driftgauge.files.time_order import in_time_order
+from driftgauge.files.time_order import in_time_order, roughly_in_time_order
 from sketches.columns import categories
 from tests import traffic
 from tests.cases import write
@@ -43,6 +43,12 @@ def test_chunks_stay_small_however_the_times_fall(distinct_times):
     sizes = [len(rows) for rows in in_time_order(chunks, 400_000)]
     assert sum(sizes) == 50_000
     assert max(sizes) < 2500
+
+
+def test_a_rough_order_passes_as_it_is_and_what_follows_a_step_back_is_sorted():
+    parts = [[3, 1, 2], [], [6, 2, 5], [9, 1, 0], [8, 7]]
+    found = [rows.times.tolist() for rows in roughly_in_time_order(chunk(own, 0) for own in parts)]
+    assert found == [[3, 1, 2], [6, 2, 5], [0, 1, 7, 8, 9]]
 
 
 def test_rows_come_in_time_order_and_unreadable_times_are_rejections(tmp_path):
