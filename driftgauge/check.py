@@ -1,9 +1,10 @@
 """What deploying a settings file would do, found out without writing anything."""
 
-from collections.abc import Mapping
-from contextlib import closing
-from functools import lru_cache
-from itertools import compress
+import time
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from itertools import compress, takewhile
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -13,6 +14,7 @@ from consumer.changes.remade import remade_streams
 from consumer.changes.room import lack_of_room
 from consumer.changes.transition import counted_by, plan_transition
 from consumer.config.idle import dormant
+from consumer.config.kafka import KafkaSettings
 from consumer.config.parts import of_version
 from consumer.config.settings import Settings
 from consumer.config.spec import ModelSpec
@@ -20,7 +22,7 @@ from consumer.counting.commit import Batch
 from consumer.errors import DamagedRecordError, InputError
 from consumer.kafka.connect import open_source
 from consumer.kafka.messages import Extent, Extents, Messages, Partition, Source
-from consumer.kafka.ranges import newest
+from consumer.kafka.ranges import newest, read_ranges
 from consumer.runtime.mismatch import Mismatch, MismatchCheck
 from consumer.runtime.model_consumer import decoders_of
 from consumer.state import in_force
@@ -36,7 +38,7 @@ from driftgauge.project import connect_if_any
 from driftgauge.topics.reading import TopicReader
 
 _SAMPLED_MESSAGES = 5000
-_SAMPLES_KEPT = 4
+_TOPICS_AT_ONCE = 4
 _PATIENCE_SECONDS = 10
 
 
@@ -49,16 +51,37 @@ class ModelCheck(BaseModel):
     """The files hold other settings, or another reference, than those in force."""
 
 
-class _Topics:
+class _Topics(ExitStack):
     """Models that share a topic, and a model's versions, are tried on one reading of it."""
 
-    def __init__(self, source: Source) -> None:
-        self._source, self.extents = source, source.extents
-        self.latest = lru_cache(_SAMPLES_KEPT)(self._latest)
+    def __init__(self, kafka: KafkaSettings, topics: Iterable[str]) -> None:
+        """`topics` are those that will be asked for, in about that order."""
+        super().__init__()
+        self._unread = list(dict.fromkeys(topics))
+        self._sources = [
+            self.enter_context(closing(open_source(kafka, [], grouped=False)))
+            for _ in self._unread[:_TOPICS_AT_ONCE]
+        ]
+        self._read: dict[str, Future[list[Messages]]] = {}
+        self.extents = self._sources[0].extents
 
-    def _latest(self, topic: str) -> list[Messages]:
-        reader = TopicReader(self._source, topic)
-        return list(reader.read(newest(reader.retained(), _SAMPLED_MESSAGES), _PATIENCE_SECONDS))
+    def latest(self, topic: str) -> list[Messages]:
+        """Reading is mostly waiting, so the next topics are read too. A failure waits for its turn."""
+        if topic not in self._read:
+            unread = [topic, *(other for other in self._unread if other != topic)]
+            self._unread = unread[len(self._sources) :]
+            self._read = dict(list(self._read.items())[-_TOPICS_AT_ONCE:])
+            with ThreadPoolExecutor(_TOPICS_AT_ONCE) as pool:
+                for source, own in zip(self._sources, unread, strict=False):
+                    self._read[own] = pool.submit(_latest, source, own)
+        return self._read[topic].result()
+
+
+def _latest(source: Source, topic: str) -> list[Messages]:
+    left = dict(newest(TopicReader(source, topic).retained(), _SAMPLED_MESSAGES))
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    polls = takewhile(lambda _: time.monotonic() < deadline, read_ranges(source, topic, left))
+    return [messages for batches in polls for messages in batches]
 
 
 def check_settings(settings: Settings, *, offline: bool) -> dict[str, ModelCheck]:
@@ -74,9 +97,10 @@ def check_settings(settings: Settings, *, offline: bool) -> dict[str, ModelCheck
             checks[name].errors.append(str(error))
     if offline or not specs:
         return checks
-    with connect_if_any(settings) as store, closing(open_source(settings.kafka, [], grouped=False)) as source:
-        topics = _Topics(source)
-        for spec in sorted(specs, key=lambda spec: spec.settings.topics):
+    specs.sort(key=lambda spec: spec.settings.topics)
+    names = (topic for spec in specs for topic in spec.settings.topics)
+    with connect_if_any(settings) as store, _Topics(settings.kafka, names) as topics:
+        for spec in specs:
             try:
                 checks[spec.model] = _against_service(settings, spec, store, topics)
             except (InputError, DamagedRecordError) as error:

@@ -47,7 +47,7 @@ class Deployed:
             version: in_force.successor_of(Transaction(store, part_name(model, version)), own)
             for version, own in whole.versions.items()
         }
-        return replace(whole, versions=versions)
+        return replace(whole, versions=versions) if versions else whole  # A copy would be hashed anew.
 
 
 def _changes(own: SettingsDocument, wanted: SettingsDocument, as_set: Any) -> Iterator[KeyChange]:

@@ -49,6 +49,18 @@ def test_a_typo_that_would_stop_the_join_is_an_error(deploy, topic, kafka):
         assert cause in error
 
 
+def test_each_of_many_models_is_tried_on_its_own_topic(deploy, topic, kafka):
+    site, lacking = deploy(topic()), ["amount", "age", "visits", "country", "score"]
+    model, topics = site.model | {"reference": str(site.folder / site.model["reference"])}, {}
+    for column in lacking:
+        topics[column], data = topic(), traffic.draw(20)
+        produce(kafka.address, topics[column], traffic.as_messages({n: data[n] for n in data if n != column}))
+    models = {name: model | {"topic": own} for name, own in (topics | {"absent": "absent"}).items()}
+    checks = check_settings(Settings.model_validate(site.settings | {"models": models}), offline=False)
+    assert all(f"events ({column})" in checks[column].warnings[0] for column in lacking)
+    assert checks["absent"].warnings == ["the topic absent does not exist"]
+
+
 def test_a_start_warns_of_the_same_typos(deploy, topic, kafka):
     site = site_with(deploy, topic, kafka)
     site.model["fields"]["id"] = site.model["labels"]["fields"]["label"] = "typo"
