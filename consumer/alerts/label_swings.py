@@ -115,7 +115,8 @@ def _measures(
             own = scorer.without_debts(counts[line])
             lines[line] = round(effective), own, scorer.glance(own)
     for name, chart in charts.items():
-        if chart.line in lines and (found := chart.measured(scorer, *lines[chart.line][1:])):
+        is_measurable = chart.line in lines and chart.reference.error > 0  # Otherwise it gives no unit.
+        if is_measurable and (found := chart.measured(scorer, *lines[chart.line][1:])):
             labels, unit = lines[chart.line][0], _unit(chart)
             # A lucky period understates its own error.
             variance = max(found.error**2, chart.of_one_label / labels)

@@ -45,6 +45,8 @@ def accept(step: LabelStep, trained: Sequence[PerformanceChart]) -> str | None:
             figures = (measure_figure(level.value) for level in (found, chart.reference))
             told[name] = f"{step.measure_of(chart)}{step.place_of(chart)} {' in place of '.join(figures)}"
     memory.accepted = [*memory.accepted[1 - _PROMOTIONS_KEPT :], AcceptedLevels(period, levels)]
+    if not told:  # A reference without labels has no charts.
+        return None
     grounds = step.grounds(int(counts[0][LABELLED]), period.widened(step.layout.step))
     return f"tickets on labels now go by the promoted period: {', '.join(told.values())}, on {grounds}"
 

@@ -54,7 +54,7 @@ def read_chart(
     if not (labels := scorer.effective_labels(counts)):
         return None
     at_limit = min(max(usual.value + chart.direction * chart.slack, 0), 1)
-    variance = max(chart.of_one_label, 1e-200)
+    variance = chart.of_one_label
     if chart.measure in ("accuracy", "base_rate"):
         variance = max(variance, at_limit * (1 - at_limit))
     weight = labels / variance

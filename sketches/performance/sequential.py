@@ -29,6 +29,8 @@ _RARER_IN_LOOK = 20
 _LONGEST_WAIT = 20
 _LEAST_FOR_AUC = 5
 _LEAST_CLASS_SHARE = 0.02
+_LEAST_VARIANCE = 1e-60
+"""Dating a fall takes the fourth power of its inverse."""
 _WEEK = 7 * 86_400_000
 _STEADY_TRAFFIC = 0.9
 _SLACK = 0.9
@@ -73,13 +75,13 @@ class PerformanceChart(NamedTuple):
 
     @property
     def of_one_label(self) -> float:
-        """The variance, in the reference."""
-        return self.reference.error**2 * self.labels
+        """The variance, in the reference. Never zero, though its errors may all have been of one size."""
+        return max(self.reference.error**2 * self.labels, _LEAST_VARIANCE)
 
     @property
     def bursts(self) -> float:
         """How many labels tell as much as an independent one."""
-        return 1 + self.swing / max(self.of_one_label, 1e-200)
+        return 1 + self.swing / self.of_one_label
 
     def measured(
         self, scorer: Scorer, counts: NDArray[Any], measures: dict[str, Estimate]

@@ -8,13 +8,24 @@ import numpy as np
 import pytest
 
 from consumer.config.spec import ModelSpec
-from consumer.runtime.replay import Replay
+from consumer.runtime.replay import Replay, replay
 from consumer.state import monitoring_log
 from consumer.store.connect import open_store
 from consumer.store.transaction import Transaction
 from consumer.times import DAY, iso
 from tests.changes import deploy_spec
-from tests.consumer.labels.world import START, Traffic, in_chunks, incidents_of, results, streams, usual_spec
+from tests.consumer.labels.world import (
+    START,
+    Traffic,
+    in_chunks,
+    incidents_of,
+    of_detector,
+    results,
+    rows_of,
+    spec_for,
+    streams,
+    usual_spec,
+)
 
 DELAY = 2 * DAY
 
@@ -25,9 +36,9 @@ def trained(number=0):
     return usual_spec(20_000 + number, labels={"horizon": "4d"}, **coarse)
 
 
-def promoted(first, last):
+def promoted(first, last, spec=None):
     """The inputs stay as they were, so only the reference's origin tells of it."""
-    spec, (start, stop) = trained(), (START + day * DAY for day in (first, last))
+    spec, (start, stop) = spec or trained(), (START + day * DAY for day in (first, last))
     source = f"production, {iso(start)} to {iso(stop)}"
     origin = replace(spec.reference.origin, source=source, first_time=start, last_time=stop)
     return ModelSpec(spec.model, spec.settings, replace(spec.reference, origin=origin))
@@ -81,6 +92,21 @@ def test_a_slow_decay_among_bursts_is_not_learned():
     assert since(live(traffic, {0: trained()}), 10)[-1].severity == "red"
 
 
+@pytest.mark.parametrize("error", [0, 1])
+def test_a_slice_whose_errors_never_varied_in_the_reference_hides_no_harm(error):
+    def draw(traffic):
+        return traffic.columns() | {"score": traffic.x.round()}, traffic.x.round() + traffic.other
+
+    training, traffic = Traffic.of(0, 1, 3000), Traffic.of(1, 2, 2000)
+    columns, truth = draw(training)
+    truth[training.country == 0] = columns["score"][training.country == 0] + error
+    spec = spec_for(columns, truth, segments=["country"])
+    traffic.other *= 3
+    columns, truth = draw(traffic)
+    _, alerts = results(replay(spec, [rows_of(traffic.times, columns | {"@label": truth})]))
+    assert ("all", "red") in {(own.segment, own.gravity) for own in of_detector(alerts, "performance")}
+
+
 def shifted(days, by):
     traffic = Traffic.of(1, days, 2000)
     traffic.logit[traffic.after(1)] += by
@@ -99,6 +125,15 @@ def test_a_promotion_ends_the_tickets_on_its_outcomes_and_says_what_it_accepted(
     rows = traffic.between(2, 9)
     assert f"accuracy {np.mean(truth[rows] == (traffic.x[rows] >= 0.5)):.3f} in place of" in note
     assert f"the share of label 1 {truth[rows].mean():.3f} in place of" in note
+
+
+def test_a_promotion_accepts_nothing_for_a_reference_without_labels():
+    spec = ModelSpec("model", trained().settings, replace(trained().reference, performance=None))
+    store = live(Traffic.of(1, 3, 1000), {0: spec, 2: promoted(0, 2, spec)})
+    assert results(store)[0].labels.totals["joined"] == 3000
+    assert [
+        e.text for e in monitoring_log.entries(Transaction(store, "model")) if e.kind == "annotation"
+    ] == []
 
 
 def test_after_a_promotion_the_old_base_rate_is_a_shift_and_after_a_revert_it_is_not():
