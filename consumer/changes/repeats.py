@@ -69,6 +69,8 @@ def digests(rows: Rows, columns: Sequence[str]) -> Digests:
         else:
             with np.errstate(over="ignore"):  # Avro and Protobuf often hold only single precision.
                 values = np.nan_to_num(column.astype(np.float32) + 0, nan=np.inf).view(np.uint32)
+        if values.ndim > 1:  # An embedding, or the descriptors of a text.
+            values = values @ _mixed(np.arange(values.shape[1], dtype=np.uint64))
         found = _mixed(found ^ values)
     return found
 

@@ -19,6 +19,7 @@ from consumer.state.counters import Counters
 from consumer.store.transaction import Transaction
 from consumer.times import DAY, HOUR
 from driftgauge.check import check_settings
+from sketches import build_reference
 from sketches.counting import count
 from tests import traffic
 from tests.deployment import produce
@@ -145,6 +146,19 @@ def test_a_mirror_of_more_events_than_are_compared_one_by_one(mover, monkeypatch
     mover.read(mover.old)
     mover.send(mover.new, slice(None))
     mover.assert_counted_once(mover.new, bucket="1h", ignore=["age"])
+
+
+def test_a_text_model_moves_to_a_mirror(mover):
+    data = {
+        "ts": DATA["ts"],
+        "prompt": np.array([f"{'why ' * (i % 30)}is card {i} late" for i in range(6000)]),
+    }
+    mover.site.use_reference(build_reference({"prompt": data["prompt"]}, texts=["prompt"]))
+    del mover.site.model["labels"]
+    mover.send(mover.old, slice(1000), data)
+    mover.read(mover.old)
+    mover.send(mover.new, slice(1500), data)
+    assert mover.read(mover.new).events == 1500
 
 
 def test_a_mirror_that_lags_and_a_change_before_it_has_caught_up(mover):
