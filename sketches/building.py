@@ -80,10 +80,8 @@ def build_reference(data: Any, categorical: Collection[str] = (), **recipe: Any)
     forced, whole = {*categorical, *asked.segments}, {*asked.embeddings, *asked.texts}
     names = getattr(data, "column_names", getattr(data, "columns", data))  # Arrow's `columns` are the values.
     meanings = {name: meaning_of(data[name]) for name in names if name not in whole}
-    if asked.prediction and meanings.get(asked.prediction) == Meaning(
-        "text"
-    ):  # It is read as its labels are.
-        meanings[asked.prediction] = PLAIN
+    if asked.prediction and meanings.get(asked.prediction) == Meaning("text"):
+        meanings[asked.prediction] = PLAIN  # It is read as its labels are.
     table = {name: _as_column(data[name], meanings[name], name in forced) for name in meanings}
     table |= {name: descriptors(raw_values(data[name])) for name in asked.texts}
     table |= {name: vectors(own := raw_values(data[name]), usual_width(own)) for name in asked.embeddings}

@@ -44,9 +44,8 @@ def start(
     )
     in_force.write_reference(transaction, spec.reference)
     text = f"reference {spec.reference.id} is in force"
-    text += "; counting from the earliest offsets in Kafka" * (
-        spec.version is None
-    )  # A part has been placed.
+    if spec.version is None:  # A part has been placed.
+        text += "; counting from the earliest offsets in Kafka"
     return [
         monitoring_log.append(transaction, "reference", text),
         *known_events.log_declared(transaction, {}, spec),

@@ -55,9 +55,8 @@ class BoundedServer:
         self._handler = handler
         self._lanes = {path.encode(): ThreadPoolExecutor(1, "http") for path in ("", *lanes)}
         self._queued: Counter[bytes] = Counter()
-        self._waiting: dict[
-            asyncio.StreamWriter, int
-        ] = {}  # For a client, oldest first, with answers' sizes.
+        self._waiting: dict[asyncio.StreamWriter, int] = {}
+        """The clients that are waited for, oldest first, with the sizes of their answers."""
         self._closing = asyncio.Event()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._run, name="http", daemon=True)

@@ -44,10 +44,8 @@ class Shards:
     def execute(self, key: str, *command: str | bytes | int) -> Any:
         """A redirected command was not run, so no command is ever run twice."""
         slot = key_slot(key.encode())
-        address, is_asking = (
-            next((owner for slots, owner in self._owners if slot in slots), self._seeds[0]),
-            False,
-        )
+        address = next((owner for slots, owner in self._owners if slot in slots), self._seeds[0])
+        is_asking = False
         for _ in range(_REDIRECTIONS):
             if isinstance(silence := self._away.get(address), exceptions.TimeoutError):
                 raise ShardError(address) from silence  # Or each of its models would wait out the timeout.

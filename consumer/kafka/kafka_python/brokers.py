@@ -42,10 +42,8 @@ class _Choice:
         if heard:
             return max(heard, key=heard.__getitem__)
         for broker in brokers:
-            if (broker.host, broker.port) == (
-                seed.host,
-                seed.port,
-            ) and broker.node_id not in manager._backoff:
+            is_seed = (broker.host, broker.port) == (seed.host, seed.port)
+            if is_seed and broker.node_id not in manager._backoff:
                 return broker.node_id
         return self._own_choice()
 
