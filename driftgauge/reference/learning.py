@@ -12,7 +12,7 @@ from consumer.alerts.learning.goal import goal_of
 from consumer.alerts.learning.troubles import Trouble, by_feature
 from consumer.alerts.thresholds import Thresholds, week_slots
 from consumer.config.spec import ModelSpec
-from consumer.counting.buckets import count_buckets
+from consumer.counting.buckets import count_runs
 from consumer.decode.rows import Rows
 from consumer.errors import InputError
 from consumer.state.alerts import WHOLE_MODEL
@@ -33,7 +33,6 @@ from sketches.calibration.learning import LEAST_HISTORY_EVENTS, Calibrator
 from sketches.calibration.oddities import oddities
 from sketches.calibration.volume import Volume
 from sketches.cusum.indicators import Indicators
-from sketches.sketch import Series
 
 _LEAST_DAYS = 7
 _LEAST_BLOCKS = 28
@@ -69,9 +68,8 @@ def calibrated(
     for rows in map(without_filtered, chunks):
         # Each block is counted as its first bucket.
         rows = replace(rows, times=rows.times // builder.block * builder.block)
-        for by_bucket in count_buckets(counted, rows, np.zeros(len(rows), np.int64)):
-            numbers = (number * bucket // builder.block for number in by_bucket)
-            builder.add(numbers, Series.stack([tally.sketch for tally in by_bucket.values()]))
+        for numbers, series, _ in count_runs(counted, rows, np.zeros(len(rows), np.int64)):
+            builder.add((number * bucket // builder.block for number in numbers), series.dense())
     return calibrated_on(spec, builder, [] if keep_all else None)
 
 
