@@ -11,6 +11,7 @@ def main() -> None:
 
     parts = [
         peers.peers,
+        peers.columns,
         formats.formats,
         formats.awkward,
         service.service,

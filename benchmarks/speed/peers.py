@@ -14,6 +14,7 @@ from scipy import stats
 
 from benchmarks.speed import events, floor
 from benchmarks.speed.common import Line, as_batches, as_json, cpu_seconds, in_turn, median_of, spec_for
+from benchmarks.speed.release import Release, release
 from consumer.decode.decoders import Decoder
 from sketches import Statistics
 from sketches.columns import Table
@@ -24,6 +25,11 @@ _PEERS = {  # What to install, and how many windows to time.
     "Scouter": (["scouter-ml==0.25.0", "pandas<3"], _WINDOWS),
     "NannyML": (["nannyml==0.13.1", "statsmodels"], _WINDOWS),
     "Evidently": (["evidently==0.7.23", "pandas<3"], 3),
+}
+_SORTS = {
+    "with all instructions": "",
+    "without AVX-512": "X86_V4 AVX512_ICL AVX512_SPR",
+    "without AVX2 either": "X86_V3 X86_V4 AVX512_ICL AVX512_SPR",
 }
 _ONE_THREAD_AND_NO_TELEMETRY = dict.fromkeys(
     [
@@ -85,6 +91,22 @@ def peers(repeats: int) -> Iterator[Line]:
     )
 
 
+def columns(repeats: int) -> Iterator[Line]:
+    """0.1.0 sorted each column, so the ratio depends on the instructions that numpy's sort may use."""
+    script = Path(__file__).with_name("columns_worker.py")
+    with release() as old:
+        for sort, withheld in _SORTS.items():
+            with ExitStack() as stack:
+                environment = {"NPY_DISABLE_CPU_FEATURES": withheld}
+                workers = {
+                    name: stack.enter_context(_ready([*version.python, script], environment))
+                    for name, version in {"now": Release(script.parents[2]), "then": old}.items()
+                }
+                for path, what in {"columns": "Columns to statistics", "thin": "… in buckets of 50"}.items():
+                    cost = in_turn({name: partial(_ask, own, path) for name, own in workers.items()}, repeats)
+                    yield median_of(f"{what}, against 0.1.0, {sort}", cost["then"] / cost["now"])
+
+
 def _per_event(run: Callable[[], object], events_: int) -> float:
     return cpu_seconds(run) / events_
 
@@ -109,15 +131,19 @@ def _start(name: str, file: Path) -> "subprocess.Popen[str]":
     uv = [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "venv", "--python", sys.executable, python.parents[1]], check=True)
     subprocess.run([*uv, "pip", "install", "--python", python, "orjson", *requirements], check=True)
+    return _ready([python, "-m", "benchmarks.speed.peer_worker", name.lower(), file, str(windows)], {})
+
+
+def _ready(command: list[str | Path], environment: dict[str, str]) -> "subprocess.Popen[str]":
     worker = subprocess.Popen(
-        [python, "-m", "benchmarks.speed.peer_worker", name.lower(), file, str(windows)],
-        env=os.environ | _ONE_THREAD_AND_NO_TELEMETRY,
+        command,
+        env=os.environ | _ONE_THREAD_AND_NO_TELEMETRY | environment,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
     )
     assert worker.stdout
-    assert "ready\n" in worker.stdout, f"{name} did not start"
+    assert "ready\n" in worker.stdout, f"{command} did not start"
     return worker
 
 
