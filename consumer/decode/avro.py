@@ -69,7 +69,7 @@ class AvroReader:
         except ValueError:
             self.is_safe = is_small = False
         picker = Picker(places)
-        by_column = AvroColumns(schema, named, picker).pick if is_small else None
+        by_column = AvroColumns(schema, named, picker) if is_small else None
         self._reader = TypeReader(_name(schema), self._parse, picker, by_column=by_column)
 
     def types(self, frame: Frame, batch: MessageGroup) -> Iterator[tuple[TypeReader, MessageGroup]]:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from consumer.config.paths import Selector
+from consumer.decode.column_reading import ColumnReader
 from consumer.decode.cursor import Cursor, Values, boxed, lists_by_row
-from consumer.decode.picking import Branch, Picked, Picker
-from sketches.columns import Flags, Indices, Integers
+from consumer.decode.picking import Branch, Picker
+from sketches.columns import Indices, Integers
 
 CONVERSION = "driftgauge"
 """Our one logical type, and the key of its conversion. With fastavro's own, one odd value fails a message."""
@@ -19,30 +20,24 @@ _FLOATS = {"float": "<f4", "double": "<f8"}
 _WHOLE = Branch(targets=[()])
 
 
-class AvroColumns:
+class AvroColumns(ColumnReader):
     """Makes values only of what the picker's branches want. None for a branch means: step over it."""
 
-    def __init__(self, schema: Any, named: dict[str, Any], picker: Picker) -> None:
-        self._schema, self._named, self._picker = schema, named, picker
+    FEWEST = 50
 
-    def pick(self, bodies: Sequence[bytes]) -> tuple[Flags, Picked | None]:
-        """Which messages were read, and what they hold."""
-        cursor, root, schema = Cursor.over(bodies), self._picker.root, self._resolved(self._schema)
-        by_field = isinstance(schema, dict) and schema["type"] in RECORDS and not _is_whole(schema, root)
+    def __init__(self, schema: Any, named: dict[str, Any], picker: Picker) -> None:
+        super().__init__(picker)
+        self._schema, self._named = schema, named
+
+    def columns(self, cursor: Cursor) -> Values | dict[str, Values]:
+        root, schema = self.picker.root, self._resolved(self._schema)
         try:
-            if by_field:
-                columns = self._fields(cursor, schema, root)
-            else:
-                columns = {"": self._read(cursor, schema, root)}
+            if isinstance(schema, dict) and schema["type"] in RECORDS and not _is_whole(schema, root):
+                return self._fields(cursor, schema, root)
+            return self._read(cursor, schema, root)  # type: ignore[no-any-return]
         except (LookupError, RecursionError, TypeError):  # A schema that is very deep, or not quite valid.
-            return np.zeros(len(bodies), np.bool_), None
-        cursor.finish()
-        is_read = ~cursor.joined.irregular
-        if not (count := np.count_nonzero(is_read)):
-            return is_read, None
-        rows = slice(None) if count == len(bodies) else is_read
-        lists = {name: column[rows].tolist() for name, column in columns.items()}
-        return is_read, self._picker.pick([None] * count, lists) if by_field else self._picker.pick(lists[""])
+            cursor.give_up(np.arange(len(cursor)))
+            return {}
 
     def _resolved(self, schema: Any) -> Any:
         return self._named.get(schema, {"type": schema}) if isinstance(schema, str) else schema
@@ -145,7 +140,7 @@ def _bytes(cursor: Cursor, sizes: Integers, kind: str, branch: Branch | None) ->
     sizes = cursor.fitting(sizes)
     if not branch:
         return cursor.within(sizes)
-    return cursor.texts(sizes, "replace") if kind == "string" else cursor.blobs(sizes)
+    return cursor.texts(sizes) if kind == "string" else cursor.blobs(sizes)
 
 
 def _blocks(cursor: Cursor) -> Iterator[tuple[Indices, Cursor, Integers]]:

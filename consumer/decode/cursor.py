@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +20,7 @@ _WORD = 8
 _MOST_WORDS = 5
 """Longer strings are not searched for repeats."""
 _WORD_MASKS = np.array([2 ** (8 * size) - 1 for size in range(_WORD + 1)], np.uint64)
+_BEYOND_ASCII = np.uint64(0x8080808080808080)
 _SLOT_BITS = 12
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
 _FEW_PLACES = 32
@@ -95,6 +98,14 @@ class Cursor:
         """The same for sizes that are more than is left."""
         return self.below(sizes, self.ends - self.at + 1)
 
+    def accept(self, expected: bytes) -> Indices:
+        """Steps over these bytes where they come next, and says where that was."""
+        found = self.at < self.ends
+        for skip, octet in enumerate(expected):
+            found &= self.joined.octets[skip:].take(self.at, mode="clip") == octet
+        self.at += found * len(expected)
+        return np.flatnonzero(found)
+
     def varints(self) -> NDArray[np.uint64]:
         octet = self.joined.octets.take(self.at, mode="clip")
         self.at += 1
@@ -126,23 +137,36 @@ class Cursor:
     def blobs(self, sizes: Integers) -> Values:
         return boxed(self._cut(self.within(sizes).at, sizes))
 
-    def texts(self, sizes: Integers, errors: str) -> Values:
+    def texts(self, sizes: Integers) -> Values:
         """A string that repeats is made once, which also saves hashing it again."""
         starts = self.within(sizes).at
         twins = self._twins(starts, sizes)
         distinct = np.flatnonzero(twins == np.arange(len(self)))
         texts = np.empty(len(self), object)
         texts[distinct] = [
-            blob.decode(errors=errors) for blob in self._cut(starts[distinct], sizes[distinct])
+            blob.decode(errors="replace") for blob in self._cut(starts[distinct], sizes[distinct])
         ]
         return texts.take(twins)
 
+    def check_utf8(self, sizes: Integers) -> None:
+        """Gives up where the next bytes are not text. It stays in place."""
+        bits = reduce(or_, self._words(self.at, sizes), np.uint64(0))
+        rows = np.flatnonzero((bits & _BEYOND_ASCII != 0) | (sizes > _WORD * _MOST_WORDS))
+        if len(rows):
+            blobs = self._cut(self.at[rows], sizes[rows])
+            try:
+                b" ".join(blobs).decode()
+            except UnicodeDecodeError:
+                self.give_up(rows[[blob.decode(errors="ignore").encode() != blob for blob in blobs]])
+
+    def _words(self, starts: Integers, sizes: Integers) -> Iterator[NDArray[np.uint64]]:
+        """The first bytes of each string, filled up with zeros."""
+        for skip in range(0, min(int(sizes.max()), _WORD * _MOST_WORDS), _WORD):
+            yield self._view("<u8", starts + skip) & _WORD_MASKS.take(sizes - skip, mode="clip")
+
     def _twins(self, starts: Integers, sizes: Integers) -> Indices:
         """For each string, one that stands for it: another with the same bytes, or else itself."""
-        words = [sizes.view(np.uint64)]
-        for skip in range(0, min(int(sizes.max()), _WORD * _MOST_WORDS), _WORD):
-            mask = _WORD_MASKS.take(sizes - skip, mode="clip")
-            words.append(self._view("<u8", starts + skip) & mask)
+        words = [sizes.view(np.uint64), *self._words(starts, sizes)]
         hashes = words[0]
         for word in words[1:]:
             hashes = (hashes ^ word) * _SCATTER

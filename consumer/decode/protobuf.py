@@ -1,12 +1,10 @@
 """Protobuf messages, read by classes that are made from the registry's schemas."""
 
 from collections.abc import Callable, Iterator
-from datetime import date, time
 from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, ClassVar
 
-from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from consumer.config.columns import ColumnSpec
@@ -14,9 +12,10 @@ from consumer.config.paths import Selector
 from consumer.decode.chunks import MessageGroup
 from consumer.decode.frames import Frame
 from consumer.decode.layout import Places
-from consumer.decode.logical import scaled, tolerant
 from consumer.decode.picking import Branch, Nodes, Picker
 from consumer.decode.proto_files import load_files
+from consumer.decode.protobuf_columns import ProtobufColumns
+from consumer.decode.protobuf_values import WELL_KNOWN, plain_field, plain_message, wants_number
 from consumer.decode.registry import SchemaFile
 from consumer.decode.registry_format import TypeReader
 
@@ -46,12 +45,12 @@ class ProtobufReader:
         descriptor = self._pool.FindMessageTypeByName(".".join(filter(None, names)))
         places, picker, parse = self._places, Picker(self._places), GetMessageClass(descriptor).FromString
         if picker.root.targets:
-            return TypeReader(descriptor.full_name, lambda body: _plain(parse(body)), picker)
+            return TypeReader(descriptor.full_name, lambda body: plain_message(parse(body)), picker)
         _bind(picker.root, descriptor)
         columns = (target for target in places if isinstance(target, ColumnSpec) and target.role != "id")
         keys = {path[0] for column in columns for path in places[column] if path}
         fits = not keys or not keys.isdisjoint(descriptor.fields_by_name)
-        return TypeReader(descriptor.full_name, parse, picker, fits)
+        return TypeReader(descriptor.full_name, parse, picker, fits, ProtobufColumns.of(descriptor, places))
 
 
 def _bind(branch: Branch, descriptor: Any) -> None:
@@ -88,9 +87,9 @@ def _getter(field: Any, branch: Branch) -> _Getter:
 def _converter(field: Any, branch: Branch) -> Callable[[Any], Any] | None:
     """What makes a field's value plain. None where it is plain already, or is taken apart by its branch."""
     kind = field.message_type
-    if field.enum_type and any(getattr(target, "kind", "") == "numeric" for target in branch.targets):
+    if field.enum_type and wants_number(branch):
         return None
-    if kind and not branch.targets and kind.full_name not in _WELL_KNOWN and not kind.GetOptions().map_entry:
+    if kind and not branch.targets and kind.full_name not in WELL_KNOWN and not kind.GetOptions().map_entry:
         if not field.is_repeated:
             _bind(branch, kind)
             return None
@@ -98,53 +97,5 @@ def _converter(field: Any, branch: Branch) -> Callable[[Any], Any] | None:
             _bind(branch.children[Selector.EACH], kind)
             return list
     if kind or field.enum_type:
-        return partial(_plain_field, field)
+        return partial(plain_field, field)
     return list if field.is_repeated else None
-
-
-def _plain_field(field: Any, value: Any) -> Any:
-    if field.message_type and field.message_type.GetOptions().map_entry:
-        item = field.message_type.fields_by_name["value"]
-        if item.message_type or item.enum_type:
-            return {str(key): _plain_item(item, value[key]) for key in value}
-        return {str(key): value[key] for key in value}
-    return [_plain_item(field, item) for item in value] if field.is_repeated else _plain_item(field, value)
-
-
-def _plain_item(field: Any, value: Any) -> Any:
-    if field.enum_type:
-        known = field.enum_type.values_by_number.get(value)
-        return known.name if known else value
-    return _plain(value) if field.message_type else value
-
-
-def _plain(message: Message) -> Any:
-    """A message as dicts, lists and values."""
-    descriptor: Any = message.DESCRIPTOR
-    if convert := _WELL_KNOWN.get(descriptor.full_name):
-        return convert(message)
-    present = (field for field in descriptor.fields if not field.has_presence or message.HasField(field.name))
-    return {field.name: _plain_field(field, getattr(message, field.name)) for field in present}
-
-
-def _any_value(message: Any) -> Any:
-    kind = message.WhichOneof("kind")
-    if kind in (None, "null_value"):
-        return None
-    value = getattr(message, kind)
-    return _plain(value) if isinstance(value, Message) else value
-
-
-_WRAPPERS = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
-_WELL_KNOWN: dict[str, Callable[[Any], Any]] = {
-    **{f"google.protobuf.{name}Value": attrgetter("value") for name in _WRAPPERS},
-    "google.protobuf.Timestamp": lambda at: at.seconds * 1000 + at.nanos // 1_000_000,
-    "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
-    "google.type.Date": tolerant(lambda day: date(day.year, day.month, day.day)),
-    "google.type.TimeOfDay": tolerant(lambda at: time(at.hours, at.minutes, at.seconds, at.nanos // 1000)),
-    "google.type.Decimal": attrgetter("value"),
-    "confluent.type.Decimal": tolerant(lambda decimal: scaled(decimal.value or b"\0", decimal.scale)),
-    "google.protobuf.Value": _any_value,
-    "google.protobuf.ListValue": lambda items: list(map(_any_value, items.values)),
-    "google.protobuf.Struct": lambda struct: {key: _any_value(value) for key, value in struct.fields.items()},
-}

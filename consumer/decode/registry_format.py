@@ -8,16 +8,15 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from consumer.decode.chunks import Chunk, MessageGroup, Part
+from consumer.decode.column_reading import ColumnReader
 from consumer.decode.frames import Frame, spell_id, split_frames
 from consumer.decode.layout import Places
 from consumer.decode.picking import Picked, Picker
 from consumer.decode.reasons import Reason
 from consumer.decode.registry import AbsentSchemaError, Registry, SchemaFile, UnreadableSchemaError
 from consumer.decode.waiting import SchemaTrouble
-from sketches.columns import Flags
 
 _MOST_SCHEMAS = 1000
-_FEWEST_BY_COLUMN = 50
 _DOUBT_SECONDS = 4
 """How long a trouble is believed. A partition that waits is tried again a little later than that."""
 
@@ -30,8 +29,7 @@ class TypeReader(NamedTuple):
     picker: Picker
     fits: bool = True
     """False for a type that is plainly not a prediction."""
-    by_column: Callable[[list[bytes]], tuple[Flags, Picked | None]] | None = None
-    """A quicker way for many messages. It says which it has read, and leaves the others to `parse`."""
+    by_column: ColumnReader | None = None
 
 
 class SchemaReader(Protocol):
@@ -103,10 +101,8 @@ def _parts(chunk: Chunk, reader: TypeReader | None, batch: MessageGroup) -> Iter
         faults = dict.fromkeys(range(len(batch.values)), Reason.OTHER_TYPE)
         yield Part(batch.members, Picked({}, {}, None, faults), type_name=reader.name)
     else:
-        if reader.by_column and len(batch.values) >= _FEWEST_BY_COLUMN:
-            is_read, picked = reader.by_column(batch.values)
-            if picked:
-                yield Part(batch.members[is_read], picked, type_name=reader.name)
-                batch = batch.take(np.flatnonzero(~is_read))
+        if reader.by_column and (read := reader.by_column.pick(batch.values)):
+            yield Part(batch.members[read.flags], read.picked, type_name=reader.name)
+            batch = batch.take(np.flatnonzero(~read.flags))
         if (parsed := chunk.parse(batch, reader.parse, lambda *_: Reason.BROKEN_BODY)).values:
             yield Part(parsed.members, reader.picker.pick(parsed.values), type_name=reader.name)

@@ -1,6 +1,7 @@
 """Reading Avro by column, with fastavro as the judge."""
 
 import json
+from collections import Counter
 from io import BytesIO
 from itertools import count
 from random import Random
@@ -13,11 +14,10 @@ from consumer.config.paths import Selector
 from consumer.decode.avro import AvroReader
 from consumer.decode.chunks import MessageGroup
 from consumer.decode.registry import SchemaFile
-from tests.consumer.decode.messages import START, decode, table
+from tests.consumer.decode.by_column import LONGS, TEXTS, compare
+from tests.consumer.decode.messages import decode, table
 from tests.consumer.decode.registry import avro_schema
 
-TEXTS = ["", "web", "web\0", "level_10", "level_100", "é" * 20, "x" * 40 + "a", "x" * 40 + "b", '{"f0": 1}']
-LONGS = [0, 1, -1, 63, 64, -8193, START, 2**62, 2**63 - 1, -(2**63)]
 PLAIN = {
     "null": [None],
     "boolean": [True, False],
@@ -122,25 +122,14 @@ class Schemas:
         return ()
 
 
-def damaged(random, body):
-    at = random.randint(0, len(body))
-    patch = random.choice([random.randbytes(1), b"\x01", b"\xfe" * 9 + random.randbytes(1), long(2**62)])
-    return random.choice([body[:at], body + patch, body[:at] + patch + body[at + 1 :]])
-
-
 def type_reader(schema, places):
     reader = AvroReader((SchemaFile("", json.dumps(schema)),), places)
     return reader.is_safe and next(reader.types(None, MessageGroup(None, [b""])))[0]
 
 
-def spelled(picked):
-    """So that NaN equals itself, and 1 differs from 1.0 and True."""
-    return repr(picked._replace(counts=picked.counts is None or picked.counts.tolist()))
-
-
 def test_any_schema_gives_what_fastavro_gives_and_sound_messages_are_all_read(monkeypatch):
     monkeypatch.setattr("consumer.decode.cursor._MOST_THIN_PASSES", 10**6)
-    refused = compared = 0
+    tally = Counter()
     for seed in range(200):
         schemas = Schemas(random := Random(seed))
         schema = schemas.record(3) if seed % 5 else schemas.any(3)
@@ -149,19 +138,16 @@ def test_any_schema_gives_what_fastavro_gives_and_sound_messages_are_all_read(mo
         if not (reader := type_reader(schema, places)):
             continue
         sound = [schemas.written(schema) for _ in range(random.choice([1, 3, 12]))]
-        bodies = [own for body in sound for own in (body, damaged(random, body))] if seed % 3 else sound
-        is_read, picked = reader.by_column(bodies)
-        read = [body for body, flag in zip(bodies, is_read, strict=True) if flag]
-        assert set(read) >= set(sound), seed
-        assert spelled(picked) == spelled(reader.picker.pick(list(map(reader.parse, read)))), seed
-        refused, compared = refused + len(bodies) - len(read), compared + len(read)
-    assert refused > 300 and compared > 900
+        tally += compare(reader, sound, random if seed % 3 else None)
+    assert tally["left"] > 300 and tally["read"] > 900
 
 
 def test_strings_that_share_a_slot_stay_apart():
     names = [f"{i % 3000:0{i % 50}}" for i in range(6000)]
     reader = type_reader("string", {(): [()]})
-    assert reader.by_column([long(len(name)) + name.encode() for name in names])[1].per_message[()] == names
+    assert (
+        reader.by_column.read([long(len(name)) + name.encode() for name in names])[1].per_message[()] == names
+    )
 
 
 @pytest.mark.parametrize("fault", [None, b"", b"\4"])
@@ -187,7 +173,7 @@ def test_schemas_odd_messages_and_faults_keep_their_places_in_a_batch(registry, 
 
 def test_one_long_list_is_left_to_fastavro():
     reader = type_reader({"type": "array", "items": "long"}, {(): [()]})
-    is_read, _ = reader.by_column([b"\2\2\0"] * 60 + [long(100_000) + bytes(100_001)])
+    is_read, _ = reader.by_column.read([b"\2\2\0"] * 60 + [long(100_000) + bytes(100_001)])
     assert is_read.tolist() == [True] * 60 + [False]
 
 
