@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from consumer.labels.entries import Entries
 from consumer.labels.grouping import distinct
 from consumer.labels.layout import LabelLayout
+from consumer.labels.pages import SparsePages
 from consumer.labels.sparse import SparseCounts
 from consumer.labels.timeline import Arrivals, LabelTimeline
 from consumer.state.labels import EarlierModel
@@ -18,17 +19,13 @@ from sketches.columns import Integers
 from sketches.performance.scorer import add_terms
 
 _CELLS_AT_ONCE = 500_000
-_PAGES_AT_ONCE = 64
 _SLOTS_IN_PAGE = 32
 
 
 @dataclass(frozen=True)
-class CounterPages:
-    """One sparse record for each page of slots. `pages` lists those that exist, and is changed in place."""
+class CounterPages(SparsePages):
+    """A page for each run of slots of time."""
 
-    transaction: Transaction
-    prefix: str
-    pages: set[int]
     span: int
     """The length of a slot."""
     shape: tuple[int, int, int]
@@ -46,7 +43,7 @@ class CounterPages:
                     inside = (page >= chunk[0]) & (page <= chunk[-1])
                     slot, part = slot[inside], part.where(inside)
                 add_terms(counts, (slot - chunk[0] * slots) * height + part.line, part.terms)
-            self._add_pages({number: counts[number - chunk[0]] for number in chunk})
+            self.add_pages({number: SparseCounts.of(counts[number - chunk[0]]) for number in chunk})
 
     def add_counts(self, times: Integers, counts: Integers) -> None:
         """Counters by line and cell, each to the slot of its time."""
@@ -54,18 +51,15 @@ class CounterPages:
         added = {page: np.zeros(self.shape, np.int64) for page in set(pages.tolist())}
         for page, slot, own in zip(pages.tolist(), slots, counts, strict=True):
             added[page][slot] += own
-        self._add_pages(added)
-
-    def _add_pages(self, added: Mapping[int, Integers]) -> None:
-        for page, stored in zip(added, self._load(list(added)), strict=True):
-            SparseCounts.of(added[page] + stored).save(self.transaction, self._key(page))
-        self.pages.update(added)
+        self.add_pages({page: SparseCounts.of(own) for page, own in added.items()})
 
     def read(self, start: int, stop: int) -> Iterator[tuple[int, Integers]]:
         """Runs of slots: the number of the first, and counters by slot, line and cell."""
         slots = self.shape[0]
         pages = sorted(page for page in self.pages if start // slots <= page and page * slots < stop)
-        for page, counts in zip(pages, self._load(pages), strict=True):
+        for page, (cells, values) in zip(pages, self.load(pages), strict=True):
+            counts = np.zeros(self.shape, np.int64)
+            counts.ravel()[cells] = values
             first = max(start, page * slots)
             yield first, counts[first - page * slots : stop - page * slots]
 
@@ -74,25 +68,9 @@ class CounterPages:
             (counts.sum(axis=0) for _, counts in self.read(start, stop)), np.zeros(self.shape[1:], np.int64)
         )
 
-    def forget_before(self, slot: int) -> None:
-        old = {page for page in self.pages if page < slot // self.shape[0]}
-        self.transaction.delete(map(self._key, old))
-        self.pages.difference_update(old)
-
-    def _key(self, page: int) -> str:
-        return f"{self.prefix}{page}"
-
-    def _load(self, pages: Sequence[int]) -> Iterator[Integers]:
-        for start in range(0, len(pages), _PAGES_AT_ONCE):
-            chunk = pages[start : start + _PAGES_AT_ONCE]
-            keys = [self._key(page) for page in chunk if page in self.pages]
-            self.transaction.get_many(keys, guard=False)
-            for page in chunk:
-                counts = np.zeros(self.shape, np.int64)
-                if (key := self._key(page)) in keys:
-                    cells, values = SparseCounts.load(self.transaction, key)
-                    counts.ravel()[cells] = values
-                yield counts
+    def expire(self, time: int) -> None:
+        """Lets go of the pages that lie wholly before that time."""
+        self.forget_before(time // self.span // self.shape[0])
 
 
 class PerformanceCounters:
@@ -112,8 +90,7 @@ class PerformanceCounters:
         """The whole population, for the drift windows."""
         self.periods = series("period", layout.period, 1, layout.lines)
         self.history = series("history", layout.period, _SLOTS_IN_PAGE, 1)
-        self.arrivals = Arrivals(transaction, layout, "arrival", pages.setdefault("arrival", set()))
-        self.timeline = LabelTimeline(transaction, layout, "timeline", pages.setdefault("timeline", set()))
+        self.arrivals, self.timeline = _steps(transaction, layout, layout.prefix, pages)
         self._kept = [
             (self.buckets, -(-spec.retention.window // spec.bucket)),
             (self.periods, -(-spec.retention.performance_window // layout.period)),
@@ -132,7 +109,7 @@ class PerformanceCounters:
 
     def expire(self, now: int) -> None:
         for series, kept in self._kept:
-            series.forget_before(now // series.span - kept)
+            series.expire(now - kept * series.span)
 
 
 def earlier_history(transaction: Transaction, layout: LabelLayout, model: EarlierModel) -> CounterPages:
@@ -145,11 +122,7 @@ def earlier_steps(
     transaction: Transaction, layout: LabelLayout, model: EarlierModel
 ) -> tuple[Arrivals, LabelTimeline]:
     """What alerts on an earlier model rest on. `layout` has its baseline."""
-    name, pages = f"earlier/{model.number}/", model.step_pages
-    return (
-        Arrivals(transaction, layout, f"{name}arrival", pages.setdefault("arrival", set())),
-        LabelTimeline(transaction, layout, f"{name}timeline", pages.setdefault("timeline", set())),
-    )
+    return _steps(transaction, layout, f"{earlier_key(layout, model)}/", model.step_pages)
 
 
 def add_to_earlier(
@@ -163,6 +136,15 @@ def add_to_earlier(
 def earlier_key(layout: LabelLayout, model: EarlierModel) -> str:
     """Of the record that holds its baseline."""
     return f"{layout.prefix}earlier/{model.number}"
+
+
+def _steps(
+    transaction: Transaction, layout: LabelLayout, prefix: str, pages: dict[str, set[int]]
+) -> tuple[Arrivals, LabelTimeline]:
+    return (
+        Arrivals(transaction, f"{prefix}arrival/", pages.setdefault("arrival", set()), layout),
+        LabelTimeline(transaction, f"{prefix}timeline/", pages.setdefault("timeline", set()), layout),
+    )
 
 
 def _groups(numbers: list[int], length: int) -> Iterator[list[int]]:

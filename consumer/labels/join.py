@@ -141,11 +141,11 @@ class LabelJoin:
         if self._has_topic:
             oldest = state.settled - self._horizon
             matcher.match(unlabelled, arrived.labels, runs, state.manifest.rate, self._horizon, oldest)
-            for number, missed in matcher.left_out.items():
-                LeftOut(transaction, self.layout, state.pages, number).add(missed)
         state.tenure = daily.tenure_after(transaction, self._spec, state.tenure, "labels")
         for number, layout in (earlier | {state.model_number: self.layout}).items():
-            add_to_days(transaction, layout, state.tenure, left_out=matcher.left_out[number])
+            if missed := matcher.left_out[number]:
+                LeftOut(transaction, self.layout, state.pages, number).add(missed)
+                add_to_days(transaction, layout, state.tenure, left_out=missed)
             model = next((model for model in state.earlier if model.number == number), None)
             for parts in in_portions(layout, matcher.to_count[number]):
                 if model:
@@ -154,9 +154,14 @@ class LabelJoin:
                     counters.add(parts, now, state.untested)
                 add_to_days(transaction, layout, state.tenure, parts)
                 state.latest = max(state.latest, *(int(part.arrived.max(initial=NEVER)) for part in parts))
+        self._note_pace(state, matcher, arrived, now)
+        state.taken_at = wall_clock()
+        state.totals = _added(state.totals, matcher.totals)
+        state.waiting = _added(state.waiting, matcher.unmatched)
+
+    def _note_pace(self, state: JoinState, matcher: Matcher, arrived: InboxRecords, now: int) -> None:
         for arrival in matcher.earlier_arrivals:
             state.pace.note_earlier(*arrival)
-        state.taken_at = wall_clock()
         state.pace.last_arrival = max(state.pace.last_arrival, matcher.last_arrival)
         # Events need not hold their labels, so one without is no fault.
         faults = matcher.totals if self._has_topic else {**matcher.totals, "missing_label": 0}
@@ -164,8 +169,6 @@ class LabelJoin:
             faults = {name: faults[name] for name in ("joined", "prediction_without_id") if name in faults}
         first = min(int(part["time"].min(initial=now)) for part in (arrived.labels, arrived.predictions))
         spells.note_load(state.pace, faults, len(arrived.predictions), state.manifest.rate, first)
-        state.totals = _added(state.totals, matcher.totals)
-        state.waiting = _added(state.waiting, matcher.unmatched)
 
     def _settle(self, state: JoinState, end: InboxOffset, watermark: LabelWatermark) -> None:
         passed = watermark.predictions

@@ -50,7 +50,7 @@ class LeftOut:
     def expire(self, now: int) -> None:
         history = PerformanceCounters.periods_of_history * self._layout.period
         for series, kept in (self.buckets, self._layout.spec.retention.window), (self.steps, history):
-            series.forget_before((now - kept) // series.span)
+            series.expire(now - kept)
 
     def during(self, period: TimeRange) -> Integers:
         """Of whole steps or buckets."""

@@ -24,6 +24,8 @@ Ids: TypeAlias = NDArray[np.uint64]
 
 MOST_RECORDS_OF_AN_ID = 32
 
+_IDS, _REST = range(2)
+"""The two records of a run."""
 _RUN_ROWS = 65_000
 _EPOCHS_IN_HORIZON = 16
 _ROWS_THINNED_AT_ONCE = 250_000
@@ -97,7 +99,7 @@ class SortedRuns:
         parts = []
         for batch in self._ids(self._since(kind, since)):
             hits = [(run, ids, rows) for run, ids in batch if len(rows := search.note(ids))]
-            rests = self._read([run for run, _, _ in hits], 1)
+            rests = self._read([run for run, _, _ in hits], _REST)
             parts += [self._rows(*hit, rest) for hit, rest in zip(hits, rests, strict=True)]
         return by_id(joined(parts, self._types[kind]))
 
@@ -160,7 +162,8 @@ class SortedRuns:
         around.get_many([run.keys(self._home)[part] for run in runs if run.number < self._stored])
         records = []
         for run in runs:
-            key, width = run.keys(self._home)[part], self._types[run.kind].itemsize - 8 if part else 8
+            key = run.keys(self._home)[part]
+            width = self._types[run.kind].itemsize - 8 if part == _REST else 8
             records.append((around if run.number < self._stored else self._transaction).get(key) or b"")
             if len(records[-1]) not in (0, run.rows * width):
                 raise DamagedRecordError(around.model, key)
@@ -175,7 +178,9 @@ class SortedRuns:
                 rows = run.rows
             batches[-1].append(run)
         for batch in batches:
-            yield list(zip(batch, (np.frombuffer(ids, "<u8") for ids in self._read(batch, 0)), strict=True))
+            yield list(
+                zip(batch, (np.frombuffer(ids, "<u8") for ids in self._read(batch, _IDS)), strict=True)
+            )
 
     def _rows(self, run: Run, ids: Ids, rows: NDArray[np.intp], stored: bytes) -> Records:
         kind = self._types[run.kind]
@@ -187,7 +192,7 @@ class SortedRuns:
 
     def records(self, run: Run) -> Records:
         [[(_, ids)]] = self._ids([run])
-        return self._rows(run, ids, np.arange(len(ids)), *self._read([run], 1))
+        return self._rows(run, ids, np.arange(len(ids)), *self._read([run], _REST))
 
     def put(self, kind: RecordKind, records: Records, last: int, rate: float | None = None) -> None:
         """Records in the order of their ids, as one run."""

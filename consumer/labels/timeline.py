@@ -4,7 +4,7 @@ They wait in `Arrivals` until the step in which they came is tested, and only th
 So a test never sees a label from its own future, however far the join has run ahead.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,13 +13,12 @@ import numpy as np
 from consumer.labels.entries import Entries
 from consumer.labels.grouping import distinct
 from consumer.labels.layout import LabelLayout
+from consumer.labels.pages import SparsePages
 from consumer.labels.sparse import SparseCounts
 from consumer.state.labels import NEVER
-from consumer.store.transaction import Transaction
 from sketches.columns import Indices, Integers
 from sketches.performance.scorer import LABELLED
 
-_PAGES_AT_ONCE = 64
 _STEPS_IN_PAGE = 16
 
 
@@ -48,35 +47,14 @@ ALWAYS = TimeRange(NEVER, -NEVER)
 
 
 @dataclass(frozen=True)
-class StepPages:
-    """Cells are numbered by step of prediction, line and counter. `pages` is changed in place."""
+class StepPages(SparsePages):
+    """Cells are numbered by step of prediction, line and counter."""
 
-    transaction: Transaction
     layout: LabelLayout
-    name: str
-    pages: set[int]
 
     @property
     def cells_in_step(self) -> int:
         return self.layout.lines * self.layout.scorer.width
-
-    def load(self, pages: Sequence[int]) -> Iterator[SparseCounts]:
-        for start in range(0, len(pages), _PAGES_AT_ONCE):
-            chunk = {page: page in self.pages for page in pages[start : start + _PAGES_AT_ONCE]}
-            self.transaction.get_many([self._key(page) for page in chunk if chunk[page]], guard=False)
-            for page, exists in chunk.items():
-                yield SparseCounts.load(self.transaction, self._key(page)) if exists else SparseCounts()
-
-    def add_pages(self, added: dict[int, SparseCounts]) -> None:
-        for (page, counts), stored in zip(added.items(), self.load(list(added)), strict=True):
-            total = SparseCounts.summed([stored, counts]) if len(stored.cells) else counts
-            total.save(self.transaction, self._key(page))
-        self.pages.update(added)
-
-    def forget_before(self, page: int) -> None:
-        old = {own for own in self.pages if own < page}
-        self.transaction.delete(map(self._key, old))
-        self.pages.difference_update(old)
 
     def by_line(self, counts: SparseCounts) -> Integers:
         total = np.zeros(self.cells_in_step, np.int64)
@@ -102,9 +80,6 @@ class StepPages:
         steps = steps * source.step // self.layout.step * (self.layout.step % source.step == 0)
         cells = (steps * self.layout.lines + line) * scorer.width + cell
         return SparseCounts.summed([SparseCounts(cells, counts.values).where((line >= 0) & (cell >= 0))])
-
-    def _key(self, page: int) -> str:
-        return f"{self.layout.prefix}{self.name}/{page}"
 
 
 class Arrivals(StepPages):
@@ -134,8 +109,7 @@ class Arrivals(StepPages):
     def move(self, page: int, to: int) -> None:
         if page in self.pages and page != to:
             self.add_pages({to: next(self.load([page]))})
-            self.transaction.delete([self._key(page)])
-            self.pages.remove(page)
+            self.forget({page})
 
     def take_over(self, source: StepPages, pages: Sequence[int]) -> None:
         for page, counts in zip(pages, source.load(pages), strict=True):
@@ -165,8 +139,7 @@ class LabelTimeline(StepPages):
         self._sort()
         first = oldest // self.layout.step // _STEPS_IN_PAGE
         for page in (page for page in self._changed if page >= first):
-            self._read[page].save(self.transaction, self._key(page))
-            self.pages.add(page)
+            self.put(page, self._read[page])
         self.forget_before(first)
 
     def total(self, period: TimeRange) -> Integers:
