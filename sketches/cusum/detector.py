@@ -30,6 +30,7 @@ FULL = 2**24
 PATIENCE = 3
 _LARGEST_STEP = 2**16
 _STEPS_AT_ONCE = 500_000
+_RECENT = 24
 
 
 @dataclass(frozen=True)
@@ -65,37 +66,50 @@ class CusumPath:
 
         That is one figure, or a column with one for each bucket.
         """
-        self._before, self._start = before, start
-        scaled = steps.clip(-_LARGEST_STEP, _LARGEST_STEP)
-        scaled *= FULL
-        self._steps = np.rint(scaled, out=scaled).astype(np.int64)
-        self.levels: Integers = np.minimum(self._steps, -(-FULL // patience))
-        previous, floor, ceiling = before.level, np.zeros_like(before.level), np.full_like(before.level, FULL)
+        self._before, self._start, self._steps = before, start, steps
+        # No level can take more than this, so all fit in 32 bits, which are quicker.
+        capped = steps.clip(-1, -(-FULL // patience) / FULL)
+        self.levels: Integers = _whole(capped).astype(np.int32)
+        previous = before.level.astype(np.int32)
         if not (previous.any() or self.levels.max(initial=0)):  # As a few calm charts mostly are.
             self.levels[:] = 0
             return
+        floor, ceiling = np.zeros_like(previous), np.full_like(previous, FULL)
+        add, maximum, minimum = np.add, np.maximum, np.minimum
         for level in self.levels:
-            level += previous
-            previous = np.minimum(np.maximum(level, floor, out=level), ceiling, out=level)
+            previous = minimum(maximum(add(level, previous, level), floor, out=level), ceiling, out=level)
 
     def after(self, step: int, charts: Indices | None = None) -> CusumState:
         """The state of some or all of the charts, once the bucket at position `step` is in."""
-        level = self.levels[step] if charts is None else self.levels[step, charts]
-        risen = np.flatnonzero(level)
+        level = (self.levels[step] if charts is None else self.levels[step, charts]).astype(np.int64)
+        risen = level.nonzero()[0]
         which = risen if charts is None else charts[risen]
-        at_zero = self.levels[step::-1, which] == 0
-        age = np.where(at_zero.any(axis=0), at_zero.argmax(axis=0), step + 1)
-        added = (self._steps[step::-1, which] * (np.arange(step + 1)[:, np.newaxis] < age)).sum(axis=0)
-        carried = (age > step) & (self._before.level[which] > 0)
         excess, onset = np.zeros((2, len(level)), np.int64)
-        excess[risen] = added + carried * (self._before.level + self._before.excess)[which] - level[risen]
-        onset[risen] = np.where(carried, self._before.onset[which], self._start + step + 1 - age)
-        return CusumState(level.copy(), excess, onset)
+        for depth in (min(step + 1, _RECENT), step + 1):  # Most have been at zero lately.
+            if not len(risen):
+                break
+            rows = slice(step + 1 - depth, step + 1)
+            is_up = np.logical_and.accumulate(self.levels[rows].take(which, axis=1)[::-1] > 0, axis=0)
+            steps = _whole(self._steps[rows].take(which, axis=1).clip(-_LARGEST_STEP, _LARGEST_STEP))
+            age, added = is_up.sum(axis=0), (steps[::-1].astype(np.int64) * is_up).sum(axis=0)
+            before = self._before
+            carried = (age > step) & (before.level[which] > 0)
+            excess[risen] = added + carried * (before.level[which] + before.excess[which]) - level[risen]
+            onset[risen] = np.where(carried, before.onset[which], self._start + step + 1 - age)
+            is_older = (age == depth) & (depth <= step)
+            risen, which = risen[is_older], which[is_older]
+        return CusumState(level, excess, onset)
 
     def onset(self, step: int, charts: Indices) -> int | None:
         """When the chart with the most evidence left zero. None if all are at zero."""
         state = self.after(step, charts)
         return int(state.onset[np.argmax(state.level + state.excess)]) if state.level.any() else None
+
+
+def _whole(shares: Floats) -> Floats:
+    """As levels. Overwrites them."""
+    shares *= FULL
+    return np.rint(shares, out=shares)
 
 
 def evidence_needed(charts: int, buckets_between_false_alarms: float) -> float:
