@@ -1,9 +1,9 @@
 """Incidents and alerts by the wall clock: which are exported, and which still wait for a verdict."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, Generic, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from consumer.alerts.detectors.overdue import OverdueDetector, Unanswered
 from consumer.alerts.ledger import IncidentLedger
@@ -51,12 +51,16 @@ class ActiveAlerts(BaseModel):
     """By id and severity: a ticket stays exported until the page that follows it is."""
     awaiting: dict[str, int] = {}
     """When each incident without a verdict was opened, oldest first."""
+    _stored: object = PrivateAttr(None)
+    """The `_outline` of the record that this was read from."""
 
     @classmethod
     def read(cls, transaction: Transaction) -> Self:
         active = transaction.decode(KEY, cls.model_validate_json)
         if active and "incidents" not in active.model_fields_set:
             active._upgrade(transaction)
+        elif active:
+            active._stored = active._outline()
         return active or cls()
 
     @classmethod
@@ -72,7 +76,7 @@ class ActiveAlerts(BaseModel):
         return active
 
     def write(self, transaction: Transaction) -> None:
-        record = self.model_dump_json(exclude_none=True).encode()
+        record, self._stored = self.model_dump_json(exclude_none=True).encode(), self._outline()
         if record != transaction.get(KEY):
             transaction.put(KEY, record)
 
@@ -104,7 +108,7 @@ class ActiveAlerts(BaseModel):
         return list({pin.news.id: pin.shown for pin in self.incidents.values() if pin.is_shown(now)}.values())
 
     def announce(
-        self, transaction: Transaction, changes: Iterable[Alert], now: int, caught_up: bool
+        self, transaction: Transaction, changes: Sequence[Alert], now: int, caught_up: bool
     ) -> list[monitoring_log.LogEntry]:
         """Enter alerts that were raised or cleared in their incidents, the log and what is exported."""
 
@@ -121,7 +125,8 @@ class ActiveAlerts(BaseModel):
                 self._follow(change, now)
                 logged.append(monitoring_log.record_incident(transaction, change))
         self._export(now, caught_up)
-        self.write(transaction)
+        if changes or self._outline() != self._stored:
+            self.write(transaction)
         return list(filter(None, logged))
 
     def unanswered(self, transaction: Transaction) -> list[Incident]:
@@ -139,6 +144,11 @@ class ActiveAlerts(BaseModel):
                 return Unanswered(case.incident, opened + within)
             del self.awaiting[incident_id]
         return None
+
+    def _outline(self) -> object:
+        """All that the wall clock can change."""
+        pins: list[tuple[str, _Pin[Any]]] = [*self.pinned.items(), *self.incidents.items()]
+        return [(key, pin.exported) for key, pin in pins], list(self.awaiting)
 
     def _follow(self, change: IncidentChange, now: int) -> None:
         incident = change.incident

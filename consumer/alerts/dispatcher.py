@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from consumer.alerts.closed_bucket import ClosedBucket
 from consumer.alerts.detectors import DRIFT
 from consumer.alerts.detectors.interface import Signal
 from consumer.alerts.detectors.psi import PsiDetector
@@ -15,7 +16,6 @@ from consumer.alerts.hysteresis import RED, level_of
 from consumer.alerts.kinship import Kinship
 from consumer.alerts.lookback import Trace
 from consumer.alerts.relevance import Judgement, Relevance
-from consumer.alerts.scan import ClosedBucket
 from consumer.alerts.thresholds import Thresholds
 from consumer.state.alerts import WHOLE_MODEL, Alert, Lead, Subject
 from sketches.layout import ALL

@@ -1,6 +1,5 @@
 """Runs the detectors on closed buckets, and decides the drift alerts of one model."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
@@ -9,26 +8,25 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from consumer.alerts.closed_bucket import ClosedBucket
 from consumer.alerts.detectors import ON_BUCKETS
 from consumer.alerts.detectors.cusum import CusumDetector
 from consumer.alerts.detectors.on_buckets import BucketDetector
 from consumer.alerts.dispatcher import Dispatcher
 from consumer.alerts.episodes import DispatchState, Episodes, Stale
 from consumer.alerts.relevance import Relevance
-from consumer.alerts.scan import ClosedBucket, DetectorState, KnownAlerts, Scan, Tracks
+from consumer.alerts.scan import Scan
 from consumer.alerts.span import Span
 from consumer.alerts.thresholds import PsiThresholds, Thresholds
+from consumer.alerts.tracks import DetectorState, KnownAlerts, Tracks
 from consumer.config.spec import ModelSpec
 from consumer.state.alerts import AlertTracker
 from consumer.state.counters import PREFIX
 from consumer.state.known_events import KnownEvent
 from consumer.state.learning import Lesson
 from consumer.state.packing import pack, unpack
-from consumer.state.results import ResultPoint, append_results
-from consumer.store.transaction import Transaction
 from sketches.columns import Flags, Floats
 from sketches.layout import content_id
-from sketches.psi import contributions, events_needed
 from sketches.windows import Buckets, EarlierBuckets
 
 POLICY = f"{PREFIX}policy"
@@ -202,37 +200,3 @@ def carried_policy(saved: bytes, old: ModelSpec, new: ModelSpec) -> bytes:
     if old.bucket == new.bucket:
         return saved
     return pack(_Saved("", dispatch=unpack(saved, _Saved).dispatch.rebucketed(old.bucket, new.bucket)))
-
-
-def record_results(
-    transaction: Transaction, span: Span, policy: DriftPolicy, cusum: Floats, kept: int | None
-) -> None:
-    """For charts: a dozen points for each length of the shortest window."""
-    spec, layout = span.spec, span.spec.layout
-    stride = max(1, min(spec.windows.values()) // 12)
-    rows = np.flatnonzero((np.arange(span.start, span.stop) + 1) % stride == 0)
-    if not len(rows):
-        return
-    baseline = layout.coarsen(spec.watched.baseline.counts)
-    psi = {}
-    for name, window in span.windows.items():
-        counts = window.counts[rows, : layout.coarse.size]
-        enough = layout.coarse.sum(counts) >= events_needed(
-            baseline, layout.coarse, policy.limits(name).yellow[0]
-        )
-        psi[name] = np.where(
-            enough, layout.coarse.sum(contributions(baseline, counts, layout.coarse)), np.nan
-        )
-    events = next(iter(span.windows.values())).events
-    points = [
-        ResultPoint(
-            (span.start + row + 1) * spec.bucket,
-            int(events[row]),
-            {name: values[i].astype("<f4").tobytes() for name, values in psi.items()},
-            cusum[row].astype("<f4").tobytes(),
-        )
-        for i, row in enumerate(rows.tolist())
-    ]
-    append_results(
-        transaction, spec, points, oldest=-math.inf if kept is None else span.stop * spec.bucket - kept
-    )

@@ -2,13 +2,13 @@
 
 from collections.abc import Container
 
+from consumer.alerts.closed_bucket import ClosedBucket
 from consumer.alerts.detectors.cusum import CusumDetector
 from consumer.alerts.detectors.psi import PsiDetector
 from consumer.alerts.episodes import Episode, Episodes, Stale
 from consumer.alerts.explanation import OF_DEFECTS
 from consumer.alerts.hysteresis import RED
 from consumer.alerts.lookback import Trace
-from consumer.alerts.scan import ClosedBucket
 from consumer.state.alerts import Alert, Subject
 
 

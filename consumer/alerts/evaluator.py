@@ -11,9 +11,10 @@ from consumer.alerts.detectors import DRIFT, ON_LABELS
 from consumer.alerts.detectors.interface import reconcile
 from consumer.alerts.detectors.overdue import OverdueDetector
 from consumer.alerts.detectors.volume import VolumeDetector
-from consumer.alerts.drift import POLICY, record_results
+from consumer.alerts.drift import POLICY
 from consumer.alerts.learning.stored import StoredLearning
 from consumer.alerts.performance import PerformancePolicy
+from consumer.alerts.result_points import record_results
 from consumer.alerts.rewind import rewind
 from consumer.alerts.span import Span
 from consumer.alerts.vigil import SHORTEST_LAPSE, LimitsNoter, note_lapses
@@ -34,7 +35,6 @@ from consumer.times import DAY
 from sketches.layout import ALL
 
 HEARTBEAT = "heartbeat"
-
 VERSIONS = "versions"
 _KNOWN_VERSIONS = 50
 _EVENTS_OF_A_VERSION = 20

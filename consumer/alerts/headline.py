@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
+from consumer.alerts.closed_bucket import ClosedBucket
 from consumer.alerts.effect import describe_effect
 from consumer.alerts.explanation import DriftEvidence
 from consumer.alerts.relevance import Relevance
-from consumer.alerts.scan import ClosedBucket
 from consumer.config.parts import without_reference
 from consumer.state.alerts import WHOLE_MODEL, Lead, Subject
 from consumer.text import listed

@@ -1,10 +1,10 @@
 """Which incident a drift signal belongs to. Times are bucket numbers."""
 
+from consumer.alerts.closed_bucket import ClosedBucket
 from consumer.alerts.detectors.psi import PsiDetector
 from consumer.alerts.detectors.worsening import WorseningDetector
 from consumer.alerts.episodes import Episode, Episodes
 from consumer.alerts.lookback import Trace
-from consumer.alerts.scan import ClosedBucket
 from consumer.state.alerts import WHOLE_MODEL, Subject
 
 _ONSET_ERROR = 2

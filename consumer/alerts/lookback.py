@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consumer.alerts.scan import ClosedBucket
+from consumer.alerts.closed_bucket import ClosedBucket
 from consumer.state.alerts import Subject
 
 _DOUBT = 2.5

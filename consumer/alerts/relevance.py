@@ -13,6 +13,7 @@ from consumer.alerts.thresholds import Thresholds
 from consumer.state.alerts import WHOLE_MODEL, Subject
 from consumer.state.known_events import KnownEvent
 from consumer.times import HOUR
+from sketches.columns import Floats, Integers
 from sketches.derived.joint import DISTANCE
 from sketches.layout import ALL
 
@@ -156,19 +157,22 @@ class Relevance:
         if subject.segment == ALL:
             return False
         (usual, own), whole = evidence.counts(subject), evidence.counts(subject._replace(segment=ALL))[1]
-        top, rest = int(np.argmax(own)), whole - own
-        is_collapsed = own[top] >= _COLLAPSED * max(own.sum(), least) and usual[top] <= usual.sum() / 2
-        return bool(is_collapsed and rest[top] < rest.sum() / 2)
+        top, rest = _filled_bin(usual, own, least, usual_share=0.5), whole - own
+        return top is not None and bool(rest[top] < rest.sum() / 2)
 
     def _is_frozen(self, subject: Subject, evidence: DriftEvidence, bucket: int) -> bool:
         """`quality` does not see a number that is stuck within its range."""
         has_lasted = (bucket + 1 - evidence.start) * self.spec.bucket >= _FROZEN_FOR
         if not (has_lasted and subject.segment == ALL and subject.feature in self.spec.layout.numeric):
             return False
-        usual, own = evidence.counts(subject)
-        top = int(np.argmax(own))
-        is_full = own[top] >= _COLLAPSED * max(own.sum(), _LEAST_TO_COLLAPSE)
-        return bool(is_full and usual[top] <= _SPREAD_OUT * usual.sum())
+        return _filled_bin(*evidence.counts(subject), _LEAST_TO_COLLAPSE, _SPREAD_OUT) is not None
 
     def _last_bucket(self, event: KnownEvent) -> int:
         return (event.until - 1) // self.spec.bucket
+
+
+def _filled_bin(usual: Floats, counts: Integers, least: int, usual_share: float) -> int | None:
+    """The bin that holds nearly all of at least so many events, if it usually has no more than this share."""
+    top = int(np.argmax(counts))
+    is_full = counts[top] >= _COLLAPSED * max(counts.sum(), least)
+    return top if is_full and usual[top] <= usual_share * usual.sum() else None

@@ -1,97 +1,24 @@
-"""One pass of the drift detectors over part of a span: the arrays that they share, and their memory."""
+"""One pass of the drift detectors over part of a span: the arrays that they share."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
-from consumer.alerts.bursts import Bursts, BurstState, find_bursts
-from consumer.alerts.explanation import DriftEvidence
+from consumer.alerts.bursts import Bursts, find_bursts
 from consumer.alerts.hysteresis import RED, Hysteresis
 from consumer.alerts.span import Span
-from consumer.alerts.tally import Tally
 from consumer.alerts.thresholds import Thresholds
-from consumer.state.alerts import WHOLE_MODEL, Subject
+from consumer.alerts.tracks import Cells, DetectorState, KnownAlerts, Track
+from consumer.state.alerts import WHOLE_MODEL
 from sketches.columns import Flags, Floats, Indices, Integers
 from sketches.cusum.detector import FULL, CusumPath, CusumState
-from sketches.layout import ALL
 from sketches.versions import LEAST_EVENTS, events_of
 
 _BUSIEST = 1.25
 _LEAST_WEIGHT_OF_BURST = 0.1
 """Days of backlog are more evidence than a busy hour. Any higher, and tenfold traffic would be too."""
-
-
-class DetectorState(msgspec.Struct):
-    """By detector, and for a model version by detector and segment. What is at rest is left out."""
-
-    hysteresis: dict[str, Hysteresis] = msgspec.field(default_factory=dict, name="gates")
-    cusum: dict[str, CusumState] = msgspec.field(default_factory=dict, name="sums")
-    bursts: BurstState = msgspec.field(default_factory=BurstState)
-    watched_from: int | None = None
-    """The first bucket."""
-
-    def copy(self) -> "DetectorState":
-        return DetectorState(
-            dict(self.hysteresis), dict(self.cusum), msgspec.structs.replace(self.bursts), self.watched_from
-        )
-
-    def forget(self, cells: "Cells", subjects: Callable[[Subject], bool], owners: Indices) -> None:
-        """These start from nothing. `owners` holds each chart's cell."""
-        size = len(cells.segments) * len(cells.features)
-        kept = np.array([not subjects(cells.subject(cell)) for cell in range(size)])
-        if latches := self.hysteresis.get(cells.key):
-            self.hysteresis[cells.key] = Hysteresis(
-                latches.on & kept, latches.breached * kept, latches.calmed * kept
-            )
-        if charts := self.cusum.get(cells.key):
-            self.cusum[cells.key] = CusumState(
-                *(own * kept[owners] for own in (charts.level, charts.excess, charts.onset))
-            )
-
-
-class Cells(NamedTuple):
-    """Subjects that are judged side by side: each of these features in each of these segments."""
-
-    detector: str
-    segments: Sequence[str]
-    features: Sequence[str]
-
-    @property
-    def key(self) -> str:
-        return self.detector if self.segments[0] == ALL else f"{self.detector}/{self.segments[0]}"
-
-    def subject(self, cell: int) -> Subject:
-        row, feature = divmod(cell, len(self.features))
-        return Subject(self.features[feature], self.segments[row], self.detector)
-
-    def spread(self, values: Mapping[Subject, int]) -> Integers:
-        """By cell, with zero for the others."""
-        spread = np.zeros((len(self.segments), len(self.features)), np.int64)
-        for (feature, segment, detector), value in values.items():
-            if detector == self.detector and segment in self.segments and feature in self.features:
-                spread[self.segments.index(segment), self.features.index(feature)] = value
-        return spread.ravel()
-
-
-class Track(NamedTuple):
-    """Levels, by bucket and cell."""
-
-    cells: Cells
-    levels: Integers
-    breaches: Flags
-    """Whether the threshold of its level is passed in this very bucket."""
-    changed: Flags
-    """By bucket: whether any level differs from the bucket before."""
-    onset: Callable[[int, int], tuple[int, str | None]]
-    """From a position in the scan and a cell: the bucket of the onset, and the window that shows it."""
-
-
-Tracks: TypeAlias = Mapping[str, Sequence[Track]]
-"""By detector."""
 
 
 class VersionCounts(NamedTuple):
@@ -104,15 +31,6 @@ class VersionCounts(NamedTuple):
     retired: Flags
     """By feature, like `heard`: the longest window holds enough, and next to none is this version's."""
     heard: Flags
-
-
-class KnownAlerts(NamedTuple):
-    """What a detector with no memory starts from, so that a restart neither ends nor repeats an alert."""
-
-    levels: Mapping[Subject, int]
-    """Of each open alert, as its detector saw it."""
-    onsets: Mapping[Subject, int]
-    """Of those whose CUSUM charts have just been lost."""
 
 
 class Scan:
@@ -256,56 +174,3 @@ class Scan:
         counts, recent, held = counts * is_serving, recent * is_serving, held * is_serving
         retired = (ranges.sum(held) == 0) & self.sufficient[:, : thresholds.indicators.shape[1]]
         return VersionCounts(segment, counts, recent, held, retired, (ranges.sum(counts) > 0) | retired)
-
-
-@dataclass
-class ClosedBucket:
-    """What a drift detector is shown: one bucket of a scan, as it closes."""
-
-    scan: Scan
-    tracks: Tracks
-    step: int
-    _evidence: dict[int, DriftEvidence] = field(default_factory=dict)
-
-    @cached_property
-    def number(self) -> int:
-        return self.scan.start + self.step
-
-    @property
-    def has_left(self) -> bool:
-        """The versions of this reference have left the longest window, as after a rollback."""
-        scan, spec, longest = self.scan, self.scan.thresholds.spec, self.scan.thresholds.longest
-        is_served = spec.version is not None or (spec.parts and scan.windows[longest].events[self.step] > 0)
-        return bool(is_served and not scan.events_in[longest][self.step].any())
-
-    @cached_property
-    def horizon(self) -> int:
-        """The earliest bucket that any replica could look back to, however it cut the spans."""
-        return self.number + 1 - self.scan.thresholds.lookback
-
-    def snapped(self, bucket: int) -> int:
-        """Beyond the longest window, counters are kept only in blocks of history."""
-        exact_from, block = self._exact_from
-        if bucket >= exact_from:
-            return bucket
-        bucket = max(bucket, self.horizon)
-        return min(bucket + -bucket % block, exact_from)
-
-    @cached_property
-    def _exact_from(self) -> tuple[int, int]:
-        """With the buckets in a block of history."""
-        spec = self.scan.thresholds.spec
-        return self.number + 1 - max(spec.windows.values()), spec.history_block // spec.bucket
-
-    def since(self, onset: int) -> DriftEvidence:
-        """The counters from one bucket up to this one."""
-        if (start := min(self.snapped(onset), self.number)) not in self._evidence:
-            scan, stop, burst = self.scan, self.number + 1, int(self.scan.bursts.latest[self.step])
-            self._evidence[start] = DriftEvidence(
-                scan.thresholds, scan.buckets, start, stop, burst, scan.tallied(start, stop)
-            )
-        return self._evidence[start]
-
-    def tally(self, subject: Subject, start: int, stop: int) -> Tally:
-        whole = self.since(start).tally(subject)
-        return whole if stop > self.number else whole - self.since(stop).tally(subject)

@@ -8,7 +8,7 @@ from consumer.counting.commit import Batch, Commit
 from consumer.counting.watermark import Watermark
 from consumer.labels.join import LabelJoin
 from consumer.store.interface import Store
-from consumer.store.transaction import transact
+from consumer.store.transaction import Transaction, transact
 from consumer.times import wall_clock
 
 
@@ -25,10 +25,11 @@ class Pipeline:
 
     def evaluate(self, watermark: Watermark) -> Iterator[Evaluation]:
         """Close the buckets that the watermark has passed, and raise their alerts, a span at a time."""
+
+        def step(transaction: Transaction) -> Evaluation:
+            return self._evaluator.step(transaction, watermark, wall_clock())
+
         done = Evaluation(more=True)
         while done.more:
-            yield (
-                done := transact(
-                    self._store, self._spec.model, lambda t: self._evaluator.step(t, watermark, wall_clock())
-                )
-            )
+            done = transact(self._store, self._spec.model, step)
+            yield done

@@ -30,7 +30,7 @@ FULL = 2**24
 PATIENCE = 3
 _LARGEST_STEP = 2**16
 _STEPS_AT_ONCE = 500_000
-_RECENT = 24
+_DEPTHS = 6, 48
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,10 @@ class CusumPath:
         risen = level.nonzero()[0]
         which = risen if charts is None else charts[risen]
         excess, onset = np.zeros((2, len(level)), np.int64)
-        for depth in (min(step + 1, _RECENT), step + 1):  # Most have been at zero lately.
+        for depth in (
+            *(depth for depth in _DEPTHS if depth <= step),
+            step + 1,
+        ):  # Most have been at zero lately.
             if not len(risen):
                 break
             rows = slice(step + 1 - depth, step + 1)

@@ -7,8 +7,9 @@ from scipy.special import bdtr, bdtrc
 
 from consumer.alerts.detectors.on_buckets import BucketDetector
 from consumer.alerts.explanation import CONTRACT
-from consumer.alerts.scan import Cells, Scan, Track
+from consumer.alerts.scan import Scan
 from consumer.alerts.thresholds import Thresholds
+from consumer.alerts.tracks import Cells, Track
 from sketches.columns import Flags, Integers
 from sketches.derived.contract import KEPT, Contract
 from sketches.layout import ALL

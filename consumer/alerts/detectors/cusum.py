@@ -6,7 +6,8 @@ import numpy as np
 
 from consumer.alerts.daily_swing import is_no_swing
 from consumer.alerts.detectors.on_buckets import CUSUM_CLEARS_AT, BucketDetector
-from consumer.alerts.scan import Cells, Scan, Track
+from consumer.alerts.scan import Scan
+from consumer.alerts.tracks import Cells, Track
 from sketches.columns import Flags, Floats, Indices
 from sketches.cusum.detector import CusumPath
 

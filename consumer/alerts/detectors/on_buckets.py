@@ -4,11 +4,13 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from consumer.alerts.closed_bucket import ClosedBucket
 from consumer.alerts.detectors.interface import Detector, Signal
 from consumer.alerts.explanation import DriftEvidence
 from consumer.alerts.hysteresis import RED
-from consumer.alerts.scan import Cells, ClosedBucket, DetectorState, Scan, Track
+from consumer.alerts.scan import Scan
 from consumer.alerts.thresholds import Thresholds
+from consumer.alerts.tracks import Cells, DetectorState, Track
 from consumer.state.alerts import Subject
 
 CUSUM_CLEARS_AT = 0.5

@@ -7,8 +7,9 @@ import numpy as np
 from consumer.alerts.daily_swing import is_no_swing
 from consumer.alerts.detectors.on_buckets import CUSUM_CLEARS_AT, BucketDetector
 from consumer.alerts.hysteresis import CLEARS_AT
-from consumer.alerts.scan import Cells, Scan, Track
+from consumer.alerts.scan import Scan
 from consumer.alerts.slices import follows_whole
+from consumer.alerts.tracks import Cells, Track
 from sketches.columns import Flags, Floats, Integers
 from sketches.layout import BinRanges
 from sketches.psi import contributions

@@ -8,8 +8,9 @@ from consumer.alerts.defects import DefectRule
 from consumer.alerts.detectors.on_buckets import BucketDetector
 from consumer.alerts.explanation import QUALITY
 from consumer.alerts.hysteresis import CLEARS_AT
-from consumer.alerts.scan import Scan, Track
+from consumer.alerts.scan import Scan
 from consumer.alerts.thresholds import Thresholds
+from consumer.alerts.tracks import Track
 
 _PERSISTS = 2
 

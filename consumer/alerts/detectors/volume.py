@@ -6,7 +6,8 @@ import numpy as np
 
 from consumer.alerts.detectors.on_buckets import CUSUM_CLEARS_AT, BucketDetector
 from consumer.alerts.explanation import DriftEvidence
-from consumer.alerts.scan import Cells, DetectorState, Scan, Track
+from consumer.alerts.scan import Scan
+from consumer.alerts.tracks import Cells, DetectorState, Track
 from consumer.state.alerts import WHOLE_MODEL, Subject
 from sketches.calibration.volume import RATIOS, STOPS
 from sketches.cusum.detector import FULL

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 import msgspec
 import numpy as np
 
+from consumer.alerts.closed_bucket import ClosedBucket
 from consumer.alerts.detectors.cusum import CusumDetector
 from consumer.alerts.detectors.interface import Detector, Signal
 from consumer.alerts.explanation import QUALITY
 from consumer.alerts.lookback import Trace
-from consumer.alerts.scan import ClosedBucket
 from consumer.state.alerts import Alert, Subject
 from sketches.layout import ALL
 

@@ -70,3 +70,12 @@ def test_a_ticket_without_a_disposition_raises_an_alert_until_it_has_one(bench):
         )
     model.close(AFTER)
     assert model.report().alerts == []
+
+
+def test_an_evaluation_that_changes_no_alert_does_not_serialise_them(bench, monkeypatch):
+    model = with_an_outage(bench)
+    model.close(DURING)
+    monkeypatch.delattr(ActiveAlerts, "write")
+    model.now += MINUTE
+    model.close(DURING)
+    assert "red" in exported(model)
