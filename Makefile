@@ -7,7 +7,7 @@ DEMO := .venv-demo
 # The tests start the command hundreds of times, and compiling it afresh would take most of their time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint faults chart bench generate pins
+.PHONY: help demo test lint faults chart installs bench generate pins
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
@@ -29,6 +29,9 @@ faults: $(DEV)/installed ## Run the long form of the fault harness
 
 chart: $(DEV)/installed ## Install the Helm chart with thirty models into a real API server
 	$(DEV)/bin/pytest tests/deploy/in_api_server.py --capture=no $(ARGS)
+
+installs: $(DEV)/installed ## Use the last commit from a wheel and a git URL, on the lowest and newest dependencies
+	$(DEV)/bin/pytest tests/installs.py $(ARGS)
 
 bench: $(DEV)/installed ## Measure speed and memory
 	$(DEV)/bin/python -m benchmarks $(ARGS)
