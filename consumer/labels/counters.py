@@ -1,14 +1,13 @@
 """Performance counters in the store, by slot of time and by line (the whole, a slice, the challenger)."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from consumer.labels.entries import Entries
-from consumer.labels.grouping import distinct
 from consumer.labels.layout import LabelLayout
 from consumer.labels.pages import SparsePages
 from consumer.labels.sparse import SparseCounts
@@ -16,9 +15,7 @@ from consumer.labels.timeline import Arrivals, LabelTimeline
 from consumer.state.labels import EarlierModel
 from consumer.store.transaction import Transaction
 from sketches.columns import Integers
-from sketches.performance.scorer import add_terms
 
-_CELLS_AT_ONCE = 500_000
 _SLOTS_IN_PAGE = 32
 
 
@@ -31,19 +28,15 @@ class CounterPages(SparsePages):
     shape: tuple[int, int, int]
     """Of a page: slots, lines and cells."""
 
-    def add(self, parts: Sequence[tuple[Integers, Entries]]) -> None:
-        """Each part comes with its rows' slots."""
-        slots, height, _ = self.shape
-        paged = [(slot // slots, slot, part) for slot, part in parts if len(slot)]
-        pages = sorted({number for page, _, _ in paged for number in distinct(page).tolist()})
-        for chunk in _groups(pages, max(_CELLS_AT_ONCE // math.prod(self.shape), 1)):
-            counts = np.zeros((chunk[-1] + 1 - chunk[0], *self.shape), np.int64)
-            for page, slot, part in paged:
-                if len(chunk) < len(pages):
-                    inside = (page >= chunk[0]) & (page <= chunk[-1])
-                    slot, part = slot[inside], part.where(inside)
-                add_terms(counts, (slot - chunk[0] * slots) * height + part.line, part.terms)
-            self.add_pages({number: SparseCounts.of(counts[number - chunk[0]]) for number in chunk})
+    def add(self, parts: Sequence[Entries]) -> None:
+        """Each row goes to the slot of its prediction."""
+        (_, height, width), size = self.shape, math.prod(self.shape)
+        amounts: list[tuple[Any, Integers | int]] = []
+        for part in parts:
+            start = (part.made // self.span * height + part.line) * width
+            amounts += [(start + term.cell, term.amount) for term in part.terms]
+        paged = SparseCounts.summed(amounts).paged(size)
+        self.add_pages({page: own._replace(cells=own.cells - page * size) for page, own in paged.items()})
 
     def add_counts(self, times: Integers, counts: Integers) -> None:
         """Counters by line and cell, each to the slot of its time."""
@@ -102,10 +95,8 @@ class PerformanceCounters:
         whole = [part for part in parts if part.is_whole]
         for series, kept in self._kept:
             oldest = (now // series.span - kept) * series.span
-            recent = [
-                part.where(part.made >= oldest) for part in (parts if series is self.periods else whole)
-            ]
-            series.add([(part.made // series.span, part) for part in recent])
+            own = parts if series is self.periods else whole
+            series.add([part.where(part.made >= oldest) for part in own])
 
     def expire(self, now: int) -> None:
         for series, kept in self._kept:
@@ -128,8 +119,8 @@ def earlier_steps(
 def add_to_earlier(
     transaction: Transaction, layout: LabelLayout, model: EarlierModel, parts: Sequence[Entries]
 ) -> None:
-    whole, history = [part for part in parts if part.is_whole], earlier_history(transaction, layout, model)
-    history.add([(part.made // history.span, part) for part in whole])
+    whole = [part for part in parts if part.is_whole]
+    earlier_history(transaction, layout, model).add(whole)
     earlier_steps(transaction, layout, model)[0].add(whole)
 
 
@@ -145,11 +136,3 @@ def _steps(
         Arrivals(transaction, f"{prefix}arrival/", pages.setdefault("arrival", set()), layout),
         LabelTimeline(transaction, f"{prefix}timeline/", pages.setdefault("timeline", set()), layout),
     )
-
-
-def _groups(numbers: list[int], length: int) -> Iterator[list[int]]:
-    """Rising numbers, in parts that each span less than `length`."""
-    while numbers:
-        stop = bisect_left(numbers, numbers[0] + length)
-        yield numbers[:stop]
-        numbers = numbers[stop:]

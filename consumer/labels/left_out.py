@@ -45,7 +45,7 @@ class LeftOut:
 
     def add(self, parts: Sequence[Entries]) -> None:
         for series in self.buckets, self.steps:
-            series.add([(part.made // series.span, part) for part in parts])
+            series.add(parts)
 
     def expire(self, now: int) -> None:
         history = PerformanceCounters.periods_of_history * self._layout.period
