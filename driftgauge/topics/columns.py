@@ -21,7 +21,7 @@ from driftgauge.files.in_memory import InMemory
 from driftgauge.files.json_lines import record_columns
 from driftgauge.files.lists import as_list_cells
 from driftgauge.files.source import CellBatch
-from driftgauge.topics.peek_advice import by_usual_name, commonest, is_usual, list_width
+from driftgauge.topics.places import by_usual_name, commonest, is_usual, list_width
 from driftgauge.topics.reading import TrainingTopic
 from driftgauge.topics.sample import MessageSample, parsed_messages, sample
 from sketches.meaning import PLAIN, Meaning

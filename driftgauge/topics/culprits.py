@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel
@@ -121,7 +122,8 @@ class EventsByBin:
         values = {name: _shown(column, kinds[name]) for name, column in rows.columns.items()}
         is_text = self._spec.settings.format in ("json", "kserve")
         for i, position in enumerate(np.searchsorted(messages.offsets(), rows.offsets).tolist()):
-            body = _MANY_NUMBERS.sub("[…]".encode(), messages.read.value(messages.records[position]) or b"")
+            (value,) = replace(messages, records=messages.records[position : position + 1]).values()
+            body = _MANY_NUMBERS.sub("[…]".encode(), value or b"")
             yield Event(
                 partition=messages.partition.number,
                 offset=int(rows.offsets[i]),

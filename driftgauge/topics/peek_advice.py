@@ -3,36 +3,28 @@
 import re
 import reprlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from consumer.config.columns import ColumnSpec, Role, column_path
 from consumer.config.events import EventSettings
-from consumer.config.paths import PathSteps, Selector, spell_path
-from consumer.decode.timestamps import instants
+from consumer.config.paths import Selector, spell_path
 from consumer.text import listed
-from driftgauge.columns.profile import PLAUSIBLE_TIMES
-from driftgauge.columns.roles import is_path
+from driftgauge.topics.places import (
+    by_name,
+    by_usual_name,
+    commonest,
+    is_usual,
+    list_width,
+    place_of,
+    role_place,
+    time_place,
+)
 from driftgauge.topics.sample import MessageSample, ValuesByPath
 from sketches.columns import INVALID, category, number
 
-_PLAIN_TIME = r"(ce)?(event|prediction)?(ts|time|timestamp|datetime)"
-_USUAL_NAMES = {
-    "plain time": _PLAIN_TIME,
-    "timestamp": _PLAIN_TIME + r"|at|.*(time|timestamp|edat)",
-    "score": r".*scores?|.*probas?|.*probs?|.*probabilit(y|ies)|confidence|predictions",
-    "prediction": r"predict(ion)?|predicted(class|label)?|decision",
-    "model": r"(ce)?(model(name|id)?|inferenceservicename)",
-    "id": r"(event|request|prediction|trace)?(id|uuid)",
-    "any id": r".*id",
-    "version": r"(.*model)?version",
-    "label": r"(true|actual)?(label|outcome|target|class)|y(true)?|actual|(ground)?truth",
-    "challenger": r"(challenger|shadow)(score)?",
-    "holdout": r"(is|in)?holdout",
-}
 _BASE64 = re.compile(r"([\w+/]{4})*[\w+/]{2}[\w+/=]{2}")
 _CONNECT_DECIMALS = (
     "They look like Kafka Connect's decimals, which cannot be read without their scale: set "
@@ -90,28 +82,12 @@ def advise(
 def unset_roles(sample: MessageSample, events: EventSettings, wanted: Sequence[ColumnSpec]) -> dict[str, str]:
     """The paths of the time, the id and the version, where the settings lack them."""
     rest = _beside_features(sample, events, wanted)
-    found = {"timestamp": _time_place(rest.context)}
+    found = {"timestamp": time_place(rest.context)}
     if sample.format != "kserve":  # Its id is a request's, which may hold many predictions.
         found |= {role: role_place(rest, role) for role in ("id", "version")}
     return {
         role: spell_path(path) for role, path in found.items() if path and not getattr(events.fields, role)
     }
-
-
-def role_place(sample: MessageSample, role: str, *known: str) -> PathSteps | None:
-    """By the end of a path that is `known`, or else by a usual name. An id must seldom repeat."""
-    places = {
-        path: values
-        for path, values in sample.context.items()
-        if not list_width(values) and (role != "id" or len(set(map(category, values))) * 2 > len(values))
-    }
-    named = (place_of(places, path.rpartition(".")[2]) for path in known)
-    of_model = {path for path in places if role == "version" and "model" in spell_path(path).casefold()}
-    return (
-        next(filter(None, named), None)
-        or by_usual_name(sorted(of_model, key=spell_path), role)
-        or by_usual_name(places, role)
-    )
 
 
 def _beside_features(
@@ -155,16 +131,8 @@ def find_model(advice: SettingsAdvice, sample: MessageSample, model: str | None)
             advice.set_where(place, "predictor", f"The log mixes the components {seen}")
 
 
-def _time_place(places: ValuesByPath) -> PathSteps | None:
-    earliest, latest = PLAUSIBLE_TIMES
-    named = (path for path in places if is_usual(path, "timestamp"))
-    times = [path for path in named if earliest < np.median(instants(places[path])) < latest]
-    plain = [path for path in times if is_usual(path, "plain time")]  # Sooner than `signup_time`.
-    return by_usual_name(plain or times, "timestamp")
-
-
 def find_timestamp(advice: SettingsAdvice, places: ValuesByPath) -> None:
-    path = _time_place(places)
+    path = time_place(places)
     if path and spell_path(path) != advice.events.fields.timestamp:
         advice.set_field("timestamp", spell_path(path), f"The time is at `{spell_path(path)}`")
     elif not path and advice.events.fields.timestamp:
@@ -178,9 +146,8 @@ def _find_features(
     # Where a name stands twice, as `time` may, the feature is the one among the other features.
     home = commonest(path[:-1] for path in sorted(sample.inputs, key=len) if path and path[-1] in names)
     at_home = {path: values for path, values in sample.inputs.items() if path[:-1] == home}
-    paths = _by_name(sample.inputs, names) | _by_name(
-        at_home, [n for n in names if (*(home or ()), n) in at_home]
-    )
+    named_at_home = [name for name in names if (*(home or ()), name) in at_home]
+    paths = by_name(sample.inputs, names) | by_name(at_home, named_at_home)
     vectors = [path for path, values in sample.inputs.items() if list_width(values) == len(names) > 1]
     if len(paths) < len(names) / 2 and vectors and lacking.issuperset(names):
         is_sole_tensor = sample.format == "kserve" and len(sample.inputs) == 1
@@ -229,7 +196,7 @@ def _find_output(advice: SettingsAdvice, sample: MessageSample, column: ColumnSp
 def _find_probabilities(advice: SettingsAdvice, sample: MessageSample, columns: list[ColumnSpec]) -> None:
     places, fields = sample.outputs, advice.events.fields
     classes = [key for _, key in sorted(column.of_class for column in columns if column.of_class)]
-    named = _by_name(places, [column.name for column in columns])
+    named = by_name(places, [column.name for column in columns])
     maps = [p[:-1] for p in places if p[:-1] and all((*p[:-1], key) in places for key in classes)]
     lists = [path for path, values in places.items() if list_width(values) == len(classes)]
     if holder := next(iter(maps), None) or by_usual_name(lists, "score") or next(iter(lists), None):
@@ -245,41 +212,3 @@ def _find_probabilities(advice: SettingsAdvice, sample: MessageSample, columns: 
         advice.set_field(
             "paths", fields.paths | apart, f"The class probabilities lie apart ({listed(apart)})"
         )
-
-
-def place_of(places: ValuesByPath, name: str) -> PathSteps | None:
-    spelled = _by_name(places, [name]).get(name)
-    return next((path for path in places if spell_path(path) == spelled), None)
-
-
-def _by_name(places: ValuesByPath, names: Iterable[str]) -> dict[str, str]:
-    """For each name, the shortest path that ends in it, or failing that in another spelling of it."""
-    exact: dict[str, str] = {}
-    similar: dict[str, str] = {}
-    for path in sorted(filter(is_path, map(spell_path, places)), key=len, reverse=True):
-        keys = path.split(".")
-        exact |= {".".join(keys[start:]): path for start in range(len(keys))}
-        similar[_squeezed(keys[-1])] = path
-    return {name: found for name in names if (found := exact.get(name) or similar.get(_squeezed(name)))}
-
-
-def by_usual_name(places: Iterable[PathSteps], role: str) -> PathSteps | None:
-    usual = (path for path in places if is_usual(path, role) and is_path(spell_path(path)))
-    return min(usual, key=lambda path: len(spell_path(path)), default=None)
-
-
-def is_usual(path: PathSteps, role: str) -> bool:
-    return bool(path and re.fullmatch(_USUAL_NAMES[role], _squeezed(str(path[-1]))))
-
-
-def _squeezed(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()
-
-
-def list_width(values: list[Any]) -> int:
-    """The usual length of the lists at a place, or zero where it holds plain values."""
-    return commonest(len(value) if isinstance(value, list) else 0 for value in values) or 0
-
-
-def commonest(items: Iterable[Any]) -> Any:
-    return next((item for item, _ in Counter(items).most_common(1)), None)

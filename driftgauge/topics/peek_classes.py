@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from consumer.config.paths import spell_path
-from driftgauge.topics.peek_advice import list_width
+from driftgauge.topics.places import list_width
 from driftgauge.topics.sample import ValuesByPath
 from sketches.columns import numbers
 

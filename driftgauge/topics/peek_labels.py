@@ -7,16 +7,8 @@ from consumer.config.events import EventSettings
 from consumer.config.labels import LabelTopic
 from consumer.config.model import ModelSettings
 from consumer.config.paths import PathSteps, spell_path
-from driftgauge.topics.peek_advice import (
-    SettingsAdvice,
-    by_usual_name,
-    find_model,
-    find_timestamp,
-    is_usual,
-    list_width,
-    place_of,
-    role_place,
-)
+from driftgauge.topics.peek_advice import SettingsAdvice, find_model, find_timestamp
+from driftgauge.topics.places import by_usual_name, is_usual, list_width, place_of, role_place
 from driftgauge.topics.sample import MessageSample
 
 LABEL_COLUMNS = ColumnSpec("@id", "categorical", "id"), ColumnSpec("@label", "categorical", "label")
