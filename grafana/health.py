@@ -7,10 +7,9 @@ from grafana_foundation_sdk.models import dashboard as kinds
 from consumer.outputs.view import LEVELS
 from driftgauge.provision.links import DIAGNOSIS, HEALTH
 from grafana import listings, parts
-from grafana.parts import agreed, line, now
+from grafana.parts import agreed, line, now, select
 
-_MODELS = parts.chosen("model")
-_UNEXPECTED = parts.select("incident", expected="false")
+_UNEXPECTED = select("incident", expected="false")
 _ASPECTS = {
     "inputs": "Alerts on the model's features.",
     "score": "Alerts on its score and its prediction.",
@@ -22,8 +21,8 @@ _ASPECTS = {
 def _lights(aspect: str) -> stat.Panel:
     # A model that is silent keeps its tile: one that vanished would leave only green ones.
     silent = LEVELS.index("red" if aspect == "freshness" else "insufficient")
-    known = f"driftgauge:expected{{{_MODELS}}} or last_over_time(driftgauge_fresh{{{_MODELS}}}[1d])"
-    lit = agreed("model", f'driftgauge_light{{{_MODELS}, aspect="{aspect}"}}')
+    known = f"driftgauge:expected{{{parts.chosen('model')}}} or last_over_time({select('fresh')}[1d])"
+    lit = agreed("model", select("light", aspect=aspect))
     expression = f"{lit} or {silent} * group by (model) ({known})"
     panel = stat.Panel()
     parts.describe(panel, aspect.capitalize(), _ASPECTS[aspect], [now(expression, "{{model}}")], "none", 6)
@@ -44,12 +43,12 @@ def build() -> dashboard.Dashboard:
     worst = parts.chart(
         "Highest PSI",
         "Of any feature, for each window. A gap is too little data.",
-        line(agreed("model, window", f'driftgauge_psi{{{_MODELS}, segment="all"}}'), "{{model}}, {{window}}"),
+        line(agreed("model, window", select("psi", segment="all")), "{{model}}, {{window}}"),
     )
     traffic = parts.chart(
         "Predictions counted",
         "By the wall clock, so a catch-up shows as a peak.",
-        line(agreed("model", f"rate(driftgauge_events_total{{{_MODELS}}}[$__rate_interval])"), "{{model}}"),
+        line(agreed("model", f"rate({select('events_total')}[$__rate_interval])"), "{{model}}"),
         unit="cps",
     )
     course = parts.chart(
@@ -57,7 +56,7 @@ def build() -> dashboard.Dashboard:
         "How many were open, without those that a known event explains.",
         line(
             f"count by (severity) ({agreed('model, incident, severity', _UNEXPECTED)}) "
-            f'or label_replace(0 * max({parts.select("fresh")} == 1), "severity", "red", "", "")',
+            f'or label_replace(0 * max({select("fresh")} == 1), "severity", "red", "", "")',
             "{{severity}}",
         ),
         width=24,

@@ -45,7 +45,7 @@ class Exposition:
 
 
 def gzipped(parts: Iterable[bytes]) -> bytes:
-    """The quickest level shrinks a scrape eightfold. The default takes several times as long."""
+    """The quickest level already shrinks a scrape ninefold."""
     packer = zlib.compressobj(1, wbits=_GZIP)
     return b"".join([*map(packer.compress, parts), packer.flush()])
 

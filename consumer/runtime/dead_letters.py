@@ -30,10 +30,8 @@ class DeadLetters:
             for messages in batches:
                 read = messages.read
                 for record in messages.records:
-                    if reason := reasons.get(read.offset(record)):
-                        origin = (
-                            f"{messages.partition.topic}/{messages.partition.number}/{read.offset(record)}"
-                        )
+                    if reason := reasons.get(offset := read.offset(record)):
+                        origin = f"{messages.partition.topic}/{messages.partition.number}/{offset}"
                         notes = [
                             ("driftgauge_reason", reason.encode()),
                             ("driftgauge_origin", origin.encode()),

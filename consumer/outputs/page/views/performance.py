@@ -32,7 +32,7 @@ def performance_view(visit: Visit) -> Context:
     own = found.overall if segment == ALL else found.segments.get(segment)
     drawn = [
         *charts.performance(labels.watched, points, references[segment], marks, zone, segment),
-        charts.challenger(labels.headline, duel[0], duel[1], zone) if duel else None,
+        charts.challenger(found.shared_measure(labels.headline), duel[0], duel[1], zone) if duel else None,
         charts.coverage(points, zone),
         own and charts.calibration(own, f"last {window}"),
     ]
