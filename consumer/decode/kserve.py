@@ -34,6 +34,7 @@ BODY_KEYS = {Side.REQUEST: ("instances", "inputs"), Side.RESPONSE: ("predictions
 _ROWS: PathSteps = (UNNAMED, Selector.EACH)
 _SOLE_VALUE: PathSteps = (SOLE, Selector.EACH, Selector.ONLY)
 _PROBABILITIES = "predict_proba"
+_PORTION_BYTES = 2**18
 _NO_DATA = msgspec.Raw(b"{}")
 
 
@@ -64,9 +65,11 @@ class KServeFormat:
         kinds = chunk.header(ATTRIBUTE_PREFIX + "type", chunk.batch.members)
         for kind, batch in chunk.batch.groups(kinds).items():
             if kind is None:
-                yield from self._read_structured(chunk, batch)
+                for some in _portions(batch):
+                    yield from self._read_structured(chunk, some)
             elif side := SIDES.get(kind.decode(errors="replace")):
-                yield from self._parts(chunk, self._bodies(chunk, batch, side), side, None)
+                for some in _portions(batch):
+                    yield from self._parts(chunk, self._bodies(chunk, some, side), side, None)
             else:
                 chunk.reject_all(batch, Reason.NOT_AN_INFERENCE)
 
@@ -138,6 +141,14 @@ class _BodyParser:
             if "out of range" in str(error) or b'"datatype"' in text:
                 raise
             return self._as_v1(text)
+
+
+def _portions(batch: MessageGroup) -> Iterator[MessageGroup]:
+    """A chunk is sized for one row a message. Tensors make far more objects, which would leave the cache."""
+    portions = 1 + sum(map(len, batch.values)) // _PORTION_BYTES
+    size = -(-len(batch.values) // portions)
+    for start in range(0, len(batch.values), size):
+        yield MessageGroup(batch.members[start : start + size], batch.values[start : start + size])
 
 
 def _feature_places(layout: MessageLayout, column: ColumnSpec) -> list[PathSteps]:

@@ -163,3 +163,11 @@ def test_any_message_reads_the_same_alone_as_among_others(messages, fields):
         assert bool(len(alone)) != bool(alone.rejections)
         assert table(together.take(together.offsets == offset)) == table(alone)
         assert dict(together.rejections).get(offset) == dict(alone.rejections).get(0)
+
+
+@pytest.mark.parametrize("structured", [False, True])
+def test_a_batch_of_many_bytes_keeps_its_rows_in_order(structured):
+    requests = [{"inputs": [tensor("amount", [i, i + 0.5])], "id": "x" * 100_000} for i in range(7)]
+    messages = [cloud_event("request", body, structured=structured) for body in requests]
+    rows = decode(messages, [ColumnSpec("amount", "numeric")], format="kserve")
+    assert table(rows) == {"amount": [i / 2 for i in range(14)]}
