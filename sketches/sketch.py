@@ -94,10 +94,6 @@ class Series:
     def between(self, start: int, stop: int) -> "Series":
         return replace(self, **{name: getattr(self, name)[start:stop] for name in (*_ARRAYS, "versions")})
 
-    def take(self, rows: Indices) -> "Series":
-        arrays = {name: getattr(self, name)[rows] for name in _ARRAYS}
-        return replace(self, **arrays, versions=[self.versions[row] for row in rows.tolist()])
-
     def total(self) -> Sketch:
         return Sketch(
             int(self.events.sum()),

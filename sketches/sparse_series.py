@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -33,6 +32,11 @@ class FilledBins:
         return self.places.searchsorted(np.arange(self.shape[0] + 1) * self.shape[1])
 
     @cached_property
+    def sizes(self) -> Indices:
+        """By row."""
+        return self.bounds[1:] - self.bounds[:-1]
+
+    @cached_property
     def bins(self) -> Indices:
         return self.places - self.row_starts(self.shape[1])
 
@@ -41,7 +45,7 @@ class FilledBins:
         return self.spread(np.arange(self.shape[0]) * width)
 
     def spread(self, by_row: Indices) -> Indices:
-        return by_row.repeat(self.bounds[1:] - self.bounds[:-1])
+        return by_row.repeat(self.sizes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +64,16 @@ class SparseSeries:
         filled = FilledBins.of(series.counts)
         sums = series.sums.take(filled.places)
         return cls(series.events, filled, sums, series.moments, series.slices, series.versions)
+
+    def followed_by(self, later: "SparseSeries") -> "SparseSeries":
+        (rows, width), own, others = self.filled.shape, self.filled, later.filled
+        places = np.concatenate([own.places, others.places + rows * width])
+        filled = FilledBins((rows + len(later), width), places, np.concatenate([own.counts, others.counts]))
+        events, sums, moments, slices = (
+            np.concatenate([getattr(self, name), getattr(later, name)])
+            for name in ("events", "sums", "moments", "slices")
+        )
+        return SparseSeries(events, filled, sums, moments, slices, [*self.versions, *later.versions])
 
     def __len__(self) -> int:
         return len(self.events)
@@ -85,22 +99,25 @@ class SparseSeries:
             self.versions[rows],
         )
 
-    def totals(self, starts: Indices) -> Series:
-        """One sketch for each run of sketches. These begin at `starts`, which rise from zero."""
-        filled, shape = self.filled, (len(starts), self.filled.shape[1])
-        bounds = np.append(starts, len(self))
-        runs = np.arange(len(starts)).repeat(bounds[1:] - starts)
-        places = filled.places + filled.spread((runs - np.arange(len(self))) * shape[1])
+    def totals(self, groups: Indices) -> Series:
+        """One sketch for each group. `groups` numbers each sketch's, from zero and without a gap."""
+        filled, order, sizes = self.filled, groups.argsort(kind="stable"), np.bincount(groups)
+        shape, starts = (len(sizes), filled.shape[1]), sizes.cumsum() - sizes
+        places = filled.places + filled.spread((groups - np.arange(len(self))) * shape[1])
         counts, sums = (np.bincount(places, own, shape[0] * shape[1]) for own in (filled.counts, self.sums))
-        versions: list[Mapping[str, Integers]] = [{}] * len(starts)
+        versions: list[Mapping[str, Integers]] = [{}] * len(sizes)
         if any(self.versions):
-            features = self.moments.shape[-1]
-            versions = [merge_versions(self.versions[a:b], features) for a, b in pairwise(bounds.tolist())]
+            members = ([self.versions[i] for i in own.tolist()] for own in np.split(order, starts[1:]))
+            versions = [merge_versions(own, self.moments.shape[-1]) for own in members]
+        slices = np.empty((len(sizes), *self.slices.shape[1:]), np.int64)
+        if slices.size:  # `reduceat` is slow across rows.
+            for total, own in zip(slices, np.split(order, starts[1:]), strict=True):
+                self.slices[own].sum(axis=0, out=total)
         return Series(
-            np.add.reduceat(self.events, starts),
+            np.add.reduceat(self.events[order], starts),
             counts.astype(np.int64).reshape(shape),
             sums.astype(np.float64, copy=False).reshape(shape),
-            merged_moments(self.moments, starts, runs),
-            np.add.reduceat(self.slices, starts),
+            merged_moments(self.moments[order], starts, groups[order]),
+            slices,
             versions,
         )

@@ -206,7 +206,7 @@ class Evaluator:
             self._limits.note(transaction, state, policy)
         record_results(transaction, span, policy, cusum, self._results_kept)
         logged += self._note_versions(transaction, span)
-        if len(rows := np.flatnonzero(np.diff(span.series.filled.bounds))):
+        if len(rows := np.flatnonzero(span.series.filled.sizes)):
             state.filled_until = span.start + int(rows[-1]) + 1
         counters.close(stop, now)
         return logged

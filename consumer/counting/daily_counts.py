@@ -49,8 +49,9 @@ class DailyCounter:
         fine = np.bincount(filled.bins, filled.counts, layout.fine.size).astype(np.int64)
         coarse = np.vstack([layout.coarsen(fine), series.slices.sum(axis=0)])
         starts = numbers[series.events > 0] * length
-        runs = np.split(starts, np.flatnonzero(np.diff(starts) - length >= SHORTEST_SILENCE) + 1)
-        busy = [(int(run[0]), int(run[-1]) + length) for run in runs if len(run)]
+        silences = (starts[1:] - starts[:-1] - length >= SHORTEST_SILENCE).nonzero()[0]
+        firsts, lasts = [*starts[:1], *starts[silences + 1]], [*starts[silences], *starts[-1:]]
+        busy = [(int(first), int(last) + length) for first, last in zip(firsts, lasts, strict=True)]
         with self._changing(day) as counts:
             counts.events += int(series.events.sum())
             counts.late += int(series.events[numbers < self._closed].sum()) if self._closed else 0

@@ -51,19 +51,23 @@ class CountedBlocks(NamedTuple):
         )
 
     def merged(self, ratio: int) -> "CountedBlocks":
-        """Into blocks that are so many times as long. With a ratio of 1, those of one number become one."""
-        numbers, starts = np.unique(np.array(self.numbers) // ratio, return_index=True)
-        if len(numbers) == len(self.numbers):
-            return self._replace(numbers=numbers.tolist())
-        runs = pairwise([*starts.tolist(), len(self.numbers)])
-        offsets = [_joined_offsets(self.offsets[start:stop]) for start, stop in runs]
-        return CountedBlocks(numbers.tolist(), SparseSeries.of(self.series.totals(starts)), offsets)
+        """Into blocks that are so many times as long."""
+        return self._gathered([number // ratio for number in self.numbers], self.series, self.offsets)
 
     def plus(self, later: "CountedBlocks") -> "CountedBlocks":
-        numbers, offsets = np.array([*self.numbers, *later.numbers]), [*self.offsets, *later.offsets]
-        order = np.argsort(numbers, kind="stable")
-        series = SparseSeries.of(Series.concatenate([self.series.dense(), later.series.dense()]).take(order))
-        return CountedBlocks(numbers[order].tolist(), series, [offsets[i] for i in order.tolist()]).merged(1)
+        series = self.series.followed_by(later.series)
+        return self._gathered([*self.numbers, *later.numbers], series, [*self.offsets, *later.offsets])
+
+    @classmethod
+    def _gathered(
+        cls, numbers: list[int], series: SparseSeries, offsets: Sequence[Offsets]
+    ) -> "CountedBlocks":
+        """Those with one number become one."""
+        parts: dict[int, list[Offsets]] = {number: [] for number in sorted(set(numbers))}
+        for number, own in zip(numbers, offsets, strict=True):
+            parts[number].append(own)
+        totals = series.totals(np.searchsorted(list(parts), numbers))
+        return cls(list(parts), SparseSeries.of(totals), list(map(_joined_offsets, parts.values())))
 
 
 class Block(NamedTuple):
@@ -133,14 +137,13 @@ class Counters:
                 self._add(size, added.merged(size) if size > 1 else added)
 
     def _add(self, size: int, added: CountedBlocks) -> None:
-        parts = [added]
         if known := self._stored(size, added.numbers):  # In a backlog, mostly just the first.
             ends = added.numbers[0], known[0], known[-1] + 1, added.numbers[-1] + 1
-            before, among, after = (added.between(*own) for own in pairwise(ends))
-            parts = [before, self._load(size, known).plus(among), after]
-        for part in parts:
-            if part.numbers:
-                self._write(size, part)
+            for start, stop in (ends[:2], ends[2:]):
+                if start < stop:
+                    self._write(size, added.between(start, stop))
+            added = self._load(size, known).plus(added.between(*ends[1:3]))
+        self._write(size, added)
 
     def close(self, stop: int, now: int, *, empty: bool = False) -> None:
         """Close the buckets up to `stop`: roll them up, and expire what is no longer needed."""
@@ -256,7 +259,7 @@ class Counters:
     def _write(self, size: int, blocks: CountedBlocks) -> None:
         """A block that holds nothing has no record."""
         series, keys = blocks.series, self._keys(size, blocks.numbers)
-        holds = (series.events > 0) | (np.diff(series.filled.bounds) > 0)
+        holds = (series.events > 0) | (series.filled.sizes > 0)
         if self._transaction.store.is_upgraded(self._transaction.model):
             is_backlog = len(keys) >= _BACKLOG and size < self.coarse_span
             packed = pack_blocks(series, blocks.offsets, is_backlog=is_backlog)

@@ -8,7 +8,7 @@ from consumer.state.packing import unpack
 from sketches import build_reference
 from sketches.columns import categories
 from sketches.counting import count_groups
-from sketches.sketch import Series
+from sketches.sketch import Series, merge
 from sketches.sparse_series import SparseSeries
 
 SIZES = np.array([1, 0, 70_000, 3, 300, 0, 12])
@@ -53,8 +53,11 @@ def test_the_first_format_is_a_compressed_list_of_whole_arrays():
     assert (events, counts.tolist(), len(sums)) == (3, SERIES.counts[3].tolist(), np.count_nonzero(counts))
 
 
-@pytest.mark.parametrize("starts", [[0], [0, 1, 2, 5, 6], [0, 3]])
-def test_runs_add_up_as_their_sketches_do(starts):
-    runs = zip(starts, [*starts[1:], len(SIZES)], strict=True)
-    expected = Series.stack([SERIES.between(*run).total() for run in runs])
-    assert_alike(SparseSeries.of(SERIES).totals(np.array(starts)), expected, np.testing.assert_allclose)
+@pytest.mark.parametrize("groups", [[0] * 7, [0, 1, 2, 2, 2, 3, 4], [1, 0, 2, 0, 1, 2, 0]])
+def test_groups_add_up_as_their_sketches_do(groups):
+    members = (
+        [SERIES[i] for i, own in enumerate(groups) if own == group] for group in range(max(groups) + 1)
+    )
+    sparse = SparseSeries.of(SERIES)
+    found = sparse.between(0, 3).followed_by(sparse.between(3, 7)).totals(np.array(groups))
+    assert_alike(found, Series.stack(list(map(merge, members))), np.testing.assert_allclose)
