@@ -103,7 +103,10 @@ def test_the_upgrade_keeps_open_alerts_verdicts_and_pending_labels(sample, chang
         expected, found = go_on(fresh), go_on(store)
     assert found.labels.totals["expired"] == found.labels.totals["waiting"] == 0
     assert found.labels.totals == expected.labels.totals
-    assert found.windows["2h"].features["age"] == expected.windows["2h"].features["age"]
+    stored, anew = (dict(report.windows["2h"].features["age"]) for report in (found, expected))
+    # The sample's sums were added up in another order, which shows in their last binary digits.
+    from_sums = {key: pytest.approx(anew[key], rel=1e-13) for key in ("mean", "std", "wasserstein")}
+    assert stored == anew | from_sums
 
 
 def test_its_alerts_are_answered_as_incidents_even_before_the_upgrade(sample):
