@@ -7,27 +7,9 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As the command sets it. It must come
 
 
 def main() -> None:
-    from benchmarks.speed import commands, formats, page, peers, producers, scaling, service
+    from benchmarks.speed.parts import PARTS
 
-    parts = [
-        peers.peers,
-        peers.columns,
-        formats.formats,
-        formats.awkward,
-        service.service,
-        producers.producers,
-        service.replicas,
-        service.labels,
-        service.quiet,
-        scaling.windows,
-        scaling.tenfold,
-        scaling.stored,
-        commands.commands,
-        commands.reading,
-        page.page,
-        service.endurance,
-    ]
-    by_name = {part.__name__: part for part in parts}
+    by_name = {part.__name__: part for part in PARTS}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(by_name)}; default: all")
     parser.add_argument("--repeats", type=int, default=5)

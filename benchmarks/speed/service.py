@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -15,13 +15,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks.speed import events
-from benchmarks.speed.common import Line, as_json, as_rows, in_turn, median_of, spec_for
+from benchmarks.speed.common import Line, as_json, in_turn, median_of, spec_for
 from benchmarks.speed.processes import Cost, cpu_so_far, finish
-from consumer.config.columns import LABEL
 from consumer.config.kafka import KafkaSettings
 from consumer.kafka.connect import open_producer
 from consumer.times import wall_clock
-from driftgauge.reference.performance import with_baseline
 from sketches import Reference
 from sketches.columns import Floats
 from tests.consumer.decode.dirt import DIRT
@@ -48,8 +46,8 @@ class Rig:
     reference: Reference
     command: Sequence[str] = tuple(COMMAND)
 
-    def fill(self, count: int, labels: str | None = None, dirty: bool = False) -> str:
-        """A new topic. With `labels`, every event has an id, and a label in that topic."""
+    def fill(self, count: int, dirty: bool = False) -> str:
+        """A new topic."""
         topic: str = self.kafka.create_topic(partitions=_PARTITIONS)
         for first in range(0, count, _PORTION):
             size, start = (
@@ -57,10 +55,6 @@ class Rig:
                 events.START + first * events.MINUTE // events.WINDOW_ROWS,
             )
             data, spread = events.draw(size, seed=first + 1, start=start), np.arange(size) % _PARTITIONS
-            if labels:
-                data["id"] = np.char.add("prediction-", np.arange(first, first + size).astype(str))
-                truth = {"ts": data["ts"] + events.MINUTE, "id": data["id"], "label": _outcomes(data)}
-                produce(self.kafka.address, labels, as_json(truth), spread)
             values: list[Any] = as_json(data)
             if dirty:
                 values[::10] = (
@@ -152,38 +146,6 @@ def replicas(repeats: int) -> Iterator[Line]:
         )
 
 
-def labels(repeats: int) -> Iterator[Line]:
-    spec, data = spec_for(fields={"label": "label"}), events.draw(events.REFERENCE_ROWS, seed=0)
-    rows = list(as_rows(data | {LABEL: _outcomes(data)}))
-    with rig() as plain:
-        servers = replace(
-            plain, reference=with_baseline(spec.reference, lambda: rows, spec.settings.performance)
-        )
-        label_topics = {
-            count: servers.kafka.create_topic(partitions=_PARTITIONS) for count in (_FEW, _EVENTS)
-        }
-        small, large = (servers.fill(count, labels=topic) for count, topic in label_topics.items())
-        peaks, stored = [], []
-
-        def joined(topic: str, count: int, client: str) -> Cost:
-            settings = {"topic": label_topics[count], "fields": {"timestamp": "ts"}}
-            cost = servers.run(topic, count, client, fields={"timestamp": "ts", "id": "id"}, labels=settings)
-            peaks.append(cost.peak_megabytes)
-            stored.append(servers.redis.call("INFO", "memory")["used_memory"])
-            return cost
-
-        for client in CLIENTS:
-            jobs: dict[str, Job] = {
-                "without": (partial(servers.run, client=client), large, _EVENTS),
-                "with": (partial(joined, client=client), large, _EVENTS),
-            }
-            cost = per_event(jobs, small, repeats)
-            what = f"Speed when every prediction gets a label, on {client}"
-            yield median_of(what, cost["without"] / cost["with"], "{:.0%}")
-        yield median_of("… peak memory", max(peaks), "{:.0f} MB")
-        yield median_of("… Redis for each prediction and its label", max(stored) / _EVENTS, "{:.0f} bytes")
-
-
 def quiet(_: int) -> Iterator[Line]:
     data = events.draw(10 * _QUIET_SECONDS, seed=1)
     with (
@@ -226,7 +188,3 @@ def endurance(_: int) -> Iterator[Line]:
             yield median_of(
                 f"Peak memory through 50 million events, on {client}", cost.peak_megabytes, "{:.0f} MB"
             )
-
-
-def _outcomes(data: events.Data) -> Any:
-    return np.random.default_rng(0).random(len(data["ts"])) < data["score"]

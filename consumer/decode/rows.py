@@ -66,7 +66,10 @@ NO_ID = 0
 
 def identifiers(values: Sequence[object]) -> NDArray[np.uint64]:
     """Raw ids as an `id` column: hashes that are the same in every process, and for 7 and "7"."""
-    if set(map(type, values)) != {str}:
+    kinds = set(map(type, values))
+    if kinds == {int} and max(map(abs, values)) < 2**64:  # type: ignore[arg-type]
+        values = list(map(str, values))
+    elif kinds != {str}:
         values = [value if isinstance(value, str) else category(value) for value in values]
     hashes = np.fromiter(map(xxh3_64_intdigest, map(str.encode, values)), np.uint64, len(values))  # type: ignore[arg-type]
     hashes[hashes == xxh3_64_intdigest(MISSING.encode())] = NO_ID

@@ -376,3 +376,7 @@ def test_the_task_of_a_reference_without_labels(outputs, positive, truth, measur
     service.labels(labels_of(hashed([1, 2, 3]), [START] * 3, truth))
     found = service.finish(START + HOUR).windows["7d"].overall
     assert (found.labelled, getattr(found, measure)) == (3, pytest.approx(value))
+
+
+def test_whole_numbers_are_the_same_ids_as_their_digits():
+    assert identifiers([7, -1, 2**63]).tolist() == identifiers(["7", "-1", str(2**63)]).tolist()

@@ -1,0 +1,41 @@
+"""The parts of the speed benchmark, in the order of docs/performance.md."""
+
+from benchmarks.speed import (
+    backlog,
+    commands,
+    fleet,
+    format_service,
+    formats,
+    labels,
+    page,
+    peers,
+    producers,
+    scaling,
+    service,
+)
+
+PARTS = [
+    peers.peers,
+    peers.columns,
+    producers.producers,
+    labels.labels,
+    format_service.format_service,
+    service.service,
+    formats.formats,
+    formats.awkward,
+    fleet.fleet,
+    backlog.year_of_backlog,
+    service.quiet,
+    service.endurance,
+    service.replicas,
+    scaling.windows,
+    scaling.tenfold,
+    scaling.stored,
+    backlog.backtest,
+    backlog.drill,
+    commands.commands,
+    commands.inputs,
+    commands.library,
+    commands.reading,
+    page.page,
+]
