@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 
 from tests import traffic
-from tests.deployment import Replica
+from tests.consumer.decode.topics import SETTINGS, messages_in, publish
+from tests.deployment import Deployment, Replica
 from tests.stack import wait_until
 
 pytestmark = pytest.mark.timeout(1200)
@@ -44,7 +45,9 @@ def source(request, tmp_path):
 
 
 @pytest.mark.parametrize("dependencies", ["lowest", "newest"])
-def test_it_works_as_installed(source, dependencies, tmp_path, monkeypatch, kafka, topic, redis_server):
+def test_it_works_as_installed(
+    source, dependencies, tmp_path, monkeypatch, kafka, topic, redis_server, registry
+):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setenv("DRIFTGAUGE_KAFKA__BOOTSTRAP_SERVERS", kafka.address)
@@ -86,8 +89,20 @@ def test_it_works_as_installed(source, dependencies, tmp_path, monkeypatch, kafk
     assert "Warning" not in replica.log()
 
     install("aws", "classifier", "fast", "registry")
-    call(python, "-c", "import aws_msk_iam_sasl_signer, consumer.decode.avro, consumer.decode.protobuf")
+    call(python, "-c", "import aws_msk_iam_sasl_signer")
     assert "amount" in call(command, "compare", "train.csv", "today.csv", "--classifier")
     monkeypatch.setenv("DRIFTGAUGE_KAFKA__CLIENT", "confluent")
     (model,) = json.loads(call(command, "run", "--until-caught-up", "--json"))["models"].values()
     assert model["events"] == 6000
+
+    with Deployment(tmp_path / "formats", kafka.address, redis_server.url, "unused") as deployment:
+        models = {
+            name.replace(" ", "-"): deployment.model | own | {"topic": topic()}
+            for name, own in SETTINGS.items()
+        }
+        for name, own in zip(SETTINGS, models.values(), strict=True):
+            publish(kafka.address, own["topic"], messages_in(name, registry, 2000))
+        deployment.settings |= {"models": models, "schema_registry": {"url": registry.url}}
+        deployment.command = [command]
+        deployment.catch_up("json")
+    assert {own["events"] for own in json.loads(deployment.last_run.stdout)["models"].values()} == {2000}
