@@ -13,6 +13,9 @@ from sketches.columns import Categories, Integers
 from sketches.counting import count_groups
 from sketches.sparse_series import SparseSeries
 
+_CELLS_OF_A_FEATURE, _FEATURES_OF_OVERHEAD = 12, 20
+"""A record is held about three times over on its way to the store."""
+
 
 def count_buckets(spec: ModelSpec, rows: Rows, partitions: Integers) -> Iterator[dict[int, BucketCounts]]:
     """Like `count_runs`, as a sketch for each bucket."""
@@ -35,6 +38,12 @@ def count_runs(spec: ModelSpec, rows: Rows, partitions: Integers) -> Iterator[Co
         part = rows.take(chosen)
         columns = {name: column for name, column in part.columns.items() if _holds(spec, side, name)}
         yield from _by_bucket(spec, replace(part, columns=columns), partitions[chosen], side != Side.RESPONSE)
+
+
+def bucket_cells(spec: ModelSpec, rows: Rows) -> int:
+    """The memory, in values of eight bytes, that a commit takes for the buckets after these rows' first."""
+    further = np.count_nonzero(np.diff(np.sort(rows.times // spec.bucket)))
+    return int(further) * _CELLS_OF_A_FEATURE * (len(spec.layout.features) + _FEATURES_OF_OVERHEAD)
 
 
 def _holds(spec: ModelSpec, side: int, name: str) -> bool:

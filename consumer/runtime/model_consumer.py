@@ -13,6 +13,7 @@ from consumer.changes.repeats import read_repeats
 from consumer.config.events import RegistrySettings
 from consumer.config.parts import split_name
 from consumer.config.spec import ModelSpec
+from consumer.counting.buckets import bucket_cells
 from consumer.counting.clocks import partition_clock
 from consumer.counting.commit import Batch
 from consumer.counting.repair import is_readable, repair
@@ -227,6 +228,7 @@ class ModelConsumer:
                 if repeats and repeats.topic == (feed.partition.topic, cursor.stored.topic_id):
                     rows = repeats.removed_from(rows, feed.partition.number)
                 cursor.add(unread, rows, keep_messages=keep)
+                cursor.cells += bucket_cells(self._spec, rows) if feed.stream == "events" else 0
             if unread.obstacle:
                 self.obstacles.meet(feed, unread.end, unread.obstacle)
 
