@@ -17,7 +17,7 @@ _HEADROOMS = (4, 1e-2, 1e-5)
 """As shares of the range. Much of it gives even slots, and little gives slots that widen geometrically."""
 
 
-class _Slots(NamedTuple):
+class _SlotScale(NamedTuple):
     """The leading bits of a positive float rise with its value, so they serve as a slot's number."""
 
     offset: float
@@ -25,7 +25,7 @@ class _Slots(NamedTuple):
     first: int
 
     @classmethod
-    def between(cls, low: float, high: float, headroom: float) -> "_Slots":
+    def between(cls, low: float, high: float, headroom: float) -> "_SlotScale":
         offset = (high - low) * headroom - low
         least, most = (np.array([low, high]) + offset).view(np.int64).tolist()
         dropped_bits = max(((most - least) // _MOST_SLOTS).bit_length(), 1)
@@ -48,7 +48,7 @@ class Lookup:
         self._search = search
         tail = _TAIL_FENCES if len(fences) > 10 * _TAIL_FENCES else 1
         inner = fences[tail:-tail]
-        choices = (_Slots.between(inner[0], inner[-1], headroom) for headroom in _HEADROOMS)
+        choices = (_SlotScale.between(inner[0], inner[-1], headroom) for headroom in _HEADROOMS)
         self._slots = max(choices, key=lambda slots: np.count_nonzero(np.diff(slots.of(inner))))
         passed = self._slots.of(fences).searchsorted(np.arange(self._slots.of(inner)[-1] + 2))
         passed[0] = 0  # It stands for all slots below it too.

@@ -8,7 +8,7 @@ import numpy as np
 
 from consumer.config.paths import Selector
 from consumer.decode.column_reading import ColumnReader
-from consumer.decode.cursor import Cursor, Values, boxed, lists_by_row
+from consumer.decode.cursor import FieldCursor, FieldValues, boxed, lists_by_row
 from consumer.decode.picking import Branch, Picker
 from sketches.columns import Indices, Integers
 
@@ -29,7 +29,7 @@ class AvroColumns(ColumnReader):
         super().__init__(picker)
         self._schema, self._named = schema, named
 
-    def columns(self, cursor: Cursor) -> Values | dict[str, Values]:
+    def columns(self, cursor: FieldCursor) -> FieldValues | dict[str, FieldValues]:
         root, schema = self.picker.root, self._resolved(self._schema)
         try:
             if isinstance(schema, dict) and schema["type"] in RECORDS and not _is_whole(schema, root):
@@ -42,7 +42,7 @@ class AvroColumns(ColumnReader):
     def _resolved(self, schema: Any) -> Any:
         return self._named.get(schema, {"type": schema}) if isinstance(schema, str) else schema
 
-    def _read(self, cursor: Cursor, schema: Any, branch: Branch | None) -> Any:
+    def _read(self, cursor: FieldCursor, schema: Any, branch: Branch | None) -> Any:
         schema = self._resolved(schema)
         if isinstance(schema, list):
             return self._union(cursor, schema, branch)
@@ -51,7 +51,7 @@ class AvroColumns(ColumnReader):
             return boxed(list(map(convert, values.tolist())))
         return values
 
-    def _plain(self, cursor: Cursor, schema: dict[str, Any], branch: Branch | None) -> Any:
+    def _plain(self, cursor: FieldCursor, schema: dict[str, Any], branch: Branch | None) -> Any:
         match kind := schema["type"]:
             case "float" | "double":
                 return cursor.fixed(_FLOATS[kind])
@@ -77,7 +77,9 @@ class AvroColumns(ColumnReader):
         rows = list(zip(*(own.tolist() for own in columns.values()), strict=True))
         return _dicts(repeat(tuple(columns)), rows or [()] * len(cursor))
 
-    def _fields(self, cursor: Cursor, schema: dict[str, Any], branch: Branch | None) -> dict[str, Values]:
+    def _fields(
+        self, cursor: FieldCursor, schema: dict[str, Any], branch: Branch | None
+    ) -> dict[str, FieldValues]:
         columns = {}
         for field in schema["fields"]:
             own = branch if branch is _WHOLE else branch and branch.children.get(field["name"])
@@ -86,7 +88,7 @@ class AvroColumns(ColumnReader):
                 columns[field["name"]] = values
         return columns
 
-    def _union(self, cursor: Cursor, options: list[Any], branch: Branch | None) -> Any:
+    def _union(self, cursor: FieldCursor, options: list[Any], branch: Branch | None) -> Any:
         indexes = cursor.zigzags()
         if (indexes == indexes[0]).all() and 0 <= indexes[0] < len(options):
             return self._read(cursor, options[indexes[0]], branch)
@@ -98,12 +100,12 @@ class AvroColumns(ColumnReader):
                 values[rows] = own
         return values
 
-    def _array(self, cursor: Cursor, items: Any, branch: Branch | None) -> Any:
+    def _array(self, cursor: FieldCursor, items: Any, branch: Branch | None) -> Any:
         if branch:
             is_rows = not branch.targets and branch.children.keys() == {Selector.EACH}
             branch = branch.children[Selector.EACH] if is_rows else _WHOLE
         kind = _FLOATS.get(items["type"]) if isinstance(items, dict) else None
-        pieces: list[tuple[Indices, Values]] = []
+        pieces: list[tuple[Indices, FieldValues]] = []
         for rows, some, counts in _blocks(cursor):
             if kind:
                 width = np.dtype(kind).itemsize
@@ -116,10 +118,10 @@ class AvroColumns(ColumnReader):
                 pieces += [(rows[own], self._read(one, items, branch)) for own, one in _items(some, counts)]
         return branch and boxed(lists_by_row(len(cursor), pieces))
 
-    def _map(self, cursor: Cursor, items: Any, branch: Branch | None) -> Any:
+    def _map(self, cursor: FieldCursor, items: Any, branch: Branch | None) -> Any:
         branch = branch and _WHOLE
-        keys: list[tuple[Indices, Values]] = []
-        values: list[tuple[Indices, Values]] = []
+        keys: list[tuple[Indices, FieldValues]] = []
+        values: list[tuple[Indices, FieldValues]] = []
         for rows, some, counts in _blocks(cursor):
             for own, one in _items(some, counts):
                 keys.append((rows[own], self._read(one, "string", branch)))
@@ -132,18 +134,18 @@ def _is_whole(record: dict[str, Any], branch: Branch) -> bool:
     return bool(branch.targets) or len(branch.keys()) < len(branch.children) or CONVERSION in record
 
 
-def _dicts(keys: Iterable[Sequence[str]], values: Iterable[Sequence[object]]) -> Values:
+def _dicts(keys: Iterable[Sequence[str]], values: Iterable[Sequence[object]]) -> FieldValues:
     return boxed(list(map(dict, map(zip, keys, values))))
 
 
-def _bytes(cursor: Cursor, sizes: Integers, kind: str, branch: Branch | None) -> Any:
+def _bytes(cursor: FieldCursor, sizes: Integers, kind: str, branch: Branch | None) -> Any:
     sizes = cursor.fitting(sizes)
     if not branch:
         return cursor.within(sizes)
     return cursor.texts(sizes) if kind == "string" else cursor.blobs(sizes)
 
 
-def _blocks(cursor: Cursor) -> Iterator[tuple[Indices, Cursor, Integers]]:
+def _blocks(cursor: FieldCursor) -> Iterator[tuple[Indices, FieldCursor, Integers]]:
     """For the first block of each list, the second and so on: who has one, where, and of how many items."""
     rows = np.arange(len(cursor))
     while cursor.worth_a_pass(rows):
@@ -158,7 +160,7 @@ def _blocks(cursor: Cursor) -> Iterator[tuple[Indices, Cursor, Integers]]:
         rows = rows[counts > 0]
 
 
-def _items(cursor: Cursor, counts: Integers) -> Iterator[tuple[Indices, Cursor]]:
+def _items(cursor: FieldCursor, counts: Integers) -> Iterator[tuple[Indices, FieldCursor]]:
     """For the first item of each block, the second and so on: who has one, and where."""
     for done in range(counts.max()):
         if not cursor.worth_a_pass(rows := np.flatnonzero(counts > done)):

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from consumer.decode.cursor import Cursor, Values
+from consumer.decode.cursor import FieldCursor, FieldValues
 from consumer.decode.picking import Picked, Picker
 from sketches.columns import Flags
 
@@ -28,7 +28,7 @@ class ColumnReader(ABC):
         self._pause = 0
 
     @abstractmethod
-    def columns(self, cursor: Cursor) -> Values | dict[str, Values]:
+    def columns(self, cursor: FieldCursor) -> FieldValues | dict[str, FieldValues]:
         """The messages, or their top level by key."""
 
     def pick(self, bodies: Sequence[bytes]) -> ReadByColumn | None:
@@ -42,7 +42,7 @@ class ColumnReader(ABC):
         return read
 
     def read(self, bodies: Sequence[bytes]) -> ReadByColumn | None:
-        columns = self.columns(cursor := Cursor.over(bodies))
+        columns = self.columns(cursor := FieldCursor.over(bodies))
         cursor.finish()
         flags = ~cursor.joined.irregular
         if not (count := np.count_nonzero(flags)):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from consumer.decode.picking import lengths
 from sketches.columns import Flags, Indices, Integers
 
-Values: TypeAlias = NDArray[Any]
+FieldValues: TypeAlias = NDArray[Any]
 """One for each place of a cursor. `tolist` gives them as the format's library would."""
 
 _WORD = 8
@@ -37,7 +37,7 @@ class JoinedMessages:
 
 
 @dataclass(slots=True)
-class Cursor:
+class FieldCursor:
     """Places in messages. No read fails: one that makes no sense marks its message as irregular.
 
     Sizes that come from a message pass through `fitting` before they are used.
@@ -50,7 +50,7 @@ class Cursor:
     ends: Integers
 
     @classmethod
-    def over(cls, bodies: Sequence[bytes]) -> "Cursor":
+    def over(cls, bodies: Sequence[bytes]) -> "FieldCursor":
         sizes = lengths(bodies)
         ends = np.cumsum(sizes)
         return cls(JoinedMessages(bodies), np.arange(len(bodies)), ends - sizes, ends)
@@ -59,16 +59,16 @@ class Cursor:
         return len(self.at)
 
     @contextmanager
-    def among(self, rows: Indices) -> Iterator["Cursor"]:
+    def among(self, rows: Indices) -> Iterator["FieldCursor"]:
         """Some of the places, which are in order. What is read there moves them here too."""
         if len(rows) == len(self):
             yield self
             return
-        some = Cursor(self.joined, self.owners[rows], self.at[rows], self.ends[rows])
+        some = FieldCursor(self.joined, self.owners[rows], self.at[rows], self.ends[rows])
         yield some
         self.at[rows] = some.at
 
-    def within(self, sizes: Integers) -> "Cursor":
+    def within(self, sizes: Integers) -> "FieldCursor":
         """Steps over so many bytes, and gives a cursor for them."""
         starts, self.at = self.at, self.at + sizes
         return replace(self, at=starts, ends=self.at.copy())
@@ -125,19 +125,19 @@ class Cursor:
         numbers = self.varints()
         return (numbers >> 1).view(np.int64) ^ -(numbers & 1).view(np.int64)
 
-    def fixed(self, dtype: str) -> Values:
+    def fixed(self, dtype: str) -> FieldValues:
         values = self._view(dtype, self.at)
         self.at += values.itemsize
         return values
 
-    def runs(self, dtype: str, sizes: Integers) -> Values:
+    def runs(self, dtype: str, sizes: Integers) -> FieldValues:
         """The values in so many bytes from each place, end to end."""
         return np.frombuffer(b"".join(self._cut(self.within(sizes).at, sizes)), dtype)
 
-    def blobs(self, sizes: Integers) -> Values:
+    def blobs(self, sizes: Integers) -> FieldValues:
         return boxed(self._cut(self.within(sizes).at, sizes))
 
-    def texts(self, sizes: Integers) -> Values:
+    def texts(self, sizes: Integers) -> FieldValues:
         """A string that repeats is made once, which also saves hashing it again."""
         starts = self.within(sizes).at
         twins = self._twins(starts, sizes)
@@ -178,7 +178,7 @@ class Cursor:
             same &= word.take(twins) == word
         return np.where(same, twins, rows)
 
-    def _view(self, dtype: str, starts: Integers) -> Values:
+    def _view(self, dtype: str, starts: Integers) -> FieldValues:
         count = len(self.joined.data) - np.dtype(dtype).itemsize + 1
         return np.ndarray(count, dtype, self.joined.data, strides=1)[np.minimum(starts, count - 1)]
 
@@ -189,11 +189,11 @@ class Cursor:
         ]
 
 
-def boxed(values: Sequence[object]) -> Values:
+def boxed(values: Sequence[object]) -> FieldValues:
     return np.fromiter(values, object, len(values))
 
 
-def lists_by_row(size: int, pieces: Sequence[tuple[Indices, Values]]) -> list[list[Any]]:
+def lists_by_row(size: int, pieces: Sequence[tuple[Indices, FieldValues]]) -> list[list[Any]]:
     """Each piece is some items, and the row that each belongs to."""
     if not pieces:
         return [[] for _ in range(size)]

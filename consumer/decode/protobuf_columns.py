@@ -13,7 +13,7 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 
 from consumer.config.paths import PathSteps
 from consumer.decode.column_reading import ColumnReader
-from consumer.decode.cursor import Cursor, Values, boxed, lists_by_row
+from consumer.decode.cursor import FieldCursor, FieldValues, boxed, lists_by_row
 from consumer.decode.layout import Places
 from consumer.decode.picking import Branch, Picker
 from consumer.decode.protobuf_values import ARITHMETIC, WELL_KNOWN, wants_number
@@ -75,7 +75,7 @@ class ProtobufColumns(ColumnReader):
         except _UnfitError:
             return None
 
-    def columns(self, cursor: Cursor) -> dict[str, Values]:
+    def columns(self, cursor: FieldCursor) -> dict[str, FieldValues]:
         return _message(cursor, self._plans)
 
     def _plan(self, descriptor: Any, branch: Branch | None, steps: PathSteps) -> list[_FieldPlan]:
@@ -128,7 +128,7 @@ def _tag(field: Any) -> bytes:
     return bytes([*(bits | 0x80 for bits in low), high])
 
 
-def _message(cursor: Cursor, plans: list[_FieldPlan]) -> dict[str, Values]:
+def _message(cursor: FieldCursor, plans: list[_FieldPlan]) -> dict[str, FieldValues]:
     """Every wanted column, except those within a message that none of these has."""
     columns = {}
     for plan in plans:
@@ -151,7 +151,7 @@ def _default(plan: _FieldPlan) -> object:
     return plan.names[plan.field.default_value] if plan.names else plan.field.default_value
 
 
-def _filled(size: int, default: object, rows: Indices, values: Values | None) -> Values:
+def _filled(size: int, default: object, rows: Indices, values: FieldValues | None) -> FieldValues:
     if values is not None and len(rows) == size:
         return values
     column = np.empty(size, object)
@@ -160,7 +160,7 @@ def _filled(size: int, default: object, rows: Indices, values: Values | None) ->
     return column
 
 
-def _field(cursor: Cursor, plan: _FieldPlan) -> dict[str, Values]:
+def _field(cursor: FieldCursor, plan: _FieldPlan) -> dict[str, FieldValues]:
     if not plan.field.message_type:
         values = _value(cursor, plan)
         return {plan.key: values} if plan.key else {}
@@ -172,7 +172,7 @@ def _field(cursor: Cursor, plan: _FieldPlan) -> dict[str, Values]:
     return {plan.key: ARITHMETIC[plan.field.message_type.full_name](fields)}
 
 
-def _value(cursor: Cursor, plan: _FieldPlan) -> Any:
+def _value(cursor: FieldCursor, plan: _FieldPlan) -> Any:
     kind = plan.field.type
     if plan.field.is_repeated:
         return _floats(cursor, _FLOATS[kind], is_wanted=bool(plan.key))
@@ -189,14 +189,14 @@ def _value(cursor: Cursor, plan: _FieldPlan) -> Any:
     return cursor.texts(sizes) if kind == Field.TYPE_STRING else cursor.blobs(sizes)
 
 
-def _lengths(cursor: Cursor) -> Integers:
+def _lengths(cursor: FieldCursor) -> Integers:
     starts = cursor.at.copy()
     sizes = cursor.varints().view(np.int64)
     cursor.give_up(cursor.at - starts > _LENGTH_BYTES)
     return cursor.fitting(sizes)
 
 
-def _integers(cursor: Cursor, kind: int) -> Values:
+def _integers(cursor: FieldCursor, kind: int) -> FieldValues:
     is_zigzag = kind in (Field.TYPE_SINT32, Field.TYPE_SINT64)
     wide = cursor.zigzags() if is_zigzag else cursor.varints().view(np.int64)
     numbers = wide.astype(_VARINTS[kind])
@@ -204,14 +204,14 @@ def _integers(cursor: Cursor, kind: int) -> Values:
     return numbers
 
 
-def _enum(cursor: Cursor, numbers: Values, plan: _FieldPlan) -> Values:
+def _enum(cursor: FieldCursor, numbers: FieldValues, plan: _FieldPlan) -> FieldValues:
     distinct, codes = np.unique(numbers, return_inverse=True)
     known = plan.field.enum_type.values_by_number
     cursor.give_up(np.array([number not in known for number in distinct.tolist()]).take(codes))
     return boxed(list(map(plan.names.get, distinct.tolist()))).take(codes) if plan.names else numbers
 
 
-def _floats(cursor: Cursor, dtype: str, *, is_wanted: bool) -> Any:
+def _floats(cursor: FieldCursor, dtype: str, *, is_wanted: bool) -> Any:
     counts, rest = np.divmod(_lengths(cursor), width := np.dtype(dtype).itemsize)
     cursor.give_up(rest > 0)
     if not is_wanted:
