@@ -97,7 +97,8 @@ class FileColumns:
         found = cls(data, events, columns, earlier_names(reference) if reference else None)
         found.roles["label"] = found.roles["label"] or found._spare(spellings(on_topic))
         if reference and settings.fields.timestamp and "timestamp" not in found._earlier:
-            unnamed = [name for name in reference.left_out if name.casefold() in _PLAINLY_THE_TIME]
+            taken = {name.casefold() for name in reference.layout.names}
+            unnamed = [name for name in _PLAINLY_THE_TIME if name not in taken]
             found.roles["timestamp"] = found.roles["timestamp"] or found._spare(unnamed)
         return found
 

@@ -114,6 +114,14 @@ def test_a_file_without_times_builds_and_a_feature_is_not_taken_for_them():
     assert "which column is the time?" in refusal("backtest", "m.csv")
 
 
+def test_a_history_is_timed_by_its_plain_column_where_the_training_file_had_no_times():
+    table = {name: flat()[name] for name in ("value", "leak", "p", "y")}
+    start(table)
+    edit(fields={"timestamp": "meta.time", "score": "p"})
+    history = write(Path("b.csv"), table | {"ts": flat()["scored"]})
+    assert result("backtest", history)["models"]["m"]["events"] == ROWS
+
+
 def test_a_missing_column_is_named_both_ways():
     start(table := flat(), "--timestamp", "scored")
     edit(fields=NESTED | {"timestamp": "meta.at"})
