@@ -110,7 +110,12 @@ def built_for_version(
         reference, _ = build(training, own, ReferenceColumns(wanted, recipe, left_out))
         reference = replace(reference, performance=old.performance if topic else None, positive=old.positive)
         spec, notes = with_baselines(
-            name, part_settings(own, reference), reference, training, positive=options.positive
+            name,
+            part_settings(own, reference),
+            reference,
+            training,
+            is_first=False,
+            positive=options.positive,
         )
         return replace(spec, reference=_remembering(spec.reference, old)), notes
 

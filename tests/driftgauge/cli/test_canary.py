@@ -144,6 +144,13 @@ def test_a_monitor_joins_late_labels_after_a_rollback(config):
     assert report.by_version["v2"].labels.totals["joined"] == (data["model_version"] == "v2").sum()
 
 
+def test_a_version_without_times_is_said_to_take_over_what_the_model_knows(config):
+    data = {name: cells for name, cells in events(0, 12, 1).items() if name != "ts"}
+    file = saved(config.parent / "untimed.parquet", data)
+    said = " ".join(run("reference", "build", file, "--for-version", "v2", "-c", config).out.split())
+    assert "swings carries over" in said and "uncalibrated" not in said
+
+
 def test_a_file_of_several_versions_gives_each_its_own_rows_and_columns(config):
     data = events(0, 12, 0.3)
     mixed = saved(config.parent / "mixed.parquet", data)
