@@ -20,7 +20,7 @@ class RedResponse(Section):
 
 class YellowResponse(Section):
     within: Duration = Duration("3d")
-    """A ticket that has no disposition after this long raises an alert of its own."""
+    """An incident that has no verdict after this long raises an alert of its own."""
     action: str = "Find the cause and record a disposition."
     """The response to a ticket, agreed in advance. Each ticket quotes it."""
 
