@@ -1,8 +1,7 @@
 """Runs the detectors on closed buckets, and decides the drift alerts of one model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import compress
 
 import msgspec
 import numpy as np
@@ -153,12 +152,6 @@ class DriftPolicy:
         shape = self.thresholds.indicators.shape
         charts = self._restore(saved)[0].detectors.cusum.get(CusumDetector.name)
         return self.thresholds.cusum.peaks(charts.level).reshape(shape) if charts else np.zeros(shape)
-
-    def judged_by_cusum(self, events: Mapping[str, int]) -> set[str]:
-        """The features for which these many events in the longest window will do."""
-        names, counts = self._spec.layout.names, np.zeros((1, self.thresholds.indicators.cells))
-        counts[0, : len(names)] = [events.get(name, 0) for name in names]
-        return set(compress(names, self.thresholds.is_sufficient(counts)[0]))
 
     def limits(self, window: str) -> PsiThresholds:
         """The thresholds in force."""

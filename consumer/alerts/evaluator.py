@@ -14,6 +14,7 @@ from consumer.alerts.detectors.volume import VolumeDetector
 from consumer.alerts.drift import POLICY
 from consumer.alerts.learning.stored import StoredLearning
 from consumer.alerts.performance import PerformancePolicy
+from consumer.alerts.readings import READINGS, store_readings
 from consumer.alerts.result_points import record_results
 from consumer.alerts.rewind import rewind
 from consumer.alerts.span import Span
@@ -89,10 +90,16 @@ class Evaluator:
             *spec.windows.values(), min(_LONGEST_SILENCE // spec.bucket, _MOST_SILENT_BUCKETS)
         )
 
+    @property
+    def learning(self) -> StoredLearning:
+        return self._learning
+
     def step(self, transaction: Transaction, watermark: Watermark, now: int) -> Evaluation:
         """Close the next span of buckets, if there is one, and keep the alerts' wall-clock duties."""
         spec = self._spec
-        own = (spec.generation + key for key in (evaluation.KEY, TOTALS, POLICY, PROGRESS, parked.KEY))
+        own = (
+            spec.generation + key for key in (evaluation.KEY, TOTALS, POLICY, PROGRESS, READINGS, parked.KEY)
+        )
         transaction.get_many([in_force.KEY, active.KEY, known_events.KEY, HEARTBEAT, *own], guard=False)
         if not in_force.is_in_force(transaction, spec):
             return Evaluation()
@@ -133,6 +140,7 @@ class Evaluator:
         is_stalled = totals.is_stalled(closed, spec.bucket + spec.lateness)
         beat = Heartbeat(now, watermark.lag, watermark.skew, watermark.held_since)
         write_heartbeat(transaction, beat, "behind" if not caught_up else "stalled" if is_stalled else None)
+        store_readings(transaction, spec, closed, lambda: self._learning.policy(transaction))
         return Evaluation(more, tuple(logged))
 
     def _is_watched(self, transaction: Transaction, alert: Alert) -> bool:
@@ -145,7 +153,7 @@ class Evaluator:
         is_version = spec.settings.fields.version and segment.startswith(spec.version_segment(""))
         is_counted = is_version or segment == ALL or segment in spec.layout.slices
         if alert.detector == VolumeDetector.name:
-            return self._learning.policy(transaction).watches_volume
+            return self._learning.watches_volume(transaction)
         return bool(is_counted and (alert.feature == WHOLE_MODEL or alert.feature in spec.layout.names))
 
     def _tell(

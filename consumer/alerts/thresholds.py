@@ -215,7 +215,7 @@ class Thresholds:
         return bool((self.usual_events < self.enough[: self.indicators.shape[1]]).all())
 
     @cached_property
-    def _enough_for_cusum(self) -> Floats:
+    def enough_for_cusum(self) -> Floats:
         """Traffic that is thin by nature never fills a window. CUSUM adds it up for as long as it takes."""
         is_known = self.normal.calibrated & (np.arange(self.indicators.cells) < self.indicators.shape[1])
         usual = max(_THINNEST * self.usual_events, _LEAST_EVENTS)
@@ -224,7 +224,7 @@ class Thresholds:
     def is_sufficient(self, events: Integers | Floats) -> Flags:
         """For CUSUM, by bucket and cell. It weighs its own evidence, so a thin slice will do."""
         slices, features = self.indicators.shape
-        enough = self._enough_for_cusum
+        enough = self.enough_for_cusum
         whole = np.tile(events[:, :features] >= enough[:features], slices)
         return (events >= enough) | (whole & (events >= _LEAST_IN_SLICE) & self.indicators.judged)
 

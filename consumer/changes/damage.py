@@ -17,6 +17,7 @@ from consumer.times import wall_clock
 
 _DISPENSABLE = {
     r"counters/policy": "CUSUM restarts",
+    r"counters/readings": "it is worked out anew",
     r"counters/learn(ing|ed)": "the model calibrates itself anew from its counters",
     r"counters/results(/-?\d+)?": "the charts lose that part of their past",
     r"counters/\w+/\d+/-?\d+": "windows are short of its events until they have moved past them",

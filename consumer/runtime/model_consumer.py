@@ -8,6 +8,7 @@ from functools import partial
 from math import inf
 
 from consumer.alerts.evaluator import HEARTBEAT, read_heartbeat
+from consumer.alerts.learning.stored import StoredLearning
 from consumer.changes.remade import remade_streams
 from consumer.changes.repeats import read_repeats
 from consumer.config.events import RegistrySettings
@@ -88,6 +89,10 @@ class ModelConsumer:
     @property
     def spec(self) -> ModelSpec:
         return self._spec
+
+    @property
+    def learning(self) -> StoredLearning:
+        return self._pipeline.learning
 
     @property
     def topics(self) -> Collection[str]:
@@ -313,7 +318,7 @@ class ModelConsumer:
         deadline = time.monotonic() + _EVALUATION_SECONDS
         for done in self._pipeline.evaluate(watermark):
             log_entries(self._spec.model, done.logged)
-            if time.monotonic() > deadline:
+            if time.monotonic() > deadline or self.learning.is_waiting:
                 return done.more
         return False
 

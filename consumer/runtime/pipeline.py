@@ -17,6 +17,7 @@ class Pipeline:
         self._spec, self._store = spec, store
         self._join = LabelJoin(spec) if spec.baseline else None
         self._evaluator = Evaluator(spec, self._join, keep_all_results=keep_all_results)
+        self.learning = self._evaluator.learning
 
     def commit(self, batches: Sequence[Batch], now: int) -> bool:
         """Count the batches. False, with nothing written, unless they follow on from the checkpoints."""

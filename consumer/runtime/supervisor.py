@@ -172,7 +172,8 @@ class Supervisor:
                         self.fault = obstacle
                 finishing = self._replica.until_caught_up and self._has_caught_up(consumer, extents)
                 if not last and (finishing or consumer.is_evaluator(assigned)):
-                    has_more = consumer.evaluate(observed_at, finishing=finishing)
+                    with self._replica.budget.evaluating(consumer):
+                        has_more = consumer.evaluate(observed_at, finishing=finishing)
                     self.is_finished, is_idle = finishing and not has_more, is_idle and not has_more
                     self._sweep()
         return is_idle

@@ -22,7 +22,7 @@ from consumer.errors import InputError
 from driftgauge.provision.rules import rule_file
 
 _CONFIG_MAP_BYTES = 2**20
-_MEBIBYTES, _MEBIBYTES_A_MODEL = 368, 16
+_MEBIBYTES, _MEBIBYTES_A_MODEL = 320, 3
 _PASSWORD_KEY = re.compile(r"(\w+\.)?\w*password")
 _PASSWORD_URL = re.compile(r"[\w+]+://([^/@]*:[^@]+@|.*[?&]\w*password=)")
 _LABELS = {"app.kubernetes.io/name": "driftgauge", "app.kubernetes.io/component": "file"}

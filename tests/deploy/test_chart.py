@@ -74,7 +74,7 @@ def test_memory_follows_the_models_unless_the_values_name_it(config):
     resources = pod_of(rendered(config, {"resources": {"limits": {"memory": "3Gi"}}}))["containers"][0][
         "resources"
     ]
-    assert resources == {"requests": {"cpu": "250m", "memory": "400Mi"}, "limits": {"memory": "3Gi"}}
+    assert resources == {"requests": {"cpu": "250m", "memory": "326Mi"}, "limits": {"memory": "3Gi"}}
 
 
 def test_pods_roll_when_a_file_changes_and_only_then(config):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import pairwise
 
-from consumer.alerts.drift import DriftPolicy
+from consumer.alerts.readings import PolicyReadings
 from consumer.config.spec import ModelSpec
 from consumer.labels.join import LabelJoin
 from consumer.labels.timeline import TimeRange
@@ -24,10 +24,10 @@ class Archive:
     """For one request. Periods are in event time."""
 
     def __init__(
-        self, transaction: Transaction, spec: ModelSpec, policy: DriftPolicy, join: LabelJoin | None
+        self, transaction: Transaction, spec: ModelSpec, readings: PolicyReadings, join: LabelJoin | None
     ) -> None:
         self.transaction, self.spec, self.join = transaction, spec, join
-        self._policy, self._counters = policy, Counters(transaction, spec)
+        self._readings, self._counters = readings, Counters(transaction, spec)
 
     @cached_property
     def kept(self) -> TimeRange:
@@ -81,7 +81,7 @@ class Archive:
         """With the thresholds of the longest window that fits into the period, or else of the shortest."""
         spec, buckets = self.spec, (period.stop - period.start) // self.spec.bucket
         fitting = [name for name, size in spec.windows.items() if size <= buckets] or list(spec.windows)[:1]
-        return Yardstick(spec.watched, self._policy.limits(fitting[-1]), spec.settings.fields.version)
+        return Yardstick(spec.watched, self._readings.limits(fitting[-1]), spec.settings.fields.version)
 
     def results(self, period: TimeRange, features: Collection[str]) -> PastResults:
         """The latest of them that one reading may hold."""

@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel
 
-from consumer.alerts.drift import DriftPolicy
 from consumer.alerts.learning.caution import can_learn
+from consumer.alerts.readings import PolicyReadings
 from consumer.config.spec import ModelSpec
 from consumer.state.learning import LearningProgress
 from consumer.text import listed
@@ -40,17 +40,15 @@ class LearningReport(BaseModel):
 
 
 def learning_report(
-    spec: ModelSpec, policy: DriftPolicy, progress: LearningProgress | None
+    spec: ModelSpec, readings: PolicyReadings, progress: LearningProgress | None
 ) -> LearningReport | None:
     layout = spec.layout
-    if all(
-        layout.by_compared(spec.calibration.normal.calibrated[: len(layout.names)]).values()
-    ) or not can_learn(spec):
+    if not (readings.needs_lessons and can_learn(spec)):
         return None
     return LearningReport(
         days=progress.days if progress else 0,
         is_complete=progress is not None and progress.due is None,
         next_at=progress.due if progress else None,
-        waiting=[name for name, is_done in layout.by_compared(policy.calibrated[0]).items() if not is_done],
-        is_thin=bool(policy.calibrated.any()) and policy.is_thin,
+        waiting=[name for name, is_done in layout.by_compared(readings.calibrated[0]).items() if not is_done],
+        is_thin=bool(readings.calibrated.any()) and readings.is_thin,
     )

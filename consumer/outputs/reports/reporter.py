@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from consumer.alerts import active, parked
-from consumer.alerts.drift import POLICY, DriftPolicy
+from consumer.alerts.drift import POLICY
 from consumer.alerts.evaluator import HEARTBEAT, read_heartbeat
-from consumer.alerts.learning.stored import StoredLearning
+from consumer.alerts.readings import READINGS, PolicyReadings, read_readings, readings_basis
 from consumer.config.parts import part_name
 from consumer.config.spec import ModelSpec
 from consumer.labels.join import LabelJoin
@@ -125,18 +125,22 @@ class Reporter:
         with self._lock:
             if self.spec is None:
                 return None
-            transaction, (learning, join) = Transaction(self._store, self._model), self._stages(self.spec)
-            return Archive(transaction, self.spec, learning.policy(transaction), join)
+            transaction, spec = Transaction(self._store, self._model), self.spec
+            transaction.get_many(self._keys())
+            return Archive(transaction, spec, self._readings(transaction, spec), self._join(spec))
 
     def _twins(self, incidents: Sequence[Incident]) -> Twins:
         assert self.spec
         lately = (entry.incident for entry in self.latest_entries() if entry.incident)
         return Twins([*lately, *incidents], self.spec.settings)
 
-    def _stages(self, spec: ModelSpec) -> tuple[StoredLearning, LabelJoin | None]:
-        return self._cached(
-            "stages", None, lambda: (StoredLearning(spec), LabelJoin(spec) if spec.baseline else None)
-        )
+    def _join(self, spec: ModelSpec) -> LabelJoin | None:
+        return self._cached("join", None, lambda: LabelJoin(spec) if spec.baseline else None)
+
+    def _readings(self, transaction: Transaction, spec: ModelSpec) -> PolicyReadings:
+        closed = evaluation.read_evaluation(transaction, spec).closed
+        basis = readings_basis(transaction, spec, closed)
+        return self._cached("readings", basis, lambda: read_readings(transaction, spec, closed))
 
     def _entries(self, transaction: Transaction) -> list[monitoring_log.LogEntry]:
         length = monitoring_log.length(transaction)
@@ -152,7 +156,7 @@ class Reporter:
 
     def _keys(self) -> list[str]:
         """Fetched together, so that they are of one moment."""
-        own = evaluation.KEY, TOTALS, POLICY, PROGRESS, parked.KEY, labels.KEY
+        own = evaluation.KEY, TOTALS, POLICY, PROGRESS, READINGS, parked.KEY, labels.KEY
         return [(self.spec.generation if self.spec else "") + key for key in own]
 
     def _cached(self, part: str, as_of: object, compute: Callable[[], T]) -> T:
@@ -162,8 +166,7 @@ class Reporter:
         return self._cache[part][1]  # type: ignore[no-any-return]
 
     def _report(self, transaction: Transaction, spec: ModelSpec) -> ModelReport:
-        learning, join = self._stages(spec)
-        policy = learning.policy(transaction)
+        readings, join = self._readings(transaction, spec), self._join(spec)
         totals, alerts = read_totals(transaction, spec), active.ActiveAlerts.read(transaction)
         state, stored = evaluation.read_evaluation(transaction, spec), in_force.require(transaction)
         closed, is_resumed = state.closed, transaction.get(spec.generation + parked.KEY) is not None
@@ -171,7 +174,7 @@ class Reporter:
         heartbeat, settings = read_heartbeat(transaction), stored.generations[-1].settings
         as_of = transaction.get(spec.generation + evaluation.KEY), totals.late_commits
         windows, versions = self._cached(
-            "windows", as_of, lambda: _windows(Counters(transaction, spec), spec, policy)
+            "windows", as_of, lambda: _windows(Counters(transaction, spec), spec, readings)
         )
         labelled = None
         if join and until is not None:
@@ -186,8 +189,6 @@ class Reporter:
         silence = _silence_allowed(transaction, spec, totals.last_event_at)
         if heartbeat and heartbeat.compared:  # Nothing can be counted while topics are being compared.
             silence += heartbeat.at - (totals.last_event_at or heartbeat.at)
-        key = spec.generation + POLICY
-        cusum = self._cached("cusum", transaction.get(key), lambda: _cusum(transaction, key, policy))
         incidents, longest = self._incidents(transaction, alerts), next(reversed(windows.values()))
         return ModelReport(
             events=totals.events,
@@ -224,8 +225,8 @@ class Reporter:
             score=spec.reference.score,
             outputs=spec.outputs,
             reference_id=stored.generations[-1].reference_id,
-            calibrated=spec.reference.is_calibrated or bool(policy.calibrated.any()),
-            learning=learning_report(spec, policy, read_progress(transaction, spec)),
+            calibrated=spec.reference.is_calibrated or bool(readings.calibrated.any()),
+            learning=learning_report(spec, readings, read_progress(transaction, spec)),
             versions=versions,
             without_reference=self._cached(
                 "strangers", versions, lambda: strangers(transaction, spec, versions)
@@ -233,9 +234,11 @@ class Reporter:
             windows=windows,
             cusum={
                 segment: spec.layout.by_compared(row)
-                for segment, row in zip([ALL, *spec.layout.slices], cusum, strict=True)
+                for segment, row in zip([ALL, *spec.layout.slices], readings.cusum.tolist(), strict=True)
             },
-            judged_by_cusum=policy.judged_by_cusum({n: own.events for n, own in longest.features.items()}),
+            judged_by_cusum=readings.judged_by_cusum(
+                spec, {n: own.events for n, own in longest.features.items()}
+            ),
             labels=labelled,
             incidents=[incident for incident in incidents if incident.resolved_at is None],
             alerts=alerts.open,
@@ -275,13 +278,8 @@ def _silence_allowed(transaction: Transaction, spec: ModelSpec, last_event_at: i
     return until - last_event_at
 
 
-def _cusum(transaction: Transaction, key: str, policy: DriftPolicy) -> list[list[float]]:
-    rows: list[list[float]] = policy.cusum(transaction.decode(key, policy.checked)).tolist()
-    return rows
-
-
 def _windows(
-    counters: Counters, spec: ModelSpec, policy: DriftPolicy
+    counters: Counters, spec: ModelSpec, readings: PolicyReadings
 ) -> tuple[dict[str, WindowReport], list[str]]:
     """With the model versions that they hold."""
     closed, windows, versions = counters.head.closed, {}, dict[str, object]()
@@ -289,11 +287,11 @@ def _windows(
         sketch = Sketch.empty(spec.layout) if closed is None else counters.total(closed - size, closed)
         versions |= without_strays(sketch.versions, spec.layout.coarse)
         window = windows[name] = window_report(
-            spec.watched, sketch, policy.limits(name), spec.settings.fields.version
+            spec.watched, sketch, readings.limits(name), spec.settings.fields.version
         )
         if closed is not None:
             window.start, window.end = (closed - size) * spec.bucket, closed * spec.bucket
-            window.expected_events = policy.expected_events(closed - size, closed)
+            window.expected_events = readings.expected_events[name]
     return windows, list(versions)
 
 

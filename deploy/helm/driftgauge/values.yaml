@@ -27,7 +27,7 @@ envFrom: []
 
 # For one model. `provision` writes the memory for as many as there are.
 resources:
-  requests: {cpu: 250m, memory: 384Mi}
+  requests: {cpu: 250m, memory: 323Mi}
   limits: {memory: 1Gi}
 
 serviceAccount:
