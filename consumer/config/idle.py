@@ -49,8 +49,7 @@ def unfit_stakes(settings: ModelSettings, reference: Reference, in_use: Baseline
 
 def idle_contracts(settings: ModelSettings, reference: Reference) -> Iterator[str]:
     """Why each could never be broken, or never be kept."""
-    references = reference, *reference.versions.values()
-    known = {name for own in references for name in (*own.layout.names, *own.left_out)}
+    known = _known_columns(reference)
     for column, terms in settings.contracts.items():
         key, texts = (
             f"contracts.{column}",
@@ -65,6 +64,22 @@ def idle_contracts(settings: ModelSettings, reference: Reference) -> Iterator[st
                 yield f"{key}: it is watched as one {made.kind}, so its contract can only be `required: true`"
         if texts and column in reference.layout.numeric:
             yield f"{key}: it is read as numbers, so it can never be {texts[0]!r}"
+
+
+def stranded_contracts(settings: ModelSettings, old: Reference, new: Reference) -> Iterator[str]:
+    """Those that require a column which goes with the old reference. It would pass for a new one."""
+    gone = _known_columns(old) - _known_columns(new)
+    for column, terms in settings.contracts.items():
+        if terms.required and column in gone:
+            yield (
+                f"contracts.{column} requires a column that reference {new.id} does not know, "
+                "so every event without it breaks the contract"
+            )
+
+
+def _known_columns(reference: Reference) -> set[str]:
+    references = reference, *reference.versions.values()
+    return {name for own in references for name in (*own.layout.names, *own.left_out)}
 
 
 def dormant(settings: ModelSettings, reference: Reference) -> Iterator[str]:

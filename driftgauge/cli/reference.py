@@ -48,7 +48,7 @@ def build(
     from driftgauge.monitoring_log.known_events import with_stored_events
     from driftgauge.project import connect_if_any, load_model, settings_from_environment, with_brokers
     from driftgauge.reference.init import InitTarget, default_model_name
-    from driftgauge.reference.lifecycle import latest_reference, put_in_force
+    from driftgauge.reference.lifecycle import latest_reference, put_in_force, warnings_of_change
     from driftgauge.reference.rebuilding import built_for_version, first_from_topic, rebuilt
     from driftgauge.reference.tables import init_tables, reference_tables
     from driftgauge.reference.versions import version_named, with_version
@@ -71,17 +71,18 @@ def build(
     file, version = Path(own.reference), None if for_version is None else version_named(for_version)
     with connect_if_any(settings) as store:
         if version is None:
-            versions = latest_reference(store, name, file).versions if file.exists() else {}
-            spec, notes = rebuilt(settings, name, dataset, columns, messages, versions)
+            old = latest_reference(store, name, file) if file.exists() else None
+            spec, notes = rebuilt(settings, name, dataset, columns, messages, old.versions if old else {})
             new, text = spec.reference, "built"
         else:
-            part, whole = part_name(name, version), latest_reference(store, name, file)
-            spec, notes = built_for_version(settings, part, whole, dataset, columns, messages)
-            new = ModelSpec(name, own, with_version(whole, version, spec.reference)).reference
+            part, old = part_name(name, version), latest_reference(store, name, file)
+            spec, notes = built_for_version(settings, part, old, dataset, columns, messages)
+            new = with_version(old, version, spec.reference)
+            ModelSpec(name, own, new).without_idle_settings()
             text = f"built {spec.reference.id} for version {version}"
         text += f" from {spec.reference.origin.source} ({spec.reference.origin.rows:,} rows)"
         change = put_in_force(store, name, file, new, text, author)
-    change.notes += notes
+    change.notes += [*notes, *warnings_of_change(name, own, old, new)]
     show(as_json, change, reference_tables(spec.watched, spec.settings.timezone), *change.sentences())
 
 
@@ -187,13 +188,11 @@ def revert(
 ) -> None:
     """Go back to the previous reference."""
     from driftgauge.project import connect, load_model
-    from driftgauge.reference.lifecycle import put_in_force, retained_if_reachable
+    from driftgauge.reference.lifecycle import go_back
 
     settings, name = load_model(config, model)
     with connect(settings) as store:
-        file, retained = Path(settings.models[name].reference), retained_if_reachable(settings, name)
-        text = "went back to the previous reference"
-        change = put_in_force(store, name, file, None, text, author, retained=retained)
+        change = go_back(settings, store, name, author)
     show(as_json, change, *change.sentences())
 
 
@@ -227,6 +226,7 @@ def remove(
 def _end_canary(
     asked: str, config: Path, model: str | None, author: str | None, as_json: bool, *, has_won: bool
 ) -> None:
+    from consumer.config.idle import stranded_contracts
     from consumer.config.spec import ModelSpec
     from driftgauge.project import connect_if_any, load_model
     from driftgauge.reference.lifecycle import latest_reference, put_in_force
@@ -238,8 +238,9 @@ def _end_canary(
         whole = latest_reference(store, name, Path(own.reference))
         new = (adopted if has_won else without_version)(whole, version)
         text = f"{'adopted' if has_won else 'removed'} the reference of version {version}"
-        change = put_in_force(
-            store, name, Path(own.reference), ModelSpec(name, own, new).reference, text, author
-        )
+        ModelSpec(name, own, new).without_idle_settings()
+        if problem := next(stranded_contracts(own, whole, new), None):
+            raise InputError(f"{problem}: take that out of the settings first")
+        change = put_in_force(store, name, Path(own.reference), new, text, author)
     change.notes = ["Its predictions so far still get their labels. `driftgauge reference revert` goes back."]
     show(as_json, change, *change.sentences())

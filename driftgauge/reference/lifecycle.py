@@ -1,5 +1,6 @@
 """Which reference is in force, and changing it in the store and in its file together."""
 
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,12 @@ from pydantic import BaseModel, Field
 
 from consumer.changes.switch import switch_reference
 from consumer.changes.transition import Retained
+from consumer.config.idle import stranded_contracts
+from consumer.config.model import ModelSettings
 from consumer.config.reference_file import load_reference, save_reference
 from consumer.config.settings import Settings
-from consumer.errors import UnavailableError
+from consumer.config.spec import ModelSpec
+from consumer.errors import DriftgaugeError, InputError, UnavailableError
 from consumer.kafka.connect import open_source
 from consumer.state import in_force, monitoring_log
 from consumer.store.interface import Store
@@ -121,13 +125,36 @@ def put_in_force(
     )
 
 
+def go_back(settings: Settings, store: Store, model: str, author: str | None) -> ReferenceChange:
+    """It is the way out of a mistake, so settings that have moved on since only earn a warning."""
+    own, old = settings.models[model], None
+    with suppress(DriftgaugeError):  # A damaged reference is a reason to go back.
+        old = in_force.reference_in_force(Transaction(store, model))
+    text, retained = "went back to the previous reference", _retained_if_reachable(settings, model)
+    change = put_in_force(store, model, Path(own.reference), None, text, author, retained=retained)
+    new = in_force.read_reference(Transaction(store, model), change.reference_id)
+    change.notes += warnings_of_change(model, own, old, new)
+    return change
+
+
+def warnings_of_change(
+    model: str, settings: ModelSettings, old: Reference | None, new: Reference
+) -> Iterator[str]:
+    try:
+        ModelSpec(model, settings, new).without_idle_settings()
+    except InputError as error:
+        yield f"Warning: until the settings are mended, `driftgauge run` refuses them: {error}."
+    if old:
+        yield from (f"Warning: {problem}." for problem in stranded_contracts(settings, old, new))
+
+
 def latest_reference(store: Store | None, model: str, file: Path) -> Reference:
     """The file's, or what a command has since put in its place."""
     reference = load_reference(file)
     return in_force.successor_of(Transaction(store, model), reference) if store else reference
 
 
-def retained_if_reachable(settings: Settings, model: str) -> Retained:
+def _retained_if_reachable(settings: Settings, model: str) -> Retained:
     """Going back works without Kafka, but only with it can earlier counters be known to catch up."""
     topics = settings.models[model].topics
     with suppress(UnavailableError), closing(open_source(settings.kafka, topics, grouped=False)) as source:

@@ -22,6 +22,7 @@ from consumer.times import HOUR
 from driftgauge.files.rows import open_dataset, read_rows
 from driftgauge.project import load_spec
 from tests.canary import PER_HOUR, START, events, hours_of, initialise, saved
+from tests.changes import deploy_spec
 from tests.command import refusal, result, run
 from tests.consumer.outputs.scenario import scraped
 
@@ -178,6 +179,39 @@ def test_settings_may_name_what_only_one_version_has(config):
     del model["fields"]["version"]
     config.write_text(yaml.safe_dump(settings))
     assert "set fields.version" in run("check", "--offline", "-c", config).out
+
+
+def with_contracts(config, **contracts):
+    settings = yaml.safe_load(config.read_text())
+    settings["models"]["fraud"]["contracts"] = contracts
+    config.write_text(yaml.safe_dump(settings))
+
+
+@pytest.mark.parametrize(("command", "column"), [("adopt", "age"), ("remove", "tenure")])
+def test_a_canary_does_not_end_while_a_contract_names_a_column_that_would_go(config, command, column):
+    before = (config.parent / "fraud.reference.json").read_bytes()
+    for terms in ({"min": -10}, {"required": True}):
+        with_contracts(config, **{column: terms})
+        assert f"contracts.{column}" in refusal("reference", command, "v2", "-c", config)
+    assert (config.parent / "fraud.reference.json").read_bytes() == before
+
+
+def test_a_new_reference_and_going_back_tell_of_contracts_that_they_strand(config, kafka):
+    settings = yaml.safe_load(config.read_text())
+    config.write_text(yaml.safe_dump(settings | {"kafka": {"bootstrap_servers": kafka.address}}))
+    with closing(open_store(str(config.parent / "driftgauge.db"), "driftgauge", create=True)) as store:
+        deploy_spec(store, load_spec(config, None)[1])
+    data = events(0, 4, 1)
+    renamed = saved(config.parent / "new.parquet", data | {"months": data["tenure"]}, ["age", "tenure"])
+    build = "reference", "build", renamed, "--for-version", "v2", "-c", config
+    with_contracts(config, tenure={"min": -10})
+    assert "contracts.tenure" in refusal(*build)
+    with_contracts(config, tenure={"required": True})
+    assert "contracts.tenure requires a column" in result(*build)["notes"][-1]
+    with_contracts(config, months={"min": -10})
+    (warning,) = result("reference", "revert", "-c", config)["notes"]
+    assert "`driftgauge run` refuses them" in warning
+    assert "contracts.months" in warning
 
 
 def test_a_retraining_keeps_a_version_and_its_removal_gives_the_first_file_back(config):
