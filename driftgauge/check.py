@@ -172,7 +172,8 @@ def _uncalibrated(spec: ModelSpec) -> list[str]:
     learned = set(columns[calibrated[1:].any(axis=1)])
     segments = [column for column in columns[judged[1:].any(axis=1)] if column not in learned]
     return [
-        f"not calibrated, so less sensitive for its first days: the {kind} {listed(names)}; "
+        f"not calibrated, so less sensitive for its first days: the {kind}{'s' * (len(set(names)) > 1)} "
+        f"{listed(names)}; "
         "it calibrates itself, or run `driftgauge calibrate` on a file"
         for kind, names in (("feature", features), ("segment", segments))
         if names

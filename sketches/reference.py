@@ -174,8 +174,15 @@ class Reference:
             if name not in known or name in ignore:
                 choices = ", ".join(column for column in known if column not in ignore) or "none"
                 raise ValueError(f"the reference has no slices by {name!r} (it has: {choices})")
-        if joint and (layout.joint is None or set(ignore) & set(layout.joint.columns)):
-            raise ValueError("drift between features needs two numeric features, and none of them ignored")
+        if joint and layout.joint is None:
+            raise ValueError(
+                "drift between features needs a reference that holds it, of two numeric features"
+            )
+        if joint and layout.joint and (used := [name for name in ignore if name in layout.joint.columns]):
+            raise ValueError(
+                f"{used[0]!r} cannot be ignored, since drift between features rests on it: "
+                "turn joint off, or build the reference with --ignore for it"
+            )
         unwanted = () if joint or layout.joint is None else layout.joint.sources
         watched = set(layout.names).difference(ignore, unwanted)
         if not watched:

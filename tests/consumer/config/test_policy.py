@@ -20,6 +20,11 @@ def spec_with(**settings):
     return ModelSpec("m", ModelSettings(reference="", joint=True, **settings), REFERENCE)
 
 
+def test_ignoring_a_feature_that_joint_rests_on_is_refused_with_the_ways_out():
+    with pytest.raises(InputError, match=r"'zip' cannot be ignored.*turn joint off, or build .* --ignore"):
+        spec_with(ignore=["zip"])
+
+
 @pytest.mark.parametrize(
     ("settings", "negligible"),
     [
