@@ -72,7 +72,7 @@ def rebuilt(
             unlabelled = {name: why for name, why in old.left_out.items() if why != NOT_FEATURES["label"]}
             columns = columns_like(old, own)._replace(left_out=unlabelled)
         else:
-            sample = topic_dataset(topic, own)
+            sample = topic_dataset(topic, own, embeddings=options.embedding)
             found = _found(sample, own, old, options, by_role=own.format != "json")
             columns = _columns(sample, found, own, old, options)
         # It is still the model that was validated, so its performance is held to the same mark.
@@ -123,7 +123,8 @@ def built_for_version(
         return built(data)
     with _latest(settings.kafka, own.topic, settings.schema_registry, most) as latest:
         classes = [column for column in input_columns(old) if column.of_class]
-        return built(topic_dataset(latest, own, classes), latest)
+        embeddings = [column.name for column in input_columns(old) if column.kind == "embedding"]
+        return built(topic_dataset(latest, own, classes, [*embeddings, *options.embedding]), latest)
 
 
 def _filled(chunks: Iterator[Rows]) -> tuple[int, set[str]]:

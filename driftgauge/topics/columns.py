@@ -1,6 +1,7 @@
 """A topic's messages as a table in memory, so that their columns are judged as a file's are."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from consumer.config.events import EventSettings
 from consumer.config.paths import PathSteps, spell_path
 from consumer.decode.connect import without_schema
 from consumer.errors import InputError
+from consumer.kafka.messages import Messages
 from consumer.kafka.ranges import newest
 from driftgauge.columns.inference import infer_columns
 from driftgauge.columns.profile import ColumnProfile
@@ -30,28 +32,42 @@ from sketches.vectors import are_embeddings
 _OUTPUTS: tuple[Role, ...] = ("score", "prediction")
 _SAMPLE_MESSAGES = 20_000
 _SAMPLE_BYTES = 64 << 20
+_PARSED_BATCHES, _PARSED_MESSAGES = 10, 100
+"""How much is parsed whole, to find the columns of a format other than JSON."""
 
 
-def guess_columns(found: MessageSample, *, keep_all: bool = False) -> list[ColumnSpec]:
-    """What a reference might hold. With `keep_all`, also the ids and times that stand among the features."""
+def guess_columns(found: MessageSample) -> list[ColumnSpec]:
+    """What a reference might hold."""
     outputs = [role for role in _OUTPUTS if by_usual_name(found.outputs, role)]
     if found.format == "kserve" and found.outputs and not outputs:
         outputs = ["score"]
-    others = {path: values for path, values in found.inputs.items() if not _has_a_role(path)}
-    named = (path for path in others if path and isinstance(path[-1], str))
-    embeddings = {
-        path for path, values in others.items() if list_width(values) and are_embeddings(values[:20])
-    }
-    plain = {path: others[path] for path in named if path in embeddings or not list_width(others[path])}
-    features = _named_features(plain, keep_all)
-    vector = max((others[path] for path in others if path not in plain), key=list_width, default=[])
-    if (width := list_width(vector)) > len(features) and are_embeddings(vector[:20]):
-        features = [ColumnSpec("embedding", "embedding", meaning=Meaning(width=width))]
-    elif width > len(features):
+    features, vector = _features_and_vector(found)
+    if (width := list_width(vector)) > len(features):
         rows = [row for row in vector if isinstance(row, list) and len(row) == width]
         data = _dataset({str(i): [row[i] for row in rows] for i in range(width)})
         features = [ColumnSpec(f"column_{i}", ColumnProfile(data, str(i)).kind) for i in range(width)]
     return features + [ColumnSpec(r, "numeric" if r == "score" else "categorical", r) for r in outputs]
+
+
+def _features_and_vector(
+    found: MessageSample, embeddings: Collection[str] = (), *, keep_all: bool = False
+) -> tuple[list[ColumnSpec], list[Any]]:
+    """Those that have names, and the widest other list, which may hold them without names.
+
+    These lists are `embeddings` whatever they look like. With `keep_all`, ids and times stay among the rest.
+    """
+    others = {path: values for path, values in found.inputs.items() if not _has_a_role(path)}
+    plain = {
+        path: values
+        for path, values in others.items()
+        if path and isinstance(path[-1], str)
+        if not list_width(values) or path[-1] in embeddings or are_embeddings(values[:20])
+    }
+    features = _named_features(plain, keep_all)
+    vector = max((others[path] for path in others if path not in plain), key=list_width, default=[])
+    if (width := list_width(vector)) > len(features) and are_embeddings(vector[:20]):
+        return [ColumnSpec("embedding", "embedding", meaning=Meaning(width=width))], []
+    return features, vector
 
 
 def _has_a_role(path: PathSteps) -> bool:
@@ -83,15 +99,22 @@ def _dataset(columns: Mapping[str, list[Any]]) -> Dataset:
     return Dataset(InMemory("the messages", [CellBatch(rows, cells, 1)]))
 
 
-def topic_dataset(topic: TrainingTopic, events: EventSettings, classes: Sequence[ColumnSpec] = ()) -> Dataset:
+def topic_dataset(
+    topic: TrainingTopic,
+    events: EventSettings,
+    classes: Sequence[ColumnSpec] = (),
+    embeddings: Collection[str] = (),
+) -> Dataset:
     """The model's latest messages. JSON is taken whole.
 
-    Of other formats: the columns that `peek` finds, and the probabilities of these classes.
+    Of other formats: the columns that `peek` finds, these embeddings, and the probabilities of these classes.
     """
     latest = replace(topic, ranges=newest(topic.ranges, _SAMPLE_MESSAGES))
     batches, size = [], 0
     is_json = events.format == "json"
-    for batch in _json_batches(latest, events) if is_json else _decoded_batches(latest, events, classes):
+    for batch in (
+        _json_batches(latest, events) if is_json else _decoded_batches(latest, events, classes, embeddings)
+    ):
         batches.append(batch)
         if (size := size + sum(cells.nbytes for cells in batch.columns.values())) > _SAMPLE_BYTES:
             break
@@ -102,21 +125,29 @@ def topic_dataset(topic: TrainingTopic, events: EventSettings, classes: Sequence
     return Dataset(InMemory(topic.name, batches))
 
 
-def _json_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellBatch]:
+def _own_messages(
+    topic: TrainingTopic, events: EventSettings, most: int = _SAMPLE_MESSAGES
+) -> Iterator[Messages]:
+    """The last of each batch, without those of other models and versions."""
     for messages, rows in topic.decoded(events, []):
-        own = np.flatnonzero(np.isin(messages.offsets(), rows.offsets)).tolist()
-        kept = [replace(messages, records=[messages.records[i] for i in own])] if own else []
-        records = [
-            without_schema(body) for body, _ in parsed_messages(kept, "json", None) if isinstance(body, dict)
-        ]
+        if own := np.flatnonzero(np.isin(messages.offsets(), rows.offsets))[-most:].tolist():
+            yield replace(messages, records=[messages.records[i] for i in own])
+
+
+def _json_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellBatch]:
+    for messages in _own_messages(topic, events):
+        bodies = (body for body, _ in parsed_messages([messages], "json", None))
+        records = [without_schema(body) for body in bodies if isinstance(body, dict)]
         yield CellBatch(len(records), record_columns(records, topic.name, None), 1)
 
 
 def _decoded_batches(
-    topic: TrainingTopic, events: EventSettings, classes: Sequence[ColumnSpec]
+    topic: TrainingTopic, events: EventSettings, classes: Sequence[ColumnSpec], known: Collection[str]
 ) -> Iterator[CellBatch]:
-    fields, found = events.fields, sample(list(topic.reader.read(newest(topic.ranges, 200))), topic.registry)
-    guessed = {c.name: c for c in guess_columns(found, keep_all=True) if c.role == "feature"}
+    if not (own := deque(_own_messages(topic, events, _PARSED_MESSAGES), _PARSED_BATCHES)):
+        return
+    fields, found = events.fields, sample(own, topic.registry)
+    guessed = {column.name: column for column in _features_and_vector(found, known, keep_all=True)[0]}
     features, embeddings = (
         fields.columns or guessed,
         {n: c for n, c in guessed.items() if c.kind == "embedding"},

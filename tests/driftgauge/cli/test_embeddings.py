@@ -6,12 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 import driftgauge
 from consumer.config.reference_file import load_reference
 from consumer.times import DAY
 from driftgauge.files.dataset import Dataset
 from tests.command import refusal, result, run
+from tests.consumer.decode.registry import avro_schema
+from tests.consumer.decode.topics import publish
 from tests.deployment import Deployment, produce
 from tests.traffic import START
 from tests.vectors import Embedder, sentences
@@ -150,3 +153,24 @@ def test_a_new_topic_opens_a_ticket_before_anything_is_learned():
     found = driftgauge.backtest(live.assign(ts=START + np.arange(len(live)) * DAY // rows)).to_dict()
     (incident,) = found["models"]["bot"]["incidents"]
     assert incident["summary"].startswith("vector: ") and incident["fired_at"].startswith("2025-03-04")
+
+
+def test_a_thin_canary_with_another_short_embedding_gets_its_reference_from_avro(kafka, topic, registry):
+    def events(version, width, rows, **more):
+        vectors = Embedder(width, quiet=0).draw(rows).tolist()
+        return [{"v": version, "vector": own, "size": own[0] * 9} | more for own in vectors]
+
+    pd.DataFrame(events("v1", 12, 300)).to_parquet("a.parquet")
+    result("init", "a.parquet", "--model", "m", "--embedding", "vector", "--model-version", "v")
+    settings = yaml.safe_load(Path("driftgauge.yaml").read_text())
+    settings |= {"kafka": {"bootstrap_servers": kafka.address}, "schema_registry": {"url": registry.url}}
+    settings["models"]["m"] |= {"topic": (name := topic()), "format": "avro"}
+    Path("driftgauge.yaml").write_text(yaml.safe_dump(settings))
+    floats = {"type": "array", "items": "float"}
+    types = {"v": "string", "vector": floats, "size": "double"}
+    canary = registry.avro(avro_schema(**types, unused=floats), events("v2", 16, 1000, unused=[0.0] * 9))
+    publish(kafka.address, name, canary + registry.avro(avro_schema(**types), events("v1", 12, 250)))
+    result("reference", "build", "--for-version", "v2")
+    own = load_reference(Path("m.reference.json")).versions["v2"]
+    assert {f.name: f.bins.kind for f in own.layout.inputs} == {"vector": "embedding", "size": "numeric"}
+    assert own.meaning(next(f for f in own.layout.inputs if f.name == "vector")).width == 16
