@@ -30,8 +30,8 @@ faults: $(DEV)/installed ## Run the long form of the fault harness
 chart: $(DEV)/installed ## Install the Helm chart with thirty models into a real API server
 	$(DEV)/bin/pytest tests/deploy/in_api_server.py --capture=no $(ARGS)
 
-installs: $(DEV)/installed ## Use the last commit from a wheel and a git URL, on the lowest and newest dependencies
-	$(DEV)/bin/pytest tests/installs.py $(ARGS)
+installs: $(DEV)/installed ## Install the last commit as users do, and upgrade a running 0.1.0
+	$(DEV)/bin/pytest tests/installs.py tests/upgrade.py $(ARGS)
 
 bench: $(DEV)/installed ## Measure speed and memory
 	$(DEV)/bin/python -m benchmarks $(ARGS)
