@@ -153,5 +153,4 @@ def _hidden(
 
 def _zstd_decode(decompressor: ZstdDecompressor, body: memoryview) -> bytes:
     """The library makes a decompressor for each batch, which takes as long as using it."""
-    with decompressor.stream_reader(body, read_across_frames=True) as reader:
-        return reader.read()
+    return decompressor.decompressobj(read_across_frames=True).decompress(body)
