@@ -37,7 +37,8 @@ def check(
             lines += [f"  {kind}: {text}" for text in texts]
     if any(own.differs for own in checks.values()):
         lines.append(
-            "The files differ from what is in force: deploy them, or undo that with `driftgauge export`."
+            "The files differ from what is in force: deploy them, or undo that with `driftgauge export`, "
+            "which needs --force for a change that was never deployed."
         )
     show(as_json, {"models": checks}, *lines)
     if any(own.errors for own in checks.values()):

@@ -81,7 +81,7 @@ def test_settings_are_set_key_by_key_and_comments_stay(store, kafka, monkeypatch
     monkeypatch.setenv("DRIFTGAUGE_KAFKA__BOOTSTRAP_SERVERS", kafka.address)
     start(store, from_files("fraud"), windows=["2h"], thresholds={"red": 0.4, "yellow": 0.2}, owner="no")
     start(store, from_files("cards"), fields={"timestamp": "meta.time", "version": "v"})
-    assert "`driftgauge export`" in command.run("check").out
+    assert "`driftgauge export`, which needs --force" in " ".join(command.run("check").out.split())
     refused = command.run("export")
     assert refused.status == 2 and "never deployed" in refused.out
     assert Path("driftgauge.yaml").read_text() == SETTINGS
