@@ -20,6 +20,8 @@ from sketches.sampling import Sampler, table_rows
 CHALLENGER = "@challenger"
 """The name of the column of a shadow model's scores."""
 _SAMPLE_ROWS = 500_000
+_SAMPLE_CELLS = 2_000_000
+"""Fewer rows where each has a probability for many classes."""
 _LEAST_SLICE_LABELS = 30
 
 
@@ -50,10 +52,9 @@ class Baseline:
         The rows are weighted if they have a column of weights. `amounts` name the columns that price errors.
         """
         sampler, names = Sampler(table_rows), (*reference.outputs, label, WEIGHT, CHALLENGER)
+        room = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(len(reference.outputs), 1))
         for table in chunks():
-            sampler.add(
-                {name: table[name] for name in table if name in names}, row_count(table), _SAMPLE_ROWS
-            )
+            sampler.add({name: table[name] for name in table if name in names}, row_count(table), room)
         sample = concatenate(sampler.chunks or [{}])
         outputs = model_outputs(reference, sample)
         scorer = fit_scorer(
