@@ -20,7 +20,15 @@ from consumer.decode.layout import MessageLayout, Places, spellings
 from consumer.decode.picking import Nodes, Picker
 from consumer.decode.reasons import Reason
 from consumer.decode.rows import Side
-from consumer.decode.tensors import SOLE, UNNAMED, NamedRows, Tensor, split_objects, split_tensors
+from consumer.decode.tensors import (
+    SOLE,
+    UNNAMED,
+    NamedRows,
+    Tensor,
+    add_batch_dimension,
+    split_objects,
+    split_tensors,
+)
 from sketches.columns import Integers
 
 SIDES = {
@@ -52,6 +60,7 @@ class KServeFormat:
         outside = (target for target in targets if target not in features | answers)
         self._attributes = {target: spell_path(layout.path(target)) for target in outside}
         self._tables = not layout.fields.columns
+        self._embeddings = {layout.columns[one][-1] for one in columns if one.kind == "embedding"}
         self._slots = {name: f"slot{i}" for i, name in enumerate({"type", *self._attributes.values()})}
         fields: list[Any] = [("data", msgspec.Raw, _NO_DATA), ("data_base64", bytes | None, None)]
         fields += [(slot, Any, None) for slot in self._slots.values()]
@@ -102,9 +111,11 @@ class KServeFormat:
         forms = [type(rows[0] if rows and type(rows) is list else rows) for rows in lists]
         for form, (members, alike) in MessageGroup(bodies.members, lists).groups(forms).items():
             if form is Tensor:
+                if self._embeddings and side == Side.REQUEST:
+                    add_batch_dimension(alike, self._embeddings)
                 table = split_tensors(alike, picker.root.children)
             elif form is dict:
-                table = split_objects(alike, self._tables and side == Side.REQUEST)
+                table = split_objects(alike, self._tables and side == Side.REQUEST, self._embeddings)
             else:
                 table = NamedRows({UNNAMED: alike, SOLE: alike}, {})
             picked = picker.pick(alike, table.lists)

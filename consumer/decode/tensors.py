@@ -1,7 +1,7 @@
 """The rows in the bodies of KServe's two protocols, as lists by name with one entry for each message."""
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -101,12 +101,21 @@ def tensor_rows(tensor: Tensor) -> list[Any] | Reason:
     return [data] if count == 1 else [data[start : start + width] for start in range(0, len(data), width)]
 
 
-def split_objects(messages: Nodes, tables: bool) -> NamedRows:
-    """V1, where instances are objects. With `tables`, one that maps names to lists holds several rows."""
+def add_batch_dimension(messages: list[list[Tensor]], embeddings: Container[object]) -> None:
+    """A server that does not batch takes an embedding as a flat tensor, which is one row."""
+    for tensor in flatten(messages):
+        if tensor.name in embeddings and len(tensor.shape) == 1 and _is_vector(tensor.data):
+            tensor.shape = (1, *tensor.shape)
+
+
+def split_objects(messages: Nodes, tables: bool, embeddings: Iterable[object] = ()) -> NamedRows:
+    """V1, where instances are objects. With `tables`, one that maps names to lists holds several rows,
+    unless it holds one vector under the name of an embedding.
+    """
     faults: dict[int, Reason] = {}
     rows = [[body] if type(body) is dict else body for body in messages]
     for position, body in enumerate(rows if tables else ()):
-        if _is_table(body[0]):
+        if _is_table(body[0]) and not any(_is_vector(body[0].get(name)) for name in embeddings):
             try:
                 rows[position] = flatten(map(_table_rows, body))
             except (AttributeError, TypeError, ValueError):
@@ -120,3 +129,7 @@ def _table_rows(table: dict[str, Any]) -> Nodes:
 
 def _is_table(instance: dict[str, Any]) -> bool:
     return type(next(iter(instance.values()), None)) is list and set(map(type, instance.values())) == {list}
+
+
+def _is_vector(data: object) -> bool:
+    return type(data) is list and len(data) > 1 and type(data[0]) in (int, float)

@@ -26,6 +26,7 @@ from consumer.decode.tensors import UNNAMED, Tensor, split_objects, tensor_rows
 from consumer.decode.waiting import SchemaTrouble
 from consumer.errors import InputError, UnavailableError
 from consumer.kafka.messages import Message, Messages
+from sketches.vectors import are_embeddings
 
 ValuesByPath = dict[PathSteps, list[Any]]
 """The values that were seen at each place. A list of plain values counts as one value."""
@@ -185,7 +186,9 @@ def _gather_rows(body: dict[str, Any], side: Side, places: ValuesByPath) -> str:
         return "V2"
     rows = body.get(v1) or body.get(both)
     if isinstance(rows[0] if rows and isinstance(rows, list) else rows, dict):
-        rows = split_objects([rows], tables=side == Side.REQUEST).lists[UNNAMED][0]
+        first = rows[0] if isinstance(rows, list) else rows
+        embeddings = [name for name, value in first.items() if len(first) == 1 and are_embeddings([value])]
+        rows = split_objects([rows], side == Side.REQUEST, embeddings).lists[UNNAMED][0]
     for row in rows[:_FIRST_ROWS] if isinstance(rows, list) else ():
         _gather(_unwrapped(row), () if isinstance(row, dict) else (v1,), places)
     return "V1"

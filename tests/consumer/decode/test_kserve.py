@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from consumer.config.columns import ColumnSpec
 from consumer.decode.rows import Side, identifiers
 from consumer.kafka.messages import Message
+from sketches.meaning import Meaning
 from tests.consumer.decode.messages import START, as_json, cloud_event, decode, table, tensor
 
 WANTED = [
@@ -171,3 +172,22 @@ def test_a_batch_of_many_bytes_keeps_its_rows_in_order(structured):
     messages = [cloud_event("request", body, structured=structured) for body in requests]
     rows = decode(messages, [ColumnSpec("amount", "numeric")], format="kserve")
     assert table(rows) == {"amount": [i / 2 for i in range(14)]}
+
+
+VECTOR = [0.5, 0.25, 2.0]
+
+
+@pytest.mark.parametrize(
+    ("body", "rows"),
+    [
+        ({"instances": [{"vector": VECTOR}]}, 1),
+        ({"instances": [{"vector": VECTOR, "tokens": [7, 8]}] * 2}, 2),
+        ({"instances": [{"vector": [VECTOR] * 2}]}, 2),
+        ({"inputs": [tensor("vector", VECTOR), tensor("amount", [1.0])]}, 1),
+        ({"inputs": [tensor("vector", VECTOR * 2, 2, 3)]}, 2),
+        ({"inputs": [tensor("vector", [str(VECTOR)] * 2)]}, 2),
+    ],
+)
+def test_the_numbers_of_an_embedding_are_not_taken_for_rows(body, rows):
+    wanted = [ColumnSpec("vector", "embedding", meaning=Meaning(width=3))]
+    assert read([cloud_event("request", body)], wanted).columns["vector"].tolist() == [VECTOR] * rows

@@ -20,6 +20,7 @@ from tests.consumer.decode.messages import (
     tensor,
 )
 from tests.consumer.decode.topics import SETTINGS, messages_in
+from tests.vectors import Embedder
 
 WANTED = traffic.spec().drift_columns
 EVENT = {"ts": START, "amount": 20, "age": 40, "visits": 2, "country": "DE", "score": 0.3}
@@ -245,3 +246,9 @@ def test_it_finds_class_probabilities(message, fields):
 def test_without_settings_it_names_the_option_for_class_probabilities(outputs, option):
     advice = peek([{"ts": START, "age": 40} | outputs] * 5, wanted=None).advice
     assert [own.partition("--score ")[2] for own in advice if "3 classes" in own] == [f"{option}."]
+
+
+def test_an_instance_that_holds_only_an_embedding_is_one_event():
+    bodies = ({"instances": [{"vector": own}]} for own in Embedder().draw(5).tolist())
+    reading = peek([cloud_event("request", body) for body in bodies], None).reading
+    assert (reading.events, [(own.kind, own.read) for own in reading.columns]) == (5, [("embedding", 5)])
