@@ -185,8 +185,7 @@ def _gather_rows(body: dict[str, Any], side: Side, places: ValuesByPath) -> str:
                 places.setdefault((tensor.name,), []).extend(map(_unwrapped, own[:_FIRST_ROWS]))
         return "V2"
     rows = body.get(v1) or body.get(both)
-    if isinstance(rows[0] if rows and isinstance(rows, list) else rows, dict):
-        first = rows[0] if isinstance(rows, list) else rows
+    if isinstance(first := rows[0] if rows and isinstance(rows, list) else rows, dict):
         embeddings = [name for name, value in first.items() if len(first) == 1 and are_embeddings([value])]
         rows = split_objects([rows], side == Side.REQUEST, embeddings).lists[UNNAMED][0]
     for row in rows[:_FIRST_ROWS] if isinstance(rows, list) else ():
