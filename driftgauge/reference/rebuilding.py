@@ -74,7 +74,7 @@ def rebuilt(
         else:
             sample = topic_dataset(topic, own, embeddings=options.embedding)
             found = _found(sample, own, old, options, by_role=own.format != "json")
-            columns = _columns(sample, found, own, old, options)
+            columns = _with_durations(_columns(sample, found, own, old, options), old)
         # It is still the model that was validated, so its performance is held to the same mark.
         kept = old.performance if old else None
         return _built(model, own, old, topic, columns, versions, options.positive, kept)
@@ -99,7 +99,8 @@ def built_for_version(
         found = _found(sample, own, old, options, by_role=bool(topic) and own.format != "json")
         names, training = feature_names(sample, own.fields).values(), topic or TrainingDataset(sample, found)
         sliced = own.model_copy(update={"segments": [s for s in own.segments if s in names]})
-        wanted, recipe, left_out = _columns(sample, found, sliced, old, options)
+        columns = _columns(sample, found, sliced, old, options)
+        wanted, recipe, left_out = _with_durations(columns, old) if topic else columns
         events, filled = _filled(training.rows(own, wanted))
         if events < (LEAST_REFERENCE_EVENTS if topic else 1):
             raise InputError(
@@ -245,6 +246,16 @@ def _with_own_bins(columns: ReferenceColumns, old: Reference) -> ReferenceColumn
     numeric = {column.name for column in columns.wanted if column.kind == "numeric"}
     kept = {name: bins for name, bins in old.origin.own_bins.items() if name in numeric}
     return columns._replace(recipe=replace(columns.recipe, own_bins=kept | dict(columns.recipe.own_bins)))
+
+
+def _with_durations(columns: ReferenceColumns, old: Reference | None) -> ReferenceColumns:
+    """Events may hold bare seconds, where files and labels go on spelling durations."""
+    known = {c.name: c.meaning for c in input_columns(old) if c.meaning.form == "seconds"} if old else {}
+    wanted = [
+        own._replace(meaning=known[own.name]) if own.name in known and own.kind == "numeric" else own
+        for own in columns.wanted
+    ]
+    return columns._replace(wanted=wanted)
 
 
 def _chosen_threshold(old: Reference) -> float | None:

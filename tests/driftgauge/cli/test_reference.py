@@ -257,3 +257,12 @@ def test_a_training_file_is_calibrated_on_without_the_version_that_events_have(t
     made = result("init", served, "--timestamp", "ts", "--model-version", "release")
     result("reference", "build", write(tmp_path / "b.parquet", traffic.draw(14_400, per_minute=1)))
     assert load_reference(tmp_path / made["reference_file"]).calibration
+
+
+def test_a_build_from_bare_seconds_in_the_topic_still_reads_durations(site, kafka):
+    data = traffic.draw(1000)
+    site.use_reference(replace(in_file(site), forms={"age": "seconds"}))
+    (site.folder / "driftgauge.yaml").write_text(yaml.safe_dump(site.settings))
+    site.feed(data)
+    result("reference", "build")
+    assert in_file(site).forms["age"] == "seconds"
