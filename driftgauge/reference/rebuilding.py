@@ -67,12 +67,13 @@ def rebuilt(
         return _built(model, own, old, TrainingDataset(data, found), columns, versions, options.positive)
     with _latest(settings.kafka, own.topic, settings.schema_registry, most) as topic:
         topic = replace(topic, without=versions)
-        if old and (versions or own.format != "json"):
+        has_options = replace(options, positive=None) != ColumnOptions()
+        if old and (versions or own.format != "json") and not has_options:
             # The label's name may be only remembered, and is no promise that the topic holds labels.
             unlabelled = {name: why for name, why in old.left_out.items() if why != NOT_FEATURES["label"]}
             columns = columns_like(old, own)._replace(left_out=unlabelled)
         else:
-            sample = topic_dataset(topic, own, embeddings=options.embedding)
+            sample = _sampled(topic, own, old, options)
             found = _found(sample, own, old, options, by_role=own.format != "json")
             columns = _with_durations(_columns(sample, found, own, old, options), old)
         # It is still the model that was validated, so its performance is held to the same mark.
@@ -123,9 +124,22 @@ def built_for_version(
     if data:
         return built(data)
     with _latest(settings.kafka, own.topic, settings.schema_registry, most) as latest:
-        classes = [column for column in input_columns(old) if column.of_class]
-        embeddings = [column.name for column in input_columns(old) if column.kind == "embedding"]
-        return built(topic_dataset(latest, own, classes, [*embeddings, *options.embedding]), latest)
+        return built(_sampled(latest, own, old, options), latest)
+
+
+def _sampled(
+    topic: TrainingTopic, settings: ModelSettings, old: Reference | None, asked: ColumnOptions
+) -> Dataset:
+    """With the old reference's columns, which a guess from the messages might miss."""
+    known = input_columns(old) if old else []
+    embeddings = [*(column.name for column in known if column.kind == "embedding"), *asked.embedding]
+    by_name = [
+        column
+        for column in known
+        if column.name not in embeddings
+        and (column.is_one_of_many or not getattr(settings.fields, column.role))
+    ]
+    return topic_dataset(topic, settings, by_name, embeddings)
 
 
 def _filled(chunks: Iterator[Rows]) -> tuple[int, set[str]]:

@@ -102,18 +102,18 @@ def _dataset(columns: Mapping[str, list[Any]]) -> Dataset:
 def topic_dataset(
     topic: TrainingTopic,
     events: EventSettings,
-    classes: Sequence[ColumnSpec] = (),
+    known: Sequence[ColumnSpec] = (),
     embeddings: Collection[str] = (),
 ) -> Dataset:
     """The model's latest messages. JSON is taken whole.
 
-    Of other formats: the columns that `peek` finds, these embeddings, and the probabilities of these classes.
+    Of other formats: the columns that `peek` finds, those that are `known`, and these embeddings.
     """
     latest = replace(topic, ranges=newest(topic.ranges, _SAMPLE_MESSAGES))
     batches, size = [], 0
     is_json = events.format == "json"
     for batch in (
-        _json_batches(latest, events) if is_json else _decoded_batches(latest, events, classes, embeddings)
+        _json_batches(latest, events) if is_json else _decoded_batches(latest, events, known, embeddings)
     ):
         batches.append(batch)
         if (size := size + sum(cells.nbytes for cells in batch.columns.values())) > _SAMPLE_BYTES:
@@ -142,12 +142,12 @@ def _json_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellB
 
 
 def _decoded_batches(
-    topic: TrainingTopic, events: EventSettings, classes: Sequence[ColumnSpec], known: Collection[str]
+    topic: TrainingTopic, events: EventSettings, known: Sequence[ColumnSpec], vectors: Collection[str]
 ) -> Iterator[CellBatch]:
     if not (own := deque(_own_messages(topic, events, _PARSED_MESSAGES), _PARSED_BATCHES)):
         return
     fields, found = events.fields, sample(own, topic.registry)
-    guessed = {column.name: column for column in _features_and_vector(found, known, keep_all=True)[0]}
+    guessed = {column.name: column for column in _features_and_vector(found, vectors, keep_all=True)[0]}
     features, embeddings = (
         fields.columns or guessed,
         {n: c for n, c in guessed.items() if c.kind == "embedding"},
@@ -155,9 +155,9 @@ def _decoded_batches(
     wanted = [
         embeddings.get(name) or ColumnSpec(name, "categorical", meaning=Meaning("text"))
         for name in dict.fromkeys([*features, *fields.paths])
-        if all(name != own.name for own in classes)
+        if all(name != own.name for own in known)
     ]
-    wanted += [own._replace(kind="categorical", meaning=Meaning("text")) for own in classes]
+    wanted += [own._replace(kind="categorical", meaning=Meaning("text")) for own in known]
     wanted += [ColumnSpec(role, "categorical", role) for role in _OUTPUTS if getattr(fields, role)]
     for rows in topic.rows(events, wanted):
         cells = {

@@ -158,7 +158,7 @@ def test_a_new_topic_opens_a_ticket_before_anything_is_learned():
 def test_a_thin_canary_with_another_short_embedding_gets_its_reference_from_avro(kafka, topic, registry):
     def events(version, width, rows, **more):
         vectors = Embedder(width, quiet=0).draw(rows).tolist()
-        return [{"v": version, "vector": own, "size": own[0] * 9} | more for own in vectors]
+        return [{"v": version, "vector": own, "size": own[0] * 9, "pair": own[:2]} | more for own in vectors]
 
     pd.DataFrame(events("v1", 12, 300)).to_parquet("a.parquet")
     result("init", "a.parquet", "--model", "m", "--embedding", "vector", "--model-version", "v")
@@ -167,10 +167,11 @@ def test_a_thin_canary_with_another_short_embedding_gets_its_reference_from_avro
     settings["models"]["m"] |= {"topic": (name := topic()), "format": "avro"}
     Path("driftgauge.yaml").write_text(yaml.safe_dump(settings))
     floats = {"type": "array", "items": "float"}
-    types = {"v": "string", "vector": floats, "size": "double"}
+    types = {"v": "string", "vector": floats, "size": "double", "pair": floats}
     canary = registry.avro(avro_schema(**types, unused=floats), events("v2", 16, 1000, unused=[0.0] * 9))
     publish(kafka.address, name, canary + registry.avro(avro_schema(**types), events("v1", 12, 250)))
     result("reference", "build", "--for-version", "v2")
     own = load_reference(Path("m.reference.json")).versions["v2"]
-    assert {f.name: f.bins.kind for f in own.layout.inputs} == {"vector": "embedding", "size": "numeric"}
+    numeric = dict.fromkeys(["size", "pair.0", "pair.1"], "numeric")
+    assert {f.name: f.bins.kind for f in own.layout.inputs} == {"vector": "embedding"} | numeric
     assert own.meaning(next(f for f in own.layout.inputs if f.name == "vector")).width == 16

@@ -266,3 +266,14 @@ def test_a_build_from_bare_seconds_in_the_topic_still_reads_durations(site, kafk
     site.feed(data)
     result("reference", "build")
     assert in_file(site).forms["age"] == "seconds"
+
+
+def test_options_of_columns_take_effect_in_a_later_build_from_avro(site, kafka, registry):
+    publish(kafka.address, site.model["topic"], messages_in("avro", registry, 1000))
+    site.model |= {"format": "avro"}
+    site.settings["schema_registry"] = {"url": registry.settings.url}
+    (site.folder / "driftgauge.yaml").write_text(yaml.safe_dump(site.settings))
+    result("reference", "build", "--ignore", "amount", "--edges", "age=30,50")
+    built = in_file(site).select()
+    assert (built.layout.names, built.score) == (["age", "visits", "country", "score"], "score")
+    assert built.layout.numeric["age"].coarse_names[:3] == ["below 30", "30 to 50", "above 50"]
