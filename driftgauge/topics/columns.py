@@ -9,7 +9,7 @@ import numpy as np
 
 from consumer.config.columns import ColumnSpec, Role
 from consumer.config.events import EventSettings
-from consumer.config.paths import PathSteps, spell_path
+from consumer.config.paths import PathSteps, parse_path, spell_path
 from consumer.decode.connect import without_schema
 from consumer.errors import InputError
 from consumer.kafka.messages import Messages
@@ -135,9 +135,14 @@ def _own_messages(
 
 
 def _json_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellBatch]:
+    """A feature that lies in a header joins the body, under its own name."""
+    places = {name: parse_path(path) for name, path in events.fields.paths.items()}
     for messages in _own_messages(topic, events):
-        bodies = (body for body, _ in parsed_messages([messages], "json", None))
-        records = [without_schema(body) for body in bodies if isinstance(body, dict)]
+        records = [
+            without_schema(body) | {name: outside[own][0] for name, own in places.items() if own in outside}
+            for body, outside in parsed_messages([messages], "json", None)
+            if isinstance(body, dict)
+        ]
         yield CellBatch(len(records), record_columns(records, topic.name, None), 1)
 
 
