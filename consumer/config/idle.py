@@ -66,15 +66,10 @@ def idle_contracts(settings: ModelSettings, reference: Reference) -> Iterator[st
             yield f"{key}: it is read as numbers, so it can never be {texts[0]!r}"
 
 
-def stranded_contracts(settings: ModelSettings, old: Reference, new: Reference) -> Iterator[str]:
-    """Those that require a column which goes with the old reference. It would pass for a new one."""
+def stranded_contracts(settings: ModelSettings, old: Reference, new: Reference) -> list[str]:
+    """The columns under contract that go with the old reference. A required one would pass for a new one."""
     gone = _known_columns(old) - _known_columns(new)
-    for column, terms in settings.contracts.items():
-        if terms.required and column in gone:
-            yield (
-                f"contracts.{column} requires a column that reference {new.id} does not know, "
-                "so every event without it breaks the contract"
-            )
+    return [column for column in settings.contracts if column in gone]
 
 
 def _known_columns(reference: Reference) -> set[str]:

@@ -238,9 +238,9 @@ def _end_canary(
         whole = latest_reference(store, name, Path(own.reference))
         new = (adopted if has_won else without_version)(whole, version)
         text = f"{'adopted' if has_won else 'removed'} the reference of version {version}"
+        if stranded := ", ".join(f"contracts.{column}" for column in stranded_contracts(own, whole, new)):
+            raise InputError(f"no reference would have the columns of {stranded}: deploy without those first")
         ModelSpec(name, own, new).without_idle_settings()
-        if problem := next(stranded_contracts(own, whole, new), None):
-            raise InputError(f"{problem}: take that out of the settings first")
         change = put_in_force(store, name, Path(own.reference), new, text, author)
     change.notes = ["Its predictions so far still get their labels. `driftgauge reference revert` goes back."]
     show(as_json, change, *change.sentences())

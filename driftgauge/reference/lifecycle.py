@@ -144,8 +144,12 @@ def warnings_of_change(
         ModelSpec(model, settings, new).without_idle_settings()
     except InputError as error:
         yield f"Warning: until the settings are mended, `driftgauge run` refuses them: {error}."
-    if old:
-        yield from (f"Warning: {problem}." for problem in stranded_contracts(settings, old, new))
+    for column in stranded_contracts(settings, old, new) if old else ():
+        if settings.contracts[column].required:
+            yield (
+                f"Warning: contracts.{column} requires a column that this reference does not know, "
+                "so every event without it breaks the contract."
+            )
 
 
 def latest_reference(store: Store | None, model: str, file: Path) -> Reference:
