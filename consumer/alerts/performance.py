@@ -68,7 +68,8 @@ class PerformancePolicy:
             state.pace.excuse(watermark.predictions)
         if state.baseline_id != self._baseline_id:  # The counters are kept, and the tests start anew.
             state.baseline_id, state.started = self._baseline_id, None
-            ended = ON_LABELS.keys() - ({EarlierPerformanceDetector.name} if state.earlier else set())
+            ended = ON_LABELS.keys() - {self._missing.name}  # Labels stay away whichever model serves.
+            ended -= {EarlierPerformanceDetector.name} if state.earlier else set()
             for alert in [alert for alert in alerts.open.values() if alert.detector in ended]:
                 alerts.clear(alert.subject, max(watermark.predictions, alert.fired_at))
         drift = [alert for alert in (*alerts.changes, *alerts.open.values()) if alert.detector in DRIFT]

@@ -83,3 +83,13 @@ def test_a_label_is_scored_against_the_model_that_made_its_prediction():
     assert (earlier.overall.labelled, current.labelled) == ((~later).sum(), later.sum())
     assert earlier.overall.accuracy == pytest.approx(accuracy_score(TRUTH[~later], is_right[~later]))
     assert current.accuracy == pytest.approx(accuracy_score(TRUTH[later], is_right[later]))
+
+
+def test_labels_that_stay_away_are_one_alert_through_a_retraining():
+    store, labels = open_store(":memory:", "test"), LABELS.take(np.arange(1000))
+    for days, spec in ((range(11), changed()), (range(11, 12), usual_spec(3000, **USUAL))):
+        replay = Replay(deploy_spec(store, spec)[0], store)
+        replay.feed(*([r.take(np.isin((r.times - START) // DAY, days))] for r in (EVENTS, labels)))
+        replay.evaluate(finishing=True)
+    (alert,) = [alert for alert in results(store)[1] if alert.detector == "missing_labels"]
+    assert (alert.fired_at <= START + 11 * DAY, alert.resolved_at) == (True, None)
