@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from consumer.config.model import ModelSettings
+from consumer.config.paths import parse_path
 from consumer.config.policy import Override
 from sketches.columns import number
 from sketches.performance.baseline import Baseline
@@ -50,11 +51,12 @@ def unfit_stakes(settings: ModelSettings, reference: Reference, in_use: Baseline
 def idle_contracts(settings: ModelSettings, reference: Reference) -> Iterator[str]:
     """Why each could never be broken, or never be kept."""
     known = _known_columns(reference)
+    label = settings.labels and not settings.fields.label and settings.labels.fields.label
     for column, terms in settings.contracts.items():
-        key, texts = (
-            f"contracts.{column}",
-            [value for value in terms.values or () if math.isinf(number(value))],
-        )
+        key = f"contracts.{column}"
+        texts = [value for value in terms.values or () if math.isinf(number(value))]
+        if label and column in (label, parse_path(label)[-1]) and column not in reference.layout.names:
+            yield f"{key}: contracts hold for predictions, and the label comes on a topic of its own"
         if column not in known and not terms.required:  # A misspelled name would keep it for ever.
             yield f"{key}: the reference knows no column {column!r}; if it is a new one, add `required: true`"
         if made := reference.layout.derived.get(column):

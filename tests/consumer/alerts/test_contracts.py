@@ -8,6 +8,7 @@ import pytest
 
 import driftgauge
 from consumer.config.contracts import ContractTerms
+from consumer.errors import InputError
 from consumer.outputs.page.site import Site
 from consumer.outputs.reports.incidents import all_incidents
 from consumer.outputs.reports.reporter import Reporter
@@ -178,6 +179,13 @@ def test_contracts_hold_whatever_the_reference_held(project):
 def test_a_contract_that_cannot_work_is_refused(project, contracts, words):
     project(contracts)
     assert words in refusal("backtest", "a.parquet")
+
+
+def test_a_contract_on_a_label_that_has_its_own_topic_is_refused():
+    labels = {"fields": {"label": "outcome.churned"}}
+    spec = traffic.spec(fields={"id": "id"}, labels=labels, contracts={"churned": {"required": True}})
+    with pytest.raises(InputError, match="on a topic of its own"):
+        spec.without_idle_settings()
 
 
 def test_a_contract_finds_an_id_a_score_and_a_new_column_in_nested_events():
