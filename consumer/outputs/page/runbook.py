@@ -14,9 +14,11 @@ def whole() -> str:
     from markdown_it import MarkdownIt
 
     text = (files(__package__) / "runbook.md").read_text("utf-8")
+    # The manual's other pages are not served, so a link to one becomes its name.
+    text = re.sub(r"\[([^]]+)\]\((\w[\w-]*\.md)[^)]*\)", r"\1 (`docs/\2`)", text)
     return re.sub(
-        r"<h2>(\w+)</h2>",
-        lambda heading: f'<h2 id="{heading[1].lower()}">{heading[1]}</h2>',
+        r"<(h[23])>([\w ]+)<",
+        lambda heading: f'<{heading[1]} id="{heading[2].lower().replace(" ", "-")}">{heading[2]}<',
         MarkdownIt().enable("table").render(text),
     )
 

@@ -14,7 +14,7 @@ from consumer.config.spec import ModelSpec
 from consumer.errors import InputError
 from consumer.labels.timeline import TimeRange
 from consumer.outputs import pacing
-from consumer.outputs.page import FinishedRun, charts, render_comparison, render_run
+from consumer.outputs.page import FinishedRun, charts, render_comparison, render_run, runbook
 from consumer.outputs.page.addresses import LiveLinks
 from consumer.outputs.page.site import Site
 from consumer.outputs.reports import archive, log_search
@@ -133,6 +133,12 @@ def test_runbook_links_lead_to_the_runbook_of_the_settings(days):
     for address in ("?", "?view=incidents", followed(site, "?", "What happened")):
         assert followed(site, address, "Runbook") == "https://wiki.example/run?a&b#driftgaugedriftred"
         assert 'href="runbook' not in site.answer(address[1:])[1]
+
+
+def test_every_link_in_the_served_runbook_leads_to_one_of_its_headings():
+    links, anchors = (set(re.findall(f'{name}="([^"]*)"', runbook.whole())) for name in ("href", "id"))
+    assert "#an-unreadable-batch" in links
+    assert links <= {f"#{anchor}" for anchor in anchors}
 
 
 def test_a_period_with_one_label_is_no_recovery():
