@@ -135,12 +135,12 @@ def _own_messages(
 
 
 def _json_batches(topic: TrainingTopic, events: EventSettings) -> Iterator[CellBatch]:
-    """A feature that lies in a header joins the body, under its own name."""
+    """A feature that lies in a header or the key joins the body, under its own name."""
     places = {name: parse_path(path) for name, path in events.fields.paths.items()}
     for messages in _own_messages(topic, events):
         records = [
             without_schema(body) | {name: outside[own][0] for name, own in places.items() if own in outside}
-            for body, outside in parsed_messages([messages], "json", None)
+            for body, outside in parsed_messages([messages], "json", None, with_keys=True)
             if isinstance(body, dict)
         ]
         yield CellBatch(len(records), record_columns(records, topic.name, None), 1)

@@ -75,7 +75,8 @@ def advise(
                 if spell_path(path) != own:
                     advice.set_field(role, spell_path(path), f"The {role} is at `{spell_path(path)}`")
             else:
-                advice.reasons.append(f"No message holds the {role}, {own}.")
+                remedy = " If labels have a topic of their own, remove fields.label." * (role == "label")
+                advice.reasons.append(f"No message holds the {role}, {own}.{remedy}")
     return advice
 
 

@@ -103,6 +103,8 @@ def parsed_messages(
     format_name: str,
     registry: RegistrySettings | None,
     troubles: list[SchemaTrouble] | None = None,
+    *,
+    with_keys: bool = False,
 ) -> Iterator[tuple[Any, ValuesByPath]]:
     """Each message that the format can parse, whole, and what lies outside its body.
 
@@ -110,11 +112,13 @@ def parsed_messages(
     """
     reader = make_format(format_name, MessageLayout(Fields(), {}, None, {(): None}), registry)
     for batch in batches:
-        headers, chunk = batch.headers(), Chunk(batch)
+        headers, keys, chunk = batch.headers(), batch.keys(), Chunk(batch)
         for part in reader.read(chunk):
             for member, body in zip(part.members.tolist(), part.picked.per_message.get((), ()), strict=False):
                 own, body = headers[member] or (), opened(body)
                 outside: ValuesByPath = {(Selector.HEADERS, name): texts([value]) for name, value in own}
+                if with_keys:
+                    outside[(Selector.KEY,)] = texts([keys[member]])
                 yield body, outside | ({(Selector.TYPE,): [part.type_name]} if part.type_name else {})
         if troubles is not None:
             troubles += chunk.troubles.values()

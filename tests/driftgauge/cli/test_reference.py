@@ -279,8 +279,9 @@ def test_options_of_columns_take_effect_in_a_later_build_from_avro(site, kafka, 
     assert built.layout.numeric["age"].coarse_names[:3] == ["below 30", "30 to 50", "above 50"]
 
 
-def test_a_build_from_json_keeps_a_feature_that_lies_in_a_header(site, tmp_path):
-    site.model["fields"] |= {"features": "inputs", "paths": {"amount": "$headers.sum"}}
+@pytest.mark.parametrize("path", ["$headers.sum", "$key"])
+def test_a_build_from_json_keeps_a_feature_that_lies_outside_the_body(site, tmp_path, path):
+    site.model["fields"] |= {"features": "inputs", "paths": {"amount": path}}
     (site.folder / "driftgauge.yaml").write_text(yaml.safe_dump(site.settings))
     result("send", write(tmp_path / "live.parquet", traffic.draw(1000)))
     result("reference", "build")
