@@ -95,7 +95,7 @@ class _Binned(NamedTuple):
         fine = np.column_stack([np.asarray(table[feature.name]) for feature in features]).astype(np.int16)
         coarse = fine.copy()
         for i in np.flatnonzero(is_ordered).tolist():
-            coarse[:, i] = np.searchsorted(features[i].bins.coarse_starts, fine[:, i], side="right") - 1
+            coarse[:, i] = features[i].bins.coarse_of[fine[:, i]]
         return cls(fine, coarse, is_current, is_ordered)
 
     def take(self, rows: Flags) -> "_Binned":

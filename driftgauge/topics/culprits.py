@@ -51,7 +51,7 @@ class EventsByBin:
         """Its events are kept by fine bin, since a new topic is a small part of a coarse one."""
         self._coarse_of = np.arange(len(self._names))
         if self._regions:
-            self._coarse_of = self._regions.coarse_index(np.arange(self._regions.size))
+            self._coarse_of = self._regions.coarse_of
         self.counts: Integers = np.zeros(len(self._coarse_of), np.int64)
         self._kept: list[list[Event]] = [[] for _ in self._coarse_of]
 
