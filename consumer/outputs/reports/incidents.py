@@ -90,8 +90,12 @@ def incident_reports(
 def all_incidents(transaction: Transaction) -> list[IncidentReport]:
     """Oldest first. It reads the whole log."""
     entries = monitoring_log.entries(transaction)
-    found = incident_reports(transaction, (entry.incident.id for entry in entries if entry.incident))
-    return sorted(found, key=lambda incident: (incident.opened_at, incident.id))
+    return oldest_first(incident_reports(transaction, (own.incident.id for own in entries if own.incident)))
+
+
+def oldest_first(incidents: Iterable[IncidentReport]) -> list[IncidentReport]:
+    """By event time. The order in which they were stored depends on whether events or labels came first."""
+    return sorted(incidents, key=lambda incident: (incident.opened_at, incident.id))
 
 
 def _report(transaction: Transaction, case: IncidentRecord) -> IncidentReport:

@@ -13,7 +13,7 @@ from consumer.config.spec import ModelSpec
 from consumer.labels.join import LabelJoin
 from consumer.outputs.reports import performance
 from consumer.outputs.reports.archive import Archive
-from consumer.outputs.reports.incidents import IncidentReport, incident_reports
+from consumer.outputs.reports.incidents import IncidentReport, incident_reports, oldest_first
 from consumer.outputs.reports.learning import learning_report
 from consumer.outputs.reports.model import ModelReport, RejectedMessage, SettingsReport, WindowReport
 from consumer.outputs.reports.parts import strangers, with_parts
@@ -152,7 +152,9 @@ class Reporter:
         spec, own = self.spec, (evaluation.KEY, labels.KEY)
         costs = [transaction.get(spec.generation + key) for key in own] if spec and spec.settings.cost else []
         as_of = monitoring_log.length(transaction), ids, costs
-        return self._cached("incidents", as_of, lambda: incident_reports(transaction, ids, spec))
+        return self._cached(
+            "incidents", as_of, lambda: oldest_first(incident_reports(transaction, ids, spec))
+        )
 
     def _keys(self) -> list[str]:
         """Fetched together, so that they are of one moment."""
