@@ -13,9 +13,10 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.speed import events, floor
-from benchmarks.speed.common import Line, as_batches, as_json, cpu_seconds, in_turn, median_of, spec_for
+from benchmarks.speed.common import Line, as_json, cpu_seconds, in_turn, median_of, spec_for
 from benchmarks.speed.release import Release, release
 from consumer.decode.decoders import Decoder
+from consumer.kafka.messages import Accessors, Messages, Partition
 from sketches import Statistics
 from sketches.columns import Table
 from sketches.counting import count
@@ -46,12 +47,12 @@ _ONE_THREAD_AND_NO_TELEMETRY = dict.fromkeys(
 def peers(repeats: int) -> Iterator[Line]:
     spec, data = spec_for(), events.draw(_WINDOWS * events.WINDOW_ROWS, seed=1)
     data["feature_1"] = (data["feature_1"] * 1.2).round(4)
-    values, reference = as_json(data), spec.watched
-    decoder, windows = Decoder(spec.settings, spec.drift_columns), as_batches(values, events.WINDOW_ROWS)
-    tables, raw = (
-        [decoder.decode(window).columns for window in windows],
-        [window.values() for window in windows],
-    )
+    text, reference = b"\n".join(as_json(data)), spec.watched
+    values = text.splitlines()  # As the peers get them.
+    decoder, size = Decoder(spec.settings, spec.drift_columns), events.WINDOW_ROWS
+    raw = [values[start : start + size] for start in range(0, len(values), size)]
+    windows = [Messages(Partition("benchmark", 0), 0, size, own, Accessors(bytes.__bytes__)) for own in raw]
+    tables = [decoder.decode(window).columns for window in windows]
     edges = {name: np.array(bins.edges) for name, bins in spec.layout.numeric.items()}
 
     def measure(table: Table) -> Statistics:
@@ -67,7 +68,7 @@ def peers(repeats: int) -> Iterator[Line]:
         name: partial(_per_event, run, len(values)) for name, run in ours.items()
     }
     with tempfile.TemporaryDirectory() as folder, ExitStack() as workers:
-        (file := Path(folder, "events.jsonl")).write_bytes(b"\n".join(values))
+        (file := Path(folder, "events.jsonl")).write_bytes(text)
         for name in _PEERS:
             worker = workers.enter_context(_start(name, file))
             runs |= {f"{name} {path}": partial(_ask, worker, path) for path in ("bytes", "columns")}
