@@ -4,7 +4,7 @@ import struct
 from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from crc32c import crc32c
@@ -13,7 +13,7 @@ from kafka.record.default_records import DefaultRecordBatch as Format
 from numpy.typing import NDArray
 from zstandard import ZstdDecompressor
 
-from consumer.kafka.kafka_python.framing import FramedRecords, Int64s, IrregularError, Origins, frame
+from consumer.kafka.kafka_python.framing import Int64s, IrregularError, Origins, frame
 from consumer.kafka.kafka_python.record_starts import record_starts
 from consumer.kafka.messages import Message
 
@@ -39,6 +39,26 @@ _HEADER = np.dtype(
 )
 
 
+class _Located(NamedTuple):
+    """Records, and the bytes that they lie in."""
+
+    data: bytes
+    starts: Int64s
+    ends: Int64s
+    origins: Origins
+
+    def some(self, rows: slice) -> "_Located":
+        origins = Origins._make(own[rows] for own in self.origins)
+        return _Located(self.data, self.starts[rows], self.ends[rows], origins)
+
+    def trimmed(self) -> "_Located":
+        """A few records must not keep a huge batch alive while the next is decompressed."""
+        first, last = int(self.starts[0]), int(self.ends[-1])
+        if 2 * (last - first) >= len(self.data):
+            return self
+        return _Located(self.data[first:last], self.starts - first, self.ends - first, self.origins)
+
+
 class BatchWalk:
     """Decompresses no further than it must. Any error means only that the library must judge the bytes."""
 
@@ -59,9 +79,9 @@ class BatchWalk:
         due = np.flatnonzero(is_visible & ~is_empty)
         self._headers = headers.take(due)
         self._ahead = np.array([starts + _HEADER.itemsize, ends, codecs, headers["count"]])[:, due]
-        """For each batch yet to be framed, where its body starts and ends, its codec and its count."""
-        self._framed: Sequence[Message] = ()
-        """And not yet taken."""
+        """For each batch yet to be begun, where its body starts and ends, its codec and its count."""
+        self._begun: _Located | None = None
+        """The rest of a batch that holds more records than were asked for."""
         self._decompressors = {
             Format.CODEC_NONE: bytes,
             Format.CODEC_GZIP: codec.gzip_decode,
@@ -72,15 +92,18 @@ class BatchWalk:
 
     def take(self, limit: int) -> Sequence[Message]:
         """Up to that many records: the whole batches that fit, or else a part of one."""
-        if not self._framed and len(self._headers):
-            self._framed = self._frame(max(int(self._ahead[-1].cumsum().searchsorted(limit, "right")), 1))
-        records, self._framed = self._framed[:limit], self._framed[limit:] or ()
-        if not self._framed and not len(self._headers):
+        located, self._begun = self._begun, None
+        if not located and len(self._headers):
+            located = self._locate(max(int(self._ahead[-1].cumsum().searchsorted(limit, "right")), 1))
+        if located and len(located.starts) > limit:
+            self._begun = located.some(slice(limit, None))
+        records = frame(*located.some(slice(limit)).trimmed()) if located else ()
+        if not self._begun and not len(self._headers):
             self.leader_epoch = int(self._last["leader_epoch"])
             self.end = int(self._last["base_offset"]) + int(self._last["last_offset_delta"]) + 1
         return records
 
-    def _frame(self, batches: int) -> FramedRecords:
+    def _locate(self, batches: int) -> _Located:
         headers, self._headers = self._headers[:batches], self._headers[batches:]
         (starts, ends, codecs, counts), self._ahead = self._ahead[:, :batches], self._ahead[:, batches:]
         self.leader_epoch = int(headers["leader_epoch"][-1])
@@ -95,7 +118,7 @@ class BatchWalk:
         is_broker_time = (headers["flags"] & Format.TIMESTAMP_TYPE_MASK) != 0
         times = np.where(is_broker_time, headers["latest_time"], headers["first_time"])
         origins = (own.repeat(counts) for own in (headers["base_offset"], times, is_broker_time))
-        return frame(data, firsts, afters, Origins(*origins))
+        return _Located(data, firsts, afters, Origins(*origins))
 
     def _decompressed(self, starts: Int64s, ends: Int64s, codecs: Int64s) -> tuple[bytes, Int64s, Int64s]:
         """The bodies end to end, and where each now starts and ends."""

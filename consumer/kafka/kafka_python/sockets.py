@@ -1,6 +1,9 @@
-"""kafka-python reads its sockets 4 kB at a time, and contends for the interpreter after each read."""
+"""kafka-python reads its sockets 4 kB at a time, and copies each answer four times before it decodes it."""
 
 from typing import Any
+
+from kafka.protocol import parser
+from kafka.protocol.frame import KafkaBytes
 
 _READ_BYTES = 2**18
 
@@ -13,7 +16,22 @@ def read_in_bulk(manager: Any) -> None:
         transport._sock = _BulkSocket(transport._sock)
         return transport
 
-    manager._build_transport = connect_for_bulk
+    manager._build_transport, parser.KafkaBytes = connect_for_bulk, _AnswerBuffer
+
+
+class _AnswerBuffer(KafkaBytes):  # type: ignore[misc]
+    def write(self, data: bytes) -> None:
+        start = self.tell()
+        memoryview(self)[start : start + len(data)] = data
+        self.seek(start + len(data))
+
+    def read(self, nbytes: int | None = None) -> Any:
+        """The library asks for all the rest only to make a view of it."""
+        if nbytes is not None:
+            return super().read(nbytes)
+        rest = memoryview(self)[self.tell() :]
+        self.seek(len(self))
+        return rest
 
 
 class _BulkSocket:
