@@ -58,7 +58,7 @@ def _cases(registry: LoopbackRegistry) -> list[FormatCase]:
         FormatCase("Avro", 240_000, partial(_avro, registry), {"format": "avro"}),
         FormatCase("Protobuf", 300_000, partial(_protobuf, registry), {"format": "protobuf"}),
         FormatCase("KServe V1, one row a message", 60_000, partial(_kserve, _v1, 1), unnamed),
-        FormatCase("KServe V2, four rows a message", 120_000, partial(_kserve, _v2, 4), named),
+        FormatCase("KServe V2, four rows a message", 200_000, partial(_kserve, _v2, 4), named),
     ]
 
 

@@ -42,7 +42,7 @@ BODY_KEYS = {Side.REQUEST: ("instances", "inputs"), Side.RESPONSE: ("predictions
 _ROWS: PathSteps = (UNNAMED, Selector.EACH)
 _SOLE_VALUE: PathSteps = (SOLE, Selector.EACH, Selector.ONLY)
 _PROBABILITIES = "predict_proba"
-_PORTION_BYTES = 2**18
+_PORTION_BYTES = 2**20
 _NO_DATA = msgspec.Raw(b"{}")
 
 
