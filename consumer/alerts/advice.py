@@ -12,7 +12,7 @@ from sketches.layout import ALL, POOLED
 from sketches.performance import Binary, Estimate, Probabilities, Scorer
 from sketches.performance.estimates import Z
 from sketches.performance.scorer import LABELLED
-from sketches.performance.sequential import PerformanceChart, limit_unit, worse
+from sketches.performance.sequential import PerformanceChart, worse
 from sketches.performance.swing import widened
 
 Recommendation: TypeAlias = Literal["investigate", "recalibrate", "refit", "rebuild", "retire"]
@@ -42,6 +42,7 @@ class Gap(NamedTuple):
     measure: str
     now: Estimate
     before: Estimate
+    unit: float = 1.0
 
     @classmethod
     def between(
@@ -52,16 +53,17 @@ class Gap(NamedTuple):
             return None
         now, before = (scorer.glance(scorer.without_debts(own)).get(measure) for own in (counts, others))
         if now and before and not math.isnan(now.error + before.error):
-            return cls(measure, now._replace(error=widened(now.error, swing, labels)), before)
+            now = now._replace(error=widened(now.error, swing, labels))
+            return cls(measure, now, before, scorer.limit_unit(before.value))
         return None
 
     @property
     def size(self) -> float:
-        return worse(self.measure) * (self.now.value - self.before.value) / self._unit
+        return worse(self.measure) * (self.now.value - self.before.value) / self.unit
 
     @property
     def error(self) -> float:
-        return math.hypot(self.now.error, self.before.error) / self._unit
+        return math.hypot(self.now.error, self.before.error) / self.unit
 
     def is_beyond(self, limit: float, errors: float = SURE) -> bool:
         return self.size >= max(limit, errors * self.error)
@@ -69,10 +71,6 @@ class Gap(NamedTuple):
     def __str__(self) -> str:
         now, before = measure_figure(self.now.value), measure_figure(self.before.value)
         return f"{measure_name(self.measure)} {now} against {before}"
-
-    @property
-    def _unit(self) -> float:
-        return limit_unit(self.measure, self.before) or 1e-300
 
 
 class PerformanceEvidence:

@@ -17,7 +17,7 @@ from sketches.layout import ALL
 from sketches.performance.dating import Fall, Reading, locate_fall, read_chart
 from sketches.performance.probabilities import Probabilities
 from sketches.performance.scorer import LABELLED
-from sketches.performance.sequential import SHIFTS, labels_for_a_look, limit_unit
+from sketches.performance.sequential import SHIFTS, labels_for_a_look
 
 _BLOCKS_IN_LOOK = 4
 _MOST_BLOCKS, _ROUGH_BLOCKS = 1024, 64
@@ -50,7 +50,7 @@ class HarmSearch:
     def __init__(self, step: LabelStep, index: int, detector: str) -> None:
         self._step, self._layout, self._scorer = step, step.layout, step.layout.scorer
         self.index, self.chart = index, step.charts[index]
-        self._red_limit = step.layout.limits.red * limit_unit(self.chart.measure, self.chart.reference)
+        self._red_limit = step.layout.limits.red * self._scorer.limit_unit(self.chart.reference.value)
         self._segment = step.layout.names[self.chart.line]
         self._usual = step.layout.baseline.counts_for(self._segment)
         self._base_rate, until = None, step.at
@@ -205,7 +205,7 @@ class HarmSearch:
             limit = self.chart.slack
             if from_mean:  # The reference's luck plays no part between two runs of predictions.
                 limit = max(float(np.average(sizes, weights=weights)), 0) + self._red_limit / 2
-            if fall := locate_fall(sizes, weights, limit, self.chart.bursts):
+            if fall := locate_fall(sizes, weights, limit, self.chart):
                 # It may have begun inside the block before, or before all that is remembered.
                 earliest = blocks[fall.earliest - 1].start if fall.earliest else stretch.start
                 yield Harm(

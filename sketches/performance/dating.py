@@ -71,11 +71,11 @@ def read_chart(
     return Reading(found.value, weight / (1 + weight * chart.swing / labels)) if found else None
 
 
-def locate_fall(sizes: Floats, weights: Floats, limit: float, bursts: float = 1) -> Fall | None:
+def locate_fall(sizes: Floats, weights: Floats, limit: float, chart: PerformanceChart) -> Fall | None:
     """The run of blocks that lies furthest beyond the limit, if any does.
 
     Its edges are then moved to where a block is as likely to belong to it as to what came before.
-    `bursts` is how many labels count as one. They blur a step's shape for weeks, so less is asked of that.
+    Bursts of outcomes blur a step's shape for weeks, so with them less is asked of that.
     """
     excess = _gains(sizes, weights, limit)
     if (most := float((excess - np.minimum.accumulate(excess)).max())) <= 0:
@@ -100,15 +100,16 @@ def locate_fall(sizes: Floats, weights: Floats, limit: float, bursts: float = 1)
         np.isin(np.arange(len(sizes)), range(start, stop)),
     )
     by_step, by_slope = (_explained(sizes, weights, by) for by in (is_inside.astype(float), elapsed))
+    scaled_down = min(chart.ample / size, 1)
     return Fall(
         start,
         stop if likelihood[stop] - likelihood[-1] >= _SURELY_OVER else len(sizes),
         earliest=int(plausible[0]),
         latest=int(plausible[-1]),
-        excess=most / scatter,
+        excess=most * scaled_down / max(scatter * scaled_down**2, 1),
         step=size - before,
         errors=(size - before) * math.sqrt(inside * ahead / (inside + ahead) / scatter),
-        is_sudden=(by_step - by_slope) / scatter >= _SUDDEN / bursts,
+        is_sudden=(by_step - by_slope) / scatter >= _SUDDEN / chart.bursts,
     )
 
 

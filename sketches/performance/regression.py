@@ -25,6 +25,8 @@ from sketches.sketch import LEAST_FOR_A_MEAN
 FARTHEST = 2.0**16
 """An error of more scales than this counts as this many, so that no sum overflows."""
 _UNIT = 2.0**-30
+_LEAST_ERROR = 2.0**-12
+"""In scales. The squares of much smaller errors are lost in the counters."""
 _SCORED, _SUMS = SHARED_CELLS, SHARED_CELLS + 1
 
 
@@ -38,6 +40,9 @@ class Regression(Scorer):
     centre: float = 0.0
     scale: float = 1.0
     """About the spread of the target. Sums are kept in this unit."""
+
+    def limit_unit(self, usual: float) -> float:
+        return max(usual, _LEAST_ERROR * self.scale)
 
     def truths(self, labels: Any) -> Floats:
         return numbers(labels)

@@ -81,6 +81,10 @@ class Scorer(ABC):
     def watched(self) -> tuple[str, ...]:
         """The measures that alerts watch, the most telling first."""
 
+    def limit_unit(self, usual: float) -> float:
+        """What the limits on a watched measure are parts of, given its usual value."""
+        return 1.0
+
     @property
     def reads_numbers(self) -> bool:
         """Whether the model's main output is a number, as against a class."""

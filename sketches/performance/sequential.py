@@ -72,6 +72,8 @@ class PerformanceChart(NamedTuple):
     """The class, in a chart of a base rate."""
     swing: float = 0.0
     """Over the number of labels, it is the variance that bursts add to their measure."""
+    ample: float = math.inf
+    """A mean scatters more the further it has moved, so a greater fall is scaled down to this."""
 
     @property
     def of_one_label(self) -> float:
@@ -124,11 +126,6 @@ def worse(measure: str) -> int:
     return 1 if measure == "mae" else -1
 
 
-def limit_unit(measure: str, reference: Estimate) -> float:
-    """Limits are points of a share, but parts of an error."""
-    return reference.value if measure == "mae" else 1.0
-
-
 class PerformanceCusum:
     """Watches several lines of counters: the whole population first, then its slices.
 
@@ -176,7 +173,7 @@ class PerformanceCusum:
             own = chart._replace(swing=swing)
             if level and chart.severity == "yellow":
                 own = own._replace(reference=Estimate(level.value, level.error), labels=level.labels)
-                own = _with_limits(own, self._limits, widened(level.error, swing, level.labels))
+                own = _with_limits(self._scorer, own, self._limits, widened(level.error, swing, level.labels))
             other.charts.append(own)
         return other
 
@@ -277,6 +274,9 @@ class PerformanceCusum:
             if classes.min() < _LEAST_FOR_AUC:
                 return None
             return found.value, max(found.error**2, auc_variance(at_limit, *classes))
+        fall = chart.direction * (found.value - usual.value)
+        if fall > chart.ample:
+            found = Estimate(usual.value + chart.direction * chart.ample, found.error * chart.ample / fall)
         return found.value, max(found.error**2, chart.of_one_label / labels)
 
     def _move(
@@ -321,7 +321,7 @@ def _charts(
                 error, whole[measure].error * math.sqrt(scorer.effective_labels(references[0]) / labels)
             )
         return _with_limits(
-            PerformanceChart(line, measure, severity, usual, labels, direction), limits, error
+            scorer, PerformanceChart(line, measure, severity, usual, labels, direction), limits, error
         )
 
     for name in scorer.watched:
@@ -339,20 +339,24 @@ def _charts(
             yield chart("mean_label", centre, direction)
 
 
-def _with_limits(chart: PerformanceChart, limits: PerformanceThresholds, error: float) -> PerformanceChart:
+def _with_limits(
+    scorer: Scorer, chart: PerformanceChart, limits: PerformanceThresholds, error: float
+) -> PerformanceChart:
     """`error` is that of its reference."""
     usual = chart.reference
     if chart.measure == "base_rate":
-        limit = limits.shift * min(usual.value, 1 - usual.value)
+        ample, limit = 1.0, limits.shift * min(usual.value, 1 - usual.value)
     elif chart.measure == "mean_label":
-        limit = limits.shift * math.sqrt(chart.of_one_label)
+        ample = math.sqrt(chart.of_one_label)
+        limit = limits.shift * ample
     else:
-        limit = getattr(limits, chart.severity) * limit_unit(chart.measure, usual)
+        ample = scorer.limit_unit(usual.value)
+        limit = getattr(limits, chart.severity) * ample
     allowed, passed = (errors * error for errors in _DOUBT[chart.severity][chart.line > 0])
     slack = max(_SLACK * limit, passed)
     if chart.severity == "red":
         allowed = max(allowed, min(limit * limits.yellow / limits.red, slack / 2))
-    return chart._replace(allowed=allowed, slack=slack)
+    return chart._replace(allowed=allowed, slack=slack, ample=max(ample, 2 * slack))
 
 
 def labels_for_a_look(scorer: Scorer, counts: NDArray[Any]) -> float:

@@ -232,7 +232,9 @@ def _verdict(
     )
     now, before = scorer.glance(counts), scorer.glance(usual)
     found = {
-        _measure_verdict(Gap(measure, now[measure], before[measure]), limits)
+        _measure_verdict(
+            Gap(measure, now[measure], before[measure], scorer.limit_unit(before[measure].value)), limits
+        )
         for measure in scorer.watched[: None if is_fair else 1]
         if measure in now and measure in before
     }

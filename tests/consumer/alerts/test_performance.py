@@ -221,6 +221,19 @@ def test_a_regression(bias, noise, advice):
     assert report.labels.windows["7d"].overall.bias == pytest.approx(-bias, abs=0.03)
 
 
+@pytest.mark.parametrize("noise", [1, 0])
+def test_labels_in_a_new_unit_page_within_hours_and_are_dated(noise):
+    usual, live = Traffic.of(0, 5, 2000), Traffic.of(1, 2, 2000)
+    spec = spec_for({"guess": usual.x}, usual.x + noise * usual.other, {"prediction": "guess"})
+    truth = (live.x + noise * live.other) * np.where(live.after(1), 1000, 1)
+    _, alerts = results(replay(spec, in_chunks(rows_of(live.times, {"guess": live.x, "@label": truth})), []))
+    [alert] = of_detector(alerts, "performance")
+    assert (alert.severity, alert.onset) == ("red", START + DAY)
+    assert alert.fired_at <= START + DAY + 4 * HOUR
+    errors = np.abs(truth - live.x)[live.after(1) & (live.times < alert.fired_at)]
+    assert f" to {errors.mean():,.0f}, " in alert.summary
+
+
 @pytest.mark.parametrize(("growth", "advice"), [(1.022, "investigate"), (1.2, "refit")])
 def test_a_refit_for_one_segment_needs_a_fall_beyond_chance(growth, advice):
     usual = Traffic.of(0, 1, 3000)

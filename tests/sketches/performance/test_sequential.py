@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from sketches.performance import Binary, fit_scorer
+from sketches.performance import Binary, Regression, fit_scorer
 from sketches.performance.sequential import PerformanceCusum, PerformanceThresholds
 
 LOOKS = 90 * 24 * 5
 """What the service allows with its defaults."""
-DECISIONS = Binary()
+DECISIONS, NUMBERS = Binary(), Regression(scale=16)
 
 
 def right_so_often(random, accuracies, rows):
@@ -90,3 +90,27 @@ def test_small_slices_of_the_reference_stay_within_the_budget():
         slices = right_so_often(random, [0.8] * 60, 100)
         monitor.update(state, np.vstack([slices.sum(axis=0), slices]), step)
         assert not state.alarmed.any()
+
+
+def erring(random, errors):
+    """Counters of a regression for each row of errors."""
+    truth, step = random.normal(0, 10, errors.size), np.arange(len(errors)).repeat(errors.shape[1])
+    return NUMBERS.count_groups(truth, NUMBERS.outputs(truth + errors.ravel()), step, len(errors))
+
+
+@pytest.mark.parametrize("usual", [1, 1e-3, 1e-7, 0])
+def test_a_greater_error_pages_no_later_however_small_the_references(usual):
+    random = np.random.default_rng(0)
+    [reference] = erring(random, random.normal(0, usual, (1, 20_000)))
+    assert first_alarms(NUMBERS, reference, erring(random, random.normal(0, usual, (300, 100)))) == {}
+    for size in (2, 100, 1e5):
+        found = first_alarms(NUMBERS, reference, erring(random, random.normal(0, size, (8, 100))))
+        assert ("mae", "red") in found
+
+
+def test_a_few_wild_errors_do_not_page():
+    random = np.random.default_rng(0)
+    [reference] = erring(random, random.lognormal(0, 1, (1, 20_000)))
+    errors = random.lognormal(0, 1, (500, 100))
+    errors[::5, 0] = 1e5
+    assert ("mae", "red") not in first_alarms(NUMBERS, reference, erring(random, errors))
