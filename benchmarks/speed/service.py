@@ -101,9 +101,13 @@ def per_event(jobs: Mapping[str, Job], small: str, repeats: int) -> dict[str, Fl
     def seconds(measure: Callable[[str, int], Cost], topic: str, count: int) -> float:
         return measure(topic, count).cpu_seconds
 
-    start_up = {name: seconds(measure, small, _FEW) for name, (measure, _, _) in jobs.items()}
-    whole = in_turn({name: partial(seconds, *job) for name, job in jobs.items()}, repeats)
-    return {name: (whole[name] - start_up[name]) / (count - _FEW) for name, (_, _, count) in jobs.items()}
+    whole = {name: partial(seconds, *job) for name, job in jobs.items()}
+    start_up = {f"{name} starts": partial(seconds, job[0], small, _FEW) for name, job in jobs.items()}
+    cost = in_turn(start_up | whole, repeats)
+    return {
+        name: (cost[name] - np.median(cost[f"{name} starts"])) / (count - _FEW)
+        for name, (_, _, count) in jobs.items()
+    }
 
 
 def service(repeats: int) -> Iterator[Line]:
