@@ -1,4 +1,4 @@
-"""The parts of the speed benchmark, in the order of docs/performance.md."""
+"""The parts of the speed benchmark, whose figures are in docs/performance.md."""
 
 from benchmarks.speed import (
     backlog,
