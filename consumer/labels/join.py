@@ -167,6 +167,8 @@ class LabelJoin:
         faults = matcher.totals if self._has_topic else {**matcher.totals, "missing_label": 0}
         if self._spec.version is not None:  # A part cannot tell the other versions' labels from strays.
             faults = {name: faults[name] for name in ("joined", "prediction_without_id") if name in faults}
+        if weightless := matcher.weightless:
+            faults = {**faults, "joined": faults.get("joined", 0) - weightless, "weightless": weightless}
         first = min(int(part["time"].min(initial=now)) for part in (arrived.labels, arrived.predictions))
         spells.note_load(state.pace, faults, len(arrived.predictions), state.manifest.rate, first)
 

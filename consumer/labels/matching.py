@@ -81,6 +81,17 @@ class Matcher:
         runs.add("predictions", predictions)
         runs.add("labels", labels)
 
+    @property
+    def weightless(self) -> int:
+        """How many of the labels that joined count for nothing, since their weight is zero or unusable."""
+        if not (self._layout.scorer.is_weighted and (cells := self._layout.scorer.stake_cells)):
+            return 0
+        return sum(
+            part.sign * int((cells.weights(self._layout.carried(part.records)) == 0).sum())
+            for part in self._own
+            if part.pairs
+        )
+
     def _is_known_to_any(self, truths: Floats) -> Flags:
         """A class that a retraining dropped is still one of the earlier model's."""
         scorer = self._layout.scorer

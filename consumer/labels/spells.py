@@ -7,7 +7,7 @@ from consumer.state.labels import DrySpell, LabelPace
 
 _FAIR_SHARE = 0.01
 """More than this ends a spell."""
-_UNUSABLE = ("missing_id", "missing_label", "unknown_label", "overused_id")
+_UNUSABLE = ("missing_id", "missing_label", "unknown_label", "overused_id", "weightless")
 
 
 def note_load(pace: LabelPace, totals: Mapping[str, int], predictions: int, rate: float, since: int) -> None:

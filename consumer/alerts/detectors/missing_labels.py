@@ -23,6 +23,7 @@ _CAUSES = {
     "missing_label": "labels had no value at labels.fields.label",
     "unknown_label": "labels had a value that is no outcome of this model",
     "overused_id": "labels had an id that many others have too",
+    "weightless": "labels had no usable weight above zero at fields.weight",
     "rejected": "messages of the label topic were rejected",
     "expired": "labels found no prediction, because their ids differ from those at fields.id, "
     "or their predictions are older than the horizon or than the first that was read",
@@ -84,6 +85,7 @@ class MissingLabelsDetector(Detector[LabelSilence]):
         if pace.labels >= _LABELS_FOR_A_PACE and steps * self._step <= self._beyond(pause):
             return None
         [(cause, count)] = faults.most_common(1)
+        sound = "had one" if cause == "weightless" else sound
         return spell.since, (
             f"Performance cannot be measured: at least {count:,} {_CAUSES[cause]}. "
             f"Meanwhile {f'only {spell.sound:,}' if spell.sound else 'none'} {sound}."

@@ -5,9 +5,10 @@ import pytest
 
 from consumer.decode.decoders import Decoder
 from consumer.decode.rows import Rows
-from consumer.runtime.replay import Replay
+from consumer.runtime.replay import Replay, replay
 from consumer.times import DAY, HOUR
 from tests.consumer.decode.messages import batch
+from tests.consumer.labels.test_cost import trained
 from tests.consumer.labels.world import (
     START,
     Traffic,
@@ -17,6 +18,7 @@ from tests.consumer.labels.world import (
     of_detector,
     results,
     rows_of,
+    streams,
     usual_spec,
 )
 
@@ -104,6 +106,17 @@ def test_a_label_topic_that_is_rejected_whole_is_named():
     run.evaluate(finishing=True)
     (alert,) = of_detector(results(run.store)[1], "missing_labels")
     assert "200 messages of the label topic were rejected" in alert.summary
+
+
+@pytest.mark.parametrize("settings", [{}, {"labels": {}}], ids=["inside", "topic"])
+@pytest.mark.parametrize(("weight", "one_in"), [(0, 1), (np.nan, 1), (0, 20)])
+def test_labels_that_join_without_weight_are_named_unless_others_have_some(settings, weight, one_in):
+    (spec, _), traffic = trained(is_weighted=True, amounts=(), cost=None, **settings), Traffic.of(1, 2, 500)
+    weights = np.where(np.arange(1000) % one_in == 1, 1.0, weight)
+    store = replay(spec, *streams(spec, traffic, traffic.outcomes(), {"@weight": weights}))
+    found = [alert.summary for alert in of_detector(results(store)[1], "missing_labels")]
+    assert len(found) == (one_in == 1)
+    assert all("no usable weight above zero at fields.weight. Meanwhile none had one." in s for s in found)
 
 
 EVERY_OTHER_DAY = START + ((SHORT.times - START) // (2 * DAY) + 1) * 2 * DAY - SHORT.times
