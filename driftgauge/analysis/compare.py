@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from consumer.alerts.thresholds import configured_thresholds
-from consumer.config.columns import VERSION, ColumnSpec, output_columns
+from consumer.config.columns import LABEL, VERSION, ColumnSpec, output_columns
 from consumer.config.events import EventSettings
 from consumer.config.model import ModelSettings
 from consumer.config.parts import own_settings, without_features
 from consumer.config.reference_file import load_reference
 from consumer.config.spec import ModelSpec
+from consumer.decode.rows import Rows
 from consumer.errors import InputError
 from consumer.outputs.page import render_comparison
 from consumer.outputs.page.selection import drifted_slices
@@ -245,12 +246,20 @@ def _performances(
         if label:
             note("the label is only left out: performance needs labels in the reference, and a score")
         return {}, {}, []
-    rows = current.of(baseline_columns(spec.reference)).in_file_order()
-    counts = labelled_counts(baseline, spec.watched, rows)
+    unknown: list[int] = []
+
+    def noting_unknown(rows: Rows) -> Rows:
+        unknown.append(int(np.isinf(baseline.scorer.truths(rows.columns[LABEL])).sum()))
+        return rows
+
+    chunks = map(without_filtered, current.of(baseline_columns(spec.reference)).in_file_order())
+    counts = labelled_counts(baseline, spec.watched, map(noting_unknown, chunks))
     found = {name: performance_report(baseline, own, limits, name, cost=cost) for name, own in counts.items()}
     for own in found.values():
         own.mean_delay_seconds = None
-    return {"reference": usual, "current": found.pop(ALL)}, found, list(gate.harm(baseline, counts, limits))
+    breaches = list(gate.harm(baseline, counts, limits))
+    breaches += gate.unmeasured(baseline.scorer, counts[ALL], sum(unknown))
+    return {"reference": usual, "current": found.pop(ALL)}, found, breaches
 
 
 def _explain_invalid(report: WindowReport, data: Dataset) -> None:

@@ -9,6 +9,7 @@ from consumer.alerts.defects import DefectRule
 from consumer.alerts.detectors.base_rate import BaseRateDetector
 from consumer.alerts.detectors.contract import ContractDetector
 from consumer.alerts.detectors.cusum import CusumDetector
+from consumer.alerts.detectors.missing_labels import MissingLabelsDetector
 from consumer.alerts.detectors.performance import PerformanceDetector
 from consumer.alerts.detectors.quality import QualityDetector
 from consumer.alerts.explanation import DriftEvidence
@@ -27,6 +28,7 @@ from sketches.diagnosis import in_region
 from sketches.layout import ALL, BinRanges
 from sketches.performance.baseline import Baseline
 from sketches.performance.estimates import proportion
+from sketches.performance.scorer import LABELLED, Scorer
 from sketches.performance.sequential import SHIFTS, PerformanceCusum, PerformanceThresholds
 from sketches.psi import Severity, is_overwhelming
 from sketches.regions import SPECIAL, RegionBins, most_surprising
@@ -38,6 +40,9 @@ CLASSIFIER = "classifier"
 _FALSE_ALARMS = 0.001
 _RED_GAIN = 0.05
 """Of all rows."""
+_LABELS_FOR_A_CAUSE = 100
+_HARDLY_ANY = 0.01
+_ENOUGH_TO_MEASURE = 30
 
 
 def defects(spec: ModelSpec, sketch: Sketch) -> Iterator[Breach]:
@@ -110,6 +115,18 @@ def harm(baseline: Baseline, counts: Mapping[str, Integers], limits: Performance
         if now and chart.direction * (now.value - usual.value) >= max(chart.slack, noise, SURE * now.error):
             figures = f"{measure_figure(now.value)} against {measure_figure(usual.value)}"
             yield _breach(BaseRateDetector.subject(), chart.severity, f"{what} {figures}")
+
+
+def unmeasured(scorer: Scorer, counts: Integers, unknown: int) -> Iterator[Breach]:
+    """Labels that are there, and of which hardly any count. `unknown` ones are no outcome of the model."""
+    known, effective = int(counts[LABELLED]), scorer.effective_labels(counts)
+    labels = known + unknown
+    if labels < _LABELS_FOR_A_CAUSE or effective > min(_HARDLY_ANY * labels, _ENOUGH_TO_MEASURE):
+        return
+    cause = f"{unknown:,} labels have a value that is no outcome of this model"
+    if known > unknown:
+        cause = f"with their weights, {known:,} labels count as {effective:.0f}"
+    yield _breach(MissingLabelsDetector.subject(), "yellow", f"performance cannot be measured: {cause}")
 
 
 def judged(window: WindowReport, breaches: list[Breach], test: ClassifierTest | None) -> Comparison:

@@ -105,6 +105,26 @@ def test_a_shift_of_the_base_rate_is_yellow():
     assert (breach.detector, breach.severity) == ("base_rate", "yellow")
 
 
+@pytest.mark.parametrize(
+    ("spoilt", "cause"),
+    [
+        ({"y": np.full(2000, "maybe")}, "2,000 labels have a value that is no outcome of this model"),
+        ({"w": np.zeros(2000)}, "with their weights, 2,000 labels count as 0"),
+        ({"w": np.r_[1e5, np.ones(1999)]}, "with their weights, 2,000 labels count as 1"),
+        ({"w": np.arange(2000) % 20 // 19.0}, None),
+        ({"y": np.full(2000, np.nan)}, None),
+    ],
+    ids=["other values", "no weight", "one huge weight", "few weights", "no labels yet"],
+)
+def test_labels_of_which_hardly_any_count_are_yellow(tmp_path, spoilt, cause):
+    scores = RANDOM(0).random(2000)
+    before = {"s": scores, "y": RANDOM(1).random(2000) < scores, "w": np.ones(2000)}
+    options = "--score", "s", "--label", "y", "--weight", "w", "--fail-on", "yellow"
+    outcome = gate(tmp_path, before, before | spoilt, *options)
+    assert outcome.status == (3 if cause else 0)
+    assert not cause or f"performance cannot be measured: {cause}" in " ".join(outcome.out.split())
+
+
 def test_nothing_judged_is_no_pass(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     before, after = timed({"x": RANDOM(0).normal(size=2000)}), timed({"x": RANDOM(1).normal(size=20)})
