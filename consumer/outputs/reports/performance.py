@@ -231,14 +231,23 @@ def _verdict(
         scorer.has_every_outcome(counts) and not scorer.has_uneven_delays(counts)
     )
     now, before = scorer.glance(counts), scorer.glance(usual)
-    found = {
-        _measure_verdict(
-            Gap(measure, now[measure], before[measure], scorer.limit_unit(before[measure].value)), limits
-        )
-        for measure in scorer.watched[: None if is_fair else 1]
+    gaps = {
+        measure: Gap(measure, now[measure], before[measure], scorer.limit_unit(before[measure].value))
+        for measure in scorer.watched
         if measure in now and measure in before
     }
+    trusted = scorer.watched[: None if is_fair else 1]
+    found = {_measure_verdict(gap, limits) for measure, gap in gaps.items() if measure in trusted}
+    if "accuracy" in gaps and not is_fair:  # The best case can prove a fall, but cannot rule one out.
+        at_best = _with_the_rest_right(gaps["accuracy"], counts[LABELLED] / counts[PREDICTIONS])
+        found |= {_measure_verdict(at_best, limits)} - {"ok", "not known yet"}
     return next((verdict for verdict in _BY_GRAVITY if verdict in found), "not known yet")
+
+
+def _with_the_rest_right(gap: Gap, arrived: float) -> Gap:
+    """Accuracy, where that share of the labels has arrived, were the model right on all the others."""
+    value, low, high = (1 - arrived * (1 - own) for own in (gap.now.value, gap.now.low, gap.now.high))
+    return gap._replace(now=Estimate(value, arrived * gap.now.error, low, high))
 
 
 def _measure_verdict(gap: Gap, limits: PerformanceSettings) -> PerformanceStatus:

@@ -12,7 +12,7 @@ from consumer.runtime.replay import replay
 from consumer.times import DAY, HOUR
 from driftgauge.reference.performance import labelled_counts
 from driftgauge.terminal.performance import performance_table
-from sketches.columns import Categories
+from sketches.columns import MISSING, Categories
 from sketches.performance.baseline import Baseline
 from tests.consumer.labels.world import (
     COUNTRIES,
@@ -232,6 +232,17 @@ def test_labels_in_a_new_unit_page_within_hours_and_are_dated(noise):
     assert alert.fired_at <= START + DAY + 4 * HOUR
     errors = np.abs(truth - live.x)[live.after(1) & (live.times < alert.fired_at)]
     assert f" to {errors.mean():,.0f}, " in alert.summary
+
+
+@pytest.mark.parametrize(("arrived", "is_red"), [(0.7, True), (0.1, False)])
+def test_early_labels_show_a_fall_of_accuracy_that_the_rest_could_not_undo(arrived, is_red):
+    """Every case is flagged, though the scores rank as well as ever."""
+    live = Traffic.of(1, 1, 300)
+    truth = Categories(np.where(np.arange(300) < 300 * arrived, live.outcomes(), 2), ["0", "1", MISSING])
+    columns = live.columns() | {"score": 0.5 + live.columns()["score"] / 2, "@label": truth}
+    spec = usual_spec(3000)
+    counts = labelled_counts(spec.baseline, spec.watched, [rows_of(live.times, columns)])["all"]
+    assert (performance_report(spec.baseline, counts, spec.settings.performance).verdict == "red") == is_red
 
 
 @pytest.mark.parametrize(("growth", "advice"), [(1.022, "investigate"), (1.2, "refit")])
