@@ -77,8 +77,7 @@ def locate_fall(sizes: Floats, weights: Floats, limit: float, chart: Performance
     Its edges are then moved to where a block is as likely to belong to it as to what came before.
     Bursts of outcomes blur a step's shape for weeks, so with them less is asked of that.
     """
-    excess = _gains(sizes, weights, limit)
-    if (most := float((excess - np.minimum.accumulate(excess)).max())) <= 0:
+    if (most := _best_run(_gains(sizes, weights, limit))) <= 0:
         return None
     between = limit
     for _ in range(_ROUNDS):
@@ -106,11 +105,29 @@ def locate_fall(sizes: Floats, weights: Floats, limit: float, chart: Performance
         stop if likelihood[stop] - likelihood[-1] >= _SURELY_OVER else len(sizes),
         earliest=int(plausible[0]),
         latest=int(plausible[-1]),
-        excess=most * scaled_down / max(scatter * scaled_down**2, 1),
+        excess=max(
+            most * scaled_down / max(scatter * scaled_down**2, 1),
+            _excess_of_wild_blocks(sizes, weights, limit, chart),
+        ),
         step=size - before,
         errors=(size - before) * math.sqrt(inside * ahead / (inside + ahead) / scatter),
         is_sudden=(by_step - by_slope) / scatter >= _SUDDEN / chart.bursts,
     )
+
+
+def _excess_of_wild_blocks(sizes: Floats, weights: Floats, limit: float, chart: PerformanceChart) -> float:
+    """The evidence of the blocks far beyond the limit, less that of the blocks within it.
+
+    Wild errors scatter the blocks so widely that their mean shows nothing, though every one of them is bad.
+    """
+    is_wild = sizes > limit + chart.ample
+    own = weights.copy()
+    own[is_wild] = [1 / chart.wild_variance(w * chart.of_one_label) for w in weights[is_wild].tolist()]
+    return _best_run(_gains(np.where(is_wild, limit + chart.ample, sizes.clip(max=limit)), own, limit))
+
+
+def _best_run(gains: Floats) -> float:
+    return float((gains - np.minimum.accumulate(gains)).max())
 
 
 def _explained(sizes: Floats, weights: Floats, by: Floats) -> float:

@@ -38,6 +38,8 @@ _SLACK = 0.9
 _DOUBT = {"yellow": ((1.0, 2.75), (2.0, 3.5)), "red": ((2.0, 3.5), (3.0, 4.5))}
 """The reference has its own luck. So many of its standard errors are allowed, and so many must be passed for
 a chart to climb: overall, and in one of many slices."""
+_WILD = 8.0
+"""Times the reference's variance: twice that of an error that has doubled."""
 _CEILING = 1.5
 """Heights. The evidence stops there, so that a recovery shows soon."""
 
@@ -84,6 +86,14 @@ class PerformanceChart(NamedTuple):
     def bursts(self) -> float:
         """How many labels tell as much as an independent one."""
         return 1 + self.swing / self.of_one_label
+
+    def wild_variance(self, labels: float) -> float:
+        """The most that a mean beyond `ample` is taken to vary, however wild some of its values are.
+
+        One value may have taken it there, so it never counts for more than a small look, nor as surer than
+        normal errors would make it.
+        """
+        return _WILD * max(self.of_one_label, self.ample**2 / 2) / min(labels, _LOOK_LABELS[0])
 
     def measured(
         self, scorer: Scorer, counts: NDArray[Any], measures: dict[str, Estimate]
@@ -274,10 +284,10 @@ class PerformanceCusum:
             if classes.min() < _LEAST_FOR_AUC:
                 return None
             return found.value, max(found.error**2, auc_variance(at_limit, *classes))
-        fall = chart.direction * (found.value - usual.value)
+        fall, variance = chart.direction * (found.value - usual.value), found.error**2
         if fall > chart.ample:
-            found = Estimate(usual.value + chart.direction * chart.ample, found.error * chart.ample / fall)
-        return found.value, max(found.error**2, chart.of_one_label / labels)
+            variance = min(variance * (chart.ample / fall) ** 2, chart.wild_variance(labels))
+        return found.value, max(variance, chart.of_one_label / labels)
 
     def _move(
         self,
@@ -295,7 +305,7 @@ class PerformanceCusum:
         slack = (chart.slack + chart.allowed) / 2 if state.alarmed[i] else chart.slack
 
         def rise(value: float) -> float:
-            return gain * (chart.direction * (value - chart.reference.value) - slack)
+            return gain * (min(chart.direction * (value - chart.reference.value), chart.ample) - slack)
 
         step = rise(value)
         if is_early and chart.measure != "auc" and look[PREDICTIONS] > labels:

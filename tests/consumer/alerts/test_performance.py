@@ -234,6 +234,17 @@ def test_labels_in_a_new_unit_page_within_hours_and_are_dated(noise):
     assert f" to {errors.mean():,.0f}, " in alert.summary
 
 
+def test_a_rise_with_a_wild_error_in_every_hundred_pages_within_hours_and_is_dated():
+    usual, live = Traffic.of(101, 5, 2000), Traffic.of(1, 2, 2000)
+    spec = spec_for({"guess": usual.x}, usual.x + usual.other, {"prediction": "guess"})
+    truth = live.x + live.other * np.where(live.after(1), 3, 1)
+    truth[np.flatnonzero(live.after(1))[50::100]] = 1e5
+    _, alerts = results(replay(spec, in_chunks(rows_of(live.times, {"guess": live.x, "@label": truth})), []))
+    [alert] = of_detector(alerts, "performance")
+    assert (alert.severity, alert.onset) == ("red", START + DAY)
+    assert alert.fired_at <= START + DAY + 16 * HOUR
+
+
 @pytest.mark.parametrize(("arrived", "is_red"), [(0.7, True), (0.1, False)])
 def test_early_labels_show_a_fall_of_accuracy_that_the_rest_could_not_undo(arrived, is_red):
     """Every case is flagged, though the scores rank as well as ever."""

@@ -114,3 +114,21 @@ def test_a_few_wild_errors_do_not_page():
     errors = random.lognormal(0, 1, (500, 100))
     errors[::5, 0] = 1e5
     assert ("mae", "red") not in first_alarms(NUMBERS, reference, erring(random, errors))
+
+
+@pytest.mark.parametrize("rows", [100, 1000])
+def test_a_wild_error_in_every_look_hides_no_rise_in_the_others(rows):
+    random = np.random.default_rng(0)
+    [reference] = erring(random, random.normal(0, 1, (1, 20_000)))
+    errors = random.normal(0, 3, (15, rows))
+    errors[:, 0] = 1e5
+    assert ("mae", "red") in first_alarms(NUMBERS, reference, erring(random, errors))
+
+
+@pytest.mark.parametrize(("bias", "noise"), [(0, 1), (1, 0.05), (0, 0)])
+def test_one_wild_error_raises_nothing_however_even_the_references(bias, noise):
+    random = np.random.default_rng(0)
+    [reference] = erring(random, random.normal(bias, noise, (1, 20_000)))
+    errors = random.normal(bias, noise, (10, 100))
+    errors[5, 0] = 1e5
+    assert first_alarms(NUMBERS, reference, erring(random, errors)) == {}
