@@ -61,6 +61,23 @@ class Tally:
         return self._shift(self.seen.item(place), self.usual.item(place), deviation, is_spread)
 
     @property
+    def shift_variances(self) -> Floats:
+        """By indicator: the square of its shift's standard error, given how these events have spread.
+
+        A location varies the more, the wider the values lie. A feature that was constant has no scale for a
+        location or a spread, so only its bins can show anything.
+        """
+        of_one_event, deviations = np.ones(len(self.seen)), self.scales.deviations
+        for spread in np.flatnonzero(self.scales.is_spread).tolist():
+            location = spread - 1
+            if usual := deviations[location] ** 2:
+                mean, added_half_square = self.seen[[location, spread]] / self.events
+                of_one_event[location] = max((usual + 2 * added_half_square - mean**2) / usual, 1)
+            else:
+                of_one_event[[location, spread]] = math.inf
+        return of_one_event / self.events
+
+    @property
     def strongest(self) -> int:
         """A place in `indicators`."""
         return int(np.argmax(np.where(self.scales.may_fall, np.abs(self.shifts), self.shifts)))

@@ -80,9 +80,10 @@ class WorseningDetector(Detector[ClosedBucket]):
         # A return toward normal is no news.
         nearest = now.shifts.clip(np.minimum(before.shifts, 0), np.maximum(before.shifts, 0))
         steps = np.abs(now.shifts - nearest)
+        steps[steps < _SURE * np.sqrt(now.shift_variances + before.shift_variances)] = 0
         place, cell = int(np.argmax(steps)), thresholds.indicators.cell_of(subject.feature, subject.segment)
         restless = np.sqrt(thresholds.psi(thresholds.shortest).red[cell])
-        if steps[place] < max(_LEAST_STEP, restless, _SURE * np.sqrt(1 / now.events + 1 / before.events)):
+        if steps[place] < max(_LEAST_STEP, restless):
             return None
         is_steady = began <= oldest and self._is_settled
         if closed.since(recent).finding(subject).is_plain_defect:

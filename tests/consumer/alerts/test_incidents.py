@@ -134,6 +134,28 @@ def test_a_second_step_in_the_same_feature_is_an_incident_of_its_own(spec, live,
     assert abs(second.onset - at(60)) <= HOUR and at(90) < second.resolved_at <= at(96)
 
 
+def worsenings(spec, columns, times):
+    alerts = run(spec, columns, times)[1]
+    return [alert.onset for alert in alerts if alert.detector == "worsening" and alert.feature != "score"]
+
+
+@pytest.mark.parametrize("step", [0, 15])
+def test_the_noise_of_a_widened_feature_is_no_second_step(spec, step):
+    times = TIMES[: 4 * 60 * 80 : 8]
+    live = draw(times, 1)
+    live["main"] = live["main"] * np.where(times >= at(2), 10, 1) + step * (times >= at(60))
+    assert worsenings(spec, live, times) == pytest.approx([at(60)] if step else [], abs=2 * HOUR)
+
+
+def test_a_feature_that_was_constant_worsens_only_when_it_takes_a_second_step():
+    past, times = PAST[::4], TIMES[: 4 * 60 * 70]
+    usual = scored(draw(past, 0)) | {"unused": np.zeros(len(past))}
+    spec = calibrate(spec_for(usual, bucket="10m", windows=["2h", "24h"]), past, usual)
+    share = np.select([times >= at(60), times >= at(2)], [0.8, 0.1])
+    live = draw(times, 1) | {"unused": 1.0 * (np.random.default_rng(10).random(len(times)) < share)}
+    assert worsenings(spec, live, times) == pytest.approx([at(60)], abs=HOUR)
+
+
 def test_a_page_is_dated_by_its_own_step_and_not_by_an_older_ticket(live):
     live["minor"] += 0.2 + hours(100)
     incidents, _ = run(PLAIN, live)
