@@ -15,6 +15,7 @@ from zstandard import ZstdDecompressor
 
 from consumer.kafka.kafka_python.framing import Int64s, IrregularError, Origins, frame
 from consumer.kafka.kafka_python.record_starts import record_starts
+from consumer.kafka.kafka_python.tolerance import is_abort_marker
 from consumer.kafka.messages import Message
 
 _MAGIC = 2
@@ -169,7 +170,7 @@ def _hidden(
             aborting.add(aborts_ahead.popleft()[1])
         if not is_hidden[place]:
             is_hidden[place] = producer in aborting
-        elif next(Format(fetched[starts[place] :][: _PREFIX.size + length])).abort:
+        elif is_abort_marker(Format(fetched[starts[place] :][: _PREFIX.size + length])):
             aborting.discard(producer)
     return is_hidden
 

@@ -5,9 +5,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-from kafka.consumer.fetcher import Fetcher
-
 from consumer.kafka.kafka_python.batches import BatchWalk
+from consumer.kafka.kafka_python.tolerance import TolerantFetch
 
 _WORTH_FRAMING_BYTES = 4096
 
@@ -34,7 +33,7 @@ class _RecordRuns(list[Any]):
         self.append(records)
 
 
-class FramedFetch(Fetcher.PartitionRecords):  # type: ignore[misc]
+class FramedFetch(TolerantFetch):
     """One partition's part of a fetch, for a consumer of committed messages.
 
     At anything irregular the library reads it again from its start, less the records that were delivered.

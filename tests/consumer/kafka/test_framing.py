@@ -19,6 +19,7 @@ from consumer.kafka.connect import open_producer, open_source
 from consumer.kafka.kafka_python import fetches, record_starts
 from consumer.kafka.kafka_python.fetches import FramedFetch, joined
 from consumer.kafka.kafka_python.framing import FramedRecords
+from consumer.kafka.kafka_python.tolerance import TolerantFetch
 from consumer.kafka.messages import Messages, Partition
 from tests.consumer.kafka.helpers import fill, numbers
 from tests.stack import wait_until
@@ -26,6 +27,7 @@ from tests.stack import wait_until
 Aborted = namedtuple("Aborted", "producer_id first_offset")
 BROKER_TIME, CONTROL, HEADER = 0x08, 0x20, 61
 NOW = 1_800_000_000_000
+TOLERATED = ["StopIteration"]
 
 
 @pytest.fixture(autouse=True)
@@ -119,7 +121,10 @@ def read(kind, data, aborted, start, limit):
 
 def compare(data, aborted, start, limit):
     rows, ending, stops, runs = read(FramedFetch, data, aborted, start, limit)
-    assert (rows, ending) == read(Fetcher.PartitionRecords, data, aborted, start, limit)[:2]
+    expected = read(Fetcher.PartitionRecords, data, aborted, start, limit)
+    if any(cause in str(expected[1]) for cause in TOLERATED):
+        expected = read(TolerantFetch, data, aborted, start, limit)
+    assert (rows, ending) == expected[:2]
     return rows, ending, stops, runs
 
 
@@ -151,6 +156,15 @@ def test_damage_gives_the_same_messages_and_the_same_error_even_under_a_good_che
         endings.add(str(compare(b"".join(batches), aborted, start, random.choice([3, 5000]))[1]))
     for cause in ("crc check", "Invalid record size", "unconsumed", "UnicodeDecodeError", "Unrecognized"):
         assert any(cause in ending for ending in endings), cause
+
+
+@pytest.mark.parametrize("framed_from", [1, 4096])
+def test_a_marker_that_compaction_has_emptied_is_passed(monkeypatch, framed_from):
+    monkeypatch.setattr(fetches, "_WORTH_FRAMING_BYTES", framed_from)
+    data = batch_of([], 0, 0, 0, 7, CONTROL) + batch_of([(0, NOW, None, b"next", [])], 1, 0)
+    rows, ending, _, runs = read(FramedFetch, data, [], 0, 10)
+    assert (rows, ending) == ([(1, NOW, None, b"next", [])], (2, 0))
+    assert isinstance(runs[0], FramedRecords) == (framed_from == 1)
 
 
 @pytest.mark.parametrize("magic", [0, 1])
