@@ -63,8 +63,10 @@ class _Located(NamedTuple):
 class BatchWalk:
     """Decompresses no further than it must. Any error means only that the library must judge the bytes."""
 
-    def __init__(self, fetched: bytes, aborted: Iterable[Any]) -> None:
-        self._fetched = fetched
+    def __init__(self, fetched: bytes, aborted: Iterable[Any], take_bytes: int) -> None:
+        """One `take` begins no further batch once it has decompressed `take_bytes`."""
+        self._fetched, self._take_bytes = fetched, take_bytes
+        self.decompressed_bytes = 0
         starts, ends = _bounds(fetched)
         headers = _checked_headers(memoryview(fetched), starts, ends)
         self.leader_epoch = -1
@@ -105,12 +107,13 @@ class BatchWalk:
         return records
 
     def _locate(self, batches: int) -> _Located:
-        headers, self._headers = self._headers[:batches], self._headers[batches:]
-        (starts, ends, codecs, counts), self._ahead = self._ahead[:, :batches], self._ahead[:, batches:]
-        self.leader_epoch = int(headers["leader_epoch"][-1])
-        data = self._fetched
+        data, (starts, ends, codecs, counts) = self._fetched, self._ahead[:, :batches]
         if codecs.any():
             data, starts, ends = self._decompressed(starts, ends, codecs)
+            batches, counts = len(starts), counts[: len(starts)]
+            self.decompressed_bytes += len(data)
+        headers, self._headers = self._headers[:batches], self._headers[batches:]
+        self._ahead, self.leader_epoch = self._ahead[:, batches:], int(headers["leader_epoch"][-1])
         if (counts > ends - starts).any():
             raise IrregularError
         firsts = record_starts(data, starts, counts)
@@ -122,10 +125,15 @@ class BatchWalk:
         return _Located(data, firsts, afters, Origins(*origins))
 
     def _decompressed(self, starts: Int64s, ends: Int64s, codecs: Int64s) -> tuple[bytes, Int64s, Int64s]:
-        """The bodies end to end, and where each now starts and ends."""
+        """The bodies end to end, as far as there is room, and where each now starts and ends."""
         fetched, batches = memoryview(self._fetched), np.array([starts, ends, codecs]).T.tolist()
-        bodies = [self._decompressors[own](fetched[start:end]) for start, end, own in batches]
-        bounds = np.cumsum([0, *map(len, bodies)])
+        bodies, edges = [], [0]
+        for start, end, own in batches:
+            bodies.append(body := self._decompressors[own](fetched[start:end]))
+            edges.append(edges[-1] + len(body))
+            if edges[-1] >= self._take_bytes:
+                break
+        bounds = np.array(edges)
         return b"".join(bodies), bounds[:-1], bounds[1:]
 
 

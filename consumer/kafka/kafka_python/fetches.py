@@ -9,17 +9,24 @@ from consumer.kafka.kafka_python.batches import BatchWalk
 from consumer.kafka.kafka_python.tolerance import TolerantFetch
 
 _WORTH_FRAMING_BYTES = 4096
+_POLL_BYTES = 16 * 2**20
+"""A poll ends once it has unpacked so much. Its limit in records only goes by the size of earlier ones."""
 
 
 def frame_fetches(consumer: Any) -> None:
     """From now on a poll gives, for each partition, a list of runs of records: see `joined`."""
     fetcher = consumer._fetcher
-    append = fetcher._append
+    append, poll_bytes = fetcher._append, 0
 
     def append_whole(drained: Any, fetch: Any, limit: int, *options: Any) -> Any:
-        drained.default_factory = _RecordRuns
+        nonlocal poll_bytes
+        if drained.default_factory is not _RecordRuns:  # A new poll.
+            drained.default_factory, poll_bytes = _RecordRuns, 0
+        before = fetch.unpacked_bytes
         taken = append(drained, fetch, limit, *options)
-        return limit if fetch else taken  # Its next batch did not fit, so the poll is full.
+        poll_bytes += fetch.unpacked_bytes - before
+        is_full = fetch or poll_bytes >= _POLL_BYTES  # A fetch is left over if its next batch did not fit.
+        return limit if is_full else taken
 
     fetcher.PartitionRecords, fetcher._append = FramedFetch, append_whole
 
@@ -44,11 +51,16 @@ class FramedFetch(TolerantFetch):
 
     def __init__(self, fetch_offset: int, partition: Any, records: Any, **options: Any) -> None:
         super().__init__(fetch_offset, partition, records, **options)
-        self._delivered = 0
+        self._delivered = self._decompressed_bytes = 0
         self._walk: BatchWalk | None = None
         if records.size_in_bytes() >= _WORTH_FRAMING_BYTES:
             with suppress(Exception):
-                self._walk = BatchWalk(bytes(records._buffer), self.aborted_transactions)
+                self._walk = BatchWalk(bytes(records._buffer), self.aborted_transactions, _POLL_BYTES)
+
+    @property
+    def unpacked_bytes(self) -> int:
+        """By our framing and by the library's."""
+        return self._decompressed_bytes + int(self.bytes_read)
 
     def take(self, n: int) -> Any:
         if self._walk:
@@ -72,7 +84,7 @@ class FramedFetch(TolerantFetch):
                 break
             records = walk.take(limit)
         self._delivered += len(records)
-        self.leader_epoch = walk.leader_epoch
+        self.leader_epoch, self._decompressed_bytes = walk.leader_epoch, walk.decompressed_bytes
         self.next_fetch_offset = int(records.offsets()[-1]) + 1 if walk.end is None else walk.end
         if walk.end is not None:
             self.drain()

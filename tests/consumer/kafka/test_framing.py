@@ -128,8 +128,9 @@ def compare(data, aborted, start, limit):
     return rows, ending, stops, runs
 
 
-def test_sound_logs_are_framed_as_the_library_reads_them_wherever_they_are_cut_off():
-    for seed in range(250):
+def test_sound_logs_are_framed_as_the_library_reads_them_wherever_they_are_cut_off(monkeypatch):
+    for seed in range(500):
+        monkeypatch.setattr(fetches, "_POLL_BYTES", [2**24, 300][seed % 2])
         random = Random(seed)
         batches, aborted, start = log_of(random)
         data = b"".join(batches)
@@ -194,3 +195,19 @@ def test_the_reader_delivers_framed_records_from_a_real_broker(kafka, topic):
         (batch,) = wait_until(lambda: source.poll(500))
     assert isinstance(batch.records, FramedRecords)
     assert (batch.values(), batch.end) == (numbers(7, 50), 50)
+
+
+@pytest.mark.parametrize(("partitions", "framed_from"), [(1, 1), (8, 1), (8, 4096)])
+def test_a_poll_stops_decompressing_when_it_is_full(kafka, topic, monkeypatch, partitions, framed_from):
+    monkeypatch.setattr(fetches, "_WORTH_FRAMING_BYTES", framed_from)
+    monkeypatch.setattr(fetches, "_POLL_BYTES", 150_000)
+    settings, name = KafkaSettings(bootstrap_servers=kafka.address, client="kafka-python"), topic(partitions)
+    with closing(open_producer(settings, compression="zstd")) as producer:
+        for number in range(8):
+            producer.send(name, bytes(100_000), partition=number % partitions)
+            producer.flush()
+    with closing(open_source(settings, [name], grouped=False)) as source:
+        source.follow(dict.fromkeys(source.assignment(), 0))
+        counts = []
+        wait_until(lambda: counts.append(sum(len(b.records) for b in source.poll(100))) or sum(counts) == 8)
+    assert max(counts) <= 2
