@@ -37,6 +37,8 @@ class Accessors(NamedTuple):
     timestamp: Callable[[Any], int] = attrgetter("timestamp")
     headers: Callable[[Any], Headers | None] = attrgetter("headers")
     key: Callable[[Any], bytes | None] = attrgetter("key")
+    headers_of_all: Callable[[Sequence[Any]], list[Headers | None]] | None = None
+    """Where that is quicker than `headers` for each."""
 
 
 class RecordColumns(Sequence[Message]):
@@ -85,6 +87,8 @@ class Messages:
     def headers(self) -> list[Headers | None]:
         if isinstance(self.records, RecordColumns):
             return self.records.headers()
+        if self.read.headers_of_all:
+            return self.read.headers_of_all(self.records)
         return list(map(self.read.headers, self.records))
 
     def header_lookup(self) -> Callable[[str], list[bytes | None]]:

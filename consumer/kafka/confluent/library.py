@@ -18,6 +18,7 @@ from consumer.kafka import client as shared
 from consumer.kafka.client import Client, Fetched, GroupListener, Library, Outgoing
 from consumer.kafka.confluent.admin import ConfluentAdmin
 from consumer.kafka.confluent.connection import close_in_time, configuration, translated
+from consumer.kafka.confluent.headers import headers_of, headers_of_all
 from consumer.kafka.messages import Accessors, Partition
 
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE, KafkaError._LOG_TRUNCATION)
@@ -43,8 +44,9 @@ class _ConfluentReader:
         value=Message.value,
         offset=Message.offset,  # type: ignore[arg-type]
         timestamp=lambda message: message.timestamp()[1],
-        headers=Message.headers,  # type: ignore[arg-type]
+        headers=headers_of,
         key=Message.key,
+        headers_of_all=headers_of_all,
     )
 
     def __init__(self, client: Client) -> None:

@@ -100,7 +100,7 @@ class FramedRecords(RecordColumns):
             owners = np.flatnonzero(table[1] >= 0)
             names, contents = (_Spans(*half[:, owners]).cut(self._data) for half in (table[:2], table[2:]))
             for owner, name, content in zip(owners.tolist(), names, contents, strict=True):
-                headers[owner] += ((name.decode(), content),)
+                headers[owner] += ((name.decode(errors="replace"), content),)
         return headers
 
 
@@ -116,8 +116,6 @@ def frame(data: bytes, starts: Int64s, ends: Int64s, origins: Origins) -> Framed
     headers, at = _headers(octets, values.ends)
     if (at != ends).any() or (body + length != ends).any():
         raise IrregularError
-    for name_starts, name_sizes in zip(*headers[:2], strict=True):
-        _check_names(data, _Spans(name_starts[name_sizes >= 0], name_sizes[name_sizes >= 0]))
     timestamps = origins.timestamp + np.where(origins.is_broker_time, 0, time_delta)
     table = [origins.offset + offset_delta, timestamps, keys.starts, keys.sizes, values.starts, values.sizes]
     return FramedRecords(data, np.array(table), headers)
@@ -162,14 +160,3 @@ def _headers(octets: _Octets, at: Int64s) -> tuple[Int64s, Int64s]:
 
 def _texts(data: bytes, starts: Int64s, size: int) -> NDArray[np.bytes_]:
     return np.ndarray(len(data) - size + 1, f"S{size}", data, strides=1)[starts]
-
-
-def _check_names(data: bytes, names: _Spans) -> None:
-    """Raises unless all are UTF-8. Records mostly have the same names, so that one stands for all."""
-    size = int(names.sizes[0])
-    if size and (names.sizes == size).all():
-        texts = _texts(data, names.starts, size).tobytes()
-        if texts == texts[:size] * len(names.starts):
-            texts[:size].decode()
-            return
-    b" ".join(names.cut(data)).decode()

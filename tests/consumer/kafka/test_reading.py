@@ -1,5 +1,6 @@
 import sys
 from contextlib import closing
+from itertools import chain, cycle
 
 import confluent_kafka
 import pytest
@@ -25,6 +26,35 @@ def test_every_part_of_a_message_arrives(topic, producer, source):
     assert [list(headers or ()) for headers in batch.headers()] == [[("model", b"fraud")], []]
     assert batch.timestamps().tolist() == [1_357_000_000_000, 4_070_908_800_000]
     assert batch.offsets().tolist() == [0, 1]
+
+
+class Latin1(str):
+    """Gets a header name past the producer, which would write UTF-8."""
+
+    def encode(self, *_):
+        return super().encode("latin-1")
+
+
+@pytest.mark.parametrize("padding", [0, 5000])  # Small fetches take another path.
+def test_a_header_name_that_is_not_utf_8_harms_no_other_message(kafka, topic, client, source, padding):
+    name, sound, odd = topic(), [("model", b"fraud")], [(Latin1("é"), b"1"), ("a", b"2"), (Latin1("ü"), b"3")]
+    values = [b"%d" % number + bytes(padding) for number in range(90)]
+    with closing(open_producer(KafkaSettings(bootstrap_servers=kafka.address, client="kafka-python"))) as own:
+        for value, headers in zip(values, cycle([odd, odd, sound])):
+            own.send(name, value, headers=headers)
+        own.flush()
+    mended = {"kafka-python": [("\ufffd", b"1"), ("a", b"2"), ("\ufffd", b"3")], "confluent": []}[client]
+    reader = source(name)
+    for one_by_one_first in (False, True):
+        batches = []
+        reader.follow({Partition(name, 0): 0})
+        while not batches or batches[-1].end < len(values):
+            batches += wait_until(lambda: reader.poll(100))
+            assert not batches[-1].obstacle
+        assert [value for batch in batches for value in batch.values()] == values
+        for one_by_one in (one_by_one_first, not one_by_one_first):
+            found = (map(b.read.headers, b.records) if one_by_one else b.headers() for b in batches)
+            assert [list(each or ()) for each in chain.from_iterable(found)] == [mended, mended, sound] * 30
 
 
 def test_all_four_codecs(topic, settings, source):
