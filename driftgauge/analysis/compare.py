@@ -1,6 +1,6 @@
 """One data set against another, or against a reference."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,6 +30,7 @@ from driftgauge.analysis.compare_options import (
     require_for_classifier,
 )
 from driftgauge.analysis.result import Result, refuse_overwriting
+from driftgauge.analysis.wild_errors import hidden_falls
 from driftgauge.columns.inference import columns_of
 from driftgauge.columns.roles import IGNORED, role_columns, with_version
 from driftgauge.files.dataset import Dataset
@@ -252,13 +253,20 @@ def _performances(
         unknown.append(int(np.isinf(baseline.scorer.truths(rows.columns[LABEL])).sum()))
         return rows
 
-    chunks = map(without_filtered, current.of(baseline_columns(spec.reference)).in_file_order())
-    counts = labelled_counts(baseline, spec.watched, map(noting_unknown, chunks))
+    def chunks() -> Iterator[Rows]:
+        yield from map(without_filtered, current.of(baseline_columns(spec.reference)).in_file_order())
+
+    counts = labelled_counts(baseline, spec.watched, map(noting_unknown, chunks()))
     found = {name: performance_report(baseline, own, limits, name, cost=cost) for name, own in counts.items()}
     for own in found.values():
         own.mean_delay_seconds = None
-    breaches = list(gate.harm(baseline, counts, limits))
-    breaches += gate.unmeasured(baseline.scorer, counts[ALL], sum(unknown))
+    undecided = {name: counts[name] for name, own in found.items() if own.verdict == "not known yet"}
+    breaches = [
+        *gate.falls(baseline, {name: own for name, own in counts.items() if name != ALL}, limits),
+        *hidden_falls(baseline, spec.watched, undecided, chunks(), limits),
+        *gate.label_shifts(baseline, counts[ALL], limits),
+        *gate.unmeasured(baseline.scorer, counts[ALL], sum(unknown)),
+    ]
     return {"reference": usual, "current": found.pop(ALL)}, found, breaches
 
 

@@ -92,23 +92,29 @@ def broken_contracts(window: WindowReport) -> Iterator[Breach]:
             yield _breach(ContractDetector.subject(column), "red", found.summary)
 
 
-def harm(baseline: Baseline, counts: Mapping[str, Integers], limits: PerformanceSettings) -> Iterator[Breach]:
-    """A fall of performance in a slice, and a shift in the labels themselves. `counts` are by slice."""
+def falls(
+    baseline: Baseline, counts: Mapping[str, Integers], limits: PerformanceSettings
+) -> Iterator[Breach]:
+    """Of performance, in each slice of `counts`."""
     scorer = baseline.scorer
-    for name in (name for name in counts if name != ALL):
+    for name in counts:
         verdict = performance_report(baseline, counts[name], limits, name).verdict
         if verdict in ("yellow", "red"):
             gaps = (Gap.between(scorer, m, counts[name], baseline.counts_for(name)) for m in scorer.watched)
             if gap := max(filter(None, gaps), key=lambda gap: gap.size, default=None):
                 yield _breach(PerformanceDetector.subject(segment=name), verdict, str(gap))
+
+
+def label_shifts(baseline: Baseline, counts: Integers, limits: PerformanceSettings) -> Iterator[Breach]:
+    scorer = baseline.scorer
     thresholds = PerformanceThresholds(limits.yellow, limits.red, limits.base_rate_shift)
-    labels, classes = scorer.effective_labels(counts[ALL]), scorer.class_counts(counts[ALL])
+    labels, classes = scorer.effective_labels(counts), scorer.class_counts(counts)
     for chart in PerformanceCusum(scorer, [baseline.counts_for(ALL)], thresholds, 1).charts:
         if chart.measure not in SHIFTS or not labels:
             continue
         what, usual = measure_name(chart.measure), chart.reference
         if chart.outcome is None:
-            now = scorer.measure(counts[ALL]).get(chart.measure)
+            now = scorer.measure(counts).get(chart.measure)
         else:
             what, now = f"{what} of {chart.outcome!r}", proportion(classes[chart.outcome], labels)
         noise = SURE * np.hypot(usual.error, usual.error * np.sqrt(chart.labels / labels))

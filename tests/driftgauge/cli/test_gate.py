@@ -125,6 +125,21 @@ def test_labels_of_which_hardly_any_count_are_yellow(tmp_path, spoilt, cause):
     assert not cause or f"performance cannot be measured: {cause}" in " ".join(outcome.out.split())
 
 
+@pytest.mark.parametrize("wild", [1, 3])
+@pytest.mark.parametrize("rise", [1, 2])
+def test_wild_errors_hide_no_rise_in_the_others(wild, rise):
+    def rows(seed, factor):
+        predicted, errors = RANDOM(seed).normal(size=(2, 2000))
+        return {"p": 10 * predicted, "y": 10 * predicted + factor * errors}
+
+    after = rows(1, rise)
+    after["y"][:wild] = 1e5
+    found = driftgauge.compare(rows(0, 1), after, prediction="p", label="y").report
+    summaries = [breach.summary for breach in found.breaches if breach.detector == "performance"]
+    assert (found.status == "red") == (rise > 1) == bool(summaries)
+    assert all(summary.endswith("without the 3 largest errors") for summary in summaries)
+
+
 def test_nothing_judged_is_no_pass(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     before, after = timed({"x": RANDOM(0).normal(size=2000)}), timed({"x": RANDOM(1).normal(size=20)})
