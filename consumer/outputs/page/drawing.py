@@ -6,6 +6,7 @@ Users' text stays out of the SVG: legends and readouts are HTML. A *look* is a c
 import json
 import math
 import re
+import sys
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,9 @@ from pygal.style import Style  # type: ignore[import-untyped]
 
 from consumer.outputs.page import formats
 from consumer.outputs.page.axes import root_ticks, time_ticks
+
+# pygal's hook for its maps lacks `find_spec`, which breaks pytest's imports in the program that imports us.
+sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__module__ != pygal.__name__]
 
 Values: TypeAlias = Sequence[float | None]
 _Outline: TypeAlias = list[tuple[float, float | None]]

@@ -321,3 +321,7 @@ def test_while_the_store_is_away_an_open_incident_is_shown_as_it_was_last_known(
     assert f"driftgauge ack {ids.ended}" in read(site, GO.view(None))
     assert re.search(f"no answer .* ack {ids.red} .* cannot be read now", read(site, GO.incident(ids.red)))
     assert "cannot be read now" in read(site, GO.feature("amount"), 503)
+
+
+def test_the_charts_leave_no_broken_import_hook():
+    assert all(hasattr(finder, "find_spec") for finder in sys.meta_path)
