@@ -37,6 +37,11 @@ _EXPECTED = {
     *_DELETED,
     *_REFUSALS,
 }
+_ZSTD_BUFFER_BYTES = 300 * 10**6
+"""The library triples its buffer until a batch fits, and calls the batch corrupt once that passes this size.
+
+So any batch of up to 100 MB is read. What it does not fill takes no memory.
+"""
 
 
 class _ConfluentReader:
@@ -64,6 +69,7 @@ class _ConfluentReader:
             # A whole response is decompressed at once, so it has to be small.
             "fetch.max.bytes": 2**20,
             "max.partition.fetch.bytes": 2**18,
+            "receive.message.max.bytes": _ZSTD_BUFFER_BYTES,
             "queued.max.messages.kbytes": 16 * 2**10,
             "queued.min.messages": 30_000,
             "fetch.queue.backoff.ms": 5,

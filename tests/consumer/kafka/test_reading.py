@@ -66,6 +66,17 @@ def test_all_four_codecs(topic, settings, source):
     assert follow_and_read(source(name), Partition(name, 0), 7, 2000) == numbers(7, 2000)
 
 
+def test_a_zstd_batch_of_almost_100_mb(kafka, topic, source):
+    name, value = topic(), bytes(10**6)
+    huge = {"batch.size": 10**8, "message.max.bytes": 10**8, "linger.ms": 20_000, "compression.type": "zstd"}
+    writer = confluent_kafka.Producer({"bootstrap.servers": kafka.address, **huge})
+    writer.list_topics(name, 5)
+    for _ in range(98):
+        writer.produce(name, value, partition=0)
+    writer.flush()
+    assert follow_and_read(source(name), Partition(name, 0), 97, 98) == [value]
+
+
 def test_several_topics_and_partitions_keep_their_order(topic, producer, source):
     names = topic(3), topic(2)
     reader = source(*names)
