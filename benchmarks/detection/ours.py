@@ -60,8 +60,8 @@ class Ours:
 
     def catch(self, faulty: Traffic, feature: str, mark: int, stop: int) -> int | None:
         before = max(self.spec.windows.values())
-        series = Series.stack(
-            [*self._buckets.series(mark - before, mark), *faulty.hourly(self.spec.layout, mark, stop)]
+        series = Series.concatenate(
+            [self._buckets.series(mark - before, mark).dense(), faulty.hourly(self.spec.layout, mark, stop)]
         )
         alerts = self._forks[mark].fork().run(BucketsInMemory(self.spec.layout, mark - before, series), stop)
         named = (a for a in pages(alerts) if feature in (a.lead or a).summary)
