@@ -1,4 +1,4 @@
-"""`driftgauge run` on the default client, on the same events as different producers write them."""
+"""`driftgauge run` on the same events as different producers write them. Speeds are of the default client."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from benchmarks.speed.release import release
 from benchmarks.speed.service import CLIENTS, Rig, per_event, rig
 
 _EVENTS, _FEW, _PARTITIONS = 600_000, 1200, 12
-_IN_60_MB = 143_000
+_IN_60_MB, _HUGE_BATCHES = 143_000, 5
 _PORTION = 20_000
 _USUAL = {"batch.size": 2**14, "linger.ms": 100}
 _HUGE = {"batch.size": 80_000_000, "message.max.bytes": 90_000_000, "batch.num.messages": _IN_60_MB}
@@ -37,8 +37,11 @@ def producers(repeats: int) -> Iterator[Line]:
             yield median_of("… against 0.1.0", cost["then"] / cost["now"])
             yield median_of("… peak memory", run(topic, count).peak_megabytes, "{:.0f} MB")
         for codec in ("gzip", "snappy", "lz4", "zstd"):
-            peak = run(_two_huge_batches(servers, values[:20], codec), 2 * _IN_60_MB).peak_megabytes
-            yield median_of(f"Peak memory with 60 MB in a batch of {codec}", peak, "{:.0f} MB")
+            topic = _huge_batches(servers, values[:20], codec)
+            for client in CLIENTS:
+                peak = servers.run(topic, _HUGE_BATCHES * _IN_60_MB, client).peak_megabytes
+                what = f"Peak memory with 60 MB in a batch of {codec}, on {client}"
+                yield median_of(what, peak, "{:.0f} MB")
 
 
 def _spread(
@@ -56,12 +59,12 @@ def _spread(
     return topic
 
 
-def _two_huge_batches(servers: Rig, values: Sequence[bytes], codec: str) -> str:
+def _huge_batches(servers: Rig, values: Sequence[bytes], codec: str) -> str:
     topic: str = servers.kafka.create_topic(config={"max.message.bytes": str(_HUGE["message.max.bytes"])})
     options = {"compression.type": codec, "linger.ms": 20_000, "queue.buffering.max.messages": _IN_60_MB}
     producer = Producer({"bootstrap.servers": servers.kafka.address, **_HUGE, **options})
     producer.list_topics(topic, 5)
-    for _ in range(2):
+    for _ in range(_HUGE_BATCHES):
         for value in islice(cycle(values), _IN_60_MB):
             producer.produce(topic, value, partition=0)
         producer.flush()

@@ -70,9 +70,10 @@ class _ConfluentReader:
             "fetch.max.bytes": 2**20,
             "max.partition.fetch.bytes": 2**18,
             "receive.message.max.bytes": _ZSTD_BUFFER_BYTES,
-            "queued.max.messages.kbytes": 16 * 2**10,
-            "queued.min.messages": 30_000,
-            "fetch.queue.backoff.ms": 5,
+            # A batch stays in memory until its last message is taken. Only then is the next one fetched,
+            # while the caller works.
+            "queued.min.messages": 1,
+            "fetch.queue.backoff.ms": 1,
             "topic.metadata.refresh.interval.ms": shared.METADATA_AGE_MS,
         }
         with translated(client):
@@ -87,8 +88,7 @@ class _ConfluentReader:
             self._library.incremental_unassign([TopicPartition(*partition) for partition in partitions])
 
     def fetch(self, limit: int, timeout_ms: int) -> dict[Partition, Fetched]:
-        with translated(self._client):
-            messages = self._library.consume(limit, timeout_ms / 1000)
+        messages = self._consume(limit, timeout_ms / 1000)
         events: list[Any] = list(filter(Message.error, messages))
         if any(map(_is_obstacle, events)):
             messages = list(_up_to_obstacles(messages))
@@ -110,6 +110,12 @@ class _ConfluentReader:
             elif code not in _EXPECTED:
                 raise self._client.unavailable(event.error().str())
         return fetched
+
+    def _consume(self, limit: int, seconds: float) -> list[Message]:
+        """Waits for one message only: a call that waits for more keeps its batch while the next arrives."""
+        with translated(self._client):
+            first = self._library.consume(1, seconds)
+            return first + self._library.consume(limit - 1, 0) if first and limit > 1 else first
 
     def close(self) -> None:
         close_in_time(self._library.close)

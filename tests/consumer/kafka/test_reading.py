@@ -35,7 +35,10 @@ class Latin1(str):
         return super().encode("latin-1")
 
 
-@pytest.mark.parametrize("padding", [0, 5000])  # Small fetches take another path.
+# On kafka-python, small fetches take another path.
+@pytest.mark.parametrize(
+    ("client", "padding"), [("kafka-python", 0), ("kafka-python", 5000), ("confluent", 0)]
+)
 def test_a_header_name_that_is_not_utf_8_harms_no_other_message(kafka, topic, client, source, padding):
     name, sound, odd = topic(), [("model", b"fraud")], [(Latin1("é"), b"1"), ("a", b"2"), (Latin1("ü"), b"3")]
     values = [b"%d" % number + bytes(padding) for number in range(90)]
