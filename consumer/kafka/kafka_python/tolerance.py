@@ -17,16 +17,16 @@ class TolerantFetch(Fetcher.PartitionRecords):  # type: ignore[misc]
     _contains_abort_marker = staticmethod(is_abort_marker)
 
     def __init__(self, fetch_offset: int, partition: Any, records: Any, **options: Any) -> None:
-        super().__init__(fetch_offset, partition, _Batches(records._buffer), **options)
+        super().__init__(fetch_offset, partition, _TolerantBatches(records._buffer), **options)
 
 
-class _Batches(MemoryRecords):  # type: ignore[misc]
+class _TolerantBatches(MemoryRecords):  # type: ignore[misc]
     def next_batch(self) -> Any:
         batch = super().next_batch()
-        return _Batch(batch._buffer) if isinstance(batch, DefaultRecordBatch) else batch
+        return _TolerantBatch(batch._buffer) if isinstance(batch, DefaultRecordBatch) else batch
 
 
-class _Batch(DefaultRecordBatch):  # type: ignore[misc]
+class _TolerantBatch(DefaultRecordBatch):  # type: ignore[misc]
     _buffer: bytearray
 
     def _read_msg(self) -> Any:
