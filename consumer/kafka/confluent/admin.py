@@ -4,7 +4,7 @@ import time
 import uuid
 from collections.abc import Collection, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from itertools import count
 from typing import Any
 
@@ -27,6 +27,11 @@ _QUESTIONS = {
 
 
 class ConfluentAdmin:
+    """Only `_library` may hold the library's client, never a local variable, which a traceback would keep.
+
+    The garbage collector could then destroy the client on its own thread, and that aborts the process.
+    """
+
     def __init__(self, client: Client) -> None:
         self._client = client
         failures: list[KafkaError] = []  # Not a method: a cycle would keep the library's threads alive.
@@ -86,22 +91,22 @@ class ConfluentAdmin:
         Brokers name a random one each time, so asking for plain metadata moves the question on. That goes to
         the broker last used, which may be the same hung one. A new client never gets to use a hung broker.
         """
-        library, deadline = self._library, time.monotonic() + shared.ANSWER_SECONDS
+        admin, deadline = self, time.monotonic() + shared.ANSWER_SECONDS
         asked: dict[Future[Any], dict[str, Future[Any]]] = {}
-        while (left := deadline - time.monotonic()) > 0:
-            if library is self._library and left < shared.ANSWER_SECONDS - _SPARE_AFTER_SECONDS:
-                with translated(self._client):
-                    library = AdminClient(configuration(self._client, {}))
-            answers = library.describe_topics(
-                TopicCollection(topics), include_authorized_operations=True, request_timeout=left + 1
-            )
-            asked[answers[topics[-1]]] = answers
-            for last in wait(asked, shared.HEDGE_SECONDS, FIRST_COMPLETED).done:
-                answers = asked.pop(last)
-                if not _is_local(_error(last)):
-                    return answers
-            with suppress(KafkaException):
-                library.list_topics(topics[0], timeout=shared.HEDGE_SECONDS)
+        with ExitStack() as spare:
+            while (left := deadline - time.monotonic()) > 0:
+                if admin is self and left < shared.ANSWER_SECONDS - _SPARE_AFTER_SECONDS:
+                    admin = spare.enter_context(closing(ConfluentAdmin(self._client)))
+                answers = admin._library.describe_topics(
+                    TopicCollection(topics), include_authorized_operations=True, request_timeout=left + 1
+                )
+                asked[answers[topics[-1]]] = answers
+                for last in wait(asked, shared.HEDGE_SECONDS, FIRST_COMPLETED).done:
+                    answers = asked.pop(last)
+                    if not _is_local(_error(last)):
+                        return answers
+                with suppress(KafkaException):
+                    admin._library.list_topics(topics[0], timeout=shared.HEDGE_SECONDS)
         raise self._outage(shared.NO_ANSWER)
 
     def _outage(self, cause: str) -> UnavailableError:

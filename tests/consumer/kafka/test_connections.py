@@ -1,6 +1,8 @@
 """Security and outages, on a broker of their own."""
 
 import logging
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -79,6 +81,41 @@ def test_a_mistake_gives_one_clear_line_and_nothing_else(kafka, source, capfd, m
     assert not any(text in message for text in ("\n", WRONG, kafka.password))
     assert capfd.readouterr().err == ""
     wait_until(lambda: set(threading.enumerate()) <= threads, 2)
+
+
+_COLLECTED_ON_THE_LIBRARYS_THREAD = """
+import gc, sys, time
+from concurrent.futures import Future
+from contextlib import closing
+from consumer.config.kafka import KafkaSettings
+from consumer.errors import UnavailableError
+from consumer.kafka.connect import open_source
+
+def fail():
+    with closing(open_source(settings, ["events"], grouped=False)) as source:
+        try:
+            source.extents(["events"])
+        except UnavailableError as error:
+            kept = error  # A cycle through the traceback, which only the collector frees.
+            print(kept.dependency)
+
+def set_exception(future, error, plain=Future.set_exception):
+    gc.collect()
+    plain(future, error)
+
+settings = KafkaSettings(client="confluent", bootstrap_servers=sys.argv[1])
+gc.disable()
+Future.set_exception = set_exception
+fail()
+time.sleep(2)  # Questions that are still open time out now.
+"""
+
+
+def test_an_outage_leaves_no_confluent_client_to_the_garbage_collector():
+    """The library aborts the process if a client is destroyed on its own thread."""
+    program = [sys.executable, "-c", _COLLECTED_ON_THE_LIBRARYS_THREAD, f"127.0.0.1:{free_port()}"]
+    result = subprocess.run(program, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "kafka\n", "")
 
 
 def test_a_group_that_refuses_us_says_so(topic, source):
