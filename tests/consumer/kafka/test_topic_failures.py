@@ -174,8 +174,8 @@ def test_a_member_gets_and_commits_its_share_beside_forbidden_and_absent_topics(
             with suppress(KafkaError, KeyError), kafka.admin() as admin:
                 return all(admin.list_group_offsets(g)[g][partition].offset == offset for g in groups)
 
-        # Each step starts a rebalance, perhaps after the commit, and a member holds nothing until it ends.
-        wait_until(lambda: arrived() and all(partition in member.assignment() for member in both))
+        wait_until(arrived)
+        assert all(partition in member.assignment() for member in both)
 
     assert_commits(Partition(good, 0), 1)
     kafka.add_partitions(good, 2)
@@ -183,6 +183,8 @@ def test_a_member_gets_and_commits_its_share_beside_forbidden_and_absent_topics(
     kafka.grant(bad)
     assert_commits(Partition(bad, 0), 3)
     kafka.revoke(bad)
+    rest = {Partition(good, 0), Partition(good, 1)}
+    wait_until(lambda: all(member.assignment() == rest for member in both))  # The rebalance is over.
     assert_commits(Partition(good, 0), 4)
 
 
